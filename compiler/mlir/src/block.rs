@@ -1,0 +1,93 @@
+//! Blocks and regions.
+
+use crate::handle::count;
+use crate::{Loc, Op, Type, Value};
+
+handle! {
+    /// A list of ops with arguments.
+    Block(MlirBlock)
+}
+printed_by!(Block, mlirBlockPrint);
+
+handle! {
+    /// A list of blocks that belongs to an op.
+    Region(MlirRegion)
+}
+
+impl Block {
+    pub fn args(self) -> Vec<Value> {
+        (0..mlir!(mlirBlockGetNumArguments(self.0))).map(|at| Value(mlir!(mlirBlockGetArgument(self.0, at)))).collect()
+    }
+
+    pub fn arg(self, position: usize) -> Value {
+        assert!((position as isize) < mlir!(mlirBlockGetNumArguments(self.0)), "the block has no argument {position}");
+        Value(mlir!(mlirBlockGetArgument(self.0, position as isize)))
+    }
+
+    pub fn add_arg(self, ty: Type, loc: Loc) -> Value {
+        Value(mlir!(mlirBlockAddArgument(self.0, ty.0, loc.0)))
+    }
+
+    pub fn erase_arg(self, position: usize) {
+        assert!(!self.arg(position).is_used(), "argument {position} is still used");
+        mlir!(mlirBlockEraseArgument(self.0, position as u32));
+    }
+
+    pub fn first_op(self) -> Option<Op> {
+        Op::checked(mlir!(mlirBlockGetFirstOperation(self.0)))
+    }
+
+    /// Its ops as they are now, so the block may be changed while going through them.
+    pub fn ops(self) -> Vec<Op> {
+        std::iter::successors(self.first_op(), |op| op.next()).collect()
+    }
+
+    /// Its ops without the terminator.
+    pub fn inner_ops(self) -> Vec<Op> {
+        let mut ops = self.ops();
+        ops.truncate(ops.len() - usize::from(self.terminator().is_some()));
+        ops
+    }
+
+    pub fn terminator(self) -> Option<Op> {
+        Op::checked(mlir!(mlirBlockGetTerminator(self.0)))
+    }
+
+    /// The operands of its terminator.
+    pub fn yielded(self) -> Vec<Value> {
+        self.terminator().map(Op::operands).unwrap_or_default()
+    }
+
+    pub fn parent(self) -> Option<Op> {
+        Op::checked(mlir!(mlirBlockGetParentOperation(self.0)))
+    }
+}
+
+impl Region {
+    /// A region that no op owns yet. Give it to [`crate::NewOp::region`].
+    pub fn detached() -> Self {
+        Self(mlir!(mlirRegionCreate()))
+    }
+
+    pub fn entry(self) -> Option<Block> {
+        Block::checked(mlir!(mlirRegionGetFirstBlock(self.0)))
+    }
+
+    pub fn blocks(self) -> Vec<Block> {
+        std::iter::successors(self.entry(), |block| Block::checked(mlir!(mlirBlockGetNextInRegion(block.0)))).collect()
+    }
+
+    pub fn add_block(self, args: &[Type], loc: Loc) -> Block {
+        let locs = vec![loc.0; args.len()];
+        let block = mlir!(mlirBlockCreate(count(args), args.as_ptr().cast(), locs.as_ptr()));
+        mlir!(mlirRegionAppendOwnedBlock(self.0, block));
+        Block(block)
+    }
+
+    /// Moves its blocks into a detached region.
+    pub fn take(self) -> Region {
+        let taken = Self::detached();
+        mlir!(mlirRegionTakeBody(taken.0, self.0));
+        taken
+    }
+}

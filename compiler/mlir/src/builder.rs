@@ -1,0 +1,184 @@
+//! Making ops at an insertion point.
+
+use crate::handle::{count, string_ref};
+use crate::{Attr, Block, Ctx, Loc, Op, Region, Type, Value};
+use mlir_sys::MlirNamedAttribute;
+use std::cell::Cell;
+
+/// An insertion point and the location that new ops get. It derefs to its context, for types and attributes.
+///
+/// It is shared by reference, and moves itself into a region while a closure fills that region.
+pub struct Builder {
+    ctx: Ctx,
+    point: Cell<Point>,
+    loc: Cell<Loc>,
+}
+
+#[derive(Clone, Copy)]
+struct Point {
+    block: Block,
+    /// `None` is the end of the block.
+    before: Option<Op>,
+}
+
+impl Builder {
+    /// Inserts before `op`, with its location.
+    pub fn before(op: Op) -> Self {
+        Self::new(Point { block: op.block().expect("the op is in a block"), before: Some(op) }, op.loc())
+    }
+
+    /// Inserts after `op`, with its location.
+    pub fn after(op: Op) -> Self {
+        Self::new(Point { block: op.block().expect("the op is in a block"), before: op.next() }, op.loc())
+    }
+
+    pub fn at_start(block: Block, loc: Loc) -> Self {
+        Self::new(Point { block, before: block.first_op() }, loc)
+    }
+
+    pub fn at_end(block: Block, loc: Loc) -> Self {
+        Self::new(Point { block, before: None }, loc)
+    }
+
+    fn new(point: Point, loc: Loc) -> Self {
+        Self { ctx: loc.ctx(), point: point.into(), loc: loc.into() }
+    }
+
+    pub fn ctx(&self) -> Ctx {
+        self.ctx
+    }
+
+    pub fn loc(&self) -> Loc {
+        self.loc.get()
+    }
+
+    pub fn set_loc(&self, loc: Loc) {
+        self.loc.set(loc);
+    }
+
+    /// The block that it inserts into.
+    pub fn block(&self) -> Block {
+        self.point.get().block
+    }
+
+    /// Runs `build` at the end of `block`, and comes back.
+    pub fn within<T>(&self, block: Block, build: impl FnOnce() -> T) -> T {
+        let (point, loc) = (self.point.replace(Point { block, before: None }), self.loc());
+        let result = build();
+        self.point.set(point);
+        self.loc.set(loc);
+        result
+    }
+
+    /// A detached region of one block, which `build` fills, terminator included.
+    pub fn region(&self, args: &[Type], build: impl FnOnce(&[Value])) -> Region {
+        let region = Region::detached();
+        let block = region.add_block(args, self.loc());
+        self.within(block, || build(&block.args()));
+        region
+    }
+
+    /// Starts an op.
+    pub fn op<'b>(&'b self, name: &'b str) -> NewOp<'b> {
+        NewOp { builder: self, name, operands: vec![], results: vec![], attrs: vec![], regions: vec![], groups: vec![] }
+    }
+
+    /// An op with one result and no attributes.
+    pub fn apply(&self, name: &str, operands: &[Value], ty: Type) -> Value {
+        self.op(name).operands(operands).value(ty)
+    }
+
+    /// An op with no result and no attributes, such as a terminator.
+    pub fn effect(&self, name: &str, operands: &[Value]) -> Op {
+        self.op(name).operands(operands).build()
+    }
+
+    /// An `arith.constant`.
+    pub fn constant(&self, value: Attr) -> Value {
+        self.op("arith.constant").attr("value", value).value(value.ty())
+    }
+
+    /// Moves an op to the insertion point, from wherever it is.
+    pub fn insert(&self, op: Op) -> Op {
+        if op.block().is_some() {
+            mlir!(mlirOperationRemoveFromParent(op.0));
+        }
+        let Point { block, before } = self.point.get();
+        match before {
+            Some(before) => mlir!(mlirBlockInsertOwnedOperationBefore(block.0, before.0, op.0)),
+            None => mlir!(mlirBlockAppendOwnedOperation(block.0, op.0)),
+        }
+        op
+    }
+}
+
+impl std::ops::Deref for Builder {
+    type Target = Ctx;
+    fn deref(&self) -> &Ctx {
+        &self.ctx
+    }
+}
+
+/// An op that is being described.
+#[must_use]
+pub struct NewOp<'b> {
+    builder: &'b Builder,
+    name: &'b str,
+    operands: Vec<Value>,
+    results: Vec<Type>,
+    attrs: Vec<MlirNamedAttribute>,
+    regions: Vec<Region>,
+    groups: Vec<i32>,
+}
+
+impl NewOp<'_> {
+    pub fn operands(mut self, values: &[Value]) -> Self {
+        self.operands.extend(values);
+        self
+    }
+
+    /// Adds operands as one group of an op that has `operandSegmentSizes`.
+    pub fn group(mut self, values: &[Value]) -> Self {
+        self.groups.push(values.len() as i32);
+        self.operands(values)
+    }
+
+    pub fn results(mut self, types: &[Type]) -> Self {
+        self.results.extend(types);
+        self
+    }
+
+    pub fn attr(mut self, name: &str, value: Attr) -> Self {
+        self.attrs.push(value.named(name));
+        self
+    }
+
+    pub fn attrs(self, attrs: &[(&str, Attr)]) -> Self {
+        attrs.iter().fold(self, |op, &(name, value)| op.attr(name, value))
+    }
+
+    /// Adds a detached region, which the op then owns.
+    pub fn region(mut self, region: Region) -> Self {
+        self.regions.push(region);
+        self
+    }
+
+    /// Inserts the op with one result.
+    pub fn value(self, ty: Type) -> Value {
+        self.results(&[ty]).build().result(0)
+    }
+
+    /// Inserts the op.
+    pub fn build(mut self) -> Op {
+        if !self.groups.is_empty() {
+            self.attrs.push(self.builder.i32s_attr(&self.groups).named("operandSegmentSizes"));
+        }
+        let mut state = mlir!(mlirOperationStateGet(string_ref(self.name), self.builder.loc().0));
+        mlir!(mlirOperationStateAddOperands(&mut state, count(&self.operands), self.operands.as_ptr().cast()));
+        mlir!(mlirOperationStateAddResults(&mut state, count(&self.results), self.results.as_ptr().cast()));
+        mlir!(mlirOperationStateAddAttributes(&mut state, count(&self.attrs), self.attrs.as_ptr()));
+        mlir!(mlirOperationStateAddOwnedRegions(&mut state, count(&self.regions), self.regions.as_ptr().cast()));
+        let op = Op::checked(mlir!(mlirOperationCreate(&mut state)));
+        self.builder.insert(op.unwrap_or_else(|| panic!("MLIR could not create {}", self.name)))
+    }
+}

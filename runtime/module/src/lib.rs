@@ -1,0 +1,49 @@
+//! The `.tnm` module format: what the compiler writes and the runtime reads.
+
+mod program;
+mod signature;
+
+pub use program::*;
+pub use signature::*;
+
+use serde::{Deserialize, Serialize};
+
+/// A compiled program. The large parts, executables and constants, are blobs beside it in the file.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+pub struct Module {
+    /// The public functions.
+    pub signatures: Vec<Signature>,
+    /// One for each device that the module runs on, in order of preference.
+    pub targets: Vec<Target>,
+}
+
+/// The position of a blob among the module's blobs.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
+pub struct BlobId(pub u32);
+
+/// The whole program as compiled for one device.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Target {
+    /// The kind of device, such as `local`. A driver says which kind it runs.
+    pub device: String,
+    /// The backend that made the executable, such as `llvm-cpu`.
+    pub backend: String,
+    /// The code of all kernels, in the device's own format.
+    pub executable: BlobId,
+    pub kernels: Vec<Kernel>,
+    /// One for each of the module's signatures, in the same order.
+    pub functions: Vec<Function>,
+}
+
+/// One entry point of an executable.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+pub struct Kernel {
+    /// Its symbol in the executable.
+    pub name: String,
+    /// The source lines that it came from, as `file:line`.
+    pub sources: Vec<String>,
+    /// Arithmetic operations in one dispatch, or zero where sizes are dynamic.
+    pub flops: u64,
+    /// Bytes that one dispatch reads and writes, or zero where sizes are dynamic.
+    pub bytes: u64,
+}
