@@ -1,8 +1,15 @@
 //! The `.tnm` module format: what the compiler writes and the runtime reads.
 
+mod element;
+mod file;
+mod local;
 mod program;
 mod signature;
+mod validate;
 
+pub use element::{ElementKind, ElementType};
+pub use file::{BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write};
+pub use local::LocalExecutable;
 pub use program::*;
 pub use signature::*;
 

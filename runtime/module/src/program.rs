@@ -68,24 +68,65 @@ pub struct ExternalTensor {
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub enum Instruction {
     /// Gives a temporary or a result room for `bytes`. What it held is lost.
-    Allocate { buffer: Buffer, bytes: Operand },
+    Allocate {
+        buffer: Buffer,
+        bytes: Operand,
+    },
     /// Runs a kernel once for each tile of the grid. Each running tile has `scratch_bytes` to itself.
-    Dispatch { kernel: u32, bindings: Vec<Binding>, scalars: Vec<Operand>, grid: [Operand; 3], scratch_bytes: Operand },
+    Dispatch {
+        kernel: u32,
+        bindings: Vec<Binding>,
+        scalars: Vec<Operand>,
+        grid: [Operand; 3],
+        scratch_bytes: Operand,
+    },
     /// The two ranges do not overlap.
-    Copy { from: Address, to: Address, bytes: Operand },
+    Copy {
+        from: Address,
+        to: Address,
+        bytes: Operand,
+    },
     /// Waits for the device, and reads an integer of 1, 2, 4 or 8 bytes, extended by its sign.
-    Read { result: Register, from: Address, bytes: u8 },
-    Move { result: Register, value: Operand },
-    Compute { result: Register, operation: Operation, left: Operand, right: Operand },
+    Read {
+        result: Register,
+        from: Address,
+        bytes: u8,
+    },
+    Move {
+        result: Register,
+        value: Operand,
+    },
+    Compute {
+        result: Register,
+        operation: Operation,
+        left: Operand,
+        right: Operand,
+    },
     /// Continues at the instruction with this position.
-    Jump { to: u32 },
-    JumpIfZero { value: Operand, to: u32 },
+    Jump {
+        to: u32,
+    },
+    JumpIfZero {
+        value: Operand,
+        to: u32,
+    },
     /// Fails the call if `value` is zero. In the message, `{0}` stands for the first of `arguments`, and so on.
-    Assert { value: Operand, message: String, arguments: Vec<Operand> },
+    Assert {
+        value: Operand,
+        message: String,
+        arguments: Vec<Operand>,
+    },
     /// Calls a routine of the runtime, such as an FFT. No result overlaps an argument.
-    External { name: String, parameters: Vec<i64>, arguments: Vec<ExternalTensor>, results: Vec<ExternalTensor> },
+    External {
+        name: String,
+        parameters: Vec<i64>,
+        arguments: Vec<ExternalTensor>,
+        results: Vec<ExternalTensor>,
+    },
     /// Ends the call, with the dynamic sizes of the results, in order.
-    Return { sizes: Vec<Operand> },
+    Return {
+        sizes: Vec<Operand>,
+    },
 }
 
 /// Arithmetic on `i64`. It wraps, a shift counts modulo 64, and a comparison gives 0 or 1. Division by zero fails the

@@ -1,6 +1,8 @@
 //! What a function takes and returns.
 
+use crate::ElementType;
 use serde::{Deserialize, Serialize};
+use std::fmt;
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
@@ -20,38 +22,35 @@ pub struct TensorType {
     pub stored: ElementType,
 }
 
-/// A type of fewer than eight bits takes a whole byte. Kernels read its low bits and write the others as zero;
-/// callers see signed integers extended to the byte.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
-pub enum ElementType {
-    I1,
-    I2,
-    I4,
-    I8,
-    I16,
-    I32,
-    I64,
-    U2,
-    U4,
-    U8,
-    U16,
-    U32,
-    U64,
-    F4E2M1FN,
-    F6E2M3FN,
-    F6E3M2FN,
-    F8E3M4,
-    F8E4M3,
-    F8E4M3FN,
-    F8E4M3FNUZ,
-    F8E4M3B11FNUZ,
-    F8E5M2,
-    F8E5M2FNUZ,
-    F8E8M0FNU,
-    F16,
-    BF16,
-    F32,
-    F64,
-    ComplexF32,
-    ComplexF64,
+impl TensorType {
+    /// The shape, if all of it is known.
+    pub fn static_shape(&self) -> Option<Vec<u64>> {
+        self.shape.iter().copied().collect()
+    }
+
+    /// The number of sizes that are known only at run time.
+    pub fn dynamic_sizes(&self) -> usize {
+        self.shape.iter().filter(|size| size.is_none()).count()
+    }
+}
+
+/// As callers see it: `2x?xf32`.
+impl fmt::Display for TensorType {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        for size in &self.shape {
+            match size {
+                Some(size) => write!(f, "{size}x")?,
+                None => f.write_str("?x")?,
+            }
+        }
+        self.declared.fmt(f)
+    }
+}
+
+/// `@main(2x?xf32, i32) -> (2xf32)`
+impl fmt::Display for Signature {
+    fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
+        let list = |types: &[TensorType]| types.iter().map(TensorType::to_string).collect::<Vec<_>>().join(", ");
+        write!(f, "@{}({}) -> ({})", self.name, list(&self.arguments), list(&self.results))
+    }
 }

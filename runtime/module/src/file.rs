@@ -1,0 +1,211 @@
+//! The container: a header, a table of blobs, the encoded [`Module`], the blobs and a checksum.
+//!
+//! `docs/module-format.md` gives the layout.
+
+use crate::{BlobId, Module, validate::validate};
+use memmap2::{Mmap, MmapMut, MmapOptions};
+use std::{
+    fs::File,
+    io::{self, Read, Write},
+    ops::Range,
+    path::Path,
+};
+use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
+
+/// The first bytes of every module. They do not survive a transfer as text, so that shows at once.
+pub const MAGIC: [u8; 8] = *b"\x89TNM\r\n\x1a\n";
+pub const FORMAT_VERSION: u32 = 1;
+/// Every blob starts at a multiple of this, and at least this many bytes of the file follow the last.
+pub const BLOB_ALIGNMENT: usize = 64;
+
+const HEADER_BYTES: usize = 32;
+const TABLE_ENTRY_BYTES: usize = 16;
+const CHECKSUM_BYTES: usize = 8;
+
+/// Why some bytes are not a module that can be used.
+#[derive(Debug, thiserror::Error)]
+pub enum FormatError {
+    #[error("{0}")]
+    Io(#[from] io::Error),
+    #[error("the file is empty")]
+    Empty,
+    #[error("this is not a Tenon module{0}")]
+    Foreign(&'static str),
+    #[error("the module has format version {0}, and this runtime reads version {FORMAT_VERSION}: upgrade Tenon")]
+    Version(u32),
+    #[error("the module is truncated: it has {found} bytes, and needs {expected}")]
+    Truncated { found: u64, expected: u64 },
+    #[error("the module is damaged: {0}")]
+    Damaged(String),
+    /// The file is as it was written, and what was written breaks a rule.
+    #[error("the module is invalid: {0}")]
+    Invalid(String),
+}
+
+/// Writes a module file in one pass. [`BlobId`] `n` is `blobs[n]`.
+///
+/// A module that no runtime would accept is refused, with [`io::ErrorKind::InvalidInput`], before anything is written.
+pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result<()> {
+    let sizes: Vec<usize> = blobs.iter().map(|blob| blob.len()).collect();
+    validate(module, &sizes).map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, FormatError::Invalid(why)))?;
+    let index = postcard::to_stdvec(module).map_err(io::Error::other)?;
+
+    let mut table = Vec::new();
+    let mut end = HEADER_BYTES + blobs.len() * TABLE_ENTRY_BYTES + index.len();
+    for size in sizes {
+        let start = end.next_multiple_of(BLOB_ALIGNMENT);
+        table.extend((start as u64).to_le_bytes());
+        table.extend((size as u64).to_le_bytes());
+        end = start + size;
+    }
+
+    let mut output = Summing { output: io::BufWriter::new(output), sum: Xxh3Default::new(), position: 0 };
+    output.put(&MAGIC)?;
+    output.put(&FORMAT_VERSION.to_le_bytes())?;
+    output.put(&(blobs.len() as u32).to_le_bytes())?;
+    output.put(&((end + BLOB_ALIGNMENT + CHECKSUM_BYTES) as u64).to_le_bytes())?;
+    output.put(&(index.len() as u64).to_le_bytes())?;
+    output.put(&table)?;
+    output.put(&index)?;
+    let padding = [0; BLOB_ALIGNMENT];
+    for blob in blobs {
+        output.put(&padding[..output.position.next_multiple_of(BLOB_ALIGNMENT) - output.position])?;
+        output.put(blob)?;
+    }
+    output.put(&padding)?;
+    output.put(&output.sum.digest().to_le_bytes())?;
+    output.output.flush()
+}
+
+struct Summing<W> {
+    output: W,
+    sum: Xxh3Default,
+    position: usize,
+}
+
+impl<W: Write> Summing<W> {
+    fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
+        // Pieces that fit in L2, so that a large blob comes from memory once.
+        for piece in bytes.chunks(256 << 10) {
+            self.sum.update(piece);
+            self.output.write_all(piece)?;
+        }
+        self.position += bytes.len();
+        Ok(())
+    }
+}
+
+/// A module whose checksum and structure have been checked, with its blobs in place.
+#[derive(Debug)]
+pub struct ModuleFile {
+    bytes: Mmap,
+    module: Module,
+    blobs: Vec<Range<usize>>,
+}
+
+impl ModuleFile {
+    /// Maps a file, or reads it if it is a pipe. A mapped file may be deleted or replaced by a rename, but it must not
+    /// be rewritten in place.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, FormatError> {
+        let mut file = File::open(path)?;
+        let metadata = file.metadata()?;
+        if metadata.is_file() && metadata.len() > 0 {
+            // SAFETY: the mapping is never written, and the documented condition keeps others from writing the file.
+            return Self::check(unsafe { MmapOptions::new().populate().map(&file)? });
+        }
+        let mut bytes = Vec::new();
+        file.read_to_end(&mut bytes)?;
+        Self::from_bytes(&bytes)
+    }
+
+    /// Copies a module to aligned memory.
+    pub fn from_bytes(bytes: &[u8]) -> Result<Self, FormatError> {
+        if bytes.is_empty() {
+            return Err(FormatError::Empty);
+        }
+        let mut copy = MmapMut::map_anon(bytes.len())?;
+        copy.copy_from_slice(bytes);
+        Self::check(copy.make_read_only()?)
+    }
+
+    pub fn module(&self) -> &Module {
+        &self.module
+    }
+
+    /// A blob that [`Self::module`] names.
+    pub fn blob(&self, id: BlobId) -> &[u8] {
+        &self.bytes[self.blobs[id.0 as usize].clone()]
+    }
+
+    /// The whole file.
+    pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    fn check(bytes: Mmap) -> Result<Self, FormatError> {
+        let damaged = |why: &str| FormatError::Damaged(why.into());
+        let body = checked_body(&bytes)?;
+        let table_bytes = u32_at(body, 12) as usize * TABLE_ENTRY_BYTES;
+        let (table, rest) =
+            body[HEADER_BYTES..].split_at_checked(table_bytes).ok_or_else(|| damaged("the table is too long"))?;
+        let index = rest.get(..u64_at(body, 24) as usize).ok_or_else(|| damaged("the index is too long"))?;
+        let blobs = table.chunks(TABLE_ENTRY_BYTES).map(|entry| {
+            let start = u64_at(entry, 0) as usize;
+            let end = start.checked_add(u64_at(entry, 8) as usize)?;
+            (start.is_multiple_of(BLOB_ALIGNMENT) && end <= body.len() - BLOB_ALIGNMENT).then_some(start..end)
+        });
+        let blobs: Vec<_> = blobs.collect::<Option<_>>().ok_or_else(|| damaged("a blob is misplaced"))?;
+        let module = postcard::from_bytes(index).map_err(|_| damaged("the index cannot be decoded"))?;
+        validate(&module, &blobs.iter().map(Range::len).collect::<Vec<_>>()).map_err(FormatError::Invalid)?;
+        Ok(Self { bytes, module, blobs })
+    }
+}
+
+/// Checks the magic, the version, the length and the checksum, and returns what the checksum covers.
+fn checked_body(bytes: &[u8]) -> Result<&[u8], FormatError> {
+    if !bytes.starts_with(&MAGIC) && !MAGIC.starts_with(bytes) {
+        return Err(FormatError::Foreign(describe_foreign(bytes)));
+    }
+    if bytes.len() >= 12 && u32_at(bytes, 8) != FORMAT_VERSION {
+        return Err(FormatError::Version(u32_at(bytes, 8)));
+    }
+    let found = bytes.len() as u64;
+    let smallest = (HEADER_BYTES + BLOB_ALIGNMENT + CHECKSUM_BYTES) as u64;
+    let expected = if bytes.len() < HEADER_BYTES { smallest } else { u64_at(bytes, 16).max(smallest) };
+    if found < expected {
+        return Err(FormatError::Truncated { found, expected });
+    }
+    if found > expected {
+        return Err(FormatError::Damaged(format!("it has {found} bytes, and its header says {expected}")));
+    }
+    let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
+    if xxh3_64(body) != u64_at(checksum, 0) {
+        return Err(FormatError::Damaged("its checksum does not match".into()));
+    }
+    Ok(body)
+}
+
+/// Names the files that are most often given in place of a module.
+fn describe_foreign(bytes: &[u8]) -> &'static str {
+    let start = &bytes[..bytes.len().min(4096)];
+    let holds = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
+    if bytes.starts_with(b"\x89TNM") {
+        " any more: a transfer as text has changed it"
+    } else if bytes.starts_with(b"\x93NUMPY") {
+        ", but a NumPy array: pass it as --input=@FILE"
+    } else if bytes.starts_with(b"ML\xefR") || holds(b"func.func") || holds(b"module ") || holds(b"#loc") {
+        ", but an MLIR program: compile it with `tenon compile`"
+    } else if holds(b"module.fb") || holds(b"IREE") {
+        ", but one of IREE's: compile the program again with `tenon compile`"
+    } else {
+        ""
+    }
+}
+
+fn u32_at(bytes: &[u8], position: usize) -> u32 {
+    u32::from_le_bytes(std::array::from_fn(|byte| bytes[position + byte]))
+}
+
+fn u64_at(bytes: &[u8], position: usize) -> u64 {
+    u64::from_le_bytes(std::array::from_fn(|byte| bytes[position + byte]))
+}
