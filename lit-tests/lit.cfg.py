@@ -1,0 +1,37 @@
+"""How LLVM's lit runs the tests in this folder. `docs/testing.md` describes the parameters and substitutions."""
+
+import os
+import shlex
+from pathlib import Path
+from typing import Any
+
+import lit.formats
+
+config: Any = globals()["config"]
+lit_config: Any = globals()["lit_config"]
+
+root = Path(__file__).resolve().parents[1]
+target = Path(os.environ.get("CARGO_TARGET_DIR", root / "target"))
+tools = Path(lit_config.params.get("tools", target / "debug")).resolve()
+llvm = Path(lit_config.params.get("llvm", os.environ.get("MLIR_SYS_220_PREFIX", "/usr/lib/llvm-22")))
+
+config.name = "Tenon"
+config.test_format = lit.formats.ShTest()
+config.suffixes = [".mlir", ".test"]
+config.excludes = ["Inputs"]
+config.test_source_root = str(root / "lit-tests")
+config.test_exec_root = str(tools / "lit")
+config.environment["PATH"] = os.pathsep.join([str(tools), str(llvm / "bin"), os.environ["PATH"]])
+config.environment["NO_COLOR"] = "1"
+
+# End-to-end tests compile and run through these, so that they serve any backend.
+compile_flags = lit_config.params.get("compile_flags", "")
+run_flags = lit_config.params.get("run_flags", "")
+config.substitutions += [
+    ("%compile", f"tenon compile {compile_flags}"),
+    ("%run", f"tenon run {run_flags}"),
+    ("%tools", shlex.quote(str(tools))),
+    ("%root", shlex.quote(str(root))),
+]
+if not compile_flags:
+    config.available_features.add("default-backend")
