@@ -1,0 +1,79 @@
+//! `@file` and `--flagfile=file`: more arguments, split as a shell would.
+
+use crate::Failure;
+use std::{
+    ffi::{OsStr, OsString},
+    fs,
+    os::unix::ffi::{OsStrExt, OsStringExt},
+    path::Path,
+};
+
+/// Far above real use. Files that name each other reach it at once.
+const MAX_FILES: usize = 1000;
+
+/// Replaces each `@file` and `--flagfile=file` with what the file holds.
+///
+/// Nothing is expanded after `--`, nor in a flag's value. `takes_value` says, for a flag's name without its dashes,
+/// whether the next argument is its value.
+pub fn expand(
+    arguments: impl IntoIterator<Item = OsString>,
+    takes_value: impl Fn(&str) -> bool,
+) -> Result<Vec<OsString>, Failure> {
+    let mut pending: Vec<OsString> = arguments.into_iter().collect();
+    pending.reverse();
+    let (mut expanded, mut files) = (Vec::new(), 0);
+    while let Some(argument) = pending.pop() {
+        if argument == "--" {
+            expanded.push(argument);
+            expanded.extend(pending.into_iter().rev());
+            break;
+        }
+        let path = match (split_flag(&argument), argument.as_bytes()) {
+            (Some(("flagfile", Some(path))), _) => path.to_owned(),
+            (Some(("flagfile", None)), _) => pending.pop().ok_or_else(|| Failure::usage("--flagfile needs a file"))?,
+            (None, [b'@', path @ ..]) => OsStr::from_bytes(path).to_owned(),
+            (flag, _) => {
+                let has_value = matches!(flag, Some((name, None)) if takes_value(name));
+                expanded.push(argument);
+                expanded.extend(pending.pop_if(|_| has_value));
+                continue;
+            }
+        };
+        files += 1;
+        if files > MAX_FILES {
+            let path = path.display();
+            return Err(Failure::usage(format!("{path}: more than {MAX_FILES} flag files; does one name itself?")));
+        }
+        pending.extend(read(Path::new(&path))?.into_iter().rev());
+    }
+    Ok(expanded)
+}
+
+/// Splits `-name=value` or `--name=value`.
+pub(crate) fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
+    let flag = argument.as_bytes().strip_prefix(b"-")?;
+    let mut parts = flag.strip_prefix(b"-").unwrap_or(flag).splitn(2, |&byte| byte == b'=');
+    let name = str::from_utf8(parts.next()?).ok().filter(|name| !name.is_empty())?;
+    Some((name, parts.next().map(OsStr::from_bytes)))
+}
+
+fn read(path: &Path) -> Result<Vec<OsString>, Failure> {
+    let place = path.display();
+    let bytes = fs::read(path).map_err(|error| Failure::refused(format!("cannot read flags from {place}: {error}")))?;
+    let mut text = match &bytes[..] {
+        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
+        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
+        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
+        _ => bytes,
+    };
+    if text.contains(&0) {
+        return Err(Failure::usage(format!("{place} does not hold flags; an array is passed as --input=@{place}")));
+    }
+    text.retain(|&byte| byte != b'\r');
+    let words = shlex::bytes::split(&text).ok_or_else(|| Failure::usage(format!("{place}: a quote is not closed")))?;
+    Ok(words.into_iter().map(OsString::from_vec).collect())
+}
+
+fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
+    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes()
+}
