@@ -1,0 +1,20 @@
+//! The core IR, which `docs/core-ir.md` describes: builders for frontends, and readers for passes and backends.
+//!
+//! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the small ones.
+
+mod generic;
+mod layout;
+mod ops;
+mod size;
+mod target;
+mod tensors;
+
+pub use generic::{Combiner, Generic, Loop};
+pub use layout::{Pad, Slice};
+pub use ops::{Assert, External, Scan, Scatter, Sort, TopK};
+pub use size::{Size, dims_of, dynamic_sizes, static_sizes};
+pub use target::Target;
+pub use tensors::Tensors;
+
+/// The attribute of a public function's argument or result that gives the element type which callers see.
+pub const DECLARED: &str = "tenon.declared";

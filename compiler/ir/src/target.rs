@@ -1,0 +1,73 @@
+//! What a backend says about its target. It is stored in the IR, so passes need no plugin to read it.
+
+use tenon_mlir::{Attr, Ctx, Op};
+
+macro_rules! target {
+    ($($(#[$doc:meta])* $field:ident = $default:expr,)*) => {
+        /// The figures that layouts, fusion and tiling depend on. The default is a machine with no vectors, for which
+        /// kernels become loops over scalars.
+        #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+        pub struct Target {
+            $($(#[$doc])* pub $field: i64,)*
+        }
+
+        impl Default for Target {
+            fn default() -> Self {
+                Self { $($field: $default,)* }
+            }
+        }
+
+        impl Target {
+            /// The description that a dictionary holds. What it leaves out has the default.
+            pub fn read(dictionary: Attr) -> Self {
+                let get = |name| dictionary.get(name).and_then(Attr::as_int).filter(|&value| value >= 0);
+                Self { $($field: get(stringify!($field)).unwrap_or($default),)* }
+            }
+
+            /// The entries of its dictionary, to which a backend may add its own.
+            pub fn entries(&self, ctx: Ctx) -> Vec<(&'static str, Attr)> {
+                vec![$((stringify!($field), ctx.i64_attr(self.$field)),)*]
+            }
+        }
+    };
+}
+
+target! {
+    /// The width of a vector register, or 0 for scalar code.
+    vector_bytes = 0,
+    /// How many vector registers there are.
+    vector_registers = 0,
+    /// How many independent accumulators keep the arithmetic units busy: their number times their latency.
+    accumulators = 1,
+    /// The width of a contraction's register tile, in vectors. Constant weights are packed in panels this wide.
+    panel_vectors = 0,
+    /// The most rows that a register tile has.
+    tile_rows = 1,
+    /// 1 where a multiplication and an addition are one instruction.
+    fused_multiply_add = 0,
+    /// The part of the cache nearest to a core that a strip of one operand may take.
+    near_cache_bytes = 0,
+    /// The part of a core's own large cache that a block of the other operand may take.
+    far_cache_bytes = 0,
+    /// The number of simple operations that is worth a tile of its own, or 0 for one tile a kernel.
+    tile_work = 0,
+}
+
+impl Target {
+    /// The name of the module attribute that holds the description.
+    pub const ATTR: &str = "tenon.target";
+
+    /// The description on `op` or on the nearest op around it.
+    pub fn around(op: Op) -> Self {
+        op.ancestors().find_map(|op| op.attr(Self::ATTR)).map(Self::read).unwrap_or_default()
+    }
+
+    pub fn attr(&self, ctx: Ctx) -> Attr {
+        ctx.dictionary_attr(&self.entries(ctx))
+    }
+
+    /// The lanes of a vector whose elements take `bytes` each.
+    pub fn lanes(&self, bytes: usize) -> i64 {
+        (self.vector_bytes / bytes as i64).max(1)
+    }
+}

@@ -1,0 +1,179 @@
+//! Short ways to build the common ops on tensors.
+
+use crate::{Generic, Loop, Pad, Size, Slice, dims_of, dynamic_sizes};
+use tenon_mlir::{Affine, AffineMap, Builder, Op, Scalar, Type, Value};
+
+/// Tensor ops on a [`Builder`].
+pub trait Tensors {
+    /// The size of a dimension, taken from the op that made the tensor where that says it.
+    fn size(&self, tensor: Value, dim: usize) -> Size;
+
+    fn sizes(&self, tensor: Value) -> Vec<Size> {
+        (0..tensor.ty().rank()).map(|dim| self.size(tensor, dim)).collect()
+    }
+
+    /// A tensor whose elements are undefined.
+    fn empty(&self, element: Type, sizes: &[Size]) -> Value;
+
+    /// A tensor that repeats a scalar.
+    fn splat(&self, scalar: Value, sizes: &[Size]) -> Value;
+
+    /// A tensor of scalars in row-major order.
+    fn gather_scalars(&self, element: Type, scalars: &[Value], shape: &[i64]) -> Value;
+
+    /// One element. The indices have type `index`.
+    fn extract(&self, tensor: Value, indices: &[Value]) -> Scalar<'_>;
+
+    /// The counter of a loop, inside the body of a [`Generic`].
+    fn loop_index(&self, at: usize) -> Scalar<'_>;
+
+    /// The same elements with other sizes. It also makes a static size dynamic, or the reverse.
+    fn reshape(&self, tensor: Value, sizes: &[Size]) -> Value;
+
+    fn concat(&self, tensors: &[Value], dim: usize) -> Value;
+
+    /// Tensors of `sizes` with the `elements` types, computed element by element. `body` gets one element of each
+    /// input, at the place that its map gives.
+    fn compute(
+        &self,
+        inputs: Vec<(Value, AffineMap)>,
+        sizes: &[Size],
+        elements: &[Type],
+        body: impl FnOnce(&[Value]) -> Vec<Value>,
+    ) -> Vec<Value>;
+
+    /// An elementwise op. Inputs of rank 0 stand for every place.
+    fn map(&self, inputs: &[Value], element: Type, body: impl FnOnce(&[Value]) -> Value) -> Value {
+        let widest = inputs.iter().rev().max_by_key(|input| input.ty().rank()).expect("a map has an input");
+        let sizes = self.sizes(*widest);
+        let inputs = inputs.iter().map(|&input| (input, AffineMap::select(sizes.len(), 0..input.ty().rank())));
+        self.compute(inputs.collect(), &sizes, &[element], |elements| vec![body(elements)])[0]
+    }
+
+    /// A tensor whose elements `body` computes from their indices.
+    fn generate(&self, element: Type, sizes: &[Size], body: impl FnOnce(&[Value]) -> Value) -> Value {
+        self.compute(Vec::new(), sizes, &[element], |_| {
+            vec![body(&(0..sizes.len()).map(|at| self.loop_index(at).value).collect::<Vec<_>>())]
+        })[0]
+    }
+
+    /// The tensor of `sizes` whose element at `i` is that of `tensor` at `map(i)`.
+    fn rearrange(&self, tensor: Value, map: AffineMap, sizes: &[Size]) -> Value {
+        if map.is_identity() && self.sizes(tensor) == sizes {
+            return tensor;
+        }
+        self.compute(vec![(tensor, map)], sizes, &[tensor.ty().element()], <[Value]>::to_vec)[0]
+    }
+
+    /// Dimension `i` of `tensor` becomes dimension `dims[i]` of the result, and is repeated if its static size is 1.
+    fn broadcast(&self, tensor: Value, dims: &[usize], sizes: &[Size]) -> Value {
+        let indices = tensor.ty().shape().into_iter().zip(dims).map(|(size, &dim)| {
+            if size == Some(1) && sizes[dim] != Size::Static(1) { Affine::Constant(0) } else { Affine::Dim(dim) }
+        });
+        self.rearrange(tensor, AffineMap::new(sizes.len(), indices), sizes)
+    }
+
+    /// Dimension `i` of the result is dimension `order[i]` of `tensor`.
+    fn transpose(&self, tensor: Value, order: &[usize]) -> Value {
+        let sizes: Vec<_> = order.iter().map(|&dim| self.size(tensor, dim)).collect();
+        let place = |dim| order.iter().position(|&own| own == dim).expect("the order is a permutation");
+        self.rearrange(tensor, AffineMap::select(order.len(), (0..order.len()).map(place)), &sizes)
+    }
+}
+
+impl Tensors for Builder {
+    fn size(&self, tensor: Value, dim: usize) -> Size {
+        let mut tensor = tensor;
+        // A loop and not recursion, since chains of elementwise ops are as long as programs are.
+        loop {
+            if let Some(size) = tensor.ty().shape()[dim] {
+                return size.into();
+            }
+            let Some(op) = tensor.producer() else { break };
+            tensor = match op.name() {
+                "linalg.generic" => op.operand(op.operand_count() - op.result_count() + tensor.position()),
+                "tenon.sort" | "tenon.scan" | "tenon.scatter" => op.operand(tensor.position()),
+                "tensor.insert_slice" | "tensor.insert" => op.operand(1),
+                "tensor.cast" | "tensor.bitcast" | "tenon.top_k" => op.operand(0),
+                _ => match stated_size(self, op, tensor, dim) {
+                    Some(size) => return size,
+                    None => break,
+                },
+            };
+        }
+        Size::Dynamic(self.apply("tensor.dim", &[tensor, self.idx(dim as i64).value], self.index()))
+    }
+
+    fn empty(&self, element: Type, sizes: &[Size]) -> Value {
+        self.apply("tensor.empty", &dynamic_sizes(sizes), element.tensor(&dims_of(sizes)))
+    }
+
+    fn splat(&self, scalar: Value, sizes: &[Size]) -> Value {
+        self.compute(Vec::new(), sizes, &[scalar.ty()], |_| vec![scalar])[0]
+    }
+
+    fn gather_scalars(&self, element: Type, scalars: &[Value], shape: &[i64]) -> Value {
+        self.apply("tensor.from_elements", scalars, element.static_tensor(shape))
+    }
+
+    fn extract(&self, tensor: Value, indices: &[Value]) -> Scalar<'_> {
+        self.scalar(self.op("tensor.extract").operands(&[tensor]).operands(indices).value(tensor.ty().element()))
+    }
+
+    fn loop_index(&self, at: usize) -> Scalar<'_> {
+        self.scalar(self.op("linalg.index").attr("dim", self.i64_attr(at as i64)).value(self.index()))
+    }
+
+    fn reshape(&self, tensor: Value, sizes: &[Size]) -> Value {
+        let ty = tensor.ty().element().tensor(&dims_of(sizes));
+        // With one dynamic size, the number of elements settles it.
+        if ty == tensor.ty() && (dynamic_sizes(sizes).len() <= 1 || self.sizes(tensor) == sizes) {
+            return tensor;
+        }
+        self.op("tenon.reshape").operands(&[tensor]).operands(&dynamic_sizes(sizes)).value(ty)
+    }
+
+    fn concat(&self, tensors: &[Value], dim: usize) -> Value {
+        if let [only] = tensors {
+            return *only;
+        }
+        let shapes: Vec<_> = tensors.iter().map(|tensor| tensor.ty().shape()).collect();
+        let sizes = |at: usize| shapes.iter().map(move |shape| shape[at]);
+        let size = |at| if at == dim { sizes(at).sum() } else { sizes(at).flatten().next() };
+        let ty = tensors[0].ty().element().tensor(&(0..shapes[0].len()).map(size).collect::<Vec<_>>());
+        self.op("tensor.concat").operands(tensors).attr("dim", self.i64_attr(dim as i64)).value(ty)
+    }
+
+    fn compute(
+        &self,
+        inputs: Vec<(Value, AffineMap)>,
+        sizes: &[Size],
+        elements: &[Type],
+        body: impl FnOnce(&[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let outputs = elements.iter().map(|&ty| (self.empty(ty, sizes), AffineMap::identity(sizes.len()))).collect();
+        Generic { loops: vec![Loop::Parallel; sizes.len()], inputs, outputs }.build(self, |inputs, _| body(inputs))
+    }
+}
+
+/// A dynamic size of `result`, if it follows from the operands of its `op`.
+fn stated_size(b: &Builder, op: Op, result: Value, dim: usize) -> Option<Size> {
+    let dynamic_in = |ty: &Type| ty.shape().iter().filter(|size| size.is_none()).count();
+    Some(match op.name() {
+        // These end with the dynamic sizes of all their results.
+        "tensor.empty" | "tensor.splat" | "tensor.generate" | "tenon.reshape" | "tenon.external" | "tenon.dispatch" => {
+            let from_here: usize = op.result_types()[result.position()..].iter().map(dynamic_in).sum();
+            Size::of_type(result.ty(), &op.operands()[op.operand_count() - from_here..])[dim]
+        }
+        "tensor.extract_slice" if result.ty().rank() == op.operand(0).ty().rank() => Slice::read(op).sizes[dim],
+        "tensor.pad" => {
+            let pad = Pad::read(op);
+            b.size(pad.source, dim).plus(b, pad.low[dim]).plus(b, pad.high[dim])
+        }
+        "tensor.concat" if op.attr("dim")?.as_int()? == dim as i64 => {
+            op.operands().into_iter().fold(Size::Static(0), |sum, part| sum.plus(b, b.size(part, dim)))
+        }
+        "tensor.concat" => b.size(op.operand(0), dim),
+        _ => return None,
+    })
+}
