@@ -107,6 +107,11 @@ impl Ctx {
         self.float(FloatKind::F64)
     }
 
+    /// A type of `dialect` that is kept as its text.
+    pub fn opaque_type(self, dialect: &str, text: &str) -> Type {
+        Type(mlir!(mlirOpaqueTypeGet(self.0, crate::string_ref(dialect), crate::string_ref(text))))
+    }
+
     pub fn tuple(self, members: &[Type]) -> Type {
         Type(mlir!(mlirTupleTypeGet(self.0, count(members), members.as_ptr().cast())))
     }
@@ -155,8 +160,20 @@ impl Type {
 
     /// The dialect that defines this type.
     pub fn dialect(self) -> &'static str {
+        if let Some((dialect, _)) = self.as_opaque() {
+            return dialect;
+        }
         let dialect = mlir!(mlirTypeGetDialect(self.0));
         crate::handle::interned(mlir!(mlirDialectGetNamespace(dialect)))
+    }
+
+    /// The dialect and the text of a type that is kept as text.
+    pub fn as_opaque(self) -> Option<(&'static str, &'static str)> {
+        mlir!(mlirTypeIsAOpaque(self.0)).then(|| {
+            let (dialect, text) =
+                (mlir!(mlirOpaqueTypeGetDialectNamespace(self.0)), mlir!(mlirOpaqueTypeGetData(self.0)));
+            (crate::handle::interned(dialect), crate::handle::interned(text))
+        })
     }
 
     pub fn is_tensor(self) -> bool {
