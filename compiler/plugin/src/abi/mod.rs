@@ -1,0 +1,16 @@
+//! The C boundary between the compiler and a plugin. `include/tenon_plugin.h` is generated from it.
+//!
+//! Only MLIR handles, bytes and plain structs cross. Each table starts with its size and grows only at the end, and the
+//! host takes what lies beyond that size as zero. The host copies a table and its strings before the call that gave
+//! them returns; a `data` pointer must stay good until the process ends.
+//!
+//! Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns whether it succeeded.
+//! A hook may be null unless it is marked as required.
+
+mod host;
+mod syntax;
+mod tables;
+
+pub use host::*;
+pub use syntax::*;
+pub use tables::*;

@@ -1,0 +1,114 @@
+//! The trait that a plugin implements.
+
+use crate::{Backend, BackendInfo, Device, Dialect, Flag, Hook, Options, Settings};
+use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
+
+/// A plugin. The functions without `self` run once a process, in the order below, and say what it provides. A value of
+/// the type is one compiler session.
+///
+/// A *pipeline* is MLIR's text for a list of passes, without the anchor: `inline,my-pass{n=2},func.func(cse)`.
+#[allow(unused_variables)]
+pub trait Plugin: Send + Sized + 'static {
+    /// Its name in `--iree-plugin`.
+    const ID: &'static str;
+    const VERSION: &'static str;
+    const POLICY: Policy = Policy::Default;
+
+    fn initialize() -> Result<(), String> {
+        Ok(())
+    }
+
+    fn passes() -> Vec<Pass> {
+        Vec::new()
+    }
+
+    fn pipelines() -> Vec<Pipeline> {
+        Vec::new()
+    }
+
+    fn flags() -> Vec<Flag> {
+        Vec::new()
+    }
+
+    /// Dialects that exist even where the plugin is not active.
+    fn global_dialects() -> Vec<Dialect> {
+        Vec::new()
+    }
+
+    fn dialects() -> Vec<Dialect> {
+        Vec::new()
+    }
+
+    /// The values that it adds to `--iree-input-type`.
+    fn input_types() -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    fn custom_calls() -> Vec<CustomCall> {
+        Vec::new()
+    }
+
+    fn devices() -> Vec<Device> {
+        Vec::new()
+    }
+
+    fn backends() -> Vec<BackendInfo> {
+        Vec::new()
+    }
+
+    /// Starts a session, with the values of [`Self::flags`].
+    fn activate(options: &Options) -> Result<Self, String>;
+
+    /// The backends that one of [`Self::devices`] uses when the user names none.
+    fn device_backends(&self, device: &str) -> Vec<String> {
+        Vec::new()
+    }
+
+    /// Makes one of [`Self::backends`]. Every session does, so leave slow work to the backend's own methods.
+    fn backend(&self, name: &str) -> Result<Box<dyn Backend>, String> {
+        Err(format!("it declares the backend '{name}', and does not implement `Plugin::backend`"))
+    }
+
+    /// Those of [`Self::input_types`] that it finds in a module.
+    fn detect_input_types(&self, module: Op) -> Vec<&'static str> {
+        Vec::new()
+    }
+
+    /// The pipeline that turns one of [`Self::input_types`] into core IR.
+    fn input_pipeline(&self, input_type: &str, settings: &Settings) -> String {
+        String::new()
+    }
+
+    /// A pipeline to run on the module at `hook`.
+    fn extend(&self, hook: Hook, settings: &Settings) -> Option<String> {
+        None
+    }
+}
+
+/// When a plugin is active.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Policy {
+    /// Unless `--iree-plugin=-ID` turns it off.
+    Default,
+    /// Only when `--iree-plugin=ID` asks for it.
+    Explicit,
+}
+
+/// A name for a list of passes. It is used as a pass is, in a pipeline or as a flag of `tenon opt`.
+#[derive(Clone, Copy, Debug)]
+pub struct Pipeline {
+    pub name: &'static str,
+    pub summary: &'static str,
+    pub options: &'static [PassOption],
+    pub build: fn(&PassOptions) -> String,
+}
+
+/// A claim to a target of custom calls.
+///
+/// A frontend turns a custom call that it does not know into a `tenon.custom_call` on core types, which keeps the
+/// call's attributes and names its `target`. `lower` then replaces that op with core IR.
+#[derive(Clone, Copy, Debug)]
+pub struct CustomCall {
+    pub target: &'static str,
+    pub lower: fn(Op) -> Result<()>,
+}
