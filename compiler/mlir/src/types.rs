@@ -180,6 +180,15 @@ impl Type {
         mlir!(mlirTypeIsARankedTensor(self.0))
     }
 
+    pub fn is_unranked_tensor(self) -> bool {
+        mlir!(mlirTypeIsAUnrankedTensor(self.0))
+    }
+
+    /// The attribute that follows a ranked tensor's element type.
+    pub fn encoding(self) -> Option<crate::Attr> {
+        self.is_tensor().then(|| crate::Attr::checked(mlir!(mlirRankedTensorTypeGetEncoding(self.0))))?
+    }
+
     pub fn is_index(self) -> bool {
         mlir!(mlirTypeIsAIndex(self.0))
     }
