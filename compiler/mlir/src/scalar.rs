@@ -150,6 +150,14 @@ impl<'b> Scalar<'b> {
         cos: "math.cos", "complex.cos";
         tan: "math.tan", "complex.tan";
         tanh: "math.tanh", "complex.tanh";
+        asin: "math.asin";
+        acos: "math.acos";
+        atan: "math.atan";
+        sinh: "math.sinh";
+        cosh: "math.cosh";
+        asinh: "math.asinh";
+        acosh: "math.acosh";
+        atanh: "math.atanh";
         cbrt: "math.cbrt";
         erf: "math.erf";
         erfc: "math.erfc";
