@@ -1,0 +1,15 @@
+//! Passes that leave only the arithmetic which every target has. `docs/numerics.md` gives their accuracy.
+//!
+//! Every formula works on scalars and on vectors of one dimension, and names no target.
+
+mod complex;
+mod division;
+mod float;
+mod math;
+mod narrow;
+mod pair;
+
+use tenon_mlir::Pass;
+
+/// The passes of this crate, in the order in which a pipeline runs them.
+pub const PASSES: &[Pass] = &[complex::PASS, division::PASS, narrow::PASS, math::PASS];
