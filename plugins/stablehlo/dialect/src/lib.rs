@@ -4,5 +4,11 @@
 //! the plain structs and enums here read them from an op, with the specification's defaults for what is left out.
 
 mod attrs;
+mod definition;
+mod syntax;
+mod table;
+mod verify;
 
 pub use attrs::*;
+pub use definition::dialects;
+pub use table::{AttrDef, OPS, OpDef, Role, Slot};

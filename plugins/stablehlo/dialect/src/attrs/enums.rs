@@ -81,6 +81,20 @@ enumeration! {
     Precision = "precision" in "precision" { Default = "DEFAULT", High = "HIGH", Highest = "HIGHEST" }
 }
 
+/// The cases of the enumeration with this mnemonic.
+pub(crate) fn keywords(mnemonic: &str) -> Option<&'static [&'static str]> {
+    Some(match mnemonic {
+        ComparisonDirection::MNEMONIC => ComparisonDirection::KEYWORDS,
+        ComparisonType::MNEMONIC => ComparisonType::KEYWORDS,
+        FftType::MNEMONIC => FftType::KEYWORDS,
+        Transpose::MNEMONIC => Transpose::KEYWORDS,
+        RngAlgorithm::MNEMONIC => RngAlgorithm::KEYWORDS,
+        RngDistribution::MNEMONIC => RngDistribution::KEYWORDS,
+        Precision::MNEMONIC => Precision::KEYWORDS,
+        _ => return None,
+    })
+}
+
 /// What a `compare` or a `chlo.broadcast_compare` asks.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Comparison {

@@ -2,14 +2,17 @@
 //!
 //! Each struct has `of(op)`, which fails only on an op that the verifier rejects.
 
+mod channel;
 mod conv;
 mod dims;
 mod enums;
-mod record;
+pub(crate) mod record;
 mod window;
 
+pub(crate) use channel::{Alias, Channel};
 pub use conv::ConvDims;
 pub use dims::{DotDims, GatherDims, RaggedDotDims, ScatterDims};
+pub(crate) use enums::keywords;
 pub use enums::{
     Comparison, ComparisonDirection, ComparisonType, FftType, Precision, RngAlgorithm, RngDistribution, Transpose,
 };
@@ -76,7 +79,7 @@ impl OpAttrs for Op {
 
 /// Whether this is `!stablehlo.token`.
 pub fn is_token(ty: Type) -> bool {
-    !ty.is_tensor() && ty.to_string() == "!stablehlo.token"
+    ty.as_opaque() == Some(("stablehlo", "token"))
 }
 
 /// A splat stands for any number of elements in a few bytes, and no list of an op's is anywhere near this long.

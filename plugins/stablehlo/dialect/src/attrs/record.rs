@@ -31,6 +31,16 @@ impl<'t> Record<'t> {
         Some(self.fields.remove(position).1)
     }
 
+    pub fn needed(&mut self, field: &str) -> Result<&'t str, String> {
+        self.take(field).ok_or_else(|| format!("{} needs the field '{field}'", self.name))
+    }
+
+    /// A number or a boolean.
+    pub fn value<T: std::str::FromStr>(&mut self, field: &str) -> Result<T, String> {
+        let text = self.needed(field)?;
+        text.parse().map_err(|_| format!("'{field}' cannot be {text}"))
+    }
+
     /// A dimension, 0 when it is left out.
     pub fn dim(&mut self, field: &str) -> Result<usize, String> {
         self.take(field).map_or(Ok(0), |text| dim(field, text))
