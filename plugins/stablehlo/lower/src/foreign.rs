@@ -1,0 +1,55 @@
+//! Ops of other dialects, which pass through with their operands and regions translated.
+
+use crate::lowering::Lowering;
+use crate::values::{Lowered, fits_host, indices, stored};
+use tenon_ir::Tensors;
+use tenon_mlir::{Error, Op, Region, Result, Type, Value};
+
+pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
+    let types = op.result_types();
+    let shape = types.first().filter(|&&ty| fits_host(ty)).and_then(|ty| ty.static_shape());
+    let result = match (op.name(), shape) {
+        ("arith.constant", _) if types[0].is_tensor() => return crate::control::constant(l, op),
+        ("tensor.from_elements", Some(shape)) => Lowered::Scalars { shape, elements: l.tensors(&op.operands()) },
+        ("arith.index_cast", Some(shape)) => {
+            let operand = l.get(op.operand(0));
+            let cast = |index: Vec<i64>| l.b.scalar(l.element(&operand, &index)).to(types[0].element()).value;
+            let elements = indices(&shape).map(cast).collect();
+            Lowered::Scalars { shape, elements }
+        }
+        ("shape.shape_of", Some(shape)) => {
+            let elements = l.b.sizes(l.tensor(op.operand(0))).iter().map(|size| size.scalar(l.b).value).collect();
+            Lowered::Scalars { shape, elements }
+        }
+        ("builtin.unrealized_conversion_cast" | "tensor.bitcast", _)
+            if op.operand_count() == 1 && types.len() == 1 && stored(op.operand(0).ty()) == stored(types[0]) =>
+        {
+            l.get(op.operand(0))
+        }
+        _ => return Ok(copy(l, op)?.results().into_iter().map(Lowered::Whole).collect()),
+    };
+    Ok(vec![result])
+}
+
+pub fn copy(l: &Lowering, op: Op) -> Result<Op> {
+    if op.regions().iter().any(|region| region.blocks().len() > 1) {
+        return Err(Error::unsupported(
+            op,
+            format!("'{}' with a region of several blocks is not supported", op.name()),
+        ));
+    }
+    let lowered: Vec<_> = op.operands().into_iter().map(|operand| l.get(operand)).collect();
+    let operands = l.all_as(op, &lowered, &op.operands().into_iter().map(Value::ty).collect::<Vec<_>>())?;
+    let types: Vec<Type> = op.result_types().into_iter().map(stored).collect();
+    let start = l.b.op(op.name()).operands(&operands).results(&types).attrs(&op.attrs());
+    let copy = op.regions().iter().fold(start, |copy, _| copy.region(Region::detached())).build();
+    for (source, region) in op.regions().into_iter().zip(copy.regions()) {
+        let Some(source) = source.entry() else { continue };
+        let block = region.add_block(&source.args().iter().map(|arg| stored(arg.ty())).collect::<Vec<_>>(), op.loc());
+        l.b.within(block, || {
+            l.block(source, block.args().into_iter().map(Lowered::Whole).collect())?;
+            source.terminator().map(|terminator| self::copy(l, terminator)).transpose()
+        })?;
+    }
+    Ok(copy)
+}

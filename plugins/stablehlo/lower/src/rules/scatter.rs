@@ -1,0 +1,100 @@
+//! Scatters, brought into the core's form: one row of indices and one window of full rank for each update.
+
+use super::layout::counting;
+use super::other_dims;
+use super::slice::{cut, paste};
+use crate::lowering::Lowering;
+use crate::sizes::constant_number;
+use crate::values::{indices, typed};
+use tenon_ir::{Scatter, Size, Slice, Tensors};
+use tenon_mlir::{AffineMap, Op, Result, Value};
+use tenon_stablehlo_dialect::ScatterDims;
+
+pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
+    let (b, dims, count) = (l.b, ScatterDims::of(op)?, op.result_count());
+    let promoted = |first: usize| -> Vec<Value> {
+        (0..count).map(|at| l.tensor_of(op.operand(first + at), op.result(at).ty().element())).collect()
+    };
+    let (destinations, updates) = (promoted(0), promoted(count + 1));
+    let (whole, update_sizes) = (l.common_sizes(op, &destinations)?, l.common_sizes(op, &updates)?);
+    if update_sizes.contains(&0.into()) {
+        return Ok(destinations);
+    }
+
+    let mut window = vec![Size::Static(1); whole.len()];
+    let windowed = other_dims(whole.len(), &[&dims.inserted_window_dims, &dims.input_batching_dims]);
+    windowed.iter().zip(&dims.update_window_dims).for_each(|(&own, &dim)| window[own] = update_sizes[dim]);
+    let scattered = other_dims(update_sizes.len(), &[&dims.update_window_dims]);
+    let places: Vec<_> = scattered.iter().map(|&dim| update_sizes[dim]).collect();
+    let rows = Size::product(b, &places);
+    let order = [scattered, dims.update_window_dims.clone()].concat();
+    let shaped = |sizes: &[Size]| updates.iter().map(|&update| b.reshape(b.transpose(update, &order), sizes)).collect();
+    let combine = |old: &[Value], new: &[Value]| l.body(op.body(0), &[old, new].concat());
+
+    if let Some(slice) = fixed_box(l, op, &dims, &whole, &window).filter(|_| rows == 1.into()) {
+        let updates: Vec<_> = shaped(&window);
+        let combined = if op.body(0).yielded() == op.body(0).args()[count..] {
+            updates
+        } else {
+            let old = destinations.iter().map(|&destination| cut(l, destination, slice.clone()));
+            let inputs = old.chain(updates).map(|tensor| (tensor, AffineMap::identity(window.len()))).collect();
+            let elements: Vec<_> = destinations.iter().map(|destination| destination.ty().element()).collect();
+            b.compute(inputs, &window, &elements, |elements| combine(&elements[..count], &elements[count..]))
+        };
+        return Ok(combined.into_iter().zip(destinations).map(|(new, old)| paste(l, new, old, &slice)).collect());
+    }
+
+    let columns = [&dims.scatter_dims_to_operand_dims[..], &dims.input_batching_dims].concat();
+    let indices = b.reshape(index_rows(l, op, &dims, &places)?, &[rows, (columns.len() as i64).into()]);
+    let updates = shaped(&[&[rows], &window[..]].concat());
+    Ok(Scatter { destinations, indices, updates, dims: columns }.build(b, combine))
+}
+
+/// The box that the first index vector selects, if that is a constant and the box is inside the destinations.
+fn fixed_box(l: &Lowering, op: Op, dims: &ScatterDims, whole: &[Size], window: &[Size]) -> Option<Slice> {
+    let source = op.operand(op.result_count());
+    let starts = Some(l.get(source)).filter(|starts| starts.is_on_host())?;
+    let shape = starts
+        .static_shape()
+        .filter(|shape| shape.iter().product::<i64>() == dims.scatter_dims_to_operand_dims.len() as i64)?;
+    let mut offsets = vec![0; whole.len()];
+    for (index, &dim) in indices(&shape).zip(&dims.scatter_dims_to_operand_dims) {
+        offsets[dim] = constant_number(typed(l.b, l.element(&starts, &index), source))?;
+    }
+    for (dim, offset) in offsets.iter().enumerate() {
+        (0..=whole[dim].as_static()? - window[dim].as_static()?).contains(offset).then_some(())?;
+    }
+    Some(Slice::new(tenon_ir::static_sizes(&offsets), window.to_vec()))
+}
+
+/// Signed indices with the sizes `places` and then the index vector, to which the place in the batch is added.
+fn index_rows(l: &Lowering, op: Op, dims: &ScatterDims, places: &[Size]) -> Result<Value> {
+    let (b, source) = (l.b, op.operand(op.result_count()));
+    let (mut indices, element) = (l.tensor(source), source.ty().element());
+    let (rank, width) = (indices.ty().rank(), dims.scatter_dims_to_operand_dims.len() as i64);
+    if dims.index_vector_dim < rank {
+        let order = [other_dims(rank, &[&[dims.index_vector_dim]]), vec![dims.index_vector_dim]].concat();
+        indices = b.transpose(indices, &order);
+    }
+    let sizes = [places, &[width.into()]].concat();
+    for (own, &size) in b.sizes(indices).into_iter().zip(&sizes) {
+        l.agree(op, own, size)?;
+    }
+    indices = b.reshape(indices, &sizes);
+
+    let batch: Vec<_> =
+        dims.scatter_indices_batching_dims.iter().map(|&dim| dim - usize::from(dim > dims.index_vector_dim)).collect();
+    let is_short = |&dim: &usize| places[dim].as_static().is_some_and(|size| size <= i32::MAX.into());
+    let fits_32_bits = element.bits() <= Some(32 - u32::from(element.is_unsigned())) && batch.iter().all(is_short);
+    let ty = b.int(if fits_32_bits { 32 } else { 64 });
+    if element != ty && width > 0 {
+        indices = b.map(&[indices], ty, |index| {
+            let index = typed(b, index[0], source);
+            // An unsigned index that would turn negative is far outside, and so is this.
+            if index.is_unsigned() && index.bits() == 64 { index.min(1i64 << 62).value } else { index.to(ty).value }
+        });
+    }
+    let column = |&dim: &usize| counting(b, ty, &[places, &[1.into()]].concat(), dim);
+    let columns: Vec<_> = (width > 0).then_some(indices).into_iter().chain(batch.iter().map(column)).collect();
+    Ok(if columns.is_empty() { b.empty(ty, &sizes) } else { b.concat(&columns, places.len()) })
+}
