@@ -1,6 +1,6 @@
-"""Fits the polynomials of the math functions, and prints `src/math/coefficients.rs`.
+"""Fits the polynomials of the math functions, and prints `src/coefficients.rs`.
 
-    python fit.py > ../src/math/coefficients.rs && cargo fmt
+    python fit.py > ../src/coefficients.rs && cargo fmt
 
 Needs mpmath. Each fit is a weighted minimax fit, by Remez's exchange on a fine grid.
 """
@@ -18,6 +18,7 @@ Real = Any
 GRID = 400
 # These are rounded one at a time, so that the later coefficients make up for the rounding.
 LEADING = 3
+DIGAMMA_ROOT = mp.findroot(mp.digamma, 1.46)
 
 
 @dataclass
@@ -80,6 +81,52 @@ def erfc_fit(limit: float) -> Fit:
     )
 
 
+def middle_fit(name: str, formula: str, target: Callable[[Real], Real]) -> Fit:
+    """A fit of a positive function of x from 1 to 8."""
+
+    def of_v(v: Real) -> Real:
+        return target(3 * (1 + v) / (1 - v))
+
+    formula += ", where v = (x - 3) / (x + 3) and 1 ≤ x ≤ 8"
+    return Fit(name, formula, -0.5, 5 / 11, of_v, lambda v: 1 / of_v(v), (13, 28))
+
+
+def erf_inv_fits(limit: float) -> list[Fit]:
+    def ratio(w: Real) -> Real:
+        x = mp.sqrt(-mp.expm1(-w))
+        return mp.erfinv(x) / x
+
+    def tail(v: Real) -> Real:
+        return ratio((v + centre) ** 2) / (v + centre)
+
+    centre = 3 if limit < 20 else 4
+    return [
+        Fit(
+            "ERF_INV",
+            "erfinv(x) = x P(w - 2), where w = -log(1 - x²) ≤ 5",
+            -2,
+            3,
+            lambda v: ratio(v + 2),
+            lambda v: 1 / ratio(v + 2),
+            (11, 23),
+        ),
+        Fit(
+            "ERF_INV_TAIL",
+            "erfinv(x) = x √w P(√w - c) for w ≥ 5, where c is 3 in f32 and 4 in f64",
+            5**0.5 - centre,
+            limit**0.5 - centre,
+            tail,
+            lambda v: 1 / tail(v),
+            (10, 32),
+        ),
+    ]
+
+
+def scaled_bessel(v: Real) -> Real:
+    x = 9 * (1 + v) / (1 - v)
+    return mp.besseli(1, x) * mp.exp(-x) * (x + 2) ** 1.5 / x
+
+
 def fits(double: bool) -> list[Fit]:
     return [
         Fit(
@@ -116,6 +163,26 @@ def fits(double: bool) -> list[Fit]:
         odd("ATAN", mp.atan, 1, (9, 20)),
         erf_fit(6 if double else 4),
         erfc_fit(27.3 if double else 10.1),
+        *erf_inv_fits(36.1 if double else 16),
+        middle_fit(
+            "LGAMMA",
+            "lgamma(x) = (x - 1) (x - 2) P(v) / (x + 3)",
+            lambda x: mp.loggamma(x) * (x + 3) / ((x - 1) * (x - 2)),
+        ),
+        middle_fit(
+            "DIGAMMA",
+            "digamma(x) = (x - root) P(v) / (x + 3)",
+            lambda x: mp.digamma(x) * (x + 3) / (x - DIGAMMA_ROOT),
+        ),
+        Fit(
+            "BESSEL_I1E",
+            "exp(-x) I₁(x) = x (x + 2)^(-3/2) P(v), where v = (x - 9) / (x + 9)",
+            -1,
+            1,
+            scaled_bessel,
+            lambda v: 1 / scaled_bessel(v),
+            (19, 42),
+        ),
     ]
 
 
@@ -160,7 +227,7 @@ def solve(fit: Fit, double: bool) -> tuple[list[float], Real]:
 
 def main() -> None:
     print("//! The coefficients of the polynomials, lowest power first. `scripts/fit.py` prints this file.\n")
-    print("use super::polynomial::Polynomial;")
+    print("use crate::polynomial::Polynomial;")
     for for_single, for_double in zip(fits(False), fits(True), strict=True):
         (single, single_error), (double, double_error) = solve(for_single, False), solve(for_double, True)
         print(f"\n/// {for_single.formula}.\n///")

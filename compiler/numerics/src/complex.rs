@@ -4,8 +4,9 @@
 
 mod arithmetic;
 mod functions;
+mod inverse;
 
-use arithmetic::Complex;
+pub use arithmetic::Complex;
 use tenon_mlir::{Attr, Builder, Error, Op, Pass, PassOptions, Result, Scalar, Value};
 
 pub const PASS: Pass = Pass::new("tenon-expand-complex", "Turn complex arithmetic into real arithmetic", run);
@@ -73,7 +74,7 @@ fn function(b: &Builder, op: Op) -> Result<Scalar<'_>> {
     Ok(result.map(|x| x.to(part)).joined())
 }
 
-fn parts(b: &Builder, z: Value) -> Complex<'_> {
+pub fn parts(b: &Builder, z: Value) -> Complex<'_> {
     match z.produced_by("complex.create") {
         Some(create) => Complex::new(b.scalar(create.operand(0)), b.scalar(create.operand(1))),
         None => Complex::new(b.scalar(z).real(), b.scalar(z).imag()),

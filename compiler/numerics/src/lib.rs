@@ -2,12 +2,15 @@
 //!
 //! Every formula works on scalars and on vectors of one dimension, and names no target.
 
+mod coefficients;
 mod complex;
 mod division;
 mod float;
 mod math;
 mod narrow;
 mod pair;
+mod polynomial;
+pub mod special;
 
 use tenon_mlir::Pass;
 

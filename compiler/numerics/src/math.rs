@@ -3,18 +3,16 @@
 //! What processors have an instruction for stays: `sqrt`, `fma`, `absf`, `copysign`, `floor`, `ceil`, `trunc`,
 //! `roundeven`, and the functions of integers' bits. Whatever else stays is a function of the C library.
 
-mod coefficients;
 mod error_function;
 mod exponential;
 mod hyperbolic;
 mod inverse_trigonometric;
 mod logarithm;
-mod polynomial;
 mod power;
 mod trigonometric;
 
 use crate::float::{Float, power_of_two, repeated_constant};
-use polynomial::Math;
+use crate::polynomial::Math;
 use tenon_mlir::{Builder, Op, Pass, PassOption, PassOptions, Result, Scalar};
 
 pub const PASS: Pass =

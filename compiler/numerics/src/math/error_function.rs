@@ -1,9 +1,9 @@
 //! The error function and its complement.
 
-use super::coefficients::{ERF, ERFC};
 use super::exponential::{log_two, lowest_argument};
-use super::polynomial::Math;
+use crate::coefficients::{ERF, ERFC};
 use crate::float::Float;
+use crate::polynomial::Math;
 use std::f64::consts::LOG2_E;
 use tenon_mlir::Scalar;
 

@@ -1,8 +1,8 @@
 //! Exponentials: x = n log 2 + r, so that exp(x) = 2ⁿ exp(r) with a small r.
 
-use super::coefficients::EXP;
-use super::polynomial::Math;
+use crate::coefficients::EXP;
 use crate::float::Float;
+use crate::polynomial::Math;
 use std::f64::consts::{LN_2, LOG2_E};
 use tenon_mlir::Scalar;
 

@@ -1,9 +1,9 @@
 //! The hyperbolic functions and their inverses, in forms that do not cancel near zero.
 
-use super::coefficients::EXP;
 use super::exponential::{highest_argument, log_two};
-use super::polynomial::Math;
+use crate::coefficients::EXP;
 use crate::float::{Float, NAN};
+use crate::polynomial::Math;
 use std::f64::consts::{LN_2, LOG2_E};
 use tenon_mlir::Scalar;
 

@@ -1,9 +1,9 @@
 //! Arcsine, arccosine and the angle of a point.
 
-use super::coefficients::{ASIN, ATAN};
-use super::polynomial::Math;
+use crate::coefficients::{ASIN, ATAN};
 use crate::float::Float;
 use crate::pair::Pair;
+use crate::polynomial::Math;
 use std::f64::consts::FRAC_PI_2;
 use tenon_mlir::Scalar;
 

@@ -1,10 +1,10 @@
 //! Logarithms: x = 2ⁿ (1 + f) with 1 + f between √½ and √2, and log(1 + f) = 2 atanh(s) with s = f / (2 + f).
 
-use super::coefficients::{LOG, LONG_LOG};
 use super::exponential::log_two;
-use super::polynomial::Math;
+use crate::coefficients::{LOG, LONG_LOG};
 use crate::float::{Float, INFINITY, NAN, power_of_two};
 use crate::pair::Pair;
+use crate::polynomial::Math;
 use std::f64::consts::{FRAC_1_SQRT_2, LOG2_E, LOG10_E};
 use tenon_mlir::Scalar;
 

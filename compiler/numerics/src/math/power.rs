@@ -1,8 +1,8 @@
 //! Powers and the cube root.
 
 use super::exponential::{highest_argument, lowest_argument};
-use super::polynomial::Math;
 use crate::float::{Float, INFINITY, NAN, power_of_two};
+use crate::polynomial::Math;
 use std::f64::consts::LOG2_E;
 use tenon_mlir::Scalar;
 

@@ -1,9 +1,9 @@
 //! Sine, cosine and tangent: x = n π/2 + r with |r| ≤ π/4. The reduction needs the fused multiply-add.
 
-use super::coefficients::{COS, SIN, TAN};
-use super::polynomial::Math;
+use crate::coefficients::{COS, SIN, TAN};
 use crate::float::Float;
 use crate::pair::Pair;
+use crate::polynomial::Math;
 use std::f64::consts::{FRAC_2_PI, FRAC_PI_2};
 use tenon_mlir::Scalar;
 

@@ -72,8 +72,7 @@ impl Width {
 /// For each expression of `long double` arguments `a0`, `a1`..., a kernel on doubles that gives the high and the low part
 /// of its real part, and then of its imaginary part.
 pub fn reference(expressions: &[(usize, String)]) -> Native {
-    let mut source = String::from("#include <complex.h>\n#include <math.h>\n");
-    source += "#define PARTS(x, y) __builtin_complex((long double)(x), (long double)(y))\n";
+    let mut source = String::from(include_str!("reference.h"));
     for (index, (inputs, expression)) in expressions.iter().enumerate() {
         let arguments: String = (0..*inputs).map(|k| format!("long double a{k} = p[{k}][i]; ")).collect();
         source += &format!(

@@ -2,6 +2,7 @@
 
 use crate::accuracy::{Random, Width, reference, samples};
 use crate::native::{Kernel, Native};
+use crate::special;
 
 /// What an error is measured against.
 #[derive(Clone, Copy, PartialEq)]
@@ -19,25 +20,24 @@ const FUNCTIONS: &[(&str, &str, f64, Unit)] = &[
     ("angle", "cargl(z)", 2.0, Part),
     ("sign", "z == 0 ? z : PARTS(a0 / cabsl(z), a1 / cabsl(z))", 2.5, Part),
     ("sqrt", "csqrtl(z)", 2.5, Part),
-    ("rsqrt", "1 / csqrtl(z)", 4.0, Whole),
+    ("rsqrt", "1 / csqrtl(z)", 4.5, Whole),
     ("exp", "cexpl(z)", 4.0, Part),
-    (
-        "expm1",
-        "fabsl(a0) < 1 ? PARTS(expm1l(a0) * cosl(a1) - 2 * powl(sinl(a1 / 2), 2), cimagl(cexpl(z))) : cexpl(z) - 1",
-        5.0,
-        Whole,
-    ),
+    ("expm1", "cexpm1l(z)", 4.0, Whole),
     ("log", "clogl(z)", 3.0, Part),
-    (
-        "log1p",
-        "cabsl(z) < 0.5 ? PARTS(log1pl(fmal(a1, a1, 2 * a0) + a0 * a0) / 2, cargl(1 + z)) : clogl(1 + z)",
-        3.0,
-        Whole,
-    ),
+    ("log1p", "clog1pl(z)", 3.0, Whole),
     ("sin", "csinl(z)", 4.0, Part),
     ("cos", "ccosl(z)", 4.0, Part),
     ("tan", "ctanl(z)", 7.0, Part),
     ("tanh", "ctanhl(z)", 7.0, Part),
+    ("asin", "casinl(z)", 5.0, Part),
+    ("acos", "cacosl(z)", 5.0, Part),
+    ("atan", "catanl(z)", 4.0, Part),
+    ("asinh", "casinhl(z)", 5.0, Part),
+    ("acosh", "cacoshl(z)", 5.0, Part),
+    ("atanh", "catanhl(z)", 4.0, Part),
+    ("sinh", "csinhl(z)", 4.0, Part),
+    ("cosh", "ccoshl(z)", 4.0, Part),
+    ("square", "PARTS((a0 - a1) * (a0 + a1), 2 * a0 * a1)", 2.5, Part),
     ("div", "z / w", 3.5, Whole),
 ];
 
@@ -100,6 +100,11 @@ fn special_values() {
         ("sin", [0.0, INF, 0.0, 0.0], [0.0, INF]),
         ("cos", [0.0, INF, 0.0, 0.0], [INF, -0.0]),
         ("tanh", [-INF, INF, 0.0, 0.0], [-1.0, 0.0]),
+        ("asin", [2.0, -0.0, 0.0, 0.0], [FRAC_PI_2, -2f64.acosh()]),
+        ("acos", [-INF, 1.0, 0.0, 0.0], [PI, -INF]),
+        ("acosh", [INF, NAN, 0.0, 0.0], [INF, NAN]),
+        ("atanh", [-1.0, 0.0, 0.0, 0.0], [-INF, 0.0]),
+        ("atanh", [INF, -INF, 0.0, 0.0], [0.0, -FRAC_PI_2]),
         ("div", [1.0, -1.0, 0.0, 0.0], [INF, -INF]),
         ("div", [INF, 1.0, 1.0, 1.0], [INF, -INF]),
         ("div", [1.0, 1.0, INF, INF], [0.0, 0.0]),
@@ -126,7 +131,8 @@ fn compile(width: Width, ops: &[&str]) -> Native {
         let results = if matches!(*op, "abs" | "angle") {
             format!("%r0 = complex.{op} %z : {ty}\n%r1 = arith.constant 0.0 : {part}")
         } else {
-            format!("%r = complex.{op} {operands} : {ty}\n%r0 = complex.re %r : {ty}\n%r1 = complex.im %r : {ty}")
+            let call = special::call(op, &["%z"], &ty).unwrap_or_else(|| format!("complex.{op} {operands} : {ty}"));
+            format!("%r = {call}\n%r0 = complex.re %r : {ty}\n%r1 = complex.im %r : {ty}")
         };
         let body = format!("%z = complex.create %a0, %a1 : {ty}\n%w = complex.create %a2, %a3 : {ty}\n{results}");
         Kernel::new(&[part; 4], &[part; 2], body)

@@ -8,3 +8,4 @@ mod integer;
 mod narrow;
 mod native;
 mod real;
+mod special;

@@ -6,7 +6,7 @@ use std::path::Path;
 use std::process::Command;
 use tenon_mlir::{Op, melior};
 
-/// A body that makes `%r0`, `%r1`... from `%a0`, `%a1`...
+/// A body that makes `%r0`, `%r1`... from `%a0`, `%a1`... It may hold [`crate::special::call`]s.
 pub struct Kernel {
     pub inputs: Vec<String>,
     pub outputs: Vec<String>,
@@ -108,6 +108,7 @@ fn transformed(source: &str, passes: &[(&str, &[(&str, &str)])]) -> String {
         context.get_or_load_dialect(dialect);
     }
     let module = melior::ir::Module::parse(&context, source).expect("the kernels parse");
+    Op::from(&module).find_all("builtin.unrealized_conversion_cast").into_iter().for_each(crate::special::emit);
     for (name, given) in passes {
         let pass = tenon_numerics::PASSES.iter().find(|pass| pass.name == *name).unwrap();
         let options = given.iter().copied().chain(pass.options.iter().map(|option| (option.name, option.default)));
