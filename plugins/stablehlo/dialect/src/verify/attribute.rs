@@ -26,7 +26,7 @@ pub(crate) fn canonical(dialect: &str, text: &str) -> Check<String> {
         ("stablehlo", "scatter") => return reprinted::<ScatterDims>(text),
         ("chlo", "ragged_dot") => return reprinted::<RaggedDotDims>(text),
         ("stablehlo", "output_operand_alias") => drop(text.parse::<Alias>()?),
-        ("stablehlo", "channel_handle") => drop(text.parse::<Channel>()?),
+        ("stablehlo", "channel_handle") => _ = text.parse::<Channel>()?,
         ("stablehlo", "bounds" | "type_extensions") => drop(bounds(text)?),
         ("stablehlo", "dot_algorithm") => algorithm(text)?,
         ("stablehlo", "result_accuracy") => accuracy(text)?,

@@ -115,7 +115,7 @@ pub(crate) fn convolution(op: Op) -> Check {
     }
     // The 8-bit floats are made to be mixed: one format for activations and another for gradients.
     let is_f8 = |ty: Type| ty.element().is_float() && ty.element().bits() == Some(8);
-    if !rhs.element().is_quantized() && !(is_f8(lhs) && is_f8(rhs)) {
+    if !(rhs.element().is_quantized() || is_f8(lhs) && is_f8(rhs)) {
         common_element("the operands", &[lhs, rhs])?;
     }
     quantized_product(op)
