@@ -1,0 +1,77 @@
+//! Contexts that know MLIR's own dialects.
+
+use crate::diagnostic::{Collected, Report};
+use std::ffi::c_void;
+use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
+use tenon_mlir::sys::*;
+use tenon_mlir::{Ctx, string_ref};
+
+unsafe extern "C" {
+    fn tenon_bridge_create_context(registry: MlirDialectRegistry, threading: bool) -> MlirContext;
+    fn tenon_bridge_has_dialect(registry: MlirDialectRegistry, name: MlirStringRef) -> bool;
+}
+
+/// A context, and the diagnostics that it has reported.
+pub struct Context {
+    raw: MlirContext,
+    collected: Box<Collected>,
+}
+
+impl Context {
+    /// Attributes and ops of unknown dialects are allowed in it.
+    pub fn new(threading: bool) -> Self {
+        let raw = ffi!(tenon_bridge_create_context(registry().0, threading));
+        ffi!(mlirRegisterAllLLVMTranslations(raw));
+        ffi!(mlirContextSetAllowUnregisteredDialects(raw, true));
+        Self { raw, collected: Collected::attach(raw) }
+    }
+
+    pub fn ctx(&self) -> Ctx {
+        // SAFETY: this owns the context.
+        unsafe { Ctx::from_raw(self.raw) }
+    }
+
+    /// Loads one of MLIR's own dialects, if there is one of this name.
+    pub fn load_upstream(&self, name: &str) -> bool {
+        !ffi!(mlirContextGetOrLoadDialect(self.raw, string_ref(name))).ptr.is_null()
+    }
+
+    /// The diagnostics since the last call.
+    pub fn take_reports(&self) -> Vec<Report> {
+        self.collected.take()
+    }
+}
+
+impl Drop for Context {
+    fn drop(&mut self) {
+        ffi!(mlirContextDestroy(self.raw));
+    }
+}
+
+/// Whether MLIR, or one of its dialect plugins, has a dialect of this name.
+pub fn is_upstream_dialect(name: &str) -> bool {
+    ffi!(tenon_bridge_has_dialect(registry().0, string_ref(name)))
+}
+
+/// Lets one of MLIR's dialect plugins add to the dialects of all later contexts.
+///
+/// # Safety
+/// `callback` takes an `mlir::DialectRegistry *`, and its library stays loaded.
+pub unsafe fn add_registry_callback(callback: unsafe extern "C" fn(*mut c_void)) {
+    // SAFETY: the caller's promise, and the lock is held.
+    unsafe { callback(registry().0.ptr) }
+}
+
+struct Registry(MlirDialectRegistry);
+
+// SAFETY: a registry belongs to no thread, and is used only under the lock.
+unsafe impl Send for Registry {}
+
+fn registry() -> MutexGuard<'static, Registry> {
+    static REGISTRY: LazyLock<Mutex<Registry>> = LazyLock::new(|| {
+        let registry = ffi!(mlirDialectRegistryCreate());
+        ffi!(mlirRegisterAllDialects(registry));
+        Mutex::new(Registry(registry))
+    });
+    REGISTRY.lock().unwrap_or_else(PoisonError::into_inner)
+}

@@ -1,0 +1,204 @@
+//! Flags as data, the compiler's own and the plugins', and their values for one session.
+
+use crate::diagnostic::suggestion;
+use crate::{Compiler, Error};
+use std::collections::BTreeMap;
+use tenon_plugin::{Flag, FlagKind, Phase};
+
+/// A flag that a session understands.
+#[derive(Clone, Debug)]
+#[non_exhaustive]
+pub struct FlagInfo {
+    pub name: String,
+    pub help: String,
+    pub kind: FlagKind,
+    pub default: String,
+    /// The values that it accepts, or none for any.
+    pub choices: Vec<String>,
+    pub group: FlagGroup,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum FlagGroup {
+    /// Only a compilation reads it.
+    Pipeline,
+    Debugging,
+    Plugins,
+    /// It belongs to the plugin with this id.
+    Plugin(String),
+}
+
+/// The names that `--compile-to` and `--compile-from` take. Those that only IREE has map to the nearest phase.
+const PHASE_NAMES: [(&str, Option<Phase>); 14] = [
+    ("start", None),
+    ("input", Some(Phase::Input)),
+    ("abi", Some(Phase::Input)),
+    ("preprocessing", Some(Phase::Preprocessing)),
+    ("global-optimization", Some(Phase::GlobalOptimization)),
+    ("dispatch-creation", Some(Phase::DispatchCreation)),
+    ("flow", Some(Phase::DispatchCreation)),
+    ("stream", Some(Phase::Stream)),
+    ("executable-sources", Some(Phase::Stream)),
+    ("executable-configurations", Some(Phase::Stream)),
+    ("executable-targets", Some(Phase::ExecutableTargets)),
+    ("hal", Some(Phase::ExecutableTargets)),
+    ("vm", Some(Phase::ExecutableTargets)),
+    ("end", Some(Phase::End)),
+];
+
+const PHASES: [&str; PHASE_NAMES.len()] = {
+    let (mut names, mut at) = ([""; PHASE_NAMES.len()], 0);
+    while at < names.len() {
+        names[at] = PHASE_NAMES[at].0;
+        at += 1;
+    }
+    names
+};
+
+const PIPELINE: &[Flag] = &[
+    Flag::text("iree-input-type", "auto", "The input language: auto, none (core IR), or one that a plugin offers"),
+    Flag::list("iree-hal-target-device", "", "The device to compile for; repeat it for a module that holds several"),
+    Flag::list("iree-hal-target-backends", "", "Choose the targets by backend"),
+    Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion").with_choices(&["O0", "O1", "O2", "O3"]),
+    Flag::text("iree-preprocessing-pass-pipeline", "", "Passes to run on the core IR"),
+    Flag::text("compile-to", "end", "Stop after this phase, and write the IR").with_choices(&PHASES),
+    Flag::text("compile-from", "start", "Go on from IR that this phase wrote").with_choices(&PHASES),
+    Flag::text("dump-compilation-phases-to", "", "Write the IR after each phase into this folder"),
+    Flag::text("iree-hal-dump-executable-files-to", "", "Write each kernel's intermediate files into this folder"),
+    Flag::bool("verify-each", false, "Verify the IR after every pass"),
+];
+
+const DEBUGGING: &[Flag] = &[
+    Flag::bool("mlir-timing", false, "Report the time of each pass"),
+    Flag::bool("mlir-print-ir-before-all", false, "Print the IR before each pass"),
+    Flag::bool("mlir-print-ir-after-all", false, "Print the IR after each pass"),
+    Flag::bool("mlir-print-op-generic", false, "Print ops in generic syntax"),
+    Flag::bool("mlir-print-debuginfo", false, "Print locations"),
+    Flag::bool("mlir-print-local-scope", false, "Print attributes in place, not as aliases"),
+    Flag::text("mlir-elide-elementsattrs-if-larger", "", "Leave out constants of more elements than this"),
+    Flag::bool("mlir-disable-threading", false, "Use one thread"),
+];
+
+const PLUGINS: &[Flag] = &[
+    Flag::list("iree-plugin", "", "Activate a plugin; with a dash in front, turn a default one off"),
+    Flag::list("iree-load-plugin", "", "Load the plugins of this library"),
+    Flag::list("load-pass-plugin", "", "Load an MLIR pass plugin"),
+    Flag::list("load-dialect-plugin", "", "Load an MLIR dialect plugin"),
+    Flag::bool("iree-print-plugin-info", false, "Say which plugins are available, and which start"),
+];
+
+/// Their values are paths, which may hold commas.
+const UNSPLIT: [&str; 3] = ["iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"];
+
+/// The flags that the compiler has before any plugin adds its own.
+pub fn core_flags() -> Vec<FlagInfo> {
+    let groups = [(PIPELINE, FlagGroup::Pipeline), (DEBUGGING, FlagGroup::Debugging), (PLUGINS, FlagGroup::Plugins)];
+    let info = |flag: &Flag, group: &FlagGroup| FlagInfo {
+        name: flag.name.into(),
+        help: flag.help.into(),
+        kind: flag.kind,
+        default: flag.default.into(),
+        choices: flag.choices.iter().map(|&choice| choice.into()).collect(),
+        group: group.clone(),
+    };
+    groups.iter().flat_map(|(flags, group)| flags.iter().map(move |flag| info(flag, group))).collect()
+}
+
+/// The values of all flags for one session. [`Compiler::flags`] gives the defaults.
+#[derive(Clone)]
+pub struct Flags {
+    pub(crate) compiler: &'static Compiler,
+    given: BTreeMap<String, Vec<String>>,
+}
+
+impl Flags {
+    pub(crate) fn new(compiler: &'static Compiler) -> Self {
+        Self { compiler, given: BTreeMap::new() }
+    }
+
+    /// Sets flags that are spelled as on the command line: `--name=value`, `--name value` or `--switch`.
+    pub fn with(mut self, arguments: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+        let mut arguments = arguments.into_iter();
+        while let Some(argument) = arguments.next() {
+            let argument = argument.as_ref();
+            let flag = argument.strip_prefix("--").or(argument.strip_prefix('-'));
+            let flag = flag.ok_or_else(|| Error::invalid(format!("'{argument}' is not a flag")))?;
+            match flag.split_once('=') {
+                Some((name, value)) => self.set(name, value)?,
+                None if self.info(flag)?.kind == FlagKind::Bool => self.set(flag, "true")?,
+                None => {
+                    let value = arguments.next().ok_or_else(|| Error::invalid(format!("--{flag} needs a value")))?;
+                    self.set(flag, value.as_ref())?;
+                }
+            }
+        }
+        Ok(self)
+    }
+
+    /// Sets a flag, or adds to one that is a list. Its name has no dashes in front.
+    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
+        let info = self.info(name)?;
+        let refuse =
+            |wanted: &str, hint: String| Error::invalid(format!("--{name} takes {wanted}, not '{value}'{hint}"));
+        let values = match (info.kind, value.to_ascii_lowercase().as_str()) {
+            (FlagKind::Bool, "true" | "1") => vec!["true".into()],
+            (FlagKind::Bool, "false" | "0") => vec!["false".into()],
+            (FlagKind::Bool, _) => return Err(refuse("true or false", String::new())),
+            (FlagKind::List, _) if !UNSPLIT.contains(&name) => split_list(value),
+            _ => vec![value.to_owned()],
+        };
+        if let Some(wrong) = values.iter().find(|value| !info.choices.is_empty() && !info.choices.contains(value)) {
+            let hint = suggestion(wrong, info.choices.iter().map(String::as_str));
+            return Err(refuse(&format!("one of {}", info.choices.join(", ")), hint));
+        }
+        if name == "mlir-elide-elementsattrs-if-larger" && value.parse::<u32>().is_err() {
+            return Err(refuse("a number", String::new()));
+        }
+        let given = self.given.entry(name.into()).or_default();
+        if info.kind != FlagKind::List {
+            given.clear();
+        }
+        given.extend(values);
+        Ok(())
+    }
+
+    pub(crate) fn given(&self, name: &str) -> bool {
+        self.given.contains_key(name)
+    }
+
+    pub(crate) fn list(&self, name: &str) -> Vec<String> {
+        self.given.get(name).cloned().unwrap_or_else(|| match self.info(name).expect("the flag is declared") {
+            FlagInfo { kind: FlagKind::List, default, .. } => split_list(default),
+            FlagInfo { default, .. } => vec![default.clone()],
+        })
+    }
+
+    pub(crate) fn text(&self, name: &str) -> String {
+        self.list(name).concat()
+    }
+
+    pub(crate) fn optional(&self, name: &str) -> Option<String> {
+        Some(self.text(name)).filter(|text| !text.is_empty())
+    }
+
+    pub(crate) fn flag(&self, name: &str) -> bool {
+        self.text(name) == "true"
+    }
+
+    /// `None` is the start.
+    pub(crate) fn phase(&self, name: &str) -> Option<Phase> {
+        let value = self.text(name);
+        PHASE_NAMES.iter().find(|(name, _)| *name == value).and_then(|(_, phase)| *phase)
+    }
+
+    fn info(&self, name: &str) -> Result<&'static FlagInfo, Error> {
+        let all = self.compiler.flag_infos();
+        all.iter().find(|info| info.name == name).ok_or_else(|| {
+            Error::invalid(format!("unknown flag --{name}{}", suggestion(name, all.iter().map(|info| &*info.name))))
+        })
+    }
+}
+
+fn split_list(text: &str) -> Vec<String> {
+    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+}

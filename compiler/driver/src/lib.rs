@@ -1,0 +1,45 @@
+//! The compiler as a library. It names no frontend and no backend, never exits, and prints only where a flag such as
+//! `--mlir-timing` asks it to.
+//!
+//! A [`Setup`] starts the process's one [`Compiler`] with its plugins. Each [`Session`] has its own [`Flags`], and
+//! compiles any number of sources.
+//!
+//! ```
+//! use tenon_driver::{Setup, Source};
+//!
+//! let compiler = Setup::new().start()?;
+//! let session = compiler.session(compiler.flags().with(["--compile-to=start"])?)?;
+//!
+//! let compiled = session.compile(&Source::from_bytes("a.mlir", "func.func @main() { return }"))?;
+//! assert!(compiled.to_bytes()?.starts_with(b"module {"));
+//!
+//! let error = session.compile(&Source::from_bytes("b.mlir", "\nfunc.func main")).unwrap_err();
+//! assert_eq!(error.diagnostics[0].place.as_ref().map(|place| place.line), Some(2));
+//! # Ok::<(), tenon_driver::Error>(())
+//! ```
+
+mod builtin;
+mod compiler;
+mod diagnostic;
+mod flags;
+mod invocation;
+mod opt;
+mod output;
+mod pipeline;
+mod plugins;
+mod session;
+mod source;
+mod targets;
+
+pub use compiler::{Compiler, LOAD_VARIABLE, Setup};
+pub use diagnostic::{Diagnostic, Error, Place, Severity};
+pub use flags::{FlagGroup, FlagInfo, Flags, core_flags};
+pub use opt::OptRequest;
+pub use output::Compiled;
+pub use plugins::{Origin, PluginInfo};
+pub use session::Session;
+pub use source::Source;
+
+pub use tenon_bridge::{LLVM_PREFIX, report_crashes};
+pub use tenon_mlir::ErrorKind;
+pub use tenon_plugin::{FlagKind, Library, Phase, Policy};

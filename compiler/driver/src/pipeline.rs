@@ -1,0 +1,342 @@
+//! The pipeline: each phase's passes, and the order in which a compilation runs them.
+
+use crate::invocation::{Invocation, Stop, without_anchor};
+use crate::output::{Assembly, Product};
+use crate::session::{ActivePlugin, INPUT_TYPES};
+use crate::targets::Target;
+use crate::{Compiled, Diagnostic, Error, Session, Source};
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
+use std::path::{Path, PathBuf};
+use tenon_bridge::Module;
+use tenon_mlir::{Attr, ErrorKind};
+use tenon_plugin::{Hook, Phase};
+
+/// The core's passes of a phase, at an optimisation level from 0 to 3.
+///
+/// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the backend's.
+fn passes(phase: Phase, _level: u32) -> &'static [&'static str] {
+    match phase {
+        Phase::Input => &[],
+        Phase::Preprocessing => &[],
+        Phase::GlobalOptimization => &[],
+        Phase::DispatchCreation => &[],
+        Phase::Stream => &[],
+        Phase::ExecutableTargets => &[],
+        Phase::End => &[],
+    }
+}
+
+/// The pass that checks what may remain after a phase. It runs last, after the plugins' passes, and also on the IR
+/// that `--compile-from` reads.
+fn check(_phase: Phase) -> String {
+    String::new()
+}
+
+/// The module's attribute that describes its target.
+const TARGET: &str = "tenon.target";
+/// The module's attribute that names its backend.
+const BACKEND: &str = "tenon.backend";
+/// Marks a module that holds one module for each target.
+const TARGETS: &str = "tenon.targets";
+
+impl Session {
+    /// Compiles a source to a module, or to IR under `--compile-to`.
+    pub fn compile(&self, source: &Source) -> Result<Compiled, Error> {
+        self.compile_with_progress(source, &|_| {})
+    }
+
+    /// The same, and says when each phase starts.
+    pub fn compile_with_progress(&self, source: &Source, progress: &dyn Fn(Phase)) -> Result<Compiled, Error> {
+        let compilation = Compilation { invocation: Invocation::new(self, source), progress };
+        let outcome = compilation.run();
+        Compiled::new(&compilation.invocation, outcome)
+    }
+}
+
+struct Compilation<'a> {
+    invocation: Invocation<'a>,
+    progress: &'a dyn Fn(Phase),
+}
+
+impl<'a> std::ops::Deref for Compilation<'a> {
+    type Target = Invocation<'a>;
+    fn deref(&self) -> &Invocation<'a> {
+        &self.invocation
+    }
+}
+
+/// The program, and from `global-optimization` on the target that this copy of it is for.
+struct Unit<'a> {
+    module: Module,
+    target: Option<Target<'a>>,
+}
+
+impl<'a> Compilation<'a> {
+    fn run(&self) -> Result<Product, Stop> {
+        let flags = &self.session.flags;
+        let (from, to) = (flags.phase("compile-from"), flags.phase("compile-to"));
+        let targets = self.check_flags(from, to)?;
+        let mut units = self.read(from)?;
+        let mut assembly = Assembly::default();
+        for phase in Phase::ALL.into_iter().filter(|&phase| from < Some(phase) && Some(phase) <= to) {
+            (self.progress)(phase);
+            if phase == Phase::GlobalOptimization {
+                units = self.specialize(units.swap_remove(0).module, &targets);
+            }
+            self.time(phase.name(), || units.iter().try_for_each(|unit| self.phase(phase, unit, &mut assembly)))?;
+            self.dump(phase, &units)?;
+        }
+        Ok(match to {
+            Some(Phase::End) => Product::Module(assembly),
+            _ if units.len() == 1 => Product::Text(units.swap_remove(0).module),
+            _ => Product::Text(self.gather(&units)),
+        })
+    }
+
+    fn phase(&self, phase: Phase, unit: &Unit, assembly: &mut Assembly) -> Result<(), Stop> {
+        let (module, settings) = (&unit.module, self.session.settings());
+        self.extend(module, Hook::Before(phase))?;
+        match phase {
+            Phase::Input => self.convert_input(module)?,
+            Phase::Preprocessing => self.preprocess(module)?,
+            _ => {}
+        }
+        self.run_own(module, &passes(phase, settings.opt_level).join(","))?;
+        match (phase, unit.target) {
+            (Phase::ExecutableTargets, Some(target)) => self.lower_kernels(module, target)?,
+            (Phase::End, Some(target)) => self.assemble(module, target, assembly)?,
+            _ => {}
+        }
+        self.extend(module, Hook::After(phase))?;
+        self.run_own(module, &check(phase))?;
+        if cfg!(debug_assertions) && !module.op().verify() {
+            return Err(bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
+        }
+        Ok(())
+    }
+
+    /// Refuses wrong flags before the source is read. Gives the targets, each with its description.
+    fn check_flags(&self, from: Option<Phase>, to: Option<Phase>) -> Result<Vec<(Target<'a>, Attr)>, Stop> {
+        let (session, flags) = (self.session, &self.session.flags);
+        if from > to || from == Some(Phase::End) {
+            let (from, to) = (flags.text("compile-from"), flags.text("compile-to"));
+            return Err(Error::invalid(format!("--compile-from={from} does not come before --compile-to={to}")).into());
+        }
+        let input_type = flags.text("iree-input-type");
+        if input_type != "auto" && input_type != "none" {
+            session.provider(&INPUT_TYPES, &input_type)?;
+        }
+        for folder in
+            ["dump-compilation-phases-to", "iree-hal-dump-executable-files-to"].map(|name| flags.optional(name))
+        {
+            let create = |path: String| fs::create_dir_all(&path).map_err(|error| cannot_write(path.as_ref(), error));
+            folder.map(create).transpose()?;
+        }
+
+        let specializes = from < Some(Phase::GlobalOptimization) && Some(Phase::GlobalOptimization) <= to;
+        if !specializes && !flags.given("iree-hal-target-device") && !flags.given("iree-hal-target-backends") {
+            return Ok(Vec::new());
+        }
+        let describe = |target: Target<'a>| {
+            let description = target.backend.describe(self.context.ctx(), &session.settings());
+            Ok((self.prepare(target)?, description.map_err(|fault| self.fail(fault))?))
+        };
+        session.choose_targets()?.into_iter().map(describe).collect()
+    }
+
+    /// Loads the dialects that a backend needs.
+    fn prepare(&self, target: Target<'a>) -> Result<Target<'a>, Stop> {
+        let backend = target.backend;
+        match backend.record.dialects.iter().find(|name| !self.context.load_upstream(name)) {
+            Some(name) => {
+                Err(self.fail(backend.plugin.owner.fault("add_backend", format!("MLIR has no dialect '{name}'"))))
+            }
+            None => Ok(target),
+        }
+    }
+
+    /// Reads the source, as the phase `from` left it.
+    fn read(&self, from: Option<Phase>) -> Result<Vec<Unit<'a>>, Stop> {
+        let module = self.parse(true, false)?;
+        let (name, op) = (self.source.name(), module.op());
+        if op.body(0).first_op().is_none() {
+            let what = if self.source.bytes().is_empty() { "the file is empty" } else { "it holds no function" };
+            return Err(Error::invalid(format!("{name}: there is nothing to compile: {what}")).into());
+        }
+        self.run_own(&module, "tenon-inline-resources")?;
+
+        let is_specialized = from >= Some(Phase::GlobalOptimization);
+        let modules = match op.attr(TARGETS).filter(|_| is_specialized) {
+            Some(_) => {
+                op.body(0).ops().into_iter().filter(|op| op.is("builtin.module")).map(|op| module.copy_of(op)).collect()
+            }
+            None => vec![module],
+        };
+        let unit = |module: Module| {
+            let op = module.op();
+            let backend = op.attr(BACKEND).and_then(Attr::as_str).filter(|_| op.attr(TARGET).is_some());
+            let target = match (backend, from) {
+                (Some(backend), _) if is_specialized => Some(self.prepare(self.session.target(backend)?)?),
+                (None, Some(from)) if is_specialized => {
+                    let message = format!("the module names no target, so it is not what --compile-to={from} writes");
+                    return Err(tenon_mlir::Error::invalid(op, message).into());
+                }
+                _ => None,
+            };
+            self.run_own(&module, &from.map(check).unwrap_or_default())?;
+            Ok(Unit { module, target })
+        };
+        modules.into_iter().map(unit).collect()
+    }
+
+    fn convert_input(&self, module: &Module) -> Result<(), Stop> {
+        let chosen = match self.session.flags.text("iree-input-type").as_str() {
+            "auto" => self.detect_input_type(module)?,
+            "none" => None,
+            name => Some((self.session.provider(&INPUT_TYPES, name)?, name.to_owned())),
+        };
+        if let Some((plugin, name)) = chosen {
+            let pipeline = plugin.input_pipeline(&name, &self.session.settings()).map_err(|fault| self.fail(fault))?;
+            self.run_plugin(module, &pipeline, plugin, "input_pipeline")?;
+        }
+        let active: Vec<_> = self.session.active.iter().map(|plugin| plugin.info.id()).collect();
+        self.run_own(module, &format!("tenon-lower-custom-calls{{plugins={}}}", active.join(",")))
+    }
+
+    fn detect_input_type(&self, module: &Module) -> Result<Option<(&'a ActivePlugin, String)>, Stop> {
+        let mut found = Vec::new();
+        for plugin in &self.session.active {
+            let names = plugin.detect_input_types(module.op()).map_err(|fault| self.fail(fault))?;
+            found.extend(names.into_iter().map(|name| (plugin, name)));
+        }
+        found.sort_by(|a, b| a.1.cmp(&b.1));
+        found.dedup_by(|a, b| a.1 == b.1);
+        if found.len() > 1 {
+            let names = found.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>().join(", ");
+            let message = format!("the module mixes several input types ({names}); choose one with --iree-input-type");
+            return Err(tenon_mlir::Error::invalid(module.op(), message).into());
+        }
+        Ok(found.pop())
+    }
+
+    fn preprocess(&self, module: &Module) -> Result<(), Stop> {
+        const FLAG: &str = "iree-preprocessing-pass-pipeline";
+        if let Some(pipeline) = self.session.flags.optional(FLAG) {
+            self.invocation.run(module, without_anchor(&pipeline), |why| Error::invalid(format!("--{FLAG}: {why}")))?;
+            if !module.op().verify() {
+                return Err(Error::invalid(format!("the passes of --{FLAG} left IR that is not valid")).into());
+            }
+        }
+        self.extend(module, Hook::Preprocessing)
+    }
+
+    /// Makes a copy of the program for each target.
+    fn specialize(&self, module: Module, targets: &[(Target<'a>, Attr)]) -> Vec<Unit<'a>> {
+        let mut modules: Vec<_> = (1..targets.len()).map(|_| module.copy_of(module.op())).collect();
+        modules.insert(0, module);
+        let unit = |(module, &(target, description)): (Module, &(Target<'a>, Attr))| {
+            module.op().set_attr(TARGET, description);
+            module.op().set_attr(BACKEND, self.context.ctx().string_attr(&target.backend.record.name));
+            Unit { module, target: Some(target) }
+        };
+        modules.into_iter().zip(targets).map(unit).collect()
+    }
+
+    fn lower_kernels(&self, module: &Module, Target { backend, .. }: Target) -> Result<(), Stop> {
+        let pipeline = backend.pipeline(&self.session.settings()).map_err(|fault| self.fail(fault))?;
+        if pipeline.is_empty() {
+            return Ok(());
+        }
+        self.run_for(module, &format!("builtin.module({pipeline})"), &backend.plugin.owner, &backend.hook("pipeline"))
+    }
+
+    fn assemble(
+        &self,
+        module: &Module,
+        Target { device, backend }: Target,
+        assembly: &mut Assembly,
+    ) -> Result<(), Stop> {
+        let program = tenon_plugin::catch_panic(|| host_program(module.op()));
+        let mut program =
+            program.map_err(|panic| bug(format!("the compiler panicked in the host program: {panic}")))??;
+        let executable = self.time("serialize", || backend.serialize(module.op(), &self.session.settings()));
+        let executable = assembly.add_blob(executable.map_err(|fault| self.fail(fault))?.into());
+        assembly.add_constants(program.constants, &mut program.functions);
+        assembly.module.signatures = program.signatures;
+        assembly.module.targets.push(tenon_module::Target {
+            device: device.driver.clone(),
+            backend: backend.record.name.clone(),
+            executable,
+            kernels: program.kernels,
+            functions: program.functions,
+        });
+        Ok(())
+    }
+
+    /// Runs the passes that the plugins add at a hook.
+    fn extend(&self, module: &Module, hook: Hook) -> Result<(), Stop> {
+        let pipelines = self.session.extensions(hook).map_err(|fault| self.fail(fault))?;
+        pipelines.iter().try_for_each(|(plugin, pipeline)| self.run_plugin(module, pipeline, plugin, "extend_pipeline"))
+    }
+
+    /// Runs a plugin's passes. The core relies on valid IR, so they are followed by the verifier.
+    fn run_plugin(&self, module: &Module, pipeline: &str, plugin: &ActivePlugin, hook: &str) -> Result<(), Stop> {
+        let owner = &plugin.info.owner;
+        self.run_for(module, pipeline, owner, hook)?;
+        if self.verify_each || self.time("verify", || module.op().verify()) {
+            return Ok(());
+        }
+        Err(self.fail(owner.bug(hook, "its passes left IR that is not valid; --verify-each names the pass")))
+    }
+
+    fn run_own(&self, module: &Module, pipeline: &str) -> Result<(), Stop> {
+        self.invocation.run(module, pipeline, bug)
+    }
+
+    /// One module that holds each target's.
+    fn gather(&self, units: &[Unit]) -> Module {
+        let all = Module::empty(&self.context, units[0].module.op().loc());
+        all.op().set_attr(TARGETS, self.context.ctx().unit_attr());
+        for unit in units {
+            // The copies have the same name, and names in a module must differ.
+            all.append(&unit.module).remove_attr("sym_name");
+        }
+        all
+    }
+
+    /// Writes `NAME.N.PHASE.mlir` under `--dump-compilation-phases-to`.
+    fn dump(&self, phase: Phase, units: &[Unit]) -> Result<(), Error> {
+        let folder = self.session.flags.optional("dump-compilation-phases-to");
+        let Some(folder) = folder.filter(|_| phase != Phase::End) else { return Ok(()) };
+        let stem =
+            Path::new(self.source.name()).file_stem().unwrap_or_default().to_string_lossy().replace(['<', '>'], "");
+        let path = PathBuf::from(folder).join(format!("{stem}.{}.{phase}.mlir", phase as usize + 1));
+        let gathered = (units.len() > 1).then(|| self.gather(units));
+        let write = |file| {
+            let mut output = BufWriter::new(file);
+            gathered.as_ref().unwrap_or(&units[0].module).write_text(&mut output, &self.printing)?;
+            output.flush()
+        };
+        File::create(&path).and_then(write).map_err(|error| cannot_write(&path, error))
+    }
+}
+
+fn bug(message: String) -> Error {
+    Diagnostic::error(ErrorKind::Bug, message).into()
+}
+
+fn cannot_write(path: &Path, error: std::io::Error) -> Error {
+    Error::invalid(format!("cannot write {}: {error}", path.display()))
+}
+
+struct HostProgram {
+    signatures: Vec<tenon_module::Signature>,
+    kernels: Vec<tenon_module::Kernel>,
+    functions: Vec<tenon_module::Function>,
+    constants: Vec<std::borrow::Cow<'static, [u8]>>,
+}
+
+fn host_program(module: tenon_mlir::Op) -> tenon_mlir::Result<HostProgram> {
+    Err(tenon_mlir::Error::unsupported(module, "this compiler has no passes that make a host program"))
+}

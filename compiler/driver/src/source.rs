@@ -1,0 +1,98 @@
+//! The text or bytecode that is compiled.
+
+use crate::Error;
+use memmap2::{Mmap, MmapOptions};
+use std::fs::File;
+use std::io::{self, BufRead, Read};
+use std::path::Path;
+
+/// Every page size is a multiple of this.
+const PAGE_BYTES: u64 = 4096;
+
+/// A program, and the name that messages give it.
+pub struct Source {
+    name: String,
+    /// They end with one more byte, a zero, which MLIR's lexer needs.
+    bytes: Bytes,
+}
+
+enum Bytes {
+    Mapped(Mmap),
+    Owned(Vec<u8>),
+}
+
+impl Source {
+    /// Maps a file. It must not change while the source lives.
+    pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
+        let name = path.as_ref().display().to_string();
+        let failed = |error: io::Error| Error::invalid(format!("cannot read {name}: {error}"));
+        let file = File::open(path).map_err(failed)?;
+        let metadata = file.metadata().map_err(failed)?;
+        if metadata.is_file() && metadata.len() % PAGE_BYTES != 0 {
+            // SAFETY: the rest of a file's last page reads as zero, and the caller leaves the file alone.
+            if let Ok(map) = unsafe { MmapOptions::new().len(metadata.len() as usize + 1).populate().map(&file) }
+                && map.last() == Some(&0)
+            {
+                return Ok(Self { name, bytes: Bytes::Mapped(map) });
+            }
+        }
+        Self::read(name, file)
+    }
+
+    pub fn read(name: impl Into<String>, mut reader: impl Read) -> Result<Self, Error> {
+        let (name, mut bytes) = (name.into(), Vec::new());
+        reader.read_to_end(&mut bytes).map_err(|error| Error::invalid(format!("cannot read {name}: {error}")))?;
+        Ok(Self::from_bytes(name, bytes))
+    }
+
+    pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
+        let mut bytes = bytes.into();
+        bytes.reserve_exact(1);
+        bytes.push(0);
+        Self { name: name.into(), bytes: Bytes::Owned(bytes) }
+    }
+
+    pub fn name(&self) -> &str {
+        &self.name
+    }
+
+    pub fn bytes(&self) -> &[u8] {
+        let terminated = self.terminated();
+        &terminated[..terminated.len() - 1]
+    }
+
+    /// The parts between lines that are `// -----`. Each keeps its line numbers.
+    pub fn split(&self) -> Vec<Self> {
+        let mut parts = vec![Vec::new()];
+        for (number, line) in self.bytes().split_inclusive(|&byte| byte == b'\n').enumerate() {
+            if line.trim_ascii() == b"// -----" {
+                parts.push(vec![b'\n'; number + 1]);
+            } else if let Some(part) = parts.last_mut() {
+                part.extend(line);
+            }
+        }
+        parts.into_iter().map(|part| Self::from_bytes(&self.name, part)).collect()
+    }
+
+    pub(crate) fn terminated(&self) -> &[u8] {
+        match &self.bytes {
+            Bytes::Mapped(map) => map,
+            Bytes::Owned(bytes) => bytes,
+        }
+    }
+
+    pub(crate) fn is_bytecode(&self) -> bool {
+        self.bytes().starts_with(b"ML\xefR")
+    }
+
+    /// A line of text, counted from 1.
+    pub(crate) fn line(&self, number: u32) -> Option<&[u8]> {
+        let mut rest = Some(self.bytes()).filter(|_| !self.is_bytecode())?;
+        for _ in 0..number.checked_sub(1)? {
+            rest.skip_until(b'\n').ok()?;
+        }
+        let line = rest;
+        let line = &line[..rest.skip_until(b'\n').ok()?];
+        Some(line.strip_suffix(b"\n").unwrap_or(line))
+    }
+}

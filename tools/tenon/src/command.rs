@@ -1,0 +1,100 @@
+//! The command line: the subcommands' own flags, and those that the compiler and its plugins declare as data.
+
+use crate::compile::CompileFlags;
+use crate::opt::OptFlags;
+use crate::plugins::PluginsFlags;
+use crate::{report, say};
+use clap::builder::PossibleValuesParser;
+use clap::parser::ValueSource;
+use clap::{Arg, ArgAction, ArgMatches, Args, Command};
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
+use tenon_cli::Failure;
+use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Session};
+
+pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Command {
+    let those = |keep: fn(&FlagInfo) -> bool| flags.iter().filter(move |flag| keep(flag)).map(argument);
+    let pass = |(name, summary): (&str, &str)| {
+        let flag = Arg::new(name.to_owned()).long(name.to_owned()).help(summary.to_owned());
+        flag.action(ArgAction::SetTrue).help_heading("Passes (MLIR's own work too; --PASS='a=1 b=2' sets options)")
+    };
+    let compile = CompileFlags::augment_args(Command::new("compile")).args(those(|_| true));
+    let opt = OptFlags::augment_args(Command::new("opt")).args(those(|flag| flag.group != FlagGroup::Pipeline));
+    let loading = those(|flag| flag.name == "iree-load-plugin").map(|flag| flag.help_heading(None));
+    Command::new("tenon")
+        .about("Compiles tensor programs into one file, and runs it on a CPU or a GPU")
+        .version(env!("CARGO_PKG_VERSION"))
+        .max_term_width(120)
+        .subcommand_required(true)
+        .arg_required_else_help(true)
+        .propagate_version(true)
+        .subcommand(compile)
+        .subcommand(opt.args(passes.into_iter().map(pass)))
+        .subcommand(PluginsFlags::augment_args(Command::new("plugins")).args(loading))
+}
+
+fn argument(flag: &FlagInfo) -> Arg {
+    let heading = match &flag.group {
+        FlagGroup::Pipeline => "Compiling".into(),
+        FlagGroup::Debugging => "Debugging".into(),
+        FlagGroup::Plugins => "Plugins".into(),
+        FlagGroup::Plugin(id) => format!("Plugin {id}"),
+    };
+    let is_switch = flag.kind == FlagKind::Bool && flag.default == "false";
+    let default =
+        if is_switch || flag.default.is_empty() { String::new() } else { format!(" [default: {}]", flag.default) };
+    let argument = Arg::new(flag.name.clone()).long(flag.name.clone()).help(flag.help.clone() + &default);
+    let argument = argument.help_heading(heading).value_name(value_name(&flag.name));
+    match flag.kind {
+        FlagKind::Bool if is_switch => argument.value_name(None).action(ArgAction::SetTrue),
+        FlagKind::Bool => {
+            argument.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
+        }
+        FlagKind::Text if flag.choices.is_empty() => argument,
+        FlagKind::Text => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
+        FlagKind::List => argument.action(ArgAction::Append),
+    }
+}
+
+/// What `--help` calls a flag's value, going by the flag's name.
+fn value_name(flag: &str) -> String {
+    let name = match flag.rsplit('-').next().unwrap_or(flag) {
+        _ if flag.contains("load-") => "path",
+        _ if flag.starts_with("compile-") => "phase",
+        "to" => "dir",
+        "larger" => "n",
+        "plugin" => "id",
+        last => last,
+    };
+    name.to_uppercase()
+}
+
+/// Starts a session with the flags that were given.
+pub fn session(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Session, Failure> {
+    let mut flags = compiler.flags();
+    let given =
+        matches.ids().map(|id| id.as_str()).filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
+    for name in given.filter(|name| compiler.flag_infos().iter().any(|flag| flag.name == *name)) {
+        for value in matches.get_raw(name).into_iter().flatten() {
+            let outcome = flags.set(name, &value.to_string_lossy());
+            outcome.map_err(|error| Failure::usage(&error.diagnostics[0].message))?;
+        }
+    }
+    flags.plugin_info().into_iter().for_each(say);
+    compiler.session(flags).map_err(report)
+}
+
+/// Splits `-name=value` or `--name=value`.
+pub fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
+    let flag = argument.as_bytes().strip_prefix(b"-")?;
+    let mut parts = flag.strip_prefix(b"-").unwrap_or(flag).splitn(2, |&byte| byte == b'=');
+    Some((str::from_utf8(parts.next()?).ok()?, parts.next().map(OsStr::from_bytes)))
+}
+
+/// Whether the argument after this flag of any subcommand is its value.
+pub fn takes_value(command: &Command, name: &str) -> bool {
+    let is_named =
+        |flag: &&Arg| flag.get_long() == Some(name) || flag.get_short().is_some_and(|c| name.chars().eq([c]));
+    let flags = command.get_subcommands().flat_map(Command::get_arguments);
+    flags.filter(is_named).any(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
+}

@@ -1,0 +1,83 @@
+//! The `tenon` command as a library, so that another crate can make one with more plugins linked in:
+//!
+//! ```no_run
+//! # mod my_plugin { pub const LIBRARY: tenon::Library = tenon::BUILT_IN[0]; }
+//! fn main() -> std::process::ExitCode {
+//!     tenon::main(&[tenon::BUILT_IN, &[my_plugin::LIBRARY]].concat())
+//! }
+//! ```
+
+mod command;
+mod compile;
+mod opt;
+mod plugins;
+mod progress;
+mod startup;
+
+pub use tenon_driver::Library;
+
+use std::ffi::OsString;
+use std::io::{self, Write};
+use std::path::Path;
+use std::process::ExitCode;
+use std::{env, thread};
+use tenon_cli::Failure;
+use tenon_driver::{Error, ErrorKind};
+
+/// The plugins that Cargo's features chose.
+pub const BUILT_IN: &[Library] = &[
+    #[cfg(feature = "hal_target_local")]
+    tenon_hal_target_local::LIBRARY,
+];
+
+/// Called through a link with one of these names, the command acts as that subcommand.
+const LINK_NAMES: [(&str, &str); 4] =
+    [("iree-compile", "compile"), ("iree-opt", "opt"), ("iree-run-module", "run"), ("iree-benchmark-module", "bench")];
+
+/// MLIR's parser and verifier recurse over the nesting of their input. Only the part that is used takes memory.
+const STACK_BYTES: usize = 256 << 20;
+
+/// Runs the command on this process's arguments, with these plugins.
+pub fn main(libraries: &[Library]) -> ExitCode {
+    let body = || match tenon_plugin::catch_panic(|| dispatch(libraries, env::args_os().collect())) {
+        Ok(Ok(())) => ExitCode::SUCCESS,
+        Ok(Err(failure)) => failure.report(),
+        Err(panic) => {
+            say(format_args!("error: Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it"));
+            ExitCode::from(101)
+        }
+    };
+    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, body) {
+        Ok(thread) => thread.join().unwrap_or(ExitCode::from(101)),
+        Err(_) => body(),
+    })
+}
+
+fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), Failure> {
+    let name = arguments.first().and_then(|path| Path::new(path).file_name());
+    let link = LINK_NAMES.into_iter().find(|(link, _)| name.is_some_and(|name| name == *link));
+    arguments
+        .splice(..arguments.len().min(1), ["tenon"].into_iter().chain(link.map(|link| link.1)).map(OsString::from));
+
+    let compiler = startup::start(libraries, &arguments)?;
+    let command = command::command(compiler.flag_infos(), compiler.passes());
+    let is_opt = arguments.get(1).is_some_and(|subcommand| subcommand == "opt");
+    let passes = if is_opt { opt::take_passes(compiler, &command, &mut arguments)? } else { Vec::new() };
+    match tenon_cli::parse(command, arguments)?.subcommand() {
+        Some(("compile", matches)) => compile::compile(compiler, matches, link.is_some()),
+        Some(("opt", matches)) => opt::opt(compiler, matches, &passes),
+        Some(("plugins", matches)) => plugins::plugins(compiler, matches),
+        _ => unreachable!("clap requires one of these subcommands"),
+    }
+}
+
+/// Writes a line to standard error. With that closed, there is nowhere left to complain.
+fn say(line: impl std::fmt::Display) {
+    let _ = writeln!(io::stderr(), "{line}");
+}
+
+/// Prints the compiler's diagnostics.
+fn report(error: Error) -> Failure {
+    say(&error);
+    Failure::silent(if error.kind() == ErrorKind::Bug { 101 } else { 1 })
+}
