@@ -30,6 +30,7 @@ real_or_complex! {
     asinh: Complex::asinh;
     acosh: Complex::acosh;
     atanh: Complex::atanh;
+    cbrt: Complex::cbrt;
     sinh: |z| z.times_i().sin().over_i();
     cosh: |z| z.times_i().cos();
 }

@@ -107,7 +107,7 @@ impl<'b> Complex<'b> {
     }
 
     /// This number times a power of four that keeps it from both ends of the range, and that power.
-    fn tamed(self) -> (Self, Scalar<'b>) {
+    pub fn tamed(self) -> (Self, Scalar<'b>) {
         let (x, large) = (self.re, self.ordered().0);
         let scale = x.like(1.0).except(large.gt(power_of_two(x.bias() - 2)), 0.25);
         let tiny = large.lt(x.smallest_normal() * power_of_two(x.fraction_bits()));

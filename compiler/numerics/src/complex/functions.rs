@@ -80,6 +80,13 @@ impl<'b> Complex<'b> {
         power.except(w.is_zero() | self.eq(self.like(1.0, 0.0)), self.like(1.0, 0.0))
     }
 
+    /// The root with a third of the angle.
+    pub fn cbrt(self) -> Self {
+        let (z, scale) = self.tamed();
+        let (size, angle) = (z.abs().cbrt() / scale.cbrt(), self.angle() / 3.0);
+        Self::new(size * angle.cos(), (size * angle.sin()).except(angle.eq(0.0), angle))
+    }
+
     /// -i log((x + iy) / √(x² + y²)), with this number for y.
     pub fn atan2(self, x: Self) -> Self {
         ((x + self.times_i()) / (x * x + self * self).sqrt()).log().over_i()

@@ -21,6 +21,7 @@ const FUNCTIONS: &[(&str, &str, f64, Unit)] = &[
     ("sign", "z == 0 ? z : PARTS(a0 / cabsl(z), a1 / cabsl(z))", 2.5, Part),
     ("sqrt", "csqrtl(z)", 2.5, Part),
     ("rsqrt", "1 / csqrtl(z)", 4.5, Whole),
+    ("cbrt", "cpowl(z, 1.0L / 3)", 4.0, Whole),
     ("exp", "cexpl(z)", 4.0, Part),
     ("expm1", "cexpm1l(z)", 4.0, Whole),
     ("log", "clogl(z)", 3.0, Part),
@@ -78,6 +79,28 @@ fn check(width: Width) {
     assert!(failures.is_empty(), "{failures:#?}");
 }
 
+/// The errors of these grow with their condition, so they are tried where that is small.
+#[test]
+fn power_and_atan2() {
+    let native = compile(Width::Double, &["pow", "atan2"]);
+    let formulas = ["cpowl(PARTS(a0, a1), PARTS(a2, a3))", "catanl(PARTS(a0, a1) / PARTS(a2, a3))"];
+    let exact = reference(&formulas.map(|formula| (4, formula.into())));
+    let mut random = Random(5);
+    let ranges = [(-1.0, 1.0), (0.5, 1.0), (2.0, 3.0), (-1.0, 1.0)];
+    let inputs = ranges.map(|(low, high)| (0..1000).map(|_| random.between(low, high)).collect::<Vec<_>>());
+    for (index, formula) in formulas.iter().enumerate() {
+        let (got, want) = (Width::Double.run(&native, index, 1, &inputs, 2), exact.run::<_, f64>(index, 1, &inputs, 4));
+        for i in 0..inputs[0].len() {
+            let error = (got[0][i] - want[0][i]).hypot(got[1][i] - want[2][i]) / want[0][i].hypot(want[2][i]);
+            assert!(
+                error < 16.0 * f64::EPSILON,
+                "{formula}: {error:e} at {:?}",
+                inputs.each_ref().map(|input| input[i])
+            );
+        }
+    }
+}
+
 #[test]
 fn special_values() {
     const INF: f64 = f64::INFINITY;
@@ -127,7 +150,7 @@ fn special_values() {
 fn compile(width: Width, ops: &[&str]) -> Native {
     let (part, ty) = (width.name(), format!("complex<{}>", width.name()));
     let kernel = |op: &&str| {
-        let operands = if matches!(*op, "div" | "pow") { "%z, %w" } else { "%z" };
+        let operands = if matches!(*op, "div" | "pow" | "atan2") { "%z, %w" } else { "%z" };
         let results = if matches!(*op, "abs" | "angle") {
             format!("%r0 = complex.{op} %z : {ty}\n%r1 = arith.constant 0.0 : {part}")
         } else {

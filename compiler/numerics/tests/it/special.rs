@@ -18,7 +18,7 @@ fn formula(name: &str) -> Option<Formula> {
         };
     }
     formulas! {
-        asin(0) acos(0) atan(0) asinh(0) acosh(0) atanh(0) sinh(0) cosh(0) square(0)
+        asin(0) acos(0) atan(0) asinh(0) acosh(0) atanh(0) sinh(0) cosh(0) square(0) cbrt(0)
         erf_inv(0) bessel_i1e(0) lgamma(0) digamma(0) polygamma(0, 1) zeta(0, 1) next_after(0, 1)
     }
 }
@@ -109,7 +109,8 @@ fn accuracy() {
 fn special_values() {
     const INF: f64 = f64::INFINITY;
     const NAN: f64 = f64::NAN;
-    let rows: &[(&str, &[(&[f64], f64)])] = &[
+    type Point<'a> = (&'a [f64], f64);
+    let rows: &[(&str, &[Point])] = &[
         ("erf_inv", &[(&[-0.0], -0.0), (&[-1.0], -INF), (&[1.5], NAN)]),
         ("bessel_i1e", &[(&[-0.0], -0.0), (&[-INF], -0.0), (&[NAN], NAN)]),
         ("lgamma", &[(&[1.0], 0.0), (&[2.0], 0.0), (&[-0.0], INF), (&[-3.0], INF), (&[-INF], INF), (&[NAN], NAN)]),

@@ -9,6 +9,7 @@ pub use convert::{convert, from_bits, to_bits, widened};
 
 use crate::values::{constant_element, stored, typed};
 use tenon_mlir::{Attr, Builder, Error, Op, Result, Scalar, Value};
+use tenon_numerics::special;
 use tenon_stablehlo_dialect::{Comparison, OpAttrs};
 
 #[derive(Clone, Copy)]
@@ -32,7 +33,7 @@ impl Formula {
         let name = wrapped_function(op).unwrap_or(name);
         Ok(Some(match name {
             "abs" => Unary(abs),
-            "cbrt" => Unary(|x| x.cbrt()),
+            "cbrt" => Unary(special::cbrt),
             "ceil" => Unary(|x| x.ceil()),
             "conj" => Unary(|x| if x.is_complex() { x.real().with_imag(-x.imag()) } else { x }),
             "cosine" => Unary(|x| x.cos()),
@@ -81,6 +82,26 @@ impl Formula {
             "shift_right_logical" => Binary(integer::shift_right_logical),
             "subtract" => Binary(|x, y| x - y),
             "xor" => Binary(|x, y| x ^ y),
+
+            "_asin_acos_kernel" => Unary(special::asin_kernel),
+            "acos" => Unary(special::acos),
+            "acosh" => Unary(special::acosh),
+            "asin" => Unary(special::asin),
+            "asinh" => Unary(special::asinh),
+            "atan" => Unary(special::atan),
+            "atanh" => Unary(special::atanh),
+            "bessel_i1e" => Unary(special::bessel_i1e),
+            "cosh" => Unary(special::cosh),
+            "digamma" => Unary(special::digamma),
+            "erf" => Unary(|x| x.erf()),
+            "erf_inv" => Unary(special::erf_inv),
+            "erfc" => Unary(|x| x.erfc()),
+            "lgamma" => Unary(special::lgamma),
+            "sinh" => Unary(special::sinh),
+            "square" => Unary(special::square),
+            "next_after" => Binary(special::next_after),
+            "polygamma" => Binary(special::polygamma),
+            "zeta" => Binary(special::zeta),
 
             "clamp" => Ternary(|low, x, high| compare::minimum(compare::maximum(x, low), high)),
             "select" => Ternary(|condition, then, otherwise| condition.select(then, otherwise)),
