@@ -1,0 +1,75 @@
+//! Compiling and running one program twice, through the command line, so that a crash ends only that trial.
+
+use crate::program::Program;
+use std::fs::{self, File};
+use std::io::{self, Write};
+use std::path::{Path, PathBuf};
+use std::process::{Command, Stdio};
+use std::time::{Duration, Instant};
+
+/// A command that takes this long has hung.
+const PATIENCE: Duration = Duration::from_secs(30);
+
+pub struct Trial {
+    pub tenon: PathBuf,
+    /// More flags for the optimised compilation.
+    pub flags: Vec<String>,
+}
+
+pub struct Failure {
+    /// Shrinking keeps this the same.
+    pub stage: String,
+    pub detail: String,
+}
+
+impl Trial {
+    /// Leaves the program, its inputs and outputs, and the commands as `repro.sh`, in `folder`.
+    pub fn run(&self, program: &Program, folder: &Path) -> io::Result<Option<Failure>> {
+        fs::write(folder.join("program.mlir"), program.to_string())?;
+        let mut inputs = Vec::new();
+        for (index, argument) in program.arguments.iter().enumerate() {
+            fs::write(folder.join(format!("input{index}.bin")), argument.data())?;
+            inputs.push(format!("--input={}=@input{index}.bin", argument.layout()));
+        }
+        let mut script = File::create(folder.join("repro.sh"))?;
+        for (level, flags) in [("O0", &[][..]), ("O3", &self.flags)] {
+            let words = |line: String| line.split(' ').map(String::from).collect::<Vec<_>>();
+            let options = format!("--iree-opt-level={level} --iree-input-demote-i64-to-i32=false");
+            let compile = [&words(format!("compile program.mlir {options} -o {level}.tnm")), flags].concat();
+            let outputs = (0..program.results.len()).map(|index| format!("--output=@{level}-{index}.bin")).collect();
+            for arguments in [compile, [words(format!("run {level}.tnm")), inputs.clone(), outputs].concat()] {
+                writeln!(script, "{} {}", self.tenon.display(), arguments.join(" "))?;
+                if let Some(detail) = self.command(&arguments, folder)? {
+                    return Ok(Some(Failure { stage: format!("{} at {level}", arguments[0]), detail }));
+                }
+            }
+        }
+        for (index, result) in program.results.iter().enumerate() {
+            let read = |level| fs::read(folder.join(format!("{level}-{index}.bin")));
+            if let Some(detail) = result.disagreement(&read("O0")?, &read("O3")?) {
+                return Ok(Some(Failure { stage: "results differ".into(), detail }));
+            }
+        }
+        Ok(None)
+    }
+
+    /// What went wrong, if anything did.
+    fn command(&self, arguments: &[String], folder: &Path) -> io::Result<Option<String>> {
+        let (log, start) = (folder.join("stderr.txt"), Instant::now());
+        let mut command = Command::new(&self.tenon);
+        command.args(arguments).current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log)?);
+        let cannot_start = |error| io::Error::other(format!("cannot run {}: {error}", self.tenon.display()));
+        let mut child = command.spawn().map_err(cannot_start)?;
+        while child.try_wait()?.is_none() {
+            if start.elapsed() > PATIENCE {
+                child.kill()?;
+                child.wait()?;
+                return Ok(Some(format!("no answer in {} s", PATIENCE.as_secs())));
+            }
+            std::thread::sleep(Duration::from_millis(2));
+        }
+        let (status, log) = (child.wait()?, String::from_utf8_lossy(&fs::read(log)?).into_owned());
+        let message = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or_default();
+        Ok((!status.success()).then(|| format!("{status}: {message:.200}")))
+    }
+}
