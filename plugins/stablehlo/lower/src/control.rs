@@ -114,7 +114,9 @@ fn while_loop(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
         let passing = match stored(ty).static_shape() {
             _ if next == body.arg(at) => Passing::Unchanged(read_early(l, initial[at].clone(), ty)),
             _ if l.on_scalars() => as_scalars(op, ty)?,
-            Some(shape) if initial[at].is_on_host() => Passing::Scalars(shape),
+            Some(shape) if initial[at].is_on_host() && !l.on_device.borrow().contains(&op.result(at)) => {
+                Passing::Scalars(shape)
+            }
             _ => Passing::Whole,
         };
         boundary.0.push((passing, ty));
@@ -127,6 +129,7 @@ fn while_loop(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
             break boundary.regroup(&attempt.results());
         }
         attempt.erase();
+        l.on_device.borrow_mut().extend(on_device.iter().map(|&at| op.result(at)));
         on_device.into_iter().for_each(|at| boundary.0[at].0 = Passing::Whole);
     };
     captures.into_iter().for_each(|(value, lowered)| l.set(value, lowered));

@@ -5,7 +5,7 @@ use crate::values::{Lowered, stored};
 use crate::{control, foreign, rules, unrolled};
 use std::cell::{Cell, RefCell};
 use tenon_ir::{Tensors, static_sizes};
-use tenon_mlir::{Block, Builder, Error, Map, Op, Result, Value};
+use tenon_mlir::{Block, Builder, Error, Map, Op, Result, Set, Type, Value};
 
 /// The translation of one public function. Rules share it by reference, also from the closures that fill regions.
 pub struct Lowering<'a> {
@@ -18,6 +18,8 @@ pub struct Lowering<'a> {
     /// The first error in a region, whose builder has no way to fail.
     deferred: RefCell<Option<Error>>,
     streams: Cell<i64>,
+    /// The results of loops that are known to need the device, so that nested loops find that out only once.
+    pub on_device: RefCell<Set<Value>>,
 }
 
 /// Each level of inlining takes some of the stack.
@@ -25,8 +27,8 @@ const DEEPEST_CALL: usize = 256;
 
 impl<'a> Lowering<'a> {
     pub fn new(b: &'a Builder, functions: &'a Map<&'static str, Op>) -> Self {
-        let (values, callers, on_scalars, deferred, streams) = Default::default();
-        Self { b, functions, values, callers, on_scalars, deferred, streams }
+        let (values, callers, on_scalars, deferred, streams, on_device) = Default::default();
+        Self { b, functions, values, callers, on_scalars, deferred, streams, on_device }
     }
 
     /// Translates the body of `function` in place of the op `at`.
@@ -80,9 +82,9 @@ impl<'a> Lowering<'a> {
             return Err(Error::unsupported(op, format!("'{}' {cause}", op.name())));
         }
         let types = op.result_types();
-        let empty = |ty: &tenon_mlir::Type| ty.element_count() == Some(0);
+        let empty = |ty: &Type| ty.element_count() == Some(0);
         let tensors = if !op.is("stablehlo.custom_call") && types.iter().all(empty) {
-            let sizes = |ty: &tenon_mlir::Type| static_sizes(&ty.static_shape().unwrap_or_default());
+            let sizes = |ty: &Type| static_sizes(&ty.static_shape().unwrap_or_default());
             types.iter().map(|ty| self.b.empty(stored(ty.element()), &sizes(ty))).collect()
         } else {
             rule(self, op)?

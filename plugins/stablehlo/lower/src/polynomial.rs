@@ -34,11 +34,11 @@ impl Polynomial {
         if let Some(number) = value.constant_int() {
             return Self::term(Vec::new(), number);
         }
-        let Some(op) = value.producer().filter(|_| *fuel > 0) else { return other() };
+        let Some(op) = value.producer().filter(|_| *fuel > 0 && value.ty().bits() >= Some(32)) else { return other() };
         *fuel -= 1;
         let mut operand = |at| Self::read(op.operand(at), fuel);
         match op.name() {
-            "arith.index_cast" | "arith.extsi" | "arith.trunci" if value.ty().bits() >= Some(32) => operand(0),
+            "arith.index_cast" | "arith.extsi" | "arith.trunci" => operand(0),
             "arith.addi" => operand(0).plus(&operand(1), 1),
             "arith.subi" => operand(0).plus(&operand(1), -1),
             "arith.muli" => operand(0).times(&operand(1)),
