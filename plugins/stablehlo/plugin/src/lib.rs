@@ -1,0 +1,88 @@
+//! The `input_stablehlo` plugin: the dialects, the input types `stablehlo` and `stablehlo_xla`, and the passes that
+//! bring a program into the form that the lowering takes.
+
+mod quantized;
+mod shapes;
+mod sharding;
+mod signature;
+mod tuples;
+mod widths;
+
+use tenon_mlir::{Op, Pass};
+use tenon_plugin::{Dialect, Flag, Options, Pipeline, Plugin, Settings};
+use widths::Widths;
+
+tenon_plugin::export!(StableHlo);
+
+const PLAIN: &str = "stablehlo";
+const XLA: &str = "stablehlo_xla";
+
+/// A session, with the values of the type flags.
+pub struct StableHlo(Widths);
+
+impl Plugin for StableHlo {
+    const ID: &str = "input_stablehlo";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn passes() -> Vec<Pass> {
+        let own = [tuples::FLATTEN, tuples::REFUSE, sharding::PASS, shapes::PASS, quantized::PASS, widths::PASS];
+        [&own, tenon_stablehlo_lower::PASSES].concat()
+    }
+
+    fn pipelines() -> Vec<Pipeline> {
+        vec![
+            Pipeline {
+                name: "iree-stablehlo-input-transformation-pipeline",
+                summary: "Turn StableHLO and CHLO into core IR",
+                options: widths::OPTIONS,
+                build: |options| pipeline(PLAIN, Widths::of_pass(options)),
+            },
+            Pipeline {
+                name: "iree-stablehlo-xla-input-transformation-pipeline",
+                summary: "Flatten tuples, and turn StableHLO and CHLO into core IR",
+                options: widths::OPTIONS,
+                build: |options| pipeline(XLA, Widths::of_pass(options)),
+            },
+        ]
+    }
+
+    fn flags() -> Vec<Flag> {
+        widths::FLAGS.to_vec()
+    }
+
+    fn dialects() -> Vec<Dialect> {
+        tenon_stablehlo_dialect::dialects()
+    }
+
+    fn input_types() -> Vec<&'static str> {
+        vec![PLAIN, XLA]
+    }
+
+    fn activate(options: &Options) -> Result<Self, String> {
+        Ok(Self(Widths::of_session(options)))
+    }
+
+    fn detect_input_types(&self, module: Op) -> Vec<&'static str> {
+        let ops = module.nested();
+        if !ops.iter().copied().any(is_ours) {
+            return Vec::new();
+        }
+        let has_tuples =
+            ops.into_iter().any(|op| (is_ours(op) || op.is("func.func")) && tuples::shown_by(op).is_some());
+        vec![if has_tuples { XLA } else { PLAIN }]
+    }
+
+    fn input_pipeline(&self, input_type: &str, _: &Settings) -> String {
+        pipeline(input_type, self.0)
+    }
+}
+
+fn pipeline(input_type: &str, widths: Widths) -> String {
+    let tuples = if input_type == XLA { tuples::FLATTEN } else { tuples::REFUSE };
+    let (early, widths) = ([tuples, sharding::PASS, shapes::PASS, quantized::PASS], widths.pass());
+    [&early.map(|pass| pass.name)[..], &[&widths, tenon_stablehlo_lower::PIPELINE]].concat().join(",")
+}
+
+fn is_ours(op: Op) -> bool {
+    matches!(op.dialect(), "stablehlo" | "chlo")
+}

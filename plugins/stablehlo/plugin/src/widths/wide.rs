@@ -1,0 +1,99 @@
+//! Which 64-bit integers must stay so.
+//!
+//! Values that an op relates must keep one type, so they form classes. A class stays wide if the width of any member
+//! shows: in an op that sees the upper bits, or in a magnitude that 32 bits do not hold.
+
+use super::{depends_on_format, magnitude};
+use crate::signature::defined_by;
+use tenon_mlir::{Map, Op, Set, TypeKind, Value};
+
+pub(super) fn values(module: Op) -> Set<Value> {
+    let mut related = Map::<Value, Vec<Value>>::default();
+    let mut pending = magnitude::too_large(module);
+    for op in module.nested() {
+        for group in groups(op) {
+            let group: Vec<_> = group.into_iter().filter(|&value| is_64_bit(value)).collect();
+            for pair in group.windows(2) {
+                related.entry(pair[0]).or_default().push(pair[1]);
+                related.entry(pair[1]).or_default().push(pair[0]);
+            }
+        }
+        if shows_width(op) {
+            pending.extend(op.operands().into_iter().chain(defined_by(op)).filter(|&value| is_64_bit(value)));
+        }
+    }
+    let mut wide = Set::default();
+    while let Some(value) = pending.pop() {
+        if wide.insert(value) {
+            pending.extend(related.get(&value).into_iter().flatten());
+        }
+    }
+    wide
+}
+
+pub(super) fn is_64_bit(value: Value) -> bool {
+    matches!(value.ty().element().kind(), TypeKind::Integer(64, _))
+}
+
+/// The function that a call or a composite runs.
+pub(super) fn callee(op: Op) -> Option<Op> {
+    let name = op.attr("callee").or_else(|| op.attr("decomposition"))?.as_symbol()?;
+    let module = op.ancestors().find(|outer| outer.is("builtin.module"))?;
+    module.body(0).ops().into_iter().find(|function| function.symbol() == Some(name))
+}
+
+/// What each `return` of a function gives.
+pub(super) fn returned(function: Op) -> Vec<Vec<Value>> {
+    let ends = function.blocks().into_iter().filter_map(|block| block.terminator());
+    ends.filter(|last| last.is("func.return")).map(Op::operands).collect()
+}
+
+/// The sets of values around an op that must be of one width.
+fn groups(op: Op) -> Vec<Vec<Value>> {
+    let yields = || op.blocks().into_iter().map(|block| block.yielded());
+    match op.name() {
+        "func.return" | "stablehlo.return" => Vec::new(),
+        "func.func" => by_position(returned(op)),
+        "stablehlo.optimization_barrier" => by_position([op.operands(), op.results()]),
+        "stablehlo.if" | "stablehlo.case" => by_position(yields().chain([op.results()])),
+        "stablehlo.while" => {
+            by_position([op.operands(), op.body(0).args(), op.body(1).args(), op.body(1).yielded(), op.results()])
+        }
+        "func.call" | "stablehlo.composite" => {
+            let Some(function) = callee(op).filter(|function| !function.blocks().is_empty()) else { return Vec::new() };
+            let arguments = by_position([op.operands(), function.body(0).args()]);
+            [arguments, by_position(returned(function).into_iter().chain([op.results()]))].concat()
+        }
+        _ => vec![op.operands().into_iter().chain(defined_by(op)).chain(yields().flatten()).collect()],
+    }
+}
+
+fn by_position(lists: impl IntoIterator<Item = Vec<Value>>) -> Vec<Vec<Value>> {
+    let lists: Vec<_> = lists.into_iter().collect();
+    let count = lists.iter().map(Vec::len).min().unwrap_or(0);
+    (0..count).map(|position| lists.iter().map(|list| list[position]).collect()).collect()
+}
+
+/// Whether an op can give another result in 32 bits although all its operands fit in them.
+fn shows_width(op: Op) -> bool {
+    let is_unsigned = || op.results().into_iter().any(|result| result.ty().element().is_unsigned());
+    match operation(op) {
+        "shift_left" | "shift_right_logical" | "count_leading_zeros" | "popcnt" | "mulhi" | "power" | "rng" => true,
+        // These wrap around, or copy the top bit.
+        "not" | "negate" | "subtract" | "shift_right_arithmetic" => is_unsigned(),
+        // So does a division by zero, which gives all ones.
+        "divide" => is_unsigned(),
+        "convert" => {
+            let from = op.operand(0).ty().element();
+            let is_signed = from.is_integer() && !from.is_unsigned() && !from.is_bool();
+            is_64_bit(op.result(0)) && (!from.is_integer() || is_signed && is_unsigned())
+        }
+        _ => depends_on_format(op),
+    }
+}
+
+/// An op's name without its dialect, and the same for one of `chlo` as for the op that it broadcasts.
+pub(super) fn operation(op: Op) -> &'static str {
+    let name = op.name();
+    ["chlo.broadcast_", "chlo.", "stablehlo."].into_iter().find_map(|prefix| name.strip_prefix(prefix)).unwrap_or(name)
+}
