@@ -127,7 +127,6 @@ impl Formula {
             Self::Ternary(formula) => formula(x(0), x(1), x(2)),
             Self::Compare(comparison) => compare::compare(comparison, x(0), x(1)),
             Self::Convert => convert(x(0), result),
-            Self::Bitcast if x(0).is_complex() || result.is_complex() => from_bits(to_bits(x(0)), stored(result)),
             Self::Bitcast => x(0).bitcast(stored(result)),
             Self::ReducePrecision { exponent, mantissa } => convert::reduce_precision(x(0), exponent, mantissa),
             Self::Constant(value) => literal(b, value, stored(result)),
