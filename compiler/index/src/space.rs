@@ -13,7 +13,7 @@ pub struct Space {
     count: u32,
     scalars: Map<Value, Index>,
     dims: Map<(Value, i64), Index>,
-    values: Map<u32, Value>,
+    symbols: Vec<(Var, Value)>,
     sizes: Map<Value, Vec<Index>>,
 }
 
@@ -42,6 +42,11 @@ impl Space {
         self.var(Range::Any)
     }
 
+    /// Another variable with the range of `var`.
+    pub fn like(&mut self, var: &Var) -> Var {
+        self.var(var.range.clone())
+    }
+
     fn var(&mut self, range: Range) -> Var {
         self.count += 1;
         Var { id: self.count - 1, range }
@@ -54,9 +59,9 @@ impl Space {
         (point, counters.into_iter().flatten().collect())
     }
 
-    /// The scalar in the IR that a variable stands for, if it is a size or an offset.
-    pub fn value_of(&self, var: &Var) -> Option<Value> {
-        self.values.get(&var.id).copied()
+    /// The variables that stand for sizes and offsets, each with its scalar in the IR, in order of creation.
+    pub fn symbols(&self) -> &[(Var, Value)] {
+        &self.symbols
     }
 
     pub fn sizes(&mut self, tensor: Value) -> Vec<Index> {
@@ -101,7 +106,7 @@ impl Space {
 
     fn symbol(&mut self, value: Value, is_size: bool) -> Index {
         let var = if is_size { self.size() } else { self.unknown() };
-        self.values.insert(var.id, value);
+        self.symbols.push((var.clone(), value));
         var.index()
     }
 

@@ -1,7 +1,7 @@
 //! `linalg.generic`: a nest of loops around a body on scalars.
 
 use crate::{Size, Tensors};
-use tenon_mlir::{AffineMap, Block, Builder, Dim, Op, Region, Value};
+use tenon_mlir::{AffineMap, Attr, Block, Builder, Dim, Op, Region, Type, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Loop {
@@ -113,24 +113,18 @@ impl Combiner {
         let read = |(&accumulator, &next): (&Value, &Value)| {
             let used = accumulator.only_use()?;
             let combines = next.producer() == Some(used.op) && next.only_use().is_some();
-            (combines && Self::identity_of(used.op).is_some())
+            (combines && Self::identity(used.op.name(), next.ty()).is_some())
                 .then(|| Self { op: used.op, contribution: used.op.operand(1 - used.position) })
         };
         accumulators.iter().zip(&yielded).map(read).collect()
     }
 
-    /// The element that leaves any other unchanged.
-    pub fn identity(self) -> tenon_mlir::Attr {
-        Self::identity_of(self.op).expect("a combiner has an identity")
-    }
-
-    /// The identity of a commutative and associative op.
-    pub fn identity_of(op: Op) -> Option<tenon_mlir::Attr> {
-        let ty = op.result_types().first().copied()?;
+    /// The element that leaves any other unchanged, if the op `name` is commutative and associative on `ty`.
+    pub fn identity(name: &str, ty: Type) -> Option<Attr> {
         let sign_bit = 1i64 << (ty.bits()?.min(64) - 1);
         // Floats of eight bits or fewer may have no infinity and no negative zero.
         let float = |value| (ty.is_float() && ty.bits() >= Some(16)).then(|| ty.float_attr(value));
-        match op.name().strip_prefix("arith.")? {
+        match name.strip_prefix("arith.")? {
             "addf" => float(-0.0),
             "mulf" => float(1.0),
             "maximumf" => float(f64::NEG_INFINITY),
@@ -143,5 +137,19 @@ impl Combiner {
             "minsi" => Some(ty.int_attr(!sign_bit)),
             _ => None,
         }
+    }
+}
+
+/// Roughly what an op on scalars or vectors costs, in simple operations.
+pub fn scalar_cost(name: &str) -> i64 {
+    match name {
+        "arith.constant" | "arith.bitcast" | "linalg.index" | "linalg.yield" | "scf.yield" => 0,
+        "complex.create" | "complex.re" | "complex.im" => 0,
+        "math.absf" | "math.absi" | "math.copysign" | "math.fma" | "math.floor" | "math.ceil" | "math.roundeven" => 1,
+        "arith.divf" | "math.sqrt" => 4,
+        "arith.divsi" | "arith.divui" | "arith.remsi" | "arith.remui" | "math.rsqrt" => 8,
+        "arith.remf" | "scf.for" | "scf.while" => 32,
+        _ if name.starts_with("math.") => 16,
+        _ => 1,
     }
 }

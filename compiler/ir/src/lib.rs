@@ -3,13 +3,15 @@
 //! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the small ones.
 
 mod generic;
+mod kernel;
 mod layout;
 mod ops;
 mod size;
 mod target;
 mod tensors;
 
-pub use generic::{Combiner, Generic, Loop};
+pub use generic::{Combiner, Generic, Loop, scalar_cost};
+pub use kernel::{Kernel, Launch};
 pub use layout::{Pad, Slice};
 pub use ops::{Assert, External, Scan, Scatter, Sort, TopK};
 pub use size::{Size, dims_of, dynamic_sizes, static_sizes};

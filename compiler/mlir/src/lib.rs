@@ -17,6 +17,7 @@ mod context;
 mod control;
 mod dense;
 mod error;
+mod fold;
 mod mapping;
 mod op;
 mod pass;

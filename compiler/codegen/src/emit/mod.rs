@@ -1,0 +1,195 @@
+//! Building the IR of terms.
+//!
+//! Each term is built once, in the outermost open block where all that it needs is known. That hoists what a loop does
+//! not change, and makes a row's reduction run once for the row.
+
+mod control;
+mod integer;
+mod memory;
+mod transpose;
+
+pub use memory::storage_type;
+
+use crate::formula::{Formula, Node, Term};
+use crate::schedule;
+use tenon_index::{Index, Var};
+use tenon_ir::Target;
+use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
+
+pub struct Emitter<'b> {
+    pub b: &'b Builder,
+    pub f: Formula,
+    pub target: Target,
+    /// The number of the tile that this call of the kernel works on.
+    pub tile: Index,
+    bindings: Vec<Value>,
+    scratch: Value,
+    views: Map<usize, Value>,
+    /// The blocks that are being filled, outermost first. A block's position is its level.
+    open: Vec<Block>,
+    /// The level and the value of each variable that has one.
+    bound: Map<u32, (usize, Value)>,
+    terms: Map<Term, Vec<Value>>,
+    indices: Map<Index, Value>,
+    repeated: Map<(Term, i64), Value>,
+}
+
+impl<'b> Emitter<'b> {
+    /// `args` are those of the lowered function: bindings, scratch, `scalars` and the tile.
+    pub fn new(b: &'b Builder, mut f: Formula, target: Target, args: &[Value], scalars: &[Var]) -> Self {
+        let (buffers, numbers) = args.split_at(args.len() - scalars.len() - 1);
+        let (&scratch, bindings) = buffers.split_last().expect("there is a scratch buffer");
+        let tile = f.space.size();
+        Self {
+            bound: scalars.iter().chain([&tile]).zip(numbers).map(|(var, &value)| (var.id, (0, value))).collect(),
+            tile: tile.index(),
+            bindings: bindings.to_vec(),
+            open: vec![b.block()],
+            views: Map::default(),
+            terms: Map::default(),
+            indices: Map::default(),
+            repeated: Map::default(),
+            b,
+            f,
+            target,
+            scratch,
+        }
+    }
+
+    /// The value of a term: a vector if it depends on a lane.
+    pub fn value(&mut self, term: Term) -> Value {
+        self.values(term)[0]
+    }
+
+    /// The value of a term with `width` lanes.
+    pub fn wide(&mut self, term: Term, width: i64) -> Value {
+        let value = self.value(term);
+        if self.f.width(term) == width {
+            return value;
+        }
+        if !self.repeated.contains_key(&(term, width)) {
+            let wide = self.at_level(self.level(self.f.needs(term)), |e| e.broadcast(value, width));
+            self.repeated.insert((term, width), wide);
+        }
+        self.repeated[&(term, width)]
+    }
+
+    /// Builds the reductions under `roots` that are copies of one another in the same loops, so that they share loads
+    /// and keep each other's latency hidden.
+    pub fn reduce_together(&mut self, roots: &[Term]) {
+        let pending = self.f.walk(roots, |term| !self.terms.contains_key(&term) && !self.f.node(term).is_loop());
+        let mut pending: Vec<_> = pending.into_iter().filter(|&term| matches!(self.f.node(term), Node::Reduce(_))).collect();
+        while let Some(&first) = pending.first() {
+            let kind = |e: &Self, term| (e.f.node(term).counters().to_vec(), e.f.width(term), e.level(e.f.needs(term)));
+            let mut copies: Vec<_>;
+            (copies, pending) = pending.into_iter().partition(|&term| kind(self, term) == kind(self, first));
+            copies.retain(|copy| !self.terms.contains_key(copy));
+            if copies.len() > 1 && self.f.width(first) > 1 {
+                let results = self.at_level(self.level(self.f.needs(first)), |e| schedule::reductions(e, &copies));
+                self.terms.extend(copies.into_iter().zip(results));
+            }
+        }
+    }
+
+    fn values(&mut self, term: Term) -> Vec<Value> {
+        if !self.terms.contains_key(&term) {
+            let values = self.at_level(self.level(self.f.needs(term)), |e| e.build(term));
+            self.terms.insert(term, values);
+        }
+        self.terms[&term].clone()
+    }
+
+    fn build(&mut self, term: Term) -> Vec<Value> {
+        let (ty, width) = (self.f.ty(term), self.f.width(term));
+        vec![match self.f.node(term).clone() {
+            Node::Constant(value) => self.b.constant(value),
+            Node::Integer(index) => self.integer(&index, ty),
+            Node::Within(index, size) => self.within(&index, &size),
+            Node::Apply { name, attrs, args } => {
+                let args: Vec<_> = args.into_iter().map(|arg| self.wide(arg, width)).collect();
+                self.b.op(name).operands(&args).attrs(&attrs).value(widened(ty, width))
+            }
+            Node::Load(access) => self.load(&access, term),
+            Node::Slot(var, _) => self.bound[&var.id].1,
+            Node::Part(whole, part) => self.values(whole)[part],
+            Node::Reduce(_) => return schedule::reductions(self, &[term]).concat(),
+            Node::Opaque(op, inputs) => return self.opaque(op, &inputs),
+            Node::Fill(nest) => {
+                schedule::nest(self, (*nest).clone());
+                return Vec::new();
+            }
+        }]
+    }
+
+    fn opaque(&mut self, op: Op, inputs: &[Term]) -> Vec<Value> {
+        let b = self.b;
+        let parts: Vec<_> = inputs.iter().map(|&input| self.value(input)).collect();
+        let mut parts = parts.into_iter().map(|part| b.scalar(part));
+        let mut next = || parts.next().expect("a term for each part");
+        let mut mapping = Mapping::default();
+        for input in op.inputs() {
+            mapping.set(input, if input.ty().is_complex() { next().with_imag(next()) } else { next() }.value);
+        }
+        let results = b.copy(op, &mut mapping).results().into_iter().map(|result| b.scalar(result));
+        results.flat_map(|x| if x.is_complex() { vec![x.real().value, x.imag().value] } else { vec![x.value] }).collect()
+    }
+
+    /// A term for a value that is known in the innermost open block.
+    pub fn known(&mut self, value: Value) -> Term {
+        let var = self.f.space.unknown();
+        self.bind(&var, value);
+        let lane = self.f.lane(value.ty().lanes().unwrap_or(1) as i64);
+        self.f.intern(Node::Slot(var, self.f.lane_in(&self.f.index_needs(&lane))), value.ty().element())
+    }
+
+    /// A term for a load to come after, so that it sees the stores that have been built so far.
+    pub fn fence(&mut self) -> Term {
+        let tile = self.index(&self.tile.clone());
+        self.known(tile)
+    }
+
+    /// Gives a variable its value, in the innermost open block.
+    pub fn bind(&mut self, var: &Var, value: Value) {
+        self.bound.insert(var.id, (self.open.len() - 1, value));
+    }
+
+    fn level(&self, needs: &[u32]) -> usize {
+        needs.iter().filter_map(|id| self.bound.get(id)).map(|&(level, _)| level).max().unwrap_or(0)
+    }
+
+    /// Builds at the end of an open block, which is before the loop that is being built in it.
+    fn at_level<T>(&mut self, level: usize, build: impl FnOnce(&mut Self) -> T) -> T {
+        let inner = self.open.split_off(level + 1);
+        let b = self.b;
+        let result = b.within(self.open[level], || build(self));
+        self.open.extend(inner);
+        result
+    }
+
+    fn broadcast(&self, value: Value, width: i64) -> Value {
+        if width == 1 || value.ty().lanes().is_some() {
+            return value;
+        }
+        self.b.apply("vector.broadcast", &[value], widened(value.ty(), width))
+    }
+
+    /// One lane of a vector; or a scalar itself.
+    pub fn extract(&self, value: Value, lane: i64) -> Value {
+        if value.ty().lanes().is_none() {
+            return value;
+        }
+        let op = self.b.op("vector.extract").operands(&[value]);
+        op.attr("static_position", self.b.i64s_attr(&[lane])).value(value.ty().element())
+    }
+
+    /// Lanes of two vectors, numbered through both.
+    pub fn shuffle(&self, first: Value, second: Value, lanes: impl IntoIterator<Item = i64>) -> Value {
+        let lanes: Vec<_> = lanes.into_iter().collect();
+        let op = self.b.op("vector.shuffle").operands(&[first, second]).attr("mask", self.b.i64s_attr(&lanes));
+        op.value(first.ty().element().vector(lanes.len()))
+    }
+}
+
+fn widened(ty: Type, width: i64) -> Type {
+    if width == 1 { ty } else { ty.vector(width as usize) }
+}

@@ -1,0 +1,183 @@
+//! Constructors of terms, which keep integers symbolic and drop conditions that ranges decide.
+
+use super::{Access, Formula, Node, Reduction, Term};
+use std::rc::Rc;
+use tenon_index::{Index, Var};
+use tenon_ir::Combiner;
+use tenon_mlir::{Attr, Type};
+
+/// One accumulator that is updated by a commutative and associative op.
+#[derive(Clone, Copy, Debug)]
+pub struct Combination {
+    pub name: &'static str,
+    pub identity: Attr,
+    pub contribution: Term,
+}
+
+impl Formula {
+    pub fn constant(&mut self, value: Attr) -> Term {
+        match value.as_int() {
+            Some(number) if value.ty().bits() >= Some(8) => self.intern(Node::Integer(number.into()), value.ty()),
+            _ => self.intern(Node::Constant(value), value.ty()),
+        }
+    }
+
+    /// Some value of a type, for an element that nothing uses or that is undefined.
+    pub fn anything(&mut self, ty: Type) -> Term {
+        // `f8E8M0FNU` has no zero.
+        self.constant(if ty.is_float() { ty.float_attr(if ty.bits() == Some(8) { 1.0 } else { 0.0 }) } else { ty.int_attr(0) })
+    }
+
+    /// An index as a term of type `index`.
+    pub fn integer(&mut self, index: Index) -> Term {
+        self.intern(Node::Integer(index), self.ctx.index())
+    }
+
+    /// A term of type `index` as an index.
+    pub fn index(&mut self, term: Term) -> Index {
+        self.index_in(term, |formula| formula.space.unknown())
+    }
+
+    /// The same, where the term is known to have the range of the variable that `fresh` makes.
+    pub(super) fn index_in(&mut self, term: Term, fresh: impl FnOnce(&mut Self) -> Var) -> Index {
+        if let Node::Integer(index) = self.node(term) {
+            return index.clone();
+        }
+        if !self.variables.contains_key(&term) {
+            let var = fresh(self);
+            self.data.insert(var.id, term);
+            self.variables.insert(term, var);
+        }
+        self.variables[&term].index()
+    }
+
+    /// The smaller of two indices that are not negative.
+    pub fn min(&mut self, index: Index, limit: Index) -> Index {
+        let args = vec![self.integer(index), self.integer(limit.clone())];
+        let term = self.call("arith.minsi", args);
+        self.index_in(term, |formula| formula.space.counter(limit + 1))
+    }
+
+    pub fn within(&mut self, index: Index, size: Index) -> Term {
+        if index.is_below(&size) {
+            Term::TRUE
+        } else if index.bounds().1 < 0 || (&index - &size).bounds().0 >= 0 {
+            Term::FALSE
+        } else {
+            self.intern(Node::Within(index, size), self.ctx.bool())
+        }
+    }
+
+    pub fn equal(&mut self, left: &Index, right: impl Into<Index>) -> Term {
+        self.within(left - right, 1.into())
+    }
+
+    pub fn and(&mut self, left: Term, right: Term) -> Term {
+        self.call("arith.andi", vec![left, right])
+    }
+
+    pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
+        self.call("arith.select", vec![condition, then, otherwise])
+    }
+
+    pub fn load(&mut self, access: Access) -> Term {
+        let element = self.buffers[access.buffer].element;
+        if access.guard == Term::FALSE { self.anything(element) } else { self.intern(Node::Load(access), element) }
+    }
+
+    /// A placeholder for a scalar.
+    pub fn slot(&mut self, ty: Type) -> Term {
+        let var = self.space.unknown();
+        self.intern(Node::Slot(var, None), ty)
+    }
+
+    /// An op with no attributes whose result has the type of its last operand.
+    pub fn call(&mut self, name: &'static str, args: Vec<Term>) -> Term {
+        let ty = self.ty(args[args.len() - 1]);
+        self.apply(name, Rc::new([]), args, ty)
+    }
+
+    pub fn apply(&mut self, name: &'static str, attrs: Rc<[(&'static str, Attr)]>, args: Vec<Term>, ty: Type) -> Term {
+        match (name, &args[..]) {
+            ("arith.andi", &[Term::TRUE, other] | &[other, Term::TRUE]) => other,
+            ("arith.andi", &[Term::FALSE, _] | &[_, Term::FALSE]) => Term::FALSE,
+            ("arith.select", &[Term::TRUE, chosen, _] | &[Term::FALSE, _, chosen]) => chosen,
+            ("arith.select", &[_, then, otherwise]) if then == otherwise => then,
+            ("arith.cmpi", &[left, right]) if let Some(truth) = self.compare(&attrs, left, right) => truth,
+            _ => match self.symbolic(name, &args, ty) {
+                Some(index) => self.intern(Node::Integer(index), ty),
+                None => self.intern(Node::Apply { name, attrs, args }, ty),
+            },
+        }
+    }
+
+    /// An op on integers as index arithmetic, where that cannot overflow the type.
+    fn symbolic(&mut self, name: &str, args: &[Term], ty: Type) -> Option<Index> {
+        let name = name.strip_prefix("arith.")?;
+        if ty.is_index() && matches!(name, "addi" | "subi" | "muli") {
+            let (left, right) = (self.index(args[0]), self.index(args[1]));
+            return Some(if name == "addi" { left + right } else if name == "subi" { left - right } else { left * right });
+        }
+        let known: Vec<_> = args.iter().map(|&arg| self.small_integer(arg)).collect::<Option<_>>()?;
+        let result = match (name, &known[..]) {
+            ("index_cast" | "extsi" | "trunci", [value]) => value.clone(),
+            ("index_castui" | "extui", [value]) if value.bounds().0 >= 0 => value.clone(),
+            ("addi", [left, right]) => left + right,
+            ("subi", [left, right]) => left - right,
+            ("muli", [left, right]) => left * right,
+            ("divsi" | "divui" | "remsi" | "remui", [left, right]) if left.bounds().0 >= 0 && right.bounds().0 > 0 => {
+                let (quotient, remainder) = left.div_mod(right);
+                if name.starts_with("div") { quotient } else { remainder }
+            }
+            ("minsi" | "maxsi", [left, right]) => {
+                let (low, high) = (left - right).bounds();
+                let left_is_less = (high <= 0 || low >= 0).then_some(high <= 0)?;
+                if left_is_less == (name == "minsi") { left.clone() } else { right.clone() }
+            }
+            _ => return None,
+        };
+        let limit = 1i128 << (ty.bits().filter(|&bits| bits >= 8 && !ty.is_float())? - 1);
+        (-limit <= result.bounds().0 && result.bounds().1 < limit).then_some(result)
+    }
+
+    /// The index that a term is, if sums and products of two such cannot wrap.
+    fn small_integer(&self, term: Term) -> Option<Index> {
+        let Node::Integer(index) = self.node(term) else { return None };
+        let (low, high) = index.bounds();
+        (i32::try_from(low).is_ok() && i32::try_from(high).is_ok()).then(|| index.clone())
+    }
+
+    /// A signed comparison that the ranges of its operands decide.
+    fn compare(&self, attrs: &[(&str, Attr)], left: Term, right: Term) -> Option<Term> {
+        let (low, high) = (self.small_integer(left)? - self.small_integer(right)?).bounds();
+        let (apart, same) = (low > 0 || high < 0, low == 0 && high == 0);
+        let predicate = attrs.iter().find(|(name, _)| *name == "predicate")?.1.as_int()?;
+        // For eq, ne, slt, sle, sgt and sge: when it always holds, and when it never does.
+        let cases = [(same, apart), (apart, same), (high < 0, low >= 0), (high <= 0, low > 0), (low > 0, high <= 0), (low >= 0, high < 0)];
+        let &(always, never) = cases.get(predicate as usize)?;
+        (always || never).then_some(if always { Term::TRUE } else { Term::FALSE })
+    }
+
+    /// The final accumulators of a reduction.
+    pub fn reduce(&mut self, reduction: Reduction) -> Vec<Term> {
+        if reduction.counters.iter().any(|counter| counter.extent().is(0)) {
+            return reduction.inits;
+        }
+        let types: Vec<_> = reduction.inits.iter().map(|&init| self.ty(init)).collect();
+        let whole = self.intern(Node::Reduce(reduction.into()), self.ctx.index());
+        types.into_iter().enumerate().map(|(part, ty)| self.intern(Node::Part(whole, part), ty)).collect()
+    }
+
+    /// How each accumulator is updated, if the steps may be taken in any order.
+    pub fn combinations(&self, reduction: &Reduction) -> Option<Vec<Combination>> {
+        let carried: Vec<_> = reduction.accumulators.iter().flat_map(|&slot| self.needs(slot)).collect();
+        let read = |(accumulator, &next): (&Term, &Term)| {
+            let Node::Apply { name, args, .. } = self.node(next) else { return None };
+            let identity = Combiner::identity(name, self.ty(next))?;
+            let contribution = args[1 - args.iter().position(|arg| arg == accumulator)?];
+            let independent = !self.needs(contribution).iter().any(|id| carried.contains(&id));
+            independent.then_some(Combination { name, identity, contribution })
+        };
+        reduction.accumulators.iter().zip(&reduction.next).map(read).collect()
+    }
+}

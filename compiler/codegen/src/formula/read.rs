@@ -1,0 +1,203 @@
+//! Reading a kernel's ops on tensors into terms: the element of any tensor at any index.
+
+use super::work::{parts_at, stores_of};
+use super::{Access, Buffer, Formula, Nest, Node, Reduction, Term, Work};
+use tenon_index::{Index, Read, Space, Var, flatten, product};
+use tenon_ir::{Generic, Kernel, Loop, Pad, Target};
+use tenon_mlir::{Attr, Dense, Error, Map, Op, Result, Type, Value};
+
+/// One element: a real number, or the two parts of a complex one.
+pub(super) type Parts = Vec<Term>;
+
+pub struct Reader {
+    pub(super) f: Formula,
+    /// The scalars that stand outside any body.
+    pub(super) scalars: Map<Value, Parts>,
+    /// The results of generics, by the values of their parallel loops and the guard.
+    computed: Map<(Op, Vec<Index>, Term), Vec<Parts>>,
+    /// The fill and the buffer of each kept row, by its tensor, the row's index and the guard.
+    rows: Map<(Value, Vec<Index>, Term), (Term, usize)>,
+    /// A target with no vectors gets reductions in the order in which they were written.
+    may_reorder: bool,
+}
+
+impl Reader {
+    /// The terms of a kernel's function, what it does with them, and the variables of its scalars.
+    pub fn read(function: Op, updates: usize) -> Result<(Formula, Work, Vec<Var>)> {
+        let mut reader = Self {
+            f: Formula::new(function.ctx()),
+            scalars: Map::default(),
+            computed: Map::default(),
+            rows: Map::default(),
+            may_reorder: Target::around(function).vector_bytes > 0,
+        };
+        let (tensors, scalars): (Vec<_>, Vec<_>) = function.body(0).args().into_iter().partition(|a| a.ty().is_tensor());
+        let results = function.body(0).yielded();
+        if results.is_empty() || !scalars.iter().all(|scalar| scalar.ty().is_index()) {
+            return Err(Error::invalid(function, "a kernel takes tensors and indices, and returns tensors"));
+        }
+
+        // An argument of dynamic size has one use, a reshape that states its sizes.
+        let sized = |arg: &Value| arg.only_use().filter(|own| own.op.is("tenon.reshape")).map_or(*arg, |own| own.op.result(0));
+        for tensor in tensors.iter().map(sized).chain(results[updates..].iter().copied()) {
+            let element = tensor.ty().element();
+            let len = product(&reader.f.space.sizes(tensor)) * parts_of(element) as i64;
+            reader.f.buffers.push(Buffer { element: element.real(), len, offset: None });
+        }
+        for &scalar in &scalars {
+            let index = reader.f.space.offset(scalar.into());
+            let term = reader.f.integer(index);
+            reader.scalars.insert(scalar, vec![term]);
+        }
+
+        let binding = |at: usize| if at < updates { at } else { tensors.len() + at - updates };
+        let outputs: Vec<_> = results.iter().enumerate().map(|(at, &result)| (result, binding(at))).collect();
+        let work = reader.work(&outputs)?;
+        let variables = reader.define_symbols(&scalars)?;
+        Ok((reader.f, work, variables))
+    }
+
+    /// Says which term each size and offset is, and gives the variables of those that are the kernel's `scalars`.
+    fn define_symbols(&mut self, scalars: &[Value]) -> Result<Vec<Var>> {
+        let mut defined = 0;
+        while let Some((var, value)) = self.f.space.symbols().get(defined).cloned() {
+            if !scalars.contains(&value) {
+                let term = self.scalar(value)?[0];
+                self.f.data.insert(var.id, term);
+            }
+            defined += 1;
+        }
+        let symbols = self.f.space.symbols();
+        Ok(scalars.iter().filter_map(|scalar| Some(symbols.iter().find(|own| own.1 == *scalar)?.0.clone())).collect())
+    }
+
+    /// The element of `tensor` at `index`, which is in range wherever `guard` holds.
+    pub(super) fn element(&mut self, tensor: Value, index: &[Index], guard: Term) -> Result<Parts> {
+        let ty = tensor.ty();
+        let Some(op) = tensor.producer() else {
+            let address = flatten(index, &self.f.space.sizes(tensor));
+            return Ok(self.load(Access { guard, ..Access::new(tensor.position(), address) }, ty));
+        };
+        if guard == Term::FALSE || ty.element_count() == Some(0) {
+            return Ok(self.anything(ty.element()));
+        }
+        match op.name() {
+            "tensor.empty" => Ok(self.anything(ty.element())),
+            "arith.constant" if let Some(dense) = tensor.constant().and_then(Attr::as_dense).filter(|d| d.is_splat()) => {
+                let part = ty.element().real();
+                let value = |bytes| Dense::from_bytes(part.tensor(&[]), bytes).splat_value();
+                Ok(dense.bytes().chunks(part.bytes()).filter_map(value).map(|value| self.f.constant(value)).collect())
+            }
+            "tenon.reshape" if op.operand(0).producer().is_none() => {
+                let address = flatten(index, &self.f.space.sizes(tensor));
+                Ok(self.load(Access { guard, ..Access::new(op.operand(0).position(), address) }, ty))
+            }
+            "linalg.generic" => match op.attr(Kernel::KEPT).and_then(|dims| dims.as_int()) {
+                Some(dims) => self.kept(tensor, index, dims as usize, guard),
+                None => self.computed(tensor, index, guard),
+            },
+            "tensor.from_elements" => {
+                let flat = flatten(index, &self.f.space.sizes(tensor));
+                let mut element = self.scalar(op.operand(0))?;
+                for (position, scalar) in op.operands().into_iter().enumerate().skip(1) {
+                    let (here, own) = (self.f.equal(&flat, position as i64), self.scalar(scalar)?);
+                    element = self.choose(here, &own, &element);
+                }
+                Ok(element)
+            }
+            _ => self.moved(op, index, guard),
+        }
+    }
+
+    /// An element of an op that only moves elements.
+    fn moved(&mut self, op: Op, index: &[Index], guard: Term) -> Result<Parts> {
+        let reads = self.f.space.reads(op, index);
+        let reads = reads.ok_or_else(|| Error::unsupported(op, format!("{} cannot be part of a kernel", op.name())))?;
+        let mut element = if op.is("tensor.pad") { Some(self.scalar(Pad::read(op).fill)?) } else { None };
+        for Read { tensor, index, checked } in reads {
+            let sizes = self.f.space.sizes(tensor);
+            let inside = checked.into_iter().fold(Term::TRUE, |inside, dim| {
+                let within = self.f.within(index[dim].clone(), sizes[dim].clone());
+                self.f.and(inside, within)
+            });
+            let guard = self.f.and(guard, inside);
+            let own = self.element(tensor, &index, guard)?;
+            element = Some(element.map_or_else(|| own.clone(), |other| self.choose(inside, &own, &other)));
+        }
+        element.ok_or_else(|| Error::invalid(op, "it has no operand"))
+    }
+
+    /// An element of a generic's result.
+    fn computed(&mut self, tensor: Value, index: &[Index], guard: Term) -> Result<Parts> {
+        let op = tensor.producer().expect("a generic's result");
+        let generic = Generic::read(op).expect("a generic");
+        let key = (op, Space::loops_at(&generic, tensor.position(), index), guard);
+        if !self.computed.contains_key(&key) {
+            let results = self.generic(op, &generic, key.1.clone(), guard)?;
+            self.computed.insert(key.clone(), results);
+        }
+        Ok(self.computed[&key][tensor.position()].clone())
+    }
+
+    fn generic(&mut self, op: Op, generic: &Generic, mut loops: Vec<Index>, guard: Term) -> Result<Vec<Parts>> {
+        let counters = self.f.space.open_loops(generic, Loop::Reduction, &mut loops);
+        let mut args = Vec::new();
+        for (at, ((tensor, map), arg)) in generic.operands().zip(op.body(0).args()).enumerate() {
+            let is_initial = at >= generic.inputs.len() && !counters.is_empty();
+            args.push(match arg.is_used() || is_initial {
+                true => self.element(*tensor, &Space::apply(map, &loops), guard)?,
+                false => Vec::new(),
+            });
+        }
+        if counters.is_empty() {
+            return self.body(op.body(0), args, &loops, guard);
+        }
+
+        let inits = args.split_off(generic.inputs.len());
+        let accumulators: Vec<_> = op.result_types().into_iter().map(|ty| self.slots(ty.element())).collect();
+        args.extend(accumulators.iter().cloned());
+        let next = self.body(op.body(0), args, &loops, guard)?.concat();
+        let reduction = Reduction { counters, accumulators: accumulators.concat(), inits: inits.concat(), next };
+        let reduction = self.f.merge_reduction(reduction, self.may_reorder);
+        let mut results = self.f.reduce(reduction).into_iter();
+        Ok(accumulators.iter().map(|parts| results.by_ref().take(parts.len()).collect()).collect())
+    }
+
+    /// An element of a tensor that is computed a row at a time into scratch memory. `dims` dimensions pick the row.
+    fn kept(&mut self, tensor: Value, index: &[Index], dims: usize, guard: Term) -> Result<Parts> {
+        let sizes = self.f.space.sizes(tensor).split_off(dims);
+        let key = (tensor, index[..dims].to_vec(), guard);
+        if !self.rows.contains_key(&key) {
+            let element = tensor.ty().element();
+            let buffer = self.f.scratch(element.real(), product(&sizes) * parts_of(element) as i64);
+            let (point, counters) = self.f.space.point(&sizes);
+            let parts = self.computed(tensor, &[&index[..dims], &point].concat(), guard)?;
+            let stores = stores_of(Access::new(buffer, flatten(&point, &sizes)), parts);
+            let fill = self.f.intern(Node::Fill(Nest { counters, stores }.into()), self.f.ctx.index());
+            self.rows.insert(key.clone(), (fill, buffer));
+        }
+        let (fill, buffer) = self.rows[&key];
+        Ok(self.load(Access { buffer, address: flatten(&index[dims..], &sizes), guard, after: Some(fill) }, tensor.ty()))
+    }
+
+    /// An element of a tensor of type `ty`.
+    pub(super) fn load(&mut self, element: Access, ty: Type) -> Parts {
+        parts_at(element, parts_of(ty.element())).map(|access| self.f.load(access)).collect()
+    }
+
+    pub(super) fn choose(&mut self, condition: Term, then: &[Term], otherwise: &[Term]) -> Parts {
+        then.iter().zip(otherwise).map(|(&then, &otherwise)| self.f.select(condition, then, otherwise)).collect()
+    }
+
+    pub(super) fn slots(&mut self, ty: Type) -> Parts {
+        (0..parts_of(ty)).map(|_| self.f.slot(ty.real())).collect()
+    }
+
+    fn anything(&mut self, ty: Type) -> Parts {
+        vec![self.f.anything(ty.real()); parts_of(ty)]
+    }
+}
+
+pub(super) fn parts_of(ty: Type) -> usize {
+    1 + usize::from(ty.is_complex())
+}

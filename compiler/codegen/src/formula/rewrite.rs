@@ -1,0 +1,124 @@
+//! Substitution in terms.
+
+use super::{Access, Formula, Nest, Node, Reduction, Store, Term};
+use tenon_index::{Index, Var};
+use tenon_mlir::Map;
+
+/// Replacements for counters and for whole terms. They are made at once, and their results are not looked into.
+#[derive(Clone, Default)]
+pub struct Rewrite {
+    counters: Map<u32, Index>,
+    /// The replaced terms, and all that have been rewritten so far.
+    terms: Map<Term, Term>,
+    replaces_terms: bool,
+}
+
+impl Rewrite {
+    pub fn of(bindings: &[(Var, Index)]) -> Self {
+        Self { counters: bindings.iter().map(|(var, index)| (var.id, index.clone())).collect(), ..Self::default() }
+    }
+
+    pub fn replacing(mut self, from: &[Term], to: &[Term]) -> Self {
+        self.terms.extend(from.iter().copied().zip(to.iter().copied()));
+        self.replaces_terms |= !from.is_empty();
+        self
+    }
+
+    pub fn term(&mut self, f: &mut Formula, term: Term) -> Term {
+        if let Some(&done) = self.terms.get(&term) {
+            return done;
+        }
+        if !self.replaces_terms && !f.needs(term).iter().any(|id| self.counters.contains_key(id)) {
+            return term;
+        }
+        let ty = f.ty(term);
+        let new = match f.node(term).clone() {
+            Node::Constant(_) | Node::Slot(..) => term,
+            Node::Integer(index) => {
+                let index = self.index(f, &index);
+                f.intern(Node::Integer(index), ty)
+            }
+            Node::Within(index, size) => {
+                let (index, size) = (self.index(f, &index), self.index(f, &size));
+                f.within(index, size)
+            }
+            Node::Apply { name, attrs, args } => {
+                let args = self.terms(f, &args);
+                f.apply(name, attrs, args, ty)
+            }
+            Node::Load(access) => {
+                let access = self.access(f, &access);
+                f.load(access)
+            }
+            Node::Reduce(old) => {
+                let (inits, next) = (self.terms(f, &old.inits), self.terms(f, &old.next));
+                f.intern(Node::Reduce(Reduction { inits, next, ..(*old).clone() }.into()), ty)
+            }
+            Node::Fill(old) => {
+                let nest = Nest { counters: old.counters.clone(), stores: self.stores(f, &old.stores) };
+                f.intern(Node::Fill(nest.into()), ty)
+            }
+            Node::Opaque(op, inputs) => {
+                let inputs = self.terms(f, &inputs);
+                f.intern(Node::Opaque(op, inputs), ty)
+            }
+            Node::Part(whole, part) => {
+                let whole = self.term(f, whole);
+                f.intern(Node::Part(whole, part), ty)
+            }
+        };
+        self.terms.insert(term, new);
+        new
+    }
+
+    pub fn terms(&mut self, f: &mut Formula, terms: &[Term]) -> Vec<Term> {
+        terms.iter().map(|&term| self.term(f, term)).collect()
+    }
+
+    pub fn index(&mut self, f: &mut Formula, index: &Index) -> Index {
+        let replaced = index.substitute(&mut |var| match f.data(var) {
+            Some(old) => {
+                let new = self.term(f, old);
+                (new != old).then(|| f.index_in(new, |f| f.space.like(var)))
+            }
+            None => self.counters.get(&var.id).cloned(),
+        });
+        replaced.rejoined()
+    }
+
+    pub fn access(&mut self, f: &mut Formula, access: &Access) -> Access {
+        Access {
+            buffer: access.buffer,
+            address: self.index(f, &access.address),
+            guard: self.term(f, access.guard),
+            after: access.after.map(|after| self.term(f, after)),
+        }
+    }
+
+    pub fn stores(&mut self, f: &mut Formula, stores: &[Store]) -> Vec<Store> {
+        stores.iter().map(|store| Store { to: self.access(f, &store.to), value: self.term(f, store.value) }).collect()
+    }
+}
+
+impl Formula {
+    /// `terms`, safe to compute where `guard` is false: a load that `counter` might then take out of its buffer is
+    /// given the guard.
+    pub fn guarded(&mut self, terms: &[Term], counter: &Var, guard: Term) -> Vec<Term> {
+        let mut loads = self.walk(terms, |_| true);
+        // A load's address may hold another load, which is the older term.
+        loads.sort_unstable();
+        let mut replaced = (Vec::new(), Vec::new());
+        for load in loads {
+            if let Node::Load(access) = self.node(load).clone()
+                && !access.address.is_below(&self.buffers[access.buffer].len)
+                && self.uses(load, counter)
+            {
+                let mut access = Rewrite::default().replacing(&replaced.0, &replaced.1).access(self, &access);
+                access.guard = self.and(access.guard, guard);
+                replaced.0.push(load);
+                replaced.1.push(self.load(access));
+            }
+        }
+        Rewrite::default().replacing(&replaced.0, &replaced.1).terms(self, terms)
+    }
+}

@@ -1,0 +1,323 @@
+//! Building a contraction from its [`Blocking`].
+//!
+//! ```text
+//! tile: a batch, a block of panels and a block of strips
+//!   for each step of the depth:      pack the panels
+//!     for each strip:                pack its rows
+//!       for each panel:              accumulate a register tile over the depth
+//!       at the last step:            run the epilogue on the strip
+//! ```
+//!
+//! No edge has a slow path. The last strip moves back to overlap the one before it, and the last panel reads zeros
+//! beyond its end, which the epilogue leaves out.
+
+use super::blocking::{Blocking, extent_of, runs_along};
+use super::loops::{Point, tile_numbers};
+use super::{cost, map, reduce};
+use crate::emit::Emitter;
+use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
+use std::rc::Rc;
+use tenon_index::{Index, Var, flatten, product, unflatten};
+
+/// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
+const SMALL_EPILOGUE: i64 = 6;
+
+/// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
+pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
+    let surface = e.f.surface(&e.f.roots(&nest.stores));
+    let [whole] = surface.iter().copied().filter(|&term| e.f.node(term).is_loop()).collect::<Vec<_>>()[..] else { return None };
+    let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
+    let has_inner_loops = e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
+    if !e.f.uses(whole, column) || has_inner_loops {
+        return None;
+    }
+    let plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
+    let results = (0..reduction.inits.len()).map(|part| e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part])));
+    let results = results.collect();
+
+    let rows = extent_of(&plan.rows);
+    let (strips, panels) = (rows.div_ceil(plan.strip), column.extent().div_ceil(plan.panel()));
+    let mut counts: Vec<_> = plan.batch.iter().map(Var::extent).collect();
+    let mut blocks = [strips.div_ceil(plan.block_strips), panels.div_ceil(plan.block_panels)];
+    blocks.rotate_left(plan.columns_outermost.into());
+    counts.extend(blocks);
+    let mut numbers = tile_numbers(e, &counts);
+    let mut blocks = numbers.split_off(plan.batch.len());
+    blocks.rotate_left(plan.columns_outermost.into());
+
+    let is_direct = plan.depth_step.is_none()
+        && column.extent().is_multiple_of(plan.panel())
+        && cost::size(&e.f, &e.f.roots(&nest.stores)) <= SMALL_EPILOGUE
+        && nest.stores.iter().all(|store| runs_along(&e.f, &store.to.address, column));
+    let kept_strips = if plan.depth_step.is_some() { plan.block_strips } else { 1 };
+    let kept = Index::from(kept_strips * plan.strip * plan.block_panels * plan.panel());
+    let sums = reduction.inits.iter().filter(|_| !is_direct).map(|&init| e.f.scratch(e.f.ty(init), kept.clone())).collect();
+
+    let tile = Tile {
+        batch: plan.batch.iter().cloned().zip(numbers).collect(),
+        strips: Span::of(e, &blocks[0], plan.block_strips, strips),
+        padded: e.f.space.counter(&panels * plan.panel()),
+        panels: Span::of(e, &blocks[1], plan.block_panels, panels),
+        stores: &nest.stores,
+        column,
+        rows,
+        results,
+        sums,
+        reduction,
+        plan,
+    };
+    tile.build(e);
+    Some(product(&counts))
+}
+
+/// A block of a range: `count` of the `all`, from `first` on.
+struct Span {
+    first: Index,
+    count: Index,
+    all: Index,
+}
+
+impl Span {
+    fn of(e: &mut Emitter, block: &Index, size: i64, all: Index) -> Self {
+        let first = block * size;
+        let count = if all.is_multiple_of(size) { size.into() } else { e.f.min(&all - &first, size.into()) };
+        Self { first, count, all }
+    }
+}
+
+struct Tile<'a> {
+    plan: Blocking,
+    reduction: Rc<Reduction>,
+    stores: &'a [Store],
+    /// The reduction's results, as the stores name them.
+    results: Vec<Term>,
+    column: &'a Var,
+    /// Counts the columns of whole panels.
+    padded: Var,
+    rows: Index,
+    batch: Point,
+    strips: Span,
+    panels: Span,
+    /// The buffer of each accumulator between the register tile and the epilogue; none if that runs on the tile.
+    sums: Vec<usize>,
+}
+
+/// One step of the depth.
+struct Depth {
+    counters: Vec<Var>,
+    /// The tile's batch, and the reduction's outermost counter in terms of the step's.
+    point: Point,
+    /// The most that each counter's extent can be.
+    room: Vec<Index>,
+    is_first: Term,
+    is_last: Term,
+}
+
+/// Terms that have been copied to scratch memory.
+struct Packed {
+    buffers: Vec<usize>,
+    fence: Term,
+    /// Whether each row has its depth together, where otherwise each step of the depth has its rows together.
+    by_rows: bool,
+}
+
+impl Tile<'_> {
+    fn build(&self, e: &mut Emitter) {
+        let outermost = &self.reduction.counters[0];
+        let steps = self.plan.depth_step.map_or(1.into(), |step| match outermost.extent().as_constant() {
+            Some(_) => outermost.extent().div_ceil(step),
+            // There is a step even if the depth is zero, to give the initial values.
+            None => outermost.extent().div_mod(step).0 + 1,
+        });
+        e.repeat(&steps, |e, step| {
+            let depth = self.depth(e, &step, &steps);
+            let columns = self.pack_columns(e, &depth);
+            e.repeat(&self.strips.count, |e, strip| {
+                let rows = self.pack_rows(e, &depth, &strip);
+                e.repeat(&self.panels.count, |e, panel| self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns]));
+                if !self.sums.is_empty() {
+                    e.when(depth.is_last, |e| self.epilogue(e, &strip));
+                }
+            });
+        });
+    }
+
+    fn depth(&self, e: &mut Emitter, step: &Index, steps: &Index) -> Depth {
+        let mut counters = self.reduction.counters.clone();
+        let (mut point, mut room): (_, Vec<_>) = (self.batch.clone(), counters.iter().map(Var::extent).collect());
+        if let Some(size) = self.plan.depth_step {
+            let span = Span::of(e, step, size, counters[0].extent());
+            let count = if span.all.as_constant().is_some() { span.count } else { e.f.min(&span.all - &span.first, size.into()) };
+            let own = e.f.space.counter(count);
+            point.push((std::mem::replace(&mut counters[0], own.clone()), span.first + &own));
+            room[0] = size.into();
+        }
+        Depth { counters, point, room, is_first: e.f.equal(step, 0), is_last: e.f.equal(step, steps - 1) }
+    }
+
+    /// The row counters at row `offset` of one of the tile's strips.
+    fn row(&self, e: &mut Emitter, strip: &Index, offset: Index) -> Point {
+        let start = (&self.strips.first + strip) * self.plan.strip;
+        let row = match self.rows.as_constant() {
+            _ if self.rows.is_multiple_of(self.plan.strip) => start + offset,
+            Some(rows) => e.f.min(start, (rows - self.plan.strip).into()) + offset,
+            None => e.f.min(start + offset, &self.rows - 1),
+        };
+        let sizes: Vec<_> = self.plan.rows.iter().map(Var::extent).collect();
+        self.plan.rows.iter().cloned().zip(unflatten(&row, &sizes)).collect()
+    }
+
+    /// `terms` over [`Self::padded`] in place of the column, with no load beyond the last column.
+    fn within_columns(&self, e: &mut Emitter, terms: &[Term]) -> Vec<Term> {
+        let terms = Rewrite::of(&[(self.column.clone(), self.padded.index())]).terms(&mut e.f, terms);
+        let is_whole = self.column.extent().is_multiple_of(self.plan.panel());
+        let inside = if is_whole { Term::TRUE } else { e.f.within(self.padded.index(), self.column.extent()) };
+        e.f.guarded(&terms, &self.padded, inside)
+    }
+
+    /// The column counters at a column.
+    fn at_column(&self, column: Index) -> Point {
+        vec![(self.column.clone(), column.clone()), (self.padded.clone(), column)]
+    }
+
+    fn place_in_panels(&self, depth: &Depth, panel: &Index, offset: &Index) -> Index {
+        let point: Vec<_> = depth.counters.iter().map(Var::index).collect();
+        (panel * product(&depth.room) + flatten(&point, &depth.room)) * self.plan.panel() + offset
+    }
+
+    fn place_in_strip(&self, depth: &Depth, offset: &Index, by_rows: bool) -> Index {
+        let step = flatten(&depth.counters.iter().map(Var::index).collect::<Vec<_>>(), &depth.room);
+        if by_rows { offset * product(&depth.room) + step } else { step * self.plan.strip + offset }
+    }
+
+    fn pack_columns(&self, e: &mut Emitter, depth: &Depth) -> Packed {
+        let (terms, size) = (&self.plan.packed_columns, self.plan.panel());
+        let len = product(&depth.room) * (self.plan.block_panels * size);
+        let buffers: Vec<_> = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), len.clone())).collect();
+        let runs = self.all_loads(e, terms, |e, address| runs_along(&e.f, address, self.column));
+        let pack = |e: &mut Emitter, terms: &[Term], first: Index, count: Index| {
+            let (panel, offset) = (e.f.space.counter(count), e.f.space.counter(size));
+            let column = (&self.panels.first + &first + &panel) * size + &offset;
+            let point = [depth.point.clone(), self.at_column(column)].concat();
+            let address = self.place_in_panels(depth, &(first + &panel), &offset.index());
+            let values = Rewrite::of(&point).terms(&mut e.f, terms);
+            // The source is read in its own order.
+            let mut counters = depth.counters.clone();
+            counters.insert(if runs { counters.len() } else { 0 }, panel);
+            counters.push(offset);
+            map::nest(e, Nest { counters, stores: stores_at(&buffers, &address, values) });
+        };
+
+        if !terms.is_empty() {
+            let whole = self.column.extent().div_mod(size).0;
+            let count = match whole == self.panels.all {
+                true => self.panels.count.clone(),
+                false => e.f.min(&whole - &self.panels.first, self.plan.block_panels.into()),
+            };
+            pack(e, terms, 0.into(), count.clone());
+            if whole != self.panels.all {
+                let (has_edge, guarded) = (e.f.within(count.clone(), self.panels.count.clone()), self.within_columns(e, terms));
+                e.when(has_edge, |e| pack(e, &guarded, count, 1.into()));
+            }
+        }
+        Packed { buffers, fence: e.fence(), by_rows: false }
+    }
+
+    fn pack_rows(&self, e: &mut Emitter, depth: &Depth, strip: &Index) -> Packed {
+        let terms = &self.plan.packed_rows;
+        let len = product(&depth.room) * self.plan.strip;
+        let buffers: Vec<_> = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), len.clone())).collect();
+        let innermost = &self.reduction.counters[self.reduction.counters.len() - 1];
+        let by_rows = self.all_loads(e, terms, |e, address| runs_along(&e.f, address, innermost));
+        if !terms.is_empty() {
+            let offset = e.f.space.counter(self.plan.strip);
+            let point = [depth.point.clone(), self.row(e, strip, offset.index())].concat();
+            let (values, address) = (Rewrite::of(&point).terms(&mut e.f, terms), self.place_in_strip(depth, &offset.index(), by_rows));
+            let mut counters = depth.counters.clone();
+            counters.insert(if by_rows { 0 } else { counters.len() }, offset);
+            map::nest(e, Nest { counters, stores: stores_at(&buffers, &address, values) });
+        }
+        Packed { buffers, fence: e.fence(), by_rows }
+    }
+
+    fn all_loads(&self, e: &Emitter, terms: &[Term], test: impl Fn(&Emitter, &Index) -> bool) -> bool {
+        e.f.surface(terms).into_iter().filter_map(|term| e.f.address(term)).all(|address| test(e, &address))
+    }
+
+    /// Where a sum waits for the next step of the depth, or for the epilogue.
+    fn place_of_sum(&self, strip: &Index, row: &Index, column: &Index) -> Index {
+        let strip = if self.plan.depth_step.is_some() { strip.clone() } else { Index::default() };
+        (strip * self.plan.strip + row) * (self.plan.block_panels * self.plan.panel()) + column
+    }
+
+    /// One register tile over one step of the depth.
+    fn accumulate(&self, e: &mut Emitter, depth: &Depth, [strip, panel]: [&Index; 2], [rows, columns]: [&Packed; 2]) {
+        let plan = &self.plan;
+        // The step and the initial values, in terms of the place in the register tile.
+        let (row, offset) = (e.f.space.counter(plan.strip), e.f.space.counter(plan.panel()));
+        let mut packed = columns.loads(e, &self.place_in_panels(depth, panel, &offset.index()));
+        packed.extend(rows.loads(e, &self.place_in_strip(depth, &row.index(), rows.by_rows)));
+        let terms = [&self.reduction.inits[..], &self.reduction.next].concat();
+        let terms = Rewrite::default().replacing(&[&plan.packed_columns[..], &plan.packed_rows].concat(), &packed).terms(&mut e.f, &terms);
+        let terms = self.within_columns(e, &terms);
+
+        let (fence, lane) = (e.fence(), e.f.lane(plan.width));
+        let (mut copies, mut points, mut places) = (Vec::new(), Vec::new(), Vec::new());
+        for (own_row, vector) in (0..plan.strip).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector))) {
+            let own_offset = &lane + vector * plan.width;
+            let column = panel * plan.panel() + &own_offset;
+            let mut point = [depth.point.clone(), self.row(e, strip, own_row.into())].concat();
+            point.extend(self.at_column(&self.panels.first * plan.panel() + &column));
+            point.extend([(row.clone(), own_row.into()), (offset.clone(), own_offset)]);
+
+            let mut inits = Rewrite::of(&point).terms(&mut e.f, &terms);
+            let next = inits.split_off(self.results.len());
+            let place = self.place_of_sum(strip, &own_row.into(), &column);
+            for (init, &buffer) in inits.iter_mut().zip(&self.sums) {
+                let so_far = e.f.load(Access { after: Some(fence), ..Access::new(buffer, place.clone()) });
+                *init = e.f.select(depth.is_first, *init, so_far);
+            }
+            let accumulators = self.reduction.accumulators.clone();
+            copies.push(Rc::new(Reduction { counters: depth.counters.clone(), accumulators, inits, next }));
+            points.push(point);
+            places.push(place);
+        }
+
+        let results = reduce::in_order(e, &copies, plan.width, &mut |_, _| {});
+        for ((results, point), place) in results.into_iter().zip(points).zip(places) {
+            let stores = match self.sums.is_empty() {
+                true => Rewrite::of(&point).replacing(&self.results, &results).stores(&mut e.f, self.stores),
+                false => stores_at(&self.sums, &place, results),
+            };
+            e.store_all(&stores);
+        }
+    }
+
+    fn epilogue(&self, e: &mut Emitter, strip: &Index) {
+        let (plan, start) = (&self.plan, &self.panels.first * self.plan.panel());
+        let (most, left) = (plan.block_panels * plan.panel(), self.column.extent() - &start);
+        let columns = match left.div_mod(plan.width) {
+            _ if self.column.extent().is_multiple_of(most) => most.into(),
+            (vectors, rest) if rest.is(0) => e.f.min(vectors, (most / plan.width).into()) * plan.width,
+            _ => e.f.min(left, most.into()),
+        };
+        let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
+        let sums = Packed { buffers: self.sums.clone(), fence: e.fence(), by_rows: true };
+        let sums = sums.loads(e, &self.place_of_sum(strip, &row.index(), &column.index()));
+        let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
+        point.push((self.column.clone(), start + &column));
+        let stores = Rewrite::of(&point).replacing(&self.results, &sums).stores(&mut e.f, self.stores);
+        map::nest(e, Nest { counters: vec![row, column], stores });
+    }
+}
+
+impl Packed {
+    fn loads(&self, e: &mut Emitter, address: &Index) -> Vec<Term> {
+        let access = |buffer| Access { after: Some(self.fence), ..Access::new(buffer, address.clone()) };
+        self.buffers.iter().map(|&buffer| e.f.load(access(buffer))).collect()
+    }
+}
+
+fn stores_at(buffers: &[usize], address: &Index, values: Vec<Term>) -> Vec<Store> {
+    buffers.iter().zip(values).map(|(&buffer, value)| Store { to: Access::new(buffer, address.clone()), value }).collect()
+}

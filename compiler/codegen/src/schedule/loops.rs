@@ -1,0 +1,146 @@
+//! Nests of loops: cutting a counter into vectors, unrolled copies and what is left, and sharing loops out as tiles.
+
+use crate::emit::Emitter;
+use tenon_index::{Index, Var, product, unflatten};
+
+/// The most tiles that a kernel of static size is cut into, unless its caches ask for more.
+pub const MOST_TILES: i64 = 64;
+
+/// A loop each of whose steps covers `copies` vectors of `width` lanes.
+#[derive(Clone, Debug)]
+pub struct Piece {
+    pub start: Index,
+    pub steps: Index,
+    pub copies: i64,
+    pub width: i64,
+}
+
+impl Piece {
+    /// Loops that cover `extent`: unrolled vectors, single vectors, and the last elements. Those are one narrow vector
+    /// if their number is static, so no access needs a mask.
+    pub fn cover(extent: &Index, width: i64, copies: i64) -> Vec<Self> {
+        let (mut pieces, mut start, mut left) = (Vec::new(), Index::default(), extent.clone());
+        let last_width = extent.div_mod(width).1.as_constant().unwrap_or(1).max(1);
+        for (copies, width) in [(copies, width), (1, width), (1, last_width)] {
+            let steps;
+            (steps, left) = left.div_mod(copies * width);
+            if !steps.is(0) {
+                pieces.push(Self { start: start.clone(), steps: steps.clone(), copies, width });
+                start = start + steps * (copies * width);
+            }
+        }
+        pieces
+    }
+
+    /// The counter's value in each copy of one step.
+    pub fn indices(&self, e: &mut Emitter, step: &Index) -> Vec<Index> {
+        let first = &self.start + step * (self.copies * self.width) + e.f.lane(self.width);
+        (0..self.copies).map(|copy| &first + copy * self.width).collect()
+    }
+}
+
+/// One counter of a nest.
+pub struct Axis {
+    pub counter: Var,
+    pieces: Vec<Piece>,
+    share: Option<Share>,
+}
+
+/// The steps of an axis's first piece that this tile takes. The last share also takes the other pieces.
+struct Share {
+    number: Index,
+    count: Index,
+    steps: i64,
+}
+
+/// The values of the counters in one unrolled copy of a body.
+pub type Point = Vec<(Var, Index)>;
+
+impl Axis {
+    pub fn scalar(counter: &Var) -> Self {
+        Self::new(counter, 1, 1)
+    }
+
+    pub fn new(counter: &Var, width: i64, copies: i64) -> Self {
+        Self { counter: counter.clone(), pieces: Piece::cover(&counter.extent(), width, copies), share: None }
+    }
+
+    fn steps(&self) -> Index {
+        self.pieces.first().map(|piece| piece.steps.clone()).unwrap_or_default()
+    }
+}
+
+/// Shares `axes` out as tiles, and gives their number. `work` is that of the whole nest, other axes included.
+pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
+    let is_static = axes.iter().all(|axis| axis.steps().as_constant().is_some());
+    let tile_work = if is_static { e.target.tile_work.max(work / MOST_TILES) } else { 2 * e.target.tile_work };
+    if e.target.tile_work == 0 || (is_static && work < 2 * tile_work) {
+        return 1.into();
+    }
+
+    let (mut cuts, mut step_work) = (Vec::new(), work);
+    for axis in axes.iter() {
+        step_work /= axis.steps().estimate().max(1);
+        let mut steps = (tile_work / step_work.max(1)).max(1);
+        let count = match axis.steps().as_constant() {
+            Some(all) => {
+                steps = even_share(all, steps);
+                axis.steps().div_ceil(steps)
+            }
+            // The other pieces need a share even when the first has no steps.
+            None if axis.pieces.len() > 1 => axis.steps().div_mod(steps).0 + 1,
+            None => axis.steps().div_ceil(steps),
+        };
+        cuts.push((count, steps));
+        if step_work < 2 * tile_work {
+            break;
+        }
+    }
+
+    let counts: Vec<_> = cuts.iter().map(|(count, _)| count.clone()).collect();
+    for ((axis, (count, steps)), number) in axes.iter_mut().zip(cuts).zip(tile_numbers(e, &counts)) {
+        axis.share = Some(Share { number, count, steps });
+    }
+    product(&counts)
+}
+
+/// This tile's place in a grid of `counts`.
+pub fn tile_numbers(e: &mut Emitter, counts: &[Index]) -> Vec<Index> {
+    unflatten(&e.tile.clone(), counts).iter().zip(counts).map(|(number, count)| e.name(number, count)).collect()
+}
+
+/// The smallest share that cuts `total` into as few parts as shares of `most` would.
+pub fn even_share(total: i64, most: i64) -> i64 {
+    let div_ceil = |x: i64, by: i64| (x + by - 1) / by;
+    div_ceil(total.max(1), div_ceil(total.max(1), most.max(1)))
+}
+
+/// Builds the loops of `axes`, outermost first, and `body` for the unrolled copies in each innermost loop.
+pub fn walk(e: &mut Emitter, axes: &[Axis], body: &mut dyn FnMut(&mut Emitter, &[Point])) {
+    descend(e, axes, &[Vec::new()], body);
+}
+
+fn descend(e: &mut Emitter, axes: &[Axis], points: &[Point], body: &mut dyn FnMut(&mut Emitter, &[Point])) {
+    let Some((axis, inner)) = axes.split_first() else { return body(e, points) };
+    for (position, piece) in axis.pieces.iter().enumerate() {
+        let mut step = |e: &mut Emitter, step: Index| {
+            let indices = piece.indices(e, &step);
+            let extend = |point: &Point, index: &Index| [&point[..], &[(axis.counter.clone(), index.clone())]].concat();
+            let points: Vec<_> = points.iter().flat_map(|point| indices.iter().map(|at| extend(point, at))).collect();
+            descend(e, inner, &points, body);
+        };
+        match &axis.share {
+            None => e.repeat(&piece.steps, step),
+            Some(Share { number, count, .. }) if position > 0 => {
+                let is_last = e.f.equal(number, count - 1);
+                e.when(is_last, |e| e.repeat(&piece.steps, &mut step));
+            }
+            Some(Share { number, count, steps }) => {
+                let start = number * *steps;
+                let is_even = count * *steps == piece.steps;
+                let end = if is_even { &start + *steps } else { e.f.min(&start + *steps, piece.steps.clone()) };
+                e.repeat_between([&start, &end, &piece.steps], step);
+            }
+        }
+    }
+}

@@ -1,0 +1,102 @@
+//! Nests of stores: elementwise work, transposes, and rows with reductions of their own.
+
+use super::loops::{self, Axis, Point};
+use super::{contraction, cost};
+use crate::emit::Emitter;
+use crate::formula::{Nest, Node, Rewrite, Store, Term};
+use tenon_index::{Index, Var};
+
+/// A body of up to this many operations is unrolled, since its loop would otherwise cost as much as it does.
+const SMALL_BODY: i64 = 8;
+
+/// The loops of a nest.
+pub struct Plan {
+    pub axes: Vec<Axis>,
+    /// The counter that runs along the lanes, which is the last axis's.
+    vector: Option<Var>,
+    width: i64,
+    /// Whether the axis before the last is unrolled to a square with the lanes.
+    squares: bool,
+    /// How many of the axes may be shared out as tiles without repeating a row's reductions.
+    shareable: usize,
+}
+
+/// Builds a kernel's nest, cut into tiles, and gives their number.
+pub fn tiled(e: &mut Emitter, nest: Nest) -> Index {
+    if nest.counters.iter().any(|counter| counter.extent().is(0)) {
+        return 0.into();
+    }
+    let nest = e.f.merge_nest(nest);
+    let mut plan = Plan::choose(e, &nest);
+    if let Some(tiles) = plan.vector.as_ref().and_then(|column| contraction::tiled(e, &nest, column, plan.width)) {
+        return tiles;
+    }
+    let work = cost::work(&e.f, &nest.stores, &nest.counters) / plan.width;
+    let tiles = loops::share_out(e, &mut plan.axes[..plan.shareable], work);
+    plan.build(e, &nest.stores);
+    tiles
+}
+
+/// Builds a nest inside a tile.
+pub fn nest(e: &mut Emitter, nest: Nest) {
+    let nest = e.f.merge_nest(nest);
+    Plan::choose(e, &nest).build(e, &nest.stores);
+}
+
+impl Plan {
+    pub fn choose(e: &mut Emitter, Nest { counters, stores }: &Nest) -> Self {
+        let roots = e.f.roots(stores);
+        let width = cost::lanes(e, &roots);
+
+        // A loop that only the outer counters need is hoisted, so those stay outermost and scalar.
+        let inner_loops: Vec<_> = e.f.surface(&roots).into_iter().filter(|&term| e.f.node(term).is_loop()).collect();
+        let depth = |term| counters.iter().rposition(|counter| e.f.uses(term, counter)).map_or(0, |last| last + 1);
+        let hoisted: Vec<_> = inner_loops.iter().map(|&term| depth(term)).filter(|&own| own < counters.len()).collect();
+        let fills = e.f.walk(&roots, |_| true).into_iter().filter(|&term| matches!(e.f.node(term), Node::Fill(_)));
+        let rows = hoisted.iter().copied().chain(fills.map(depth)).max().unwrap_or(0);
+        let shareable = hoisted.iter().copied().max().unwrap_or(counters.len());
+
+        let chosen = if width > 1 { cost::vector_counter(e, stores, counters, rows, width) } else { None };
+        let Some(chosen) = chosen else {
+            return Self { axes: counters.iter().map(Axis::scalar).collect(), vector: None, width, squares: false, shareable };
+        };
+        let vector = &counters[chosen];
+        let across = if inner_loops.is_empty() { across_counter(e, &roots, counters, vector, width) } else { None };
+
+        let outer = counters.iter().filter(|&counter| counter != vector && Some(counter) != across.as_ref());
+        let mut axes: Vec<_> = outer.map(Axis::scalar).collect();
+        axes.extend(across.iter().map(|counter| Axis::new(counter, 1, width)));
+        let is_even = vector.extent().is_multiple_of(4 * width) || vector.extent().as_constant() >= Some(32 * width);
+        let copies = if across.is_none() && is_even && cost::size(&e.f, &roots) <= SMALL_BODY { 4 } else { 1 };
+        axes.push(Axis::new(vector, width, copies));
+        Self { axes, vector: Some(vector.clone()), width, squares: across.is_some(), shareable }
+    }
+
+    pub fn build(&self, e: &mut Emitter, stores: &[Store]) {
+        let roots = e.f.roots(stores);
+        let loads: Vec<_> = e.f.surface(&roots).into_iter().filter(|&term| e.f.address(term).is_some()).collect();
+        loops::walk(e, &self.axes, &mut |e, points: &[Point]| {
+            let mut rewrites: Vec<_> = points.iter().map(|point| Rewrite::of(point)).collect();
+            for &load in loads.iter().filter(|_| self.squares) {
+                let copies: Vec<_> = rewrites.iter_mut().map(|rewrite| rewrite.term(&mut e.f, load)).collect();
+                e.load_square(&copies);
+            }
+            let copies: Vec<_> = rewrites.iter_mut().flat_map(|rewrite| rewrite.stores(&mut e.f, stores)).collect();
+            e.store_all(&copies);
+        });
+    }
+}
+
+/// A counter along which a load is contiguous that is scattered along `vector`.
+fn across_counter(e: &mut Emitter, roots: &[Term], counters: &[Var], vector: &Var, width: i64) -> Option<Var> {
+    // A square of copies of a large body would spill more than it saves.
+    if vector.extent().estimate() < width || cost::size(&e.f, roots) > 4 * SMALL_BODY || width > 16 {
+        return None;
+    }
+    let addresses: Vec<_> = e.f.surface(roots).into_iter().filter_map(|term| e.f.address(term)).collect();
+    addresses.into_iter().find_map(|address| {
+        let is_scattered = e.access_cost(&address, vector, width) > width && e.f.stride(&address, vector).is_some();
+        let runs = |counter: &&Var| e.f.stride(&address, counter).is_some_and(|stride| stride.is(1));
+        counters.iter().filter(runs).find(|counter| is_scattered && counter.extent().estimate() >= width).cloned()
+    })
+}

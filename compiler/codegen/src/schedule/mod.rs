@@ -1,0 +1,29 @@
+//! Choosing loops, vectors and tiles for a kernel's terms.
+//!
+//! No choice depends on the number of threads, and no accumulation is split between tiles, so results are the same
+//! bits however the tiles are run.
+
+mod blocking;
+mod contraction;
+mod cost;
+mod lines;
+mod loops;
+mod map;
+mod reduce;
+
+pub use map::nest;
+pub use reduce::reductions;
+
+use crate::emit::Emitter;
+use crate::formula::Work;
+use tenon_index::Index;
+
+/// Builds the body of a kernel, and gives its number of tiles.
+pub fn kernel(e: &mut Emitter, work: Work) -> Index {
+    match work {
+        Work::Map(nest) => map::tiled(e, nest),
+        Work::Scatter(scatter) => lines::scatter(e, scatter),
+        Work::Scan(scan) => lines::scan(e, scan),
+        Work::Sort(sort) => lines::sort(e, sort),
+    }
+}

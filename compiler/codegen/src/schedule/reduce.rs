@@ -1,0 +1,174 @@
+//! The loops of reductions: in order, for many at once; or along the lanes, for one.
+
+use super::cost;
+use super::loops::Piece;
+use crate::emit::Emitter;
+use crate::formula::{Combination, Node, Reduction, Rewrite, Term};
+use std::rc::Rc;
+use tenon_index::{Index, Var};
+use tenon_mlir::Value;
+
+/// Inner loops are unrolled, whole or in part, up to this many operations.
+const UNROLLED: i64 = 96;
+
+/// Builds reductions that are copies of one another, and gives the results of each.
+pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
+    let read = |&term: &Term| match e.f.node(term) {
+        Node::Reduce(reduction) => reduction.clone(),
+        _ => unreachable!("only reductions are given"),
+    };
+    let (copies, width): (Vec<_>, _) = (terms.iter().map(read).collect(), e.f.width(terms[0]));
+    if let ([only], 1) = (&copies[..], width)
+        && let Some(results) = along_lanes(e, only)
+    {
+        return vec![results];
+    }
+    let results = in_order(e, &copies, width, &mut |_, _| {});
+    results.into_iter().map(|parts| parts.into_iter().map(|part| e.wide(part, width)).collect()).collect()
+}
+
+/// Takes the steps of each copy in order, in one nest of loops. `each_step` may add to the innermost loop, and gets the
+/// counters at the start of each of its steps.
+pub fn in_order(
+    e: &mut Emitter,
+    copies: &[Rc<Reduction>],
+    width: i64,
+    each_step: &mut dyn FnMut(&mut Emitter, &[(Var, Index)]),
+) -> Vec<Vec<Term>> {
+    let next: Vec<Vec<_>> = copies.iter().map(|copy| copy.next.iter().map(|&next| fuse(e, copy, next)).collect()).collect();
+    let mut inits = Vec::new();
+    for &init in copies.iter().flat_map(|copy| &copy.inits) {
+        let value = e.wide(init, width);
+        inits.push(e.known(value));
+    }
+    let (counters, parts) = (&copies[0].counters, copies[0].inits.len());
+    let step_size = if e.target.vector_bytes > 0 { cost::size(&e.f, &next.concat()).max(1) } else { UNROLLED };
+    let unrolled = unrolling(counters, UNROLLED / step_size);
+    let results = steps(e, counters, &unrolled, Vec::new(), inits, &mut |e, point, carried| {
+        each_step(e, point);
+        let mut stepped = Vec::new();
+        for ((copy, next), carried) in copies.iter().zip(&next).zip(carried.chunks(parts)) {
+            for term in Rewrite::of(point).replacing(&copy.accumulators, carried).terms(&mut e.f, next) {
+                e.value(term);
+                stepped.push(term);
+            }
+        }
+        stepped
+    });
+    results.chunks(parts).map(<[Term]>::to_vec).collect()
+}
+
+/// The copies of each counter's loop: the inner ones whole while `room` lasts, or else a few of the innermost.
+fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
+    let mut copies = vec![1; counters.len()];
+    for (at, counter) in counters.iter().enumerate().rev() {
+        match counter.extent().as_constant() {
+            Some(extent @ 1..=16) if extent <= room => (copies[at], room) = (extent, room / extent),
+            _ => {
+                let divides = |&few: &i64| at + 1 == counters.len() && few <= room && counter.extent().is_multiple_of(few);
+                copies[at] = [4, 2].into_iter().find(divides).unwrap_or(1);
+                break;
+            }
+        }
+    }
+    copies
+}
+
+type Step<'a> = &'a mut dyn FnMut(&mut Emitter, &[(Var, Index)], Vec<Term>) -> Vec<Term>;
+
+/// Loops over `counters`, each unrolled into its number of `copies`, which divides its extent.
+fn steps(e: &mut Emitter, counters: &[Var], copies: &[i64], point: Vec<(Var, Index)>, carried: Vec<Term>, step: Step) -> Vec<Term> {
+    let Some((counter, inner)) = counters.split_first() else { return step(e, &point, carried) };
+    let count = counter.extent().div_mod(copies[0]).0;
+    e.carry([&0.into(), &count, &count], &carried, |e, at, carried| {
+        (0..copies[0]).fold(carried.to_vec(), |carried, copy| {
+            let point = [&point[..], &[(counter.clone(), &at * copies[0] + copy)]].concat();
+            steps(e, inner, &copies[1..], point, carried, step)
+        })
+    })
+}
+
+/// `accumulator + x * y` as one operation, where the target has that.
+fn fuse(e: &mut Emitter, reduction: &Reduction, next: Term) -> Term {
+    if e.target.fused_multiply_add == 1
+        && e.f.ty(next).bytes() >= 4
+        && let Node::Apply { name: "arith.addf", args, .. } = e.f.node(next)
+        && let Some(at) = args.iter().position(|arg| reduction.accumulators.contains(arg))
+        && let Node::Apply { name: "arith.mulf", args: factors, .. } = e.f.node(args[1 - at])
+    {
+        return e.f.call("math.fma", vec![factors[0], factors[1], args[at]]);
+    }
+    next
+}
+
+/// Runs one counter along the lanes of a few vectors of partial results, and combines those at the end.
+fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
+    let combinations = e.f.combinations(reduction)?;
+    let width = cost::lanes(e, &reduction.next);
+    let (chosen, _) = cost::reduction_counter(e, &reduction.next, &reduction.counters, width)?;
+    let mut outer = reduction.counters.clone();
+    let counter = outer.remove(chosen);
+    let contributions: Vec<_> = combinations.iter().map(|own| own.contribution).collect();
+    if e.f.surface(&contributions).iter().any(|&term| e.f.node(term).is_loop() && e.f.uses(term, &counter)) {
+        return None;
+    }
+
+    let room = (UNROLLED / 2 / cost::size(&e.f, &reduction.next).max(1)).min(counter.extent().estimate() / (2 * width));
+    let most = room.clamp(1, e.target.accumulators.max(1));
+    let pieces = Piece::cover(&counter.extent(), width, 1 << most.ilog2());
+    // Each piece has its own partial results, as wide as it is.
+    let mut partials = Vec::new();
+    for piece in &pieces {
+        for combination in (0..piece.copies).flat_map(|_| &combinations) {
+            let identity = e.f.constant(combination.identity);
+            let value = e.wide(identity, piece.width);
+            partials.push(e.known(value));
+        }
+    }
+
+    let next: Vec<_> = reduction.next.iter().map(|&next| fuse(e, reduction, next)).collect();
+    let partials = steps(e, &outer, &vec![1; outer.len()], Vec::new(), partials, &mut |e, point, carried| {
+        let (mut stepped, mut carried) = (Vec::new(), &carried[..]);
+        for piece in &pieces {
+            let own = carried.split_off(..piece.copies as usize * next.len()).expect("each piece has its partials");
+            stepped.extend(e.carry([&0.into(), &piece.steps, &piece.steps], own, |e, at, own| {
+                let copies = piece.indices(e, &at).into_iter().zip(own.chunks(next.len()));
+                let step = |(index, own): (Index, &[Term])| {
+                    let point = [point, &[(counter.clone(), index)]].concat();
+                    Rewrite::of(&point).replacing(&reduction.accumulators, own).terms(&mut e.f, &next)
+                };
+                copies.flat_map(step).collect()
+            }));
+        }
+        stepped
+    });
+
+    let finish = |(part, (combination, &init)): (usize, (&Combination, &Term))| {
+        let own: Vec<_> = partials.iter().skip(part).step_by(next.len()).map(|&term| e.value(term)).collect();
+        let init = e.value(init);
+        combine_all(e, combination.name, init, own)
+    };
+    Some(combinations.iter().zip(&reduction.inits).enumerate().map(finish).collect())
+}
+
+/// Combines `init` with every lane of `partials`, as a tree.
+fn combine_all(e: &Emitter, name: &str, init: Value, mut partials: Vec<Value>) -> Value {
+    let combine = |a: Value, b: Value| e.b.apply(name, &[a, b], a.ty());
+    let lanes = |value: &Value| value.ty().lanes().unwrap_or(1) as i64;
+    loop {
+        // The widest come first, and of those the ones that have been through the fewest operations.
+        partials.sort_by_key(|partial| -lanes(partial));
+        let first = partials.remove(0);
+        let width = lanes(&first);
+        if partials.first().is_some_and(|second| second.ty() == first.ty()) {
+            let second = partials.remove(0);
+            partials.push(combine(first, second));
+        } else if first.ty().lanes().is_none() {
+            return combine(init, first);
+        } else if width % 2 == 0 && width > 2 {
+            partials.extend([0..width / 2, width / 2..width].map(|half| e.shuffle(first, first, half)));
+        } else {
+            partials.extend((0..width).map(|lane| e.extract(first, lane)));
+        }
+    }
+}

@@ -1,0 +1,387 @@
+//! Deciding which ops share a kernel.
+//!
+//! Ops are taken last to first. Each kernel has a root, whose loops it runs, and follows its indices back through the
+//! ops that it has taken in. So when an op's turn comes, it is known at which indices and how often each kernel would
+//! compute it. It joins the kernel if that repeats little work, and otherwise becomes a root, whose result is stored.
+
+use super::host_scalars::HostScalars;
+use super::role::{self, EPILOGUE, Profile, Role};
+use crate::outer_ops;
+use tenon_index::{Index, Space, Var, flatten, product};
+use tenon_ir::{Generic, Loop, Target};
+use tenon_mlir::{Map, Op, Set, Value};
+
+/// A chain of up to this many operations may be computed a few times over.
+const CHEAP: i64 = 6;
+/// The most indices at which a kernel computes one op. Without it, a chain of stencils would grow exponentially.
+const MOST_POINTS: usize = 9;
+/// The most ops in a kernel.
+const MOST_OPS: usize = 384;
+/// A pad is fused into a contraction that reads each element at most this often, as a depthwise convolution does.
+const PAD_REPEATS: f64 = 32.0;
+/// A constant that repeats one value is stored if it has at most this many elements, and filled by a kernel otherwise.
+const STORED_SPLAT: i64 = 256;
+
+/// The ops of one kernel.
+pub struct Group {
+    pub root: Op,
+    pub members: Set<Op>,
+    /// The root's results, and then those of members that are needed elsewhere too.
+    pub outputs: Vec<Value>,
+    pub updates: usize,
+    /// The members that are computed a row at a time, each with the number of dimensions that pick a row.
+    pub kept: Map<Op, usize>,
+    counters: Vec<Var>,
+    /// The position of the root's element, if other outputs may be written beside it.
+    position: Option<Index>,
+    /// The kind of reduction that it has, if any.
+    reduction: Option<Role>,
+}
+
+/// One place where a kernel needs the elements of an op.
+#[derive(Clone, PartialEq)]
+struct Reach {
+    group: usize,
+    /// The index in the result; for a generic, the values of its parallel loops.
+    point: Vec<Index>,
+    /// The loops around it, outermost first.
+    loops: Vec<Var>,
+    in_contraction: bool,
+    /// Whether it is under a condition, or at an index that is data.
+    is_irregular: bool,
+}
+
+struct Planner<'a> {
+    space: Space,
+    target: Target,
+    profiles: Map<Op, Profile>,
+    on_host: &'a HostScalars,
+    fuse: bool,
+    groups: Vec<Group>,
+    reaches: Map<Op, Vec<Reach>>,
+    /// The first op that needs each op's results in memory.
+    stored_for: Map<Op, Op>,
+}
+
+/// The kernels of a function, in the order of their roots.
+pub fn plan(function: Op, on_host: &HostScalars, fuse: bool) -> Vec<Group> {
+    let (profiles, target) = (role::profiles(function), Target::around(function));
+    let (space, groups, reaches, stored_for) = Default::default();
+    let mut planner = Planner { space, target, profiles, on_host, fuse, groups, reaches, stored_for };
+    for op in outer_ops(function).into_iter().rev() {
+        planner.place(op);
+    }
+    planner.groups.reverse();
+    planner.groups
+}
+
+impl Planner<'_> {
+    fn place(&mut self, op: Op) {
+        let profile = self.profiles[&op];
+        if profile.role == Role::Host {
+            // A kernel that repeats a scalar's `tensor.extract` has already asked for the element.
+            let is_needed = !op.is("tensor.dim") && (!op.is("tensor.extract") || self.on_host.contains(op.result(0)));
+            op.operands().into_iter().filter(|_| is_needed).for_each(|operand| self.store(operand, op));
+            return;
+        }
+
+        let mut reaches = self.reaches.remove(&op).unwrap_or_default();
+        reaches.sort_by_key(|reach| reach.group);
+        let mut by_group: Vec<_> = reaches.chunk_by(|a, b| a.group == b.group).collect();
+        let is_stored = self.stored_for.contains_key(&op);
+        if profile.role == Role::View || (profile.is_light && !is_stored) {
+            // Each kernel decides for itself.
+            let mut all_joined = true;
+            for reaches in by_group {
+                if self.may_repeat(op, profile, reaches) {
+                    self.join(op, reaches);
+                } else {
+                    all_joined = false;
+                    self.store(op.result(0), self.groups[reaches[0].group].root);
+                }
+            }
+            if !all_joined || is_stored {
+                self.start(op, profile.role);
+            }
+            return;
+        }
+
+        // Groups are numbered last to first, so this one runs before the others.
+        let Some(first) = by_group.pop() else { return self.start(op, profile.role) };
+        let group = &self.groups[first[0].group];
+        let is_near = self.fuse && group.root.block() == op.block() && group.members.len() < MOST_OPS;
+        let is_private = by_group.is_empty() && !is_stored;
+        let joined = is_near
+            && match profile.role {
+                Role::Guarded | Role::Elementwise if is_private => self.join_or_keep(op, profile, first),
+                Role::Elementwise => self.join_as_output(op, first, &by_group),
+                Role::RowReduction | Role::Reduction | Role::Contraction => is_private && self.join_reduction(op, profile.role, first),
+                _ => false,
+            };
+        if !joined {
+            self.start(op, profile.role);
+        }
+    }
+
+    /// Notes that `user` needs a tensor in memory.
+    fn store(&mut self, tensor: Value, user: Op) {
+        if let Some(op) = tensor.producer().filter(|_| tensor.ty().is_tensor()) {
+            let Some(user) = op.block().and_then(|block| user.ancestor_in(block)) else { return };
+            let first = self.stored_for.entry(op).or_insert(user);
+            *first = if user.is_before(*first) { user } else { *first };
+        }
+    }
+
+    /// Makes `op` the root of a kernel, unless the host has a way to do without.
+    fn start(&mut self, op: Op, role: Role) {
+        if op.is("tenon.reshape") {
+            return self.store(op.operand(0), op);
+        }
+        let is_small_constant = op.is("arith.constant") && op.result(0).ty().element_count() <= Some(STORED_SPLAT);
+        if op.is("tensor.empty") || is_small_constant {
+            return;
+        }
+        let updates = if let Role::Ordered { updates } = role { updates } else { 0 };
+        let domain = if op.is("tensor.insert_slice") { op.operand(0) } else { op.result(0) };
+        let sizes = self.space.sizes(domain);
+        let (point, counters) = self.space.point(&sizes);
+        let is_reduction = matches!(role, Role::RowReduction | Role::Reduction | Role::Contraction);
+        let position = matches!(role, Role::View | Role::Guarded | Role::Elementwise).then(|| flatten(&point, &sizes));
+        let reach = Reach { group: self.groups.len(), point, loops: counters.clone(), in_contraction: false, is_irregular: false };
+        let (members, kept, reduction) = (Set::from_iter([op]), Map::default(), is_reduction.then_some(role));
+        self.groups.push(Group { root: op, members, outputs: op.results(), updates, kept, counters, position, reduction });
+
+        match role {
+            Role::Ordered { .. } => self.follow_ordered(op, updates, reach),
+            _ => self.follow(op, &Reach { point: point_in(op.result(0), &reach.point), ..reach }),
+        }
+    }
+
+    fn join(&mut self, op: Op, reaches: &[Reach]) {
+        self.groups[reaches[0].group].members.insert(op);
+        reaches.iter().for_each(|reach| self.follow(op, reach));
+    }
+
+    /// How many times each element of `op` would be computed, on average.
+    fn repeats(&mut self, op: Op, reaches: &[Reach]) -> f64 {
+        let computed: f64 = reaches.iter().map(|reach| count(around(reach, &reach.point))).sum();
+        computed / product(&self.space.sizes(op.result(0))).estimate().max(1) as f64
+    }
+
+    /// Whether an op that has no loops may be computed wherever one kernel needs it.
+    fn may_repeat(&mut self, op: Op, profile: Profile, reaches: &[Reach]) -> bool {
+        let group = &self.groups[reaches[0].group];
+        let reads = op.inputs().iter().any(|input| input.ty().is_tensor() && input.produced_by("tensor.empty").is_none());
+        if profile.role == Role::View && !reads {
+            return true;
+        }
+        if !self.fuse || group.members.len() >= 2 * MOST_OPS || reaches.len() > MOST_POINTS {
+            return false;
+        }
+        // The inner loop of a contraction has no time for divisions. After a reshape they may yet cancel.
+        let in_contraction = reaches.iter().any(|reach| reach.in_contraction);
+        if in_contraction && !op.is("tenon.reshape") && !reaches.iter().all(|reach| is_linear(&reach.point)) {
+            return false;
+        }
+        let repeats = self.repeats(op, reaches);
+        match profile.role {
+            Role::View => true,
+            Role::Guarded => !in_contraction || repeats <= PAD_REPEATS,
+            _ if reaches.iter().any(|reach| reach.is_irregular) => profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0),
+            _ if repeats <= 1.0 => true,
+            _ => !in_contraction && profile.chain <= if repeats <= MOST_POINTS as f64 { CHEAP } else { CHEAP / 3 },
+        }
+    }
+
+    fn join_or_keep(&mut self, op: Op, profile: Profile, reaches: &[Reach]) -> bool {
+        if self.may_repeat(op, profile, reaches) {
+            self.join(op, reaches);
+            return true;
+        }
+        // A row that several loops need is kept in scratch memory, as the exponentials of a softmax are.
+        let (first, sizes) = (&reaches[0], self.space.sizes(op.result(0)));
+        let group = &self.groups[first.group];
+        let is_plain = Generic::read(op).is_some_and(|generic| matches!(&generic.outputs[..], [(_, map)] if map.is_identity()));
+        if !is_plain || profile.chain >= EPILOGUE || group.reduction != Some(Role::RowReduction) || !reaches.iter().all(is_regular) {
+            return false;
+        }
+        let dims = (0..sizes.len()).take_while(|&dim| reaches.iter().all(|own| own.point[dim] == first.point[dim])).count();
+        let bytes = product(&sizes[dims..]).as_constant().map(|len| len * op.result(0).ty().element().bytes() as i64);
+        let row = &first.point[..dims];
+        if !bytes.is_some_and(|bytes| bytes <= self.target.far_cache_bytes) || !self.runs_once(op, first, row, &sizes[..dims]) {
+            return false;
+        }
+        let (rest, counters) = self.space.point(&sizes[dims..]);
+        let loops = [around(first, row), &counters].concat();
+        self.groups[first.group].kept.insert(op, dims);
+        self.join(op, &[Reach { point: [row, &rest].concat(), loops, ..first.clone() }]);
+        true
+    }
+
+    /// Whether a loop of its own at `point` would run once for each of the places that `sizes` has, straight inside the
+    /// kernel's loops.
+    fn runs_once(&self, op: Op, reach: &Reach, point: &[Index], sizes: &[Index]) -> bool {
+        let (loops, group) = (around(reach, point), &self.groups[reach.group]);
+        // What needs no counter is done by every tile, so there is only one.
+        let is_shared = !loops.is_empty() || count(&group.counters) <= 16.0 * self.target.tile_work as f64;
+        let is_static = op.result(0).ty().static_shape().is_some();
+        let wanted = product(sizes);
+        let is_once = if is_static { count(loops) <= wanted.estimate() as f64 } else { extent(loops) == wanted };
+        group.counters.starts_with(loops) && is_linear(point) && is_shared && is_once
+    }
+
+    fn join_reduction(&mut self, op: Op, role: Role, reaches: &[Reach]) -> bool {
+        let ([reach], sizes) = (reaches, self.space.sizes(op.result(0))) else { return false };
+        let group = &self.groups[reach.group];
+        let fits = match role {
+            Role::RowReduction => group.reduction.is_none_or(|other| other == role),
+            _ => group.reduction.is_none() && group.counters.iter().all(|own| reach.point.iter().any(|at| at.uses(own))),
+        };
+        if !fits || !is_regular(reach) || !self.runs_once(op, reach, &reach.point, &sizes) {
+            return false;
+        }
+        self.groups[reach.group].reduction = Some(role);
+        self.join(op, reaches);
+        true
+    }
+
+    /// An op that is needed elsewhere too is stored by the first kernel that uses it, if that visits it in order.
+    fn join_as_output(&mut self, op: Op, reaches: &[Reach], later: &[&[Reach]]) -> bool {
+        let ([reach], Some(generic), 1) = (reaches, Generic::read(op), op.result_count()) else { return false };
+        let (sizes, group) = (self.space.sizes(op.result(0)), &self.groups[reach.group]);
+        let position = flatten(&Space::apply(&generic.outputs[0].1, &reach.point), &sizes);
+        let users = later.iter().map(|own| self.groups[own[0].group].root).chain(self.stored_for.get(&op).copied());
+        let mut users = users.map(|user| op.block().and_then(|block| user.ancestor_in(block)));
+        // A kernel with rows of its own could not take in the contraction that this op finishes.
+        let strands_epilogue = group.reduction.is_some() && self.profiles[&op].chain >= EPILOGUE;
+        if group.position != Some(position)
+            || extent(&group.counters) != product(&sizes)
+            || !is_regular(reach)
+            || strands_epilogue
+            || !users.all(|user| user.is_some_and(|user| group.root.is_before(user)))
+        {
+            return false;
+        }
+        self.groups[reach.group].outputs.push(op.result(0));
+        self.join(op, reaches);
+        true
+    }
+
+    /// Notes what `op` reads at one of its reaches.
+    fn follow(&mut self, op: Op, reach: &Reach) {
+        let mut inner = Reach { loops: around(reach, &reach.point).to_vec(), ..reach.clone() };
+        if let Some(generic) = Generic::read(op) {
+            let (mut loops, outer) = (reach.point.clone(), inner.clone());
+            inner.loops.extend(self.space.open_loops(&generic, Loop::Reduction, &mut loops));
+            inner.in_contraction |= self.profiles[&op].role == Role::Contraction;
+            for (at, (tensor, map)) in generic.operands().enumerate() {
+                let is_read = op.body(0).arg(at).is_used() || (at >= generic.inputs.len() && generic.reduces());
+                let around = if at < generic.inputs.len() { &inner } else { &outer };
+                // An operand that only gives a size is not worth fusing, unless it is made of nothing.
+                self.reach(*tensor, &Space::apply(map, &loops), Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() });
+            }
+        }
+        for read in self.space.reads(op, &reach.point).unwrap_or_default() {
+            let is_irregular = reach.is_irregular || !read.checked.is_empty();
+            self.reach(read.tensor, &read.index, Reach { is_irregular, ..inner.clone() });
+        }
+        self.follow_scalars(op, &inner);
+    }
+
+    fn follow_ordered(&mut self, op: Op, updates: usize, reach: Reach) {
+        let mut sources: Vec<_> = op.operands().into_iter().filter(|operand| operand.ty().is_tensor()).collect();
+        let destinations: Vec<_> = if op.is("tensor.insert_slice") { sources.split_off(1) } else { sources.drain(..updates).collect() };
+        destinations.iter().for_each(|&destination| self.store(destination, op));
+        for source in sources {
+            // An update that reads its destination is stored first, so that the destination need not be copied.
+            if self.depends(source, &destinations) {
+                self.store(source, op);
+            } else if op.is("tensor.insert_slice") {
+                self.reach(source, &reach.point, reach.clone());
+            } else {
+                let sizes = self.space.sizes(source);
+                let (point, loops) = self.space.point(&sizes);
+                self.reach(source, &point, Reach { loops, is_irregular: true, ..reach.clone() });
+            }
+        }
+        self.follow_scalars(op, &reach);
+    }
+
+    /// Notes the elements that `op` reads with `tensor.extract`: in its body, and in the scalars that it uses.
+    fn follow_scalars(&mut self, op: Op, reach: &Reach) {
+        let gathered = op.captures().into_iter().filter(|value| value.ty().is_tensor());
+        let mut read: Vec<_> = gathered.map(|tensor| (tensor, reach.loops.clone())).collect();
+        let mut pending = op.inputs();
+        while let Some(scalar) = pending.pop() {
+            if let Some(op) = scalar.producer().filter(|_| !scalar.ty().is_tensor() && !self.on_host.is_passed(scalar))
+                && self.groups[reach.group].members.insert(op)
+            {
+                read.extend(op.is("tensor.extract").then(|| (op.operand(0), Vec::new())));
+                pending.extend(op.operands());
+            }
+        }
+        for (tensor, mut loops) in read {
+            // Data may change at every step of the loops, which a last loop of one step stands for.
+            let anywhere = self.space.counter(1);
+            loops.push(anywhere.clone());
+            let point = vec![anywhere.index(); tensor.ty().rank()];
+            self.reach(tensor, &point, Reach { loops, is_irregular: true, ..reach.clone() });
+        }
+    }
+
+    fn reach(&mut self, tensor: Value, index: &[Index], reach: Reach) {
+        let Some(op) = tensor.producer().filter(|op| self.profiles[op].role != Role::Host) else { return };
+        let (point, known) = (point_in(tensor, index), self.reaches.entry(op).or_default());
+        match known.iter_mut().find(|own| own.group == reach.group && own.point == point) {
+            Some(same) => {
+                same.in_contraction |= reach.in_contraction;
+                same.is_irregular |= reach.is_irregular;
+            }
+            None => known.push(Reach { point, ..reach }),
+        }
+    }
+
+    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it.
+    fn depends(&self, tensor: Value, others: &[Value]) -> bool {
+        let source = |value: Value| value.produced_by("tenon.reshape").map_or(value, |op| op.operand(0));
+        let (mut pending, mut seen) = (vec![tensor], Set::default());
+        while let Some(value) = pending.pop().filter(|_| seen.len() < MOST_OPS) {
+            if others.iter().any(|&other| source(other) == source(value)) {
+                return true;
+            }
+            let fusable = |op: &Op| matches!(self.profiles[op].role, Role::View | Role::Guarded | Role::Elementwise);
+            if let Some(op) = value.producer().filter(|op| value.ty().is_tensor() && fusable(op) && seen.insert(*op)) {
+                pending.extend(op.inputs());
+            }
+        }
+        false
+    }
+}
+
+/// The point of its op at which an element of a tensor is computed.
+fn point_in(tensor: Value, index: &[Index]) -> Vec<Index> {
+    let generic = tensor.producer().and_then(Generic::read);
+    generic.map_or_else(|| index.to_vec(), |generic| Space::loops_at(&generic, tensor.position(), index))
+}
+
+/// The loops of a reach that what is at `point` cannot be hoisted out of.
+fn around<'a>(reach: &'a Reach, point: &[Index]) -> &'a [Var] {
+    let last = reach.loops.iter().rposition(|counter| point.iter().any(|index| index.uses(counter)));
+    &reach.loops[..last.map_or(0, |last| last + 1)]
+}
+
+fn extent(counters: &[Var]) -> Index {
+    product(&counters.iter().map(Var::extent).collect::<Vec<_>>())
+}
+
+fn count(counters: &[Var]) -> f64 {
+    counters.iter().map(|counter| counter.extent().estimate() as f64).product()
+}
+
+fn is_linear(point: &[Index]) -> bool {
+    point.iter().all(|index| index.divisions() == 0)
+}
+
+fn is_regular(reach: &Reach) -> bool {
+    !reach.in_contraction && !reach.is_irregular
+}

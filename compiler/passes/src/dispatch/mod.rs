@@ -1,0 +1,27 @@
+//! The `dispatch-creation` phase: cutting the graph into kernels, and leaving a host program that calls them.
+
+pub mod deduplicate;
+
+mod fusion;
+mod host_scalars;
+mod outline;
+mod role;
+
+use crate::dead_code::erase_dead_ops;
+use crate::functions;
+use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
+
+pub const PASS: Pass = Pass::new("tenon-create-dispatches", "Fuse ops on tensors into kernels, and outline those", run)
+    .with_options(&[PassOption { name: "fuse", help: "Put several ops in one kernel", default: "true" }]);
+
+fn run(module: Op, options: &PassOptions) -> Result<()> {
+    let mut outliner = outline::Outliner::new(module);
+    for function in functions(module) {
+        erase_dead_ops(function);
+        let on_host = host_scalars::settle(function)?;
+        let groups = fusion::plan(function, &on_host, options.flag("fuse"));
+        outliner.outline_all(&groups, &on_host);
+        erase_dead_ops(function);
+    }
+    Ok(())
+}

@@ -1,0 +1,98 @@
+//! Reading the finished IR into the module format's host programs.
+
+mod arithmetic;
+mod instructions;
+
+pub(crate) use arithmetic::{can_compute, constant_offset};
+
+use crate::functions;
+use crate::stream::{DECLARED_TYPE, STORED_TYPE};
+use std::borrow::Cow;
+use tenon_ir::Kernel;
+use tenon_mlir::{Dense, Error, Loc, Map, Op, Result, Type};
+use tenon_module::{BlobId, ElementType, Function, Signature, TensorType};
+
+/// All of a module for one target, but for its executable.
+#[derive(Default)]
+pub struct HostProgram {
+    pub signatures: Vec<Signature>,
+    pub kernels: Vec<tenon_module::Kernel>,
+    /// One for each signature.
+    pub functions: Vec<Function>,
+    /// The blobs that the functions name, by position. They live as long as the module's context.
+    pub constants: Vec<Cow<'static, [u8]>>,
+}
+
+/// What the functions of a module share.
+#[derive(Default)]
+struct Tables {
+    kernels: Map<&'static str, (u32, Kernel)>,
+    blobs: Map<Dense, BlobId>,
+    constants: Vec<Cow<'static, [u8]>>,
+}
+
+/// Reads a module that has been through `executable-targets`.
+pub fn host_program(module: Op) -> Result<HostProgram> {
+    let (mut program, mut tables) = (HostProgram::default(), Tables::default());
+    for kernel in Kernel::all(module) {
+        tables.kernels.insert(kernel.name(), (program.kernels.len() as u32, kernel));
+        let (flops, bytes) = kernel.cost();
+        program.kernels.push(tenon_module::Kernel { name: kernel.name().into(), sources: sources(kernel.0.loc()), flops, bytes });
+    }
+    for function in functions(module) {
+        program.signatures.push(signature(function)?);
+        program.functions.push(instructions::translate(function, &mut tables)?);
+    }
+    if program.functions.is_empty() {
+        return Err(Error::invalid(module, "the module has no public function"));
+    }
+    Ok(HostProgram { constants: tables.constants, ..program })
+}
+
+impl Tables {
+    fn blob(&mut self, constant: Dense) -> BlobId {
+        *self.blobs.entry(constant).or_insert_with(|| {
+            self.constants.push(constant.expanded_bytes());
+            BlobId(self.constants.len() as u32 - 1)
+        })
+    }
+}
+
+fn signature(function: Op) -> Result<Signature> {
+    let read = |name| {
+        let types = function.attr(name).and_then(|ty| ty.as_type()?.as_function());
+        types.ok_or_else(|| Error::invalid(function, "the function has not been through the stream phase"))
+    };
+    let (declared, stored) = (read(DECLARED_TYPE)?, read(STORED_TYPE)?);
+    let tensor = |(declared, stored): (&Type, &Type)| {
+        let shape = stored.shape().into_iter().map(|size| size.map(|size| size as u64)).collect();
+        // A signless integer is stored as its caller sees it.
+        let stored = match declared.element().is_unsigned() && stored.element().is_integer() {
+            true => function.ctx().uint(stored.element().bits().unwrap_or(0)),
+            false => stored.element(),
+        };
+        Ok(TensorType { shape, declared: element_type(function, declared.element())?, stored: element_type(function, stored)? })
+    };
+    Ok(Signature {
+        name: function.symbol().unwrap_or_default().into(),
+        arguments: declared.0.iter().zip(&stored.0).map(tensor).collect::<Result<_>>()?,
+        results: declared.1.iter().zip(&stored.1).map(tensor).collect::<Result<_>>()?,
+    })
+}
+
+fn element_type(op: Op, ty: Type) -> Result<ElementType> {
+    ElementType::from_name(&ty.to_string()).ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
+}
+
+/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend on where it was built.
+fn sources(loc: Loc) -> Vec<String> {
+    let parts = if loc.as_file().is_some() { vec![loc] } else { loc.parts() };
+    let mut lines = Vec::new();
+    for (file, line, _) in parts.into_iter().filter_map(Loc::first_file) {
+        let line = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));
+        if !lines.contains(&line) {
+            lines.push(line);
+        }
+    }
+    lines
+}

@@ -1,0 +1,3 @@
+//! The end of the `input` phase, after a frontend's own passes.
+
+pub mod signatures;

@@ -1,0 +1,120 @@
+//! The check that ends each phase: what may remain, and that anything else is reported once, where it came from.
+
+use crate::{functions, is_public, outer_ops};
+use tenon_ir::{Generic, Loop};
+use tenon_mlir::{Error, Op, Pass, Result, Signedness, Type, TypeKind};
+
+pub const INPUT: Pass = Pass::new("tenon-check-input", "Check that only core IR is left", |module, _| {
+    for op in module.body(0).ops() {
+        allow(op, op.is("func.func"))?;
+    }
+    functions(module).into_iter().try_for_each(check_input)
+});
+
+pub const OPTIMIZED: Pass = Pass::new("tenon-check-optimized", "Check that only the core IR's normal forms are left", |module, _| {
+    check_outer_ops(module, &[NORMAL_FORMS, HOST_TENSOR_OPS, &["tenon.top_k"]].concat())
+});
+
+pub const DISPATCHED: Pass = Pass::new("tenon-check-dispatches", "Check that all work on tensors is in kernels", |module, _| {
+    check_outer_ops(module, &[HOST_TENSOR_OPS, &["tenon.dispatch"]].concat())
+});
+
+pub const STREAM: Pass = Pass::new("tenon-check-stream", "Check that the host program has no tensors left", |module, _| {
+    let ops = ["tenon.allocate", "tenon.constant", "tenon.resize", "tenon.copy", "tenon.read", "tenon.launch", "tenon.invoke"];
+    check_outer_ops(module, &ops)
+});
+
+/// What a frontend may leave, and `tenon-normalize` rewrites.
+const OTHER_FORMS: &[&str] = &[
+    "func.call", "tenon.top_k", "tensor.bitcast", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape",
+    "tensor.generate", "tensor.insert", "tensor.reshape", "tensor.splat",
+];
+const NORMAL_FORMS: &[&str] = &[
+    "linalg.generic", "tenon.scan", "tenon.scatter", "tenon.sort", "tensor.concat", "tensor.extract_slice",
+    "tensor.from_elements", "tensor.insert_slice", "tensor.pad",
+];
+const HOST_TENSOR_OPS: &[&str] = &["tenon.external", "tenon.reshape", "tensor.dim", "tensor.empty", "tensor.extract"];
+const ANYWHERE: &[&str] = &[
+    "affine.apply", "complex.constant", "complex.create", "complex.im", "complex.re", "func.return", "scf.condition",
+    "scf.for", "scf.if", "scf.while", "scf.yield", "tenon.assert", "ub.poison",
+];
+const IN_BODIES: &[&str] = &["linalg.index", "linalg.yield", "tenon.yield", "tensor.yield"];
+
+fn is_scalar_or_control(op: Op) -> bool {
+    let on_scalars = op.is("arith.constant") || !op.result_types().iter().any(|ty| ty.is_tensor());
+    ANYWHERE.contains(&op.name()) || (matches!(op.dialect(), "arith" | "math") && on_scalars)
+}
+
+fn allow(op: Op, allowed: bool) -> Result<()> {
+    if allowed { Ok(()) } else { Err(Error::unsupported(op, format!("{} is not supported", op.name()))) }
+}
+
+fn check_outer_ops(module: Op, tensor_ops: &[&str]) -> Result<()> {
+    for op in functions(module).into_iter().flat_map(outer_ops) {
+        if op.is("func.call") {
+            let callee = op.attr("callee").map(|callee| callee.to_string()).unwrap_or_default();
+            return Err(Error::unsupported(op, format!("{callee} cannot be inlined: it is recursive, or has no body")));
+        }
+        allow(op, is_scalar_or_control(op) || tensor_ops.contains(&op.name()))?;
+    }
+    Ok(())
+}
+
+fn check_input(function: Op) -> Result<()> {
+    let [body] = function.blocks()[..] else {
+        return Err(Error::unsupported(function, "a function with several blocks is not supported; use scf for control flow"));
+    };
+    for value in body.args().into_iter().chain(body.yielded()) {
+        let ty = value.ty();
+        if is_public(function) && (!ty.is_tensor() || ty.element().is_index()) {
+            let message = format!("a public function takes and returns ranked tensors of numbers, and not {ty}");
+            return Err(Error::unsupported(function, message));
+        }
+        check_type(function, ty)?;
+    }
+    for op in function.nested() {
+        let listed = [OTHER_FORMS, NORMAL_FORMS, HOST_TENSOR_OPS, IN_BODIES].iter().any(|ops| ops.contains(&op.name()));
+        allow(op, listed || is_scalar_or_control(op))?;
+        op.result_types().into_iter().try_for_each(|ty| check_type(op, ty))?;
+        if let Some(generic) = Generic::read(op) {
+            check_outputs(op, &generic)?;
+        }
+    }
+    Ok(())
+}
+
+fn check_type(op: Op, ty: Type) -> Result<()> {
+    let is_number = match ty.element().kind() {
+        TypeKind::Index | TypeKind::Float(_) => true,
+        TypeKind::Integer(bits, Signedness::Signless) => bits <= 64 && (bits.is_power_of_two() || !ty.is_tensor()),
+        TypeKind::Complex(part) => part.is_float() && part.bytes() >= 4,
+        _ => false,
+    };
+    if !is_number || !(ty.is_tensor() || ty == ty.element()) {
+        return Err(Error::unsupported(op, format!("the type {ty} is not supported")));
+    }
+    let bytes = ty.shape().into_iter().flatten().try_fold(ty.element().bytes() as i64, i64::checked_mul);
+    match bytes {
+        Some(..=LARGEST_TENSOR) => Ok(()),
+        _ => Err(Error::over_limit(op, format!("{ty} is larger than the limit of 2^48 bytes"))),
+    }
+}
+
+/// The size of today's address spaces. Index arithmetic relies on sums and small multiples of it fitting 64 bits.
+const LARGEST_TENSOR: i64 = 1 << 48;
+
+fn check_outputs(op: Op, generic: &Generic) -> Result<()> {
+    let is_permutation = |mut loops: Vec<usize>| {
+        loops.sort_unstable();
+        loops == generic.loops_of(Loop::Parallel)
+    };
+    let covers = |(tensor, map): &(tenon_mlir::Value, tenon_mlir::AffineMap)| {
+        let is_unit = |(index, size): &(&tenon_mlir::Affine, Option<i64>)| **index == tenon_mlir::Affine::Constant(0) && *size == Some(1);
+        let indices = map.results.iter().zip(tensor.ty().shape()).filter(|dim| !is_unit(dim));
+        indices.map(|(index, _)| index.as_dim()).collect::<Option<_>>().is_some_and(is_permutation)
+    };
+    if generic.outputs.is_empty() || !generic.outputs.iter().all(covers) {
+        return Err(Error::unsupported(op, "each result of a linalg op must be indexed by its parallel loops, once each"));
+    }
+    Ok(())
+}

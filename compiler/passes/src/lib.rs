@@ -1,0 +1,63 @@
+//! The `tenon` dialect, and the phases that are the same for every target.
+//!
+//! Each folder is a phase, and each file in it is one pass or one analysis.
+
+mod dead_code;
+mod dialect;
+mod dispatch;
+mod host;
+mod input;
+mod legality;
+mod optimize;
+mod stream;
+
+pub use dialect::dialect;
+pub use host::{HostProgram, host_program};
+
+use tenon_mlir::{Op, Pass};
+
+pub const PASSES: &[Pass] = &[
+    input::signatures::PASS,
+    legality::INPUT,
+    optimize::normalize::PASS,
+    optimize::fold::PASS,
+    optimize::simplify::PASS,
+    optimize::layouts::PASS,
+    optimize::pack::PASS,
+    optimize::split::PASS,
+    legality::OPTIMIZED,
+    dispatch::PASS,
+    dispatch::deduplicate::PASS,
+    legality::DISPATCHED,
+    stream::bufferize::PASS,
+    stream::arena::PASS,
+    legality::STREAM,
+];
+
+/// The program's own functions, without those of its kernels.
+fn functions(module: Op) -> Vec<Op> {
+    let ops = if module.is("func.func") { vec![module] } else { module.body(0).ops() };
+    ops.into_iter().filter(|op| op.is("func.func") && !op.blocks().is_empty()).collect()
+}
+
+/// Whether the regions of `op` hold ops on tensors, as those of the host's control flow do, and not a body on scalars.
+fn is_control_flow(op: Op) -> bool {
+    op.dialect() == "scf"
+}
+
+/// The ops of a function that stand outside any body, each before those in its regions.
+fn outer_ops(function: Op) -> Vec<Op> {
+    let mut ops = Vec::new();
+    for op in function.blocks().into_iter().flat_map(|block| block.ops()) {
+        ops.push(op);
+        if is_control_flow(op) {
+            ops.extend(outer_ops(op));
+        }
+    }
+    ops
+}
+
+/// Whether a function can be called from outside the module.
+fn is_public(function: Op) -> bool {
+    function.attr("sym_visibility").and_then(|visibility| visibility.as_str()).is_none_or(|name| name == "public")
+}

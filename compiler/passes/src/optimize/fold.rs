@@ -1,0 +1,127 @@
+//! Computes what depends only on constants, where the result is no larger than they are.
+//!
+//! Elements are moved here, on their bytes. Arithmetic is left to MLIR's folders, and to those ops alone that round
+//! exactly, so a folded result has the bits that a kernel would give.
+
+use super::rewrite;
+use super::strided::{self, Layout};
+use tenon_index::{Index, Space, flatten};
+use tenon_ir::{Generic, Slice};
+use tenon_mlir::{AffineMap, Builder, Dense, Mapping, Op, Pass, Type, Value};
+
+pub const PASS: Pass = Pass::new("tenon-fold-constants", "Compute ops whose operands are all constants", |module, _| {
+    rewrite(module, |b, op| Some(fold(b, op)?.into_iter().map(|dense| b.constant(dense.attr())).collect()))
+});
+
+/// Larger constants are left to kernels and to weight packing: the context would keep each step's copy.
+const MOST_ELEMENTS: i64 = 1 << 14;
+/// A result may outgrow its operands up to this size.
+const SMALL: i64 = 16;
+
+fn constant(value: Value) -> Option<Dense> {
+    value.constant()?.as_dense().filter(|dense| dense.is_splat() || dense.len() as i64 <= MOST_ELEMENTS)
+}
+
+fn fold(b: &Builder, op: Op) -> Option<Vec<Dense>> {
+    let ty = *op.result_types().first()?;
+    let shape = ty.static_shape().filter(|_| ty.is_tensor())?;
+    Some(vec![match op.name() {
+        "tenon.reshape" => constant(op.operand(0))?.reinterpret(ty),
+        "tensor.extract_slice" => {
+            let Slice { offsets, strides, .. } = Slice::read(op);
+            let index = |dim: usize| Some(tenon_mlir::Affine::Dim(dim) * strides[dim].as_static()? + offsets[dim].as_static()?);
+            let map = AffineMap::new(shape.len(), (0..shape.len()).map(index).collect::<Option<Vec<_>>>()?);
+            rearrange(constant(op.operand(0))?, &map, &shape)?
+        }
+        "tensor.concat" if ty.element_count()? <= MOST_ELEMENTS => {
+            let parts: Vec<_> = op.operands().into_iter().map(constant).collect::<Option<_>>()?;
+            concatenate(&parts, op.attr("dim")?.as_int()? as usize, ty)?
+        }
+        "linalg.generic" => return compute(b, op, &shape),
+        _ => return None,
+    }])
+}
+
+/// The constant of `shape` whose element at `i` is that of `source` at `map(i)`.
+fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option<Dense> {
+    let ty = source.ty().element().static_tensor(shape);
+    if source.is_splat() {
+        return Some(Dense::from_bytes(ty, &source.bytes()));
+    }
+    let mut space = Space::default();
+    let counters: Vec<_> = shape.iter().map(|&size| space.counter(size)).collect();
+    let point: Vec<_> = counters.iter().map(Index::from).collect();
+    let sizes: Vec<_> = source.ty().static_shape()?.into_iter().map(Index::from).collect();
+    let address = Some(flatten(&Space::apply(map, &point), &sizes)).filter(|at| at.is_below(&(source.len() as i64).into()))?;
+    let strides = counters.iter().map(|counter| address.stride(counter)?.as_constant()).collect::<Option<_>>()?;
+
+    let size = ty.element().bytes();
+    let mut bytes = vec![0; ty.element_count()? as usize * size];
+    let from = Layout { start: address.constant(), strides };
+    strided::copy(shape, size, (&source.bytes(), &from), (&mut bytes, &Layout::row_major(shape)));
+    Some(Dense::from_bytes(ty, &bytes))
+}
+
+fn concatenate(parts: &[Dense], dim: usize, ty: Type) -> Option<Dense> {
+    let size = ty.element().bytes();
+    let (mut bytes, mut to) = (vec![0; ty.element_count()? as usize * size], Layout::row_major(&ty.static_shape()?));
+    for part in parts {
+        let shape = part.ty().static_shape()?;
+        strided::copy(&shape, size, (&part.expanded_bytes(), &Layout::row_major(&shape)), (&mut bytes, &to));
+        to.start += shape[dim] * to.strides[dim];
+    }
+    Some(Dense::from_bytes(ty, &bytes))
+}
+
+/// An elementwise generic: its body is copied as ops on whole constants, which MLIR folds.
+fn compute(b: &Builder, op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
+    let (generic, body) = (Generic::read(op)?, op.body(0));
+    let inputs: Vec<_> = generic.inputs.iter().map(|(input, _)| constant(*input)).collect::<Option<_>>()?;
+    let largest = inputs.iter().filter(|input| !input.is_splat()).map(|input| input.len() as i64).max();
+    let reads_outputs = body.args()[inputs.len()..].iter().any(|arg| arg.is_used());
+    if !generic.outputs.iter().all(|(_, map)| map.is_identity())
+        || reads_outputs
+        || largest.is_some_and(|largest| shape.iter().product::<i64>() > largest.max(SMALL))
+        || !body.inner_ops().into_iter().all(is_exact)
+    {
+        return None;
+    }
+
+    let mut constants = Vec::new();
+    for ((input, (_, map)), arg) in inputs.into_iter().zip(&generic.inputs).zip(body.args()) {
+        constants.push((arg, rearrange(input, map, shape)?));
+    }
+    let scalars = op.captures().into_iter().chain(body.inner_ops().into_iter().flat_map(Op::results));
+    for scalar in scalars {
+        match scalar.constant() {
+            Some(value) => constants.push((scalar, Dense::splat(scalar.ty().static_tensor(shape), value))),
+            None if !op.encloses(scalar) => return None,
+            None => {}
+        }
+    }
+
+    b.fold(|| {
+        let mut mapping = Mapping::default();
+        constants.iter().for_each(|&(scalar, dense)| mapping.set(scalar, b.constant(dense.attr())));
+        for op in body.inner_ops().into_iter().filter(|op| !op.is("arith.constant")) {
+            let (operands, ty) = (mapping.get_all(&op.operands()), op.result(0).ty().static_tensor(shape));
+            let result = if op.is("math.rsqrt") {
+                let one = b.constant(Dense::splat(ty, ty.element().float_attr(1.0)).attr());
+                b.apply("arith.divf", &[one, b.apply("math.sqrt", &operands, ty)], ty)
+            } else {
+                b.op(op.name()).operands(&operands).attrs(&op.attrs()).value(ty)
+            };
+            mapping.set(op.result(0), result);
+        }
+        mapping.get_all(&body.yielded())
+    })
+    .into_iter()
+    .map(|result| result?.as_dense())
+    .collect()
+}
+
+fn is_exact(op: Op) -> bool {
+    let is_wide = |value: Value| !value.ty().is_complex() && (!value.ty().is_float() || value.ty().bytes() >= 4);
+    let is_plain = op.result_count() == 1 && op.operands().into_iter().chain(op.results()).all(is_wide);
+    is_plain && (op.dialect() == "arith" || matches!(op.name(), "math.sqrt" | "math.rsqrt" | "math.absf"))
+}

@@ -1,0 +1,39 @@
+//! The `global-optimization` phase: rewrites of the whole graph, before it is cut into kernels.
+
+pub mod fold;
+pub mod layouts;
+pub mod normalize;
+pub mod pack;
+pub mod simplify;
+pub mod split;
+
+mod strided;
+
+use crate::dead_code::erase_dead_ops;
+use crate::{functions, outer_ops};
+use tenon_ir::Generic;
+use tenon_mlir::{AffineMap, Builder, Op, Result, Value};
+
+/// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new results. What a rule
+/// builds is not offered again.
+fn rewrite(module: Op, mut rule: impl FnMut(&Builder, Op) -> Option<Vec<Value>>) -> Result<()> {
+    for function in functions(module) {
+        for op in outer_ops(function) {
+            if let Some(results) = rule(&Builder::before(op), op) {
+                op.replace(&results);
+            }
+        }
+        erase_dead_ops(function);
+    }
+    Ok(())
+}
+
+/// The source of a transpose, and the map from the transpose's indices to the source's.
+fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
+    let op = tensor.producer()?;
+    let Generic { mut inputs, outputs, .. } = Generic::read(op)?;
+    let (source, map) = inputs.pop().filter(|_| inputs.is_empty())?;
+    let is_permutation = map.results.len() == map.dims && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
+    let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
+    (is_permutation && copies).then_some((source, map))
+}

@@ -1,0 +1,113 @@
+//! Rewrites the core IR's many spellings into the few that later passes know.
+
+use super::rewrite;
+use crate::functions;
+use tenon_ir::{Size, Slice, Sort, Tensors, TopK, static_sizes};
+use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
+
+pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into a few normal forms", |module, _| {
+    for op in functions(module).into_iter().flat_map(|function| function.find_all("affine.apply")) {
+        let (b, map) = (Builder::before(op), op.attr("map").and_then(|map| map.as_map()).expect("it was verified"));
+        let operands = op.operands();
+        op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
+    }
+    rewrite(module, normalize)?;
+    // Sizes come last, so that they are taken from the normal forms.
+    for op in functions(module).into_iter().flat_map(|function| function.find_all("tensor.dim")) {
+        if let Some(dim) = op.operand(1).constant_int().filter(|&dim| (dim as usize) < op.operand(0).ty().rank()) {
+            let b = Builder::before(op);
+            op.replace(&[b.size(op.operand(0), dim as usize).scalar(&b).value]);
+        }
+    }
+    rewrite(module, |_, _| None)
+});
+
+/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element would look at them all.
+const FUSED_PARTS: usize = 4;
+const TINY: i64 = 64;
+
+fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
+    let (operands, ty) = (op.operands(), *op.result_types().first()?);
+    // The result's sizes, with the static ones that its type has.
+    let typed = |sizes: Vec<Size>| -> Vec<Size> {
+        let each = |(own, size): (Option<i64>, Size)| own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static);
+        ty.shape().into_iter().zip(sizes).map(each).collect()
+    };
+    let reshape = |tensor, sizes| b.reshape(tensor, &typed(sizes));
+    let result = match op.name() {
+        "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
+        "tensor.collapse_shape" => {
+            let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
+            let mut rest = &sizes[..];
+            let mut merge = |group: tenon_mlir::Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
+            reshape(operands[0], groups.into_iter().map(&mut merge).collect::<Option<_>>()?)
+        }
+        "tensor.expand_shape" => {
+            let mut dynamic = operands[1..].iter().map(|&size| Size::Dynamic(size));
+            let size = |size: i64| if size < 0 { dynamic.next() } else { Some(size.into()) };
+            reshape(operands[0], op.attr("static_output_shape")?.as_ints()?.into_iter().map(size).collect::<Option<_>>()?)
+        }
+        "tensor.reshape" => {
+            let size = |dim| b.extract(operands[1], &[b.idx(dim as i64).value]).into();
+            reshape(operands[0], (0..ty.rank()).map(size).collect())
+        }
+        "tensor.bitcast" => b.map(&operands, ty.element(), |x| b.scalar(x[0]).bitcast(ty.element()).value),
+        "tensor.splat" => b.splat(operands[0], &b.sizes(op.result(0))),
+        "tensor.generate" => b.generate(ty.element(), &b.sizes(op.result(0)), |index| b.inline(op.body(0), index)[0]),
+        "tensor.insert" => {
+            let ones = static_sizes(&vec![1; ty.rank()]);
+            let offsets = operands[2..].iter().map(|&index| index.into()).collect();
+            Slice::new(offsets, ones.clone()).insert(b, b.splat(operands[0], &ones), operands[1])
+        }
+        "tensor.extract_slice" if ty.rank() < operands[0].ty().rank() => {
+            let slice = Slice::read(op);
+            b.reshape(slice.extract(b, operands[0]), &Size::of_type(ty, &tenon_ir::dynamic_sizes(&slice.sizes)))
+        }
+        "tensor.insert_slice" if operands[0].ty().rank() < ty.rank() => Slice::read(op).insert(b, operands[0], operands[1]),
+        "tensor.concat" if operands.len() > FUSED_PARTS && ty.element_count().is_none_or(|count| count > TINY) => {
+            concatenate_in_place(b, &operands, op.attr("dim")?.as_int()? as usize, &typed(b.sizes(op.result(0))))
+        }
+        "tenon.top_k" => return Some(top_k_by_sorting(b, TopK::read(op))),
+        _ => return None,
+    };
+    Some(vec![result])
+}
+
+fn concatenate_in_place(b: &Builder, parts: &[Value], dim: usize, sizes: &[Size]) -> Value {
+    let mut offsets = static_sizes(&vec![0; sizes.len()]);
+    parts.iter().fold(b.empty(parts[0].ty().element(), sizes), |whole, &part| {
+        let whole = Slice::new(offsets.clone(), b.sizes(part)).insert(b, part, whole);
+        offsets[dim] = offsets[dim].plus(b, b.size(part, dim));
+        whole
+    })
+}
+
+fn top_k_by_sorting(b: &Builder, TopK { operand, k, unsigned }: TopK) -> Vec<Value> {
+    let (mut sizes, dim) = (b.sizes(operand), operand.ty().rank() - 1);
+    let positions = b.generate(b.int(32), &sizes, |index| b.scalar(index[dim]).to(b.int(32)).value);
+    let key = |x: Value| {
+        let x = b.scalar(x);
+        let bits = x.bitcast(b.int(x.bits()));
+        // Total order: the bits of a negative float, but for its sign, run backwards.
+        let magnitude = (1i64 << (x.bits() - 1)).wrapping_sub(1);
+        if x.is_float() { bits ^ ((bits >> i64::from(x.bits() - 1)) & magnitude) } else { x.unsigned_if(unsigned) }
+    };
+    let sorted = Sort { operands: vec![operand, positions], dim }.build(b, |pair| key(pair[0]).gt(key(pair[1])).value);
+    sizes[dim] = k.into();
+    let first = Slice::new(static_sizes(&vec![0; sizes.len()]), sizes);
+    sorted.into_iter().map(|tensor| first.extract(b, tensor)).collect()
+}
+
+fn evaluate<'b>(b: &'b Builder, affine: &Affine, (dims, symbols): (&[Value], &[Value])) -> Scalar<'b> {
+    let go = |part| evaluate(b, part, (dims, symbols));
+    match affine {
+        Affine::Constant(value) => b.idx(*value),
+        Affine::Dim(at) => b.scalar(dims[*at]),
+        Affine::Symbol(at) => b.scalar(symbols[*at]),
+        Affine::Add(x, y) => go(x) + go(y),
+        Affine::Mul(x, y) => go(x) * go(y),
+        Affine::FloorDiv(x, y) => go(x).call("arith.floordivsi", &[go(y).value]),
+        Affine::CeilDiv(x, y) => go(x).call("arith.ceildivsi", &[go(y).value]),
+        Affine::Mod(x, y) => go(x) - go(x).call("arith.floordivsi", &[go(y).value]) * go(y),
+    }
+}
