@@ -13,11 +13,11 @@ impl Plugin for Core {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        [PASSES, tenon_numerics::PASSES].concat()
+        [PASSES, tenon_passes::PASSES, tenon_codegen::PASSES, tenon_numerics::PASSES].concat()
     }
 
     fn global_dialects() -> Vec<Dialect> {
-        vec![]
+        vec![tenon_passes::dialect()]
     }
 
     fn activate(_: &Options) -> Result<Self, String> {

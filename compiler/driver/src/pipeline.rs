@@ -15,22 +15,45 @@ use tenon_plugin::{Hook, Phase};
 /// The core's passes of a phase, at an optimisation level from 0 to 3.
 ///
 /// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the backend's.
-fn passes(phase: Phase, _level: u32) -> &'static [&'static str] {
+fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
     match phase {
-        Phase::Input => &[],
-        Phase::Preprocessing => &[],
-        Phase::GlobalOptimization => &[],
-        Phase::DispatchCreation => &[],
-        Phase::Stream => &[],
-        Phase::ExecutableTargets => &[],
-        Phase::End => &[],
+        Phase::Input => &[
+            "tenon-erase-signedness",
+            "convert-elementwise-to-linalg",
+            "linalg-generalize-named-ops",
+            "tenon-expand-complex",
+        ],
+        Phase::GlobalOptimization if level == 0 => &["inline{default-pipeline=}", "symbol-dce", "tenon-normalize"],
+        Phase::GlobalOptimization => &[
+            "inline{default-pipeline=}",
+            "symbol-dce",
+            "canonicalize",
+            "tenon-normalize",
+            "tenon-fold-constants",
+            "cse",
+            "tenon-simplify",
+            "tenon-choose-layouts",
+            "tenon-pack-weights",
+            "tenon-split-reductions",
+            "cse",
+        ],
+        Phase::DispatchCreation if level == 0 => &["tenon-create-dispatches{fuse=false}", "tenon-deduplicate-kernels"],
+        Phase::DispatchCreation => &["tenon-create-dispatches", "tenon-deduplicate-kernels"],
+        Phase::Stream => &["tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
+        Phase::Preprocessing | Phase::ExecutableTargets | Phase::End => &[],
     }
 }
 
 /// The pass that checks what may remain after a phase. It runs last, after the plugins' passes, and also on the IR
 /// that `--compile-from` reads.
-fn check(_phase: Phase) -> String {
-    String::new()
+fn check(phase: Phase) -> &'static str {
+    match phase {
+        Phase::Input | Phase::Preprocessing => "tenon-check-input",
+        Phase::GlobalOptimization => "tenon-check-optimized",
+        Phase::DispatchCreation => "tenon-check-dispatches",
+        Phase::Stream | Phase::ExecutableTargets => "tenon-check-stream",
+        Phase::End => "",
+    }
 }
 
 /// The module's attribute that describes its target.
@@ -109,7 +132,7 @@ impl<'a> Compilation<'a> {
             _ => {}
         }
         self.extend(module, Hook::After(phase))?;
-        self.run_own(module, &check(phase))?;
+        self.run_own(module, check(phase))?;
         if cfg!(debug_assertions) && !module.op().verify() {
             return Err(bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
         }
@@ -184,7 +207,7 @@ impl<'a> Compilation<'a> {
                 }
                 _ => None,
             };
-            self.run_own(&module, &from.map(check).unwrap_or_default())?;
+            self.run_own(&module, from.map(check).unwrap_or_default())?;
             Ok(Unit { module, target })
         };
         modules.into_iter().map(unit).collect()
@@ -257,7 +280,7 @@ impl<'a> Compilation<'a> {
         Target { device, backend }: Target,
         assembly: &mut Assembly,
     ) -> Result<(), Stop> {
-        let program = tenon_plugin::catch_panic(|| host_program(module.op()));
+        let program = tenon_plugin::catch_panic(|| tenon_passes::host_program(module.op()));
         let mut program =
             program.map_err(|panic| bug(format!("the compiler panicked in the host program: {panic}")))??;
         let executable = self.time("serialize", || backend.serialize(module.op(), &self.session.settings()));
@@ -328,15 +351,4 @@ fn bug(message: String) -> Error {
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Error {
     Error::invalid(format!("cannot write {}: {error}", path.display()))
-}
-
-struct HostProgram {
-    signatures: Vec<tenon_module::Signature>,
-    kernels: Vec<tenon_module::Kernel>,
-    functions: Vec<tenon_module::Function>,
-    constants: Vec<std::borrow::Cow<'static, [u8]>>,
-}
-
-fn host_program(module: tenon_mlir::Op) -> tenon_mlir::Result<HostProgram> {
-    Err(tenon_mlir::Error::unsupported(module, "this compiler has no passes that make a host program"))
 }

@@ -35,8 +35,6 @@ macro_rules! target {
 target! {
     /// The width of a vector register, or 0 for scalar code.
     vector_bytes = 0,
-    /// How many vector registers there are.
-    vector_registers = 0,
     /// How many independent accumulators keep the arithmetic units busy: their number times their latency.
     accumulators = 1,
     /// The width of a contraction's register tile, in vectors. Constant weights are packed in panels this wide.
@@ -45,6 +43,8 @@ target! {
     tile_rows = 1,
     /// 1 where a multiplication and an addition are one instruction.
     fused_multiply_add = 0,
+    /// 1 where conversions between `f16` and `f32` are instructions.
+    native_f16 = 0,
     /// The part of the cache nearest to a core that a strip of one operand may take.
     near_cache_bytes = 0,
     /// The part of a core's own large cache that a block of the other operand may take.

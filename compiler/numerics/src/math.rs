@@ -17,12 +17,17 @@ use tenon_mlir::{Builder, Op, Pass, PassOption, PassOptions, Result, Scalar};
 
 pub const PASS: Pass =
     Pass::new("tenon-expand-math", "Turn math functions into inline arithmetic", run).with_options(&[
-        PassOption { name: "fma", help: "The target has a fused multiply-add", default: "true" },
+        PassOption {
+            name: "fma",
+            help: "The target has a fused multiply-add; `target` asks its description",
+            default: "true",
+        },
         PassOption { name: "libm", help: "Expand only what the C library lacks", default: "false" },
     ]);
 
 fn run(root: Op, options: &PassOptions) -> Result<()> {
-    let math = (!options.flag("libm")).then(|| Math { fused: options.flag("fma") });
+    let described = options.get("fma") == "target" && tenon_ir::Target::around(root).fused_multiply_add == 1;
+    let math = (!options.flag("libm")).then(|| Math { fused: described || options.flag("fma") });
     // The first round leaves functions for the second.
     expand_all(root, beyond_libm);
     if let Some(math) = math {

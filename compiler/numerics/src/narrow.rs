@@ -11,10 +11,12 @@ use crate::float::repeated_constant;
 use format::Format;
 use tenon_mlir::{Block, Builder, Dense, Error, Map, Op, Pass, PassOption, PassOptions, Result, Scalar, Type, Value};
 
-pub const PASS: Pass =
-    Pass::new("tenon-emulate-narrow-floats", "Compute floats of under 32 bits in f32", run).with_options(&[
-        PassOption { name: "native-f16", help: "The target converts between f16 and f32", default: "false" },
-    ]);
+pub const PASS: Pass = Pass::new("tenon-emulate-narrow-floats", "Compute floats of under 32 bits in f32", run)
+    .with_options(&[PassOption {
+        name: "native-f16",
+        help: "The target converts between f16 and f32; `target` asks its description",
+        default: "false",
+    }]);
 
 /// An op on narrow floats, with the types that it had.
 struct Site {
@@ -34,7 +36,8 @@ fn run(root: Op, options: &PassOptions) -> Result<()> {
     let sites: Vec<_> = ops.iter().filter_map(|&op| Site::of(op)).collect();
     sites.iter().try_for_each(Site::check)?;
     ops.into_iter().chain([root]).for_each(retype);
-    let mut emulation = Emulation { native_f16: options.flag("native-f16"), decoded: Map::default() };
+    let described = options.get("native-f16") == "target" && tenon_ir::Target::around(root).native_f16 == 1;
+    let mut emulation = Emulation { native_f16: described || options.flag("native-f16"), decoded: Map::default() };
     sites.iter().for_each(|site| emulation.rewrite(site));
     Ok(())
 }

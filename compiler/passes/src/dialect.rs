@@ -4,7 +4,12 @@ use tenon_ir::{Scatter, Size};
 use tenon_mlir::{Attr, Error, Op, Result, Type, TypeKind, Value};
 use tenon_plugin::{Dialect, OpDef, Traits};
 
-const fn op(name: &'static str, traits: Traits, attrs: &'static [&'static str], verify: fn(&OpDef, Op) -> Result<()>) -> OpDef {
+const fn op(
+    name: &'static str,
+    traits: Traits,
+    attrs: &'static [&'static str],
+    verify: fn(&OpDef, Op) -> Result<()>,
+) -> OpDef {
     OpDef::new(name, traits, verify).with_attributes(attrs).with_plain_syntax()
 }
 
@@ -23,7 +28,9 @@ static OPS: [OpDef; 17] = [
     op("dispatch", Traits::PURE, &["kernel", "updates"], |_, op| dispatch(op)),
     // From `stream` on: on buffers of bytes.
     op("allocate", Traits::NONE, &["bytes", "offset", "temporary", "result"], |_, op| on_buffers(op, 0, Some(0), 1)),
-    op("constant", Traits::PURE, &["value"], |_, op| on_buffers(op, 0, Some(0), 1).and(has(op, "value", Attr::as_dense))),
+    op("constant", Traits::PURE, &["value"], |_, op| {
+        on_buffers(op, 0, Some(0), 1).and(has(op, "value", Attr::as_dense))
+    }),
     op("resize", Traits::NONE, &[], |_, op| on_buffers(op, 1, Some(1), 0)),
     op("copy", Traits::NONE, &[], |_, op| on_buffers(op, 2, Some(1), 0)),
     op("read", Traits::NONE, &["offset"], |_, op| on_buffers(op, 1, Some(0), 1).and(has(op, "offset", Attr::as_int))),
@@ -62,7 +69,11 @@ fn tensors_then_sizes(op: Op) -> Result<(usize, usize)> {
     let (operands, results) = (types(&op.operands()), op.result_types());
     let (tensors, indices) = operands.split_at(operands.iter().take_while(|ty| ty.is_tensor()).count());
     let is_sized = indices.iter().all(|ty| ty.is_index()) && indices.len() >= dynamic_dims(&results);
-    require(op, is_sized && results.iter().all(|ty| ty.is_tensor()), "tensors, and then an index for each dynamic size")?;
+    require(
+        op,
+        is_sized && results.iter().all(|ty| ty.is_tensor()),
+        "tensors, and then an index for each dynamic size",
+    )?;
     shape_of_op(op, None, results.len(), 0)?;
     Ok((tensors.len(), indices.len() - dynamic_dims(&results)))
 }
@@ -79,7 +90,11 @@ fn like_operands(op: Op, operands: usize) -> Result<Vec<Type>> {
     shape_of_op(op, Some(operands), op.result_count().max(1), 1)?;
     let results = op.result_types();
     let alike = results.iter().all(|ty| ty.is_tensor() && ty.shape() == results[0].shape());
-    require(op, alike && types(&op.operands()).starts_with(&results), "tensors of one shape, and results of their types")?;
+    require(
+        op,
+        alike && types(&op.operands()).starts_with(&results),
+        "tensors of one shape, and results of their types",
+    )?;
     Ok(results.iter().map(|ty| ty.element()).collect())
 }
 
@@ -113,7 +128,11 @@ fn top_k(op: Op) -> Result<()> {
     };
     let positions = op.result(1).ty() == to.with_element(op.ctx().int(32));
     let is_ordered = from.is_tensor() && from.element() == to.element() && !from.element().is_complex();
-    require(op, fits && positions && is_ordered, "k real elements of each row and their positions as i32, with a static k")
+    require(
+        op,
+        fits && positions && is_ordered,
+        "k real elements of each row and their positions as i32, with a static k",
+    )
 }
 
 fn scatter(op: Op) -> Result<()> {
@@ -122,7 +141,11 @@ fn scatter(op: Op) -> Result<()> {
     let Scatter { destinations, indices, updates, dims } = Scatter::read(op);
     let (rank, shape) = (destinations[0].ty().rank(), indices.ty().shape());
     let is_table = indices.ty().element().is_integer() && shape.len() == 2 && shape[1] == Some(dims.len() as i64);
-    require(op, is_table && dims.iter().all(|&dim| dim < rank), "integer indices with a column for each of `dimensions`")?;
+    require(
+        op,
+        is_table && dims.iter().all(|&dim| dim < rank),
+        "integer indices with a column for each of `dimensions`",
+    )?;
     let window = updates[0].ty().shape();
     let fits = window.len() == rank + 1 && window[0].zip(shape[0]).is_none_or(|(own, rows)| own == rows);
     let typed = updates.iter().zip(&elements).all(|(update, element)| update.ty() == element.tensor(&window));
@@ -138,7 +161,8 @@ fn external(op: Op) -> Result<()> {
 fn assertion(op: Op) -> Result<()> {
     shape_of_op(op, None, 0, 0)?;
     let operands = types(&op.operands());
-    let fits = operands.first().is_some_and(|ty| ty.is_bool()) && operands.iter().all(|ty| ty.is_integer() || ty.is_index());
+    let fits =
+        operands.first().is_some_and(|ty| ty.is_bool()) && operands.iter().all(|ty| ty.is_integer() || ty.is_index());
     require(op, fits, "an i1 and then integers").and(has(op, "message", Attr::as_str))
 }
 

@@ -11,32 +11,69 @@ pub const INPUT: Pass = Pass::new("tenon-check-input", "Check that only core IR 
     functions(module).into_iter().try_for_each(check_input)
 });
 
-pub const OPTIMIZED: Pass = Pass::new("tenon-check-optimized", "Check that only the core IR's normal forms are left", |module, _| {
-    check_outer_ops(module, &[NORMAL_FORMS, HOST_TENSOR_OPS, &["tenon.top_k"]].concat())
-});
+pub const OPTIMIZED: Pass =
+    Pass::new("tenon-check-optimized", "Check that only the core IR's normal forms are left", |module, _| {
+        check_outer_ops(module, &[NORMAL_FORMS, HOST_TENSOR_OPS, &["tenon.top_k"]].concat())
+    });
 
-pub const DISPATCHED: Pass = Pass::new("tenon-check-dispatches", "Check that all work on tensors is in kernels", |module, _| {
-    check_outer_ops(module, &[HOST_TENSOR_OPS, &["tenon.dispatch"]].concat())
-});
+pub const DISPATCHED: Pass =
+    Pass::new("tenon-check-dispatches", "Check that all work on tensors is in kernels", |module, _| {
+        check_outer_ops(module, &[HOST_TENSOR_OPS, &["tenon.dispatch"]].concat())
+    });
 
-pub const STREAM: Pass = Pass::new("tenon-check-stream", "Check that the host program has no tensors left", |module, _| {
-    let ops = ["tenon.allocate", "tenon.constant", "tenon.resize", "tenon.copy", "tenon.read", "tenon.launch", "tenon.invoke"];
-    check_outer_ops(module, &ops)
-});
+pub const STREAM: Pass =
+    Pass::new("tenon-check-stream", "Check that the host program has no tensors left", |module, _| {
+        let ops = [
+            "tenon.allocate",
+            "tenon.constant",
+            "tenon.resize",
+            "tenon.copy",
+            "tenon.read",
+            "tenon.launch",
+            "tenon.invoke",
+        ];
+        check_outer_ops(module, &ops)
+    });
 
 /// What a frontend may leave, and `tenon-normalize` rewrites.
 const OTHER_FORMS: &[&str] = &[
-    "func.call", "tenon.top_k", "tensor.bitcast", "tensor.cast", "tensor.collapse_shape", "tensor.expand_shape",
-    "tensor.generate", "tensor.insert", "tensor.reshape", "tensor.splat",
+    "func.call",
+    "tenon.top_k",
+    "tensor.bitcast",
+    "tensor.cast",
+    "tensor.collapse_shape",
+    "tensor.expand_shape",
+    "tensor.generate",
+    "tensor.insert",
+    "tensor.reshape",
+    "tensor.splat",
 ];
 const NORMAL_FORMS: &[&str] = &[
-    "linalg.generic", "tenon.scan", "tenon.scatter", "tenon.sort", "tensor.concat", "tensor.extract_slice",
-    "tensor.from_elements", "tensor.insert_slice", "tensor.pad",
+    "linalg.generic",
+    "tenon.scan",
+    "tenon.scatter",
+    "tenon.sort",
+    "tensor.concat",
+    "tensor.extract_slice",
+    "tensor.from_elements",
+    "tensor.insert_slice",
+    "tensor.pad",
 ];
 const HOST_TENSOR_OPS: &[&str] = &["tenon.external", "tenon.reshape", "tensor.dim", "tensor.empty", "tensor.extract"];
 const ANYWHERE: &[&str] = &[
-    "affine.apply", "complex.constant", "complex.create", "complex.im", "complex.re", "func.return", "scf.condition",
-    "scf.for", "scf.if", "scf.while", "scf.yield", "tenon.assert", "ub.poison",
+    "affine.apply",
+    "complex.constant",
+    "complex.create",
+    "complex.im",
+    "complex.re",
+    "func.return",
+    "scf.condition",
+    "scf.for",
+    "scf.if",
+    "scf.while",
+    "scf.yield",
+    "tenon.assert",
+    "ub.poison",
 ];
 const IN_BODIES: &[&str] = &["linalg.index", "linalg.yield", "tenon.yield", "tensor.yield"];
 
@@ -62,7 +99,10 @@ fn check_outer_ops(module: Op, tensor_ops: &[&str]) -> Result<()> {
 
 fn check_input(function: Op) -> Result<()> {
     let [body] = function.blocks()[..] else {
-        return Err(Error::unsupported(function, "a function with several blocks is not supported; use scf for control flow"));
+        return Err(Error::unsupported(
+            function,
+            "a function with several blocks is not supported; use scf for control flow",
+        ));
     };
     for value in body.args().into_iter().chain(body.yielded()) {
         let ty = value.ty();
@@ -109,12 +149,17 @@ fn check_outputs(op: Op, generic: &Generic) -> Result<()> {
         loops == generic.loops_of(Loop::Parallel)
     };
     let covers = |(tensor, map): &(tenon_mlir::Value, tenon_mlir::AffineMap)| {
-        let is_unit = |(index, size): &(&tenon_mlir::Affine, Option<i64>)| **index == tenon_mlir::Affine::Constant(0) && *size == Some(1);
+        let is_unit = |(index, size): &(&tenon_mlir::Affine, Option<i64>)| {
+            **index == tenon_mlir::Affine::Constant(0) && *size == Some(1)
+        };
         let indices = map.results.iter().zip(tensor.ty().shape()).filter(|dim| !is_unit(dim));
         indices.map(|(index, _)| index.as_dim()).collect::<Option<_>>().is_some_and(is_permutation)
     };
     if generic.outputs.is_empty() || !generic.outputs.iter().all(covers) {
-        return Err(Error::unsupported(op, "each result of a linalg op must be indexed by its parallel loops, once each"));
+        return Err(Error::unsupported(
+            op,
+            "each result of a linalg op must be indexed by its parallel loops, once each",
+        ));
     }
     Ok(())
 }

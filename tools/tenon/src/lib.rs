@@ -28,6 +28,8 @@ use tenon_driver::{Error, ErrorKind};
 pub const BUILT_IN: &[Library] = &[
     #[cfg(feature = "hal_target_local")]
     tenon_hal_target_local::LIBRARY,
+    #[cfg(feature = "hal_target_llvm_cpu")]
+    tenon_hal_target_llvm_cpu::LIBRARY,
     #[cfg(feature = "input_stablehlo")]
     tenon_input_stablehlo::LIBRARY,
 ];

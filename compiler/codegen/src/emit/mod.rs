@@ -78,7 +78,8 @@ impl<'b> Emitter<'b> {
     /// and keep each other's latency hidden.
     pub fn reduce_together(&mut self, roots: &[Term]) {
         let pending = self.f.walk(roots, |term| !self.terms.contains_key(&term) && !self.f.node(term).is_loop());
-        let mut pending: Vec<_> = pending.into_iter().filter(|&term| matches!(self.f.node(term), Node::Reduce(_))).collect();
+        let mut pending: Vec<_> =
+            pending.into_iter().filter(|&term| matches!(self.f.node(term), Node::Reduce(_))).collect();
         while let Some(&first) = pending.first() {
             let kind = |e: &Self, term| (e.f.node(term).counters().to_vec(), e.f.width(term), e.level(e.f.needs(term)));
             let mut copies: Vec<_>;
@@ -131,7 +132,9 @@ impl<'b> Emitter<'b> {
             mapping.set(input, if input.ty().is_complex() { next().with_imag(next()) } else { next() }.value);
         }
         let results = b.copy(op, &mut mapping).results().into_iter().map(|result| b.scalar(result));
-        results.flat_map(|x| if x.is_complex() { vec![x.real().value, x.imag().value] } else { vec![x.value] }).collect()
+        results
+            .flat_map(|x| if x.is_complex() { vec![x.real().value, x.imag().value] } else { vec![x.value] })
+            .collect()
     }
 
     /// A term for a value that is known in the innermost open block.

@@ -25,7 +25,11 @@ impl Formula {
     /// Some value of a type, for an element that nothing uses or that is undefined.
     pub fn anything(&mut self, ty: Type) -> Term {
         // `f8E8M0FNU` has no zero.
-        self.constant(if ty.is_float() { ty.float_attr(if ty.bits() == Some(8) { 1.0 } else { 0.0 }) } else { ty.int_attr(0) })
+        self.constant(if ty.is_float() {
+            ty.float_attr(if ty.bits() == Some(8) { 1.0 } else { 0.0 })
+        } else {
+            ty.int_attr(0)
+        })
     }
 
     /// An index as a term of type `index`.
@@ -116,7 +120,13 @@ impl Formula {
         let name = name.strip_prefix("arith.")?;
         if ty.is_index() && matches!(name, "addi" | "subi" | "muli") {
             let (left, right) = (self.index(args[0]), self.index(args[1]));
-            return Some(if name == "addi" { left + right } else if name == "subi" { left - right } else { left * right });
+            return Some(if name == "addi" {
+                left + right
+            } else if name == "subi" {
+                left - right
+            } else {
+                left * right
+            });
         }
         let known: Vec<_> = args.iter().map(|&arg| self.small_integer(arg)).collect::<Option<_>>()?;
         let result = match (name, &known[..]) {
@@ -153,7 +163,14 @@ impl Formula {
         let (apart, same) = (low > 0 || high < 0, low == 0 && high == 0);
         let predicate = attrs.iter().find(|(name, _)| *name == "predicate")?.1.as_int()?;
         // For eq, ne, slt, sle, sgt and sge: when it always holds, and when it never does.
-        let cases = [(same, apart), (apart, same), (high < 0, low >= 0), (high <= 0, low > 0), (low > 0, high <= 0), (low >= 0, high < 0)];
+        let cases = [
+            (same, apart),
+            (apart, same),
+            (high < 0, low >= 0),
+            (high <= 0, low > 0),
+            (low > 0, high <= 0),
+            (low >= 0, high < 0),
+        ];
         let &(always, never) = cases.get(predicate as usize)?;
         (always || never).then_some(if always { Term::TRUE } else { Term::FALSE })
     }

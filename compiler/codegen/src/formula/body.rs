@@ -21,7 +21,8 @@ impl Reader {
     /// A scalar that stands outside any body.
     pub(super) fn scalar(&mut self, value: Value) -> Result<Parts> {
         if !self.scalars.contains_key(&value) {
-            let op = value.producer().ok_or_else(|| Error::unsupported(value, "padding must be the same everywhere"))?;
+            let op =
+                value.producer().ok_or_else(|| Error::unsupported(value, "padding must be the same everywhere"))?;
             let results = self.op(op, &mut Frame { values: Map::default(), loops: &[], guard: Term::TRUE })?;
             self.scalars.extend(op.results().into_iter().zip(results));
         }
@@ -95,11 +96,16 @@ impl Reader {
     fn opaque(&mut self, op: Op, inputs: Vec<Term>) -> Result<Vec<Parts>> {
         let portable = |op: &Op| matches!(op.dialect(), "arith" | "math" | "scf" | "complex" | "ub");
         if let Some(other) = op.nested().into_iter().chain([op]).find(|op| !portable(op)) {
-            return Err(Error::unsupported(other, format!("{} is not supported at this place in a body", other.name())));
+            return Err(Error::unsupported(
+                other,
+                format!("{} is not supported at this place in a body", other.name()),
+            ));
         }
         let whole = self.f.intern(Node::Opaque(op, inputs), self.f.ctx.index());
         let mut position = 0..;
-        let parts = |ty| position.by_ref().take(parts_of(ty)).map(|at| self.f.intern(Node::Part(whole, at), ty.real())).collect();
+        let parts = |ty| {
+            position.by_ref().take(parts_of(ty)).map(|at| self.f.intern(Node::Part(whole, at), ty.real())).collect()
+        };
         Ok(op.result_types().into_iter().map(parts).collect())
     }
 }

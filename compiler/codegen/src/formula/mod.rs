@@ -36,7 +36,11 @@ pub enum Node {
     /// Whether `0 <= index < size`.
     Within(Index, Index),
     /// An op of `arith` or `math`.
-    Apply { name: &'static str, attrs: Rc<[(&'static str, Attr)]>, args: Vec<Term> },
+    Apply {
+        name: &'static str,
+        attrs: Rc<[(&'static str, Attr)]>,
+        args: Vec<Term>,
+    },
     Load(Access),
     /// A value that something else supplies: an accumulator, or what has been emitted. The second is its lane counter.
     Slot(Var, Option<Var>),

@@ -31,14 +31,16 @@ impl Reader {
             rows: Map::default(),
             may_reorder: Target::around(function).vector_bytes > 0,
         };
-        let (tensors, scalars): (Vec<_>, Vec<_>) = function.body(0).args().into_iter().partition(|a| a.ty().is_tensor());
+        let (tensors, scalars): (Vec<_>, Vec<_>) =
+            function.body(0).args().into_iter().partition(|a| a.ty().is_tensor());
         let results = function.body(0).yielded();
         if results.is_empty() || !scalars.iter().all(|scalar| scalar.ty().is_index()) {
             return Err(Error::invalid(function, "a kernel takes tensors and indices, and returns tensors"));
         }
 
         // An argument of dynamic size has one use, a reshape that states its sizes.
-        let sized = |arg: &Value| arg.only_use().filter(|own| own.op.is("tenon.reshape")).map_or(*arg, |own| own.op.result(0));
+        let sized =
+            |arg: &Value| arg.only_use().filter(|own| own.op.is("tenon.reshape")).map_or(*arg, |own| own.op.result(0));
         for tensor in tensors.iter().map(sized).chain(results[updates..].iter().copied()) {
             let element = tensor.ty().element();
             let len = product(&reader.f.space.sizes(tensor)) * parts_of(element) as i64;
@@ -83,7 +85,9 @@ impl Reader {
         }
         match op.name() {
             "tensor.empty" => Ok(self.anything(ty.element())),
-            "arith.constant" if let Some(dense) = tensor.constant().and_then(Attr::as_dense).filter(|d| d.is_splat()) => {
+            "arith.constant"
+                if let Some(dense) = tensor.constant().and_then(Attr::as_dense).filter(|d| d.is_splat()) =>
+            {
                 let part = ty.element().real();
                 let value = |bytes| Dense::from_bytes(part.tensor(&[]), bytes).splat_value();
                 Ok(dense.bytes().chunks(part.bytes()).filter_map(value).map(|value| self.f.constant(value)).collect())
@@ -177,7 +181,8 @@ impl Reader {
             self.rows.insert(key.clone(), (fill, buffer));
         }
         let (fill, buffer) = self.rows[&key];
-        Ok(self.load(Access { buffer, address: flatten(&index[dims..], &sizes), guard, after: Some(fill) }, tensor.ty()))
+        Ok(self
+            .load(Access { buffer, address: flatten(&index[dims..], &sizes), guard, after: Some(fill) }, tensor.ty()))
     }
 
     /// An element of a tensor of type `ty`.

@@ -121,7 +121,8 @@ impl Reader {
             args.push(self.element(update, &[&row[..], &window].concat(), Term::TRUE)?);
         }
         let combined = self.body(op.body(0), args, &[], Term::TRUE)?;
-        let stores = outputs.iter().zip(combined).flat_map(|(&(_, buffer), parts)| stores_of(to(buffer), parts)).collect();
+        let stores =
+            outputs.iter().zip(combined).flat_map(|(&(_, buffer), parts)| stores_of(to(buffer), parts)).collect();
 
         let moves = |counter: &Var| scatter.dims.iter().any(|&dim| window[dim].uses(counter));
         let apart = counters.iter().filter(|counter| rows.is_empty() || !moves(counter)).cloned().collect();

@@ -42,7 +42,8 @@ impl Blocking {
     pub fn choose(e: &Emitter, reduction: &Reduction, counters: &[Var], column: &Var, width: i64) -> Self {
         let (f, target, depth) = (&e.f, &e.target, &reduction.counters);
         let deep: Vec<_> = f.surface(&reduction.next).into_iter().filter(|&term| f.uses_any(term, depth)).collect();
-        let loads = |along: bool| deep.iter().copied().filter(move |&t| f.address(t).is_some() && f.uses(t, column) == along);
+        let loads =
+            |along: bool| deep.iter().copied().filter(move |&t| f.address(t).is_some() && f.uses(t, column) == along);
         let others = counters.iter().filter(|&counter| counter != column);
         let unused = |load: Term| others.clone().filter(|counter| !f.uses(load, counter)).cloned().collect::<Vec<_>>();
         let rows = loads(true).map(unused).max_by_key(|rows| cost::points(rows)).unwrap_or_default();
@@ -57,7 +58,8 @@ impl Blocking {
         // Scratch memory has a static size, so only the outermost depth counter may be dynamic in what is packed.
         let can_pack = depth[1..].iter().all(|counter| counter.extent().as_constant().is_some());
         let innermost = &depth[depth.len() - 1];
-        let step_bytes = |term| Some(f.stride(&f.address(term)?, innermost)?.estimate().abs() * f.ty(term).bytes() as i64);
+        let step_bytes =
+            |term| Some(f.stride(&f.address(term)?, innermost)?.estimate().abs() * f.ty(term).bytes() as i64);
         let is_plain = |term: Term| matches!(f.node(term), Node::Load(_));
         let is_near = |term: Term| step_bytes(term).is_some_and(|step| step <= NEAR_BYTES);
         let runs = |term: Term| f.address(term).is_some_and(|address| runs_along(f, &address, column));
@@ -78,17 +80,22 @@ impl Blocking {
         let is_far = |term| runs(term) && !is_near(term) && !packed_columns.contains(&term);
         let streams = strips <= 2 && panels > 1 && !packs && all_depth > 4 * STREAMS && loads(true).any(is_far);
         let too_deep = match packs {
-            true => all_depth * panel_bytes * panels.min(4) > target.far_cache_bytes || depth[0].extent().as_constant().is_none(),
+            true => {
+                all_depth * panel_bytes * panels.min(4) > target.far_cache_bytes
+                    || depth[0].extent().as_constant().is_none()
+            }
             false => strips > 1 && all_depth * panel_bytes > 2 * target.far_cache_bytes,
         };
         let wanted_depth = if streams { STREAMS } else { target.far_cache_bytes / (panel_bytes * panels.min(8)) };
-        let depth_step = (streams || too_deep).then(|| step_of(&depth[0], wanted_depth / cost::points(&depth[1..]))).flatten();
+        let depth_step =
+            (streams || too_deep).then(|| step_of(&depth[0], wanted_depth / cost::points(&depth[1..]))).flatten();
         let block_depth = depth_step.map_or(all_depth, |step| step * cost::points(&depth[1..]));
 
         // A block of columns fits the far cache; a streamed one has its accumulators in the near cache.
         let most_panels = match streams {
             true => target.near_cache_bytes / (strips * strip * panel_bytes),
-            false => (target.far_cache_bytes / (block_depth * panel_bytes).max(1)).min(target.near_cache_bytes / (strip * panel_bytes)),
+            false => (target.far_cache_bytes / (block_depth * panel_bytes).max(1))
+                .min(target.near_cache_bytes / (strip * panel_bytes)),
         };
         let mut block_panels = even_share(panels, most_panels);
         let most_strips = match depth_step {
@@ -97,9 +104,11 @@ impl Blocking {
         };
         let mut block_strips = even_share(strips, most_strips);
 
-        let work = cost::points(counters).saturating_mul(all_depth).saturating_mul(cost::size(f, &reduction.next)) / width / 4;
+        let work =
+            cost::points(counters).saturating_mul(all_depth).saturating_mul(cost::size(f, &reduction.next)) / width / 4;
         let by_work = if target.tile_work == 0 { 1 } else { work / target.tile_work };
-        let wanted = by_work.min((by_work / 256).clamp(if streams { FEWEST_TILES / 4 } else { FEWEST_TILES }, MOST_TILES));
+        let wanted =
+            by_work.min((by_work / 256).clamp(if streams { FEWEST_TILES / 4 } else { FEWEST_TILES }, MOST_TILES));
         // Each block packs its own columns, so those are cut first.
         let row_weight = if packed_columns.is_empty() { 1 } else { 4 };
         while cost::points(&batch) * div_ceil(strips, block_strips) * div_ceil(panels, block_panels) < wanted {
@@ -115,7 +124,19 @@ impl Blocking {
 
         let size = |along| loads(along).filter_map(|term| buffer_len(f, term)).max().unwrap_or(0);
         let columns_outermost = size(true) > size(false) && loads(false).next().is_some();
-        Self { batch, rows, strip, vectors, width, block_strips, block_panels, depth_step, packed_columns, packed_rows, columns_outermost }
+        Self {
+            batch,
+            rows,
+            strip,
+            vectors,
+            width,
+            block_strips,
+            block_panels,
+            depth_step,
+            packed_columns,
+            packed_rows,
+            columns_outermost,
+        }
     }
 
     /// The columns of a panel.
@@ -129,8 +150,10 @@ impl Blocking {
 fn register_tile(e: &Emitter, rows: &Index, column_vectors: i64, parts: i64) -> (i64, i64) {
     let target = &e.target;
     let panel = target.panel_vectors.clamp(1, column_vectors.max(1));
-    let most_rows = (target.tile_rows * target.panel_vectors / panel / parts).clamp(1, target.tile_rows.max(target.accumulators));
-    let time = |strip: i64| div_ceil(rows.estimate(), strip) * ((strip * panel).max(target.accumulators) * 8 + strip + panel);
+    let most_rows =
+        (target.tile_rows * target.panel_vectors / panel / parts).clamp(1, target.tile_rows.max(target.accumulators));
+    let time =
+        |strip: i64| div_ceil(rows.estimate(), strip) * ((strip * panel).max(target.accumulators) * 8 + strip + panel);
     let strip = match rows.as_constant() {
         Some(rows) => (1..=most_rows.min(rows)).min_by_key(|&strip| time(strip)).unwrap_or(1),
         None => most_rows,

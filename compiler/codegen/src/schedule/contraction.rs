@@ -25,14 +25,18 @@ const SMALL_EPILOGUE: i64 = 6;
 /// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
     let surface = e.f.surface(&e.f.roots(&nest.stores));
-    let [whole] = surface.iter().copied().filter(|&term| e.f.node(term).is_loop()).collect::<Vec<_>>()[..] else { return None };
+    let [whole] = surface.iter().copied().filter(|&term| e.f.node(term).is_loop()).collect::<Vec<_>>()[..] else {
+        return None;
+    };
     let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
-    let has_inner_loops = e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
+    let has_inner_loops =
+        e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
     if !e.f.uses(whole, column) || has_inner_loops {
         return None;
     }
     let plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
-    let results = (0..reduction.inits.len()).map(|part| e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part])));
+    let results =
+        (0..reduction.inits.len()).map(|part| e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part])));
     let results = results.collect();
 
     let rows = extent_of(&plan.rows);
@@ -51,7 +55,8 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
         && nest.stores.iter().all(|store| runs_along(&e.f, &store.to.address, column));
     let kept_strips = if plan.depth_step.is_some() { plan.block_strips } else { 1 };
     let kept = Index::from(kept_strips * plan.strip * plan.block_panels * plan.panel());
-    let sums = reduction.inits.iter().filter(|_| !is_direct).map(|&init| e.f.scratch(e.f.ty(init), kept.clone())).collect();
+    let sums =
+        reduction.inits.iter().filter(|_| !is_direct).map(|&init| e.f.scratch(e.f.ty(init), kept.clone())).collect();
 
     let tile = Tile {
         batch: plan.batch.iter().cloned().zip(numbers).collect(),
@@ -134,7 +139,9 @@ impl Tile<'_> {
             let columns = self.pack_columns(e, &depth);
             e.repeat(&self.strips.count, |e, strip| {
                 let rows = self.pack_rows(e, &depth, &strip);
-                e.repeat(&self.panels.count, |e, panel| self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns]));
+                e.repeat(&self.panels.count, |e, panel| {
+                    self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns])
+                });
                 if !self.sums.is_empty() {
                     e.when(depth.is_last, |e| self.epilogue(e, &strip));
                 }
@@ -147,7 +154,11 @@ impl Tile<'_> {
         let (mut point, mut room): (_, Vec<_>) = (self.batch.clone(), counters.iter().map(Var::extent).collect());
         if let Some(size) = self.plan.depth_step {
             let span = Span::of(e, step, size, counters[0].extent());
-            let count = if span.all.as_constant().is_some() { span.count } else { e.f.min(&span.all - &span.first, size.into()) };
+            let count = if span.all.as_constant().is_some() {
+                span.count
+            } else {
+                e.f.min(&span.all - &span.first, size.into())
+            };
             let own = e.f.space.counter(count);
             point.push((std::mem::replace(&mut counters[0], own.clone()), span.first + &own));
             room[0] = size.into();
@@ -216,7 +227,8 @@ impl Tile<'_> {
             };
             pack(e, terms, 0.into(), count.clone());
             if whole != self.panels.all {
-                let (has_edge, guarded) = (e.f.within(count.clone(), self.panels.count.clone()), self.within_columns(e, terms));
+                let (has_edge, guarded) =
+                    (e.f.within(count.clone(), self.panels.count.clone()), self.within_columns(e, terms));
                 e.when(has_edge, |e| pack(e, &guarded, count, 1.into()));
             }
         }
@@ -232,7 +244,8 @@ impl Tile<'_> {
         if !terms.is_empty() {
             let offset = e.f.space.counter(self.plan.strip);
             let point = [depth.point.clone(), self.row(e, strip, offset.index())].concat();
-            let (values, address) = (Rewrite::of(&point).terms(&mut e.f, terms), self.place_in_strip(depth, &offset.index(), by_rows));
+            let (values, address) =
+                (Rewrite::of(&point).terms(&mut e.f, terms), self.place_in_strip(depth, &offset.index(), by_rows));
             let mut counters = depth.counters.clone();
             counters.insert(if by_rows { 0 } else { counters.len() }, offset);
             map::nest(e, Nest { counters, stores: stores_at(&buffers, &address, values) });
@@ -258,7 +271,9 @@ impl Tile<'_> {
         let mut packed = columns.loads(e, &self.place_in_panels(depth, panel, &offset.index()));
         packed.extend(rows.loads(e, &self.place_in_strip(depth, &row.index(), rows.by_rows)));
         let terms = [&self.reduction.inits[..], &self.reduction.next].concat();
-        let terms = Rewrite::default().replacing(&[&plan.packed_columns[..], &plan.packed_rows].concat(), &packed).terms(&mut e.f, &terms);
+        let terms = Rewrite::default()
+            .replacing(&[&plan.packed_columns[..], &plan.packed_rows].concat(), &packed)
+            .terms(&mut e.f, &terms);
         let terms = self.within_columns(e, &terms);
 
         let (fence, lane) = (e.fence(), e.f.lane(plan.width));
@@ -319,5 +334,9 @@ impl Packed {
 }
 
 fn stores_at(buffers: &[usize], address: &Index, values: Vec<Term>) -> Vec<Store> {
-    buffers.iter().zip(values).map(|(&buffer, value)| Store { to: Access::new(buffer, address.clone()), value }).collect()
+    buffers
+        .iter()
+        .zip(values)
+        .map(|(&buffer, value)| Store { to: Access::new(buffer, address.clone()), value })
+        .collect()
 }

@@ -42,7 +42,8 @@ fn repeats(f: &Formula, roots: &[Term], counters: &[Var]) -> Vec<(Term, f64)> {
 
 /// The scalar operations of `stores` at all values of `counters`.
 pub fn work(f: &Formula, stores: &[Store], counters: &[Var]) -> i64 {
-    let computed = repeats(f, &f.roots(stores), counters).into_iter().map(|(term, times)| own_cost(f, term) as f64 * times);
+    let computed =
+        repeats(f, &f.roots(stores), counters).into_iter().map(|(term, times)| own_cost(f, term) as f64 * times);
     (computed.sum::<f64>() + 2.0 * stores.len() as f64 * points(counters) as f64) as i64
 }
 
@@ -105,7 +106,9 @@ fn scalar_point_cost(e: &mut Emitter, roots: &[Term], width: i64) -> f64 {
         if let Node::Reduce(reduction) = e.f.node(term).clone() {
             let steps = points(&reduction.counters) as f64;
             let in_order = steps * size(&e.f, &reduction.next) as f64;
-            let along = e.f.combinations(&reduction).and_then(|_| reduction_counter(e, &reduction.next, &reduction.counters, width));
+            let along =
+                e.f.combinations(&reduction)
+                    .and_then(|_| reduction_counter(e, &reduction.next, &reduction.counters, width));
             cost += along.map_or(in_order, |(_, step)| steps * step + ACROSS_LANES);
         }
     }

@@ -74,18 +74,28 @@ pub fn sort(e: &mut Emitter, sort: Sort) -> Index {
     let len = sort.position.extent();
     let buffers: Vec<_> = sort.first.iter().map(|&part| e.f.scratch(e.f.ty(part), &len * 2)).collect();
     let passes = len.estimate().max(2).ilog2() as i64;
-    let work = cost::points(&sort.lines).saturating_mul(len.estimate() * passes * (cost::size(&e.f, &[sort.before]) + 16));
+    let work =
+        cost::points(&sort.lines).saturating_mul(len.estimate() * passes * (cost::size(&e.f, &[sort.before]) + 16));
     let mut axes: Vec<_> = sort.lines.iter().map(Axis::scalar).collect();
     let tiles = loops::share_out(e, &mut axes, work);
     loops::walk(e, &axes, &mut |e, points| {
         let counters = vec![sort.position.clone()];
         let line = Rewrite::of(&points[0]).stores(&mut e.f, &sort.stores);
-        let unsorted = |(store, &buffer): (&Store, &usize)| Store { to: Access::new(buffer, sort.position.index()), value: store.value };
+        let unsorted = |(store, &buffer): (&Store, &usize)| Store {
+            to: Access::new(buffer, sort.position.index()),
+            value: store.value,
+        };
         map::nest(e, Nest { counters: counters.clone(), stores: line.iter().zip(&buffers).map(unsorted).collect() });
 
         let half = merge_passes(e, &sort, &buffers);
         let sorted = elements(e, &buffers, half + &sort.position);
-        map::nest(e, Nest { counters, stores: line.into_iter().zip(sorted).map(|(store, value)| Store { value, ..store }).collect() });
+        map::nest(
+            e,
+            Nest {
+                counters,
+                stores: line.into_iter().zip(sorted).map(|(store, value)| Store { value, ..store }).collect(),
+            },
+        );
     });
     tiles
 }
@@ -116,7 +126,14 @@ fn merge_passes(e: &mut Emitter, sort: &Sort, buffers: &[usize]) -> Index {
 }
 
 /// Moves the first of two runs' heads to `to`, without a branch, and gives the next heads. The left wins a tie.
-fn merge_step(e: &mut Emitter, sort: &Sort, buffers: &[usize], to: Scalar, heads: [Scalar; 2], ends: [Scalar; 2]) -> Vec<tenon_mlir::Value> {
+fn merge_step(
+    e: &mut Emitter,
+    sort: &Sort,
+    buffers: &[usize],
+    to: Scalar,
+    heads: [Scalar; 2],
+    ends: [Scalar; 2],
+) -> Vec<tenon_mlir::Value> {
     let [left, right] = heads.map(|head| {
         let at = place(e, head.min(ends[1] - 1));
         elements(e, buffers, at)

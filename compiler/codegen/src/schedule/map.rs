@@ -58,7 +58,13 @@ impl Plan {
 
         let chosen = if width > 1 { cost::vector_counter(e, stores, counters, rows, width) } else { None };
         let Some(chosen) = chosen else {
-            return Self { axes: counters.iter().map(Axis::scalar).collect(), vector: None, width, squares: false, shareable };
+            return Self {
+                axes: counters.iter().map(Axis::scalar).collect(),
+                vector: None,
+                width,
+                squares: false,
+                shareable,
+            };
         };
         let vector = &counters[chosen];
         let across = if inner_loops.is_empty() { across_counter(e, &roots, counters, vector, width) } else { None };

@@ -35,7 +35,8 @@ pub fn in_order(
     width: i64,
     each_step: &mut dyn FnMut(&mut Emitter, &[(Var, Index)]),
 ) -> Vec<Vec<Term>> {
-    let next: Vec<Vec<_>> = copies.iter().map(|copy| copy.next.iter().map(|&next| fuse(e, copy, next)).collect()).collect();
+    let next: Vec<Vec<_>> =
+        copies.iter().map(|copy| copy.next.iter().map(|&next| fuse(e, copy, next)).collect()).collect();
     let mut inits = Vec::new();
     for &init in copies.iter().flat_map(|copy| &copy.inits) {
         let value = e.wide(init, width);
@@ -65,7 +66,8 @@ fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
         match counter.extent().as_constant() {
             Some(extent @ 1..=16) if extent <= room => (copies[at], room) = (extent, room / extent),
             _ => {
-                let divides = |&few: &i64| at + 1 == counters.len() && few <= room && counter.extent().is_multiple_of(few);
+                let divides =
+                    |&few: &i64| at + 1 == counters.len() && few <= room && counter.extent().is_multiple_of(few);
                 copies[at] = [4, 2].into_iter().find(divides).unwrap_or(1);
                 break;
             }
@@ -77,7 +79,14 @@ fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
 type Step<'a> = &'a mut dyn FnMut(&mut Emitter, &[(Var, Index)], Vec<Term>) -> Vec<Term>;
 
 /// Loops over `counters`, each unrolled into its number of `copies`, which divides its extent.
-fn steps(e: &mut Emitter, counters: &[Var], copies: &[i64], point: Vec<(Var, Index)>, carried: Vec<Term>, step: Step) -> Vec<Term> {
+fn steps(
+    e: &mut Emitter,
+    counters: &[Var],
+    copies: &[i64],
+    point: Vec<(Var, Index)>,
+    carried: Vec<Term>,
+    step: Step,
+) -> Vec<Term> {
     let Some((counter, inner)) = counters.split_first() else { return step(e, &point, carried) };
     let count = counter.extent().div_mod(copies[0]).0;
     e.carry([&0.into(), &count, &count], &carried, |e, at, carried| {

@@ -115,7 +115,9 @@ impl Planner<'_> {
             && match profile.role {
                 Role::Guarded | Role::Elementwise if is_private => self.join_or_keep(op, profile, first),
                 Role::Elementwise => self.join_as_output(op, first, &by_group),
-                Role::RowReduction | Role::Reduction | Role::Contraction => is_private && self.join_reduction(op, profile.role, first),
+                Role::RowReduction | Role::Reduction | Role::Contraction => {
+                    is_private && self.join_reduction(op, profile.role, first)
+                }
                 _ => false,
             };
         if !joined {
@@ -147,9 +149,24 @@ impl Planner<'_> {
         let (point, counters) = self.space.point(&sizes);
         let is_reduction = matches!(role, Role::RowReduction | Role::Reduction | Role::Contraction);
         let position = matches!(role, Role::View | Role::Guarded | Role::Elementwise).then(|| flatten(&point, &sizes));
-        let reach = Reach { group: self.groups.len(), point, loops: counters.clone(), in_contraction: false, is_irregular: false };
+        let reach = Reach {
+            group: self.groups.len(),
+            point,
+            loops: counters.clone(),
+            in_contraction: false,
+            is_irregular: false,
+        };
         let (members, kept, reduction) = (Set::from_iter([op]), Map::default(), is_reduction.then_some(role));
-        self.groups.push(Group { root: op, members, outputs: op.results(), updates, kept, counters, position, reduction });
+        self.groups.push(Group {
+            root: op,
+            members,
+            outputs: op.results(),
+            updates,
+            kept,
+            counters,
+            position,
+            reduction,
+        });
 
         match role {
             Role::Ordered { .. } => self.follow_ordered(op, updates, reach),
@@ -171,7 +188,8 @@ impl Planner<'_> {
     /// Whether an op that has no loops may be computed wherever one kernel needs it.
     fn may_repeat(&mut self, op: Op, profile: Profile, reaches: &[Reach]) -> bool {
         let group = &self.groups[reaches[0].group];
-        let reads = op.inputs().iter().any(|input| input.ty().is_tensor() && input.produced_by("tensor.empty").is_none());
+        let reads =
+            op.inputs().iter().any(|input| input.ty().is_tensor() && input.produced_by("tensor.empty").is_none());
         if profile.role == Role::View && !reads {
             return true;
         }
@@ -187,7 +205,9 @@ impl Planner<'_> {
         match profile.role {
             Role::View => true,
             Role::Guarded => !in_contraction || repeats <= PAD_REPEATS,
-            _ if reaches.iter().any(|reach| reach.is_irregular) => profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0),
+            _ if reaches.iter().any(|reach| reach.is_irregular) => {
+                profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0)
+            }
             _ if repeats <= 1.0 => true,
             _ => !in_contraction && profile.chain <= if repeats <= MOST_POINTS as f64 { CHEAP } else { CHEAP / 3 },
         }
@@ -201,14 +221,22 @@ impl Planner<'_> {
         // A row that several loops need is kept in scratch memory, as the exponentials of a softmax are.
         let (first, sizes) = (&reaches[0], self.space.sizes(op.result(0)));
         let group = &self.groups[first.group];
-        let is_plain = Generic::read(op).is_some_and(|generic| matches!(&generic.outputs[..], [(_, map)] if map.is_identity()));
-        if !is_plain || profile.chain >= EPILOGUE || group.reduction != Some(Role::RowReduction) || !reaches.iter().all(is_regular) {
+        let is_plain =
+            Generic::read(op).is_some_and(|generic| matches!(&generic.outputs[..], [(_, map)] if map.is_identity()));
+        if !is_plain
+            || profile.chain >= EPILOGUE
+            || group.reduction != Some(Role::RowReduction)
+            || !reaches.iter().all(is_regular)
+        {
             return false;
         }
-        let dims = (0..sizes.len()).take_while(|&dim| reaches.iter().all(|own| own.point[dim] == first.point[dim])).count();
+        let dims =
+            (0..sizes.len()).take_while(|&dim| reaches.iter().all(|own| own.point[dim] == first.point[dim])).count();
         let bytes = product(&sizes[dims..]).as_constant().map(|len| len * op.result(0).ty().element().bytes() as i64);
         let row = &first.point[..dims];
-        if !bytes.is_some_and(|bytes| bytes <= self.target.far_cache_bytes) || !self.runs_once(op, first, row, &sizes[..dims]) {
+        if !bytes.is_some_and(|bytes| bytes <= self.target.far_cache_bytes)
+            || !self.runs_once(op, first, row, &sizes[..dims])
+        {
             return false;
         }
         let (rest, counters) = self.space.point(&sizes[dims..]);
@@ -235,7 +263,9 @@ impl Planner<'_> {
         let group = &self.groups[reach.group];
         let fits = match role {
             Role::RowReduction => group.reduction.is_none_or(|other| other == role),
-            _ => group.reduction.is_none() && group.counters.iter().all(|own| reach.point.iter().any(|at| at.uses(own))),
+            _ => {
+                group.reduction.is_none() && group.counters.iter().all(|own| reach.point.iter().any(|at| at.uses(own)))
+            }
         };
         if !fits || !is_regular(reach) || !self.runs_once(op, reach, &reach.point, &sizes) {
             return false;
@@ -278,7 +308,11 @@ impl Planner<'_> {
                 let is_read = op.body(0).arg(at).is_used() || (at >= generic.inputs.len() && generic.reduces());
                 let around = if at < generic.inputs.len() { &inner } else { &outer };
                 // An operand that only gives a size is not worth fusing, unless it is made of nothing.
-                self.reach(*tensor, &Space::apply(map, &loops), Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() });
+                self.reach(
+                    *tensor,
+                    &Space::apply(map, &loops),
+                    Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() },
+                );
             }
         }
         for read in self.space.reads(op, &reach.point).unwrap_or_default() {
@@ -290,7 +324,8 @@ impl Planner<'_> {
 
     fn follow_ordered(&mut self, op: Op, updates: usize, reach: Reach) {
         let mut sources: Vec<_> = op.operands().into_iter().filter(|operand| operand.ty().is_tensor()).collect();
-        let destinations: Vec<_> = if op.is("tensor.insert_slice") { sources.split_off(1) } else { sources.drain(..updates).collect() };
+        let destinations: Vec<_> =
+            if op.is("tensor.insert_slice") { sources.split_off(1) } else { sources.drain(..updates).collect() };
         destinations.iter().for_each(|&destination| self.store(destination, op));
         for source in sources {
             // An update that reads its destination is stored first, so that the destination need not be copied.

@@ -27,7 +27,11 @@ struct Contents {
 
 impl Outliner {
     pub fn new(module: Op) -> Self {
-        Self { module, names: module.body(0).ops().into_iter().filter_map(Op::symbol).map(String::from).collect(), count: 0 }
+        Self {
+            module,
+            names: module.body(0).ops().into_iter().filter_map(Op::symbol).map(String::from).collect(),
+            count: 0,
+        }
     }
 
     pub fn outline_all(&mut self, groups: &[Group], on_host: &HostScalars) {
@@ -61,7 +65,12 @@ impl Outliner {
     /// A name for profiles, from the op that does the most. It holds nothing from the program, so any backend can use it.
     fn name(&mut self, contents: &Contents) -> String {
         let kind = |op: &Op| match Generic::read(*op) {
-            Some(generic) if generic.reduces() && op.body(0).args().iter().filter(|arg| arg.is_used()).count() > 2 * op.result_count() => (4, "contract"),
+            Some(generic)
+                if generic.reduces()
+                    && op.body(0).args().iter().filter(|arg| arg.is_used()).count() > 2 * op.result_count() =>
+            {
+                (4, "contract")
+            }
             Some(generic) if generic.reduces() => (3, "reduce"),
             Some(_) if body_cost(*op) > 0 => (1, "map"),
             _ if op.is("tensor.insert_slice") => (2, "update"),
@@ -92,8 +101,14 @@ impl Outliner {
         });
         b.set_loc(Loc::fused(b.ctx(), &places));
         let kernel = Kernel(b.op("builtin.module").attr("sym_name", b.string_attr(name)).region(region).build());
-        let tensors = contents.tensors.iter().map(|(tensor, _)| tensor).skip(group.updates).chain(&group.outputs[group.updates..]);
-        let bytes = tensors.map(|tensor| tensor.ty().element_count().unwrap_or(0) * tensor.ty().element().bytes() as i64);
+        let tensors = contents
+            .tensors
+            .iter()
+            .map(|(tensor, _)| tensor)
+            .skip(group.updates)
+            .chain(&group.outputs[group.updates..]);
+        let bytes =
+            tensors.map(|tensor| tensor.ty().element_count().unwrap_or(0) * tensor.ty().element().bytes() as i64);
         kernel.set_cost(contents.ops.iter().filter_map(|&op| operations(op)).fold(0, i64::saturating_add), bytes.sum());
     }
 }
@@ -131,7 +146,10 @@ impl Contents {
     fn build(&self, b: &Builder, args: &[Value], group: &Group) -> Vec<Value> {
         let mut mapping = Mapping::default();
         let (tensors, scalars) = args.split_at(self.tensors.len());
-        self.scalars.iter().zip(scalars).for_each(|(&scalar, &arg)| mapping.set(scalar, from_index(b, arg, scalar.ty())));
+        self.scalars
+            .iter()
+            .zip(scalars)
+            .for_each(|(&scalar, &arg)| mapping.set(scalar, from_index(b, arg, scalar.ty())));
         self.twins.iter().for_each(|&(twin, first)| mapping.set(twin, mapping.get(first)));
 
         let mut waiting: Vec<_> = self.tensors.iter().zip(tensors).collect();
@@ -140,7 +158,11 @@ impl Contents {
             let inputs = op.inputs();
             for ((tensor, sizes), &arg) in waiting.extract_if(.., |((tensor, _), _)| inputs.contains(tensor)) {
                 let sizes = mapping.get_all(&dynamic_sizes(sizes));
-                let sized = if sizes.is_empty() { arg } else { b.apply("tenon.reshape", &[&[arg], &sizes[..]].concat(), arg.ty()) };
+                let sized = if sizes.is_empty() {
+                    arg
+                } else {
+                    b.apply("tenon.reshape", &[&[arg], &sizes[..]].concat(), arg.ty())
+                };
                 mapping.set(*tensor, sized);
             }
             let copy = b.copy(op, &mut mapping);

@@ -18,7 +18,9 @@ pub enum Role {
     /// A reduction of several tensors whose elements are each used many times.
     Contraction,
     /// It makes a kernel of its own. Its first so many results are its destinations, updated in place.
-    Ordered { updates: usize },
+    Ordered {
+        updates: usize,
+    },
     /// It stays in the host program.
     Host,
 }
@@ -55,7 +57,8 @@ pub fn profiles(function: Op) -> Map<Op, Profile> {
                 chain = (chain + before.map_or(0, |before| before.chain)).min(EPILOGUE);
             }
         }
-        let is_cheap = matches!(role, Role::View | Role::Guarded | Role::Elementwise) && from_scratch.0 <= LIGHT_OPERATIONS;
+        let is_cheap =
+            matches!(role, Role::View | Role::Guarded | Role::Elementwise) && from_scratch.0 <= LIGHT_OPERATIONS;
         let is_light = is_cheap && (from_scratch.1 <= size / 4 || size <= FEW_ELEMENTS);
         if !(is_light || (is_cheap && role == Role::View)) {
             from_scratch = (0, size);
@@ -83,7 +86,11 @@ impl Role {
     fn of(op: Op) -> Self {
         match op.name() {
             "tenon.reshape" | "tensor.extract_slice" | "tensor.empty" | "tensor.from_elements" => Self::View,
-            "arith.constant" if op.result(0).constant().and_then(|value| value.as_dense()).is_some_and(|d| d.is_splat()) => Self::View,
+            "arith.constant"
+                if op.result(0).constant().and_then(|value| value.as_dense()).is_some_and(|d| d.is_splat()) =>
+            {
+                Self::View
+            }
             "tensor.pad" | "tensor.concat" => Self::Guarded,
             "tensor.insert_slice" | "tenon.scatter" => Self::Ordered { updates: op.result_count() },
             "tenon.sort" | "tenon.scan" | "tenon.top_k" => Self::Ordered { updates: 0 },
@@ -92,7 +99,8 @@ impl Role {
     }
 
     fn of_generic(op: Op, generic: &Generic) -> Self {
-        let read: Vec<_> = generic.inputs.iter().zip(op.body(0).args()).filter(|(_, arg)| arg.is_used()).map(|own| own.0).collect();
+        let read: Vec<_> =
+            generic.inputs.iter().zip(op.body(0).args()).filter(|(_, arg)| arg.is_used()).map(|own| own.0).collect();
         let extents = generic.extents();
         let loops = |kind| generic.loops_of(kind).into_iter().filter(|&at| extents[at] != Some(1)).collect::<Vec<_>>();
         let (parallel, reduced) = (loops(Loop::Parallel), loops(Loop::Reduction));

@@ -6,7 +6,19 @@ use tenon_module::{Operand, Operation};
 
 /// Whether the host can run an op on scalars.
 pub fn can_compute(op: Op) -> bool {
-    let others = ["constant", "cmpi", "select", "bitcast", "extsi", "extui", "trunci", "index_cast", "index_castui", "minui", "maxui"];
+    let others = [
+        "constant",
+        "cmpi",
+        "select",
+        "bitcast",
+        "extsi",
+        "extui",
+        "trunci",
+        "index_cast",
+        "index_castui",
+        "minui",
+        "maxui",
+    ];
     match op.name().strip_prefix("arith.") {
         Some(name) => others.contains(&name) || operation(name).is_some(),
         None => op.is("tensor.dim") || (op.is("tensor.extract") && constant_offset(op).is_some()),
@@ -17,7 +29,9 @@ pub fn can_compute(op: Op) -> bool {
 pub fn constant_offset(op: Op) -> Option<i64> {
     let ty = op.operand(0).ty();
     let mut dims = op.operands().into_iter().skip(1).zip(ty.static_shape()?);
-    let position = dims.try_fold(0, |flat, (index, size)| Some(flat * size + index.constant_int().filter(|at| (0..size).contains(at))?))?;
+    let position = dims.try_fold(0, |flat, (index, size)| {
+        Some(flat * size + index.constant_int().filter(|at| (0..size).contains(at))?)
+    })?;
     Some(position * ty.element().bytes() as i64)
 }
 
@@ -52,7 +66,9 @@ impl Assembler<'_> {
     /// The result of an op of `arith` that [`can_compute`] accepts.
     pub(super) fn arithmetic(&mut self, op: Op) -> Option<Operand> {
         let (name, ty) = (op.name().strip_prefix("arith.")?, op.result(0).ty());
-        let arg = |this: &mut Self, at: usize, unsigned| this.extended(this.operand(op.operand(at)), op.operand(at).ty(), unsigned);
+        let arg = |this: &mut Self, at: usize, unsigned| {
+            this.extended(this.operand(op.operand(at)), op.operand(at).ty(), unsigned)
+        };
         let raw = match name {
             "constant" => {
                 let bytes = Dense::splat(ty.tensor(&[]), op.attr("value")?).bytes();
@@ -80,7 +96,11 @@ impl Assembler<'_> {
                     2 | 5 | 6 | 9 => self.compute(less, left, right),
                     _ => self.compute(less, right, left),
                 };
-                return Some(if predicate % 2 == 1 { self.compute(Operation::Xor, truth, Operand::Constant(1)) } else { truth });
+                return Some(if predicate % 2 == 1 {
+                    self.compute(Operation::Xor, truth, Operand::Constant(1))
+                } else {
+                    truth
+                });
             }
             _ => {
                 let (operation, unsigned) = operation(name)?;
@@ -118,9 +138,11 @@ impl Assembler<'_> {
             Affine::Constant(value) => return Some(Operand::Constant(*value)),
             Affine::Symbol(at) => return scalars.get(*at).copied(),
             Affine::Dim(_) => return None,
-            Affine::Add(x, y) | Affine::Mul(x, y) | Affine::FloorDiv(x, y) | Affine::CeilDiv(x, y) | Affine::Mod(x, y) => {
-                (self.affine(x, scalars)?, self.affine(y, scalars)?)
-            }
+            Affine::Add(x, y)
+            | Affine::Mul(x, y)
+            | Affine::FloorDiv(x, y)
+            | Affine::CeilDiv(x, y)
+            | Affine::Mod(x, y) => (self.affine(x, scalars)?, self.affine(y, scalars)?),
         };
         Some(match affine {
             Affine::Add(..) => self.compute(Operation::Add, left, right),

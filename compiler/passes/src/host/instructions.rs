@@ -15,10 +15,12 @@ pub struct Assembler<'a> {
 }
 
 pub fn translate(function: Op, tables: &mut Tables) -> Result<Function> {
-    let mut assembler = Assembler { function: Function::default(), tables, scalars: Map::default(), addresses: Map::default() };
+    let mut assembler =
+        Assembler { function: Function::default(), tables, scalars: Map::default(), addresses: Map::default() };
     assembler.function.arena_bytes = function.attr(ARENA_BYTES).and_then(Attr::as_int).unwrap_or(0) as u64;
     let body = function.body(0);
-    let (buffers, sizes): (Vec<_>, Vec<_>) = body.args().into_iter().partition(|arg| arg.ty().kind() == TypeKind::MemRef);
+    let (buffers, sizes): (Vec<_>, Vec<_>) =
+        body.args().into_iter().partition(|arg| arg.ty().kind() == TypeKind::MemRef);
     let argument = |buffer: Value| (buffer, Address { buffer: Buffer::Argument(buffer.position() as u32), offset: 0 });
     assembler.addresses.extend(buffers.into_iter().map(argument));
     assembler.variables(&sizes);
@@ -36,7 +38,9 @@ impl Assembler<'_> {
                 "scf.for" => self.counted_loop(op)?,
                 "scf.while" => self.while_loop(op)?,
                 "tenon.invoke" => self.invoke(op)?,
-                _ => self.plain(op).ok_or_else(|| Error::invalid(op, format!("the host cannot run this {}", op.name())))?,
+                _ => self
+                    .plain(op)
+                    .ok_or_else(|| Error::invalid(op, format!("the host cannot run this {}", op.name())))?,
             }
         }
         Ok(self.operands(&block.yielded()))
@@ -52,11 +56,17 @@ impl Assembler<'_> {
                 return Some(());
             }
             "tenon.resize" => Instruction::Allocate { buffer: address(0)?.buffer, bytes: self.operand(op.operand(1)) },
-            "tenon.copy" => Instruction::Copy { from: address(0)?, to: address(1)?, bytes: self.operand(op.operand(2)) },
+            "tenon.copy" => {
+                Instruction::Copy { from: address(0)?, to: address(1)?, bytes: self.operand(op.operand(2)) }
+            }
             "tenon.launch" => self.launch(op)?,
             "tenon.assert" => {
                 let Assert { condition, message, arguments } = Assert::read(op);
-                Instruction::Assert { value: self.operand(condition), message: message.into(), arguments: self.operands(&arguments) }
+                Instruction::Assert {
+                    value: self.operand(condition),
+                    message: message.into(),
+                    arguments: self.operands(&arguments),
+                }
             }
             "tenon.read" => {
                 let (mut from, ty) = (address(0)?, op.result(0).ty());
@@ -118,7 +128,11 @@ impl Assembler<'_> {
         let mut tensors = Vec::new();
         for ((ty, buffer), sizes) in types.iter().zip(&operands).zip(sizes_of_all(&types, &operands[types.len()..])) {
             let shape = sizes.into_iter().map(size).collect();
-            tensors.push(ExternalTensor { address: self.addresses[buffer], element: element_type(op, ty.element())?, shape });
+            tensors.push(ExternalTensor {
+                address: self.addresses[buffer],
+                element: element_type(op, ty.element())?,
+                shape,
+            });
         }
         let (External { name, parameters, .. }, results) = (External::read(op), tensors.split_off(arguments.len()));
         self.push(Instruction::External { name: name.into(), parameters, arguments: tensors, results });
@@ -212,7 +226,9 @@ impl Assembler<'_> {
             (ShiftLeft | ShiftRight | ShiftRightUnsigned, _, Operand::Constant(0)) => left,
             (ShiftLeft, Operand::Constant(x), Operand::Constant(by @ 0..64)) => Operand::Constant(x << by),
             (ShiftRight, Operand::Constant(x), Operand::Constant(by @ 0..64)) => Operand::Constant(x >> by),
-            (ShiftRightUnsigned, Operand::Constant(x), Operand::Constant(by @ 0..64)) => Operand::Constant((x as u64 >> by) as i64),
+            (ShiftRightUnsigned, Operand::Constant(x), Operand::Constant(by @ 0..64)) => {
+                Operand::Constant((x as u64 >> by) as i64)
+            }
             _ => {
                 let result = self.register();
                 self.push(Instruction::Compute { result, operation, left, right });

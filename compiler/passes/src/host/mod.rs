@@ -37,7 +37,12 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
     for kernel in Kernel::all(module) {
         tables.kernels.insert(kernel.name(), (program.kernels.len() as u32, kernel));
         let (flops, bytes) = kernel.cost();
-        program.kernels.push(tenon_module::Kernel { name: kernel.name().into(), sources: sources(kernel.0.loc()), flops, bytes });
+        program.kernels.push(tenon_module::Kernel {
+            name: kernel.name().into(),
+            sources: sources(kernel.0.loc()),
+            flops,
+            bytes,
+        });
     }
     for function in functions(module) {
         program.signatures.push(signature(function)?);
@@ -71,7 +76,11 @@ fn signature(function: Op) -> Result<Signature> {
             true => function.ctx().uint(stored.element().bits().unwrap_or(0)),
             false => stored.element(),
         };
-        Ok(TensorType { shape, declared: element_type(function, declared.element())?, stored: element_type(function, stored)? })
+        Ok(TensorType {
+            shape,
+            declared: element_type(function, declared.element())?,
+            stored: element_type(function, stored)?,
+        })
     };
     Ok(Signature {
         name: function.symbol().unwrap_or_default().into(),
@@ -81,7 +90,8 @@ fn signature(function: Op) -> Result<Signature> {
 }
 
 fn element_type(op: Op, ty: Type) -> Result<ElementType> {
-    ElementType::from_name(&ty.to_string()).ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
+    ElementType::from_name(&ty.to_string())
+        .ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
 }
 
 /// The distinct lines in a kernel's location, by their files' names alone: a module does not depend on where it was built.

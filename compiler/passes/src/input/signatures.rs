@@ -22,7 +22,9 @@ fn signless(ty: Type) -> Type {
 
 fn erase_signedness(function: Op) {
     let ctx = function.ctx();
-    let Some((inputs, results)) = function.attr("function_type").and_then(|ty| ty.as_type()?.as_function()) else { return };
+    let Some((inputs, results)) = function.attr("function_type").and_then(|ty| ty.as_type()?.as_function()) else {
+        return;
+    };
     if is_public(function) {
         declare(function, "arg_attrs", &inputs);
         declare(function, "res_attrs", &results);

@@ -9,9 +9,10 @@ use tenon_index::{Index, Space, flatten};
 use tenon_ir::{Generic, Slice};
 use tenon_mlir::{AffineMap, Builder, Dense, Mapping, Op, Pass, Type, Value};
 
-pub const PASS: Pass = Pass::new("tenon-fold-constants", "Compute ops whose operands are all constants", |module, _| {
-    rewrite(module, |b, op| Some(fold(b, op)?.into_iter().map(|dense| b.constant(dense.attr())).collect()))
-});
+pub const PASS: Pass =
+    Pass::new("tenon-fold-constants", "Compute ops whose operands are all constants", |module, _| {
+        rewrite(module, |b, op| Some(fold(b, op)?.into_iter().map(|dense| b.constant(dense.attr())).collect()))
+    });
 
 /// Larger constants are left to kernels and to weight packing: the context would keep each step's copy.
 const MOST_ELEMENTS: i64 = 1 << 14;
@@ -29,7 +30,8 @@ fn fold(b: &Builder, op: Op) -> Option<Vec<Dense>> {
         "tenon.reshape" => constant(op.operand(0))?.reinterpret(ty),
         "tensor.extract_slice" => {
             let Slice { offsets, strides, .. } = Slice::read(op);
-            let index = |dim: usize| Some(tenon_mlir::Affine::Dim(dim) * strides[dim].as_static()? + offsets[dim].as_static()?);
+            let index =
+                |dim: usize| Some(tenon_mlir::Affine::Dim(dim) * strides[dim].as_static()? + offsets[dim].as_static()?);
             let map = AffineMap::new(shape.len(), (0..shape.len()).map(index).collect::<Option<Vec<_>>>()?);
             rearrange(constant(op.operand(0))?, &map, &shape)?
         }
@@ -52,7 +54,8 @@ fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option<Dense> {
     let counters: Vec<_> = shape.iter().map(|&size| space.counter(size)).collect();
     let point: Vec<_> = counters.iter().map(Index::from).collect();
     let sizes: Vec<_> = source.ty().static_shape()?.into_iter().map(Index::from).collect();
-    let address = Some(flatten(&Space::apply(map, &point), &sizes)).filter(|at| at.is_below(&(source.len() as i64).into()))?;
+    let address =
+        Some(flatten(&Space::apply(map, &point), &sizes)).filter(|at| at.is_below(&(source.len() as i64).into()))?;
     let strides = counters.iter().map(|counter| address.stride(counter)?.as_constant()).collect::<Option<_>>()?;
 
     let size = ty.element().bytes();

@@ -8,15 +8,16 @@ use super::{rewrite, transposed};
 use tenon_ir::{Generic, Loop, Pad, Target, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
-pub const PASS: Pass = Pass::new("tenon-choose-layouts", "Make the features of convolutions their innermost dimension", |module, _| {
-    let mut layouts = Layouts { restoring: Set::default() };
-    let has_vectors = Target::around(module).vector_bytes > 0;
-    rewrite(module, |b, op| match op.name() {
-        "linalg.generic" if has_vectors => layouts.generic(b, op),
-        "tensor.pad" => layouts.pad(b, op),
-        _ => None,
-    })
-});
+pub const PASS: Pass =
+    Pass::new("tenon-choose-layouts", "Make the features of convolutions their innermost dimension", |module, _| {
+        let mut layouts = Layouts { restoring: Set::default() };
+        let has_vectors = Target::around(module).vector_bytes > 0;
+        rewrite(module, |b, op| match op.name() {
+            "linalg.generic" if has_vectors => layouts.generic(b, op),
+            "tensor.pad" => layouts.pad(b, op),
+            _ => None,
+        })
+    });
 
 struct Layouts {
     /// The transposes that this pass has made.
@@ -47,7 +48,10 @@ impl Layouts {
             }
         }
 
-        let loops = generic.outputs[0].1.selected().filter(|_| generic.outputs.iter().all(|own| own.1 == generic.outputs[0].1))?;
+        let loops = generic.outputs[0]
+            .1
+            .selected()
+            .filter(|_| generic.outputs.iter().all(|own| own.1 == generic.outputs[0].1))?;
         let mut order: Vec<_> = (0..loops.len()).collect();
         match (features(&generic), &leader) {
             (Some(features), _) => order.sort_by_key(|&dim| loops[dim] == features),
@@ -63,12 +67,19 @@ impl Layouts {
         for (output, map) in &mut generic.outputs {
             *map = AffineMap::select(map.dims, order.iter().map(|&dim| loops[dim]));
             *output = match output.produced_by("tensor.empty") {
-                Some(_) => b.empty(output.ty().element(), &order.iter().map(|&dim| b.size(*output, dim)).collect::<Vec<_>>()),
+                Some(_) => {
+                    b.empty(output.ty().element(), &order.iter().map(|&dim| b.size(*output, dim)).collect::<Vec<_>>())
+                }
                 None => b.transpose(*output, &order),
             };
         }
         let results = generic.build_around(b, op.regions()[0].take()).results();
-        Some(results.into_iter().map(|result| if order.is_sorted() { result } else { self.restore(b, result, &order) }).collect())
+        Some(
+            results
+                .into_iter()
+                .map(|result| if order.is_sorted() { result } else { self.restore(b, result, &order) })
+                .collect(),
+        )
     }
 
     fn pad(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {

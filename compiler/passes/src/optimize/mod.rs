@@ -33,7 +33,8 @@ fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
     let op = tensor.producer()?;
     let Generic { mut inputs, outputs, .. } = Generic::read(op)?;
     let (source, map) = inputs.pop().filter(|_| inputs.is_empty())?;
-    let is_permutation = map.results.len() == map.dims && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
+    let is_permutation =
+        map.results.len() == map.dims && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
     let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
     (is_permutation && copies).then_some((source, map))
 }

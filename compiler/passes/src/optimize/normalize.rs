@@ -30,7 +30,8 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let (operands, ty) = (op.operands(), *op.result_types().first()?);
     // The result's sizes, with the static ones that its type has.
     let typed = |sizes: Vec<Size>| -> Vec<Size> {
-        let each = |(own, size): (Option<i64>, Size)| own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static);
+        let each =
+            |(own, size): (Option<i64>, Size)| own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static);
         ty.shape().into_iter().zip(sizes).map(each).collect()
     };
     let reshape = |tensor, sizes| b.reshape(tensor, &typed(sizes));
@@ -39,13 +40,17 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         "tensor.collapse_shape" => {
             let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
             let mut rest = &sizes[..];
-            let mut merge = |group: tenon_mlir::Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
+            let mut merge =
+                |group: tenon_mlir::Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
             reshape(operands[0], groups.into_iter().map(&mut merge).collect::<Option<_>>()?)
         }
         "tensor.expand_shape" => {
             let mut dynamic = operands[1..].iter().map(|&size| Size::Dynamic(size));
             let size = |size: i64| if size < 0 { dynamic.next() } else { Some(size.into()) };
-            reshape(operands[0], op.attr("static_output_shape")?.as_ints()?.into_iter().map(size).collect::<Option<_>>()?)
+            reshape(
+                operands[0],
+                op.attr("static_output_shape")?.as_ints()?.into_iter().map(size).collect::<Option<_>>()?,
+            )
         }
         "tensor.reshape" => {
             let size = |dim| b.extract(operands[1], &[b.idx(dim as i64).value]).into();
@@ -63,7 +68,9 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
             let slice = Slice::read(op);
             b.reshape(slice.extract(b, operands[0]), &Size::of_type(ty, &tenon_ir::dynamic_sizes(&slice.sizes)))
         }
-        "tensor.insert_slice" if operands[0].ty().rank() < ty.rank() => Slice::read(op).insert(b, operands[0], operands[1]),
+        "tensor.insert_slice" if operands[0].ty().rank() < ty.rank() => {
+            Slice::read(op).insert(b, operands[0], operands[1])
+        }
         "tensor.concat" if operands.len() > FUSED_PARTS && ty.element_count().is_none_or(|count| count > TINY) => {
             concatenate_in_place(b, &operands, op.attr("dim")?.as_int()? as usize, &typed(b.sizes(op.result(0))))
         }

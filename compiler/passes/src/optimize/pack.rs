@@ -8,15 +8,17 @@ use super::{rewrite, transposed};
 use tenon_ir::{Combiner, Generic, Loop, Target, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Dense, Op, Pass, Value};
 
-pub const PASS: Pass = Pass::new("tenon-pack-weights", "Pack constant and loop-invariant operands of contractions", |module, _| {
-    let target = Target::around(module);
-    rewrite(module, |b, op| {
-        let mut generic = Generic::read(op).filter(|generic| generic.inputs.len() == 2 && generic.reduces())?;
-        let (at, weights) = [1, 0].into_iter().find_map(|at| Some((at, Weights::read(op, &generic, at, &target)?)))?;
-        generic.inputs[at] = (weights.pack(b, op)?, weights.packed_map(generic.loops.len()));
-        Some(generic.build_around(b, op.regions()[0].take()).results())
-    })
-});
+pub const PASS: Pass =
+    Pass::new("tenon-pack-weights", "Pack constant and loop-invariant operands of contractions", |module, _| {
+        let target = Target::around(module);
+        rewrite(module, |b, op| {
+            let mut generic = Generic::read(op).filter(|generic| generic.inputs.len() == 2 && generic.reduces())?;
+            let (at, weights) =
+                [1, 0].into_iter().find_map(|at| Some((at, Weights::read(op, &generic, at, &target)?)))?;
+            generic.inputs[at] = (weights.pack(b, op)?, weights.packed_map(generic.loops.len()));
+            Some(generic.build_around(b, op.regions()[0].take()).results())
+        })
+    });
 
 /// With fewer rows a kernel streams its weights as they are, and a packed copy would only take memory.
 const FEWEST_ROWS: i64 = 4;
@@ -46,7 +48,8 @@ impl Weights {
         let results = generic.outputs[0].1.selected()?;
         let columns = *results.iter().rfind(|&&own| extents[own] != Some(1)).filter(|&&own| !other.uses(own))?;
         let column = loops.iter().position(|&own| own == columns)?;
-        let rows = results.iter().filter(|&&own| !map.uses(own)).map(|&own| extents[own].unwrap_or(FEWEST_ROWS)).product();
+        let rows =
+            results.iter().filter(|&&own| !map.uses(own)).map(|&own| extents[own].unwrap_or(FEWEST_ROWS)).product();
 
         // The depth has the other operand's order, since that is read where it lies.
         let mut order: Vec<_> = (0..shape.len()).collect();
@@ -57,7 +60,15 @@ impl Weights {
         let sum = op.result(0).ty().element();
         let panel = target.panel_vectors * target.lanes(sum.bytes().max(if sum.is_float() { 4 } else { 1 }));
         let is_plain = (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim])) && !sum.is_complex();
-        (panel > 0 && 2 * shape[column] > panel && is_plain).then_some(Self { tensor, shape, loops, order, column, panel, rows })
+        (panel > 0 && 2 * shape[column] > panel && is_plain).then_some(Self {
+            tensor,
+            shape,
+            loops,
+            order,
+            column,
+            panel,
+            rows,
+        })
     }
 
     fn panels(&self) -> i64 {
@@ -86,7 +97,8 @@ impl Weights {
             return None;
         }
         let place = |dim| self.order.iter().position(|&own| own == dim).map(Affine::Dim).expect("it is a permutation");
-        let index = |dim| if dim == self.column { place(dim) * self.panel + Affine::Dim(self.order.len()) } else { place(dim) };
+        let index =
+            |dim| if dim == self.column { place(dim) * self.panel + Affine::Dim(self.order.len()) } else { place(dim) };
         let map = AffineMap::new(self.order.len() + 1, (0..self.shape.len()).map(index));
         let before = Builder::before(outermost);
         before.set_loc(user.loc());
@@ -99,10 +111,12 @@ impl Weights {
         let mut bytes = vec![0; packed.iter().product::<i64>() as usize * element.bytes()];
         let strides = Layout::row_major(&self.shape).strides;
         let stride = |&dim: &usize| strides[dim] * if dim == self.column { self.panel } else { 1 };
-        let mut from = Layout { start: 0, strides: self.order.iter().map(stride).chain([strides[self.column]]).collect() };
+        let mut from =
+            Layout { start: 0, strides: self.order.iter().map(stride).chain([strides[self.column]]).collect() };
         let mut to = Layout::row_major(&packed);
 
-        let (at, columns) = (self.order.iter().position(|&dim| dim == self.column).unwrap_or(0), self.shape[self.column]);
+        let (at, columns) =
+            (self.order.iter().position(|&dim| dim == self.column).unwrap_or(0), self.shape[self.column]);
         for (panels, width) in [(columns / self.panel, self.panel), (1, columns % self.panel)] {
             let mut part = packed.clone();
             (part[at], part[self.order.len()]) = (panels, width);

@@ -8,7 +8,9 @@ pub const PASS: Pass = Pass::new("tenon-simplify", "Remove needless reshapes, up
     let mut asserted = Set::default();
     rewrite(module, |b, op| match op.name() {
         "tenon.assert" => needless_assertion(op, &mut asserted).then(Vec::new),
-        _ if is_empty_work(op) => Some(op.results().into_iter().map(|r| b.empty(r.ty().element(), &Size::of_type(r.ty(), &[]))).collect()),
+        _ if is_empty_work(op) => {
+            Some(op.results().into_iter().map(|r| b.empty(r.ty().element(), &Size::of_type(r.ty(), &[]))).collect())
+        }
         "tenon.reshape" => reshape_once(b, op),
         "tensor.insert_slice" => whole_update(op),
         "tenon.scatter" => scatter_as_update(b, op),

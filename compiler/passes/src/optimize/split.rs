@@ -6,15 +6,16 @@ use super::rewrite;
 use tenon_ir::{Combiner, Generic, Loop, Size, Target, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 
-pub const PASS: Pass = Pass::new("tenon-split-reductions", "Split long reductions with few results into two stages", |module, _| {
-    let target = Target::around(module);
-    rewrite(module, |b, op| {
-        let generic = Generic::read(op).filter(Generic::reduces)?;
-        let combiners = Combiner::read_all(op.body(0)).filter(|_| op.find_all("linalg.index").is_empty())?;
-        let (at, parts) = choose(op, &generic, &target)?;
-        Some(split(b, op, generic, &combiners, at, parts))
-    })
-});
+pub const PASS: Pass =
+    Pass::new("tenon-split-reductions", "Split long reductions with few results into two stages", |module, _| {
+        let target = Target::around(module);
+        rewrite(module, |b, op| {
+            let generic = Generic::read(op).filter(Generic::reduces)?;
+            let combiners = Combiner::read_all(op.body(0)).filter(|_| op.find_all("linalg.index").is_empty())?;
+            let (at, parts) = choose(op, &generic, &target)?;
+            Some(split(b, op, generic, &combiners, at, parts))
+        })
+    });
 
 const MOST_PARTS: i64 = 16;
 
@@ -48,19 +49,26 @@ fn split(b: &Builder, op: Op, whole: Generic, combiners: &[Combiner], at: usize,
     inputs.push((b.empty(b.bool(), &static_sizes(&[each])), AffineMap::select(part + 1, [at])));
 
     let partial = |((output, map), combiner): (&(Value, AffineMap), &Combiner)| {
-        let identity = Combiner::identity(combiner.op.name(), output.ty().element()).expect("a combiner has an identity");
+        let identity =
+            Combiner::identity(combiner.op.name(), output.ty().element()).expect("a combiner has an identity");
         let sizes = [vec![Size::Static(parts)], b.sizes(*output)].concat();
-        (b.splat(b.constant(identity), &sizes), AffineMap::new(part + 1, [&[Affine::Dim(part)], &map.results[..]].concat()))
+        (
+            b.splat(b.constant(identity), &sizes),
+            AffineMap::new(part + 1, [&[Affine::Dim(part)], &map.results[..]].concat()),
+        )
     };
     let outputs = whole.outputs.iter().zip(combiners).map(partial).collect();
     let first = Generic { loops: [&whole.loops[..], &[Loop::Parallel]].concat(), inputs, outputs };
-    let partials = first.build(b, |inputs, outputs| b.inline(op.body(0), &[&inputs[..inputs.len() - 1], outputs].concat()));
+    let partials =
+        first.build(b, |inputs, outputs| b.inline(op.body(0), &[&inputs[..inputs.len() - 1], outputs].concat()));
 
     let finish = |((partial, (output, _)), combiner): ((Value, &(Value, AffineMap)), &Combiner)| {
         let rank = partial.ty().rank();
         let loops = (0..rank).map(|at| if at == 0 { Loop::Reduction } else { Loop::Parallel }).collect();
-        let (inputs, outputs) = (vec![(partial, AffineMap::identity(rank))], vec![(*output, AffineMap::select(rank, 1..rank))]);
-        Generic { loops, inputs, outputs }.build(b, |x, sum| vec![b.apply(combiner.op.name(), &[sum[0], x[0]], x[0].ty())])[0]
+        let (inputs, outputs) =
+            (vec![(partial, AffineMap::identity(rank))], vec![(*output, AffineMap::select(rank, 1..rank))]);
+        Generic { loops, inputs, outputs }
+            .build(b, |x, sum| vec![b.apply(combiner.op.name(), &[sum[0], x[0]], x[0].ty())])[0]
     };
     partials.into_iter().zip(&whole.outputs).zip(combiners).map(finish).collect()
 }

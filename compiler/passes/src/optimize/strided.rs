@@ -16,7 +16,13 @@ impl Layout {
 /// Copies a box of elements of `size` bytes each.
 pub fn copy(shape: &[i64], size: usize, (from, source): (&[u8], &Layout), (to, target): (&mut [u8], &Layout)) {
     // A size that is known when this is compiled makes each copy one move.
-    fn elements<const SIZE: usize>(shape: &[i64], from: &[[u8; SIZE]], to: &mut [[u8; SIZE]], at: [i64; 2], strides: [&[i64]; 2]) {
+    fn elements<const SIZE: usize>(
+        shape: &[i64],
+        from: &[[u8; SIZE]],
+        to: &mut [[u8; SIZE]],
+        at: [i64; 2],
+        strides: [&[i64]; 2],
+    ) {
         let Some((&len, inner)) = shape.split_first() else { return to[at[1] as usize] = from[at[0] as usize] };
         let place = |step: i64| [at[0] + step * strides[0][0], at[1] + step * strides[1][0]];
         if inner.is_empty() {

@@ -81,7 +81,8 @@ impl Arena {
 
     fn release(&mut self, mut start: i64, mut size: i64) {
         size += self.free.remove(&(start + size)).unwrap_or(0);
-        if let Some((&before, &room)) = self.free.range(..start).next_back().filter(|&(own, room)| own + room == start) {
+        if let Some((&before, &room)) = self.free.range(..start).next_back().filter(|&(own, room)| own + room == start)
+        {
             (start, size) = (before, size + room);
         }
         self.free.insert(start, size);

@@ -13,15 +13,16 @@ use crate::{functions, is_public};
 use tenon_ir::{DECLARED, External, Size, dynamic_sizes};
 use tenon_mlir::{Block, Builder, Error, Map, Mapping, Op, Pass, Region, Result, Type, Value};
 
-pub const PASS: Pass = Pass::new("tenon-bufferize", "Give tensors buffers, and update in place where that is safe", |module, _| {
-    for function in functions(module) {
-        if is_public(function) {
-            bufferize(function)?;
+pub const PASS: Pass =
+    Pass::new("tenon-bufferize", "Give tensors buffers, and update in place where that is safe", |module, _| {
+        for function in functions(module) {
+            if is_public(function) {
+                bufferize(function)?;
+            }
+            function.erase();
         }
-        function.erase();
-    }
-    Ok(())
-});
+        Ok(())
+    });
 
 /// Where a tensor is. A size is dynamic exactly where its type says so.
 #[derive(Clone)]
@@ -59,9 +60,16 @@ fn bufferize(function: Op) -> Result<()> {
     let declared = |list, types: &[Type]| {
         let attrs = function.attr(list).and_then(|list| list.as_array()).unwrap_or_default();
         let element = |at: usize| attrs.get(at)?.get(DECLARED)?.as_type();
-        types.iter().enumerate().map(|(at, ty)| ty.with_element(element(at).unwrap_or(*ty).element())).collect::<Vec<_>>()
+        types
+            .iter()
+            .enumerate()
+            .map(|(at, ty)| ty.with_element(element(at).unwrap_or(*ty).element()))
+            .collect::<Vec<_>>()
     };
-    new.set_attr(DECLARED_TYPE, b.function(&declared("arg_attrs", &arguments), &declared("res_attrs", &results)).attr());
+    new.set_attr(
+        DECLARED_TYPE,
+        b.function(&declared("arg_attrs", &arguments), &declared("res_attrs", &results)).attr(),
+    );
     new.set_attr(STORED_TYPE, b.function(&arguments, &results).attr());
     outcome
 }
@@ -99,18 +107,22 @@ impl Translator<'_> {
             }
             "arith.constant" if op.result(0).ty().is_tensor() => {
                 let (ty, value) = (op.result(0).ty(), op.result(0).constant().and_then(|value| value.as_dense()));
-                let value = value.ok_or_else(|| Error::unsupported(op, "a constant tensor must be written as dense<...>"))?;
+                let value =
+                    value.ok_or_else(|| Error::unsupported(op, "a constant tensor must be written as dense<...>"))?;
                 let buffer = b.op("tenon.constant").attr("value", value.attr()).value(b.int(8).buffer());
                 self.tensors.insert(op.result(0), Placed { buffer, ty, sizes: Size::of_type(ty, &[]) });
             }
             "tensor.dim" => {
-                let size = op.operand(1).constant_int().and_then(|dim| self.tensors[&op.operand(0)].sizes.get(dim as usize));
-                let size = size.ok_or_else(|| Error::unsupported(op, "tensor.dim needs a constant dimension of its tensor"))?;
+                let size =
+                    op.operand(1).constant_int().and_then(|dim| self.tensors[&op.operand(0)].sizes.get(dim as usize));
+                let size =
+                    size.ok_or_else(|| Error::unsupported(op, "tensor.dim needs a constant dimension of its tensor"))?;
                 self.scalars.set(op.result(0), size.scalar(b).value);
             }
             "tensor.extract" => {
                 let (placed, ty) = (&self.tensors[&op.operand(0)], op.result(0).ty());
-                let offset = crate::host::constant_offset(op).ok_or_else(|| Error::bug(op, "the host cannot read this"))?;
+                let offset =
+                    crate::host::constant_offset(op).ok_or_else(|| Error::bug(op, "the host cannot read this"))?;
                 let read = b.op("tenon.read").operands(&[placed.buffer]).attr("offset", b.i64_attr(offset));
                 self.scalars.set(op.result(0), read.value(ty));
             }
@@ -144,8 +156,10 @@ impl Translator<'_> {
 
     /// Gives memory to a result of `op`: the slot that it is headed for if that is free, and else a new buffer.
     fn place_new(&mut self, tensor: Value, sizes: Vec<Size>, op: Op) -> Placed {
-        let is_free = |slot: &Value| self.holds.get(slot).is_none_or(|&old| ends_at(old, op, None) && old.producer() != Some(op));
-        let buffer = self.headed_for.get(&tensor).copied().filter(is_free).unwrap_or_else(|| self.allocate(tensor.ty()));
+        let is_free =
+            |slot: &Value| self.holds.get(slot).is_none_or(|&old| ends_at(old, op, None) && old.producer() != Some(op));
+        let buffer =
+            self.headed_for.get(&tensor).copied().filter(is_free).unwrap_or_else(|| self.allocate(tensor.ty()));
         let placed = Placed { buffer, ty: tensor.ty(), sizes };
         self.make_room(&placed);
         self.place(tensor, placed)
@@ -170,7 +184,8 @@ impl Translator<'_> {
 
     fn dispatch(&mut self, op: Op) {
         let (b, updates) = (self.b, updates(op));
-        let (tensors, scalars): (Vec<_>, Vec<_>) = op.operands().into_iter().partition(|operand| operand.ty().is_tensor());
+        let (tensors, scalars): (Vec<_>, Vec<_>) =
+            op.operands().into_iter().partition(|operand| operand.ty().is_tensor());
         let mut bindings: Vec<_> = tensors.iter().map(|tensor| self.tensors[tensor].clone()).collect();
         for (result, sizes) in op.results().into_iter().zip(self.result_sizes(op)) {
             let at = result.position();
@@ -186,10 +201,14 @@ impl Translator<'_> {
             }
         }
         let writes: Vec<_> = (0..bindings.len()).map(|at| at < updates || at >= tensors.len()).collect();
-        let (buffers, bytes): (Vec<_>, Vec<_>) = bindings.iter().map(|placed| (placed.buffer, self.bytes(placed))).unzip();
+        let (buffers, bytes): (Vec<_>, Vec<_>) =
+            bindings.iter().map(|placed| (placed.buffer, self.bytes(placed))).unzip();
         let scalars = self.scalars.get_all(&scalars[..scalars.len() - carried_types(b, &op.result_types()).len()]);
         let launch = b.op("tenon.launch").operands(&buffers).operands(&bytes).operands(&scalars);
-        launch.attrs(op.attr("kernel").map(|name| ("kernel", name)).as_slice()).attr("writes", b.bools_attr(&writes)).build();
+        launch
+            .attrs(op.attr("kernel").map(|name| ("kernel", name)).as_slice())
+            .attr("writes", b.bools_attr(&writes))
+            .build();
     }
 
     fn external(&mut self, op: Op) {
@@ -241,7 +260,9 @@ impl Translator<'_> {
         for (&value, slot) in values.iter().zip(slots) {
             let own = carried.split_off(..carried_types(self.b, &[value.ty()]).len()).expect("all is carried");
             match *slot {
-                Some(buffer) => _ = self.place(value, Placed { buffer, ty: value.ty(), sizes: Size::of_type(value.ty(), own) }),
+                Some(buffer) => {
+                    _ = self.place(value, Placed { buffer, ty: value.ty(), sizes: Size::of_type(value.ty(), own) })
+                }
                 None => self.scalars.set(value, own[0]),
             }
         }
@@ -280,14 +301,20 @@ impl Translator<'_> {
 
     fn finish(&mut self, op: Op, operands: &[Value], regions: Vec<Region>, slots: &[Option<Value>]) {
         self.b.set_loc(op.loc());
-        let new = self.b.op(op.name()).operands(operands).attrs(&op.attrs()).results(&carried_types(self.b, &op.result_types()));
+        let new = self
+            .b
+            .op(op.name())
+            .operands(operands)
+            .attrs(&op.attrs())
+            .results(&carried_types(self.b, &op.result_types()));
         let results = regions.into_iter().fold(new, |new, region| new.region(region)).build().results();
         self.receive(&op.results(), slots, &results);
     }
 
     fn branch(&mut self, op: Op) -> Result<()> {
         let slots = self.new_slots(&op.results());
-        let mut translate = |region: Region| region.entry().map_or(Ok(Region::detached()), |block| self.region(block, &[], &slots));
+        let mut translate =
+            |region: Region| region.entry().map_or(Ok(Region::detached()), |block| self.region(block, &[], &slots));
         let regions = op.regions().into_iter().map(&mut translate).collect::<Result<_>>()?;
         self.finish(op, &self.scalars.get_all(&op.operands()), regions, &slots);
         Ok(())
@@ -306,10 +333,11 @@ impl Translator<'_> {
         let operands = self.send(&op.operands(), &before);
         // What the condition passes on as it came stays in its slot.
         let passed = op.body(0).yielded().split_off(1);
-        let slot = |(at, value): (usize, &Value)| match op.body(0).args().contains(value) && !passed[..at].contains(value) {
-            true => before[value.position()],
-            false => self.new_slots(&[*value])[0],
-        };
+        let slot =
+            |(at, value): (usize, &Value)| match op.body(0).args().contains(value) && !passed[..at].contains(value) {
+                true => before[value.position()],
+                false => self.new_slots(&[*value])[0],
+            };
         let after: Vec<_> = passed.iter().enumerate().map(slot).collect();
         let regions = vec![self.region(op.body(0), &before, &after)?, self.region(op.body(1), &after, &before)?];
         self.finish(op, &operands, regions, &after);
@@ -345,6 +373,12 @@ fn types(values: &[Value]) -> Vec<Type> {
 
 /// What stands for values of `types` once tensors are in buffers: each scalar, and each dynamic size.
 fn carried_types(b: &Builder, types: &[Type]) -> Vec<Type> {
-    let carried = |ty: &Type| if ty.is_tensor() { ty.shape().iter().filter(|size| size.is_none()).map(|_| b.index()).collect() } else { vec![*ty] };
+    let carried = |ty: &Type| {
+        if ty.is_tensor() {
+            ty.shape().iter().filter(|size| size.is_none()).map(|_| b.index()).collect()
+        } else {
+            vec![*ty]
+        }
+    };
     types.iter().flat_map(carried).collect()
 }

@@ -39,7 +39,9 @@ pub fn first_writer(tensor: Value) -> Option<Value> {
         let dispatch = tensor.produced_by("tenon.dispatch")?;
         let position = tensor.position();
         let earlier = (position < updates(dispatch)).then(|| origin(dispatch.operand(position)));
-        let in_place = |earlier: &Value| earlier.produced_by("tenon.dispatch").is_some() && ends_at(*earlier, dispatch, Some(position));
+        let in_place = |earlier: &Value| {
+            earlier.produced_by("tenon.dispatch").is_some() && ends_at(*earlier, dispatch, Some(position))
+        };
         match earlier.filter(in_place) {
             Some(earlier) => tensor = earlier,
             None => return Some(tensor),

@@ -1,0 +1,90 @@
+//! The `llvm-cpu` backend: kernels for the `local` device, through LLVM.
+//!
+//! Vectors, tiles and unrolling come from the shared code generator, which this backend steers with its description of
+//! the processor. LLVM is left with cleaning up, choosing instructions and allocating registers.
+
+mod entry_point;
+mod llvm;
+mod objects;
+mod processor;
+
+use processor::Processor;
+use tenon_plugin::mlir::{Attr, Ctx, Op, Pass, Result};
+use tenon_plugin::{Backend, BackendInfo, Flag, Options, Plugin, Settings};
+
+tenon_plugin::export!(LlvmCpu);
+
+const CPU: Flag =
+    Flag::text("iree-llvmcpu-target-cpu", "host", "The processor to compile for: host, generic, or LLVM's name");
+const FEATURES: Flag =
+    Flag::text("iree-llvmcpu-target-cpu-features", "", "Features to add or remove, as in +avx2,-fma; or host");
+const TRIPLE: Flag =
+    Flag::text("iree-llvmcpu-target-triple", "", "The architecture to compile for, if not this machine's");
+
+#[derive(Clone)]
+struct LlvmCpu {
+    cpu: Option<String>,
+    features: String,
+    triple: String,
+}
+
+impl Plugin for LlvmCpu {
+    const ID: &str = "hal_target_llvm_cpu";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn initialize() -> Result<(), String> {
+        llvm::initialize();
+        Ok(())
+    }
+
+    fn passes() -> Vec<Pass> {
+        vec![entry_point::PASS]
+    }
+
+    fn flags() -> Vec<Flag> {
+        vec![CPU, FEATURES, TRIPLE]
+    }
+
+    fn backends() -> Vec<BackendInfo> {
+        vec![BackendInfo { name: "llvm-cpu", device: "local", dialects: &["llvm", "dlti"] }]
+    }
+
+    fn activate(options: &Options) -> Result<Self, String> {
+        let cpu = options.given(CPU.name).then(|| options.text(CPU.name));
+        Ok(Self { cpu, features: options.text(FEATURES.name), triple: options.text(TRIPLE.name) })
+    }
+
+    fn backend(&self, _: &str) -> Result<Box<dyn Backend>, String> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Backend for LlvmCpu {
+    fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
+        Ok(Processor::choose(ctx, &self.triple, self.cpu.as_deref(), &self.features)?
+            .describe(ctx, settings.opt_level > 0))
+    }
+
+    fn pipeline(&self, settings: &Settings) -> String {
+        // At O0 the C library does the math, which makes it an oracle for the inline functions too.
+        let math = if settings.opt_level == 0 { "tenon-expand-math{libm}" } else { "tenon-expand-math{fma=target}" };
+        [
+            "tenon-lower-kernels",
+            "tenon-guard-division",
+            "tenon-emulate-narrow-floats{native-f16=target}",
+            math,
+            "convert-scf-to-cf",
+            "convert-complex-to-llvm",
+            "convert-math-to-llvm{approximate-log1p=false}",
+            "convert-math-to-libm",
+            "convert-to-llvm",
+            "reconcile-unrealized-casts",
+            entry_point::PASS.name,
+        ]
+        .join(",")
+    }
+
+    fn serialize(&self, module: Op, settings: &Settings) -> Result<Vec<u8>> {
+        objects::executable(module, settings)
+    }
+}
