@@ -47,6 +47,6 @@ impl OpDefinition for OpDef {
     }
 
     fn verify(&self, op: Op) -> Result<()> {
-        self.check_all(op).map_err(|violation| Error::invalid(op, violation.0))
+        self.check_all(op).map_err(|violation| Error::invalid(op, format!("'{}' op {}", self.name, violation.0)))
     }
 }

@@ -18,7 +18,9 @@ pub(crate) fn canonical(dialect: &str, text: &str) -> Check<String> {
     fn reprinted<T: FromStr<Err = String> + Display>(text: &str) -> Check<String> {
         Ok(text.parse::<T>()?.to_string())
     }
-    let (name, squeezed) = (mnemonic(text), text.split_whitespace().collect::<Vec<_>>().join(" "));
+    let uncommented = text.lines().map(|line| line.split("//").next().unwrap_or_default());
+    let squeezed = uncommented.flat_map(str::split_whitespace).collect::<Vec<_>>().join(" ");
+    let (name, text) = (mnemonic(&squeezed), squeezed.as_str());
     match (dialect, name) {
         ("stablehlo", "dot") => return reprinted::<DotDims>(text),
         ("stablehlo", "conv") => return reprinted::<ConvDims>(text),
@@ -62,6 +64,8 @@ pub(super) fn bounds(text: &str) -> Result<Vec<Dim>, String> {
     };
     let bound = |item: &str| match item.parse::<i64>() {
         _ if item == "?" => Ok(None),
+        // Older exporters write this for '?'.
+        Ok(-1) => Ok(None),
         Ok(bound) if bound >= 0 => Ok(Some(bound)),
         _ => Err(format!("a bound is a size or '?', not '{item}'")),
     };

@@ -23,7 +23,7 @@ fn groups(op: Op, ragged: bool) -> Check<Option<i64>> {
             format!("'replica_groups' names {} processes, so it cannot name process {beyond}", ids.len()).into()
         );
     }
-    Ok(Some(size).filter(|_| !ids.is_empty()))
+    Ok(Some(size).filter(|&size| size > 0))
 }
 
 /// The ids and the length of a row, unless the groups are given as axes of a mesh.

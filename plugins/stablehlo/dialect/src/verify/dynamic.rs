@@ -43,8 +43,8 @@ pub(crate) fn dynamic_iota(op: Op) -> Check {
 }
 
 pub(crate) fn dynamic_broadcast_in_dim(op: Op) -> Check {
-    shapes_result(op, 1)?;
-    spreads(op)?;
+    let result = op.result(0).ty();
+    spreads(op, shapes_result(op, 1)?.map_or(result, |sizes| result.element().static_tensor(&sizes)))?;
     let mut hinted = Vec::new();
     for name in ["known_expanding_dimensions", "known_nonexpanding_dimensions"] {
         if op.attr(name).is_some() {

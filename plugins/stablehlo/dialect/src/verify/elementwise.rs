@@ -67,7 +67,8 @@ pub(crate) fn compare(op: Op) -> Check {
             ComparisonType::Signed => element.is_integer() && !element.is_unsigned(),
             ComparisonType::Unsigned => element.is_unsigned() || element.is_bool(),
             ComparisonType::Float => !element.is_integer(),
-            ComparisonType::TotalOrder => element.is_float(),
+            // Integers have only one order, and it is total.
+            ComparisonType::TotalOrder => !element.is_complex(),
         };
         ensure!(fits, "cannot compare elements of type {element} as {}", asked.keyword());
     }

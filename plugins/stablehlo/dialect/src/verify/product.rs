@@ -97,10 +97,10 @@ pub(crate) fn convolution(op: Op) -> Check {
         distinct_dims(&format!("the {what}'s dimensions"), &[vec![first, second], spatial].concat(), rank)?;
     }
     precisions(op)?;
-    let (input, mut window, mut shape) = (lhs.shape(), Window::of(op)?, vec![None; rank]);
-    ensure!(!window.sizes.contains(&Some(0)), "the kernel {rhs} has an empty spatial dimension");
+    let (input, mut shape) = (lhs.shape(), vec![None; rank]);
     (shape[dims.output_batch], shape[dims.output_feature]) = grouped(op, &dims)?;
-    if padding_is_known(op, &mut window)? {
+    if let Some(window) = known_window(op, rank - 2)? {
+        ensure!(!window.sizes.contains(&Some(0)), "the kernel {rhs} has an empty spatial dimension");
         for (dim, (&from, &to)) in dims.input_spatial.iter().zip(&dims.output_spatial).enumerate() {
             shape[to] = window.positions(dim, input[from]);
         }
@@ -154,13 +154,13 @@ fn grouped(op: Op, dims: &ConvDims) -> Check<(Dim, Dim)> {
     Ok((divided("the batch size", input[dims.input_batch], "batch_group_count", batches)?, outputs))
 }
 
-/// Checks the padding operand of a `dynamic_conv`, and puts it into the window if it is a constant.
-fn padding_is_known(op: Op, window: &mut Window) -> Check<bool> {
-    let Some(&padding) = op.operands().get(2) else { return Ok(true) };
-    has_shape("the padding", padding.ty(), &known(&[window.rank() as i64, 2]))?;
-    let Some(values) = constant_ints(padding) else { return Ok(false) };
-    window.padding = values.chunks(2).map(|pair| (pair[0], pair[1])).collect();
-    Ok(true)
+/// The window, unless a `dynamic_conv` computes its padding. StableHLO checks nothing of such a window, and exporters
+/// have relied on that, so its attributes are left to the lowering.
+fn known_window(op: Op, rank: usize) -> Check<Option<Window>> {
+    let Some(&padding) = op.operands().get(2) else { return Ok(Some(Window::of(op)?)) };
+    has_shape("the padding", padding.ty(), &known(&[rank as i64, 2]))?;
+    let Some(values) = constant_ints(padding) else { return Ok(None) };
+    Ok(Some(Window { padding: values.chunks(2).map(|pair| (pair[0], pair[1])).collect(), ..Window::of(op)? }))
 }
 
 /// `einsum` and `unary_einsum`.

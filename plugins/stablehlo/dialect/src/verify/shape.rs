@@ -35,7 +35,7 @@ pub(crate) fn broadcast(op: Op) -> Check {
 
 pub(crate) fn broadcast_in_dim(op: Op) -> Check {
     result_is_sized(op)?;
-    spreads(op)
+    spreads(op, op.result(0).ty())
 }
 
 /// The result has a static shape, but for at most one bounded size.
@@ -50,9 +50,9 @@ fn result_is_sized(op: Op) -> Check {
     Ok(())
 }
 
-/// What `broadcast_in_dim` and its dynamic form share.
-pub(super) fn spreads(op: Op) -> Check {
-    let (operand, result) = (op.operand(0).ty(), op.result(0).ty());
+/// What `broadcast_in_dim` and its dynamic form share. `result` has all the sizes that are known.
+pub(super) fn spreads(op: Op, result: Type) -> Check {
+    let operand = op.operand(0).ty();
     per_dimension(op, "broadcast_dimensions", operand)?;
     let (dims, shape) = (op.dims("broadcast_dimensions")?, result.shape());
     distinct_dims("the broadcast dimensions", &dims, result.rank())?;
