@@ -215,7 +215,7 @@ impl Index {
 
     /// Its least and greatest values, as far as they are known. Either is beyond an `i64` where it is not.
     pub fn bounds(&self) -> (i128, i128) {
-        let clamp = |value: i128| if value.abs() >= FAR / 4 { value.signum() * FAR * 2 } else { value };
+        let clamp = |value: i128| if value.saturating_abs() >= FAR / 4 { value.signum() * FAR * 2 } else { value };
         let (mut low, mut high) = (i128::from(self.constant), i128::from(self.constant));
         let (mut no_low, mut no_high) = (false, false);
         for (atoms, coefficient) in &self.terms {
