@@ -21,6 +21,8 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
         return Ok(());
     }
     println!("cargo::rustc-env=TENON_LLVM_PREFIX={prefix}");
+    println!("cargo::rustc-env=TENON_LLVM_HEADERS={headers}");
+    println!("cargo::rustc-env=TENON_LLVM_LIBRARIES={}", ask("--libdir")?);
 
     // MLIR's headers take most of the time, so the files are compiled as one.
     let unit = PathBuf::from(env::var("OUT_DIR")?).join("bridge.cpp");

@@ -49,12 +49,7 @@ void addSourceLocations(llvm::SourceMgr &sources, const AsmParserState &state, S
 
 extern "C" {
 
-MlirContext tenon_bridge_create_context(MlirDialectRegistry registry, bool threading) {
-  using Threading = MLIRContext::Threading;
-  auto *context = new MLIRContext(*unwrap(registry), threading ? Threading::ENABLED : Threading::DISABLED);
-  context->printOpOnDiagnostic(false);
-  return wrap(context);
-}
+void tenon_bridge_keep_ops_out_of_diagnostics(MlirContext context) { unwrap(context)->printOpOnDiagnostic(false); }
 
 bool tenon_bridge_has_dialect(MlirDialectRegistry registry, MlirStringRef name) {
   return unwrap(name) == "builtin" || unwrap(registry)->getDialectAllocator(unwrap(name));

@@ -4,47 +4,44 @@ use crate::diagnostic::{Collected, Report};
 use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use tenon_mlir::sys::*;
-use tenon_mlir::{Ctx, string_ref};
+use tenon_mlir::{Ctx, melior, string_ref};
 
 unsafe extern "C" {
-    fn tenon_bridge_create_context(registry: MlirDialectRegistry, threading: bool) -> MlirContext;
+    fn tenon_bridge_keep_ops_out_of_diagnostics(context: MlirContext);
     fn tenon_bridge_has_dialect(registry: MlirDialectRegistry, name: MlirStringRef) -> bool;
 }
 
 /// A context, and the diagnostics that it has reported.
 pub struct Context {
-    raw: MlirContext,
+    owner: melior::Context,
+    /// It outlives the context, which reports into it.
     collected: Box<Collected>,
 }
 
 impl Context {
     /// Attributes and ops of unknown dialects are allowed in it.
     pub fn new(threading: bool) -> Self {
-        let raw = ffi!(tenon_bridge_create_context(registry().0, threading));
-        ffi!(mlirRegisterAllLLVMTranslations(raw));
-        ffi!(mlirContextSetAllowUnregisteredDialects(raw, true));
-        Self { raw, collected: Collected::attach(raw) }
+        let owner = melior::Context::new_with_threading(threading);
+        let raw = owner.to_raw();
+        ffi!(mlirContextAppendDialectRegistry(raw, registry().0));
+        ffi!(tenon_bridge_keep_ops_out_of_diagnostics(raw));
+        melior::utility::register_all_llvm_translations(&owner);
+        owner.set_allow_unregistered_dialects(true);
+        Self { owner, collected: Collected::attach(raw) }
     }
 
     pub fn ctx(&self) -> Ctx {
-        // SAFETY: this owns the context.
-        unsafe { Ctx::from_raw(self.raw) }
+        Ctx::from(&self.owner)
     }
 
     /// Loads one of MLIR's own dialects, if there is one of this name.
     pub fn load_upstream(&self, name: &str) -> bool {
-        !ffi!(mlirContextGetOrLoadDialect(self.raw, string_ref(name))).ptr.is_null()
+        !ffi!(mlirContextGetOrLoadDialect(self.owner.to_raw(), string_ref(name))).ptr.is_null()
     }
 
     /// The diagnostics since the last call.
     pub fn take_reports(&self) -> Vec<Report> {
         self.collected.take()
-    }
-}
-
-impl Drop for Context {
-    fn drop(&mut self) {
-        ffi!(mlirContextDestroy(self.raw));
     }
 }
 

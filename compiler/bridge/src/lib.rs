@@ -27,3 +27,5 @@ pub use pass::{PassHooks, PassManager, Timer, has_pass, list_passes, register_pa
 
 /// Where the LLVM and MLIR that this was built against are installed.
 pub const LLVM_PREFIX: &str = env!("TENON_LLVM_PREFIX");
+pub const LLVM_HEADERS: &str = env!("TENON_LLVM_HEADERS");
+pub const LLVM_LIBRARIES: &str = env!("TENON_LLVM_LIBRARIES");

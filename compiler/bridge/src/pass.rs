@@ -7,7 +7,7 @@ use std::marker::PhantomData;
 use std::ptr;
 use std::sync::{LazyLock, PoisonError, RwLock};
 use tenon_mlir::sys::*;
-use tenon_mlir::{Op, collect_text, from_string_ref, string_ref};
+use tenon_mlir::{Op, collect_text, from_string_ref, melior, string_ref};
 
 unsafe extern "C" {
     fn tenon_bridge_register_pass(pass: BridgePass);
@@ -26,7 +26,7 @@ unsafe extern "C" {
 
 /// Guards MLIR's registry, which holds MLIR's own passes from its first use on.
 static REGISTRY: LazyLock<RwLock<()>> = LazyLock::new(|| {
-    ffi!(mlirRegisterAllPasses());
+    melior::utility::register_all_passes();
     RwLock::new(())
 });
 
@@ -77,7 +77,7 @@ pub(crate) fn current_pass() -> Option<&'static str> {
 }
 
 /// A list of passes for a module.
-pub struct PassManager<'a>(MlirPassManager, PhantomData<(&'a Context, &'a Timer)>);
+pub struct PassManager<'a>(melior::pass::PassManager<'a>, PhantomData<&'a Timer>);
 
 impl<'a> PassManager<'a> {
     /// From the text of a pipeline without its anchor.
@@ -87,8 +87,10 @@ impl<'a> PassManager<'a> {
             CURRENT_PASS.set(unsafe { from_string_ref(name) });
         }
         let timer = timer.map_or(ptr::null_mut(), |timer| timer.0);
-        let manager = Self(ffi!(tenon_bridge_create_pass_manager(context.ctx().raw(), timer, tell)), PhantomData);
-        let passes = ffi!(mlirPassManagerGetAsOpPassManager(manager.0));
+        let raw = ffi!(tenon_bridge_create_pass_manager(context.ctx().raw(), timer, tell));
+        // SAFETY: the manager is new, and nothing else owns it.
+        let manager = Self(unsafe { melior::pass::PassManager::from_raw(raw) }, PhantomData);
+        let passes = ffi!(mlirPassManagerGetAsOpPassManager(raw));
         let _lock = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
         let mut status = MlirLogicalResult { value: 0 };
         let error = collect_text(|write, data| {
@@ -98,24 +100,27 @@ impl<'a> PassManager<'a> {
     }
 
     pub fn verify_each(&self, verify: bool) {
-        ffi!(mlirPassManagerEnableVerifier(self.0, verify));
+        self.0.enable_verifier(verify);
     }
 
     /// Prints the IR to standard error around each pass.
     pub fn print_ir(&self, before: bool, after: bool, printing: &Printing) {
         printing.with_flags(|flags| {
-            ffi!(mlirPassManagerEnableIRPrinting(self.0, before, after, false, false, false, flags, string_ref("")));
+            ffi!(mlirPassManagerEnableIRPrinting(
+                self.0.to_raw(),
+                before,
+                after,
+                false,
+                false,
+                false,
+                flags,
+                string_ref("")
+            ));
         });
     }
 
     pub fn run(&self, module: &Module) -> bool {
-        ffi!(mlirPassManagerRunOnOp(self.0, module.op().raw())).value != 0
-    }
-}
-
-impl Drop for PassManager<'_> {
-    fn drop(&mut self) {
-        ffi!(mlirPassManagerDestroy(self.0));
+        ffi!(mlirPassManagerRunOnOp(self.0.to_raw(), module.op().raw())).value != 0
     }
 }
 

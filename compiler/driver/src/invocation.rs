@@ -84,7 +84,7 @@ impl<'a> Invocation<'a> {
         let manager = PassManager::new(&self.context, pipeline, self.timer.as_ref()).map_err(|report| {
             // MLIR shows each complaint as a diagnostic of its own, with the whole text under it.
             let complaint = report.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-            let complaint = complaint.unwrap_or(report.trim());
+            let complaint = complaint.or(report.lines().next()).unwrap_or_default();
             let unknown = complaint.strip_suffix("' does not refer to a registered pass or pass pipeline");
             match unknown.and_then(|name| name.strip_prefix('\'')) {
                 Some(name) => {

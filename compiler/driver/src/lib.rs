@@ -40,6 +40,6 @@ pub use plugins::{Origin, PluginInfo};
 pub use session::Session;
 pub use source::Source;
 
-pub use tenon_bridge::{LLVM_PREFIX, report_crashes};
+pub use tenon_bridge::{LLVM_HEADERS, LLVM_LIBRARIES, LLVM_PREFIX, report_crashes};
 pub use tenon_mlir::ErrorKind;
 pub use tenon_plugin::{FlagKind, Library, Phase, Policy};

@@ -60,3 +60,4 @@ pub use target::{Backend, BackendInfo, Device};
 
 pub use tenon_ir as ir;
 pub use tenon_mlir as mlir;
+pub use tenon_module::LocalExecutable;

@@ -7,6 +7,7 @@
 //! }
 //! ```
 
+mod authoring;
 mod command;
 mod compile;
 mod opt;
@@ -32,6 +33,8 @@ pub const BUILT_IN: &[Library] = &[
     tenon_hal_target_llvm_cpu::LIBRARY,
     #[cfg(feature = "input_stablehlo")]
     tenon_input_stablehlo::LIBRARY,
+    #[cfg(feature = "input_tosa")]
+    tenon_input_tosa::LIBRARY,
 ];
 
 /// Called through a link with one of these names, the command acts as that subcommand.

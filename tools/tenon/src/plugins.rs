@@ -1,20 +1,51 @@
 //! `tenon plugins`.
 
-use clap::{ArgMatches, Args};
+use crate::authoring;
+use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 use std::io::{self, Write};
+use std::path::PathBuf;
 use tenon_cli::Failure;
 use tenon_driver::{Compiler, PluginInfo, Policy};
 
 /// List the plugins, or start a new one
 #[derive(Args)]
-pub struct PluginsFlags {}
+pub struct PluginsFlags {
+    #[command(subcommand)]
+    action: Option<Action>,
+}
 
-pub fn plugins(compiler: &'static Compiler, _: &ArgMatches) -> Result<(), Failure> {
-    let mut plugins = compiler.plugins().to_vec();
-    plugins.sort_by_key(|plugin| plugin.id());
-    let list = plugins.into_iter().map(describe).collect::<Vec<_>>().join("\n");
-    let text = if list.is_empty() { "No plugins are built in or loaded.\n" } else { &list };
+#[derive(Subcommand)]
+enum Action {
+    /// Write a crate for a new plugin, which builds as it is
+    New {
+        /// A new or empty folder; its name becomes the plugin's id
+        #[arg(value_name = "DIR")]
+        folder: PathBuf,
+
+        /// A checkout of Tenon to depend on [default: the one that this program was built from]
+        #[arg(long, value_name = "DIR")]
+        source: Option<PathBuf>,
+    },
+    /// Print the flags that compile and link a plugin in C
+    CFlags,
+}
+
+pub fn plugins(compiler: &'static Compiler, matches: &ArgMatches) -> Result<(), Failure> {
+    let text = match PluginsFlags::from_arg_matches(matches)?.action {
+        None => list(compiler),
+        Some(Action::New { folder, source }) => authoring::new_crate(&folder, source.as_deref())?,
+        Some(Action::CFlags) => authoring::c_flags()?,
+    };
     io::stdout().write_all(text.as_bytes()).map_err(|error| Failure::writing("standard output", error))
+}
+
+fn list(compiler: &Compiler) -> String {
+    let mut plugins = compiler.plugins().to_vec();
+    if plugins.is_empty() {
+        return "No plugins are built in or loaded.\n".into();
+    }
+    plugins.sort_by_key(|plugin| plugin.id());
+    plugins.into_iter().map(describe).collect::<Vec<_>>().join("\n")
 }
 
 fn describe(plugin: &PluginInfo) -> String {

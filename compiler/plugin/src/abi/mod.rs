@@ -14,3 +14,8 @@ mod tables;
 pub use host::*;
 pub use syntax::*;
 pub use tables::*;
+
+/// The text of `tenon_plugin.h`.
+///
+/// cbindgen:ignore
+pub const HEADER: &str = include_str!("../../include/tenon_plugin.h");
