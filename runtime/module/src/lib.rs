@@ -2,6 +2,7 @@
 
 mod element;
 mod file;
+mod listing;
 mod local;
 mod program;
 mod signature;

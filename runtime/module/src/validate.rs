@@ -88,7 +88,7 @@ impl Scope<'_> {
             Instruction::Allocate { buffer: buffer @ (Buffer::Temporary(_) | Buffer::Result(_)), bytes } => {
                 self.capacity(*buffer).and(self.operands([bytes]))
             }
-            Instruction::Allocate { buffer, .. } => Err(format!("{buffer:?} cannot be allocated")),
+            Instruction::Allocate { buffer, .. } => Err(format!("{buffer} cannot be allocated")),
             Instruction::Dispatch { kernel, bindings, scalars, grid, scratch_bytes } => {
                 exists("kernel", *kernel, self.target.kernels.len())?;
                 bindings.iter().try_for_each(|binding| self.range(binding.address, binding.bytes, binding.written))?;
@@ -153,7 +153,7 @@ impl Scope<'_> {
 
     fn range(&self, Address { buffer, offset }: Address, bytes: Operand, written: bool) -> Result {
         if written && matches!(buffer, Buffer::Argument(_) | Buffer::Constant(_)) {
-            return Err(format!("{buffer:?} cannot be written"));
+            return Err(format!("{buffer} cannot be written"));
         }
         let capacity = self.capacity(buffer)?;
         let bytes = match bytes {
@@ -162,7 +162,7 @@ impl Scope<'_> {
         };
         match capacity {
             Some(capacity) if offset.saturating_add(bytes) > capacity => {
-                Err(format!("{bytes} bytes at offset {offset} lie outside {buffer:?}, which has {capacity}"))
+                Err(format!("{bytes} bytes at offset {offset} lie outside {buffer}, which has {capacity}"))
             }
             _ => Ok(()),
         }

@@ -1,0 +1,100 @@
+//! Checks arguments against a signature, and brings them to the device in their stored types.
+
+use crate::{
+    Error, ErrorKind, Function, Result, Signature, TensorView,
+    conversion::Misfit,
+    frame::Frame,
+    memory::{Block, Lease, Region},
+};
+use tenon_module::ElementKind;
+
+/// Arguments that have been checked and copied to the device, by [`Function::upload`].
+pub struct DeviceArguments<'f> {
+    pub(crate) function: &'f Function,
+    pub(crate) blocks: Vec<(Block, Region)>,
+    pub(crate) sizes: Vec<i64>,
+}
+
+/// Gives `size` each dynamic size, in order.
+pub(crate) fn check(signature: &Signature, arguments: &[TensorView], mut size: impl FnMut(i64)) -> Result<()> {
+    let refuse =
+        |kind, why: std::fmt::Arguments| Err(Error::new(kind, format_args!("{why}\n  signature: {signature}")));
+    let (given, count) = (arguments.len(), signature.arguments.len());
+    if given != count {
+        let plural = if count == 1 { "" } else { "s" };
+        let why = format_args!("@{} takes {count} argument{plural}, and got {given}", signature.name);
+        return refuse(ErrorKind::ArgumentType, why);
+    }
+    for (position, (argument, expected)) in arguments.iter().zip(&signature.arguments).enumerate() {
+        let mut fits = argument.shape().len() == expected.shape.len();
+        for (&given, expected) in argument.shape().iter().zip(&expected.shape) {
+            fits &= expected.map_or(given <= i64::MAX as u64, |expected| expected == given);
+            if expected.is_none() {
+                size(given as i64);
+            }
+        }
+        let typed = argument.element() == expected.declared;
+        if !(typed && fits) {
+            let kind = if typed { ErrorKind::InvalidArgument } else { ErrorKind::ArgumentType };
+            let name = &signature.name;
+            return refuse(kind, format_args!("argument {position} of @{name} is {argument}, and must be {expected}"));
+        }
+    }
+    Ok(())
+}
+
+impl Function {
+    /// Makes checked arguments those of the frame's next run.
+    pub(crate) fn bind(&self, frame: &mut Frame, arguments: &[TensorView]) -> Result<()> {
+        for (position, &argument) in arguments.iter().enumerate() {
+            let bytes = argument.bytes();
+            let aligned = bytes.as_ptr().addr() & (argument.element().bytes() - 1) == 0;
+            let region = if self.shares_host_memory && aligned && self.arguments[position].conversion.is_none() {
+                Region::of(bytes)
+            } else {
+                self.stage(frame, position, argument)?
+            };
+            frame.set_argument(position, region);
+        }
+        Ok(())
+    }
+
+    /// Copies an argument to memory that the frame holds until the call ends.
+    fn stage(&self, frame: &mut Frame, position: usize, argument: TensorView) -> Result<Region> {
+        let (mut copy, size) = self.stored(position, argument)?;
+        if !self.shares_host_memory {
+            let bytes = copy.as_ref().map_or(argument.bytes(), |copy| &copy.bytes()[..size]);
+            let block = self.arguments[position].on_device.take(size, || Block::on_device(self.device(), size))?;
+            let region = frame.hold(block, size);
+            // SAFETY: the block is this device's and has room, and the frame holds it until its queue has finished.
+            unsafe { frame.queue.upload(bytes, region.address)? };
+            return Ok(region);
+        }
+        if copy.is_none() {
+            let mut aligned = self.arguments[position].on_host.take(size, || Block::on_host(size))?;
+            aligned.bytes_mut()[..size].copy_from_slice(argument.bytes());
+            copy = Some(aligned);
+        }
+        Ok(copy.map_or_else(Region::default, |copy| frame.hold(copy, size)))
+    }
+
+    /// An argument in its stored type, if that is another, and its size in that type.
+    pub(crate) fn stored(&self, position: usize, argument: TensorView) -> Result<(Option<Lease>, usize)> {
+        let (port, stored) = (&self.arguments[position], self.signature().arguments[position].stored);
+        let Some(conversion) = port.conversion else { return Ok((None, argument.bytes().len())) };
+        let size = argument.bytes().len() / argument.element().bytes() * stored.bytes();
+        let mut copy = port.on_host.take(size, || Block::on_host(size))?;
+        if let Err(Misfit { position: part, value }) =
+            (conversion.store)(argument.bytes(), &mut copy.bytes_mut()[..size])
+        {
+            let index = argument.index_of(part as u64 / if stored.kind() == ElementKind::Complex { 2 } else { 1 });
+            let (name, declared) = (&self.signature().name, argument.element());
+            let message = format_args!(
+                "argument {position} of @{name} has {value} at {index:?}, which does not fit {stored}: compile the \
+                 module again without demoting {declared}"
+            );
+            return Err(Error::new(ErrorKind::InvalidArgument, message));
+        }
+        Ok((Some(copy), size))
+    }
+}

@@ -1,0 +1,74 @@
+//! Calls a routine of the host on tensors of the device.
+
+use crate::{
+    Function, Result,
+    frame::Frame,
+    memory::{Block, Region},
+    plan::ExternalStep,
+    tensor::Shape,
+};
+use smallvec::SmallVec;
+use std::slice;
+use tenon_routines::Tensor;
+
+/// No routine has more tensors than fit without an allocation.
+type Few<T> = SmallVec<[T; 5]>;
+
+impl Frame {
+    pub(crate) fn call_external(&mut self, function: &Function, step: &ExternalStep) -> Result<()> {
+        let failure = |why: &str| function.failure(format_args!("{}: {why}", step.name));
+        let (mut shapes, mut on_device) = (Few::<Shape>::new(), Few::<Region>::new());
+        for tensor in &step.tensors {
+            let shape = tensor.shape.iter().map(|&size| self.size(function, size).map(|size| size as u64));
+            let shape: Shape = shape.collect::<Result<_>>()?;
+            let bytes = tensor.element.tensor_bytes(&shape).ok_or_else(|| failure("a tensor is too large"))?;
+            on_device.push(Region { address: self.locate(function, tensor.place, bytes)?, bytes: bytes as u64 });
+            shapes.push(shape);
+        }
+        for (position, result) in on_device.iter().enumerate().skip(step.arguments) {
+            if on_device[..position].iter().any(|other| overlap(other, result)) {
+                return Err(failure("a result overlaps another tensor"));
+            }
+        }
+
+        let (mut on_host, mut copies) = (on_device.clone(), Few::<Block>::new());
+        if !function.shares_host_memory {
+            for (position, region) in on_host.iter_mut().enumerate() {
+                let mut copy = Block::on_host(region.bytes as usize)?;
+                if position < step.arguments {
+                    // SAFETY: the range is within its buffer.
+                    unsafe { self.queue.download(region.address, copy.bytes_mut())? };
+                }
+                *region = copy.region(copy.capacity());
+                copies.push(copy);
+            }
+        }
+        self.queue.finish()?;
+
+        let (mut arguments, mut results) = (Few::new(), Few::new());
+        for (position, (tensor, shape)) in step.tensors.iter().zip(&shapes).enumerate() {
+            let (element, Region { address, bytes }) = (tensor.element, on_host[position]);
+            if position < step.arguments {
+                // SAFETY: this is initialised memory of the host, which no result overlaps and the queue is done with.
+                let bytes = unsafe { slice::from_raw_parts(address as *const u8, bytes as usize) };
+                arguments.push(Tensor { element, shape, bytes });
+            } else {
+                // SAFETY: as above, and validation says that it may be written.
+                let bytes = unsafe { slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
+                results.push(Tensor { element, shape, bytes });
+            }
+        }
+        let for_each = |count, task: &(dyn Fn(usize) + Sync)| self.queue.for_each(count, task);
+        step.routine.call(&arguments, &mut results, &for_each).map_err(|why| failure(&why))?;
+
+        for (copy, region) in copies.iter().zip(&on_device).skip(step.arguments) {
+            // SAFETY: the range is within a buffer that may be written.
+            unsafe { self.queue.upload(copy.bytes(), region.address)? };
+        }
+        Ok(())
+    }
+}
+
+fn overlap(a: &Region, b: &Region) -> bool {
+    a.address.max(b.address) < (a.address + a.bytes).min(b.address + b.bytes)
+}

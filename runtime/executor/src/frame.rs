@@ -1,0 +1,287 @@
+//! The interpreter of host programs, and the state of one call.
+//!
+//! A frame is kept from call to call with its arena, its temporaries and its queue, so a steady call allocates nothing.
+
+use crate::{
+    Activity, Function, Result,
+    memory::{Block, Lease, Region},
+    plan::{DispatchStep, Place, Step, Value},
+    tensor::Shape,
+};
+use tenon_hal::{DeviceAddress, Dispatch, Extent, Queue};
+use tenon_module::Operation;
+
+pub(crate) struct Frame {
+    pub queue: Box<dyn Queue>,
+    pub registers: Vec<i64>,
+    /// Where each buffer is during this call.
+    buffers: Vec<Region>,
+    results: Vec<Option<Lease>>,
+    temporaries: Vec<Option<Block>>,
+    /// The copies of this call's arguments.
+    held: Vec<Lease>,
+    /// The dynamic sizes of the results that have not been taken, last first.
+    result_sizes: Vec<i64>,
+    // The arguments of one dispatch.
+    addresses: Vec<DeviceAddress>,
+    extents: Vec<Extent>,
+    scalars: Vec<i64>,
+    _arena: Block,
+}
+
+/// Sees the steps that do work on tensors.
+pub(crate) trait Observer {
+    fn start(&mut self, _queue: &mut dyn Queue) -> Result<()> {
+        Ok(())
+    }
+
+    fn step_done(&mut self, _queue: &mut dyn Queue, _activity: impl FnOnce() -> Activity) -> Result<()> {
+        Ok(())
+    }
+
+    fn stop(&mut self, _queue: &mut dyn Queue) {}
+}
+
+impl Observer for () {}
+
+impl Frame {
+    pub(crate) fn new(function: &Function) -> Result<Self> {
+        let (plan, loaded) = (&function.plan, &function.loaded);
+        let arena = Block::on_device(&loaded.device, plan.arena_bytes as usize)?;
+        let mut buffers = vec![Region::default(); plan.buffers.arena];
+        buffers.push(arena.region(arena.capacity()));
+        buffers.extend(plan.constants.iter().map(|blob| loaded.constants[blob]));
+        Ok(Self {
+            queue: loaded.executable.clone().queue()?,
+            registers: plan.registers.clone(),
+            buffers,
+            results: (plan.buffers.results..plan.buffers.temporaries).map(|_| None).collect(),
+            temporaries: (plan.buffers.temporaries..plan.buffers.arena).map(|_| None).collect(),
+            held: Vec::new(),
+            result_sizes: Vec::new(),
+            addresses: Vec::new(),
+            extents: Vec::new(),
+            scalars: Vec::new(),
+            _arena: arena,
+        })
+    }
+
+    pub(crate) fn set_argument(&mut self, position: usize, region: Region) {
+        self.buffers[position] = region;
+    }
+
+    /// Keeps the first `bytes` of a block until [`Self::release`].
+    pub(crate) fn hold(&mut self, block: Lease, bytes: usize) -> Region {
+        let region = block.region(bytes);
+        self.held.push(block);
+        region
+    }
+
+    /// Lets go of what belonged to the call that has ended.
+    pub(crate) fn release(&mut self) {
+        self.held.clear();
+    }
+
+    /// Runs the program to its end, and waits for the device.
+    ///
+    /// # Safety
+    ///
+    /// The frame was made for `function`. Its arguments and their sizes have been set and fit the signature, and their
+    /// memory stays until this returns or, if it fails, until the frame is dropped.
+    pub(crate) unsafe fn run(&mut self, function: &Function, observer: &mut impl Observer) -> Result<()> {
+        let plan = &function.plan;
+        self.buffers[plan.buffers.results..plan.buffers.arena].fill(Region::default());
+        observer.start(&mut *self.queue)?;
+        let mut next = 0;
+        loop {
+            let step = &plan.steps[next];
+            next += 1;
+            match *step {
+                Step::Allocate { buffer, bytes } => self.allocate(function, buffer, self.size(function, bytes)?)?,
+                Step::Dispatch(ref dispatch) => {
+                    self.dispatch(function, dispatch)?;
+                    observer.step_done(&mut *self.queue, || Activity::Kernel(dispatch.kernel))?;
+                }
+                Step::Copy { from, to, bytes } => {
+                    let bytes = self.size(function, bytes)?;
+                    self.copy(function, from, to, bytes)?;
+                    observer.step_done(&mut *self.queue, || Activity::Copy { bytes: bytes as u64 })?;
+                }
+                Step::Read { result, from, bytes } => self.registers[result] = self.read(function, from, bytes)?,
+                Step::Move { result, value } => self.registers[result] = self.registers[value],
+                Step::Compute { result, operation, left, right } => {
+                    let value = compute(operation, self.registers[left], self.registers[right]);
+                    self.registers[result] = value.ok_or_else(|| function.failure("a size is divided by zero"))?;
+                }
+                Step::Jump { to } => next = to,
+                Step::JumpIfZero { value, to } if self.registers[value] == 0 => next = to,
+                Step::Assert { value, ref message, ref arguments } if self.registers[value] == 0 => {
+                    return Err(function.failure(self.fill_in(message, arguments)));
+                }
+                Step::JumpIfZero { .. } | Step::Assert { .. } => {}
+                Step::External(ref external) => {
+                    self.call_external(function, external)?;
+                    observer.step_done(&mut *self.queue, || Activity::External(external.name.clone()))?;
+                }
+                Step::Return { ref sizes } => {
+                    self.result_sizes.clear();
+                    self.result_sizes.extend(sizes.iter().rev().map(|&size| self.registers[size]));
+                    observer.stop(&mut *self.queue);
+                    return self.queue.finish();
+                }
+            }
+        }
+    }
+
+    /// The shape and the memory of the next result, after [`Self::run`].
+    pub(crate) fn take_result(&mut self, function: &Function, position: usize) -> Result<(Shape, Lease)> {
+        let tensor = &function.signature().results[position];
+        let mut shape = Shape::new();
+        for size in &tensor.shape {
+            let size = size.map_or_else(|| self.result_sizes.pop().unwrap_or(0), |size| size as i64);
+            let negative = |_| function.failure(format_args!("result {position} has a size of {size}"));
+            shape.push(u64::try_from(size).map_err(negative)?);
+        }
+        let held = self.buffers[function.plan.buffers.results + position].bytes;
+        if tensor.stored.tensor_bytes(&shape).is_none_or(|bytes| bytes as u64 > held) {
+            return Err(function.failure(format_args!("result {position} has {held} bytes, too few for {shape:?}")));
+        }
+        let memory = self.results[position].take().map_or_else(|| Block::on_host(0).map(Lease::from), Ok)?;
+        Ok((shape, memory))
+    }
+
+    /// The value of a register that holds a size.
+    #[inline]
+    pub(crate) fn size(&self, function: &Function, value: Value) -> Result<usize> {
+        let size = self.registers[value];
+        usize::try_from(size).map_err(|_| function.failure(format_args!("a size is {size}")))
+    }
+
+    /// The address of a range, if it lies within its buffer.
+    #[inline]
+    pub(crate) fn locate(&self, function: &Function, place: Place, bytes: usize) -> Result<DeviceAddress> {
+        let (Place { buffer, offset }, region) = (place, self.buffers[place.buffer]);
+        if bytes == 0 {
+            return Ok(function.loaded.nothing.region(0).address);
+        }
+        if offset.saturating_add(bytes as u64) > region.bytes {
+            let (name, held) = (function.plan.buffers.describe(buffer), region.bytes);
+            let why = format_args!("sizes disagree: {bytes} bytes at offset {offset} of {name}, which has {held}");
+            return Err(function.failure(why));
+        }
+        Ok(region.address + offset)
+    }
+
+    fn allocate(&mut self, function: &Function, buffer: usize, bytes: usize) -> Result<()> {
+        let table = function.plan.buffers;
+        let fresh = || Block::on_device(function.device(), bytes);
+        self.buffers[buffer] = if let Some(position) = buffer.checked_sub(table.temporaries) {
+            let slot = &mut self.temporaries[position];
+            if slot.as_ref().is_some_and(|block| block.capacity() < bytes) {
+                self.queue.finish()?;
+                *slot = None;
+            }
+            match slot {
+                Some(block) => block.region(bytes),
+                None => slot.insert(fresh()?).region(bytes),
+            }
+        } else {
+            let position = buffer - table.results;
+            if self.results[position].is_some() {
+                self.queue.finish()?;
+                self.results[position] = None;
+            }
+            self.results[position].insert(function.results[position].on_device.take(bytes, fresh)?).region(bytes)
+        };
+        Ok(())
+    }
+
+    fn dispatch(&mut self, function: &Function, step: &DispatchStep) -> Result<()> {
+        let mut grid = [0; 3];
+        for (size, &value) in grid.iter_mut().zip(&step.grid) {
+            *size = self.size(function, value)? as u64;
+        }
+        if grid.contains(&0) {
+            return Ok(());
+        }
+        if grid.iter().try_fold(1i64, |tiles, &size| tiles.checked_mul(size as i64)).is_none() {
+            return Err(function.failure(format_args!("a grid of {grid:?} has too many tiles")));
+        }
+        self.addresses.clear();
+        self.extents.clear();
+        for binding in &step.bindings {
+            let bytes = self.size(function, binding.bytes)?;
+            self.addresses.push(self.locate(function, binding.place, bytes)?);
+            self.extents.push(Extent { bytes: bytes as u64, written: binding.written });
+        }
+        self.scalars.clear();
+        self.scalars.extend(step.scalars.iter().map(|&scalar| self.registers[scalar]));
+        let dispatch = Dispatch {
+            kernel: step.kernel,
+            buffers: &self.addresses,
+            extents: &self.extents,
+            scalars: &self.scalars,
+            grid,
+            scratch_bytes: self.size(function, step.scratch_bytes)?,
+        };
+        // SAFETY: every range is within its buffer, which stays until the queue has finished. Validation keeps written
+        // bindings off arguments and constants, and the module is trusted to call its kernels rightly.
+        unsafe { self.queue.dispatch(&dispatch) }
+    }
+
+    fn copy(&mut self, function: &Function, from: Place, to: Place, bytes: usize) -> Result<()> {
+        let (from, to) = (self.locate(function, from, bytes)?, self.locate(function, to, bytes)?);
+        match from.abs_diff(to) {
+            0 => Ok(()),
+            distance if distance < bytes as u64 => Err(function.failure("the two ends of a copy overlap")),
+            // SAFETY: the ranges are apart and within their buffers, and validation says that `to` may be written.
+            _ => unsafe { self.queue.copy(from, to, bytes) },
+        }
+    }
+
+    fn read(&mut self, function: &Function, from: Place, bytes: usize) -> Result<i64> {
+        let (from, mut word) = (self.locate(function, from, bytes)?, [0; 8]);
+        // SAFETY: the range is within its buffer.
+        unsafe { self.queue.download(from, &mut word[8 - bytes..])? };
+        Ok(i64::from_le_bytes(word) >> (64 - 8 * bytes))
+    }
+
+    #[cold]
+    fn fill_in(&self, message: &str, arguments: &[Value]) -> String {
+        arguments.iter().enumerate().fold(message.into(), |message, (position, &argument)| {
+            message.replace(&format!("{{{position}}}"), &self.registers[argument].to_string())
+        })
+    }
+}
+
+/// After a failure, commands may still be using the frame's memory and the caller's.
+impl Drop for Frame {
+    fn drop(&mut self) {
+        let _ = self.queue.finish();
+    }
+}
+
+/// `None` for a division by zero.
+fn compute(operation: Operation, left: i64, right: i64) -> Option<i64> {
+    let (unsigned_left, unsigned_right) = (left as u64, right as u64);
+    Some(match operation {
+        Operation::Add => left.wrapping_add(right),
+        Operation::Subtract => left.wrapping_sub(right),
+        Operation::Multiply => left.wrapping_mul(right),
+        Operation::Divide => (right != 0).then(|| left.wrapping_div(right))?,
+        Operation::Remainder => (right != 0).then(|| left.wrapping_rem(right))?,
+        Operation::DivideUnsigned => unsigned_left.checked_div(unsigned_right)? as i64,
+        Operation::RemainderUnsigned => unsigned_left.checked_rem(unsigned_right)? as i64,
+        Operation::Minimum => left.min(right),
+        Operation::Maximum => left.max(right),
+        Operation::And => left & right,
+        Operation::Or => left | right,
+        Operation::Xor => left ^ right,
+        Operation::ShiftLeft => left.wrapping_shl(right as u32),
+        Operation::ShiftRight => left.wrapping_shr(right as u32),
+        Operation::ShiftRightUnsigned => unsigned_left.wrapping_shr(right as u32) as i64,
+        Operation::Equal => (left == right).into(),
+        Operation::Less => (left < right).into(),
+        Operation::LessUnsigned => (unsigned_left < unsigned_right).into(),
+    })
+}

@@ -1,0 +1,149 @@
+//! Tenon's runtime: loads a compiled module onto a device, and calls its functions.
+//!
+//! ```no_run
+//! use tenon_runtime::{ElementType, ModuleFile, Runtime, TensorView};
+//!
+//! # fn main() -> Result<(), Box<dyn std::error::Error>> {
+//! let program = Runtime::new().load(ModuleFile::open("model.tnm")?)?;
+//! let x = TensorView::from_slice(&[4], &[1.0f32, 2.0, 3.0, 4.0])?;
+//! let results = program.function("main")?.call(&[x])?;
+//! println!("{:?}", results[0].view().as_slice::<f32>());
+//! # Ok(())
+//! # }
+//! ```
+//!
+//! A module holds native code, so it deserves the trust that one gives a program.
+
+mod arguments;
+mod conversion;
+mod external;
+mod frame;
+mod function;
+mod memory;
+mod plan;
+mod profile;
+mod program;
+mod tensor;
+
+pub use arguments::DeviceArguments;
+pub use function::{DeviceResults, Function};
+pub use profile::{Activity, Event, Profile};
+pub use program::Program;
+pub use tenon_hal::{self as hal, Error, ErrorKind, Result};
+pub use tenon_module::{self as module, ElementType, ModuleFile, Signature};
+pub use tensor::{Element, Tensor, TensorView};
+
+use hal::{DeviceOptions, Driver, Registry};
+use std::sync::Arc;
+
+/// The drivers, and the options that their devices are opened with.
+#[derive(Clone)]
+pub struct Runtime {
+    pub drivers: Registry,
+    pub options: DeviceOptions,
+}
+
+/// An open device. Programs that are loaded on it share its threads.
+#[derive(Clone)]
+pub struct Device {
+    driver: String,
+    target_device: String,
+    hal: Arc<dyn hal::Device>,
+}
+
+impl Runtime {
+    /// Has the built-in drivers.
+    pub fn new() -> Self {
+        let mut drivers = Registry::default();
+        tenon_driver_local::register(&mut drivers).expect("the local drivers are always available");
+        Self { drivers, options: DeviceOptions::default() }
+    }
+
+    /// Loads a module on the first of its targets that this machine can run.
+    pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        let file = file.into();
+        let mut causes = Vec::new();
+        for target in &file.module().targets {
+            let mut drivers =
+                self.drivers.drivers().filter(|driver| driver.target_device() == target.device).peekable();
+            if drivers.peek().is_none() {
+                causes.push(format!("no driver runs the module's target '{}'", target.device));
+            }
+            for driver in drivers {
+                match self.open_with(driver, 0).and_then(|device| Program::new(device, file.clone(), target)) {
+                    Err(error) if error.kind() == ErrorKind::Unavailable => causes.push(error.to_string()),
+                    outcome => return outcome,
+                }
+            }
+        }
+        causes.dedup();
+        let message = if causes.is_empty() { "the module has no target".into() } else { causes.join("; ") };
+        Err(Error::new(ErrorKind::Unavailable, message))
+    }
+
+    /// Opens `DRIVER`, or `DRIVER://N` for one of several devices.
+    pub fn open(&self, device: &str) -> Result<Device> {
+        let (name, index) = device.split_once("://").unwrap_or((device, ""));
+        let index = if index.is_empty() { Ok(0) } else { index.parse() };
+        let index = index.map_err(|_| {
+            Error::new(ErrorKind::InvalidArgument, format_args!("'{device}' is not a device: write {name}://NUMBER"))
+        })?;
+        self.open_with(self.drivers.find(name)?, index)
+    }
+
+    fn open_with(&self, driver: &dyn Driver, index: usize) -> Result<Device> {
+        let name = driver.name();
+        let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
+        let devices =
+            driver.devices().map_err(|why| unavailable(format!("the driver '{name}' is unavailable: {why}")))?;
+        if index >= devices.len() {
+            return Err(unavailable(format!("there is no device {name}://{index}: the driver has {}", devices.len())));
+        }
+        let hal = driver.open(index, &self.options).map_err(|error| error.at(name))?;
+        Ok(Device { driver: name.into(), target_device: driver.target_device().into(), hal })
+    }
+}
+
+impl Default for Runtime {
+    fn default() -> Self {
+        Self::new()
+    }
+}
+
+impl Device {
+    /// The name of its driver.
+    pub fn driver(&self) -> &str {
+        &self.driver
+    }
+
+    /// Whether arguments and results are used where they lie, with no copy.
+    pub fn shares_host_memory(&self) -> bool {
+        self.hal.shares_host_memory()
+    }
+
+    /// Loads the first of a module's targets that this device can run.
+    pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        let file = file.into();
+        let targets = &file.module().targets;
+        let held = targets.iter().map(|target| format!("'{}'", target.device)).collect::<Vec<_>>().join(", ");
+        let Self { driver, target_device, .. } = self;
+        let mut outcome = Err(Error::new(
+            ErrorKind::Unavailable,
+            format_args!(
+                "the module is for {held}, which {driver} does not run: compile it with \
+                 --iree-hal-target-device={target_device}"
+            ),
+        ));
+        for target in targets.iter().filter(|target| target.device == *target_device) {
+            if outcome.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable) {
+                outcome = Program::new(self.clone(), file.clone(), target);
+            }
+        }
+        outcome
+    }
+}
+
+/// Locks a mutex whose contents no panic can leave half changed.
+fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
+}

@@ -1,0 +1,131 @@
+//! Blocks of memory, and the bins that keep those of results for the next call.
+
+use crate::{Device, Result, lock};
+use std::{
+    slice,
+    sync::{Arc, Mutex},
+};
+use tenon_hal::{Allocation, DeviceAddress, HostMemory, Queue};
+
+/// A range of a device's memory.
+#[derive(Clone, Copy, Debug, Default)]
+pub(crate) struct Region {
+    pub address: DeviceAddress,
+    pub bytes: u64,
+}
+
+impl Region {
+    pub(crate) fn of(bytes: &[u8]) -> Self {
+        Self { address: bytes.as_ptr() as DeviceAddress, bytes: bytes.len() as u64 }
+    }
+}
+
+/// An allocation, on a device or on the host.
+pub(crate) struct Block {
+    address: DeviceAddress,
+    capacity: usize,
+    on_host: bool,
+    _allocation: Box<dyn Allocation>,
+}
+
+impl Block {
+    pub(crate) fn on_device(device: &Device, bytes: usize) -> Result<Self> {
+        let allocation = device.hal.allocate(bytes.max(1))?;
+        let on_host = device.shares_host_memory();
+        Ok(Self { address: allocation.address(), capacity: bytes, on_host, _allocation: allocation })
+    }
+
+    /// It holds zeros.
+    pub(crate) fn on_host(bytes: usize) -> Result<Self> {
+        let memory = HostMemory::new(bytes)?;
+        Ok(Self { address: memory.address(), capacity: bytes, on_host: true, _allocation: Box::new(memory) })
+    }
+
+    /// Copies `bytes` to a new block, and waits until they are there.
+    pub(crate) fn upload(device: &Device, queue: &mut dyn Queue, bytes: &[u8]) -> Result<Self> {
+        let block = Self::on_device(device, bytes.len())?;
+        // SAFETY: the block is this device's, has room, and outlives the wait.
+        unsafe { queue.upload(bytes, block.address) }.and(queue.finish())?;
+        Ok(block)
+    }
+
+    pub(crate) fn capacity(&self) -> usize {
+        self.capacity
+    }
+
+    pub(crate) fn is_on_host(&self) -> bool {
+        self.on_host
+    }
+
+    /// Its first `bytes`.
+    pub(crate) fn region(&self, bytes: usize) -> Region {
+        assert!(bytes <= self.capacity);
+        Region { address: self.address, bytes: bytes as u64 }
+    }
+
+    pub(crate) fn bytes(&self) -> &[u8] {
+        assert!(self.on_host);
+        // SAFETY: the address of host memory points to initialised bytes. Kernels write a block only during a call,
+        // which holds it alone.
+        unsafe { slice::from_raw_parts(self.address as *const u8, self.capacity) }
+    }
+
+    pub(crate) fn bytes_mut(&mut self) -> &mut [u8] {
+        assert!(self.on_host);
+        // SAFETY: as for `bytes`, and `self` is borrowed alone.
+        unsafe { slice::from_raw_parts_mut(self.address as *mut u8, self.capacity) }
+    }
+}
+
+/// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their pages in again.
+#[derive(Default)]
+pub(crate) struct Bin(Mutex<Vec<Block>>);
+
+impl Bin {
+    /// Enough for a few threads that each hold one result while they compute the next.
+    const KEPT: usize = 8;
+
+    /// A kept block that is not much too large, or else a fresh one.
+    pub(crate) fn take(self: &Arc<Self>, bytes: usize, fresh: impl FnOnce() -> Result<Block>) -> Result<Lease> {
+        let kept = lock(&self.0).pop();
+        let kept = kept.filter(|block| bytes <= block.capacity && block.capacity / 4 <= bytes.max(4096));
+        Ok(Lease { block: Some(kept.map_or_else(fresh, Ok)?), bin: Some(self.clone()) })
+    }
+}
+
+/// A block that goes back to its bin, if it came from one, when this is dropped.
+pub(crate) struct Lease {
+    block: Option<Block>,
+    bin: Option<Arc<Bin>>,
+}
+
+impl From<Block> for Lease {
+    fn from(block: Block) -> Self {
+        Self { block: Some(block), bin: None }
+    }
+}
+
+impl std::ops::Deref for Lease {
+    type Target = Block;
+
+    fn deref(&self) -> &Block {
+        self.block.as_ref().expect("only `drop` takes the block")
+    }
+}
+
+impl std::ops::DerefMut for Lease {
+    fn deref_mut(&mut self) -> &mut Block {
+        self.block.as_mut().expect("only `drop` takes the block")
+    }
+}
+
+impl Drop for Lease {
+    fn drop(&mut self) {
+        if let Some(bin) = &self.bin {
+            let mut kept = lock(&bin.0);
+            if kept.len() < Bin::KEPT {
+                kept.extend(self.block.take());
+            }
+        }
+    }
+}

@@ -1,0 +1,216 @@
+//! A host program with its names resolved, once, to positions in two tables.
+//!
+//! Constant operands become further registers, and all kinds of buffer share one table, so that running a step is
+//! indexing and nothing else.
+
+use crate::{ElementType, Error, ErrorKind, Result, Signature, conversion::Conversion};
+use std::collections::HashMap;
+use tenon_module::{self as module, Address, BlobId, Buffer, Instruction, Operand, Operation, TensorType};
+use tenon_routines::Routine;
+
+/// A position among the registers.
+pub(crate) type Value = usize;
+
+pub(crate) struct Plan {
+    pub steps: Vec<Step>,
+    /// The registers before a call: the program's own, which are zero, and then the constants.
+    pub registers: Vec<i64>,
+    /// How many of the first registers hold the arguments' dynamic sizes.
+    pub argument_sizes: usize,
+    pub buffers: BufferTable,
+    /// The blobs at the end of the table of buffers.
+    pub constants: Vec<BlobId>,
+    pub arena_bytes: u64,
+    pub argument_conversions: Vec<Option<Conversion>>,
+    pub result_conversions: Vec<Option<Conversion>>,
+}
+
+/// Where each kind starts in the table of buffers. The arguments start it.
+#[derive(Clone, Copy)]
+pub(crate) struct BufferTable {
+    pub results: usize,
+    pub temporaries: usize,
+    pub arena: usize,
+}
+
+/// A range of one of the buffers.
+#[derive(Clone, Copy)]
+pub(crate) struct Place {
+    pub buffer: usize,
+    pub offset: u64,
+}
+
+pub(crate) enum Step {
+    Allocate { buffer: usize, bytes: Value },
+    Dispatch(DispatchStep),
+    Copy { from: Place, to: Place, bytes: Value },
+    Read { result: Value, from: Place, bytes: usize },
+    Move { result: Value, value: Value },
+    Compute { result: Value, operation: Operation, left: Value, right: Value },
+    Jump { to: usize },
+    JumpIfZero { value: Value, to: usize },
+    Assert { value: Value, message: String, arguments: Vec<Value> },
+    External(Box<ExternalStep>),
+    Return { sizes: Vec<Value> },
+}
+
+pub(crate) struct DispatchStep {
+    pub kernel: usize,
+    pub bindings: Box<[Binding]>,
+    pub scalars: Box<[Value]>,
+    pub grid: [Value; 3],
+    pub scratch_bytes: Value,
+}
+
+pub(crate) struct Binding {
+    pub place: Place,
+    pub bytes: Value,
+    pub written: bool,
+}
+
+pub(crate) struct ExternalStep {
+    pub name: String,
+    pub routine: Routine,
+    /// The arguments, and then the results.
+    pub tensors: Vec<ExternalTensor>,
+    pub arguments: usize,
+}
+
+pub(crate) struct ExternalTensor {
+    pub place: Place,
+    pub element: ElementType,
+    pub shape: Vec<Value>,
+}
+
+impl Plan {
+    pub(crate) fn new(function: &module::Function, signature: &Signature) -> Result<Self> {
+        let unavailable = |why| Error::new(ErrorKind::Unavailable, format_args!("@{}: {why}", signature.name));
+        let conversions = |tensors: &[TensorType]| {
+            let conversions = tensors.iter().map(|tensor| Conversion::between(tensor.declared, tensor.stored));
+            conversions.collect::<Result<Vec<_>, _>>().map_err(unavailable)
+        };
+        let results = signature.arguments.len();
+        let temporaries = results + signature.results.len();
+        let mut resolver = Resolver {
+            buffers: BufferTable { results, temporaries, arena: temporaries + function.temporaries as usize },
+            registers: vec![0; function.registers as usize],
+            constants: Vec::new(),
+            known_values: HashMap::new(),
+            known_blobs: HashMap::new(),
+        };
+        let steps = function.instructions.iter().map(|instruction| resolver.step(instruction));
+        Ok(Self {
+            steps: steps.collect::<Result<_, _>>().map_err(unavailable)?,
+            registers: resolver.registers,
+            argument_sizes: signature.arguments.iter().map(TensorType::dynamic_sizes).sum(),
+            buffers: resolver.buffers,
+            constants: resolver.constants,
+            arena_bytes: function.arena_bytes,
+            argument_conversions: conversions(&signature.arguments)?,
+            result_conversions: conversions(&signature.results)?,
+        })
+    }
+}
+
+impl BufferTable {
+    /// Names a buffer in a message.
+    pub(crate) fn describe(self, buffer: usize) -> String {
+        match buffer {
+            _ if buffer < self.results => format!("argument {buffer}"),
+            _ if buffer < self.temporaries => format!("result {}", buffer - self.results),
+            _ if buffer < self.arena => format!("temporary {}", buffer - self.temporaries),
+            _ if buffer == self.arena => "the arena".into(),
+            _ => "a constant".into(),
+        }
+    }
+}
+
+struct Resolver {
+    buffers: BufferTable,
+    registers: Vec<i64>,
+    constants: Vec<BlobId>,
+    known_values: HashMap<i64, Value>,
+    known_blobs: HashMap<BlobId, usize>,
+}
+
+impl Resolver {
+    fn step(&mut self, instruction: &Instruction) -> Result<Step, String> {
+        Ok(match *instruction {
+            Instruction::Allocate { buffer, bytes } => {
+                Step::Allocate { buffer: self.buffer(buffer), bytes: self.value(bytes) }
+            }
+            Instruction::Dispatch { kernel, ref bindings, ref scalars, grid, scratch_bytes } => {
+                Step::Dispatch(DispatchStep {
+                    kernel: kernel as usize,
+                    bindings: bindings.iter().map(|binding| self.binding(binding)).collect(),
+                    scalars: self.values(scalars).into(),
+                    grid: grid.map(|size| self.value(size)),
+                    scratch_bytes: self.value(scratch_bytes),
+                })
+            }
+            Instruction::Copy { from, to, bytes } => {
+                Step::Copy { from: self.place(from), to: self.place(to), bytes: self.value(bytes) }
+            }
+            Instruction::Read { result, from, bytes } => {
+                Step::Read { result: result.0 as Value, from: self.place(from), bytes: bytes.into() }
+            }
+            Instruction::Move { result, value } => Step::Move { result: result.0 as Value, value: self.value(value) },
+            Instruction::Compute { result, operation, left, right } => {
+                Step::Compute { result: result.0 as Value, operation, left: self.value(left), right: self.value(right) }
+            }
+            Instruction::Jump { to } => Step::Jump { to: to as usize },
+            Instruction::JumpIfZero { value, to } => Step::JumpIfZero { value: self.value(value), to: to as usize },
+            Instruction::Assert { value, ref message, ref arguments } => {
+                Step::Assert { value: self.value(value), message: message.clone(), arguments: self.values(arguments) }
+            }
+            Instruction::External { ref name, ref parameters, ref arguments, ref results } => {
+                Step::External(Box::new(ExternalStep {
+                    name: name.clone(),
+                    routine: Routine::new(name, parameters)?,
+                    tensors: arguments.iter().chain(results).map(|tensor| self.tensor(tensor)).collect(),
+                    arguments: arguments.len(),
+                }))
+            }
+            Instruction::Return { ref sizes } => Step::Return { sizes: self.values(sizes) },
+        })
+    }
+
+    fn value(&mut self, operand: Operand) -> Value {
+        match operand {
+            Operand::Register(register) => register.0 as Value,
+            Operand::Constant(constant) => *self.known_values.entry(constant).or_insert_with(|| {
+                self.registers.push(constant);
+                self.registers.len() - 1
+            }),
+        }
+    }
+
+    fn values(&mut self, operands: &[Operand]) -> Vec<Value> {
+        operands.iter().map(|&operand| self.value(operand)).collect()
+    }
+
+    fn buffer(&mut self, buffer: Buffer) -> usize {
+        match buffer {
+            Buffer::Argument(position) => position as usize,
+            Buffer::Result(position) => self.buffers.results + position as usize,
+            Buffer::Temporary(position) => self.buffers.temporaries + position as usize,
+            Buffer::Arena => self.buffers.arena,
+            Buffer::Constant(blob) => *self.known_blobs.entry(blob).or_insert_with(|| {
+                self.constants.push(blob);
+                self.buffers.arena + self.constants.len()
+            }),
+        }
+    }
+
+    fn place(&mut self, Address { buffer, offset }: Address) -> Place {
+        Place { buffer: self.buffer(buffer), offset }
+    }
+
+    fn binding(&mut self, binding: &module::Binding) -> Binding {
+        Binding { place: self.place(binding.address), bytes: self.value(binding.bytes), written: binding.written }
+    }
+
+    fn tensor(&mut self, tensor: &module::ExternalTensor) -> ExternalTensor {
+        ExternalTensor { place: self.place(tensor.address), element: tensor.element, shape: self.values(&tensor.shape) }
+    }
+}

@@ -1,0 +1,66 @@
+//! What a call spent its time on.
+
+use crate::{Result, frame::Observer};
+use std::time::Instant;
+use tenon_hal::{Queue, Span};
+
+/// The steps of the calls that [`Function::profile`](crate::Function::profile) has made.
+#[derive(Debug, Default)]
+pub struct Profile {
+    /// In order. Each includes the host's work since the one before.
+    pub events: Vec<Event>,
+    /// What each of the device's threads did. That is recorded only if this is `Some`.
+    pub spans: Option<Vec<Span>>,
+}
+
+#[derive(Clone, Debug)]
+pub struct Event {
+    pub activity: Activity,
+    pub start: Instant,
+    pub end: Instant,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Activity {
+    /// A position in [`Program::kernels`](crate::Program::kernels).
+    Kernel(usize),
+    Copy {
+        bytes: u64,
+    },
+    External(String),
+}
+
+pub(crate) struct Recorder<'p> {
+    profile: &'p mut Profile,
+    last: Instant,
+}
+
+impl<'p> Recorder<'p> {
+    pub(crate) fn new(profile: &'p mut Profile) -> Self {
+        Self { profile, last: Instant::now() }
+    }
+}
+
+impl Observer for Recorder<'_> {
+    fn start(&mut self, queue: &mut dyn Queue) -> Result<()> {
+        queue.finish()?;
+        queue.trace(self.profile.spans.is_some());
+        self.last = Instant::now();
+        Ok(())
+    }
+
+    fn step_done(&mut self, queue: &mut dyn Queue, activity: impl FnOnce() -> Activity) -> Result<()> {
+        queue.finish()?;
+        let end = Instant::now();
+        self.profile.events.push(Event { activity: activity(), start: self.last, end });
+        self.last = end;
+        Ok(())
+    }
+
+    fn stop(&mut self, queue: &mut dyn Queue) {
+        let spans = queue.trace(false);
+        if let Some(all) = &mut self.profile.spans {
+            all.extend(spans);
+        }
+    }
+}

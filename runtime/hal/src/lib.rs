@@ -1,0 +1,153 @@
+//! The hardware abstraction layer: all that the executor asks of a device, and all that a driver's author depends on.
+//!
+//! A [`Driver`] opens a [`Device`], which allocates memory and loads an [`Executable`], whose [`Queue`]s run its
+//! kernels. The layer is small and unchecked: the executor validates every range before it gets here.
+
+mod error;
+mod host_memory;
+mod registry;
+
+pub use error::{Error, ErrorKind, Result};
+pub use host_memory::HostMemory;
+pub use registry::{Need, Registry};
+pub use tenon_module::Kernel;
+
+use std::{sync::Arc, time::Instant};
+
+/// A byte of a device's memory. Where the device [shares the host's](Device::shares_host_memory), it is a pointer.
+pub type DeviceAddress = u64;
+
+/// Every allocation starts at a multiple of this.
+pub const ALIGNMENT: usize = 64;
+
+/// Finds and opens devices of one kind.
+pub trait Driver: Send + Sync {
+    /// What `--device` calls it, such as `local-task`.
+    fn name(&self) -> &str;
+
+    fn description(&self) -> &str;
+
+    /// The target device whose executables it runs, such as `local`.
+    fn target_device(&self) -> &str;
+
+    /// Describes each device that is present. It fails if the driver itself is unavailable.
+    fn devices(&self) -> Result<Vec<String>>;
+
+    /// Opens one of [`Self::devices`].
+    fn open(&self, index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>>;
+}
+
+#[derive(Clone, Debug, Default)]
+#[non_exhaustive]
+pub struct DeviceOptions {
+    /// Threads on the host, the caller's included. `None` is one for each core that the process may use.
+    pub threads: Option<usize>,
+}
+
+/// An open device. What it hands out keeps alive whatever of the device it needs.
+///
+/// # Safety
+///
+/// If [`Self::shares_host_memory`] is true, the address of an allocation is a pointer to that many initialised bytes.
+pub unsafe trait Device: Send + Sync {
+    /// Whether kernels read and write host memory in place. Arguments, constants and results are then never copied.
+    fn shares_host_memory(&self) -> bool;
+
+    /// Its contents are unspecified. The executor asks for at least one byte.
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
+
+    /// Checks that the device has what `code` needs, and finds each of `kernels` in it.
+    fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>>;
+}
+
+/// Memory of a device, freed when this is dropped. No queue uses it by then.
+pub trait Allocation: Send + Sync {
+    fn address(&self) -> DeviceAddress;
+}
+
+/// Kernels that are ready to run.
+pub trait Executable: Send + Sync {
+    /// A queue serves one call at a time, and is kept for later calls.
+    fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>>;
+}
+
+/// Runs commands as if in order.
+///
+/// A command may be deferred until the next [`download`](Self::download) or [`finish`](Self::finish). So a driver can
+/// collect a run of commands, place barriers from their [`Extent`]s, and replay its recording when the same run recurs.
+///
+/// # Safety
+///
+/// For every command, each range lies within an allocation of this device, or within host memory that the device
+/// shares. It stays there, and nothing else writes it or reads what is written, until the queue has finished.
+pub trait Queue: Send {
+    /// # Safety
+    ///
+    /// See [`Queue`]. The arguments are those that the kernel was compiled for.
+    unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()>;
+
+    /// # Safety
+    ///
+    /// See [`Queue`]. The ranges do not overlap.
+    unsafe fn copy(&mut self, from: DeviceAddress, to: DeviceAddress, bytes: usize) -> Result<()>;
+
+    /// Is done with `from` when it returns.
+    ///
+    /// # Safety
+    ///
+    /// See [`Queue`].
+    unsafe fn upload(&mut self, from: &[u8], to: DeviceAddress) -> Result<()>;
+
+    /// Waits for the commands before it, and fills `to`.
+    ///
+    /// # Safety
+    ///
+    /// See [`Queue`].
+    unsafe fn download(&mut self, from: DeviceAddress, to: &mut [u8]) -> Result<()>;
+
+    /// Waits for all commands. Even if it fails, none of them touches memory afterwards.
+    fn finish(&mut self) -> Result<()>;
+
+    /// Runs `task` for each of `0..count` on the host, on the device's threads if it has any.
+    fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
+        (0..count).for_each(task);
+    }
+
+    /// Says whether to record what each of the device's threads does from now on, and returns what was recorded so far.
+    fn trace(&mut self, _on: bool) -> Vec<Span> {
+        Vec::new()
+    }
+}
+
+/// One run of a kernel over a grid of tiles.
+#[derive(Clone, Copy, Debug)]
+pub struct Dispatch<'a> {
+    /// A position among the kernels that were loaded.
+    pub kernel: usize,
+    /// Where each binding starts. An empty one still has 16 bytes that can be read.
+    pub buffers: &'a [DeviceAddress],
+    /// One for each of `buffers`.
+    pub extents: &'a [Extent],
+    pub scalars: &'a [i64],
+    /// No size is zero, and their product fits an `i64`.
+    pub grid: [u64; 3],
+    pub scratch_bytes: usize,
+}
+
+/// How a kernel uses a binding.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Hash)]
+#[repr(C)]
+pub struct Extent {
+    pub bytes: u64,
+    pub written: bool,
+}
+
+/// A time that one thread spent on consecutive tiles of a kernel.
+#[derive(Clone, Debug)]
+pub struct Span {
+    pub thread: usize,
+    pub kernel: usize,
+    pub tiles: std::ops::Range<u64>,
+    pub start: Instant,
+    pub end: Instant,
+}
