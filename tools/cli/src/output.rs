@@ -34,10 +34,16 @@ impl OutputFile {
         Failure::writing(&self.place, error)
     }
 
-    pub fn commit(mut self) -> Result<(), Failure> {
+    /// Ends the writing and gives up the descriptor, so that any number of files can wait to be committed.
+    pub fn close(mut self) -> Result<Self, Failure> {
         self.writer.flush().map_err(|error| self.failure(error))?;
-        match self.rename.take() {
-            Some((temporary, destination)) => temporary.persist(destination).map_err(|error| self.failure(error.error)),
+        Ok(Self { writer: BufWriter::with_capacity(0, Box::new(io::Cursor::new([]))), ..self })
+    }
+
+    pub fn commit(self) -> Result<(), Failure> {
+        let mut file = self.close()?;
+        match file.rename.take() {
+            Some((temporary, destination)) => temporary.persist(destination).map_err(|error| file.failure(error.error)),
             None => Ok(()),
         }
     }
