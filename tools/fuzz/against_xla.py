@@ -21,7 +21,7 @@ import numpy as np
 from jax import export
 from jax_steps import SIZES, STEPS, Array, Draw
 
-TRANSFORMS = ("plain", "grad", "grad", "vmap", "vmap_grad", "grad_vmap", "symbolic", "symbolic_grad")
+TRANSFORMS = ("plain", "grad", "grad", "vmap", "vmap_grad", "grad_vmap", "symbolic", "grad_symbolic")
 
 
 @dataclass(frozen=True)

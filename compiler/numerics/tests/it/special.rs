@@ -66,10 +66,10 @@ const CASES: &[Case] = &[
     case(["digamma", "x < 0", "a0 == floorl(a0) ? NAN : digammal(a0)"], 4.0, 5.0, |random, _| {
         vec![random.between(-30.0, 0.0)]
     }),
-    case(["zeta", "1 < s < 10, q > 0", "zetal(a0, a1)"], 0.0, 8.0, |random, _| {
+    case(["zeta", "1 < s < 10, q > 0", "zetal(a0, a1)"], 0.0, 9.0, |random, _| {
         vec![random.between(1.001, 10.0), random.between(-6.0, 10.0).exp2()]
     }),
-    case(["zeta", "even s < 10, q < 0", "zetal(a0, a1)"], 0.0, 8.0, |random, _| {
+    case(["zeta", "even s < 10, q < 0", "zetal(a0, a1)"], 0.0, 9.0, |random, _| {
         vec![2.0 * random.between(1.0, 5.0).floor(), random.between(-30.0, 0.0)]
     }),
     case(
