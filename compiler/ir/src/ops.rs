@@ -1,7 +1,7 @@
 //! The ops of the `tenon` dialect that frontends build.
 
 use crate::{Size, dims_of, dynamic_sizes};
-use tenon_mlir::{Attr, Builder, Op, Region, Type, Value};
+use tenon_mlir::{Attr, Builder, Op, Region, Scalar, Type, Value};
 
 /// `tenon.sort`: a stable sort of several tensors together.
 #[derive(Clone, Debug)]
@@ -38,6 +38,16 @@ impl TopK {
     pub fn read(op: Op) -> Self {
         let k = op.result(0).ty().shape().last().copied().flatten().expect("k is static");
         Self { operand: op.operand(0), k, unsigned: op.attr("unsigned").is_some() }
+    }
+
+    /// An integer that compares as top-k orders `x`.
+    pub fn key(x: Scalar, unsigned: bool) -> Scalar {
+        if !x.is_float() {
+            return x.unsigned_if(unsigned);
+        }
+        // Total order: the bits of a negative float, but for its sign, run backwards.
+        let (bits, sign) = (x.bitcast(x.b.int(x.bits())), i64::from(x.bits() - 1));
+        bits ^ ((bits >> sign) & (1i64 << sign).wrapping_sub(1))
     }
 
     pub fn build(&self, b: &Builder) -> [Value; 2] {

@@ -13,7 +13,7 @@ pub const INPUT: Pass = Pass::new("tenon-check-input", "Check that only core IR 
 
 pub const OPTIMIZED: Pass =
     Pass::new("tenon-check-optimized", "Check that only the core IR's normal forms are left", |module, _| {
-        check_outer_ops(module, &[NORMAL_FORMS, HOST_TENSOR_OPS, &["tenon.top_k"]].concat())
+        check_outer_ops(module, &[NORMAL_FORMS, HOST_TENSOR_OPS].concat())
     });
 
 pub const DISPATCHED: Pass =
@@ -38,7 +38,6 @@ pub const STREAM: Pass =
 /// What a frontend may leave, and `tenon-normalize` rewrites.
 const OTHER_FORMS: &[&str] = &[
     "func.call",
-    "tenon.top_k",
     "tensor.bitcast",
     "tensor.cast",
     "tensor.collapse_shape",
@@ -53,6 +52,7 @@ const NORMAL_FORMS: &[&str] = &[
     "tenon.scan",
     "tenon.scatter",
     "tenon.sort",
+    "tenon.top_k",
     "tensor.concat",
     "tensor.extract_slice",
     "tensor.from_elements",

@@ -13,7 +13,7 @@ mod work;
 pub use algebra::Combination;
 pub use read::Reader;
 pub use rewrite::Rewrite;
-pub use work::{Nest, Scan, Scatter, Sort, Work};
+pub use work::{Nest, Scan, Scatter, Sort, TopK, Work};
 
 use std::rc::Rc;
 use tenon_index::{Index, Space, Var};

@@ -11,6 +11,7 @@ pub enum Work {
     Scatter(Scatter),
     Scan(Scan),
     Sort(Sort),
+    TopK(TopK),
 }
 
 /// Stores at every value of some counters, in any order.
@@ -52,6 +53,18 @@ pub struct Sort {
     pub before: Term,
 }
 
+/// Independent lines, of each of which the largest elements are found.
+pub struct TopK {
+    pub lines: Vec<Var>,
+    pub position: Var,
+    pub element: Term,
+    pub unsigned: bool,
+    /// Counts the k results of a line.
+    pub rank: Var,
+    /// They store the element at `position`, and that position, as the results of `rank`.
+    pub stores: Vec<Store>,
+}
+
 impl Reader {
     /// `outputs` are the kernel's results, each with its buffer.
     pub(super) fn work(&mut self, outputs: &[(Value, usize)]) -> Result<Work> {
@@ -61,6 +74,7 @@ impl Reader {
             Some(("tenon.scatter", op)) => Work::Scatter(self.scatter(op, outputs)?),
             Some(("tenon.scan", op)) => Work::Scan(self.scan(op, outputs)?),
             Some(("tenon.sort", op)) => Work::Sort(self.sort(op, outputs)?),
+            Some(("tenon.top_k", op)) => Work::TopK(self.top_k(op, outputs)?),
             _ => Work::Map(self.map(outputs)?),
         })
     }
@@ -151,6 +165,23 @@ impl Reader {
         let before = self.body(op.body(0), args, &[], Term::TRUE)?[0][0];
         let stores = places.into_iter().zip(elements).flat_map(|(to, parts)| stores_of(to, parts)).collect();
         Ok(Sort { lines, position: along, stores, first, second, before })
+    }
+
+    fn top_k(&mut self, op: Op, outputs: &[(Value, usize)]) -> Result<TopK> {
+        let tenon_ir::TopK { operand, k, unsigned } = tenon_ir::TopK::read(op);
+        let (mut sizes, results) = (self.f.space.sizes(operand), self.f.space.sizes(op.result(0)));
+        let len = sizes.pop().unwrap_or_default();
+        let (line, lines) = self.f.space.point(&sizes);
+        let (position, rank) = (self.f.space.counter(len), self.f.space.counter(k));
+        let element = self.element(operand, &[&line[..], &[position.index()]].concat(), Term::TRUE)?[0];
+        let at = self.f.integer(position.index());
+        let values = [element, self.f.apply("arith.index_cast", [].into(), vec![at], self.f.ctx.int(32))];
+        let address = flatten(&[line, vec![rank.index()]].concat(), &results);
+        let store = |&(output, buffer): &(Value, usize)| Store {
+            to: Access::new(buffer, address.clone()),
+            value: values[output.position()],
+        };
+        Ok(TopK { lines, position, element, unsigned, rank, stores: outputs.iter().map(store).collect() })
     }
 
     /// The operands and results of `op` as lines along `dim`.

@@ -152,13 +152,15 @@ fn merge_step(
     vec![(heads[0] + 1 - step).value, (heads[1] + step).value]
 }
 
-fn place(e: &mut Emitter, value: Scalar) -> Index {
+/// A scalar as an index.
+pub fn place(e: &mut Emitter, value: Scalar) -> Index {
     let var = e.f.space.size();
     e.bind(&var, value.value);
     var.index()
 }
 
-fn elements(e: &mut Emitter, buffers: &[usize], at: Index) -> Vec<Term> {
+/// What each buffer holds at `at` now.
+pub fn elements(e: &mut Emitter, buffers: &[usize], at: Index) -> Vec<Term> {
     let after = Some(e.fence());
     buffers.iter().map(|&buffer| e.f.load(Access { after, ..Access::new(buffer, at.clone()) })).collect()
 }

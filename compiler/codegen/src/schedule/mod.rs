@@ -10,6 +10,7 @@ mod lines;
 mod loops;
 mod map;
 mod reduce;
+mod top_k;
 
 pub use map::nest;
 pub use reduce::reductions;
@@ -25,5 +26,6 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
         Work::Scatter(scatter) => lines::scatter(e, scatter),
         Work::Scan(scan) => lines::scan(e, scan),
         Work::Sort(sort) => lines::sort(e, sort),
+        Work::TopK(top) => top_k::top_k(e, top),
     }
 }

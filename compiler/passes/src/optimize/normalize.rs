@@ -25,6 +25,8 @@ pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into
 /// A concatenation of more parts is written part by part, unless it is tiny: fused, each element would look at them all.
 const FUSED_PARTS: usize = 4;
 const TINY: i64 = 64;
+/// Top-k keeps a sorted list up to this k, where an element may cost k steps. Beyond it, it sorts.
+const LISTED_K: i64 = 128;
 
 fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let (operands, ty) = (op.operands(), *op.result_types().first()?);
@@ -74,7 +76,7 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         "tensor.concat" if operands.len() > FUSED_PARTS && ty.element_count().is_none_or(|count| count > TINY) => {
             concatenate_in_place(b, &operands, op.attr("dim")?.as_int()? as usize, &typed(b.sizes(op.result(0))))
         }
-        "tenon.top_k" => return Some(top_k_by_sorting(b, TopK::read(op))),
+        "tenon.top_k" if !(1..=LISTED_K).contains(&TopK::read(op).k) => return Some(top_k_by_sorting(b, TopK::read(op))),
         _ => return None,
     };
     Some(vec![result])
@@ -92,13 +94,7 @@ fn concatenate_in_place(b: &Builder, parts: &[Value], dim: usize, sizes: &[Size]
 fn top_k_by_sorting(b: &Builder, TopK { operand, k, unsigned }: TopK) -> Vec<Value> {
     let (mut sizes, dim) = (b.sizes(operand), operand.ty().rank() - 1);
     let positions = b.generate(b.int(32), &sizes, |index| b.scalar(index[dim]).to(b.int(32)).value);
-    let key = |x: Value| {
-        let x = b.scalar(x);
-        let bits = x.bitcast(b.int(x.bits()));
-        // Total order: the bits of a negative float, but for its sign, run backwards.
-        let magnitude = (1i64 << (x.bits() - 1)).wrapping_sub(1);
-        if x.is_float() { bits ^ ((bits >> i64::from(x.bits() - 1)) & magnitude) } else { x.unsigned_if(unsigned) }
-    };
+    let key = |x: Value| TopK::key(b.scalar(x), unsigned);
     let sorted = Sort { operands: vec![operand, positions], dim }.build(b, |pair| key(pair[0]).gt(key(pair[1])).value);
     sizes[dim] = k.into();
     let first = Slice::new(static_sizes(&vec![0; sizes.len()]), sizes);
