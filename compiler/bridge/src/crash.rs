@@ -3,19 +3,29 @@
 use crate::pass::current_pass;
 use std::ffi::c_int;
 
-/// Makes a fatal signal say that it is a bug, name the running pass, and exit with 101 as a panic does.
+const FATAL: [c_int; 6] = [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV, libc::SIGTRAP];
+
+/// While `body` runs, a fatal signal says that it is a bug, names the running pass, and exits with 101 as a panic does.
 ///
 /// This takes over signals for the whole process, so it is for a tool's `main` and not for a library.
-pub fn report_crashes() {
-    for signal in [libc::SIGABRT, libc::SIGBUS, libc::SIGFPE, libc::SIGILL, libc::SIGSEGV, libc::SIGTRAP] {
-        // SAFETY: all zeros are a valid `sigaction`, and the handler calls only what a handler may.
-        unsafe {
-            let mut action: libc::sigaction = std::mem::zeroed();
-            action.sa_sigaction = report as extern "C" fn(c_int) as usize;
-            action.sa_flags = libc::SA_ONSTACK;
-            libc::sigaction(signal, &action, std::ptr::null_mut());
-        }
+pub fn report_crashes<T>(body: impl FnOnce() -> T) -> T {
+    // SAFETY: all zeros are a valid `sigaction`.
+    let mut handler: libc::sigaction = unsafe { std::mem::zeroed() };
+    handler.sa_sigaction = report as extern "C" fn(c_int) as usize;
+    handler.sa_flags = libc::SA_ONSTACK;
+    let earlier = FATAL.map(|signal| (signal, replace(signal, handler)));
+    let result = body();
+    for (signal, action) in earlier {
+        replace(signal, action);
     }
+    result
+}
+
+fn replace(signal: c_int, action: libc::sigaction) -> libc::sigaction {
+    let mut earlier = action;
+    // SAFETY: the action is `report`, which calls only what a handler may, or one that was installed before.
+    unsafe { libc::sigaction(signal, &action, &mut earlier) };
+    earlier
 }
 
 extern "C" fn report(signal: c_int) {

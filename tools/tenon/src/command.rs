@@ -10,7 +10,8 @@ use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
 use tenon_cli::Failure;
-use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Session};
+use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Flags, Session};
+use tenon_run::{BenchFlags, InspectFlags, RunFlags};
 
 pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Command {
     let those = |keep: fn(&FlagInfo) -> bool| flags.iter().filter(move |flag| keep(flag)).map(argument);
@@ -21,6 +22,11 @@ pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str
     let compile = CompileFlags::augment_args(Command::new("compile")).args(those(|_| true));
     let opt = OptFlags::augment_args(Command::new("opt")).args(those(|flag| flag.group != FlagGroup::Pipeline));
     let loading = those(|flag| flag.name == "iree-load-plugin").map(|flag| flag.help_heading(None));
+    let running = |name: &'static str, about: &'static str, add_flags: fn(Command) -> Command| {
+        let compiling = those(|flag| flag.name != "compile-to").map(|flag| flag.hide(true));
+        let note = "A source in place of the module is compiled first, under any flags of `tenon compile`.";
+        add_flags(Command::new(name)).about(about).args(compiling).after_help(note)
+    };
     Command::new("tenon")
         .about("Compiles tensor programs into one file, and runs it on a CPU or a GPU")
         .version(env!("CARGO_PKG_VERSION"))
@@ -29,6 +35,9 @@ pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str
         .arg_required_else_help(true)
         .propagate_version(true)
         .subcommand(compile)
+        .subcommand(running("run", "Call a function of a module", RunFlags::augment_args))
+        .subcommand(running("bench", "Time a function of a module", BenchFlags::augment_args))
+        .subcommand(running("inspect", "Show what a module holds", InspectFlags::augment_args))
         .subcommand(opt.args(passes.into_iter().map(pass)))
         .subcommand(PluginsFlags::augment_args(Command::new("plugins")).args(loading))
 }
@@ -69,8 +78,8 @@ fn value_name(flag: &str) -> String {
     name.to_uppercase()
 }
 
-/// Starts a session with the flags that were given.
-pub fn session(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Session, Failure> {
+/// The values of the compiler's flags.
+pub fn flags(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Flags, Failure> {
     let mut flags = compiler.flags();
     let given =
         matches.ids().map(|id| id.as_str()).filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
@@ -80,6 +89,10 @@ pub fn session(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Sess
             outcome.map_err(|error| Failure::usage(&error.diagnostics[0].message))?;
         }
     }
+    Ok(flags)
+}
+
+pub fn session(compiler: &'static Compiler, flags: Flags) -> Result<Session, Failure> {
     flags.plugin_info().into_iter().for_each(say);
     compiler.session(flags).map_err(report)
 }

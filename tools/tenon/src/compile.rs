@@ -27,7 +27,7 @@ pub struct CompileFlags {
 /// `as_iree` sends a module to standard output by default, as `iree-compile` does.
 pub fn compile(compiler: &'static Compiler, matches: &ArgMatches, as_iree: bool) -> Result<(), Failure> {
     let flags = CompileFlags::from_arg_matches(matches)?;
-    let session = command::session(compiler, matches)?;
+    let session = command::session(compiler, command::flags(compiler, matches)?)?;
     let Some(input) = flags.input.filter(|_| !flags.iree_hal_list_target_backends) else {
         let list: String = session.target_backends().iter().map(|name| format!("  {name}\n")).collect();
         let written = write!(io::stdout(), "Registered target backends:\n{list}");
@@ -48,7 +48,6 @@ pub fn compile(compiler: &'static Compiler, matches: &ArgMatches, as_iree: bool)
 
 /// Compiles, and prints the warnings. The result is never freed: the process's end does that faster.
 pub fn compile_file(session: &Session, input: &Path) -> Result<ManuallyDrop<Compiled>, Failure> {
-    tenon_driver::report_crashes();
     let source = open(input)?;
     let compiled = progress::show(source.name(), |progress| session.compile_with_progress(&source, progress));
     let compiled = ManuallyDrop::new(compiled.map_err(report)?);

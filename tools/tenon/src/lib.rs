@@ -13,6 +13,7 @@ mod compile;
 mod opt;
 mod plugins;
 mod progress;
+mod run;
 mod startup;
 
 pub use tenon_driver::Library;
@@ -23,7 +24,7 @@ use std::path::Path;
 use std::process::ExitCode;
 use std::{env, thread};
 use tenon_cli::Failure;
-use tenon_driver::{Error, ErrorKind};
+use tenon_driver::{Error, ErrorKind, report_crashes};
 
 /// The plugins that Cargo's features chose.
 pub const BUILT_IN: &[Library] = &[
@@ -71,10 +72,11 @@ fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), F
     let is_opt = arguments.get(1).is_some_and(|subcommand| subcommand == "opt");
     let passes = if is_opt { opt::take_passes(compiler, &command, &mut arguments)? } else { Vec::new() };
     match tenon_cli::parse(command, arguments)?.subcommand() {
-        Some(("compile", matches)) => compile::compile(compiler, matches, link.is_some()),
-        Some(("opt", matches)) => opt::opt(compiler, matches, &passes),
+        Some(("compile", matches)) => report_crashes(|| compile::compile(compiler, matches, link.is_some())),
+        Some(("opt", matches)) => report_crashes(|| opt::opt(compiler, matches, &passes)),
         Some(("plugins", matches)) => plugins::plugins(compiler, matches),
-        _ => unreachable!("clap requires one of these subcommands"),
+        Some((name, matches)) => run::run(compiler, name, matches),
+        None => unreachable!("clap requires a subcommand"),
     }
 }
 

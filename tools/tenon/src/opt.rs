@@ -88,8 +88,7 @@ pub fn opt(compiler: &'static Compiler, matches: &ArgMatches, passes: &[String])
         allow_unregistered_dialects: flags.allow_unregistered_dialect,
         emit_bytecode: flags.emit_bytecode,
     };
-    tenon_driver::report_crashes();
-    let session = command::session(compiler, matches)?;
+    let session = command::session(compiler, command::flags(compiler, matches)?)?;
     let source = compile::open(&flags.input)?;
     let parts = if flags.split_input_file { source.split() } else { vec![source] };
 

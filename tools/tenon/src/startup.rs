@@ -9,7 +9,9 @@ use tenon_driver::{Compiler, Setup, core_flags};
 pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static Compiler, Failure> {
     let command = command(&core_flags(), []);
     let subcommands = command.get_subcommands().flat_map(|subcommand| subcommand.get_arguments());
-    let reserved = subcommands.filter_map(|flag| flag.get_long()).chain(["flagfile", "help", "version", "o", "h", "V"]);
+    let reserved = subcommands
+        .flat_map(|flag| flag.get_long().into_iter().chain([flag.get_id().as_str()]))
+        .chain(["flagfile", "help", "version", "o", "h", "V"]);
     let mut setup = Setup::new().read_environment(true).default_device("local").reserve_flags(reserved);
     setup = libraries.iter().copied().fold(setup, Setup::link);
 
