@@ -152,3 +152,48 @@ fn aarch64(kind: u32, Terms { symbol, addend, place, entry, .. }: Terms) -> Resu
         _ => return Err(UNSUPPORTED),
     })
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    /// The instructions lie one after another, and the results are what `ld.lld` makes of them.
+    #[test]
+    fn aarch64_instructions_are_patched_as_a_linker_does() {
+        let cases: [(u32, u32, u32); 17] = [
+            (R_AARCH64_CALL26, 0x9400_0000, 0x97ff_f2ac),
+            (R_AARCH64_JUMP26, 0x1400_0000, 0x17ff_f2ab),
+            (R_AARCH64_CONDBR19, 0x5400_0000, 0x54fe_5540),
+            (R_AARCH64_LD_PREL_LO19, 0x5800_0000, 0x58fe_5520),
+            (R_AARCH64_TSTBR14, 0x3608_0000, 0x360e_5500),
+            (R_AARCH64_ADR_PREL_LO21, 0x1000_0001, 0x10fe_54e1),
+            (R_AARCH64_ADR_PREL_PG_HI21, 0x9000_0002, 0x90ff_ffe2),
+            (R_AARCH64_ADD_ABS_LO12_NC, 0x9100_0042, 0x912a_c042),
+            (R_AARCH64_LDST8_ABS_LO12_NC, 0x3940_0040, 0x396a_c040),
+            (R_AARCH64_LDST16_ABS_LO12_NC, 0x7940_0040, 0x7955_6040),
+            (R_AARCH64_LDST32_ABS_LO12_NC, 0xbd40_0040, 0xbd4a_b040),
+            (R_AARCH64_LDST64_ABS_LO12_NC, 0xf940_0040, 0xf945_5840),
+            (R_AARCH64_LDST128_ABS_LO12_NC, 0x3dc0_0040, 0x3dc2_ac40),
+            (R_AARCH64_MOVW_UABS_G0_NC, 0xf280_0000, 0xf297_5600),
+            (R_AARCH64_MOVW_UABS_G1_NC, 0xf2a0_0000, 0xf2b3_0ec0),
+            (R_AARCH64_MOVW_UABS_G2_NC, 0xf2c0_0000, 0xf2cf_e240),
+            (R_AARCH64_MOVW_UABS_G3, 0xd2e0_0000, 0xd2e0_0000),
+        ];
+        for (place, (kind, before, after)) in (0x7f12_9876_f000..).step_by(4).zip(cases) {
+            let mut code = before.to_le_bytes();
+            let terms = Terms { symbol: 0x7f12_9876_ba00, addend: 0xb0, place, ..Terms::default() };
+            Machine::Aarch64.apply(kind, terms, &mut code).unwrap();
+            assert_eq!(u32::from_le_bytes(code), after, "type {kind}");
+        }
+    }
+
+    #[test]
+    fn what_does_not_fit_is_refused() {
+        let apply =
+            |machine: Machine, kind, symbol| machine.apply(kind, Terms { symbol, ..Terms::default() }, &mut [0; 4]);
+        assert_eq!(apply(Machine::Aarch64, R_AARCH64_CALL26, 1 << 27), Err("its target is out of reach"));
+        assert_eq!(apply(Machine::Aarch64, R_AARCH64_LDST128_ABS_LO12_NC, 8), Err("its target is misaligned"));
+        assert_eq!(apply(Machine::X86_64, R_X86_64_PC32, 1 << 31), Err("its target is out of reach"));
+        assert_eq!(apply(Machine::X86_64, R_X86_64_64, 0), Err("it lies outside its section"));
+    }
+}
