@@ -38,6 +38,8 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     };
     let reshape = |tensor, sizes| b.reshape(tensor, &typed(sizes));
     let result = match op.name() {
+        // Canonicalisation makes this of a branch that only chooses between tensors.
+        "arith.select" if ty.is_tensor() => b.if_else(operands[0], || vec![operands[1]], || vec![operands[2]])[0],
         "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
         "tensor.collapse_shape" => {
             let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
