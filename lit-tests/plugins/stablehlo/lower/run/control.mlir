@@ -97,3 +97,15 @@ func.func @alone(%x: tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>, tensor<ui3
   %3 = stablehlo.replica_id : tensor<ui32>
   return %1, %2, %3 : tensor<2xf32>, tensor<2xf32>, tensor<ui32>
 }
+
+// Branches that compute nothing.
+// RUN: %run %t.tnm --function=choice --input=i1=1 --input='2xf32=1 2' --input=1xf32=3 --expected_output='2xf32=1 2'
+// RUN: %run %t.tnm --function=choice --input=i1=0 --input='2xf32=1 2' --input=1xf32=3 --expected_output=1xf32=3
+func.func @choice(%first: tensor<i1>, %x: tensor<?xf32>, %y: tensor<?xf32>) -> tensor<?xf32> {
+  %0 = "stablehlo.if"(%first) ({
+    stablehlo.return %x : tensor<?xf32>
+  }, {
+    stablehlo.return %y : tensor<?xf32>
+  }) : (tensor<i1>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}

@@ -71,3 +71,22 @@ func.func @implicit(%x: tensor<2x1xf32>, %y: tensor<3xf32>, %z: tensor<2xf32>) -
   %3 = stablehlo.subtract %1, %2 : tensor<2x3xf32>
   return %3 : tensor<2x3xf32>
 }
+
+// The specification drops the imaginary part before it looks for zero. With no mantissa there is no NaN, as in XLA.
+// RUN: %run %t.tnm --function=dropped --input='2xcomplex<f32>=0+1j 1+0j' --input=f32=nan \
+// RUN:   --expected_output='2xi1=0 1' --expected_output=f32=inf
+func.func @dropped(%z: tensor<2xcomplex<f32>>, %x: tensor<f32>) -> (tensor<2xi1>, tensor<f32>) {
+  %0 = stablehlo.convert %z : (tensor<2xcomplex<f32>>) -> tensor<2xi1>
+  %1 = stablehlo.reduce_precision %x, format = e5m0 : tensor<f32>
+  return %0, %1 : tensor<2xi1>, tensor<f32>
+}
+
+// PyTorch's exporters keep weights as resources.
+// RUN: %run %t.tnm --function=resource --expected_output='2xf32=1 255'
+func.func @resource() -> tensor<2xf32> {
+  %0 = stablehlo.constant dense_resource<weights> : tensor<2xui8>
+  %1 = stablehlo.convert %0 : (tensor<2xui8>) -> tensor<2xf32>
+  return %1 : tensor<2xf32>
+}
+
+{-# dialect_resources: {builtin: {weights: "0x0100000001FF"}} #-}

@@ -8,10 +8,8 @@ pub fn convert(x: Scalar<'_>, to: Type) -> Scalar<'_> {
     let ty = stored(to);
     let converted = if x.ty() == ty {
         x
-    } else if ty.is_bool() && x.is_complex() {
-        x.real().ne(0) | x.imag().ne(0)
     } else if ty.is_bool() {
-        widened(x).ne(0)
+        widened(x.real()).ne(0)
     } else if ty.is_complex() && x.is_complex() {
         x.real().to(ty.real()).with_imag(x.imag().to(ty.real()))
     } else if ty.is_complex() {
@@ -81,7 +79,8 @@ pub fn reduce_precision(x: Scalar<'_>, exponent: i64, mantissa: i64) -> Scalar<'
         bits = field.gt((own_bias + bias) << own_mantissa).select(zero | mask, bits);
         bits = field.le((own_bias - bias) << own_mantissa).select(zero, bits);
     }
-    x.is_nan().select(x, bits.bitcast(x.ty()))
+    // A format without a mantissa has no NaN.
+    x.is_nan().select(if mantissa == 0 { x.like(f64::INFINITY) } else { x }, bits.bitcast(x.ty()))
 }
 
 fn mantissa_bits(ty: Type) -> i64 {
