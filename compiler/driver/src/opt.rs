@@ -25,7 +25,7 @@ impl Session {
         for name in self.backends.iter().flat_map(|backend| &backend.record.dialects) {
             invocation.context.load_upstream(name);
         }
-        let pipeline = without_anchor(&request.pipeline);
+        let pipeline = &self.with_flags(without_anchor(&request.pipeline));
         let passes = (!pipeline.trim().is_empty()).then(|| invocation.passes(pipeline));
         let passes = passes.transpose().map_err(Error::invalid)?;
 
@@ -46,5 +46,23 @@ impl Session {
             outcome = outcome.or(Ok(Product::Nothing));
         }
         Compiled::new(&invocation, outcome)
+    }
+
+    /// Gives each pass the flags that the user gave and that it has options for. Its own options come later, and so win.
+    fn with_flags(&self, pipeline: &str) -> String {
+        let passes = || self.flags.compiler.plugins().iter().flat_map(|plugin| &plugin.passes);
+        let with_options = |piece: &str| {
+            let (name, end) = piece.split_at(piece.find([',', '(', ')', '{']).unwrap_or(piece.len()));
+            let options = passes().filter(|pass| pass.name == name.trim()).flat_map(|pass| &pass.options);
+            let given = options.filter(|(option, _)| self.flags.given(option));
+            let given: String =
+                given.map(|(option, _)| format!("{option}='{}' ", self.flags.list(option).join(","))).collect();
+            match end {
+                _ if given.is_empty() => piece.to_owned(),
+                "{" => format!("{name}{{{given}"),
+                _ => format!("{name}{{{given}}}{end}"),
+            }
+        };
+        pipeline.split_inclusive([',', '(', ')', '{']).map(with_options).collect()
     }
 }
