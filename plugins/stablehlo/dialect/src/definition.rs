@@ -1,7 +1,8 @@
 //! The table as dialects that a plugin registers.
 
+use crate::table::Role;
 use crate::verify::attribute;
-use crate::{OPS, OpDef, Role, syntax};
+use crate::{OPS, OpDef, syntax};
 use tenon_mlir::{Error, Op, Result};
 use tenon_plugin::{Dialect, OpDefinition, ParseResult, Parser, Printer, Traits};
 

@@ -11,4 +11,4 @@ mod verify;
 
 pub use attrs::*;
 pub use definition::dialects;
-pub use table::{AttrDef, OPS, OpDef, Role, Slot};
+pub use table::{AttrDef, OPS, OpDef, Slot};

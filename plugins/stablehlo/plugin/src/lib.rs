@@ -6,6 +6,7 @@ mod shapes;
 mod sharding;
 mod signature;
 mod tuples;
+mod undefined;
 mod widths;
 
 use tenon_mlir::{Op, Pass};
@@ -17,6 +18,9 @@ tenon_plugin::export!(StableHlo);
 const PLAIN: &str = "stablehlo";
 const XLA: &str = "stablehlo_xla";
 
+/// The passes between tuples and type flags, in order.
+const PREPARE: &[Pass] = &[sharding::PASS, shapes::PASS, quantized::PASS, undefined::PASS];
+
 /// A session, with the values of the type flags.
 pub struct StableHlo(Widths);
 
@@ -25,8 +29,7 @@ impl Plugin for StableHlo {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        let own = [tuples::FLATTEN, tuples::REFUSE, sharding::PASS, shapes::PASS, quantized::PASS, widths::PASS];
-        [&own, tenon_stablehlo_lower::PASSES].concat()
+        [&[tuples::FLATTEN, tuples::REFUSE], PREPARE, &[widths::PASS], tenon_stablehlo_lower::PASSES].concat()
     }
 
     fn pipelines() -> Vec<Pipeline> {
@@ -79,8 +82,8 @@ impl Plugin for StableHlo {
 
 fn pipeline(input_type: &str, widths: Widths) -> String {
     let tuples = if input_type == XLA { tuples::FLATTEN } else { tuples::REFUSE };
-    let (early, widths) = ([tuples, sharding::PASS, shapes::PASS, quantized::PASS], widths.pass());
-    [&early.map(|pass| pass.name)[..], &[&widths, tenon_stablehlo_lower::PIPELINE]].concat().join(",")
+    let prepare: Vec<_> = PREPARE.iter().map(|pass| pass.name).collect();
+    [tuples.name, &prepare.join(","), &widths.pass(), tenon_stablehlo_lower::PIPELINE].join(",")
 }
 
 fn is_ours(op: Op) -> bool {

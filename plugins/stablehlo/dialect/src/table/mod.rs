@@ -7,7 +7,7 @@ mod stablehlo;
 use crate::verify::Check;
 use std::ops::BitOr;
 use std::sync::LazyLock;
-use tenon_mlir::{Map, Op};
+use tenon_mlir::{Map, Op, Type};
 
 /// Every op of `stablehlo`, `chlo` and `sdy`, sorted by name.
 pub static OPS: LazyLock<Vec<OpDef>> = LazyLock::new(|| {
@@ -25,8 +25,8 @@ pub struct OpDef {
     pub results: Vec<Slot>,
     pub attrs: Vec<AttrDef>,
     /// `None` is any number.
-    pub regions: Option<usize>,
-    pub role: Role,
+    pub(crate) regions: Option<usize>,
+    pub(crate) role: Role,
     pub(crate) syntax: Syntax,
     /// The constraints that relate its parts. It runs when each part alone is as declared.
     pub(crate) check: fn(Op) -> Check,
@@ -34,7 +34,7 @@ pub struct OpDef {
 
 /// What may be done with an op without knowing it.
 #[derive(Clone, Copy, PartialEq, Eq)]
-pub enum Role {
+pub(crate) enum Role {
     /// It may be merged with an equal op, or dropped when unused, if the same is true of all in its regions.
     Pure,
     Effectful,
@@ -234,6 +234,21 @@ fn many(name: &'static str, kinds: Kinds) -> Slot {
 }
 
 impl Slot {
+    /// Whether a value of this type is of a kind that the slot takes.
+    pub fn accepts(&self, ty: Type) -> bool {
+        crate::verify::is_of(ty, self.kinds)
+    }
+
+    /// A letter for each kind that it takes, as the documentation lists them.
+    pub fn letters(&self) -> String {
+        "bsufcqaiKTFB"
+            .chars()
+            .enumerate()
+            .filter(|&(bit, _)| self.kinds.has(Kinds(1 << bit)))
+            .map(|(_, letter)| letter)
+            .collect()
+    }
+
     fn rank(self, rank: usize) -> Self {
         Self { rank: Some(rank), ..self }
     }

@@ -53,7 +53,7 @@ fn values(role: &str, slots: &[Slot], values: &[Value]) -> Check {
     Ok(())
 }
 
-fn is_of(ty: Type, kinds: Kinds) -> bool {
+pub(crate) fn is_of(ty: Type, kinds: Kinds) -> bool {
     match ty.kind() {
         TypeKind::Tensor => element_kind(ty.element()).is_some_and(|kind| kinds.has(kind)),
         TypeKind::Tuple => {

@@ -29,6 +29,8 @@ mod agreement;
 mod declared;
 mod region;
 
+pub(crate) use declared::is_of;
+
 use crate::OpDef;
 use tenon_mlir::{Error, Op};
 
