@@ -1,5 +1,12 @@
 //! The routines that a host program calls by name. `docs/external-routines.md` is their contract.
+//!
+//! Work is split by shape alone, and each piece is done on one thread, so results do not depend on the threads.
 
+mod fft;
+#[cfg(feature = "linear-algebra")]
+mod linear_algebra;
+
+use std::sync::Mutex;
 use tenon_module::ElementType;
 
 /// A dense, row-major tensor in the host's memory, aligned for its elements.
@@ -16,15 +23,59 @@ pub type Output<'a> = Tensor<'a, &'a mut [u8]>;
 /// Runs a task for each of `0..count`, on any threads and in any order.
 pub type ForEach<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
 
-/// One call site of a routine.
-pub struct Routine(std::convert::Infallible);
+/// One call site of a routine, with what it keeps from call to call.
+pub struct Routine(Family);
+
+enum Family {
+    Fft(fft::Transform),
+    #[cfg(feature = "linear-algebra")]
+    LinearAlgebra(linear_algebra::Operation),
+}
 
 impl Routine {
-    pub fn new(name: &str, _parameters: &[i64]) -> Result<Self, String> {
-        Err(format!("this runtime has no routine '{name}'"))
+    pub fn new(name: &str, parameters: &[i64]) -> Result<Self, String> {
+        let family = fft::Transform::new(name, parameters).map(Family::Fft);
+        #[cfg(feature = "linear-algebra")]
+        let family = family.or_else(|| linear_algebra::Operation::new(name, parameters).map(Family::LinearAlgebra));
+        family.map(Self).ok_or_else(|| format!("this runtime has no routine '{name}' with parameters {parameters:?}"))
     }
 
-    pub fn call(&self, _arguments: &[Argument], _results: &mut [Output], _for_each: ForEach) -> Result<(), String> {
-        match self.0 {}
+    pub fn call(&self, arguments: &[Argument], results: &mut [Output], for_each: ForEach) -> Result<(), String> {
+        let sound = arguments.iter().all(Tensor::is_sound) && results.iter().all(Tensor::is_sound);
+        let done = match &self.0 {
+            _ if !sound => None,
+            Family::Fft(transform) => transform.call(arguments, results, for_each),
+            #[cfg(feature = "linear-algebra")]
+            Family::LinearAlgebra(operation) => operation.call(arguments, results, for_each),
+        };
+        done.ok_or_else(|| format!("it cannot take ({}) and return ({})", list(arguments), list(results)))
     }
+}
+
+impl<Bytes: AsRef<[u8]>> Tensor<'_, Bytes> {
+    fn is_sound(&self) -> bool {
+        let bytes = self.bytes.as_ref();
+        self.element.tensor_bytes(self.shape) == Some(bytes.len())
+            && bytes.as_ptr().addr().is_multiple_of(real_part(self.element).bytes())
+    }
+}
+
+fn list<Bytes>(tensors: &[Tensor<Bytes>]) -> String {
+    tensors.iter().map(|tensor| format!("{:?} {}", tensor.shape, tensor.element)).collect::<Vec<_>>().join(", ")
+}
+
+fn real_part(element: ElementType) -> ElementType {
+    match element {
+        ElementType::ComplexF32 => ElementType::F32,
+        ElementType::ComplexF64 => ElementType::F64,
+        other => other,
+    }
+}
+
+/// Hands each piece of work, with the memory that it writes, to one thread.
+fn share<Piece: Send>(for_each: ForEach, pieces: impl Iterator<Item = Piece>, work: impl Fn(Piece) + Sync) {
+    let pieces: Vec<_> = pieces.map(|piece| Mutex::new(Some(piece))).collect();
+    for_each(pieces.len(), &|position| {
+        pieces[position].lock().ok().and_then(|mut piece| piece.take()).into_iter().for_each(&work);
+    });
 }

@@ -80,5 +80,5 @@ fn a_program_that_breaks_a_rule_is_not_written() {
 fn an_unknown_routine_is_refused_at_load() {
     let call = Instruction::External { name: "magic".into(), parameters: vec![], arguments: vec![], results: vec![] };
     let error = load(&TestModule::new(&[], &[]).function("f", "->", &[call, finish(&[])])).err().unwrap();
-    assert_eq!(error.to_string(), "@f: this runtime has no routine 'magic'");
+    assert_eq!(error.to_string(), "@f: this runtime has no routine 'magic' with parameters []");
 }

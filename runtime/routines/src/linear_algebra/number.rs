@@ -1,0 +1,76 @@
+//! The four types of matrix elements, and the few operations on matrices of them that the factorisations share.
+
+use bytemuck::Pod;
+use faer::{
+    Accum, Conj, MatMut, MatRef, Par, c32, c64,
+    linalg::matmul::matmul_with_conj,
+    traits::{ComplexField, RealField},
+};
+use std::ops::Mul;
+
+pub(super) trait Number: ComplexField<Real = Self::Part> + Pod + Mul<Output = Self> + PartialEq {
+    type Part: Number + RealField;
+
+    /// Scalars are worked out in this type, whatever the matrix holds.
+    fn widen(self) -> c64;
+
+    /// A real type drops the imaginary part.
+    fn narrow(value: c64) -> Self;
+
+    /// No square is formed, which could overflow.
+    fn divide(self, divisor: Self) -> Self;
+
+    fn of(value: f64) -> Self {
+        Self::narrow(value.into())
+    }
+}
+
+macro_rules! numbers {
+    ($real:ty, $complex:ty) => {
+        impl Number for $real {
+            type Part = $real;
+
+            fn widen(self) -> c64 {
+                c64::new(self.into(), 0.0)
+            }
+
+            fn narrow(value: c64) -> Self {
+                value.re as Self
+            }
+
+            fn divide(self, divisor: Self) -> Self {
+                self / divisor
+            }
+        }
+
+        impl Number for $complex {
+            type Part = $real;
+
+            fn widen(self) -> c64 {
+                c64::new(self.re.into(), self.im.into())
+            }
+
+            fn narrow(value: c64) -> Self {
+                Self::new(value.re as $real, value.im as $real)
+            }
+
+            fn divide(self, divisor: Self) -> Self {
+                let scale = divisor.re.abs().max(divisor.im.abs());
+                self.unscale(scale) / divisor.unscale(scale)
+            }
+        }
+    };
+}
+
+numbers!(f32, c32);
+numbers!(f64, c64);
+
+/// `to -= left * right`
+pub(super) fn subtract_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
+    matmul_with_conj(to, Accum::Add, left, Conj::No, right, Conj::No, T::of(-1.0), Par::Seq);
+}
+
+/// `to = left^H * right`
+pub(super) fn adjoint_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
+    matmul_with_conj(to, Accum::Replace, left.transpose(), Conj::Yes, right, Conj::No, T::of(1.0), Par::Seq);
+}
