@@ -35,6 +35,13 @@ struct Tables {
 pub fn host_program(module: Op) -> Result<HostProgram> {
     let (mut program, mut tables) = (HostProgram::default(), Tables::default());
     for kernel in Kernel::all(module) {
+        if kernel.launch().is_none() {
+            let remedy = "its pipeline must run tenon-lower-kernels, or call Kernel::set_launch";
+            return Err(Error::invalid(
+                kernel.0,
+                format!("the backend has not said how to launch this kernel: {remedy}"),
+            ));
+        }
         tables.kernels.insert(kernel.name(), (program.kernels.len() as u32, kernel));
         let (flops, bytes) = kernel.cost();
         program.kernels.push(tenon_module::Kernel {

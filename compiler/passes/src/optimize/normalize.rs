@@ -2,7 +2,7 @@
 
 use super::rewrite;
 use crate::functions;
-use tenon_ir::{Size, Slice, Sort, Tensors, TopK, static_sizes};
+use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
 use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
 
 pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into a few normal forms", |module, _| {
@@ -40,6 +40,7 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let result = match op.name() {
         // Canonicalisation makes this of a branch that only chooses between tensors.
         "arith.select" if ty.is_tensor() => b.if_else(operands[0], || vec![operands[1]], || vec![operands[2]])[0],
+        "linalg.generic" if operands.iter().any(|operand| !operand.ty().is_tensor()) => return capture_scalars(b, op),
         "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
         "tensor.collapse_shape" => {
             let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
@@ -78,10 +79,24 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         "tensor.concat" if operands.len() > FUSED_PARTS && ty.element_count().is_none_or(|count| count > TINY) => {
             concatenate_in_place(b, &operands, op.attr("dim")?.as_int()? as usize, &typed(b.sizes(op.result(0))))
         }
-        "tenon.top_k" if !(1..=LISTED_K).contains(&TopK::read(op).k) => return Some(top_k_by_sorting(b, TopK::read(op))),
+        "tenon.top_k" if !(1..=LISTED_K).contains(&TopK::read(op).k) => {
+            return Some(top_k_by_sorting(b, TopK::read(op)));
+        }
         _ => return None,
     };
     Some(vec![result])
+}
+
+/// A generic may take scalars among its inputs, as that of `linalg.fill` does. Its body can use them directly.
+fn capture_scalars(b: &Builder, op: Op) -> Option<Vec<Value>> {
+    let mut generic = Generic::read(op)?;
+    for at in (0..generic.inputs.len()).rev() {
+        if !generic.inputs[at].0.ty().is_tensor() {
+            op.body(0).arg(at).replace_uses(generic.inputs.remove(at).0);
+            op.body(0).erase_arg(at);
+        }
+    }
+    Some(generic.build_around(b, op.regions()[0].take()).results())
 }
 
 fn concatenate_in_place(b: &Builder, parts: &[Value], dim: usize, sizes: &[Size]) -> Value {
