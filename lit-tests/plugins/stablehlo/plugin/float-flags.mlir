@@ -44,3 +44,14 @@ func.func @bits(%x: tensor<bf16>, %y: tensor<i16>) -> (tensor<i16>, tensor<bf16>
   %1 = stablehlo.bitcast_convert %y : (tensor<i16>) -> tensor<bf16>
   return %0, %1 : tensor<i16>, tensor<bf16>
 }
+
+// RUN: %run %t.tnm --function=awaited --input='2xf64=3 4' --expected_output='1xf64=4'
+func.func @awaited(%x: tensor<2xf64>) -> tensor<1xf64> {
+  %0 = "stablehlo.async_start"(%x) ({
+  ^bb0(%whole: tensor<2xf64>):
+    %part = stablehlo.slice %whole [1:2] : (tensor<2xf64>) -> tensor<1xf64>
+    stablehlo.return %part : tensor<1xf64>
+  }) : (tensor<2xf64>) -> !stablehlo.future<tensor<1xf64>>
+  %1 = "stablehlo.async_done"(%0) : (!stablehlo.future<tensor<1xf64>>) -> tensor<1xf64>
+  return %1 : tensor<1xf64>
+}

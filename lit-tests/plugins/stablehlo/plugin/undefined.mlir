@@ -31,3 +31,10 @@ func.func @size_from_nowhere(%x: tensor<f32>) {
   %0 = stablehlo.broadcast_in_dim %x, dims = [] : (tensor<f32>) -> tensor<?xf32, #stablehlo.bounds<5>>
   return
 }
+
+// -----
+
+// expected-error @+1 {{cannot take or return !stablehlo.future<tensor<f32>>}}
+func.func @pending(%x: !stablehlo.future<tensor<f32>>) {
+  return
+}

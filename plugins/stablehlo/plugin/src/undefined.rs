@@ -1,5 +1,6 @@
 //! Refusing ops that the dialects accept, for the sake of other tools' files, and to which nothing gives a meaning.
 
+use crate::signature::Side;
 use tenon_mlir::{Error, Op, Pass, Result};
 use tenon_stablehlo_dialect::OpDef;
 
@@ -14,6 +15,14 @@ fn check(op: Op) -> Result<()> {
         if let Some(ty) = op.body(0).args().into_iter().map(|arg| arg.ty()).find(|ty| ty.rank() > 0) {
             let message = format!("'{name}' is defined only with a body on tensors of rank 0, not on {ty}");
             return Err(Error::unsupported(op, message));
+        }
+    } else if name == "func.func" {
+        let mut declared = Side::BOTH.into_iter().flat_map(|side| side.types(op));
+        if let Some(ty) = declared.find(|ty| ty.as_opaque().is_some_and(|(_, text)| text.starts_with("future"))) {
+            return Err(Error::unsupported(
+                op,
+                format!("a function cannot take or return {ty}; wait for it with async_done"),
+            ));
         }
     } else if let Some(plain) = name.strip_prefix("chlo.broadcast_") {
         let plain = ["stablehlo", "chlo"].into_iter().find_map(|dialect| OpDef::find(&format!("{dialect}.{plain}")));

@@ -38,7 +38,7 @@ impl FromStr for Alias {
         let mut record = Record::parse("output_operand_alias", text)?;
         let alias = Self {
             output_tuple_indices: record.dims("output_tuple_indices")?,
-            operand_index: record.dim("operand_index")?,
+            operand_index: record.value("operand_index")?,
             operand_tuple_indices: record.dims("operand_tuple_indices")?,
         };
         record.finish(alias)

@@ -323,7 +323,7 @@ fn communication() -> Vec<OpDef> {
     let (operands, results) = ([tensors("operands")], [tensors("results")]);
     let groups = [needs("replica_groups", Other), maybe("channel_handle", Struct("channel_handle"))];
     let (global, root) = (maybe("use_global_device_ids", Unit), maybe("has_dynamic_root", Unit));
-    let (sent, received) = ([many("inputs", K::ANY_TENSOR), one("token", K::TOKEN)], [many("results", K::ANY_TENSOR), one("token", K::TOKEN)]);
+    let (sent, received) = ([many("inputs", K::ANY_TENSOR), one("token", K::TOKEN)], [many("results", K::ANY_TENSOR).static_shape(), one("token", K::TOKEN)]);
     let channel = [
         needs("channel_handle", Struct("channel_handle")),
         maybe("is_host_transfer", Bool),

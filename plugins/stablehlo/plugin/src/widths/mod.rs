@@ -34,6 +34,8 @@ pub const PASS: Pass =
     })
     .with_options(OPTIONS);
 
+const ASYNC_START: &str = "stablehlo.async_start";
+
 /// Which types change.
 #[derive(Clone, Copy)]
 pub struct Widths {
@@ -62,7 +64,9 @@ impl Widths {
     }
 
     fn change(self, module: Op) {
-        let ops = module.nested();
+        // A future names the types of the op that it waits for, so that op stays as it is.
+        let mut ops = module.nested();
+        ops.retain(|op| !op.ancestors().skip(1).any(|outer| outer.is(ASYNC_START)));
         let changes = |op: &Op| defined_by(*op).into_iter().any(|value| self.changed(value.ty()) != value.ty());
         if !ops.iter().any(changes) {
             return;
@@ -73,7 +77,7 @@ impl Widths {
         let kept = ops.iter().filter(|&&op| depends_on_format(op));
         let kept: Vec<(Op, Vec<Type>)> =
             kept.map(|&op| (op, op.operands().into_iter().map(Value::ty).collect())).collect();
-        for &op in &ops {
+        for &op in ops.iter().filter(|op| !op.is(ASYNC_START)) {
             for value in defined_by(op) {
                 match ty_of(value) {
                     ty if ty == value.ty() => {}
@@ -145,7 +149,7 @@ impl Widths {
 fn depends_on_format(op: Op) -> bool {
     match op.name() {
         "stablehlo.bitcast_convert" | "stablehlo.rng_bit_generator" | "stablehlo.custom_call" => true,
-        "chlo.next_after" | "chlo.broadcast_next_after" => true,
+        "chlo.next_after" | "chlo.broadcast_next_after" | ASYNC_START | "stablehlo.async_done" => true,
         "func.func" | "func.return" => false,
         "func.call" | "stablehlo.composite" => wide::callee(op).is_none_or(|function| function.blocks().is_empty()),
         _ if is_constant(op) => op.attr("value").and_then(Attr::as_dense).is_none(),
