@@ -5,6 +5,7 @@ use crate::formula::{Access, Rewrite, Store, Term};
 use tenon_index::{Index, Var};
 use tenon_mlir::{Type, Value};
 
+pub const CACHE_LINE: i64 = 64;
 /// The widest stride at which lanes are picked from one long load.
 const SHUFFLED_STRIDE: i64 = 4;
 

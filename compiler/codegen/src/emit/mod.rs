@@ -8,7 +8,7 @@ mod integer;
 mod memory;
 mod transpose;
 
-pub use memory::storage_type;
+pub use memory::{CACHE_LINE, storage_type};
 
 use crate::formula::{Formula, Node, Term};
 use crate::schedule;

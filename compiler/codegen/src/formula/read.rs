@@ -17,8 +17,7 @@ pub struct Reader {
     computed: Map<(Op, Vec<Index>, Term), Vec<Parts>>,
     /// The fill and the buffer of each kept row, by its tensor, the row's index and the guard.
     rows: Map<(Value, Vec<Index>, Term), (Term, usize)>,
-    /// A target with no vectors gets reductions in the order in which they were written.
-    may_reorder: bool,
+    pub(super) target: Target,
 }
 
 impl Reader {
@@ -29,7 +28,7 @@ impl Reader {
             scalars: Map::default(),
             computed: Map::default(),
             rows: Map::default(),
-            may_reorder: Target::around(function).vector_bytes > 0,
+            target: Target::around(function),
         };
         let (tensors, scalars): (Vec<_>, Vec<_>) =
             function.body(0).args().into_iter().partition(|a| a.ty().is_tensor());
@@ -162,7 +161,8 @@ impl Reader {
         args.extend(accumulators.iter().cloned());
         let next = self.body(op.body(0), args, &loops, guard)?.concat();
         let reduction = Reduction { counters, accumulators: accumulators.concat(), inits: inits.concat(), next };
-        let reduction = self.f.merge_reduction(reduction, self.may_reorder);
+        // A target with no vectors gets reductions in the order in which they were written.
+        let reduction = self.f.merge_reduction(reduction, self.target.vector_bytes > 0);
         let mut results = self.f.reduce(reduction).into_iter();
         Ok(accumulators.iter().map(|parts| results.by_ref().take(parts.len()).collect()).collect())
     }

@@ -30,6 +30,11 @@ pub struct Blocking {
     pub block_panels: i64,
     /// How much of the outermost depth counter is taken at a time, if not all of it.
     pub depth_step: Option<i64>,
+    /// Whether a step takes every so many rows of the depth, and not neighbouring ones. Each of its rows then continues
+    /// where one of the last step's ended, which makes long streams for the processor to prefetch.
+    pub interleaves: bool,
+    /// A load of the columns whose next block is worth asking for while this one is used.
+    pub prefetched: Option<Term>,
     /// What depends on columns and depth, and is copied into panels for each block.
     pub packed_columns: Vec<Term>,
     /// What depends on rows and depth, and is copied for each strip.
@@ -86,10 +91,19 @@ impl Blocking {
             }
             false => strips > 1 && all_depth * panel_bytes > 2 * target.far_cache_bytes,
         };
-        let wanted_depth = if streams { STREAMS } else { target.far_cache_bytes / (panel_bytes * panels.min(8)) };
+        let wanted_depth =
+            if streams { STREAMS * strips } else { target.far_cache_bytes / (panel_bytes * panels.min(8)) };
         let depth_step =
             (streams || too_deep).then(|| step_of(&depth[0], wanted_depth / cost::points(&depth[1..]))).flatten();
         let block_depth = depth_step.map_or(all_depth, |step| step * cost::points(&depth[1..]));
+
+        let divides = depth_step.is_some_and(|step| depth[0].extent().is_multiple_of(step));
+        let interleaves = streams && strips == 1 && divides && depth.len() == 1 && f.combinations(reduction).is_some();
+        let is_large = |&term: &Term| buffer_len(f, term).is_some_and(|len| len * bytes >= target.far_cache_bytes);
+        let is_static = depth.iter().all(|counter| counter.extent().as_constant().is_some());
+        let prefetched = loads(true)
+            .find(is_large)
+            .filter(|&load| strips > 1 && runs(load) && is_static && !f.uses_any(load, &rows));
 
         // A block of columns fits the far cache; a streamed one has its accumulators in the near cache.
         let most_panels = match streams {
@@ -133,6 +147,8 @@ impl Blocking {
             block_strips,
             block_panels,
             depth_step,
+            interleaves,
+            prefetched,
             packed_columns,
             packed_rows,
             columns_outermost,

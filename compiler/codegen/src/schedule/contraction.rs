@@ -14,7 +14,7 @@
 use super::blocking::{Blocking, extent_of, runs_along};
 use super::loops::{Point, tile_numbers};
 use super::{cost, map, reduce};
-use crate::emit::Emitter;
+use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
 use std::rc::Rc;
 use tenon_index::{Index, Var, flatten, product, unflatten};
@@ -114,6 +114,8 @@ struct Depth {
     point: Point,
     /// The most that each counter's extent can be.
     room: Vec<Index>,
+    step: Index,
+    steps: Index,
     is_first: Term,
     is_last: Term,
 }
@@ -160,10 +162,19 @@ impl Tile<'_> {
                 e.f.min(&span.all - &span.first, size.into())
             };
             let own = e.f.space.counter(count);
-            point.push((std::mem::replace(&mut counters[0], own.clone()), span.first + &own));
+            let index = if self.plan.interleaves { &own * steps + step } else { span.first + &own };
+            point.push((std::mem::replace(&mut counters[0], own), index));
             room[0] = size.into();
         }
-        Depth { counters, point, room, is_first: e.f.equal(step, 0), is_last: e.f.equal(step, steps - 1) }
+        Depth {
+            counters,
+            point,
+            room,
+            step: step.clone(),
+            steps: steps.clone(),
+            is_first: e.f.equal(step, 0),
+            is_last: e.f.equal(step, steps - 1),
+        }
     }
 
     /// The row counters at row `offset` of one of the tile's strips.
@@ -298,13 +309,55 @@ impl Tile<'_> {
             places.push(place);
         }
 
-        let results = reduce::in_order(e, &copies, plan.width, &mut |_, _| {});
+        let results =
+            reduce::in_order(e, &copies, plan.width, &mut |e, point| self.prefetch(e, depth, [strip, panel], point));
         for ((results, point), place) in results.into_iter().zip(points).zip(places) {
             let stores = match self.sums.is_empty() {
                 true => Rewrite::of(&point).replacing(&self.results, &results).stores(&mut e.f, self.stores),
                 false => stores_at(&self.sums, &place, results),
             };
             e.store_all(&stores);
+        }
+    }
+
+    /// Asks for a line of the next block of columns, at every few steps of the last strips. Memory then works while the
+    /// processor does, where it would otherwise be waited for at the start of each block.
+    fn prefetch(&self, e: &mut Emitter, depth: &Depth, [strip, panel]: [&Index; 2], point: &[(Var, Index)]) {
+        let Some(Node::Load(load)) = self.plan.prefetched.map(|load| e.f.node(load).clone()) else { return };
+        let (plan, line) = (&self.plan, CACHE_LINE / e.f.buffers[load.buffer].element.bytes() as i64);
+        let (steps, per_panel) = (product(&depth.room).constant(), (plan.panel() / line).max(1));
+        let period = 1 << (plan.block_strips / per_panel).clamp(1, 4).ilog2();
+        let (turn, rest) =
+            flatten(&point.iter().map(|(_, at)| at.clone()).collect::<Vec<_>>(), &depth.room).div_mod(period);
+        if !rest.is(0) || plan.panel() < line {
+            return;
+        }
+
+        // The strips before the last few ask for the first lines again, which costs next to nothing.
+        let early = e.f.min(strip.clone(), (plan.block_strips - period * per_panel).max(0).into());
+        let number = ((strip - early) * plan.block_panels + panel) * (steps / period) + turn;
+        let innermost = &self.reduction.counters[depth.counters.len() - 1];
+        let is_in_panels = load.address.stride(innermost).is_some_and(|stride| stride.is(plan.panel()));
+        let (step, column) = if is_in_panels {
+            let (panel, within) = number.div_mod(steps * per_panel);
+            let (step, part) = within.div_mod(per_panel);
+            (step, panel * plan.panel() + part * line)
+        } else {
+            let (step, part) = number.div_mod(plan.block_panels * per_panel);
+            (step, part * line)
+        };
+
+        let (next_block, next_step) = (&depth.step + 1).div_mod(&depth.steps);
+        let mut ahead = unflatten(&step, &depth.room);
+        ahead[0] = &ahead[0] + next_step * &depth.room[0];
+        let mut point: Point = self.reduction.counters.iter().cloned().zip(ahead).collect();
+        point
+            .push((self.column.clone(), (next_block * plan.block_panels + &self.panels.first) * plan.panel() + column));
+        point.extend(self.batch.iter().cloned());
+        // An address that is data would have to be loaded, from where there may be none.
+        if !load.address.any_var(|var| e.f.data(var).is_some_and(|term| !e.f.needs(term).is_empty())) {
+            let address = Rewrite::of(&point).index(&mut e.f, &load.address);
+            e.prefetch(load.buffer, &address);
         }
     }
 

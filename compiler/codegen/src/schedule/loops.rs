@@ -65,6 +65,13 @@ impl Axis {
         Self { counter: counter.clone(), pieces: Piece::cover(&counter.extent(), width, copies), share: None }
     }
 
+    /// The main loop takes several registers' worth of lanes as one vector.
+    pub fn widened(counter: &Var, width: i64, registers: i64) -> Self {
+        let mut axis = Self::new(counter, width, registers);
+        axis.pieces.iter_mut().for_each(|piece| (piece.width, piece.copies) = (piece.width * piece.copies, 1));
+        axis
+    }
+
     fn steps(&self) -> Index {
         self.pieces.first().map(|piece| piece.steps.clone()).unwrap_or_default()
     }

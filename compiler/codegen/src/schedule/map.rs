@@ -6,8 +6,8 @@ use crate::emit::Emitter;
 use crate::formula::{Nest, Node, Rewrite, Store, Term};
 use tenon_index::{Index, Var};
 
-/// A body of up to this many operations is unrolled, since its loop would otherwise cost as much as it does.
-const SMALL_BODY: i64 = 8;
+/// A square of copies of a body with more operations would spill more than it saves.
+const LARGEST_SQUARED_BODY: i64 = 32;
 
 /// The loops of a nest.
 pub struct Plan {
@@ -72,9 +72,17 @@ impl Plan {
         let outer = counters.iter().filter(|&counter| counter != vector && Some(counter) != across.as_ref());
         let mut axes: Vec<_> = outer.map(Axis::scalar).collect();
         axes.extend(across.iter().map(|counter| Axis::new(counter, 1, width)));
-        let is_even = vector.extent().is_multiple_of(4 * width) || vector.extent().as_constant() >= Some(32 * width);
-        let copies = if across.is_none() && is_even && cost::size(&e.f, &roots) <= SMALL_BODY { 4 } else { 1 };
-        axes.push(Axis::new(vector, width, copies));
+        // LLVM splits a vector of several registers into neighbouring instructions, which run side by side.
+        let is_even = |registers: i64| {
+            let extent = vector.extent();
+            extent.is_multiple_of(registers * width) || extent.as_constant() >= Some(8 * registers * width)
+        };
+        let addresses = e.f.surface(&roots).into_iter().filter_map(|term| e.f.address(term));
+        let addresses: Vec<_> = addresses.chain(stores.iter().map(|store| store.to.address.clone())).collect();
+        let is_contiguous =
+            across.is_none() && addresses.iter().all(|address| e.access_cost(address, vector, 2 * width) == 1);
+        let registers = if is_contiguous && is_even(2) { 2 } else { 1 };
+        axes.push(Axis::widened(vector, width, registers));
         Self { axes, vector: Some(vector.clone()), width, squares: across.is_some(), shareable }
     }
 
@@ -95,8 +103,7 @@ impl Plan {
 
 /// A counter along which a load is contiguous that is scattered along `vector`.
 fn across_counter(e: &mut Emitter, roots: &[Term], counters: &[Var], vector: &Var, width: i64) -> Option<Var> {
-    // A square of copies of a large body would spill more than it saves.
-    if vector.extent().estimate() < width || cost::size(&e.f, roots) > 4 * SMALL_BODY || width > 16 {
+    if vector.extent().estimate() < width || cost::size(&e.f, roots) > LARGEST_SQUARED_BODY || width > 16 {
         return None;
     }
     let addresses: Vec<_> = e.f.surface(roots).into_iter().filter_map(|term| e.f.address(term)).collect();

@@ -2,14 +2,16 @@
 
 use super::cost;
 use super::loops::Piece;
-use crate::emit::Emitter;
-use crate::formula::{Combination, Node, Reduction, Rewrite, Term};
+use crate::emit::{CACHE_LINE, Emitter};
+use crate::formula::{Access, Combination, Node, Reduction, Rewrite, Term};
 use std::rc::Rc;
 use tenon_index::{Index, Var};
 use tenon_mlir::Value;
 
 /// Inner loops are unrolled, whole or in part, up to this many operations.
 const UNROLLED: i64 = 96;
+/// About what memory delivers during its latency.
+const PREFETCH_BYTES: i64 = 1536;
 
 /// Builds reductions that are copies of one another, and gives the results of each.
 pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
@@ -136,12 +138,15 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
     }
 
     let next: Vec<_> = reduction.next.iter().map(|&next| fuse(e, reduction, next)).collect();
+    let streamed = streamed_loads(e, &next, &counter);
     let partials = steps(e, &outer, &vec![1; outer.len()], Vec::new(), partials, &mut |e, point, carried| {
         let (mut stepped, mut carried) = (Vec::new(), &carried[..]);
         for piece in &pieces {
             let own = carried.split_off(..piece.copies as usize * next.len()).expect("each piece has its partials");
             stepped.extend(e.carry([&0.into(), &piece.steps, &piece.steps], own, |e, at, own| {
-                let copies = piece.indices(e, &at).into_iter().zip(own.chunks(next.len()));
+                let indices = piece.indices(e, &at);
+                prefetch_ahead(e, &streamed, point, &counter, &indices);
+                let copies = indices.into_iter().zip(own.chunks(next.len()));
                 let step = |(index, own): (Index, &[Term])| {
                     let point = [point, &[(counter.clone(), index)]].concat();
                     Rewrite::of(&point).replacing(&reduction.accumulators, own).terms(&mut e.f, &next)
@@ -158,6 +163,30 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
         combine_all(e, combination.name, init, own)
     };
     Some(combinations.iter().zip(&reduction.inits).enumerate().map(finish).collect())
+}
+
+/// The loads that run along `counter` through a buffer too large for any cache.
+fn streamed_loads(e: &Emitter, roots: &[Term], counter: &Var) -> Vec<Access> {
+    let streamed = |term| {
+        let Node::Load(access) = e.f.node(term) else { return None };
+        let bytes = e.f.buffers[access.buffer].len.estimate().saturating_mul(e.f.ty(term).bytes() as i64);
+        let runs = e.f.stride(&access.address, counter).is_some_and(|stride| stride.is(1));
+        (runs && bytes >= 64 * e.target.far_cache_bytes).then(|| access.clone())
+    };
+    e.f.surface(roots).into_iter().filter_map(streamed).collect()
+}
+
+/// Asks for what the copies at `indices` will load a little later: a processor runs further ahead on several streams
+/// than on one.
+fn prefetch_ahead(e: &mut Emitter, loads: &[Access], point: &[(Var, Index)], counter: &Var, indices: &[Index]) {
+    for (load, index) in loads.iter().flat_map(|load| indices.iter().map(move |index| (load, index))) {
+        let (bytes, lane) = (e.f.buffers[load.buffer].element.bytes() as i64, e.f.lane_in(&e.f.index_needs(index)));
+        if let Some(lane) = lane.filter(|_| ((index - &indices[0]) * bytes).is_multiple_of(CACHE_LINE)) {
+            let ahead = index.with(&lane, &0.into()) + PREFETCH_BYTES / bytes;
+            let address = Rewrite::of(&[point, &[(counter.clone(), ahead)]].concat()).index(&mut e.f, &load.address);
+            e.prefetch(load.buffer, &address);
+        }
+    }
 }
 
 /// Combines `init` with every lane of `partials`, as a tree.

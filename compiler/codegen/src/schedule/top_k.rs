@@ -21,7 +21,8 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     loops::walk(e, &axes, &mut |e, points| {
         let (k, start) = (b.scalar(e.index(&k)), e.known(b.int_of(key_type, 0).value));
         e.carry([&0.into(), &len, &len], &[start], |e, at, last| {
-            let element = Rewrite::of(&[&points[0][..], &[(top.position.clone(), at.clone())]].concat()).term(&mut e.f, top.element);
+            let element = Rewrite::of(&[&points[0][..], &[(top.position.clone(), at.clone())]].concat())
+                .term(&mut e.f, top.element);
             let (key, at, last) = (b.scalar(e.value(element)), b.scalar(e.index(&at)), e.value(last[0]));
             let key = tenon_ir::TopK::key(key, top.unsigned);
             let enters = at.lt(k) | key.gt(last);

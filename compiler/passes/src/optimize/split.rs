@@ -18,6 +18,8 @@ pub const PASS: Pass =
     });
 
 const MOST_PARTS: i64 = 16;
+/// A few cores use up the bandwidth of memory.
+const STREAMED_PARTS: i64 = 8;
 
 /// The loop to split, and the number of parts.
 fn choose(op: Op, generic: &Generic, target: &Target) -> Option<(usize, i64)> {
@@ -32,12 +34,23 @@ fn choose(op: Op, generic: &Generic, target: &Target) -> Option<(usize, i64)> {
     let rows = if generic.inputs.len() > 1 { target.tile_rows } else { 2 };
     let tiles = if by_tiles { results / (rows * target.panel_vectors * lanes).max(1) } else { results };
     let worth = results.saturating_mul(depth) / lanes / target.tile_work.max(1) / 2;
-    if target.tile_work == 0 || tiles >= MOST_PARTS / 2 || depth < 64 * MOST_PARTS || worth < 2 {
-        return None;
-    }
-    // Parts are taken along the first input's outermost dimension that divides, so that each is a run of memory.
-    let loops = generic.inputs.first()?.1.results.iter().filter_map(Affine::as_dim).chain(0..extents.len());
-    let parts = |at: usize| (2..=worth.min(MOST_PARTS)).rev().find(|parts| extents[at] % parts == 0);
+
+    // A large matrix that is used once is bound by memory, which is read fastest in whole rows.
+    let (largest, map) = generic.inputs.iter().rev().max_by_key(|(input, _)| input.ty().element_count())?;
+    let columns =
+        map.selected().and_then(|loops| loops.last().copied()).filter(|&at| generic.loops[at] == Loop::Parallel);
+    let bytes = largest.ty().element_count()? * largest.ty().element().bytes() as i64;
+    let streams = columns.is_some_and(|at| results <= target.tile_rows * extents[at])
+        && bytes >= 4 * target.far_cache_bytes
+        && depth >= 32 * STREAMED_PARTS;
+    let most = match streams {
+        true => STREAMED_PARTS,
+        false if tiles < MOST_PARTS / 2 && depth >= 64 * MOST_PARTS => worth.min(MOST_PARTS),
+        false => return None,
+    };
+    // Parts are taken along that input's outermost dimension that divides, so that each is a run of memory.
+    let loops = map.results.iter().filter_map(Affine::as_dim).chain(0..extents.len());
+    let parts = |at: usize| (2..=most).rev().find(|parts| extents[at] % parts == 0).filter(|_| target.tile_work > 0);
     loops.filter(|&at| generic.loops[at] == Loop::Reduction).find_map(|at| Some((at, parts(at)?)))
 }
 
