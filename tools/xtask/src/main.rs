@@ -1,0 +1,80 @@
+//! The project's automation: `cargo xtask COMMAND`. It builds without MLIR, since it is what installs MLIR.
+
+mod apt;
+mod demo;
+mod mlir;
+mod process;
+mod python;
+mod test;
+
+use clap::Parser;
+use mlir::Mlir;
+use process::{Run, cargo};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+type Result<T = ()> = std::result::Result<T, String>;
+
+/// Sets up, builds and tests Tenon. Each command first installs what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Find MLIR or install it, so that plain cargo commands work
+    Setup,
+    /// Compile a digit classifier, run it and check its results
+    Demo {
+        /// Use the development build, which the tests share
+        #[arg(long)]
+        dev: bool,
+    },
+    /// Run the format, lint, unit, snapshot and lit tests
+    Test(test::Flags),
+    /// Look for programs that are compiled wrongly; see docs/fuzzing.md
+    Fuzz {
+        /// The tester's own flags, such as --seconds 900 or --jax
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let task = Task::parse();
+    let outcome = Mlir::set_up().and_then(|mlir| match task {
+        Task::Setup => Ok(()),
+        Task::Demo { dev } => demo::run(&mlir, dev),
+        Task::Test(flags) => test::run(&mlir, &flags),
+        Task::Fuzz { flags } => fuzz(&mlir, &flags),
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The cause has been printed.
+        Err(why) if why.is_empty() => ExitCode::FAILURE,
+        Err(why) => {
+            eprintln!("error: {why}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
+    cargo(mlir).args(["build", "--package=tenon", "--package=tenon-fuzz"]).run()?;
+    let mut tester = process::command(target().join("debug/tenon-fuzz"));
+    if flags.iter().any(|flag| flag == "--jax") && env::var_os("PYTHON").is_none() {
+        tester.env("PYTHON", python::with(&[python::JAX])?);
+    }
+    tester.args(flags).run()
+}
+
+/// The root of the checkout.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask is two folders deep")
+}
+
+/// Cargo's output folder.
+fn target() -> PathBuf {
+    let chosen = env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
+    chosen.unwrap_or_else(|| root().join("target"))
+}

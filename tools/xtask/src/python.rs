@@ -1,0 +1,39 @@
+//! A Python environment of the project's own, in the target folder.
+
+use crate::{
+    Result, apt,
+    process::{Run, command},
+    target,
+};
+use std::{fs, path::PathBuf};
+
+pub const JAX: &str = "jax==0.10.2";
+pub const LIT: &str = "lit==18.1.8";
+pub const ML_DTYPES: &str = "ml_dtypes==0.7.0";
+pub const MYPY: &str = "mypy==2.5.0";
+pub const NUMPY: &str = "numpy==2.4.6";
+pub const RUFF: &str = "ruff==0.17.8";
+
+/// An interpreter that has these packages.
+pub fn with(requirements: &[&str]) -> Result<PathBuf> {
+    let folder = target().join("python");
+    let (python, record) = (folder.join("bin/python"), folder.join("installed.txt"));
+    if command(&python).args(["-c", "import pip"]).ask().is_none() {
+        let create = || command("python3").args(["-m", "venv", "--clear"]).arg(&folder).run();
+        // Debian's Python comes without venv.
+        create()
+            .or_else(|why| apt::install("Python's venv", &["python3-venv"]).map_err(|_| why).and_then(|()| create()))?;
+    }
+    let installed = fs::read_to_string(&record).unwrap_or_default();
+    let missing: Vec<_> =
+        requirements.iter().copied().filter(|&wanted| installed.lines().all(|line| line != wanted)).collect();
+    if !missing.is_empty() {
+        let quietly = ["--quiet", "--disable-pip-version-check", "--no-compile"];
+        command(&python).args(["-m", "pip", "install"]).args(quietly).args(&missing).run()?;
+        let name = |requirement: &str| requirement.split('=').next().map(str::to_owned);
+        let kept = installed.lines().filter(|line| missing.iter().all(|new| name(new) != name(line)));
+        let lines = kept.chain(missing.iter().copied()).collect::<Vec<_>>().join("\n");
+        fs::write(&record, lines).map_err(|error| format!("cannot write {}: {error}", record.display()))?;
+    }
+    Ok(python)
+}
