@@ -9,7 +9,7 @@ use faer::{
 use std::ops::Mul;
 
 pub(super) trait Number: ComplexField<Real = Self::Part> + Pod + Mul<Output = Self> + PartialEq {
-    type Part: Number + RealField;
+    type Part: Number<Part = Self::Part> + RealField;
 
     /// Scalars are worked out in this type, whatever the matrix holds.
     fn widen(self) -> c64;
