@@ -75,7 +75,7 @@ const CASES: &[Case] = &[
     case(
         ["polygamma", "n < 8, x > 0", "-powl(-1, a0) * tgammal(a0 + 1) * zetal(a0 + 1, a1)"],
         0.0,
-        12.0,
+        9.0,
         |random, _| vec![random.between(1.0, 8.0).floor(), random.between(-6.0, 10.0).exp2()],
     ),
 ];
