@@ -85,6 +85,9 @@ MLIR_SYS_220_PREFIX = "{LLVM_PREFIX}"
 TABLEGEN_220_PREFIX = "{LLVM_PREFIX}"
 LIBCLANG_PATH = "{LLVM_LIBRARIES}"
 
+[build]
+rustdocflags = ["-Clink-arg=-Wl,-rpath,{LLVM_LIBRARIES}"]
+
 [target.'cfg(target_os = "linux")']
 rustflags = ["-Clink-arg=-Wl,-rpath,{LLVM_LIBRARIES}"]
 "#

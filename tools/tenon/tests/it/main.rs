@@ -1,0 +1,11 @@
+//! The `tenon` command and the embedding API, tested from outside. Tests named `rule_N` hold the rule of that number in
+//! `docs/plugin-rules.md`.
+
+mod bad_input;
+mod command_line;
+mod embedding;
+mod harness;
+mod invariants;
+mod linked;
+mod loaded;
+mod outside;

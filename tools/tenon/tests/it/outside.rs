@@ -1,0 +1,137 @@
+//! Plugins as their authors build them: with Cargo, outside this workspace.
+//!
+//! These builds share the workspace's target folder, and its lock file and profile, so that they reuse its crates.
+
+use crate::harness::*;
+use std::fs;
+use std::path::{Path, PathBuf};
+
+/// A product, a softmax and a loop.
+const MODEL: &str = include_str!("../fixtures/model.mlir");
+
+fn target() -> &'static Path {
+    tenon_path().ancestors().nth(2).unwrap()
+}
+
+/// Cargo in a folder, with none of the variables that this workspace's configuration sets.
+fn cargo(folder: &Folder, at: &Path, arguments: &str) -> Run {
+    let mut run = folder.program(env!("CARGO"), arguments).env("CARGO_TARGET_DIR", target());
+    for name in ["MLIR_SYS_LINK_SHARED", "MLIR_SYS_220_PREFIX", "TABLEGEN_220_PREFIX", "LIBCLANG_PATH"] {
+        run.command.env_remove(name);
+    }
+    run.command.current_dir(at);
+    run
+}
+
+/// Makes a crate with `tenon plugins new`.
+fn new_crate(folder: &Folder, name: &str) -> PathBuf {
+    folder.tenon(&format!("plugins new {name}")).succeeds();
+    fs::copy(root().join("Cargo.lock"), folder.path(name).join("Cargo.lock")).unwrap();
+    folder.path(name)
+}
+
+fn depend(package: &Path, line: &str) {
+    let manifest = fs::read_to_string(package.join("Cargo.toml")).unwrap();
+    fs::write(package.join("Cargo.toml"), manifest.replace("[dependencies]\n", &format!("[dependencies]\n{line}\n")))
+        .unwrap();
+}
+
+fn load(library: &str) -> String {
+    format!("--iree-load-plugin={}", target().join(format!("debug/lib{library}.so")).display())
+}
+
+/// Runs `model.tnm` with no plugin loaded, against the same formula in plain Rust.
+fn check_model(folder: &Folder) {
+    let x: Vec<f32> = (0..6).map(|at| at as f32 * 0.5 - 1.0).collect();
+    let w: Vec<f32> = (0..9).map(|at| (at * at % 7) as f32 - 2.5).collect();
+    let step = |row: Vec<f32>, _| {
+        let powers: Vec<f32> = (0..3).map(|j| (0..3).map(|k| row[k] * w[3 * k + j]).sum::<f32>().exp()).collect();
+        powers.iter().map(|power| power / powers.iter().sum::<f32>()).collect()
+    };
+    let y: Vec<f32> = x.chunks(3).flat_map(|row| (0..3).fold(row.to_vec(), step)).collect();
+    let run = folder.tenon("run model.tnm").arg(format!("--input=2x3xf32={x:?}")).arg(format!("--input=3x3xf32={w:?}"));
+    assert_has(&run.arg(format!("--expected_output=2x3xf32={y:?}")).succeeds().out, &["[SUCCESS]"]);
+}
+
+#[test]
+fn a_new_crate_builds_as_it_is() {
+    let folder = Folder::new();
+    cargo(&folder, &new_crate(&folder, "fresh-plugin"), "build --offline").succeeds();
+    let run = folder.tenon(&format!("compile core.mlir {}", load("fresh_plugin"))).succeeds();
+    assert_has(&run.err, &["core.mlir:1:1: warning: this function has 5 ops"]);
+
+    assert_has(&folder.tenon("plugins new fresh-plugin").refuses(), &["exists, and is not an empty folder"]);
+    assert_has(&folder.tenon("plugins new 2fast").exits(2).err, &["starts with a letter"]);
+}
+
+#[test]
+fn the_backend_in_the_guide_works() {
+    let folder = Folder::new();
+    let package = new_crate(&folder, "my-backend");
+    let guide = fs::read_to_string(root().join("docs/plugins.md")).unwrap();
+    let code: String = guide.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
+    fs::write(package.join("src/lib.rs"), code).unwrap();
+    fs::copy(root().join("plugins/examples/hal-target-c/src/emit.rs"), package.join("src/emit.rs")).unwrap();
+    depend(&package, "tempfile = \"3\"");
+    assert!(!cargo(&folder, &package, "build --offline").succeeds().err.contains("my-backend` (lib) generated"));
+
+    let compile = format!("compile model.mlir {} --iree-hal-target-backends=mine", load("my_backend"));
+    folder.write("model.mlir", MODEL).tenon(&compile).succeeds();
+    check_model(&folder);
+}
+
+#[test]
+fn the_c_backend_works_when_it_is_built_on_its_own() {
+    let folder = Folder::new();
+    let package = new_crate(&folder, "copied-backend");
+    for file in ["src/lib.rs", "src/emit.rs"] {
+        fs::copy(root().join("plugins/examples/hal-target-c").join(file), package.join(file)).unwrap();
+    }
+    depend(&package, "tempfile = \"3\"");
+    cargo(&folder, &package, "rustc --offline --lib -- -Copt-level=s -Cdebug-assertions=off -Ccodegen-units=1")
+        .succeeds();
+
+    let compile = format!("compile model.mlir {} --iree-hal-target-backends=c", load("copied_backend"));
+    folder.write("model.mlir", MODEL).tenon(&compile).arg("--iree-hal-dump-executable-files-to=files").succeeds();
+    check_model(&folder);
+    assert_eq!(folder.list("files"), ["kernels.c", "kernels.o"]);
+    assert_has(&folder.tenon(&compile).arg("--iree-c-compiler=false").refuses(), &["'false' failed", "hal_target_c"]);
+}
+
+#[test]
+fn rule_11_an_outside_crate_makes_a_tenon_of_its_own() {
+    let folder = Folder::new();
+    let package = new_crate(&folder, "own-tenon");
+    depend(&package, &format!("tenon = {{ path = {:?}, default-features = false }}", root().join("tools/tenon")));
+    let main = "fn main() -> std::process::ExitCode {
+    tenon::main(&[tenon::BUILT_IN, &[own_tenon::LIBRARY]].concat())
+}";
+    fs::write(package.join("src/main.rs"), main).unwrap();
+    cargo(&folder, &package, "build --offline").succeeds();
+
+    let own = target().join("debug/own-tenon");
+    let run = folder.program(&own, "compile core.mlir --compile-to=preprocessing --iree-print-plugin-info").succeeds();
+    assert_has(&run.err, &["Available plugins: own_tenon\n", "this function has 5 ops"]);
+    assert_has(&folder.program(llvm_tool("llvm-readelf"), "--needed-libs").arg(own).succeeds().out, &["libMLIR.so"]);
+}
+
+#[test]
+fn every_built_in_plugin_also_loads_and_writes_the_same_bytes() {
+    let folder = Folder::new();
+    let listed = folder.tenon("plugins").succeeds().out;
+    let mut flags = String::new();
+    for id in listed.lines().filter(|line| line.contains("(built in;")).map(|line| line.split(' ').next().unwrap()) {
+        let build = format!("rustc --offline --package tenon-{} --lib --crate-type cdylib", id.replace('_', "-"));
+        cargo(&folder, root(), &build).succeeds();
+        flags += &format!(" {}", load(&format!("tenon_{id}")));
+    }
+    assert!(flags.contains("input_stablehlo") && flags.contains("hal_target_llvm_cpu"));
+
+    let tosa = fs::read(root().join("lit-tests/plugins/tosa/float-network.mlir")).unwrap();
+    for source in [&tosa[..], MODEL.as_bytes()] {
+        let linked = folder.write("model.mlir", source).tenon("compile model.mlir -o -").succeeds().bytes;
+        folder.bare(&format!("compile model.mlir {flags}")).succeeds();
+        assert!(folder.read("model.tnm") == linked);
+    }
+    check_model(&folder);
+}
