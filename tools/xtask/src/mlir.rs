@@ -94,7 +94,7 @@ impl Mlir {
             let rpath = format!("-Clink-arg=-Wl,-rpath,{}", self.libraries.display());
             format!(
                 "# Written by `cargo xtask setup`.\n[env]\n{variables}\n\
-                 [target.'cfg(target_os = \"linux\")']\nrustflags = {rpath:?}\n"
+                 [target.'cfg(target_os = \"linux\")']\nrustflags = {rpath:?}\nrustdocflags = {rpath:?}\n"
             )
         });
         match wanted {
