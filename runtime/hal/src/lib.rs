@@ -3,6 +3,8 @@
 //! A [`Driver`] opens a [`Device`], which allocates memory and loads an [`Executable`], whose [`Queue`]s run its
 //! kernels. The layer is small and unchecked: the executor validates every range before it gets here.
 
+#[doc(hidden)]
+pub mod abi;
 mod error;
 mod host_memory;
 mod registry;

@@ -13,7 +13,7 @@ pub enum Need {
 /// Drivers, in the order of their registration, which is the order of preference.
 #[derive(Clone, Default)]
 pub struct Registry {
-    drivers: Vec<Arc<dyn Driver>>,
+    pub(crate) drivers: Vec<Arc<dyn Driver>>,
 }
 
 impl Registry {

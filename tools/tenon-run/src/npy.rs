@@ -16,7 +16,7 @@ pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<T
     let text = read_header(&mut file)?;
     let header = Header::parse(&text).ok_or_else(|| match text.contains("'descr': [") {
         true => "the array has named fields, and must hold plain numbers".into(),
-        false => format!("the header is damaged: {}", shorten(text.trim().escape_debug().to_string().as_ref())),
+        false => format!("the header is damaged: {}", shorten(text.trim().replace(char::is_control, "?").as_ref())),
     })?;
     let code = header.descr.trim_start_matches(['<', '>', '|', '=']);
     let element = element_type(code, wanted)?;

@@ -3,6 +3,7 @@
 use crate::{Tool, print};
 use clap::Args;
 use std::{
+    collections::HashSet,
     io::{self, BufRead, Read},
     path::{Path, PathBuf},
 };
@@ -29,6 +30,9 @@ pub(crate) struct DeviceFlags {
     /// Threads, the caller's included [default: the cores that the process may use]
     #[arg(long, visible_alias = "task_topology_group_count", value_name = "N")]
     threads: Option<usize>,
+    /// Load the drivers of a shared library
+    #[arg(long = "load-driver", alias = "load_driver", value_name = "PATH")]
+    load_driver: Vec<PathBuf>,
     /// List the drivers
     #[arg(long)]
     list_drivers: bool,
@@ -53,6 +57,7 @@ impl Tool<'_> {
     pub(crate) fn load(&self, module: &ModuleFlags, flags: &DeviceFlags) -> Result<Option<Program>, Failure> {
         let mut runtime = self.runtime.clone();
         runtime.options.threads = flags.threads;
+        load_drivers(&mut runtime, &flags.load_driver)?;
         if flags.list_drivers {
             let mut drivers = runtime.drivers.drivers();
             print(|out| drivers.try_for_each(|driver| writeln!(out, "{}: {}", driver.name(), driver.description())))?;
@@ -86,6 +91,16 @@ impl Tool<'_> {
         }
         .map_err(|error| Failure::refused(format_args!("{}: {error}", module.place())))
     }
+}
+
+/// Reports every library that fails. One that is named twice loads once.
+fn load_drivers(runtime: &mut Runtime, paths: &[PathBuf]) -> Result<(), Failure> {
+    let mut seen = HashSet::new();
+    let distinct = paths.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())));
+    // SAFETY: the user asked for this library, and trusts it as a program.
+    let errors = distinct.filter_map(|path| unsafe { runtime.drivers.load(path) }.err());
+    let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
+    if errors.is_empty() { Ok(()) } else { Err(Failure::refused(errors.join("\nerror: "))) }
 }
 
 /// With `leave_foreign`, what is not a module stays unread, for the compiler.

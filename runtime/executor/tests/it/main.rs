@@ -1,4 +1,5 @@
 mod calls;
+mod drivers;
 mod format;
 mod linking;
 mod steady;

@@ -1,0 +1,92 @@
+//! `run`, `bench` and `inspect`, used rightly.
+
+use crate::Folder;
+use insta::assert_snapshot;
+use serde_json::Value;
+use tenon_runtime_testing::TestModule;
+
+#[test]
+fn help() {
+    assert_snapshot!(Folder::new().transcript(0, &["--help", "bench --help", "inspect -help"]));
+}
+
+#[test]
+fn run() {
+    let folder = Folder::new();
+    folder.write("flags", "--input='4xf32=1 2 3 4'\n--input 4xf32=0.5");
+    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32 i1").bytes());
+    assert_snapshot!(folder.transcript(
+        0,
+        &[
+            "run add.tnm @flags",
+            "run -module add.tnm --flagfile=flags --device=local-sync --output=@sum.npy",
+            "run - <add.tnm @flags --task_topology_group_count=3 --output=@sum.bin --expected_output=@sum.npy",
+            "run two.tnm --input @sum.npy --input=4xf32=@sum.bin --output=-",
+            "run two.tnm --input=@- --input=4xf32 <sum.npy --output_max_element_count=2",
+            "run two.tnm --function=pair --input=2x3xi64=-7 --input=i1=true --output= --output=-",
+            "run add.tnm @flags --expected_output='(ignored)'",
+            "run add.tnm @flags --expected_output=4xf32=3 --expected_f32_threshold=1.5",
+            "run --list_drivers",
+        ]
+    ));
+}
+
+#[test]
+fn mismatches() {
+    let folder = Folder::new();
+    folder.identity("2x2xf32");
+    assert_eq!(
+        folder.call("run same.tnm '--input=2x2xf32=nan inf 1e6 0' '--expected_output=2x2xf32=nan inf 1000009 9e-5'").0,
+        0
+    );
+    assert_snapshot!(folder.transcript(
+        1,
+        &[
+            "run same.tnm --input=2x2xf32=1 '--expected_output=2x2xf32=1 1 1.001 nan'",
+            "run same.tnm --input=2x2xf32=1e38 --expected_output=2x2xf32=inf",
+            "run same.tnm --input=2x2xf32=1 --expected_output=4xf32=1",
+        ]
+    ));
+}
+
+#[test]
+fn inspect() {
+    let folder = Folder::new();
+    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32").bytes());
+    let text = folder.transcript(0, &["inspect two.tnm --instructions"]);
+    // These depend on the C compiler.
+    let fixed = |line: &&str| !["module:", "  executable:", "  architecture:"].iter().any(|it| line.starts_with(it));
+    assert_snapshot!(text.lines().filter(fixed).collect::<Vec<_>>().join("\n"));
+}
+
+#[test]
+fn bench_reports_as_google_benchmark_with_a_profile_and_a_trace() {
+    let folder = Folder::new();
+    let flags = "--benchmark_repetitions=3 --benchmark_min_time=7x --benchmark_format=json --profile --trace=t.json";
+    let report: Value = serde_json::from_str(&folder.call(&format!("bench add.tnm {flags}")).1).unwrap();
+    let rows = report["benchmarks"].as_array().unwrap().iter().filter(|row| row["run_type"] == "iteration");
+    assert_eq!(rows.clone().count(), 3);
+    assert!(rows.clone().all(|row| row["iterations"] == 7 && row["real_time"].is_f64() && row["time_unit"] == "ms"));
+    let kernel = &report["profile"][0];
+    assert!(
+        kernel["name"] == "add" && kernel["calls"] == 1 && kernel["share"] == 1.0 && kernel["sources"][0] == "add.c:1"
+    );
+
+    let trace: Value = serde_json::from_slice(&std::fs::read(folder.path("t.json")).unwrap()).unwrap();
+    let slices = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "add");
+    let (steps, tiles): (Vec<_>, Vec<_>) = slices.partition(|event| event["tid"] == 0);
+    assert!(steps.len() == 1 && !tiles.is_empty());
+
+    let (status, table) = folder.call("bench add.tnm --benchmark_min_time=0.001s --profile");
+    assert!(
+        status == 0 && table.contains("BM_main") && table.contains("100.0%") && table.contains("add.c:1"),
+        "{table}"
+    );
+}
+
+#[test]
+fn bench_makes_up_arguments_of_every_type() {
+    let folder = Folder::new();
+    folder.identity(&tenon_runtime::ElementType::ALL.iter().map(|element| format!("9x{element} ")).collect::<String>());
+    folder.transcript(0, &["bench same.tnm --benchmark_min_time=1x"]);
+}
