@@ -10,7 +10,14 @@ use tenon_stablehlo_dialect::{Comparison, ComparisonDirection, OpAttrs};
 
 pub fn sort(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let operands = l.tensors(&op.operands());
-    let dim = op.int_or("dimension", -1)?.rem_euclid(l.common_sizes(op, &operands)?.len().max(1) as i64) as usize;
+    let shape: Vec<_> = l.common_sizes(op, &operands)?.into_iter().map(|size| size.as_static()).collect();
+    let dim = op.int_or("dimension", -1)?.rem_euclid(shape.len().max(1) as i64) as usize;
+    // A size may be static in one operand and dynamic in another.
+    let alike = |operand: Value| match operand.ty().element().tensor(&shape) {
+        ty if ty == operand.ty() => operand,
+        ty => l.b.apply("tensor.cast", &[operand], ty),
+    };
+    let operands = operands.into_iter().map(alike).collect();
     Ok(Sort { operands, dim }.build(l.b, |elements| l.body(op.body(0), elements)[0]))
 }
 
