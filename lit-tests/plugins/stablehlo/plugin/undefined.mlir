@@ -38,3 +38,11 @@ func.func @size_from_nowhere(%x: tensor<f32>) {
 func.func @pending(%x: !stablehlo.future<tensor<f32>>) {
   return
 }
+
+// -----
+
+func.func @complex_bessel(%x: tensor<complex<f32>>) {
+  // expected-error @+1 {{defined only for real numbers}}
+  %0 = chlo.bessel_i1e %x : tensor<complex<f32>> -> tensor<complex<f32>>
+  return
+}

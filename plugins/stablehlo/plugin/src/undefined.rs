@@ -16,6 +16,8 @@ fn check(op: Op) -> Result<()> {
             let message = format!("'{name}' is defined only with a body on tensors of rank 0, not on {ty}");
             return Err(Error::unsupported(op, message));
         }
+    } else if name == "chlo.bessel_i1e" && op.operand(0).ty().element().is_complex() {
+        return Err(Error::unsupported(op, format!("'{name}' is defined only for real numbers")));
     } else if name == "func.func" {
         let mut declared = Side::BOTH.into_iter().flat_map(|side| side.types(op));
         if let Some(ty) = declared.find(|ty| ty.as_opaque().is_some_and(|(_, text)| text.starts_with("future"))) {

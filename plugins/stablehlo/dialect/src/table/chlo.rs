@@ -6,14 +6,23 @@ use crate::verify::chlo::*;
 use crate::verify::{Check, elementwise, shape};
 use tenon_mlir::Op;
 
-#[rustfmt::skip]
 pub(super) fn ops() -> Vec<OpDef> {
-    let inexact = [
-        "_asin_acos_kernel", "acos", "acosh", "asin", "asinh", "atan", "atanh", "bessel_i1e", "conj", "cosh", "sinh", "tan",
-    ];
+    let inexact = ["acos", "acosh", "asin", "asinh", "atan", "atanh", "bessel_i1e", "conj", "cosh", "sinh", "tan"];
     let arithmetic = [
-        "add", "atan2", "divide", "maximum", "minimum", "multiply", "next_after", "polygamma", "power", "remainder",
-        "shift_left", "shift_right_arithmetic", "shift_right_logical", "subtract",
+        "add",
+        "atan2",
+        "divide",
+        "maximum",
+        "minimum",
+        "multiply",
+        "next_after",
+        "polygamma",
+        "power",
+        "remainder",
+        "shift_left",
+        "shift_right_arithmetic",
+        "shift_right_logical",
+        "subtract",
     ];
     let mut ops = inexact.map(|name| pointwise(name, &["operand"], K::INEXACT)).to_vec();
     ops.extend(["digamma", "erf", "erf_inv", "erfc", "lgamma"].map(|name| pointwise(name, &["operand"], K::FLOAT)));
@@ -24,6 +33,7 @@ pub(super) fn ops() -> Vec<OpDef> {
     ops.extend(["and", "or", "xor"].map(|name| broadcasting(name, K::INT | K::BOOL, K::INT | K::BOOL)));
     let (tensor, result) = (|name| any(name, K::TENSOR), [any("result", K::TENSOR)]);
     ops.extend([
+        pointwise("_asin_acos_kernel", &["operand"], K::COMPLEX),
         pointwise("square", &["operand"], K::NUMBER),
         pointwise("next_after", &["x", "y"], K::FLOAT),
         pointwise("polygamma", &["n", "x"], K::FLOAT),
@@ -34,8 +44,13 @@ pub(super) fn ops() -> Vec<OpDef> {
         broadcasting("compare", K::TENSOR, K::BOOL)
             .attrs(&[needs("comparison_direction", Enum("comparison_direction"))])
             .attrs(&[maybe("compare_type", Enum("comparison_type"))]),
-        op("broadcast_select", &[any("pred", K::BOOL), tensor("on_true"), tensor("on_false")], &result, broadcast_select)
-            .functional(),
+        op(
+            "broadcast_select",
+            &[any("pred", K::BOOL), tensor("on_true"), tensor("on_false")],
+            &result,
+            broadcast_select,
+        )
+        .functional(),
         op("constant", &[], &[one("result", K::TENSOR).static_shape()], shape::constant)
             .attrs(&[needs("value", Other)])
             .syntax(Syntax::Constant),
@@ -43,8 +58,13 @@ pub(super) fn ops() -> Vec<OpDef> {
         op("top_k", &[tensor("operand")], &[tensor("values"), any("indices", K::SIGNED)], top_k)
             .attrs(&[needs("k", I64).keyed("k"), maybe("is_stable", Bool).keyed("is_stable")])
             .syntax(Syntax::TopK),
-        op("ragged_dot", &[one("lhs", K::TENSOR), one("rhs", K::TENSOR), one("group_sizes", K::INT)], &result, ragged_dot)
-            .attrs(&[needs("ragged_dot_dimension_numbers", Struct("ragged_dot")), maybe("precision_config", Precisions)]),
+        op(
+            "ragged_dot",
+            &[one("lhs", K::TENSOR), one("rhs", K::TENSOR), one("group_sizes", K::INT)],
+            &result,
+            ragged_dot,
+        )
+        .attrs(&[needs("ragged_dot_dimension_numbers", Struct("ragged_dot")), maybe("precision_config", Precisions)]),
         op("scan", &[many("inputs_and_inits", K::TENSOR)], &[many("outputs_and_carries", K::TENSOR)], scan)
             .attrs(&[needs("dimension", I64), maybe("scan_dim_size", I64)])
             .attrs(&[maybe("is_reverse", Bool), maybe("is_associative", Bool)])

@@ -41,13 +41,22 @@ fn sizes(name: &'static str) -> Slot {
     one(name, K::INT | K::INDEX).rank(1).static_shape()
 }
 
-#[rustfmt::skip]
 fn arithmetic() -> Vec<OpDef> {
     use elementwise::*;
     let (float, inexact, number) = (K::FLOAT | K::QUANTIZED, K::INEXACT | K::QUANTIZED, K::NUMBER | K::QUANTIZED);
     let functions = [
-        "cbrt", "cosine", "exponential", "exponential_minus_one", "log", "log_plus_one", "logistic", "rsqrt", "sine",
-        "sqrt", "tan", "tanh",
+        "cbrt",
+        "cosine",
+        "exponential",
+        "exponential_minus_one",
+        "log",
+        "log_plus_one",
+        "logistic",
+        "rsqrt",
+        "sine",
+        "sqrt",
+        "tan",
+        "tanh",
     ];
     let accuracy = [maybe("result_accuracy", Struct("result_accuracy"))];
     let mut ops = functions.map(|name| unary(name, inexact, same_type).attrs(&accuracy)).to_vec();
@@ -57,7 +66,9 @@ fn arithmetic() -> Vec<OpDef> {
     ops.extend(["maximum", "minimum", "multiply"].map(|name| binary(name, K::TENSOR, same_type)));
     ops.extend(["divide", "power", "remainder", "subtract"].map(|name| binary(name, number, same_type)));
     ops.extend(["and", "or", "xor"].map(|name| binary(name, K::INT | K::BOOL, same_type)));
-    ops.extend(["shift_left", "shift_right_arithmetic", "shift_right_logical"].map(|name| binary(name, K::INT, same_type)));
+    ops.extend(
+        ["shift_left", "shift_right_arithmetic", "shift_right_logical"].map(|name| binary(name, K::INT, same_type)),
+    );
     ops.extend([
         unary("abs", K::SIGNED | inexact, real_valued),
         unary("sign", K::SIGNED | inexact, same_type),
@@ -87,7 +98,6 @@ fn arithmetic() -> Vec<OpDef> {
     ops
 }
 
-#[rustfmt::skip]
 fn movement() -> Vec<OpDef> {
     use {indexing::*, shape::*};
     let starts = many("start_indices", K::INT).rank(0);
@@ -121,8 +131,11 @@ fn movement() -> Vec<OpDef> {
             .functional(),
         valued("dynamic_update_slice", &[tensor("operand"), tensor("update"), starts], K::TENSOR, dynamic_update_slice)
             .functional(),
-        valued("gather", &[tensor("operand"), one("start_indices", K::INT)], K::TENSOR, gather)
-            .attrs(&[needs("dimension_numbers", Struct("gather")), needs("slice_sizes", Ints), sorted]),
+        valued("gather", &[tensor("operand"), one("start_indices", K::INT)], K::TENSOR, gather).attrs(&[
+            needs("dimension_numbers", Struct("gather")),
+            needs("slice_sizes", Ints),
+            sorted,
+        ]),
         op(
             "scatter",
             &[tensors("inputs"), one("scatter_indices", K::INT | K::INDEX), tensors("updates")],
@@ -136,7 +149,6 @@ fn movement() -> Vec<OpDef> {
     ]
 }
 
-#[rustfmt::skip]
 fn dynamic_shapes() -> Vec<OpDef> {
     use dynamic::*;
     let any = one("operand", K::ANY_TENSOR);
@@ -145,9 +157,14 @@ fn dynamic_shapes() -> Vec<OpDef> {
     let padding = ["edge_padding_low", "edge_padding_high", "interior_padding"].map(sizes);
     vec![
         valued("get_dimension_size", &[any], K::SIGNED, get_dimension_size).attrs(&dimension).functional(),
-        valued("set_dimension_size", &[tensor("operand"), one("size", K::SIGNED).rank(0)], K::TENSOR, set_dimension_size)
-            .attrs(&dimension)
-            .functional(),
+        valued(
+            "set_dimension_size",
+            &[tensor("operand"), one("size", K::SIGNED).rank(0)],
+            K::TENSOR,
+            set_dimension_size,
+        )
+        .attrs(&dimension)
+        .functional(),
         valued("dynamic_iota", &[sizes("output_shape")], K::TENSOR, dynamic_iota)
             .attrs(&[needs("iota_dimension", I64).keyed("dim")])
             .functional(),
@@ -175,7 +192,6 @@ fn dynamic_shapes() -> Vec<OpDef> {
     ]
 }
 
-#[rustfmt::skip]
 fn products() -> Vec<OpDef> {
     use product::*;
     let (lhs, rhs) = (tensor("lhs"), one("rhs", K::ANY_TENSOR));
@@ -208,7 +224,6 @@ fn products() -> Vec<OpDef> {
     ]
 }
 
-#[rustfmt::skip]
 fn reductions() -> Vec<OpDef> {
     use reduction::*;
     let (reduced, results) = ([tensors("inputs"), tensors("init_values")], [tensors("results")]);
@@ -234,7 +249,6 @@ fn reductions() -> Vec<OpDef> {
     ]
 }
 
-#[rustfmt::skip]
 fn numerics() -> Vec<OpDef> {
     use numeric::*;
     let whole = |name| one(name, K::FLOAT | K::QUANTIZED);
@@ -285,13 +299,14 @@ fn numerics() -> Vec<OpDef> {
     ]
 }
 
-#[rustfmt::skip]
 fn control() -> Vec<OpDef> {
     use {call::*, control::*};
     let (inputs, results) = ([many("inputs", K::VALUE)], [many("results", K::VALUE)]);
     let foreign = K::VALUE | K::FUTURE | K::UNRANKED;
     vec![
-        op("return", &[many("values", K::VALUE | K::FUTURE)], &[], unconstrained).role(Role::Terminator).syntax(Syntax::Return),
+        op("return", &[many("values", K::VALUE | K::FUTURE)], &[], unconstrained)
+            .role(Role::Terminator)
+            .syntax(Syntax::Return),
         op("if", &[one("pred", K::BOOL).rank(0)], &results, branches).regions(2),
         op("case", &[one("index", K::SIGNED).rank(0)], &results, case).regions(None),
         op("while", &inputs, &results, while_loop).regions(2).syntax(Syntax::While),
@@ -311,19 +326,24 @@ fn control() -> Vec<OpDef> {
         op("custom_call", &[many("inputs", foreign)], &[many("results", foreign)], custom_call)
             .attrs(&[needs("call_target_name", Text), maybe("has_side_effect", Bool), maybe("backend_config", Other)])
             .attrs(&[maybe("api_version", I32), maybe("called_computations", Array)])
-            .attrs(&["operand_layouts", "result_layouts", "output_operand_aliases", "result_tilings"].map(|name| maybe(name, Array)))
+            .attrs(
+                &["operand_layouts", "result_layouts", "output_operand_aliases", "result_tilings"]
+                    .map(|name| maybe(name, Array)),
+            )
             .role(Role::Effectful)
             .syntax(Syntax::CustomCall),
     ]
 }
 
-#[rustfmt::skip]
 fn communication() -> Vec<OpDef> {
     use collective::*;
     let (operands, results) = ([tensors("operands")], [tensors("results")]);
     let groups = [needs("replica_groups", Other), maybe("channel_handle", Struct("channel_handle"))];
     let (global, root) = (maybe("use_global_device_ids", Unit), maybe("has_dynamic_root", Unit));
-    let (sent, received) = ([many("inputs", K::ANY_TENSOR), one("token", K::TOKEN)], [many("results", K::ANY_TENSOR).static_shape(), one("token", K::TOKEN)]);
+    let (sent, received) = (
+        [many("inputs", K::ANY_TENSOR), one("token", K::TOKEN)],
+        [many("results", K::ANY_TENSOR).static_shape(), one("token", K::TOKEN)],
+    );
     let channel = [
         needs("channel_handle", Struct("channel_handle")),
         maybe("is_host_transfer", Bool),
@@ -332,26 +352,33 @@ fn communication() -> Vec<OpDef> {
     let effectful = [
         op("all_gather", &operands, &results, all_gather).attrs(&groups).attrs(&[needs("all_gather_dim", I64), global]),
         op("all_reduce", &operands, &results, all_reduce).attrs(&groups).attrs(&[global]).regions(1),
-        op("all_to_all", &operands, &results, all_to_all)
-            .attrs(&groups)
-            .attrs(&[needs("split_dimension", I64), needs("concat_dimension", I64), needs("split_count", I64)]),
+        op("all_to_all", &operands, &results, all_to_all).attrs(&groups).attrs(&[
+            needs("split_dimension", I64),
+            needs("concat_dimension", I64),
+            needs("split_count", I64),
+        ]),
         valued("reduce_scatter", &[tensor("operand")], K::TENSOR, reduce_scatter)
             .attrs(&groups)
             .attrs(&[needs("scatter_dimension", I64), global])
             .regions(1),
         op("collective_broadcast", &operands, &results, collective_broadcast).attrs(&groups).attrs(&[root]),
-        op("collective_reduce", &operands, &results, collective_reduce).attrs(&groups).attrs(&[global, root]).regions(1),
+        op("collective_reduce", &operands, &results, collective_reduce)
+            .attrs(&groups)
+            .attrs(&[global, root])
+            .regions(1),
         valued("collective_permute", &[tensor("operand")], K::TENSOR, collective_permute)
             .attrs(&[needs("source_target_pairs", Table), groups[1]]),
         valued("cross-replica-sum", &[tensor("operand")], K::TENSOR, elementwise::same_type)
             .attrs(&[needs("replica_groups", Table)]),
         valued("async_start", &operands, K::FUTURE, async_start).regions(1),
         valued("async_done", &[one("operand", K::FUTURE)], K::TENSOR, async_done),
-        op("infeed", &[one("token", K::TOKEN)], &received, infeed).attrs(&[maybe("infeed_config", Text), maybe("layout", Array)]),
+        op("infeed", &[one("token", K::TOKEN)], &received, infeed)
+            .attrs(&[maybe("infeed_config", Text), maybe("layout", Array)]),
         valued("outfeed", &sent, K::TOKEN, unconstrained).attrs(&[maybe("outfeed_config", Text)]),
         valued("send", &sent, K::TOKEN, transfer).attrs(&channel),
         op("recv", &[one("token", K::TOKEN)], &received, transfer).attrs(&channel),
     ];
-    let ids = ["replica_id", "partition_id"].map(|name| valued(name, &[], K::UNSIGNED, process_id).plain(Types::Result));
+    let ids =
+        ["replica_id", "partition_id"].map(|name| valued(name, &[], K::UNSIGNED, process_id).plain(Types::Result));
     effectful.into_iter().map(|def| def.role(Role::Effectful)).chain(ids).collect()
 }
