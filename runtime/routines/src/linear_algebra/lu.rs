@@ -2,18 +2,18 @@
 //!
 //! faer's own LU turns a singular matrix into NaNs, where a determinant needs the zero on the diagonal.
 
-use super::number::{Number, subtract_product};
+use super::number::{Number, by_columns, copy, subtract_product};
 use faer::{
     Conj, MatMut, MatRef, Par, linalg::triangular_solve::solve_unit_lower_triangular_in_place_with_conj, reborrow::*,
 };
 
 /// Returns `info`.
-pub(super) fn factor<T: Number>(a: MatRef<T>, mut lu: MatMut<T>, pivots: &mut [i32]) -> usize {
-    let mut by_columns = a.to_owned();
-    halve(by_columns.as_mut(), pivots);
-    lu.copy_from(by_columns.as_ref());
+pub(super) fn factor<T: Number>(a: MatRef<T>, lu: MatMut<T>, pivots: &mut [i32]) -> usize {
+    let mut a = by_columns(a);
+    halve(a.as_mut(), pivots);
+    copy(a.as_ref(), lu);
     pivots.iter_mut().zip(1..).for_each(|(pivot, row)| *pivot += row);
-    (0..pivots.len()).find(|&row| lu[(row, row)] == T::of(0.0)).map_or(0, |row| row + 1)
+    (0..pivots.len()).find(|&row| a[(row, row)] == T::of(0.0)).map_or(0, |row| row + 1)
 }
 
 /// Each of `pivots` is the distance from its row down to the one that it is exchanged with.

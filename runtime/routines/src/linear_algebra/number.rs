@@ -2,7 +2,7 @@
 
 use bytemuck::Pod;
 use faer::{
-    Accum, Conj, MatMut, MatRef, Par, c32, c64,
+    Accum, Conj, Mat, MatMut, MatRef, Par, c32, c64,
     linalg::matmul::matmul_with_conj,
     traits::{ComplexField, RealField},
 };
@@ -10,6 +10,9 @@ use std::ops::Mul;
 
 pub(super) trait Number: ComplexField<Real = Self::Part> + Pod + Mul<Output = Self> + PartialEq {
     type Part: Number<Part = Self::Part> + RealField;
+
+    /// The type of the same kind in double precision.
+    type Double: Number;
 
     /// Scalars are worked out in this type, whatever the matrix holds.
     fn widen(self) -> c64;
@@ -29,6 +32,7 @@ macro_rules! numbers {
     ($real:ty, $complex:ty) => {
         impl Number for $real {
             type Part = $real;
+            type Double = f64;
 
             fn widen(self) -> c64 {
                 c64::new(self.into(), 0.0)
@@ -45,6 +49,7 @@ macro_rules! numbers {
 
         impl Number for $complex {
             type Part = $real;
+            type Double = c64;
 
             fn widen(self) -> c64 {
                 c64::new(self.re.into(), self.im.into())
@@ -64,6 +69,23 @@ macro_rules! numbers {
 
 numbers!(f32, c32);
 numbers!(f64, c64);
+
+/// A copy in the order that faer is fastest in.
+pub(super) fn by_columns<T: Number>(from: MatRef<T>) -> Mat<T> {
+    let mut to = Mat::zeros(from.nrows(), from.ncols());
+    copy(from, to.as_mut());
+    to
+}
+
+/// Eight columns at a time, so that a change of order uses each cache line whole before L1 drops it.
+pub(super) fn copy<T: Number>(from: MatRef<T>, to: MatMut<T>) {
+    let (from, mut to) = if to.row_stride() == 1 { (from, to) } else { (from.transpose(), to.transpose_mut()) };
+    for first in (0..from.ncols()).step_by(8) {
+        for row in 0..from.nrows() {
+            (first..from.ncols().min(first + 8)).for_each(|column| to[(row, column)] = from[(row, column)]);
+        }
+    }
+}
 
 /// `to -= left * right`
 pub(super) fn subtract_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {

@@ -3,14 +3,14 @@
 //! Programs see the reflectors themselves, so they must be LAPACK's: one for every column, and a real diagonal. faer's
 //! own QR skips dependent columns and keeps complex diagonals.
 
-use super::number::{Number, adjoint_product, subtract_product};
+use super::number::{Number, adjoint_product, by_columns, copy, subtract_product};
 use faer::{ColMut, Mat, MatMut, MatRef, c64, reborrow::*};
 
 /// Reflectors in a block: deep enough for products near their peak, while the panel's own work stays small.
 const BLOCK: usize = 32;
 
-pub(super) fn factor<T: Number>(a: MatRef<T>, mut qr: MatMut<T>, taus: &mut [T]) {
-    let mut a = a.to_owned();
+pub(super) fn factor<T: Number>(a: MatRef<T>, qr: MatMut<T>, taus: &mut [T]) {
+    let mut a = by_columns(a);
     for (taus, first) in taus.chunks_mut(BLOCK).zip((0..).step_by(BLOCK)) {
         let (mut panel, rest) = a.get_mut(first.., first..).split_at_col_mut(taus.len());
         for column in 0..taus.len() {
@@ -20,17 +20,17 @@ pub(super) fn factor<T: Number>(a: MatRef<T>, mut qr: MatMut<T>, taus: &mut [T])
         }
         reflect(panel.rb(), taus, rest, true);
     }
-    qr.copy_from(a.as_ref());
+    copy(a.as_ref(), qr);
 }
 
 /// The first columns of the product of the reflectors.
-pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], mut q: MatMut<T>) {
+pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>) {
     let mut product = Mat::identity(qr.nrows(), qr.ncols());
     for (block, taus) in taus.chunks(BLOCK).enumerate().rev() {
         let first = block * BLOCK;
         reflect(qr.get(first.., first..first + taus.len()), taus, product.get_mut(first.., first..), false);
     }
-    q.copy_from(product.as_ref());
+    copy(product.as_ref(), q);
 }
 
 /// Replaces `x` with `beta` and then `v` without its leading one, where `(I - tau v v^H)^H x = [beta, 0, ...]`.

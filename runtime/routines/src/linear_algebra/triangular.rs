@@ -1,6 +1,6 @@
 //! Cholesky's factorisation, and solving with a triangular matrix.
 
-use super::number::Number;
+use super::number::{Number, by_columns, copy};
 use crate::{ForEach, share};
 use faer::{
     Conj, MatMut, MatRef, Par, c64,
@@ -9,7 +9,6 @@ use faer::{
         cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch},
         triangular_solve::{solve_lower_triangular_in_place_with_conj, solve_unit_lower_triangular_in_place_with_conj},
     },
-    reborrow::*,
 };
 
 /// Right-hand sides that one thread takes: enough that reading the triangle again for them costs little.
@@ -18,18 +17,18 @@ const SIDES: usize = 64;
 const SHARED_ORDER: usize = 64;
 
 /// Returns `info`.
-pub(super) fn cholesky<T: Number>(a: MatRef<T>, mut factor: MatMut<T>, lower: bool) -> usize {
-    let n = a.nrows();
-    factor.copy_from(a);
-    for row in 0..n {
-        factor.rb_mut().row_mut(row).get_mut(if lower { row + 1..n } else { 0..row }).fill(T::of(0.0));
-        factor[(row, row)] = T::of(a[(row, row)].widen().re);
-    }
+pub(super) fn cholesky<T: Number>(a: MatRef<T>, factor: MatMut<T>, lower: bool) -> usize {
     // If A = U^H U, then its transpose is U^T (U^T)^H.
-    let triangle = if lower { factor.rb_mut() } else { factor.rb_mut().transpose_mut() };
+    let (a, mut factor) = if lower { (a, factor) } else { (a.transpose(), factor.transpose_mut()) };
+    let (n, mut l) = (a.nrows(), by_columns(a));
+    (0..n).for_each(|j| l[(j, j)] = T::of(a[(j, j)].widen().re));
     let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()));
-    match cholesky_in_place(triangle, Default::default(), Par::Seq, MemStack::new(&mut scratch), Default::default()) {
-        Ok(_) => 0,
+    match cholesky_in_place(l.as_mut(), Default::default(), Par::Seq, MemStack::new(&mut scratch), Default::default()) {
+        Ok(_) => {
+            (0..n).for_each(|j| l.col_as_slice_mut(j)[..j].fill(T::of(0.0)));
+            copy(l.as_ref(), factor);
+            0
+        }
         Err(LltError::NonPositivePivot { index }) => {
             factor.fill(T::narrow(c64::new(f64::NAN, f64::NAN)));
             index + 1
