@@ -10,6 +10,7 @@ mod reduction;
 use crate::program::{Program, Statement, list, types};
 use crate::tensor::{Element, Range, Tensor};
 use fastrand::Rng;
+use std::collections::HashSet;
 
 /// A rule gives nothing where the value does not suit it.
 type Rule = fn(&mut Generator, &Tensor) -> Option<Tensor>;
@@ -63,11 +64,15 @@ pub fn program(seed: u64, cap: usize) -> Program {
     for _ in 0..rank {
         shape.insert(0, g.size_beside(shape.iter().product()));
     }
-    let (first, steps) = (g.argument(&shape, element), g.rng.usize(1..=12));
+    let (first, steps) = (g.argument(&shape, element), g.rng.usize(1..=20));
     let mut results = vec![g.steps(first, steps)];
     for _ in 0..g.rng.usize(..3) {
         results.push(g.earlier());
     }
+    // A step that went back to an earlier value left the newest unused.
+    let used: HashSet<_> = g.statements.iter().flat_map(Statement::operands).collect();
+    let ends = g.pool.iter().filter(|value| !used.contains(&value.id) && value.id != results[0].id);
+    results.extend(ends.take(3).cloned().collect::<Vec<_>>());
     Program { arguments: g.arguments, statements: g.statements, results }.pruned()
 }
 

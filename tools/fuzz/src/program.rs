@@ -19,9 +19,10 @@ pub struct Statement {
 }
 
 impl Statement {
-    /// The ids of the values that it names.
-    pub fn mentions(&self) -> impl Iterator<Item = usize> {
-        self.text.split("%v").skip(1).filter_map(|rest| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok())
+    /// The ids of the values that it names, but for its results.
+    pub fn operands(&self) -> impl Iterator<Item = usize> {
+        let id = |rest: &str| rest.split(|c: char| !c.is_ascii_digit()).next()?.parse().ok();
+        self.text.split("%v").skip(1).filter_map(id).filter(|&id| self.results.iter().all(|result| result.id != id))
     }
 }
 
@@ -39,7 +40,7 @@ pub fn prune(statements: &mut Vec<Statement>, results: &[Tensor]) -> HashSet<usi
     let mut live: HashSet<_> = results.iter().map(|result| result.id).collect();
     for index in (0..statements.len()).rev() {
         if statements[index].results.iter().any(|result| live.contains(&result.id)) {
-            live.extend(statements[index].mentions());
+            live.extend(statements[index].operands());
         } else {
             statements.remove(index);
         }
