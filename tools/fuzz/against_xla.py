@@ -121,7 +121,10 @@ def function_of(case: Case) -> tuple[Callable[..., Any], list[Array]]:
             function = with_gradient(function)
         elif transform != "plain":
             function, shape = jax.vmap(function, in_axes=(0, None)), (int(rng.integers(1, 6)), *shape)
-    return lambda x, *given: jax.tree.leaves(function(x, list(given))), [rng.standard_normal(shape, np.float32), *weights]
+    return lambda x, *given: jax.tree.leaves(function(x, list(given))), [
+        rng.standard_normal(shape, np.float32),
+        *weights,
+    ]
 
 
 def attempt(case: Case, folder: Path, options: argparse.Namespace) -> str | None:

@@ -222,7 +222,9 @@ def solve(fit: Fit, double: bool) -> tuple[list[float], Real]:
             found.append(rounded(coefficients[0]))
             rest = [(y - found[-1]) / x for x, y in zip(points, rest, strict=True)]
             scales = [w * x for x, w in zip(points, scales, strict=True)]
-    return found, max(abs(w * (mp.polyval(found[::-1], x) - y)) for x, y, w in zip(points, values, weights, strict=True))
+    return found, max(
+        abs(w * (mp.polyval(found[::-1], x) - y)) for x, y, w in zip(points, values, weights, strict=True)
+    )
 
 
 def main() -> None:
