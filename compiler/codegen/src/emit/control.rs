@@ -3,6 +3,7 @@
 use super::Emitter;
 use crate::formula::Term;
 use tenon_index::Index;
+use tenon_mlir::Scalar;
 
 impl Emitter<'_> {
     /// Runs `build` with the builder's block open, for a block that the caller has made.
@@ -64,6 +65,13 @@ impl Emitter<'_> {
                 b.if_then(condition, || self.inside(body));
             }
         }
+    }
+
+    /// A scalar that is not negative, as an index.
+    pub fn place(&mut self, value: Scalar) -> Index {
+        let var = self.f.space.size();
+        self.bind(&var, value.value);
+        var.index()
     }
 
     /// A counter that has the value of `index`, which is below `bound`. Later indices stay small and keep the range.

@@ -99,6 +99,12 @@ impl Emitter<'_> {
         (self.extract(address, at), guard.map(|guard| self.extract(guard, at)))
     }
 
+    /// What each of `buffers` holds at `at`, after the stores that have been built so far.
+    pub fn elements(&mut self, buffers: &[usize], at: Index) -> Vec<Term> {
+        let fence = self.fence();
+        self.f.loads_after(buffers, &at, fence)
+    }
+
     /// Builds every value, and then every store.
     pub fn store_all(&mut self, stores: &[Store]) {
         let stores: Vec<_> = stores.iter().filter(|store| store.to.guard != Term::FALSE).cloned().collect();

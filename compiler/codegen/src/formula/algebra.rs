@@ -89,6 +89,12 @@ impl Formula {
         if access.guard == Term::FALSE { self.anything(element) } else { self.intern(Node::Load(access), element) }
     }
 
+    /// What each of `buffers` holds at `address`, once `fence` is passed.
+    pub fn loads_after(&mut self, buffers: &[usize], address: &Index, fence: Term) -> Vec<Term> {
+        let access = |&buffer: &usize| Access { after: Some(fence), ..Access::new(buffer, address.clone()) };
+        buffers.iter().map(|buffer| self.load(access(buffer))).collect()
+    }
+
     /// A placeholder for a scalar.
     pub fn slot(&mut self, ty: Type) -> Term {
         let var = self.space.unknown();

@@ -118,6 +118,14 @@ impl Access {
     }
 }
 
+impl Store {
+    /// Stores each of `values` in its own buffer, at one address.
+    pub fn each(buffers: &[usize], address: &Index, values: Vec<Term>) -> Vec<Self> {
+        let store = |(&buffer, value): (&usize, Term)| Self { to: Access::new(buffer, address.clone()), value };
+        buffers.iter().zip(values).map(store).collect()
+    }
+}
+
 impl Formula {
     pub fn new(ctx: Ctx) -> Self {
         let mut formula = Self {

@@ -122,7 +122,7 @@ impl Blocking {
             cost::points(counters).saturating_mul(all_depth).saturating_mul(cost::size(f, &reduction.next)) / width / 4;
         let by_work = if target.tile_work == 0 { 1 } else { work / target.tile_work };
         let wanted =
-            by_work.min((by_work / 256).clamp(if streams { FEWEST_TILES / 4 } else { FEWEST_TILES }, MOST_TILES));
+            by_work.min((by_work / 512).clamp(if streams { FEWEST_TILES / 4 } else { FEWEST_TILES }, MOST_TILES));
         // Each block packs its own columns, so those are cut first.
         let row_weight = if packed_columns.is_empty() { 1 } else { 4 };
         while cost::points(&batch) * div_ceil(strips, block_strips) * div_ceil(panels, block_panels) < wanted {

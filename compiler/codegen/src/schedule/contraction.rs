@@ -21,6 +21,7 @@ use tenon_index::{Index, Var, flatten, product, unflatten};
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
 const SMALL_EPILOGUE: i64 = 6;
+const SMALL_WINDOW: i64 = 49;
 
 /// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
@@ -31,7 +32,10 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
     let has_inner_loops =
         e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
-    if !e.f.uses(whole, column) || has_inner_loops {
+    // A small window with nothing to broadcast, as in pooling, gains nothing from a register tile.
+    let broadcasts = |&term: &Term| e.f.address(term).is_some() && !e.f.uses(term, column);
+    let is_window = cost::points(&reduction.counters) <= SMALL_WINDOW && !e.f.surface(&reduction.next).iter().any(broadcasts);
+    if !e.f.uses(whole, column) || has_inner_loops || is_window {
         return None;
     }
     let plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
@@ -227,7 +231,7 @@ impl Tile<'_> {
             let mut counters = depth.counters.clone();
             counters.insert(if runs { counters.len() } else { 0 }, panel);
             counters.push(offset);
-            map::nest(e, Nest { counters, stores: stores_at(&buffers, &address, values) });
+            map::nest(e, Nest { counters, stores: Store::each(&buffers, &address, values) });
         };
 
         if !terms.is_empty() {
@@ -259,7 +263,7 @@ impl Tile<'_> {
                 (Rewrite::of(&point).terms(&mut e.f, terms), self.place_in_strip(depth, &offset.index(), by_rows));
             let mut counters = depth.counters.clone();
             counters.insert(if by_rows { 0 } else { counters.len() }, offset);
-            map::nest(e, Nest { counters, stores: stores_at(&buffers, &address, values) });
+            map::nest(e, Nest { counters, stores: Store::each(&buffers, &address, values) });
         }
         Packed { buffers, fence: e.fence(), by_rows }
     }
@@ -314,7 +318,7 @@ impl Tile<'_> {
         for ((results, point), place) in results.into_iter().zip(points).zip(places) {
             let stores = match self.sums.is_empty() {
                 true => Rewrite::of(&point).replacing(&self.results, &results).stores(&mut e.f, self.stores),
-                false => stores_at(&self.sums, &place, results),
+                false => Store::each(&self.sums, &place, results),
             };
             e.store_all(&stores);
         }
@@ -370,8 +374,7 @@ impl Tile<'_> {
             _ => e.f.min(left, most.into()),
         };
         let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
-        let sums = Packed { buffers: self.sums.clone(), fence: e.fence(), by_rows: true };
-        let sums = sums.loads(e, &self.place_of_sum(strip, &row.index(), &column.index()));
+        let sums = e.elements(&self.sums, self.place_of_sum(strip, &row.index(), &column.index()));
         let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
         point.push((self.column.clone(), start + &column));
         let stores = Rewrite::of(&point).replacing(&self.results, &sums).stores(&mut e.f, self.stores);
@@ -381,15 +384,7 @@ impl Tile<'_> {
 
 impl Packed {
     fn loads(&self, e: &mut Emitter, address: &Index) -> Vec<Term> {
-        let access = |buffer| Access { after: Some(self.fence), ..Access::new(buffer, address.clone()) };
-        self.buffers.iter().map(|&buffer| e.f.load(access(buffer))).collect()
+        e.f.loads_after(&self.buffers, address, self.fence)
     }
 }
 
-fn stores_at(buffers: &[usize], address: &Index, values: Vec<Term>) -> Vec<Store> {
-    buffers
-        .iter()
-        .zip(values)
-        .map(|(&buffer, value)| Store { to: Access::new(buffer, address.clone()), value })
-        .collect()
-}

@@ -8,6 +8,8 @@ use tenon_index::{Index, Var};
 
 /// A square of copies of a body with more operations would spill more than it saves.
 const LARGEST_SQUARED_BODY: i64 = 32;
+/// The side of a transpose's block, in vectors.
+const BLOCK_VECTORS: i64 = 4;
 
 /// The loops of a nest.
 pub struct Plan {
@@ -26,8 +28,11 @@ pub fn tiled(e: &mut Emitter, nest: Nest) -> Index {
     if nest.counters.iter().any(|counter| counter.extent().is(0)) {
         return 0.into();
     }
-    let nest = e.f.merge_nest(nest);
+    let mut nest = e.f.merge_nest(nest);
     let mut plan = Plan::choose(e, &nest);
+    if let Some(blocked) = plan.in_blocks(e, &nest) {
+        (plan, nest) = (Plan::choose(e, &blocked), blocked);
+    }
     if let Some(tiles) = plan.vector.as_ref().and_then(|column| contraction::tiled(e, &nest, column, plan.width)) {
         return tiles;
     }
@@ -77,13 +82,32 @@ impl Plan {
             let extent = vector.extent();
             extent.is_multiple_of(registers * width) || extent.as_constant() >= Some(8 * registers * width)
         };
-        let addresses = e.f.surface(&roots).into_iter().filter_map(|term| e.f.address(term));
+        let addresses = e.f.walk(&roots, |_| true).into_iter().filter_map(|term| e.f.address(term));
         let addresses: Vec<_> = addresses.chain(stores.iter().map(|store| store.to.address.clone())).collect();
-        let is_contiguous =
-            across.is_none() && addresses.iter().all(|address| e.access_cost(address, vector, 2 * width) == 1);
-        let registers = if is_contiguous && is_even(2) { 2 } else { 1 };
+        let most = if inner_loops.iter().any(|&term| e.f.uses(term, vector)) { 4 } else { 2 };
+        let fits = |&registers: &i64| {
+            let is_even = across.is_none() && registers <= most && is_even(registers);
+            is_even && addresses.iter().all(|address| e.access_cost(address, vector, registers * width) == 1)
+        };
+        let registers = [4, 2].into_iter().find(fits).unwrap_or(1);
         axes.push(Axis::widened(vector, width, registers));
         Self { axes, vector: Some(vector.clone()), width, squares: across.is_some(), shareable }
+    }
+
+    /// A large transpose as blocks, each of which reads and writes whole cache lines while they are near.
+    fn in_blocks(&self, e: &mut Emitter, nest: &Nest) -> Option<Nest> {
+        let (outer, square) = self.axes.split_at_checked(self.axes.len().checked_sub(2)?).filter(|_| self.squares)?;
+        let side = BLOCK_VECTORS * self.width;
+        let (mut blocks, mut insides, mut point) = (Vec::new(), Vec::new(), Vec::new());
+        for Axis { counter, .. } in square {
+            let extent = counter.extent().as_constant().filter(|extent| extent % side == 0 && *extent > side)?;
+            let (block, inside) = (e.f.space.counter(extent / side), e.f.space.counter(side));
+            point.push((counter.clone(), &block * side + &inside));
+            blocks.push(block);
+            insides.push(inside);
+        }
+        let counters = outer.iter().map(|axis| axis.counter.clone()).chain(blocks).chain(insides).collect();
+        Some(Nest { counters, stores: Rewrite::of(&point).stores(&mut e.f, &nest.stores) })
     }
 
     pub fn build(&self, e: &mut Emitter, stores: &[Store]) {

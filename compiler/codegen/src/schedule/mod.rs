@@ -6,10 +6,12 @@
 mod blocking;
 mod contraction;
 mod cost;
-mod lines;
 mod loops;
 mod map;
 mod reduce;
+mod scan;
+mod scatter;
+mod sort;
 mod top_k;
 
 pub use map::nest;
@@ -23,9 +25,9 @@ use tenon_index::Index;
 pub fn kernel(e: &mut Emitter, work: Work) -> Index {
     match work {
         Work::Map(nest) => map::tiled(e, nest),
-        Work::Scatter(scatter) => lines::scatter(e, scatter),
-        Work::Scan(scan) => lines::scan(e, scan),
-        Work::Sort(sort) => lines::sort(e, sort),
+        Work::Scatter(scatter) => scatter::scatter(e, scatter),
+        Work::Scan(scan) => scan::scan(e, scan),
+        Work::Sort(sort) => sort::sort(e, sort),
         Work::TopK(top) => top_k::top_k(e, top),
     }
 }

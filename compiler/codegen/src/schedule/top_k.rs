@@ -2,11 +2,10 @@
 //!
 //! Few elements beat the last of the list, so most cost one comparison.
 
-use super::lines::{elements, place};
 use super::loops::{self, Axis};
 use super::{cost, map};
 use crate::emit::Emitter;
-use crate::formula::{Access, Nest, Rewrite, Store, Term, TopK};
+use crate::formula::{Nest, Rewrite, Store, Term, TopK};
 use tenon_index::Index;
 use tenon_mlir::{Scalar, Value};
 
@@ -31,7 +30,7 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
             vec![e.known(last[0])]
         });
 
-        let position = elements(e, &list[1..], top.rank.index())[0];
+        let position = e.elements(&list[1..], top.rank.index())[0];
         let point = [&points[0][..], &[(top.position.clone(), e.f.index(position))]].concat();
         let stores = Rewrite::of(&point).stores(&mut e.f, &top.stores);
         map::nest(e, Nest { counters: vec![top.rank.clone()], stores });
@@ -43,13 +42,12 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
 fn insert(e: &mut Emitter, list: &[usize], key: Scalar, at: Scalar, k: Scalar) -> Value {
     let b = e.b;
     let before = |e: &mut Emitter, slot: Scalar| {
-        let previous = place(e, slot.max(1) - 1);
-        elements(e, list, previous)
+        let previous = e.place(slot.max(1) - 1);
+        e.elements(list, previous)
     };
     let put = |e: &mut Emitter, slot: Scalar, entry: Vec<Term>| {
-        let to = place(e, slot);
-        let store = |(&buffer, value): (&usize, Term)| Store { to: Access::new(buffer, to.clone()), value };
-        e.store_all(&list.iter().zip(entry).map(store).collect::<Vec<_>>());
+        let to = e.place(slot);
+        e.store_all(&Store::each(list, &to, entry));
     };
 
     let e = std::cell::RefCell::new(e);

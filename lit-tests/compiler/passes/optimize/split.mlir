@@ -1,0 +1,32 @@
+// RUN: tenon opt --iree-stablehlo-input-transformation-pipeline --tenon-normalize --tenon-split-reductions %s | FileCheck %s
+
+module attributes {tenon.target = {vector_bytes = 32, accumulators = 8, panel_vectors = 2, tile_rows = 6, fused_multiply_add = 1, near_cache_bytes = 16384, far_cache_bytes = 262144, tile_work = 8192}} {
+// CHECK-LABEL: @long_sum
+// CHECK: arith.addf
+// CHECK: } -> tensor<16xf32>
+// CHECK: arith.addf
+// CHECK: } -> tensor<f32>
+func.func @long_sum(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.reduce(%x init: %init) applies stablehlo.add across dimensions = [0] : (tensor<4194304xf32>, tensor<f32>) -> tensor<f32>
+  return %0 : tensor<f32>
+}
+
+// CHECK-LABEL: @streamed_matrix
+// CHECK: } -> tensor<8x1x1024xf32>
+func.func @streamed_matrix(%x: tensor<1x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<1x1024xf32> {
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (tensor<1x1024xf32>, tensor<1024x1024xf32>) -> tensor<1x1024xf32>
+  return %0 : tensor<1x1024xf32>
+}
+
+// CHECK-LABEL: @order_matters
+// CHECK-COUNT-1: arith.subf
+// CHECK-NOT: arith.subf
+func.func @order_matters(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.reduce(%x init: %init) across dimensions = [0] : (tensor<4194304xf32>, tensor<f32>) -> tensor<f32>
+    reducer(%a: tensor<f32>, %b: tensor<f32>) {
+      %1 = stablehlo.subtract %a, %b : tensor<f32>
+      stablehlo.return %1 : tensor<f32>
+    }
+  return %0 : tensor<f32>
+}
+}
