@@ -16,7 +16,7 @@
 // INPUT: memref.mlir:2:8: error: memref.alloc is not supported
 // INPUT: %m = memref.alloc()
 // SCALAR: scalar.mlir:1:1: error: a public function takes and returns ranked tensors of numbers, and not f32
-// HUGE: huge.mlir:2:8: error: tensor<4294967296x4294967296xf32> is larger than the limit of 2^48 bytes
+// HUGE: huge.mlir:1:1: error: tensor<4294967296x4294967296xf32> is larger than the limit of 2^48 bytes
 // CALL: recursive.mlir:2:8: error: @main cannot be inlined: it is recursive, or has no body
 // SPLAT: splat.mlir:3:8: error: tensor.splat is not supported
 // GENERIC: splat.mlir:3:8: error: linalg.generic is not supported
@@ -25,16 +25,18 @@
 //--- memref.mlir
 func.func @main(%x: tensor<f32>) -> tensor<f32> {
   %m = memref.alloc() : memref<f32>
-  return %x : tensor<f32>
+  %v = memref.load %m[] : memref<f32>
+  %0 = tensor.insert %v into %x[] : tensor<f32>
+  return %0 : tensor<f32>
 }
 //--- scalar.mlir
 func.func @main(%x: f32) -> f32 {
   return %x : f32
 }
 //--- huge.mlir
-func.func @main(%x: tensor<f32>) -> tensor<f32> {
+func.func @main() -> tensor<4294967296x4294967296xf32> {
   %e = tensor.empty() : tensor<4294967296x4294967296xf32>
-  return %x : tensor<f32>
+  return %e : tensor<4294967296x4294967296xf32>
 }
 //--- recursive.mlir
 func.func @main(%x: tensor<f32>) -> tensor<f32> {

@@ -109,7 +109,8 @@ impl<'b> Emitter<'b> {
             Node::Apply { name, attrs, args } => {
                 // A condition that all lanes share stays a scalar, and may become a branch.
                 let lanes = |e: &Self, at, arg| if name == "arith.select" && at == 0 { e.f.width(arg) } else { width };
-                let args: Vec<_> = args.into_iter().enumerate().map(|(at, arg)| self.wide(arg, lanes(self, at, arg))).collect();
+                let args: Vec<_> =
+                    args.into_iter().enumerate().map(|(at, arg)| self.wide(arg, lanes(self, at, arg))).collect();
                 self.b.op(name).operands(&args).attrs(&attrs).value(widened(ty, width))
             }
             Node::Load(access) => self.load(&access, term),

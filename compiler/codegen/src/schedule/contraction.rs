@@ -34,7 +34,8 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
         e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
     // A small window with nothing to broadcast, as in pooling, gains nothing from a register tile.
     let broadcasts = |&term: &Term| e.f.address(term).is_some() && !e.f.uses(term, column);
-    let is_window = cost::points(&reduction.counters) <= SMALL_WINDOW && !e.f.surface(&reduction.next).iter().any(broadcasts);
+    let is_window =
+        cost::points(&reduction.counters) <= SMALL_WINDOW && !e.f.surface(&reduction.next).iter().any(broadcasts);
     if !e.f.uses(whole, column) || has_inner_loops || is_window {
         return None;
     }
@@ -387,4 +388,3 @@ impl Packed {
         e.f.loads_after(&self.buffers, address, self.fence)
     }
 }
-

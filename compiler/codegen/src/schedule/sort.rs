@@ -26,7 +26,10 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     loops::walk(e, &axes, &mut |e, points| {
         let (counters, mut line) = (vec![sort.position.clone()], Rewrite::of(&points[0]));
         let unsorted = line.terms(&mut e.f, &parts);
-        map::nest(e, Nest { counters: counters.clone(), stores: Store::each(&buffers, &sort.position.index(), unsorted) });
+        map::nest(
+            e,
+            Nest { counters: counters.clone(), stores: Store::each(&buffers, &sort.position.index(), unsorted) },
+        );
 
         let half = if key.is_some() { radix_passes(e, &len, &buffers) } else { merge_passes(e, &sort, &buffers) };
         let sorted = e.elements(&buffers, half + &sort.position);

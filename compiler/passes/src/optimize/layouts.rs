@@ -15,6 +15,8 @@ pub const PASS: Pass =
         rewrite(module, |b, op| match op.name() {
             "linalg.generic" if has_vectors => layouts.generic(b, op),
             "tensor.pad" => layouts.pad(b, op),
+            "tenon.reshape" => layouts.reshape(b, op),
+            "tensor.concat" => layouts.concat(b, op),
             _ => None,
         })
     });
@@ -89,6 +91,47 @@ impl Layouts {
         let [low, high] = [low, high].map(|amounts| order.iter().map(|&dim| amounts[dim]).collect());
         let padded = self.restore(b, Pad { source, fill, low, high }.build(b), &order);
         (padded.ty() == op.result(0).ty()).then(|| vec![padded])
+    }
+
+    fn concat(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
+        let order = op.operands().into_iter().find_map(|part| self.reordered(part))?.1.selected()?;
+        let in_order = |part| match self.reordered(part) {
+            Some((source, map)) if map.selected().as_ref() == Some(&order) => source,
+            _ => b.transpose(part, &order),
+        };
+        let parts: Vec<_> = op.operands().into_iter().map(in_order).collect();
+        let dim = op.attr("dim")?.as_int()? as usize;
+        let joined = self.restore(b, b.concat(&parts, order.iter().position(|&own| own == dim)?), &order);
+        (joined.ty() == op.result(0).ty()).then(|| vec![joined])
+    }
+
+    /// A reshape that splits dimensions, or joins those that still lie together, as around a grouped convolution.
+    fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
+        let (source, to_source) = self.reordered(op.operand(0))?;
+        let (from, to) = (op.operand(0).ty().static_shape()?, op.result(0).ty().static_shape()?);
+        // A dimension is known by the range of strides that it has in the program's order.
+        let span = |shape: &[i64], dim: usize| {
+            (shape[dim + 1..].iter().product::<i64>(), shape[dim..].iter().product::<i64>())
+        };
+        let mut runs: Vec<(i64, i64)> = Vec::new();
+        for (low, high) in to_source.selected()?.into_iter().filter(|&dim| from[dim] > 1).map(|dim| span(&from, dim)) {
+            match runs.last_mut() {
+                Some(run) if run.0 == high => run.0 = low,
+                _ => runs.push((low, high)),
+            }
+        }
+        let run_of = |dim| match span(&to, dim) {
+            _ if to[dim] == 1 => Some(None),
+            (low, high) => runs
+                .iter()
+                .position(|run| run.0 <= low && high <= run.1 && low % run.0 == 0 && run.1 % high == 0)
+                .map(Some),
+        };
+        let places: Vec<_> = (0..to.len()).map(run_of).collect::<Option<_>>().filter(|_| !to.contains(&0))?;
+        let mut order: Vec<_> = (0..to.len()).collect();
+        order.sort_by_key(|&dim| places[dim]);
+        let reshaped = b.reshape(source, &order.iter().map(|&dim| to[dim].into()).collect::<Vec<_>>());
+        Some(vec![if order.is_sorted() { reshaped } else { self.restore(b, reshaped, &order) }])
     }
 }
 

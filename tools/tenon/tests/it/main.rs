@@ -9,3 +9,4 @@ mod invariants;
 mod linked;
 mod loaded;
 mod outside;
+mod schedules;
