@@ -94,7 +94,8 @@ impl Mlir {
             let rpath = format!("-Clink-arg=-Wl,-rpath,{}", self.libraries.display());
             format!(
                 "# Written by `cargo xtask setup`.\n[env]\n{variables}\n\
-                 [target.'cfg(target_os = \"linux\")']\nrustflags = {rpath:?}\nrustdocflags = {rpath:?}\n"
+                 [target.'cfg(target_os = \"linux\")']\nrustflags = {rpath:?}\n\n\
+                 [build]\nrustdocflags = {rpath:?}\n"
             )
         });
         match wanted {
