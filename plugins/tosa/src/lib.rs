@@ -1,5 +1,6 @@
-//! The TOSA frontend. MLIR has the dialect and its lowering to `linalg`; this plugin prepares a module for those.
+//! The TOSA frontend. MLIR has the dialect and its lowering to `linalg`; this plugin adds a pass before those and one after.
 
+mod finish;
 mod prepare;
 
 use tenon_plugin::mlir::{Op, Pass};
@@ -11,7 +12,9 @@ const PIPELINE: Pipeline = Pipeline {
     name: "iree-tosa-input-transformation-pipeline",
     summary: "Converts TOSA to core IR",
     options: &[],
-    build: |_| format!("func.func(tosa-infer-shapes),tenon-tosa-prepare,func.func({})", LOWERING.join(",")),
+    build: |_| {
+        format!("func.func(tosa-infer-shapes),tenon-tosa-prepare,func.func({}),tenon-tosa-finish", LOWERING.join(","))
+    },
 };
 
 /// MLIR's passes. `tosa-validate` is not among them: it holds a program to a hardware profile, and Tenon has none.
@@ -34,7 +37,7 @@ impl Plugin for Tosa {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        vec![prepare::PASS]
+        vec![prepare::PASS, finish::PASS]
     }
 
     fn pipelines() -> Vec<Pipeline> {
