@@ -4,6 +4,7 @@ use crate::lowering::Lowering;
 use crate::rules::{collective, sort};
 use crate::values::{Lowered, constant_element, indices, stored};
 use crate::{foreign, unrolled};
+use std::ops::Range;
 use tenon_mlir::{Block, Error, Op, Result, Type, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
@@ -15,7 +16,7 @@ pub fn rule(name: &str) -> Option<Rule> {
         "func.call" => call,
         "stablehlo.composite" => composite,
         "stablehlo.while" => while_loop,
-        "stablehlo.if" => |l, op| branch(l, op, &[l.scalar(op.operand(0)).value], 0),
+        "stablehlo.if" => |l, op| branch(l, op, 0..2, &|_| l.scalar(op.operand(0)).value),
         "stablehlo.case" => case,
         "stablehlo.optimization_barrier" | "stablehlo.async_done" => |l, op| Ok(operands(l, op)),
         "stablehlo.async_start" => |l, op| l.block(op.body(0), operands(l, op)),
@@ -166,15 +167,19 @@ fn build_loop(l: &Lowering, op: Op, boundary: &Boundary, initial: &[Lowered]) ->
     Ok((built, on_device))
 }
 
-/// An index that is out of range takes the last branch.
+/// An index that is out of range takes the last branch. Read as unsigned, a negative one is too large.
 fn case(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
-    let index = l.scalar(op.operand(0));
-    branch(l, op, &(0..op.regions().len() as i64 - 1).map(|at| index.eq(at).value).collect::<Vec<_>>(), 0)
+    let index = l.scalar(op.operand(0)).unsigned();
+    branch(l, op, 0..op.regions().len(), &|bound| index.lt(bound as i64).value)
 }
 
-/// Runs the first region from `first` on whose condition holds, or else the last one.
-fn branch(l: &Lowering, op: Op, conditions: &[Value], first: usize) -> Result<Vec<Lowered>> {
-    let Some(&condition) = conditions.get(first) else { return l.block(op.body(first), Vec::new()) };
+/// Runs one of `regions`, found by halving them. `is_below` gives whether its position is below a bound.
+fn branch(l: &Lowering, op: Op, regions: Range<usize>, is_below: &dyn Fn(usize) -> Value) -> Result<Vec<Lowered>> {
+    if regions.len() == 1 {
+        return l.block(op.body(regions.start), Vec::new());
+    }
+    let middle = regions.start.midpoint(regions.end);
+    let condition = is_below(middle);
     let passing = |ty| Ok((if l.on_scalars() { as_scalars(op, ty)? } else { Passing::Whole }, ty));
     let boundary = Boundary(op.result_types().into_iter().map(passing).collect::<Result<_>>()?);
     let mut failure = None;
@@ -186,8 +191,8 @@ fn branch(l: &Lowering, op: Op, conditions: &[Value], first: usize) -> Result<Ve
         });
         (region, types)
     };
-    let (then, types) = region(&|| l.block(op.body(first), Vec::new()));
-    let (otherwise, _) = region(&|| branch(l, op, conditions, first + 1));
+    let (then, types) = region(&|| branch(l, op, regions.start..middle, is_below));
+    let (otherwise, _) = region(&|| branch(l, op, middle..regions.end, is_below));
     let built = l.b.op("scf.if").operands(&[condition]).results(&types).region(then).region(otherwise).build();
     failure.map_or_else(|| Ok(boundary.regroup(&built.results())), Err)
 }

@@ -14,6 +14,7 @@ pub struct Lowering<'a> {
     /// Nothing is recursive, so a second call of a function may overwrite the entries of the first.
     values: RefCell<Map<Value, Lowered>>,
     callers: RefCell<Vec<Op>>,
+    calls: Cell<usize>,
     on_scalars: Cell<bool>,
     /// The first error in a region, whose builder has no way to fail.
     deferred: RefCell<Option<Error>>,
@@ -24,11 +25,13 @@ pub struct Lowering<'a> {
 
 /// Each level of inlining takes some of the stack.
 const DEEPEST_CALL: usize = 256;
+/// A few functions that each call the next twice would otherwise fill the memory. Large models make thousands of calls.
+const MOST_CALLS: usize = 1 << 20;
 
 impl<'a> Lowering<'a> {
     pub fn new(b: &'a Builder, functions: &'a Map<&'static str, Op>) -> Self {
-        let (values, callers, on_scalars, deferred, streams, on_device) = Default::default();
-        Self { b, functions, values, callers, on_scalars, deferred, streams, on_device }
+        let (values, callers, calls, on_scalars, deferred, streams, on_device) = Default::default();
+        Self { b, functions, values, callers, calls, on_scalars, deferred, streams, on_device }
     }
 
     /// Translates the body of `function` in place of the op `at`.
@@ -38,6 +41,8 @@ impl<'a> Lowering<'a> {
             return Err(Error::unsupported(at, format!("'{name}' calls itself, and recursion is not supported")));
         } else if self.callers.borrow().len() >= DEEPEST_CALL {
             return Err(Error::over_limit(at, format!("calls are nested more than {DEEPEST_CALL} deep")));
+        } else if self.calls.replace(self.calls.get() + 1) >= MOST_CALLS {
+            return Err(Error::over_limit(at, format!("inlining takes more than {MOST_CALLS} calls; use a loop")));
         }
         self.callers.borrow_mut().push(function);
         let results = self.block(function.body(0), args);

@@ -6,7 +6,7 @@
 use crate::lowering::Lowering;
 use crate::polynomial::Polynomial;
 use crate::values::{indices, typed};
-use tenon_ir::{Assert, Size, Tensors};
+use tenon_ir::{Assert, Size, Tensors, dims_of};
 use tenon_mlir::{Error, Op, Result, Scalar, Value};
 
 /// Whether two sizes are surely equal.
@@ -74,6 +74,15 @@ impl Lowering<'_> {
         tensors[1..].iter().try_fold(self.b.sizes(tensors[0]), |sizes, &tensor| {
             sizes.into_iter().zip(self.b.sizes(tensor)).map(|(left, right)| self.agree(op, left, right)).collect()
         })
+    }
+
+    /// Tensors that `op` needs to have one shape, with that shape in all their types, and its sizes.
+    pub fn alike(&self, op: Op, tensors: &[Value]) -> Result<(Vec<Value>, Vec<Size>)> {
+        let sizes = self.common_sizes(op, tensors)?;
+        let shaped = |&tensor: &Value| {
+            if tensor.ty().shape() == dims_of(&sizes) { tensor } else { self.b.reshape(tensor, &sizes) }
+        };
+        Ok((tensors.iter().map(shaped).collect(), sizes))
     }
 
     /// Demands `small <= large`. In `message` they are `{0}` and `{1}`.

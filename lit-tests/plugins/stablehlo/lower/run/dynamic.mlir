@@ -106,3 +106,14 @@ func.func @convolution(%x: tensor<?x?x1xf32>, %padding: tensor<1x2xi32>) -> tens
     : (tensor<?x?x1xf32>, tensor<2x1x1xf32>, tensor<1x2xi32>) -> tensor<?x?x1xf32>
   return %0 : tensor<?x?x1xf32>
 }
+
+// One operand's type has a size that the other's lacks.
+// RUN: %run %t.tnm --function=partly --input='2xi32=5 1' --input='2xf32=7 8' --expected_output='2xf32=8 7'
+func.func @partly(%keys: tensor<?xi32>, %values: tensor<2xf32>) -> tensor<2xf32> {
+  %0:2 = "stablehlo.sort"(%keys, %values) ({
+  ^bb0(%a: tensor<i32>, %b: tensor<i32>, %c: tensor<f32>, %d: tensor<f32>):
+    %less = stablehlo.compare LT, %a, %b : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %less : tensor<i1>
+  }) : (tensor<?xi32>, tensor<2xf32>) -> (tensor<2xi32>, tensor<2xf32>)
+  return %0#1 : tensor<2xf32>
+}

@@ -125,3 +125,11 @@ func.func @scan(%x: tensor<3xi32>, %start: tensor<i32>) -> (tensor<3xi32>, tenso
   } : (tensor<3xi32>, tensor<i32>) -> (tensor<3xi32>, tensor<i32>)
   return %0#0, %0#1 : tensor<3xi32>, tensor<i32>
 }
+
+// This format has no sign: the top bit is set from 2 on.
+// RUN: %run %t.tnm --function=powers_of_two --input='4xf32=1 8 0.5 2' --expected_output='2xi32=1 3'
+func.func @powers_of_two(%x: tensor<4xf32>) -> tensor<2xi32> {
+  %0 = stablehlo.convert %x : (tensor<4xf32>) -> tensor<4xf8E8M0FNU>
+  %1:2 = chlo.top_k(%0, k = 2) : tensor<4xf8E8M0FNU> -> (tensor<2xf8E8M0FNU>, tensor<2xi32>)
+  return %1#1 : tensor<2xi32>
+}

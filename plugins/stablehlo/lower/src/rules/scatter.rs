@@ -15,8 +15,8 @@ pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let promoted = |first: usize| -> Vec<Value> {
         (0..count).map(|at| l.tensor_of(op.operand(first + at), op.result(at).ty().element())).collect()
     };
-    let (destinations, updates) = (promoted(0), promoted(count + 1));
-    let (whole, update_sizes) = (l.common_sizes(op, &destinations)?, l.common_sizes(op, &updates)?);
+    let (destinations, whole) = l.alike(op, &promoted(0))?;
+    let (updates, update_sizes) = l.alike(op, &promoted(count + 1))?;
     if update_sizes.contains(&0.into()) {
         return Ok(destinations);
     }

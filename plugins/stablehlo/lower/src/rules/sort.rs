@@ -9,15 +9,8 @@ use tenon_mlir::{AffineMap, Attr, Block, Error, Op, Result, Value};
 use tenon_stablehlo_dialect::{Comparison, ComparisonDirection, OpAttrs};
 
 pub fn sort(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    let operands = l.tensors(&op.operands());
-    let shape: Vec<_> = l.common_sizes(op, &operands)?.into_iter().map(|size| size.as_static()).collect();
-    let dim = op.int_or("dimension", -1)?.rem_euclid(shape.len().max(1) as i64) as usize;
-    // A size may be static in one operand and dynamic in another.
-    let alike = |operand: Value| match operand.ty().element().tensor(&shape) {
-        ty if ty == operand.ty() => operand,
-        ty => l.b.apply("tensor.cast", &[operand], ty),
-    };
-    let operands = operands.into_iter().map(alike).collect();
+    let (operands, sizes) = l.alike(op, &l.tensors(&op.operands()))?;
+    let dim = op.int_or("dimension", -1)?.rem_euclid(sizes.len().max(1) as i64) as usize;
     Ok(Sort { operands, dim }.build(l.b, |elements| l.body(op.body(0), elements)[0]))
 }
 
@@ -53,7 +46,9 @@ pub fn largest(l: &Lowering, op: Op, k: Size) -> Result<Vec<Value>> {
         return Err(Error::unsupported(op, "top-k of complex numbers is not supported"));
     }
     check_count(l, op, k, sizes[dim])?;
-    if let Size::Static(k @ 1..) = k {
+    // Some floats of eight bits or fewer have no sign, or keep their NaN elsewhere, so their bits are not their order.
+    let is_tiny_float = operand.ty().element().is_float() && operand.ty().element().bits() < Some(16);
+    if let (Size::Static(k @ 1..), false) = (k, is_tiny_float) {
         let unsigned = source.ty().element().is_unsigned() || source.ty().element().is_bool();
         return Ok(TopK { operand, k, unsigned }.build(b).to_vec());
     }
@@ -67,10 +62,9 @@ pub fn largest(l: &Lowering, op: Op, k: Size) -> Result<Vec<Value>> {
 
 /// Approximate top-k, done exactly: the first `k` along `dim` of the first operands, in the order of `comparator`.
 pub fn approximate_top_k(l: &Lowering, op: Op, comparator: Block, dim: usize, k: Size) -> Result<Vec<Value>> {
-    let (b, operands) = (l.b, l.tensors(&op.operands()[..op.result_count()]));
-    let sizes = l.common_sizes(op, &operands)?;
+    let (b, (operands, sizes)) = (l.b, l.alike(op, &l.tensors(&op.operands()[..op.result_count()]))?);
     check_count(l, op, k, sizes[dim])?;
-    let is_float = operands[0].ty().element().is_float();
+    let is_float = operands[0].ty().element().is_float() && operands[0].ty().element().bits() >= Some(16);
     let (Some(direction), Size::Static(k @ 1..), true) =
         (plain_order(comparator), k, is_float && dim + 1 == sizes.len())
     else {
