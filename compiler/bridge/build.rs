@@ -28,7 +28,7 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let unit = PathBuf::from(env::var("OUT_DIR")?).join("bridge.cpp");
     fs::write(&unit, SOURCES.map(|name| format!("#include \"{name}.cpp\"\n")).concat())?;
     let mut build = cc::Build::new();
-    build.cpp(true).compiler(clang).std("c++17").debug(false).opt_level(1).flag("-fno-exceptions");
+    build.cpp(true).compiler(clang).std("c++17").debug(false).opt_level(2).flag("-fno-exceptions");
     build.flag("-isystem").flag(headers).include("cpp").include("../plugin/include").flag("-Wno-unused-parameter");
     if ask("--assertion-mode")? != "ON" {
         build.define("NDEBUG", None);

@@ -10,6 +10,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
+#include "weights.h"
 #include "llvm/Support/SourceMgr.h"
 
 using namespace mlir;
@@ -45,6 +46,42 @@ void addSourceLocations(llvm::SourceMgr &sources, const AsmParserState &state, S
         argument.setLoc(placed(argument.getLoc(), name.loc.Start));
 }
 
+OwningOpRef<Operation *> parse(StringAttr file, StringRef text, bool addLocations) {
+  ParserConfig config(file.getContext(), /*verifyAfterParse=*/false);
+  Block block;
+  if (llvm::MemoryBufferRef bytes(text, file); isBytecode(bytes)) {
+    if (failed(readBytecodeFile(bytes, &block, config)))
+      return nullptr;
+  } else {
+    llvm::SourceMgr sources;
+    lend(sources, wrap(file.getValue()), wrap(text));
+    AsmParserState state;
+    if (failed(parseAsmSourceFile(sources, &block, config, addLocations ? &state : nullptr)))
+      return nullptr;
+    if (addLocations)
+      addSourceLocations(sources, state, file);
+  }
+  auto module = llvm::hasSingleElement(block) ? dyn_cast<ModuleOp>(block.front()) : ModuleOp();
+  if (module) {
+    module->remove();
+  } else {
+    module = ModuleOp::create(FileLineColLoc::get(file, 1, 1));
+    module.getBody()->getOperations().splice(module.getBody()->end(), block.getOperations());
+  }
+  return module.getOperation();
+}
+
+// The quick way for a text with large constants. It reports nothing: where MLIR would, it gives null.
+OwningOpRef<Operation *> parseWithoutWeights(StringAttr file, StringRef text, bool addLocations) {
+  Weights weights(isBytecode({text, file}) ? "" : text);
+  if (weights.shortened.empty())
+    return nullptr;
+  bool reported = false;
+  ScopedDiagnosticHandler silence(file.getContext(), [&](Diagnostic &) { reported = true; });
+  OwningOpRef<Operation *> module = parse(file, weights.shortened, addLocations);
+  return module && !reported && weights.restore(*module) ? std::move(module) : nullptr;
+}
+
 } // namespace
 
 extern "C" {
@@ -59,29 +96,9 @@ bool tenon_bridge_is_registered(MlirOperation op) { return unwrap(op)->isRegiste
 
 // Reads text or bytecode as a module, without verifying it. Gives null after an error.
 MlirOperation tenon_bridge_parse(MlirContext context, MlirStringRef name, MlirStringRef text, bool addLocations) {
-  auto sources = std::make_shared<llvm::SourceMgr>();
-  lend(*sources, name, text);
-  ParserConfig config(unwrap(context), /*verifyAfterParse=*/false);
   auto file = StringAttr::get(unwrap(context), unwrap(name));
-  Block block;
-  if (llvm::MemoryBufferRef bytes(unwrap(text), unwrap(name)); isBytecode(bytes)) {
-    if (failed(readBytecodeFile(bytes, &block, config)))
-      return {nullptr};
-  } else {
-    AsmParserState state;
-    if (failed(parseAsmSourceFile(*sources, &block, config, addLocations ? &state : nullptr)))
-      return {nullptr};
-    if (addLocations)
-      addSourceLocations(*sources, state, file);
-  }
-  auto module = llvm::hasSingleElement(block) ? dyn_cast<ModuleOp>(block.front()) : ModuleOp();
-  if (module) {
-    module->remove();
-  } else {
-    module = ModuleOp::create(FileLineColLoc::get(file, 1, 1));
-    module.getBody()->getOperations().splice(module.getBody()->end(), block.getOperations());
-  }
-  return wrap(module.getOperation());
+  OwningOpRef<Operation *> module = parseWithoutWeights(file, unwrap(text), addLocations);
+  return wrap(module ? module.release() : parse(file, unwrap(text), addLocations).release());
 }
 
 // The bytes of a `dense_resource`, with null data if it has none.

@@ -187,3 +187,33 @@ fn mlirs_debugging_flags_work() {
         &["__elided__"],
     );
 }
+
+/// They take a path of their own around MLIR's parser, so `mlir-opt` is the oracle.
+#[test]
+fn large_constants_are_read_as_mlir_reads_them() {
+    let hex = |seed: usize| (0..1 << 14).map(|at| format!("{:02x}", (at * at / 7 + seed) % 256)).collect::<String>();
+    let (a, b, zeros) = (hex(1), hex(2).to_uppercase(), "00".repeat(1 << 14));
+    let plain = format!(
+        "#shared = dense<\"0x{a}\"> : tensor<4096xf32>
+%a = arith.constant #shared
+%b = arith.constant {{also = [#shared]}} dense<\"0x{b}\"> : tensor<2x4096xi16>
+%splat = arith.constant dense<\"0x{zeros}\"> : tensor<16384xi8>
+%bits = arith.constant dense<\"0x{a}\"> : tensor<131072xi1>
+"
+    );
+    let commented = format!("{plain}// dense<\"0x{a}\">\n");
+    let complex = format!("{plain}%c = arith.constant dense<\"0x{b}\"> : tensor<2048xcomplex<f32>>\n");
+    let one_line = plain.replace("\n%", " %");
+    let folder = Folder::new();
+    for text in [&plain, &commented, &complex, &one_line] {
+        let arguments = "in.mlir --mlir-print-debuginfo --mlir-print-local-scope";
+        let expected = folder.write("in.mlir", text).program(llvm_tool("mlir-opt"), arguments).succeeds().out;
+        let own = folder.tenon(&format!("opt {arguments}")).succeeds().out;
+        // The module that is implied around the ops starts at 1:1 here, and at 0:0 there.
+        assert!(own.trim_end().replace("\":1:1)", "\":0:0)") == expected.trim_end());
+    }
+    for (from, to, line) in [("4096xi16", "4095xi16", 3), ("0x00", "0x0g", 4), ("0x00", "0x0", 4), ("%bits", "%a", 5)] {
+        let error = folder.write("in.mlir", plain.replace(from, to)).tenon("opt in.mlir").refuses();
+        assert!(error.starts_with(&format!("in.mlir:{line}:")), "{error}");
+    }
+}
