@@ -341,7 +341,9 @@ impl<'a> Compilation<'a> {
             gathered.as_ref().unwrap_or(&units[0].module).write_text(&mut output, &self.printing)?;
             output.flush()
         };
-        File::create(&path).and_then(write).map_err(|error| cannot_write(&path, error))
+        let partial = path.with_extension("partial");
+        let written = File::create(&partial).and_then(write).and_then(|()| fs::rename(&partial, &path));
+        written.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(|error| cannot_write(&path, error))
     }
 }
 
