@@ -4,6 +4,7 @@ use bytemuck::Pod;
 use faer::{
     Accum, Conj, Mat, MatMut, MatRef, Par, c32, c64,
     linalg::matmul::matmul_with_conj,
+    reborrow::*,
     traits::{ComplexField, RealField},
 };
 use std::ops::Mul;
@@ -77,12 +78,22 @@ pub(super) fn by_columns<T: Number>(from: MatRef<T>) -> Mat<T> {
     to
 }
 
-/// Eight columns at a time, so that a change of order uses each cache line whole before L1 drops it.
+/// Each matrix is contiguous along its rows or its columns.
 pub(super) fn copy<T: Number>(from: MatRef<T>, to: MatMut<T>) {
-    let (from, mut to) = if to.row_stride() == 1 { (from, to) } else { (from.transpose(), to.transpose_mut()) };
-    for first in (0..from.ncols()).step_by(8) {
-        for row in 0..from.nrows() {
-            (first..from.ncols().min(first + 8)).for_each(|column| to[(row, column)] = from[(row, column)]);
+    // A change of order goes through a square, so that it uses each cache line whole and once, whatever the strides.
+    const SIDE: usize = 16;
+    let (from, to) = if to.row_stride() == 1 { (from, to) } else { (from.transpose(), to.transpose_mut()) };
+    let mut to = to.try_as_col_major_mut().expect("one of its strides is 1");
+    let Some(from) = from.try_as_row_major() else { return to.copy_from(from) };
+    let (mut square, (rows, columns)) = ([[T::zeroed(); SIDE]; SIDE], from.shape());
+    let spans = |count: usize| (0..count).step_by(SIDE).map(move |first| first..count.min(first + SIDE));
+    for (across, down) in spans(columns).flat_map(|across| spans(rows).map(move |down| (across.clone(), down))) {
+        for (line, row) in square.iter_mut().zip(down.clone()) {
+            line[..across.len()].copy_from_slice(&from.row(row).as_slice()[across.clone()]);
+        }
+        for (position, column) in (0..SIDE).zip(across) {
+            let column = &mut to.rb_mut().col_mut(column).as_slice_mut()[down.clone()];
+            column.iter_mut().zip(&square).for_each(|(element, line)| *element = line[position]);
         }
     }
 }
