@@ -36,7 +36,7 @@ macro_rules! enumeration {
             fn from_str(text: &str) -> Result<Self, String> {
                 match text.split_whitespace().collect::<Vec<_>>()[..] {
                     $([$mnemonic, $keyword] => Ok(Self::$case),)*
-                    _ => Err(format!("expected {} and one of {}, found '{text}'", $mnemonic, Self::KEYWORDS.join(", "))),
+                    _ => Err(format!("expected {} and one of {:?}, found '{text}'", $mnemonic, Self::KEYWORDS)),
                 }
             }
         }
@@ -65,7 +65,8 @@ enumeration! {
 
 enumeration! {
     /// What `triangular_solve` does to its matrix first.
-    Transpose = "transpose" in "transpose_a" { NoTranspose = "NO_TRANSPOSE", Transpose = "TRANSPOSE", Adjoint = "ADJOINT" }
+    Transpose = "transpose" in "transpose_a"
+        { NoTranspose = "NO_TRANSPOSE", Transpose = "TRANSPOSE", Adjoint = "ADJOINT" }
 }
 
 enumeration! {

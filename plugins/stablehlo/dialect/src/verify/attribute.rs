@@ -90,8 +90,8 @@ fn algorithm(text: &str) -> Check {
     };
     ensure!(
         known && components == (1, 1),
-        "no known algorithm multiplies {lhs} by {rhs} into {sum} with {components:?} components, {products} products and \
-         allow_imprecise_accumulation = {imprecise}"
+        "no known algorithm multiplies {lhs} by {rhs} into {sum} with {components:?} components, {products} products \
+         and allow_imprecise_accumulation = {imprecise}"
     );
     Ok(record.finish(())?)
 }

@@ -128,7 +128,8 @@ fn grouped(op: Op, dims: &ConvDims) -> Check<(Dim, Dim)> {
     let fits = features.min(batches) == 1;
     ensure!(
         fits,
-        "one group count must be 1 and the other positive, but feature_group_count is {features} and batch_group_count is {batches}"
+        "one group count must be 1 and the other positive, but feature_group_count is {features} and \
+         batch_group_count is {batches}"
     );
     let divided = |what: &str, size: Dim, name: &str, count: i64| -> Check<Dim> {
         ensure!(

@@ -100,8 +100,8 @@ impl Widths {
         if let Some(&function) = narrowed.first().filter(|_| self.warn) {
             let (name, flag) = (function.symbol().unwrap_or_default(), DEMOTE_I64.name);
             let message = format!(
-                "@{name} is computed with 32-bit integers where it declares 64-bit ones, and refuses arguments that do not \
-                 fit; pass --{flag}=false to keep 64 bits"
+                "@{name} is computed with 32-bit integers where it declares 64-bit ones, and refuses arguments that \
+                 do not fit; pass --{flag}=false to keep 64 bits"
             );
             tenon_plugin::warn(function, &message);
         }
@@ -120,8 +120,8 @@ impl Widths {
         ty.with_element(if element.is_complex() { new.complex() } else { new })
     }
 
-    /// Makes a function's signature that of its body, and remembers what a public one declared. Gives whether a caller's
-    /// integers are now narrower.
+    /// Makes a function's signature that of its body, and remembers what a public one declared. Gives whether a
+    /// caller's integers are now narrower.
     fn update_signature(self, function: Op) -> bool {
         let blocks = function.blocks();
         let returned = blocks.iter().filter_map(|block| block.terminator()).find(|last| last.is("func.return"));
