@@ -25,7 +25,8 @@ impl Emitter<'_> {
         match self.f.stride(&address, &lane).and_then(|stride| stride.as_constant()) {
             Some(1) => 1,
             Some(stride @ -1..=SHUFFLED_STRIDE) => stride.abs() + 1,
-            _ => width + 1,
+            // A load and an insertion for each lane.
+            _ => 2 * width,
         }
     }
 

@@ -32,10 +32,10 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
     let has_inner_loops =
         e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
-    // A small window with nothing to broadcast, as in pooling, gains nothing from a register tile.
-    let broadcasts = |&term: &Term| e.f.address(term).is_some() && !e.f.uses(term, column);
+    // A small window that only loads whole vectors, as in pooling, gains nothing from a register tile.
+    let mut addresses = e.f.surface(&reduction.next).into_iter().filter_map(|term| e.f.address(term));
     let is_window =
-        cost::points(&reduction.counters) <= SMALL_WINDOW && !e.f.surface(&reduction.next).iter().any(broadcasts);
+        cost::points(&reduction.counters) <= SMALL_WINDOW && addresses.all(|at| runs_along(&e.f, &at, column));
     if !e.f.uses(whole, column) || has_inner_loops || is_window {
         return None;
     }

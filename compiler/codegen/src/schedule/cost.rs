@@ -82,11 +82,10 @@ pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first
         for &(term, times) in &terms {
             cost += times
                 * match e.f.address(term) {
-                    // What a reduction reads again at other points is packed once for all of them.
                     Some(address) => {
                         let direct = e.access_cost(&address, counter, width) as f64;
                         let reuse = all / points(counters.iter().filter(|own| e.f.uses(term, own))) as f64;
-                        if times > 1.0 { direct.min(1.0 + (direct - 1.0) / reuse) } else { direct }
+                        if times > 1.0 { shared_load_cost(direct, reuse) } else { direct }
                     }
                     None => own_cost(&e.f, term) as f64,
                 };
@@ -97,6 +96,15 @@ pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first
         }
     }
     best.0
+}
+
+/// The cost of a load in a reduction, if `reuse` points read the same element. A register tile shares it between a few,
+/// and for many it is packed once, by transposition in registers.
+fn shared_load_cost(direct: f64, reuse: f64) -> f64 {
+    const TILE: f64 = 3.0;
+    const PACKING: f64 = 4.0;
+    let in_tile = direct / reuse.clamp(1.0, TILE);
+    if reuse > 2.0 * TILE { in_tile.min(1.0 / TILE + PACKING / reuse) } else { in_tile }
 }
 
 /// The cost of one point computed alone.

@@ -17,8 +17,6 @@ const CHEAP: i64 = 6;
 const MOST_POINTS: usize = 9;
 /// The most ops in a kernel.
 const MOST_OPS: usize = 384;
-/// A pad is fused into a contraction that reads each element at most this often, as a depthwise convolution does.
-const PAD_REPEATS: f64 = 32.0;
 /// A constant that repeats one value is stored if it has at most this many elements, and filled by a kernel otherwise.
 const STORED_SPLAT: i64 = 256;
 
@@ -204,7 +202,9 @@ impl Planner<'_> {
         let repeats = self.repeats(op, reaches);
         match profile.role {
             Role::View => true,
-            Role::Guarded => !in_contraction || repeats <= PAD_REPEATS,
+            // A pad joins a contraction only if no loop reads it again, as in a depthwise convolution.
+            Role::Guarded if in_contraction => op.is("tensor.pad") && reaches.iter().all(uses_every_loop),
+            Role::Guarded => true,
             _ if reaches.iter().any(|reach| reach.is_irregular) => {
                 profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0)
             }
@@ -415,6 +415,10 @@ fn count(counters: &[Var]) -> f64 {
 
 fn is_linear(point: &[Index]) -> bool {
     point.iter().all(|index| index.divisions() == 0)
+}
+
+fn uses_every_loop(reach: &Reach) -> bool {
+    reach.loops.iter().all(|counter| reach.point.iter().any(|index| index.uses(counter)))
 }
 
 fn is_regular(reach: &Reach) -> bool {

@@ -46,7 +46,7 @@ impl Weights {
 
         // The columns are the results' innermost dimension.
         let results = generic.outputs[0].1.selected()?;
-        let columns = *results.iter().rfind(|&&own| extents[own] != Some(1)).filter(|&&own| !other.uses(own))?;
+        let columns = *results.iter().rfind(|&&own| extents[own] != Some(1))?;
         let column = loops.iter().position(|&own| own == columns)?;
         let rows =
             results.iter().filter(|&&own| !map.uses(own)).map(|&own| extents[own].unwrap_or(FEWEST_ROWS)).product();
@@ -59,7 +59,12 @@ impl Weights {
         });
         let sum = op.result(0).ty().element();
         let panel = target.panel_vectors * target.lanes(sum.bytes().max(if sum.is_float() { 4 } else { 1 }));
-        let is_plain = (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim])) && !sum.is_complex();
+        // Where both operands have the columns, as in a depthwise convolution, they are all one panel.
+        let is_depthwise = other.uses(columns) && other.selected().is_none();
+        let panel = if is_depthwise && panel > 0 { shape[column] } else { panel };
+        let is_plain = (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim]))
+            && !sum.is_complex()
+            && (is_depthwise || !other.uses(columns));
         (panel > 0 && 2 * shape[column] > panel && is_plain).then_some(Self {
             tensor,
             shape,
