@@ -44,6 +44,14 @@ struct Options {
     /// A flag for the optimised compilation, such as another device
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     compile_flag: Vec<String>,
+    /// Change a number in the optimised target's description, such as vector_bytes=64
+    #[arg(long, value_name = "NAME=N", value_parser = figure, value_delimiter = ',', conflicts_with = "jax")]
+    figure: Vec<(String, u32)>,
+}
+
+fn figure(text: &str) -> Result<(String, u32), &'static str> {
+    let parsed = text.split_once('=').and_then(|(name, value)| Some((name.into(), value.parse().ok()?)));
+    parsed.ok_or("expected a name, '=' and a number")
 }
 
 fn main() -> ExitCode {
@@ -67,8 +75,8 @@ fn fuzz(options: &Options) -> io::Result<bool> {
     if options.jax {
         return against_xla(&tenon);
     }
-    let (trial, start) = (Trial { tenon, flags: options.compile_flag.clone() }, Instant::now());
-    let (mut tried, mut failed) = (0, 0);
+    let trial = Trial { tenon, flags: options.compile_flag.clone(), figures: options.figure.clone() };
+    let (start, mut tried, mut failed) = (Instant::now(), 0, 0);
     while options.seconds.map_or(tried < options.cases, |seconds| start.elapsed().as_secs() < seconds) {
         let seed = first.wrapping_add(tried);
         tried += 1;

@@ -14,6 +14,8 @@ pub struct Trial {
     pub tenon: PathBuf,
     /// More flags for the optimised compilation.
     pub flags: Vec<String>,
+    /// Numbers to change in the description of its target.
+    pub figures: Vec<(String, u32)>,
 }
 
 pub struct Failure {
@@ -32,12 +34,25 @@ impl Trial {
             inputs.push(format!("--input={}=@input{index}.bin", argument.layout()));
         }
         let mut script = File::create(folder.join("repro.sh"))?;
-        for (level, flags) in [("O0", &[][..]), ("O3", &self.flags)] {
-            let words = |line: String| line.split(' ').map(String::from).collect::<Vec<_>>();
+        for (level, flags, figures) in [("O0", &[][..], &[][..]), ("O3", &self.flags, &self.figures)] {
+            let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
             let options = format!("--iree-opt-level={level} --iree-input-demote-i64-to-i32=false");
-            let compile = [&words(format!("compile program.mlir {options} -o {level}.tnm")), flags].concat();
+            let compile = |files: &str| [&words(&format!("compile {files} {options}")), flags].concat();
+            let mut commands = if figures.is_empty() {
+                vec![compile(&format!("program.mlir -o {level}.tnm"))]
+            } else {
+                vec![
+                    compile("program.mlir --compile-to=global-optimization -o described.mlir"),
+                    compile(&format!("altered.mlir --compile-from=global-optimization -o {level}.tnm")),
+                ]
+            };
             let outputs = (0..program.results.len()).map(|index| format!("--output=@{level}-{index}.bin")).collect();
-            for arguments in [compile, [words(format!("run {level}.tnm")), inputs.clone(), outputs].concat()] {
+            commands.push([words(&format!("run {level}.tnm")), inputs.clone(), outputs].concat());
+            for arguments in commands {
+                if arguments[1] == "altered.mlir" {
+                    let described = fs::read_to_string(folder.join("described.mlir"))?;
+                    fs::write(folder.join("altered.mlir"), with_figures(described, figures)?)?;
+                }
                 writeln!(script, "{} {}", self.tenon.display(), arguments.join(" "))?;
                 if let Some(detail) = self.command(&arguments, folder)? {
                     return Ok(Some(Failure { stage: format!("{} at {level}", arguments[0]), detail }));
@@ -72,4 +87,16 @@ impl Trial {
         let message = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or_default();
         Ok((!status.success()).then(|| format!("{status}: {message:.200}")))
     }
+}
+
+/// The module with these numbers in its target's description.
+fn with_figures(mut module: String, figures: &[(String, u32)]) -> io::Result<String> {
+    for (name, value) in figures {
+        let key = format!("{name} = ");
+        let at = module.match_indices(&key).map(|(at, _)| at).find(|&at| module[..at].ends_with([' ', '{']));
+        let start = at.ok_or_else(|| io::Error::other(format!("the target has no figure '{name}'")))? + key.len();
+        let digits = module[start..].bytes().take_while(u8::is_ascii_digit).count();
+        module.replace_range(start..start + digits, &value.to_string());
+    }
+    Ok(module)
 }
