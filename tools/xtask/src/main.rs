@@ -32,6 +32,13 @@ enum Task {
     },
     /// Run the format, lint, unit, snapshot and lit tests
     Test(test::Flags),
+    /// Time Tenon beside IREE and XLA; the first run downloads them, and some models' weights
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// The benchmark's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
     /// Look for programs that are compiled wrongly; see docs/fuzzing.md
     Fuzz {
         /// The tester's own flags, such as --seconds 900 or --jax
@@ -46,6 +53,7 @@ fn main() -> ExitCode {
         Task::Setup => Ok(()),
         Task::Demo { dev } => demo::run(&mlir, dev),
         Task::Test(flags) => test::run(&mlir, &flags),
+        Task::Bench { flags } => bench(&mlir, &flags),
         Task::Fuzz { flags } => fuzz(&mlir, &flags),
     });
     match outcome {
@@ -57,6 +65,18 @@ fn main() -> ExitCode {
             ExitCode::FAILURE
         }
     }
+}
+
+/// `TENON` and `PYTHON` name a command and an interpreter to use instead of building and installing them.
+fn bench(mlir: &Mlir, flags: &[String]) -> Result {
+    let requirements: Vec<_> = include_str!("../../benchmark/requirements.txt").lines().collect();
+    let python = env::var_os("PYTHON").map_or_else(|| python::with(&requirements), |python| Ok(python.into()))?;
+    let mut benchmark = process::command(python);
+    if env::var_os("TENON").is_none() {
+        cargo(mlir).args(["build", "--release", "--package=tenon"]).run()?;
+        benchmark.env("TENON", target().join("release/tenon"));
+    }
+    benchmark.arg("tools/benchmark/bench.py").arg("--folder").arg(target().join("workloads")).args(flags).run()
 }
 
 fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
