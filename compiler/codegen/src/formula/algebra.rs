@@ -67,9 +67,18 @@ impl Formula {
             Term::TRUE
         } else if index.bounds().1 < 0 || (&index - &size).bounds().0 >= 0 {
             Term::FALSE
+        } else if let Some((vector, vectors)) = self.in_whole_vectors(&index, &size) {
+            self.within(vector, vectors)
         } else {
             self.intern(Node::Within(index, size), self.ctx.bool())
         }
+    }
+
+    /// An index and a size in units of a vector, if all lanes are then on the same side of both ends.
+    fn in_whole_vectors(&self, index: &Index, size: &Index) -> Option<(Index, Index)> {
+        let lane = self.lane_in(&self.index_needs(index))?;
+        let ((vector, offset), (vectors, left)) = (index.div_mod(lane.extent()), size.div_mod(lane.extent()));
+        (offset == lane.index() && left.is(0)).then_some((vector, vectors))
     }
 
     pub fn equal(&mut self, left: &Index, right: impl Into<Index>) -> Term {

@@ -35,7 +35,7 @@ pub fn in_order(
     e: &mut Emitter,
     copies: &[Rc<Reduction>],
     width: i64,
-    each_step: &mut dyn FnMut(&mut Emitter, &[(Var, Index)]),
+    each_step: &mut dyn FnMut(&mut Emitter, &Bindings),
 ) -> Vec<Vec<Term>> {
     let next: Vec<Vec<_>> =
         copies.iter().map(|copy| copy.next.iter().map(|&next| fuse(e, copy, next)).collect()).collect();
@@ -78,7 +78,8 @@ fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
     copies
 }
 
-type Step<'a> = &'a mut dyn FnMut(&mut Emitter, &[(Var, Index)], Vec<Term>) -> Vec<Term>;
+type Bindings = [(Var, Index)];
+type Step<'a> = &'a mut dyn FnMut(&mut Emitter, &Bindings, Vec<Term>) -> Vec<Term>;
 
 /// Loops over `counters`, each unrolled into its number of `copies`, which divides its extent.
 fn steps(

@@ -234,7 +234,7 @@ impl Planner<'_> {
             (0..sizes.len()).take_while(|&dim| reaches.iter().all(|own| own.point[dim] == first.point[dim])).count();
         let bytes = product(&sizes[dims..]).as_constant().map(|len| len * op.result(0).ty().element().bytes() as i64);
         let row = &first.point[..dims];
-        if !bytes.is_some_and(|bytes| bytes <= self.target.far_cache_bytes)
+        if bytes.is_none_or(|bytes| bytes > self.target.far_cache_bytes)
             || !self.runs_once(op, first, row, &sizes[..dims])
         {
             return false;

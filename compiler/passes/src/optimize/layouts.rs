@@ -54,10 +54,10 @@ impl Layouts {
             .1
             .selected()
             .filter(|_| generic.outputs.iter().all(|own| own.1 == generic.outputs[0].1))?;
-        let mut order: Vec<_> = (0..loops.len()).collect();
+        let (mut order, extents): (Vec<_>, _) = ((0..loops.len()).collect(), generic.extents());
         match (features(&generic), &leader) {
             (Some(features), _) => order.sort_by_key(|&dim| loops[dim] == features),
-            (None, Some(map)) if loops.iter().all(|&at| map.uses(at)) && !copies(op) => {
+            (None, Some(map)) if loops.iter().all(|&at| map.uses(at) || extents[at] == Some(1)) && !copies(op) => {
                 order.sort_by_key(|&dim| map.results.iter().position(|index| index.uses(loops[dim])));
             }
             _ => {}
