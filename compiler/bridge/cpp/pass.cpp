@@ -96,6 +96,8 @@ bool tenon_bridge_has_pass(MlirStringRef name) {
 void tenon_bridge_list_passes() {
   printRegisteredPasses();
   llvm::outs().flush();
+  // LLVM would abort over a reader that has left, as `head` does.
+  llvm::outs().clear_error();
 }
 
 // A pass that needs another op than a module is nested for it.

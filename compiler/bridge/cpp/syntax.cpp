@@ -150,7 +150,8 @@ TenonPrinterTable printerTable() {
     for (MlirStringRef name : ArrayRef(omitted, count))
       names.push_back(unwrap(name));
     ArrayRef<NamedAttribute> all = unwrap(op)->getAttrDictionary().getValue();
-    withKeyword ? p->printer.printOptionalAttrDictWithKeyword(all, names) : p->printer.printOptionalAttrDict(all, names);
+    withKeyword ? p->printer.printOptionalAttrDictWithKeyword(all, names)
+                : p->printer.printOptionalAttrDict(all, names);
   };
   t.location = [](TenonPrinter *p, MlirLocation at) { p->printer.printOptionalLocationSpecifier(unwrap(at)); };
   t.argument = [](TenonPrinter *p, MlirValue value) {

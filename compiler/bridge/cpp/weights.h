@@ -19,7 +19,8 @@ public:
       end = text.find('"', start + open.size());
       llvm::StringRef digits = text.slice(start + open.size(), end), rest = text.substr(end);
       // Lines keep their numbers. Columns behind the constant do not, so no op may stand there.
-      if (digits.size() < leastDigits || !rest.starts_with("\">") || rest.substr(rest.find_first_of("%\n")).starts_with("%"))
+      if (digits.size() < leastDigits || !rest.starts_with("\">") ||
+          rest.substr(rest.find_first_of("%\n")).starts_with("%"))
         continue;
       shortened += text.slice(copied, start);
       shortened += ("dense_resource<" + prefix + llvm::Twine(constants.size())).str();

@@ -69,7 +69,9 @@ fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), F
 
     let compiler = startup::start(libraries, &arguments)?;
     let command = command::command(compiler.flag_infos(), compiler.passes());
-    let is_opt = arguments.get(1).is_some_and(|subcommand| subcommand == "opt");
+    // The subcommand may itself come from a flag file.
+    let start = tenon_cli::expand(arguments.iter().take(2).cloned(), |_| false).unwrap_or_default();
+    let is_opt = start.get(1).is_some_and(|subcommand| subcommand == "opt");
     let passes = if is_opt { opt::take_passes(compiler, &command, &mut arguments)? } else { Vec::new() };
     match tenon_cli::parse(command, arguments)?.subcommand() {
         Some(("compile", matches)) => report_crashes(|| compile::compile(compiler, matches, link.is_some())),

@@ -21,19 +21,21 @@ fn the_header_is_generated_from_the_tables() {
     let about = fs::read_to_string(&source).unwrap();
     let about: String = about.lines().filter_map(|line| line.strip_prefix("//!")).map(|l| format!("//{l}\n")).collect();
 
-    let mut config = cbindgen::Config::default();
-    config.language = cbindgen::Language::C;
-    config.style = cbindgen::Style::Both;
-    config.documentation_style = cbindgen::DocumentationStyle::C99;
-    config.usize_is_size_t = true;
-    config.line_length = 120;
-    config.pragma_once = true;
-    config.no_includes = true;
-    config.sys_includes = ["mlir-c/IR.h", "stdbool.h", "stddef.h", "stdint.h"].map(String::from).into();
-    config.header = Some(about.trim_end().into());
-    config.after_includes = Some(PROLOGUE.into());
-    config.trailer = Some(EPILOGUE.into());
-    config.export.include = vec!["TenonPluginInfo".into()];
+    let config = cbindgen::Config {
+        language: cbindgen::Language::C,
+        style: cbindgen::Style::Both,
+        documentation_style: cbindgen::DocumentationStyle::C99,
+        usize_is_size_t: true,
+        line_length: 120,
+        pragma_once: true,
+        no_includes: true,
+        sys_includes: ["mlir-c/IR.h", "stdbool.h", "stddef.h", "stdint.h"].map(String::from).into(),
+        header: Some(about.trim_end().into()),
+        after_includes: Some(PROLOGUE.into()),
+        trailer: Some(EPILOGUE.into()),
+        export: cbindgen::ExportConfig { include: vec!["TenonPluginInfo".into()], ..Default::default() },
+        ..Default::default()
+    };
     let mut generated = Vec::new();
     cbindgen::Builder::new().with_config(config).with_src(source).generate().unwrap().write(&mut generated);
 

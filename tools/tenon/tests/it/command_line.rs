@@ -156,6 +156,7 @@ fn opt_runs_passes_in_order_with_their_options() {
 
     assert_snapshot!(folder.probe("opt core.mlir --probe-mark=tab=1").refuses(), @"error: 'probe-mark' has no option 'tab'; did you mean 'tag'?");
     assert_snapshot!(folder.probe("opt core.mlir --pass-pipeline=probe-marc").refuses(), @"error: unknown pass 'probe-marc'; did you mean 'probe-mark'?");
+    assert_eq!(tags(&folder.write("all", "opt core.mlir --probe-mark").probe("@all").succeeds().out), ["plain"]);
     folder.probe("opt core.mlir --cse --pass-pipeline=cse").exits(2);
     assert_has(&folder.probe("opt --list-passes").succeeds().out, &["--canonicalize", "--probe-mark"]);
 }
