@@ -4,7 +4,7 @@ use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::output::{Assembly, Product};
 use crate::session::{ActivePlugin, INPUT_TYPES};
 use crate::targets::Target;
-use crate::{Compiled, Diagnostic, Error, Session, Source};
+use crate::{Compiled, Diagnostic, Error, Session, Severity, Source};
 use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::path::{Path, PathBuf};
@@ -132,7 +132,8 @@ impl<'a> Compilation<'a> {
             _ => {}
         }
         self.extend(module, Hook::After(phase))?;
-        self.run_own(module, check(phase))?;
+        let checked = self.run_own(module, check(phase));
+        checked.map_err(|stop| if phase == Phase::Input { self.suggest_input_type(module, stop) } else { stop })?;
         if cfg!(debug_assertions) && !module.op().verify() {
             return Err(bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
         }
@@ -181,6 +182,11 @@ impl<'a> Compilation<'a> {
 
     /// Reads the source, as the phase `from` left it.
     fn read(&self, from: Option<Phase>) -> Result<Vec<Unit<'a>>, Stop> {
+        if self.source.bytes().starts_with(&tenon_module::MAGIC) {
+            return Err(
+                Error::invalid(format!("{}: this is a compiled module, and not MLIR", self.source.name())).into()
+            );
+        }
         let module = self.parse(true, false)?;
         let (name, op) = (self.source.name(), module.op());
         if op.body(0).first_op().is_none() {
@@ -241,6 +247,20 @@ impl<'a> Compilation<'a> {
             return Err(tenon_mlir::Error::invalid(module.op(), message).into());
         }
         Ok(found.pop())
+    }
+
+    /// Adds a note where a wrong `--iree-input-type` explains why the input was refused.
+    fn suggest_input_type(&self, module: &Module, stop: Stop) -> Stop {
+        let given = self.session.flags.text("iree-input-type");
+        let found =
+            self.session.active.iter().flat_map(|plugin| plugin.detect_input_types(module.op())).flatten().next();
+        match found.filter(|found| given != "auto" && *found != given) {
+            Some(found) => {
+                let message = format!("the input type is '{given}', and this looks like --iree-input-type={found}");
+                Error::from(Diagnostic::new(Severity::Note, message)).into()
+            }
+            None => stop,
+        }
     }
 
     fn preprocess(&self, module: &Module) -> Result<(), Stop> {

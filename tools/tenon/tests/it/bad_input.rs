@@ -97,6 +97,20 @@ fn a_file_that_is_not_mlir() {
 }
 
 #[test]
+fn a_module_in_place_of_a_source() {
+    let module = Folder::new().tenon("compile -").input(CORE).succeeds().bytes;
+    assert_snapshot!(refusal(module), @"error: model.mlir: this is a compiled module, and not MLIR");
+}
+
+#[test]
+fn a_wrong_input_type_names_the_right_one() {
+    let folder = Folder::new();
+    let compile =
+        folder.tenon("compile - --iree-input-type=none").input(function("%y = stablehlo.abs %x : tensor<4xf32>"));
+    assert_has(&compile.refuses(), &["<stdin>:2:8: error: ", "note: the input type is 'none'", "=stablehlo\n"]);
+}
+
+#[test]
 fn a_file_that_ends_at_a_page_or_in_the_middle() {
     let folder = Folder::new();
     folder.write("page.mlir", format!("{CORE:4096}")).tenon("compile page.mlir --compile-to=input").succeeds();
