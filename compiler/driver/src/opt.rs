@@ -48,7 +48,8 @@ impl Session {
         Compiled::new(&invocation, outcome)
     }
 
-    /// Gives each pass the flags that the user gave and that it has options for. Its own options come later, and so win.
+    /// Gives each pass the flags that the user gave and that it has options for. Its own options come later, and so
+    /// win.
     fn with_flags(&self, pipeline: &str) -> String {
         let passes = || self.flags.compiler.plugins().iter().flat_map(|plugin| &plugin.passes);
         let with_options = |piece: &str| {

@@ -153,8 +153,8 @@ mod tests {
                 let at = [flat % extents[0], flat / extents[0] % extents[1], flat / extents[0] / extents[1]];
                 let x = offset + (0..3).map(|i| at[i] * scales[i]).sum::<i64>();
                 let q = x.div_euclid(first);
-                let cases = [(&remainder, x.rem_euclid(first)), (&high, q.div_euclid(second)), (&middle, q.rem_euclid(second)), (&joined, x)];
-                for (index, expected) in cases {
+                let values = [x.rem_euclid(first), q.div_euclid(second), q.rem_euclid(second), x];
+                for (index, expected) in [&remainder, &high, &middle, &joined].into_iter().zip(values) {
                     let value = index.substitute(&mut |var| Some(at[var.id as usize].into()));
                     prop_assert_eq!(value.as_constant(), Some(expected));
                     prop_assert!((index.bounds().0..=index.bounds().1).contains(&expected.into()));

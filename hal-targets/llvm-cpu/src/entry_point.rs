@@ -1,4 +1,5 @@
-//! Gives a lowered kernel the `local` device's ABI: `void kernel(void **buffers, int64_t *scalars, int64_t tile, void *scratch)`.
+//! Gives a lowered kernel the `local` device's ABI:
+//! `void kernel(void **buffers, int64_t *scalars, int64_t tile, void *scratch)`.
 
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Builder, Error, Op, Pass, Result, Type, Value};

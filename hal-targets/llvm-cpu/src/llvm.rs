@@ -41,8 +41,8 @@ pub fn host() -> (String, String) {
     (cpu, features.join(","))
 }
 
-/// Every feature that a processor has after `features` are applied. The C API has no way to ask, but a pass of MLIR does.
-/// The names hold only letters, digits, signs and dots.
+/// Every feature that a processor has after `features` are applied. The C API has no way to ask, but a pass of MLIR
+/// does. The names hold only letters, digits, signs and dots.
 pub fn enabled_features(ctx: Ctx, triple: &str, cpu: &str, features: &[&str]) -> Vec<String> {
     let features = if features.is_empty() { String::new() } else { format!(", features = <{features:?}>") };
     let target = format!("#llvm.target<triple = {triple:?}, chip = {cpu:?}{features}>");

@@ -10,7 +10,8 @@ use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Error, Op, Result};
 
 /// The kernels are already vectorised and unrolled, so only passes that tidy up pay for their time.
-const PASSES: &str = "always-inline,function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,loop-mssa(loop-rotate,licm),simplifycfg)";
+const PASSES: &str = "always-inline,function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,\
+                      loop-mssa(loop-rotate,licm),simplifycfg)";
 
 pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
     let processor =

@@ -1,4 +1,5 @@
-//! The TOSA frontend. MLIR has the dialect and its lowering to `linalg`; this plugin adds a pass before those and one after.
+//! The TOSA frontend. MLIR has the dialect and its lowering to `linalg`; this plugin adds a pass before those and one
+//! after.
 
 mod finish;
 mod prepare;

@@ -161,8 +161,8 @@ impl Blocking {
     }
 }
 
-/// The rows and vectors that waste the least. A step of the tile takes a cycle for each accumulator, or for each load if
-/// those are more, and never less than the latency of one accumulation.
+/// The rows and vectors that waste the least. A step of the tile takes time for each accumulator, but never less than
+/// the latency of one accumulation, and a little for each load.
 fn register_tile(e: &Emitter, rows: &Index, column_vectors: i64, parts: i64) -> (i64, i64) {
     let target = &e.target;
     let panel = target.panel_vectors.clamp(1, column_vectors.max(1));

@@ -58,7 +58,8 @@ fn radix_key(e: &mut Emitter, sort: &Sort) -> Option<Term> {
     Some(e.f.call("arith.xori", vec![key, flip]))
 }
 
-/// Sorts by each digit of the key in the last buffer, lowest first. It gives the start of the half that holds the result.
+/// Sorts by each digit of the key in the last buffer, lowest first. It gives the start of the half that holds the
+/// result.
 fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
     let b = e.b;
     let passes = e.f.buffers[buffers[buffers.len() - 1]].element.bytes() as i64 * 8 / DIGIT_BITS;

@@ -1,4 +1,5 @@
-//! Which scalars the host computes: conditions, sizes and loop counters. Any other is computed by each kernel that uses it.
+//! Which scalars the host computes: conditions, sizes and loop counters. Any other is computed by each kernel that uses
+//! it.
 
 use crate::host::can_compute;
 use crate::outer_ops;

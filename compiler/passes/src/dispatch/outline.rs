@@ -62,7 +62,8 @@ impl Outliner {
         op.operands(&tensors).operands(&scalars).operands(&sizes).results(&types).build()
     }
 
-    /// A name for profiles, from the op that does the most. It holds nothing from the program, so any backend can use it.
+    /// A name for profiles, from the op that does the most. It holds nothing from the program, so any backend can use
+    /// it.
     fn name(&mut self, contents: &Contents) -> String {
         let kind = |op: &Op| match Generic::read(*op) {
             Some(generic)

@@ -101,7 +101,8 @@ fn element_type(op: Op, ty: Type) -> Result<ElementType> {
         .ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
 }
 
-/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend on where it was built.
+/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend on where it was
+/// built.
 fn sources(loc: Loc) -> Vec<String> {
     let parts = if loc.as_file().is_some() { vec![loc] } else { loc.parts() };
     let mut lines = Vec::new();

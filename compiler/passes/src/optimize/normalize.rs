@@ -22,7 +22,8 @@ pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into
     rewrite(module, |_, _| None)
 });
 
-/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element would look at them all.
+/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element would look at them
+/// all.
 const FUSED_PARTS: usize = 4;
 const TINY: i64 = 64;
 /// Top-k keeps a sorted list up to this k, where an element may cost k steps. Beyond it, it sorts.

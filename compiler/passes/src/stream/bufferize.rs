@@ -272,7 +272,8 @@ impl Translator<'_> {
         values.iter().map(|value| value.ty().is_tensor().then(|| self.allocate(value.ty()))).collect()
     }
 
-    /// The slots of a loop whose operands from `first` on are its initial state: their own buffers, where it may take them.
+    /// The slots of a loop whose operands from `first` on are its initial state: their own buffers, where it may take
+    /// them.
     fn loop_slots(&self, op: Op, first: usize) -> Vec<Option<Value>> {
         let slot = |position| {
             let placed = self.tensors.get(&op.operand(position))?;
@@ -282,7 +283,8 @@ impl Translator<'_> {
         (first..op.operand_count()).map(slot).collect()
     }
 
-    /// Translates a block whose last arguments come from `incoming` and whose terminator's last operands go to `outgoing`.
+    /// Translates a block whose last arguments come from `incoming` and whose terminator's last operands go to
+    /// `outgoing`.
     fn region(&mut self, block: Block, incoming: &[Option<Value>], outgoing: &[Option<Value>]) -> Result<Region> {
         let (b, args, yielded) = (self.b, block.args(), block.yielded());
         let pad = |slots: &[Option<Value>], len: usize| [&vec![None; len - slots.len()], slots].concat();
