@@ -9,6 +9,7 @@ use super::loops::{MOST_TILES, even_share};
 use crate::emit::Emitter;
 use crate::formula::{Formula, Node, Reduction, Term};
 use tenon_index::{Index, Var, product};
+use tenon_ir::Target;
 
 /// Rows that are at most this far apart are read as fast as if they were packed.
 const NEAR_BYTES: i64 = 256;
@@ -16,7 +17,10 @@ const NEAR_BYTES: i64 = 256;
 const STREAMS: i64 = 8;
 /// The fewest tiles that a large contraction is cut into, so that it spreads over a few cores.
 const FEWEST_TILES: i64 = 16;
+/// Beyond those, a tile has at least this many times the least work: each packs its operands again.
+const LARGE_TILE: i64 = 512;
 
+#[derive(Default)]
 pub struct Blocking {
     pub batch: Vec<Var>,
     pub rows: Vec<Var>,
@@ -43,128 +47,181 @@ pub struct Blocking {
     pub columns_outermost: bool,
 }
 
+/// What a contraction is, before any choice.
+struct Problem<'a> {
+    f: &'a Formula,
+    target: &'a Target,
+    reduction: &'a Reduction,
+    column: &'a Var,
+    /// The loads in the depth that lie along the columns, and those that are broadcast.
+    vector_loads: Vec<Term>,
+    scalar_loads: Vec<Term>,
+    /// The size of an accumulator.
+    bytes: i64,
+}
+
 impl Blocking {
     pub fn choose(e: &Emitter, reduction: &Reduction, counters: &[Var], column: &Var, width: i64) -> Self {
-        let (f, target, depth) = (&e.f, &e.target, &reduction.counters);
-        let deep: Vec<_> = f.surface(&reduction.next).into_iter().filter(|&term| f.uses_any(term, depth)).collect();
-        let loads =
-            |along: bool| deep.iter().copied().filter(move |&t| f.address(t).is_some() && f.uses(t, column) == along);
-        let others = counters.iter().filter(|&counter| counter != column);
-        let unused = |load: Term| others.clone().filter(|counter| !f.uses(load, counter)).cloned().collect::<Vec<_>>();
-        let rows = loads(true).map(unused).max_by_key(|rows| cost::points(rows)).unwrap_or_default();
-        let batch: Vec<_> = others.filter(|counter| !rows.contains(counter)).cloned().collect();
-
-        let (row_count, columns) = (extent_of(&rows), column.extent().estimate());
-        let width = width.min(column.extent().as_constant().unwrap_or(width));
-        let (strip, vectors) = register_tile(e, &row_count, div_ceil(columns, width), reduction.next.len() as i64);
-        let (strips, panels) = (div_ceil(row_count.estimate(), strip), div_ceil(columns, vectors * width));
+        let f = &e.f;
+        let is_deep_load = |&term: &Term| f.address(term).is_some() && f.uses_any(term, &reduction.counters);
+        let (vector_loads, scalar_loads) =
+            f.surface(&reduction.next).into_iter().filter(is_deep_load).partition(|&load| f.uses(load, column));
         let bytes = f.ty(reduction.next[0]).bytes() as i64;
+        let problem = Problem { f, target: &e.target, reduction, column, vector_loads, scalar_loads, bytes };
 
-        // Scratch memory has a static size, so only the outermost depth counter may be dynamic in what is packed.
-        let can_pack = depth[1..].iter().all(|counter| counter.extent().as_constant().is_some());
-        let innermost = &depth[depth.len() - 1];
-        let step_bytes =
-            |term| Some(f.stride(&f.address(term)?, innermost)?.estimate().abs() * f.ty(term).bytes() as i64);
-        let is_plain = |term: Term| matches!(f.node(term), Node::Load(_));
-        let is_near = |term: Term| step_bytes(term).is_some_and(|step| step <= NEAR_BYTES);
-        let runs = |term: Term| f.address(term).is_some_and(|address| runs_along(f, &address, column));
-
-        let mut packed_columns = operands(f, reduction, |term| f.uses(term, column) && !f.uses_any(term, &rows));
-        packed_columns.retain(|&term| match is_plain(term) && runs(term) {
-            true => strips > 2 && !is_near(term),
-            false => strips > 1 && !rows.is_empty(),
-        });
-        let mut packed_rows = operands(f, reduction, |term| f.uses_any(term, &rows) && !f.uses(term, column));
-        packed_rows.retain(|&term| panels > 1 && !(is_plain(term) && is_near(term)) && cost::points(depth) >= 32);
-        if !can_pack {
-            (packed_columns, packed_rows) = Default::default();
-        }
-
-        let (all_depth, panel_bytes) = (cost::points(depth), vectors * width * bytes);
-        let packs = !packed_columns.is_empty() || !packed_rows.is_empty();
-        let is_far = |term| runs(term) && !is_near(term) && !packed_columns.contains(&term);
-        let streams = strips <= 2 && panels > 1 && !packs && all_depth > 4 * STREAMS && loads(true).any(is_far);
-        let too_deep = match packs {
-            true => {
-                all_depth * panel_bytes * panels.min(4) > target.far_cache_bytes
-                    || depth[0].extent().as_constant().is_none()
-            }
-            false => strips > 1 && all_depth * panel_bytes > 2 * target.far_cache_bytes,
-        };
-        let wanted_depth =
-            if streams { STREAMS * strips } else { target.far_cache_bytes / (panel_bytes * panels.min(8)) };
-        let depth_step =
-            (streams || too_deep).then(|| step_of(&depth[0], wanted_depth / cost::points(&depth[1..]))).flatten();
-        let block_depth = depth_step.map_or(all_depth, |step| step * cost::points(&depth[1..]));
-
-        let divides = depth_step.is_some_and(|step| depth[0].extent().is_multiple_of(step));
-        let interleaves = streams && strips == 1 && divides && depth.len() == 1 && f.combinations(reduction).is_some();
-        let is_large = |&term: &Term| buffer_len(f, term).is_some_and(|len| len * bytes >= target.far_cache_bytes);
-        let is_static = depth.iter().all(|counter| counter.extent().as_constant().is_some());
-        let prefetched = loads(true)
-            .find(is_large)
-            .filter(|&load| strips > 1 && runs(load) && is_static && !f.uses_any(load, &rows));
-
-        // A block of columns fits the far cache; a streamed one has its accumulators in the near cache.
-        let most_panels = match streams {
-            true => target.near_cache_bytes / (strips * strip * panel_bytes),
-            false => (target.far_cache_bytes / (block_depth * panel_bytes).max(1))
-                .min(target.near_cache_bytes / (strip * panel_bytes)),
-        };
-        let mut block_panels = even_share(panels, most_panels);
-        let most_strips = match depth_step {
-            Some(_) => target.far_cache_bytes / 2 / (block_panels * strip * panel_bytes),
-            None => strips,
-        };
-        let mut block_strips = even_share(strips, most_strips);
-
-        let work =
-            cost::points(counters).saturating_mul(all_depth).saturating_mul(cost::size(f, &reduction.next)) / width / 4;
-        let by_work = if target.tile_work == 0 { 1 } else { work / target.tile_work };
-        let wanted =
-            by_work.min((by_work / 512).clamp(if streams { FEWEST_TILES / 4 } else { FEWEST_TILES }, MOST_TILES));
-        // Each block packs its own columns, so those are cut first.
-        let row_weight = if packed_columns.is_empty() { 1 } else { 4 };
-        while cost::points(&batch) * div_ceil(strips, block_strips) * div_ceil(panels, block_panels) < wanted {
-            let is_wide = block_panels * vectors * width * row_weight >= block_strips * strip;
-            if block_panels > 1 && (is_wide || block_strips == 1) {
-                block_panels = even_share(panels, div_ceil(block_panels, 2));
-            } else if block_strips > 1 {
-                block_strips = even_share(strips, div_ceil(block_strips, 2));
-            } else {
-                break;
-            }
-        }
-
-        let size = |along| loads(along).filter_map(|term| buffer_len(f, term)).max().unwrap_or(0);
-        let columns_outermost = size(true) > size(false) && loads(false).next().is_some();
-        Self {
-            batch,
-            rows,
-            strip,
-            vectors,
-            width,
-            block_strips,
-            block_panels,
-            depth_step,
-            interleaves,
-            prefetched,
-            packed_columns,
-            packed_rows,
-            columns_outermost,
-        }
+        let mut plan = problem.register_tile(counters, width);
+        problem.choose_packing(&mut plan);
+        let streams = problem.streams(&plan);
+        problem.block_depth(&mut plan, streams);
+        problem.block_for_caches(&mut plan, streams);
+        problem.block_for_threads(&mut plan, cost::points(counters), streams);
+        plan
     }
 
     /// The columns of a panel.
     pub fn panel(&self) -> i64 {
         self.vectors * self.width
     }
+
+    fn packs(&self) -> bool {
+        !self.packed_columns.is_empty() || !self.packed_rows.is_empty()
+    }
+}
+
+impl Problem<'_> {
+    /// A plan with its rows and its register tile, and all the rest as one block.
+    fn register_tile(&self, counters: &[Var], width: i64) -> Blocking {
+        let others = || counters.iter().filter(|&counter| counter != self.column).cloned();
+        let unused = |&load: &Term| others().filter(|counter| !self.f.uses(load, counter)).collect::<Vec<_>>();
+        let rows = self.vector_loads.iter().map(unused).max_by_key(|rows| cost::points(rows)).unwrap_or_default();
+        let (row_count, columns) = (extent_of(&rows), self.column.extent());
+        let width = width.min(columns.as_constant().unwrap_or(width));
+        let parts = self.reduction.next.len() as i64;
+        let (strip, vectors) = tile_shape(self.target, &row_count, div_ceil(columns.estimate(), width), parts);
+        let largest = |loads: &[Term]| loads.iter().map(|&load| self.buffer_len(load)).max();
+        Blocking {
+            batch: others().filter(|counter| !rows.contains(counter)).collect(),
+            block_strips: div_ceil(row_count.estimate(), strip),
+            block_panels: div_ceil(columns.estimate(), vectors * width),
+            columns_outermost: largest(&self.scalar_loads).is_some_and(|len| largest(&self.vector_loads) > Some(len)),
+            rows,
+            strip,
+            vectors,
+            width,
+            ..Blocking::default()
+        }
+    }
+
+    /// An operand is packed if it is computed or lies badly, and is used more than once.
+    fn choose_packing(&self, plan: &mut Blocking) {
+        let (f, depth, (strips, panels)) = (self.f, &self.reduction.counters, self.size(plan));
+        // Scratch memory has a static size, so only the outermost counter, which is taken in steps, may be dynamic.
+        if !is_static(&depth[1..]) {
+            return;
+        }
+        let mut columns =
+            operands(f, self.reduction, |term| f.uses(term, self.column) && !f.uses_any(term, &plan.rows));
+        columns.retain(|&term| if self.runs(term) { strips > 2 && !self.is_near(term) } else { strips > 1 });
+        let mut rows = operands(f, self.reduction, |term| f.uses_any(term, &plan.rows) && !f.uses(term, self.column));
+        rows.retain(|&term| panels > 1 && !self.is_near(term) && cost::points(depth) >= 32);
+        (plan.packed_columns, plan.packed_rows) = (columns, rows);
+    }
+
+    /// Whether there are so few rows that a wide matrix is best read once, in its own order.
+    fn streams(&self, plan: &Blocking) -> bool {
+        let (strips, panels) = self.size(plan);
+        let is_wide = self.vector_loads.iter().any(|&load| self.runs(load) && !self.is_near(load));
+        strips <= 2 && panels > 1 && is_wide && !plan.packs() && cost::points(&self.reduction.counters) > 4 * STREAMS
+    }
+
+    fn block_depth(&self, plan: &mut Blocking, streams: bool) {
+        let (depth, cache, (strips, panels)) = (&self.reduction.counters, self.target.far_cache_bytes, self.size(plan));
+        let panel_bytes = plan.panel() * self.bytes;
+        let too_deep = match plan.packs() {
+            true => cost::points(depth) * panel_bytes * panels.min(4) > cache || !is_static(depth),
+            false => strips > 1 && cost::points(depth) * panel_bytes > 2 * cache,
+        };
+        if streams || too_deep {
+            let wanted = if streams { STREAMS * strips } else { cache / (panel_bytes * panels.min(8)) };
+            plan.depth_step = step_of(&depth[0], wanted / cost::points(&depth[1..]));
+        }
+
+        let divides = plan.depth_step.is_some_and(|step| depth.len() == 1 && depth[0].extent().is_multiple_of(step));
+        plan.interleaves = streams && strips == 1 && divides && self.f.combinations(self.reduction).is_some();
+        let large = self.vector_loads.iter().copied().find(|&load| self.buffer_len(load) * self.bytes >= cache);
+        let is_shared = |&load: &Term| self.runs(load) && !self.f.uses_any(load, &plan.rows);
+        plan.prefetched = large.filter(is_shared).filter(|_| strips > 1 && is_static(depth));
+    }
+
+    /// A block of columns fits the far cache, and a strip's sums the near one. Between steps of the depth all sums of a
+    /// block wait in the far cache, or in the near one if the matrix is streamed.
+    fn block_for_caches(&self, plan: &mut Blocking, streams: bool) {
+        let Target { near_cache_bytes: near, far_cache_bytes: far, .. } = *self.target;
+        let (depth, (strips, panels)) = (&self.reduction.counters, self.size(plan));
+        let block_depth = plan.depth_step.map_or(cost::points(depth), |step| step * cost::points(&depth[1..]));
+        let (panel_bytes, tile_bytes) = (plan.panel() * self.bytes, plan.strip * plan.panel() * self.bytes);
+        let most_panels = match streams {
+            true => near / (strips * tile_bytes),
+            false => (far / (block_depth * panel_bytes).max(1)).min(near / tile_bytes),
+        };
+        plan.block_panels = even_share(panels, most_panels);
+        if plan.depth_step.is_some() {
+            plan.block_strips = even_share(strips, far / 2 / (plan.block_panels * tile_bytes));
+        }
+    }
+
+    /// Halves blocks until there are enough tiles for the work.
+    fn block_for_threads(&self, plan: &mut Blocking, results: i64, streams: bool) {
+        let steps = results.saturating_mul(cost::points(&self.reduction.counters));
+        // In a register tile, a step's loads and arithmetic overlap to about a quarter of their number.
+        let work = steps.saturating_mul(cost::size(self.f, &self.reduction.next)) / plan.width / 4;
+        let by_work = work.checked_div(self.target.tile_work).unwrap_or(1);
+        let fewest = if streams { FEWEST_TILES / 4 } else { FEWEST_TILES };
+        let wanted = by_work.min((by_work / LARGE_TILE).clamp(fewest, MOST_TILES));
+
+        // Each block packs its own columns, so those are cut first.
+        let (row_weight, (strips, panels)) = (if plan.packed_columns.is_empty() { 1 } else { 4 }, self.size(plan));
+        let batch = cost::points(&plan.batch);
+        while batch * div_ceil(strips, plan.block_strips) * div_ceil(panels, plan.block_panels) < wanted {
+            let is_wide = plan.block_panels * plan.panel() * row_weight >= plan.block_strips * plan.strip;
+            if plan.block_panels > 1 && (is_wide || plan.block_strips == 1) {
+                plan.block_panels = even_share(panels, div_ceil(plan.block_panels, 2));
+            } else if plan.block_strips > 1 {
+                plan.block_strips = even_share(strips, div_ceil(plan.block_strips, 2));
+            } else {
+                break;
+            }
+        }
+    }
+
+    /// The numbers of strips and of panels, or typical ones.
+    fn size(&self, plan: &Blocking) -> (i64, i64) {
+        (div_ceil(cost::points(&plan.rows), plan.strip), div_ceil(self.column.extent().estimate(), plan.panel()))
+    }
+
+    /// Whether a term is a load of neighbouring columns.
+    fn runs(&self, term: Term) -> bool {
+        self.f.address(term).is_some_and(|address| runs_along(self.f, &address, self.column))
+    }
+
+    /// Whether a term is a load that moves little from one step of the depth to the next.
+    fn is_near(&self, term: Term) -> bool {
+        let stride = self.f.address(term).and_then(|address| self.f.stride(&address, self.reduction.counters.last()?));
+        stride.is_some_and(|stride| stride.estimate().abs() * self.f.ty(term).bytes() as i64 <= NEAR_BYTES)
+    }
+
+    fn buffer_len(&self, load: Term) -> i64 {
+        if let Node::Load(access) = self.f.node(load) { self.f.buffers[access.buffer].len.estimate() } else { 0 }
+    }
+}
+
+fn is_static(counters: &[Var]) -> bool {
+    counters.iter().all(|counter| counter.extent().as_constant().is_some())
 }
 
 /// The rows and vectors that waste the least. A step of the tile takes time for each accumulator, but never less than
 /// the latency of one accumulation, and a little for each load.
-fn register_tile(e: &Emitter, rows: &Index, column_vectors: i64, parts: i64) -> (i64, i64) {
-    let target = &e.target;
+fn tile_shape(target: &Target, rows: &Index, column_vectors: i64, parts: i64) -> (i64, i64) {
     let panel = target.panel_vectors.clamp(1, column_vectors.max(1));
     let most_rows =
         (target.tile_rows * target.panel_vectors / panel / parts).clamp(1, target.tile_rows.max(target.accumulators));
@@ -203,10 +260,6 @@ fn step_of(counter: &Var, wanted: i64) -> Option<i64> {
     let Some(extent) = counter.extent().as_constant() else { return Some(wanted) };
     let dividing = (wanted / 2 + 1..=wanted).rev().find(|step| extent % step == 0);
     Some(dividing.unwrap_or(even_share(extent, wanted))).filter(|&step| step < extent)
-}
-
-fn buffer_len(f: &Formula, term: Term) -> Option<i64> {
-    if let Node::Load(access) = f.node(term) { Some(f.buffers[access.buffer].len.estimate()) } else { None }
 }
 
 pub fn extent_of(counters: &[Var]) -> Index {
