@@ -6,6 +6,8 @@ use tenon_index::{Index, Var};
 
 /// Adding up the lanes of a vector.
 const ACROSS_LANES: f64 = 12.0;
+/// Loading a vector by transposition in registers.
+const TRANSPOSED: f64 = 4.0;
 
 /// The operations of a term itself, without those under it.
 fn own_cost(f: &Formula, term: Term) -> i64 {
@@ -85,7 +87,11 @@ pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first
                     Some(address) => {
                         let direct = e.access_cost(&address, counter, width) as f64;
                         let reuse = all / points(counters.iter().filter(|own| e.f.uses(term, own))) as f64;
-                        if times > 1.0 { shared_load_cost(direct, reuse) } else { direct }
+                        match square_counter(&e.f, &address, counters, width) {
+                            _ if times > 1.0 => shared_load_cost(direct, reuse),
+                            Some(_) => direct.min(TRANSPOSED),
+                            None => direct,
+                        }
                     }
                     None => own_cost(&e.f, term) as f64,
                 };
@@ -98,13 +104,18 @@ pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first
     best.0
 }
 
+/// A counter along which `address` has a whole vector of neighbours.
+pub fn square_counter<'a>(f: &Formula, address: &Index, counters: &'a [Var], width: i64) -> Option<&'a Var> {
+    let runs = |counter: &Var| f.stride(address, counter).is_some_and(|stride| stride.is(1));
+    counters.iter().find(|counter| runs(counter) && counter.extent().estimate() >= width)
+}
+
 /// The cost of a load in a reduction, if `reuse` points read the same element. A register tile shares it between a few,
 /// and for many it is packed once, by transposition in registers.
 fn shared_load_cost(direct: f64, reuse: f64) -> f64 {
     const TILE: f64 = 3.0;
-    const PACKING: f64 = 4.0;
     let in_tile = direct / reuse.clamp(1.0, TILE);
-    if reuse > 2.0 * TILE { in_tile.min(1.0 / TILE + PACKING / reuse) } else { in_tile }
+    if reuse > 2.0 * TILE { in_tile.min(1.0 / TILE + TRANSPOSED / reuse) } else { in_tile }
 }
 
 /// The cost of one point computed alone.

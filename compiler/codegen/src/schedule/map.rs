@@ -134,7 +134,6 @@ fn across_counter(e: &mut Emitter, roots: &[Term], counters: &[Var], vector: &Va
     addresses.into_iter().find_map(|address| {
         let is_scattered =
             e.access_cost(&address, vector, width) == 2 * width && e.f.stride(&address, vector).is_some();
-        let runs = |counter: &&Var| e.f.stride(&address, counter).is_some_and(|stride| stride.is(1));
-        counters.iter().filter(runs).find(|counter| is_scattered && counter.extent().estimate() >= width).cloned()
+        cost::square_counter(&e.f, &address, counters, width).filter(|_| is_scattered).cloned()
     })
 }
