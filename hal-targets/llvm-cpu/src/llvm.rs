@@ -1,17 +1,7 @@
-//! The little of LLVM's C API that the backend needs, with owners for its objects.
+//! LLVM's targets for processors, and what it knows of their features.
 
-use crate::processor::Processor;
-use llvm_sys::core::*;
-use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
-use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
 use llvm_sys::target::*;
-use llvm_sys::target_machine::*;
-use llvm_sys::transforms::pass_builder::{LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses};
-use std::ffi::{CStr, CString, c_char};
-use std::ptr::null_mut;
 use tenon_plugin::mlir::{Ctx, Op, string_ref, sys};
-
-pub use llvm_sys::target_machine::LLVMCodeGenFileType as FileKind;
 
 pub fn initialize() {
     // SAFETY: these take no arguments, may be called again, and run before any session starts.
@@ -25,20 +15,6 @@ pub fn initialize() {
         LLVMInitializeAArch64TargetMC();
         LLVMInitializeAArch64AsmPrinter();
     }
-}
-
-pub fn register_translations(ctx: Ctx) {
-    // SAFETY: the context is live, and no pass is running on it.
-    unsafe { sys::mlirRegisterAllLLVMTranslations(ctx.raw()) }
-}
-
-/// This machine's processor, and its features with their signs, sorted.
-pub fn host() -> (String, String) {
-    // SAFETY: each returns a string that the caller owns.
-    let (cpu, features) = unsafe { (take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())) };
-    let mut features: Vec<_> = features.split(',').collect();
-    features.sort_unstable();
-    (cpu, features.join(","))
 }
 
 /// Every feature that a processor has after `features` are applied. The C API has no way to ask, but a pass of MLIR
@@ -73,152 +49,4 @@ pub fn enabled_features(ctx: Ctx, triple: &str, cpu: &str, features: &[&str]) ->
         filled.map(|target| target.to_string()).unwrap_or_default()
     };
     filled.split('"').filter_map(|word| word.strip_prefix('+')).map(String::from).collect()
-}
-
-/// A kernel that one thread at a time translates, while other threads translate others.
-pub struct SharedOp(Op);
-
-// SAFETY: a kernel is isolated from the IR around it and is given to one thread, which is how MLIR's own pass manager
-// shares ops. What kernels have in common, the context, locks for itself.
-unsafe impl Sync for SharedOp {}
-
-impl SharedOp {
-    pub fn new(op: Op) -> Self {
-        Self(op)
-    }
-
-    pub fn text(&self) -> String {
-        format!("{:?}", self.0)
-    }
-}
-
-/// A code generator and a context, for one thread.
-pub struct Machine {
-    raw: LLVMTargetMachineRef,
-    context: LLVMContextRef,
-    triple: CString,
-}
-
-impl Machine {
-    pub fn new(processor: &Processor, optimize: bool) -> Result<Self, String> {
-        let text = |text: &str| CString::new(text).map_err(|error| error.to_string());
-        let (triple, cpu, features) = (text(&processor.triple)?, text(&processor.cpu)?, text(&processor.features)?);
-        let level = if optimize {
-            LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault
-        } else {
-            LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
-        };
-        let (mut target, mut error) = (null_mut(), null_mut());
-        // SAFETY: the strings outlive the calls, and the target is used only if it was found.
-        unsafe {
-            if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut error) != 0 {
-                return Err(take_message(error));
-            }
-            let (relocation, model) = (LLVMRelocMode::LLVMRelocPIC, LLVMCodeModel::LLVMCodeModelSmall);
-            let raw = LLVMCreateTargetMachine(
-                target,
-                triple.as_ptr(),
-                cpu.as_ptr(),
-                features.as_ptr(),
-                level,
-                relocation,
-                model,
-            );
-            Ok(Self { raw, context: LLVMContextCreate(), triple })
-        }
-    }
-
-    pub fn translate(&self, kernel: &SharedOp) -> Result<Module<'_>, String> {
-        // SAFETY: the op and the context are live, and the module is used only if there is one.
-        unsafe {
-            let raw: LLVMModuleRef = sys::mlirTranslateModuleToLLVMIR(kernel.0.raw(), self.context.cast()).cast();
-            if raw.is_null() {
-                return Err("it holds ops that have no translation".into());
-            }
-            let layout = LLVMCreateTargetDataLayout(self.raw);
-            LLVMSetTarget(raw, self.triple.as_ptr());
-            LLVMSetModuleDataLayout(raw, layout);
-            LLVMDisposeTargetData(layout);
-            // Locations would put the source's path in the object.
-            llvm_sys::debuginfo::LLVMStripModuleDebugInfo(raw);
-            Ok(Module { raw, machine: self })
-        }
-    }
-}
-
-impl Drop for Machine {
-    fn drop(&mut self) {
-        // SAFETY: it owns both, and its modules borrow it, so they are gone.
-        unsafe {
-            LLVMDisposeTargetMachine(self.raw);
-            LLVMContextDispose(self.context);
-        }
-    }
-}
-
-pub struct Module<'m> {
-    raw: LLVMModuleRef,
-    machine: &'m Machine,
-}
-
-impl Module<'_> {
-    pub fn run_passes(&self, pipeline: &str) -> Result<(), String> {
-        let pipeline = CString::new(pipeline).map_err(|error| error.to_string())?;
-        // SAFETY: the module and the machine are live, and the options and any error are freed once.
-        unsafe {
-            let options = LLVMCreatePassBuilderOptions();
-            let error = LLVMRunPasses(self.raw, pipeline.as_ptr(), self.machine.raw, options);
-            LLVMDisposePassBuilderOptions(options);
-            if error.is_null() {
-                return Ok(());
-            }
-            let message = LLVMGetErrorMessage(error);
-            let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-            LLVMDisposeErrorMessage(message);
-            Err(text)
-        }
-    }
-
-    pub fn text(&self) -> String {
-        // SAFETY: the module is live, and the caller owns the string.
-        unsafe { take_message(LLVMPrintModuleToString(self.raw)) }
-    }
-
-    pub fn copy(&self) -> Self {
-        // SAFETY: the module is live.
-        Self { raw: unsafe { LLVMCloneModule(self.raw) }, machine: self.machine }
-    }
-
-    /// Generating code changes a module, so this uses it up.
-    pub fn emit(self, kind: FileKind) -> Result<Vec<u8>, String> {
-        let (mut error, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: the module and the machine are live. The buffer is read only on success, and before it is freed.
-        unsafe {
-            if LLVMTargetMachineEmitToMemoryBuffer(self.machine.raw, self.raw, kind, &mut error, &mut buffer) != 0 {
-                return Err(take_message(error));
-            }
-            let bytes =
-                std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
-            LLVMDisposeMemoryBuffer(buffer);
-            Ok(bytes)
-        }
-    }
-}
-
-impl Drop for Module<'_> {
-    fn drop(&mut self) {
-        // SAFETY: it owns the module.
-        unsafe { LLVMDisposeModule(self.raw) }
-    }
-}
-
-/// # Safety
-/// `message` is a string from LLVM that the caller owns.
-unsafe fn take_message(message: *mut c_char) -> String {
-    // SAFETY: the caller's promise. The text is copied before it is freed.
-    unsafe {
-        let text = CStr::from_ptr(message).to_string_lossy().into_owned();
-        LLVMDisposeMessage(message);
-        text
-    }
 }

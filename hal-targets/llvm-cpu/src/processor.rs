@@ -23,7 +23,7 @@ impl Processor {
             other => return Err(format!("llvm-cpu compiles for x86_64 and aarch64, and not for '{other}'")),
         };
         let is_native = architecture == std::env::consts::ARCH;
-        let (host_cpu, host_features) = llvm::host();
+        let (host_cpu, host_features) = tenon_llvm::host();
         let (cpu, implied) = match cpu.unwrap_or(if is_native { "host" } else { "generic" }) {
             "host" if is_native => (host_cpu.as_str(), host_features.as_str()),
             "host" => {

@@ -1,0 +1,120 @@
+//! What the backends on LLVM share: compiling kernels in the `llvm` dialect, in parallel, and dumping each step.
+
+mod machine;
+
+pub use machine::host;
+
+use machine::{FileKind, Machine, SharedOp};
+use std::sync::atomic::{AtomicUsize, Ordering};
+use std::{fs, thread};
+use tenon_plugin::Settings;
+use tenon_plugin::ir::Kernel;
+use tenon_plugin::mlir::{Error, Op, Result};
+
+/// One of LLVM's targets, which the backend has initialised, and what to run for it.
+pub struct Generator<'a> {
+    pub triple: &'a str,
+    pub cpu: &'a str,
+    pub features: &'a str,
+    /// A pipeline of LLVM's passes, as its `opt` takes it.
+    pub passes: &'a str,
+    pub output: Output,
+}
+
+#[derive(Clone, Copy)]
+pub enum Output {
+    Object,
+    /// Text, whose dump has this extension.
+    Assembly(&'static str),
+}
+
+impl Generator<'_> {
+    /// The code of each kernel of `module`, in order.
+    pub fn compile(&self, module: Op, settings: &Settings) -> Result<Vec<Vec<u8>>> {
+        machine::register_translations(module.ctx());
+        let kernels = Kernel::all(module);
+        let shared: Vec<_> = kernels.iter().map(|kernel| (kernel.name(), SharedOp::new(kernel.0))).collect();
+
+        let next = AtomicUsize::new(0);
+        let work = || {
+            let machine = Machine::new(self, settings.opt_level > 0);
+            let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
+                .map_while(|at| Some((at, shared.get(at)?)));
+            jobs.map(|(at, (name, kernel))| {
+                (
+                    at,
+                    machine
+                        .as_ref()
+                        .map_err(|why| why.clone().into())
+                        .and_then(|own| self.kernel(own, name, kernel, settings)),
+                )
+            })
+            .collect()
+        };
+        let threads = if settings.threading { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let mut objects: Vec<_> = thread::scope(|scope| {
+            let helpers: Vec<_> = (1..threads.min(kernels.len())).map(|_| scope.spawn(work)).collect();
+            let own: Vec<_> = work();
+            helpers
+                .into_iter()
+                .flat_map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .chain(own)
+                .collect()
+        });
+        objects.sort_by_key(|(at, _)| *at);
+
+        objects.into_iter().map(|(at, object)| object.map_err(|failure| failure.at(kernels[at]))).collect()
+    }
+
+    fn kernel(
+        &self,
+        machine: &Machine,
+        name: &str,
+        kernel: &SharedOp,
+        settings: &Settings,
+    ) -> Result<Vec<u8>, Failure> {
+        let dump = |extension: &str, contents: &dyn Fn() -> Result<Vec<u8>, String>| {
+            let Some(path) = settings.dump_directory.as_ref().map(|folder| folder.join(format!("{name}.{extension}")))
+            else {
+                return Ok(());
+            };
+            fs::write(&path, contents()?)
+                .map_err(|error| Failure::Dump(format!("cannot write {}: {error}", path.display())))
+        };
+        dump("mlir", &|| Ok(kernel.text().into()))?;
+        let module = machine.translate(kernel)?;
+        module.run_passes(self.passes)?;
+        dump("ll", &|| Ok(module.text().into()))?;
+        match self.output {
+            Output::Object => {
+                dump("s", &|| module.copy().emit(FileKind::LLVMAssemblyFile))?;
+                Ok(module.emit(FileKind::LLVMObjectFile)?)
+            }
+            Output::Assembly(extension) => {
+                let text = module.emit(FileKind::LLVMAssemblyFile)?;
+                dump(extension, &|| Ok(text.clone()))?;
+                Ok(text)
+            }
+        }
+    }
+}
+
+enum Failure {
+    Llvm(String),
+    Dump(String),
+}
+
+impl From<String> for Failure {
+    fn from(message: String) -> Self {
+        Self::Llvm(message)
+    }
+}
+
+impl Failure {
+    fn at(self, kernel: Kernel) -> Error {
+        match self {
+            Self::Llvm(message) => Error::bug(kernel.0, format!("LLVM could not compile this kernel: {message}")),
+            Self::Dump(message) => Error::invalid(kernel.0, message),
+        }
+    }
+}
