@@ -6,10 +6,13 @@
 //! - `emit` builds the IR of a term, at any number of lanes, in the outermost loop where that can be done.
 //! - `schedule` chooses loops, vectors and tiles from the terms and the target's description.
 
-mod emit;
-mod formula;
+pub mod emit;
+pub mod formula;
+
 mod lower;
 mod schedule;
+
+pub use schedule::cost;
 
 use tenon_mlir::Pass;
 

@@ -51,6 +51,8 @@ target! {
     far_cache_bytes = 0,
     /// The number of simple operations that is worth a tile of its own, or 0 for one tile a kernel.
     tile_work = 0,
+    /// The most threads of a workgroup, or 0 for a target that is not a GPU.
+    workgroup_threads = 0,
 }
 
 impl Target {

@@ -262,6 +262,11 @@ impl Type {
         Self(mlir!(mlirMemRefTypeContiguousGet(self.0, 1, shape.as_ptr(), none)))
     }
 
+    /// A flat buffer of `len` of these in a numbered address space.
+    pub fn array(self, len: i64, space: i64) -> Type {
+        Self(mlir!(mlirMemRefTypeContiguousGet(self.0, 1, &len, self.ctx().i64_attr(space).0)))
+    }
+
     /// The element type of a tensor, vector or buffer, or else this type.
     pub fn element(self) -> Type {
         if mlir!(mlirTypeIsAShaped(self.0)) { Self(mlir!(mlirShapedTypeGetElementType(self.0))) } else { self }

@@ -22,7 +22,8 @@ pub struct Emitter<'b> {
     pub target: Target,
     /// The number of the tile that this call of the kernel works on.
     pub tile: Index,
-    bindings: Vec<Value>,
+    /// The value of each buffer that is not in the scratch bytes.
+    pub bindings: Vec<Value>,
     scratch: Value,
     views: Map<usize, Value>,
     /// The blocks that are being filled, outermost first. A block's position is its level.

@@ -5,7 +5,7 @@
 
 mod blocking;
 mod contraction;
-mod cost;
+pub mod cost;
 mod loops;
 mod map;
 mod reduce;

@@ -9,6 +9,10 @@ use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 pub const PASS: Pass =
     Pass::new("tenon-split-reductions", "Split long reductions with few results into two stages", |module, _| {
         let target = Target::around(module);
+        // A GPU's schedules split reductions themselves, those of dynamic size too.
+        if target.workgroup_threads > 0 {
+            return Ok(());
+        }
         rewrite(module, |b, op| {
             let generic = Generic::read(op).filter(Generic::reduces)?;
             let combiners = Combiner::read_all(op.body(0)).filter(|_| op.find_all("linalg.index").is_empty())?;
