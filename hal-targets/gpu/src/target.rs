@@ -1,0 +1,67 @@
+//! The figures of a GPU, in the target's description.
+
+use tenon_ir::Target;
+use tenon_mlir::{Attr, Ctx, Op};
+
+/// What schedules need to know of a GPU.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Gpu {
+    /// The most threads of a workgroup: a power of two, 128 or more.
+    pub workgroup_threads: i64,
+    /// A power of two, or `None` where only the device knows.
+    pub subgroup_size: Option<i64>,
+    /// The most workgroup memory that a kernel may take: 16 KiB or more.
+    pub shared_bytes: i64,
+    /// How many multiprocessors there are to keep busy.
+    pub processors: i64,
+    pub fused_multiply_add: bool,
+    /// Whether conversions between `f16` and `f32` are instructions.
+    pub native_f16: bool,
+}
+
+impl Gpu {
+    /// The entries of the target's description, to which a backend may add its own. Unless `optimize`, kernels take a
+    /// thread for each result and accumulate in the program's order.
+    pub fn describe(&self, ctx: Ctx, optimize: bool) -> Vec<(&'static str, Attr)> {
+        let plain = Target {
+            workgroup_threads: self.workgroup_threads,
+            native_f16: self.native_f16.into(),
+            ..Target::default()
+        };
+        let optimized = Target {
+            // The widest load.
+            vector_bytes: 16,
+            // 64 columns of `f32`: a subgroup reads two whole cache lines of a panel's row.
+            panel_vectors: 16,
+            fused_multiply_add: self.fused_multiply_add.into(),
+            // A row is fused whatever its length: it is held in registers, or else computed again.
+            far_cache_bytes: 1 << 40,
+            // One workgroup takes up to 16 times this many elements along with their reduction.
+            tile_work: 1024,
+            ..plain
+        };
+        let own = [
+            ("subgroup_size", self.subgroup_size.unwrap_or(0)),
+            ("shared_bytes", self.shared_bytes),
+            ("processors", self.processors),
+        ];
+        let mut entries = if optimize { optimized } else { plain }.entries(ctx);
+        entries.extend(own.map(|(name, value)| (name, ctx.i64_attr(value))));
+        entries
+    }
+
+    /// The GPU that is described on `op` or around it, if the target is one.
+    pub fn around(op: Op) -> Option<Self> {
+        let description = op.ancestors().find_map(|op| op.attr(Target::ATTR))?;
+        let (target, get) = (Target::read(description), |name| description.get(name).and_then(Attr::as_int));
+        let power_of_two = |value: i64| 1 << value.ilog2();
+        (target.workgroup_threads > 0).then(|| Self {
+            workgroup_threads: power_of_two(target.workgroup_threads.max(128)),
+            subgroup_size: get("subgroup_size").filter(|&size| size > 0).map(power_of_two),
+            shared_bytes: get("shared_bytes").unwrap_or(0).max(16 << 10),
+            processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),
+            fused_multiply_add: target.fused_multiply_add == 1,
+            native_f16: target.native_f16 == 1,
+        })
+    }
+}
