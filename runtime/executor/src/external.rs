@@ -32,18 +32,16 @@ impl Frame {
         }
 
         let (mut on_host, mut copies) = (on_device.clone(), Few::<Block>::new());
+        let mut started = Ok(());
         if !function.shares_host_memory {
-            for (position, region) in on_host.iter_mut().enumerate() {
-                let mut copy = Block::on_host(region.bytes as usize)?;
-                if position < step.arguments {
-                    // SAFETY: the range is within its buffer.
-                    unsafe { self.queue.download(region.address, copy.bytes_mut())? };
-                }
-                *region = copy.region(copy.capacity());
-                copies.push(copy);
-            }
+            copies = on_device.iter().map(|region| Block::on_host(region.bytes as usize)).collect::<Result<_>>()?;
+            on_host = copies.iter().map(|copy| copy.region(copy.capacity())).collect();
+            started = copies.iter_mut().zip(&on_device).take(step.arguments).try_for_each(|(copy, region)| {
+                // SAFETY: the range is within its buffer, and the copy is left alone until the queue has finished.
+                unsafe { self.queue.start_download(region.address, copy.bytes_mut()) }
+            });
         }
-        self.queue.finish()?;
+        started.and(self.queue.finish())?;
 
         let (mut arguments, mut results) = (Few::new(), Few::new());
         for (position, (tensor, shape)) in step.tensors.iter().zip(&shapes).enumerate() {

@@ -107,6 +107,16 @@ pub trait Queue: Send {
     /// See [`Queue`].
     unsafe fn download(&mut self, from: DeviceAddress, to: &mut [u8]) -> Result<()>;
 
+    /// As [`Self::download`], but `to` may be filled as late as the next wait. So several downloads share one.
+    ///
+    /// # Safety
+    ///
+    /// See [`Queue`]. `to` can be written, and nothing else uses it, until the queue has finished.
+    unsafe fn start_download(&mut self, from: DeviceAddress, to: *mut [u8]) -> Result<()> {
+        // SAFETY: the caller vouches for both ends.
+        unsafe { self.download(from, &mut *to) }
+    }
+
     /// Waits for all commands. Even if it fails, none of them touches memory afterwards.
     fn finish(&mut self) -> Result<()>;
 
