@@ -33,6 +33,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "cse",
             "tenon-simplify",
             "tenon-choose-layouts",
+            "tenon-recognize-attention",
             "tenon-pack-weights",
             "tenon-split-reductions",
             "cse",

@@ -172,6 +172,11 @@ pub fn product(sizes: &[Index]) -> Index {
     sizes.iter().fold(1.into(), |product, size| product * size)
 }
 
+/// The number of points of some counters.
+pub fn extent_of(counters: &[Var]) -> Index {
+    counters.iter().fold(1.into(), |product, counter| product * counter.extent())
+}
+
 /// The row-major position of an element.
 pub fn flatten(index: &[Index], sizes: &[Index]) -> Index {
     index.iter().zip(sizes).fold(Index::default(), |flat, (at, size)| flat * size + at).rejoined()

@@ -2,6 +2,7 @@
 //!
 //! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the small ones.
 
+mod attention;
 mod generic;
 mod kernel;
 mod layout;
@@ -10,6 +11,7 @@ mod size;
 mod target;
 mod tensors;
 
+pub use attention::Attention;
 pub use generic::{Combiner, Generic, Loop, scalar_cost};
 pub use kernel::{Kernel, Launch};
 pub use layout::{Pad, Slice};

@@ -53,6 +53,8 @@ target! {
     tile_work = 0,
     /// The most threads of a workgroup, or 0 for a target that is not a GPU.
     workgroup_threads = 0,
+    /// The fewest queries for which attention becomes one kernel, or 0 to leave it as its products and its softmax.
+    attention_queries = 0,
 }
 
 impl Target {

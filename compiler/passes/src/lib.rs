@@ -23,6 +23,7 @@ pub const PASSES: &[Pass] = &[
     optimize::fold::PASS,
     optimize::simplify::PASS,
     optimize::layouts::PASS,
+    optimize::attention::PASS,
     optimize::pack::PASS,
     optimize::split::PASS,
     legality::OPTIMIZED,

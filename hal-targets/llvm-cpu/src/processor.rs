@@ -95,6 +95,8 @@ impl Processor {
             far_cache_bytes: 256 << 10,
             // About 2 µs: several times what it takes to hand a tile to a spinning thread.
             tile_work: 8 << 10,
+            // Queries run along the lanes.
+            attention_queries: 8,
             ..Target::default()
         };
         if self.architecture() == "aarch64" {

@@ -89,6 +89,10 @@ impl Formula {
         self.call("arith.andi", vec![left, right])
     }
 
+    pub fn not(&mut self, truth: Term) -> Term {
+        self.call("arith.xori", vec![truth, Term::TRUE])
+    }
+
     pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
         self.call("arith.select", vec![condition, then, otherwise])
     }

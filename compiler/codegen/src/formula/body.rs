@@ -106,7 +106,7 @@ impl Reader {
         }
         frame.guard = self.f.and(outer, condition);
         let then = self.block(op.body(0), frame)?;
-        let opposite = self.f.call("arith.xori", vec![condition, Term::TRUE]);
+        let opposite = self.f.not(condition);
         frame.guard = self.f.and(outer, opposite);
         let otherwise = self.block(op.body(1), frame)?;
         frame.guard = outer;

@@ -4,6 +4,7 @@
 //! the copies share is then found by identity.
 
 mod algebra;
+mod attention;
 mod body;
 mod counters;
 mod read;
@@ -11,6 +12,7 @@ mod rewrite;
 mod work;
 
 pub use algebra::Combination;
+pub use attention::{Attention, Mask};
 pub use read::Reader;
 pub use rewrite::Rewrite;
 pub use work::{Nest, Scan, Scatter, Sort, TopK, Work};
@@ -272,6 +274,11 @@ impl Formula {
     /// The terms under `roots` that are in no loop of their own; reductions and fills are among them.
     pub fn surface(&self, roots: &[Term]) -> Vec<Term> {
         self.walk(roots, |term| !self.node(term).is_loop())
+    }
+
+    /// The outermost reductions and fills under `roots`.
+    pub fn loops(&self, roots: &[Term]) -> Vec<Term> {
+        self.surface(roots).into_iter().filter(|&term| self.node(term).is_loop()).collect()
     }
 
     /// The terms of some stores: values, guards, and data in addresses.

@@ -5,10 +5,10 @@
 //! A product, a convolution, a pooling and a sum of columns differ only in which of these they have.
 
 use super::cost;
-use super::loops::{MOST_TILES, even_share};
+use super::loops::{MOST_TILES, div_ceil, even_share};
 use crate::emit::Emitter;
 use crate::formula::{Formula, Node, Reduction, Term};
-use tenon_index::{Index, Var, product};
+use tenon_index::{Index, Var, extent_of};
 use tenon_ir::Target;
 
 /// Rows that are at most this far apart are read as fast as if they were packed.
@@ -16,7 +16,7 @@ const NEAR_BYTES: i64 = 256;
 /// How many rows of a matrix are read at once when it is streamed: few enough for the prefetcher to follow.
 const STREAMS: i64 = 8;
 /// The fewest tiles that a large contraction is cut into, so that it spreads over a few cores.
-const FEWEST_TILES: i64 = 16;
+pub const FEWEST_TILES: i64 = 16;
 /// Beyond those, a tile has at least this many times the least work: each packs its operands again.
 const LARGE_TILE: i64 = 512;
 
@@ -240,7 +240,7 @@ fn tile_shape(target: &Target, rows: &Index, column_vectors: i64, parts: i64) ->
 }
 
 /// The largest terms of a reduction's step that depend on its depth, on no accumulator, and pass `test`.
-fn operands(f: &Formula, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
+pub fn operands(f: &Formula, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
     let carries = |term: Term| reduction.accumulators.iter().any(|&slot| f.needs(term).contains(&f.needs(slot)[0]));
     let is_operand = |term: Term| f.uses_any(term, &reduction.counters) && !carries(term) && test(term);
     let reads = |term: Term| f.surface(&[term]).into_iter().any(|part| f.address(part).is_some());
@@ -260,12 +260,4 @@ fn step_of(counter: &Var, wanted: i64) -> Option<i64> {
     let Some(extent) = counter.extent().as_constant() else { return Some(wanted) };
     let dividing = (wanted / 2 + 1..=wanted).rev().find(|step| extent % step == 0);
     Some(dividing.unwrap_or(even_share(extent, wanted))).filter(|&step| step < extent)
-}
-
-pub fn extent_of(counters: &[Var]) -> Index {
-    product(&counters.iter().map(Var::extent).collect::<Vec<_>>())
-}
-
-fn div_ceil(x: i64, by: i64) -> i64 {
-    (x + by - 1) / by
 }

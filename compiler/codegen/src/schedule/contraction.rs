@@ -11,13 +11,13 @@
 //! No edge has a slow path. The last strip moves back to overlap the one before it, and the last panel reads zeros
 //! beyond its end, which the epilogue leaves out.
 
-use super::blocking::{Blocking, extent_of, runs_along};
+use super::blocking::{Blocking, runs_along};
 use super::loops::{Point, tile_numbers};
 use super::{cost, map, reduce};
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
 use std::rc::Rc;
-use tenon_index::{Index, Var, flatten, product, unflatten};
+use tenon_index::{Index, Var, extent_of, flatten, product, unflatten};
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
 const SMALL_EPILOGUE: i64 = 6;
@@ -25,13 +25,9 @@ const SMALL_WINDOW: i64 = 49;
 
 /// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
-    let surface = e.f.surface(&e.f.roots(&nest.stores));
-    let [whole] = surface.iter().copied().filter(|&term| e.f.node(term).is_loop()).collect::<Vec<_>>()[..] else {
-        return None;
-    };
+    let [whole] = e.f.loops(&e.f.roots(&nest.stores))[..] else { return None };
     let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
-    let has_inner_loops =
-        e.f.surface(&[&reduction.next[..], &reduction.inits].concat()).iter().any(|&t| e.f.node(t).is_loop());
+    let has_inner_loops = !e.f.loops(&[&reduction.next[..], &reduction.inits].concat()).is_empty();
     // A small window that only loads whole vectors, as in pooling, gains nothing from a register tile.
     let mut addresses = e.f.surface(&reduction.next).into_iter().filter_map(|term| e.f.address(term));
     let is_window =

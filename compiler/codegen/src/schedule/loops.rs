@@ -72,6 +72,22 @@ impl Axis {
         axis
     }
 
+    /// A static extent as strips of at most `most` copies, whose sizes differ by one at most.
+    pub fn strips(counter: &Var, most: i64) -> Self {
+        let extent = counter.extent().constant();
+        let strips = div_ceil(extent, most).max(1);
+        let (size, longer) = (extent / strips, extent % strips);
+        let pieces = [(0, longer, size + 1), (longer * (size + 1), strips - longer, size)];
+        let piece = |(start, steps, copies): (i64, i64, i64)| Piece {
+            start: start.into(),
+            steps: steps.into(),
+            copies,
+            width: 1,
+        };
+        let pieces = pieces.into_iter().filter(|&(_, steps, copies)| steps * copies > 0).map(piece).collect();
+        Self { counter: counter.clone(), pieces, share: None }
+    }
+
     fn steps(&self) -> Index {
         self.pieces.first().map(|piece| piece.steps.clone()).unwrap_or_default()
     }
@@ -118,8 +134,11 @@ pub fn tile_numbers(e: &mut Emitter, counts: &[Index]) -> Vec<Index> {
 
 /// The smallest share that cuts `total` into as few parts as shares of `most` would.
 pub fn even_share(total: i64, most: i64) -> i64 {
-    let div_ceil = |x: i64, by: i64| (x + by - 1) / by;
     div_ceil(total.max(1), div_ceil(total.max(1), most.max(1)))
+}
+
+pub fn div_ceil(x: i64, by: i64) -> i64 {
+    (x + by - 1) / by
 }
 
 /// Builds the loops of `axes`, outermost first, and `body` for the unrolled copies in each innermost loop.

@@ -54,7 +54,7 @@ impl Plan {
         let width = cost::lanes(e, &roots);
 
         // A loop that only the outer counters need is hoisted, so those stay outermost and scalar.
-        let inner_loops: Vec<_> = e.f.surface(&roots).into_iter().filter(|&term| e.f.node(term).is_loop()).collect();
+        let inner_loops = e.f.loops(&roots);
         let depth = |term| counters.iter().rposition(|counter| e.f.uses(term, counter)).map_or(0, |last| last + 1);
         let hoisted: Vec<_> = inner_loops.iter().map(|&term| depth(term)).filter(|&own| own < counters.len()).collect();
         let fills = e.f.walk(&roots, |_| true).into_iter().filter(|&term| matches!(e.f.node(term), Node::Fill(_)));

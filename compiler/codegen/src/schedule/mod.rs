@@ -3,6 +3,7 @@
 //! No choice depends on the number of threads, and no accumulation is split between tiles, so results are the same
 //! bits however the tiles are run.
 
+mod attention;
 mod blocking;
 mod contraction;
 pub mod cost;
@@ -18,12 +19,18 @@ pub use map::nest;
 pub use reduce::reductions;
 
 use crate::emit::Emitter;
-use crate::formula::Work;
+use crate::formula::{Attention, Work};
 use tenon_index::Index;
 
 /// Builds the body of a kernel, and gives its number of tiles.
 pub fn kernel(e: &mut Emitter, work: Work) -> Index {
     match work {
+        Work::Map(nest)
+            if e.target.vector_bytes > 0
+                && let Some(found) = Attention::read(&mut e.f, &nest) =>
+        {
+            attention::tiled(e, &nest, &found)
+        }
         Work::Map(nest) => map::tiled(e, nest),
         Work::Scatter(scatter) => scatter::scatter(e, scatter),
         Work::Scan(scan) => scan::scan(e, scan),

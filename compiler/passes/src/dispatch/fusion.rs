@@ -7,8 +7,8 @@
 use super::host_scalars::HostScalars;
 use super::role::{self, EPILOGUE, Profile, Role};
 use crate::outer_ops;
-use tenon_index::{Index, Space, Var, flatten, product};
-use tenon_ir::{Generic, Loop, Target};
+use tenon_index::{Index, Space, Var, extent_of, flatten, product};
+use tenon_ir::{Attention, Generic, Loop, Target};
 use tenon_mlir::{Map, Op, Set, Value};
 
 /// A chain of up to this many operations may be computed a few times over.
@@ -19,6 +19,9 @@ const MOST_POINTS: usize = 9;
 const MOST_OPS: usize = 384;
 /// A constant that repeats one value is stored if it has at most this many elements, and filled by a kernel otherwise.
 const STORED_SPLAT: i64 = 256;
+
+/// Queries and keys are packed whole, so a deeper product stays a kernel of its own.
+const DEEPEST_SCORE: i64 = 1024;
 
 /// The ops of one kernel.
 pub struct Group {
@@ -34,6 +37,8 @@ pub struct Group {
     position: Option<Index>,
     /// The kind of reduction that it has, if any.
     reduction: Option<Role>,
+    /// Whether its attention's scores have their product.
+    has_product: bool,
 }
 
 /// One place where a kernel needs the elements of an op.
@@ -45,6 +50,8 @@ struct Reach {
     /// The loops around it, outermost first.
     loops: Vec<Var>,
     in_contraction: bool,
+    /// Whether it is part of attention's scores, each of which is computed once, between two contractions.
+    in_scores: bool,
     /// Whether it is under a condition, or at an index that is data.
     is_irregular: bool,
 }
@@ -152,6 +159,7 @@ impl Planner<'_> {
             point,
             loops: counters.clone(),
             in_contraction: false,
+            in_scores: false,
             is_irregular: false,
         };
         let (members, kept, reduction) = (Set::from_iter([op]), Map::default(), is_reduction.then_some(role));
@@ -164,6 +172,7 @@ impl Planner<'_> {
             counters,
             position,
             reduction,
+            has_product: false,
         });
 
         match role {
@@ -209,6 +218,8 @@ impl Planner<'_> {
                 profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0)
             }
             _ if repeats <= 1.0 => true,
+            // Beside a score's products, the mask that all heads share costs little.
+            _ if !in_contraction && reaches.iter().all(|reach| reach.in_scores) => profile.chain <= 2 * CHEAP,
             _ => !in_contraction && profile.chain <= if repeats <= MOST_POINTS as f64 { CHEAP } else { CHEAP / 3 },
         }
     }
@@ -254,12 +265,15 @@ impl Planner<'_> {
         let is_shared = !loops.is_empty() || count(&group.counters) <= 16.0 * self.target.tile_work as f64;
         let is_static = op.result(0).ty().static_shape().is_some();
         let wanted = product(sizes);
-        let is_once = if is_static { count(loops) <= wanted.estimate() as f64 } else { extent(loops) == wanted };
+        let is_once = if is_static { count(loops) <= wanted.estimate() as f64 } else { extent_of(loops) == wanted };
         group.counters.starts_with(loops) && is_linear(point) && is_shared && is_once
     }
 
     fn join_reduction(&mut self, op: Op, role: Role, reaches: &[Reach]) -> bool {
         let ([reach], sizes) = (reaches, self.space.sizes(op.result(0))) else { return false };
+        if reach.in_scores {
+            return role == Role::Contraction && self.join_scores(op, reach);
+        }
         let group = &self.groups[reach.group];
         let fits = match role {
             Role::RowReduction => group.reduction.is_none_or(|other| other == role),
@@ -275,6 +289,25 @@ impl Planner<'_> {
         true
     }
 
+    /// Attention takes in one product of static depth, which it computes once for each score.
+    fn join_scores(&mut self, op: Op, reach: &Reach) -> bool {
+        let generic = Generic::read(op).expect("a contraction is a generic");
+        let (extents, reaches) = (generic.extents(), std::slice::from_ref(reach));
+        let depth =
+            generic.loops_of(Loop::Reduction).into_iter().try_fold(1i64, |all, at| all.checked_mul(extents[at]?));
+        let joins = !self.groups[reach.group].has_product
+            && op.result_count() == 1
+            && depth.is_some_and(|depth| depth <= DEEPEST_SCORE)
+            && is_regular(reach)
+            && is_linear(&reach.point)
+            && self.repeats(op, reaches) <= 1.0;
+        if joins {
+            self.groups[reach.group].has_product = true;
+            self.join(op, reaches);
+        }
+        joins
+    }
+
     /// An op that is needed elsewhere too is stored by the first kernel that uses it, if that visits it in order.
     fn join_as_output(&mut self, op: Op, reaches: &[Reach], later: &[&[Reach]]) -> bool {
         let ([reach], Some(generic), 1) = (reaches, Generic::read(op), op.result_count()) else { return false };
@@ -285,7 +318,7 @@ impl Planner<'_> {
         // A kernel with rows of its own could not take in the contraction that this op finishes.
         let strands_epilogue = group.reduction.is_some() && self.profiles[&op].chain >= EPILOGUE;
         if group.position != Some(position)
-            || extent(&group.counters) != product(&sizes)
+            || extent_of(&group.counters) != product(&sizes)
             || !is_regular(reach)
             || strands_epilogue
             || !users.all(|user| user.is_some_and(|user| group.root.is_before(user)))
@@ -308,11 +341,13 @@ impl Planner<'_> {
                 let is_read = op.body(0).arg(at).is_used() || (at >= generic.inputs.len() && generic.reduces());
                 let around = if at < generic.inputs.len() { &inner } else { &outer };
                 // An operand that only gives a size is not worth fusing, unless it is made of nothing.
-                self.reach(
-                    *tensor,
-                    &Space::apply(map, &loops),
-                    Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() },
-                );
+                let mut own = Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() };
+                let index = Space::apply(map, &loops);
+                if at == 0 && Attention::is(op) {
+                    own.loops.retain(|counter| index.iter().any(|index| index.uses(counter)));
+                    (own.in_contraction, own.in_scores) = (false, true);
+                }
+                self.reach(*tensor, &index, own);
             }
         }
         for read in self.space.reads(op, &reach.point).unwrap_or_default() {
@@ -371,6 +406,7 @@ impl Planner<'_> {
             Some(same) => {
                 same.in_contraction |= reach.in_contraction;
                 same.is_irregular |= reach.is_irregular;
+                same.in_scores &= reach.in_scores;
             }
             None => known.push(Reach { point, ..reach }),
         }
@@ -403,10 +439,6 @@ fn point_in(tensor: Value, index: &[Index]) -> Vec<Index> {
 fn around<'a>(reach: &'a Reach, point: &[Index]) -> &'a [Var] {
     let last = reach.loops.iter().rposition(|counter| point.iter().any(|index| index.uses(counter)));
     &reach.loops[..last.map_or(0, |last| last + 1)]
-}
-
-fn extent(counters: &[Var]) -> Index {
-    product(&counters.iter().map(Var::extent).collect::<Vec<_>>())
 }
 
 fn count(counters: &[Var]) -> f64 {

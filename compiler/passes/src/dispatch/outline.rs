@@ -3,7 +3,7 @@
 use super::fusion::Group;
 use super::host_scalars::HostScalars;
 use super::role::body_cost;
-use tenon_ir::{Generic, Kernel, Size, Tensors, dynamic_sizes};
+use tenon_ir::{Attention, Generic, Kernel, Size, Tensors, dynamic_sizes};
 use tenon_mlir::{Builder, Loc, Map, Mapping, Op, Set, Type, Value};
 
 pub struct Outliner {
@@ -66,6 +66,7 @@ impl Outliner {
     /// it.
     fn name(&mut self, contents: &Contents) -> String {
         let kind = |op: &Op| match Generic::read(*op) {
+            _ if Attention::is(*op) => (5, "attention"),
             Some(generic)
                 if generic.reduces()
                     && op.body(0).args().iter().filter(|arg| arg.is_used()).count() > 2 * op.result_count() =>
@@ -178,6 +179,8 @@ impl Contents {
 /// The arithmetic operations of a generic of static size.
 fn operations(op: Op) -> Option<i64> {
     let each = op.nested().into_iter().filter(|inner| tenon_ir::scalar_cost(inner.name()) > 0).count() as i64;
+    // Attention's other operations are for each score, and not for each feature.
+    let each = if Attention::is(op) { 2 } else { each };
     Generic::read(op)?.extents().into_iter().try_fold(each, |count, extent| count.checked_mul(extent?))
 }
 

@@ -1,5 +1,6 @@
 //! The `global-optimization` phase: rewrites of the whole graph, before it is cut into kernels.
 
+pub mod attention;
 pub mod fold;
 pub mod layouts;
 pub mod normalize;

@@ -1,0 +1,408 @@
+//! Attention in blocks, with no scores in memory.
+//!
+//! ```text
+//! tile: a batch and a few panels of queries, which are packed
+//!   for each block of keys:   pack the keys and the values
+//!     for each panel:         products, scores and their maximum, weights and their total, weighted sums
+//!   run the epilogue on the sums
+//! ```
+//!
+//! Queries run along the lanes. So a maximum or a total never crosses lanes, and keys and values are broadcast.
+//!
+//! A panel takes the keys of a block up to the last that one of its queries sees. If a query then turns out to have seen
+//! none, the tile starts again and skips nothing.
+
+use super::blocking::{FEWEST_TILES, operands};
+use super::loops::{self, Axis, Point, even_share, tile_numbers};
+use super::{cost, map};
+use crate::emit::Emitter;
+use crate::formula::{Attention, Mask, Nest, Node, Reduction, Rewrite, Store, Term};
+use std::rc::Rc;
+use tenon_index::{Index, Var, extent_of, flatten, product, unflatten};
+
+/// The panels of a tile: enough to make packing the keys and values a twentieth of the work.
+const MOST_PANELS: i64 = 8;
+/// The keys of a block, unless that takes all of them: its weights, values and sums then share the near cache.
+const BLOCK_KEYS: i64 = 72;
+
+/// Builds the nest, and gives its number of tiles.
+pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
+    let Attention { key, query, batch, .. } = attention;
+    let ty = e.f.ty(attention.score);
+    let (width, strip) = (e.target.lanes(ty.bytes()), e.target.tile_rows.max(1));
+    let vectors = e.target.panel_vectors.min(query.extent().div_ceil(width).estimate()).max(1);
+    let panels = query.extent().div_ceil(vectors * width);
+    let block_panels = even_share(
+        panels.estimate(),
+        (panels.estimate().saturating_mul(cost::points(batch)) / FEWEST_TILES).clamp(1, MOST_PANELS),
+    );
+    let block_keys = match key.extent().as_constant() {
+        Some(count) if count <= 2 * BLOCK_KEYS => count,
+        _ => BLOCK_KEYS / strip * strip,
+    };
+
+    let mut counts: Vec<_> = batch.iter().map(Var::extent).collect();
+    counts.push(panels.div_ceil(block_panels));
+    let mut numbers = tile_numbers(e, &counts);
+    let first_panel = numbers.pop().unwrap_or_default() * block_panels;
+
+    // Queries beyond the last, in a whole panel, read zeros.
+    let (panel, padded) = (vectors * width, e.f.space.counter(&panels * (vectors * width)));
+    let is_whole = query.extent().is_multiple_of(panel);
+    let inside = if is_whole { Term::TRUE } else { e.f.within(padded.index(), query.extent()) };
+    let mut pad = |term| {
+        let term = Rewrite::of(&[(query.clone(), padded.index())]).term(&mut e.f, term);
+        e.f.guarded(&[term], &padded, inside)[0]
+    };
+    let (score, mask) = (pad(attention.score), attention.mask.map(|mask| Mask { hidden: pad(mask.hidden), ..mask }));
+
+    let features = extent_of(&attention.features).constant();
+    let mut scratch = |len: i64| e.f.scratch(ty, len.into());
+    let queries = block_panels * panel;
+    let tile = Tile {
+        maxima: scratch(queries),
+        totals: scratch(queries),
+        fades: scratch(queries),
+        sums: scratch(queries * features),
+        weights: scratch(block_keys * panel),
+        values: scratch(block_keys * features),
+        seen: e.f.scratch(e.f.ctx.index(), block_panels.into()),
+        product: e
+            .f
+            .loops(&[score])
+            .pop()
+            .map(|whole| Product::read(e, whole, key, &padded, [queries, block_keys + strip, panel])),
+        panels: match panels.is_multiple_of(block_panels) {
+            true => block_panels.into(),
+            false => e.f.min(panels - &first_panel, block_panels.into()),
+        },
+        batch: batch.iter().cloned().zip(numbers).collect(),
+        first_query: first_panel * panel,
+        attention,
+        padded,
+        score,
+        mask,
+        width,
+        vectors,
+        strip,
+        block_keys,
+        features,
+    };
+    tile.build(e, &nest.stores);
+    product(&counts)
+}
+
+struct Tile<'a> {
+    attention: &'a Attention,
+    /// Counts the queries of whole panels, and `score` and `mask` are in terms of it.
+    padded: Var,
+    score: Term,
+    mask: Option<Mask>,
+    product: Option<Product>,
+    batch: Point,
+    first_query: Index,
+    panels: Index,
+    /// The register tile has `strip` keys or features, by `vectors` of `width` queries.
+    width: i64,
+    vectors: i64,
+    strip: i64,
+    block_keys: i64,
+    features: i64,
+    /// Scratch buffers. `[panel][query]`:
+    maxima: usize,
+    totals: usize,
+    /// What a new maximum multiplies the earlier sums by.
+    fades: usize,
+    /// `[panel][feature][query]`.
+    sums: usize,
+    /// `[key][query]`: scores, and then their weights.
+    weights: usize,
+    /// `[key][feature]`.
+    values: usize,
+    /// `[panel]`: how many keys of the block it takes.
+    seen: usize,
+}
+
+/// Some neighbouring keys.
+#[derive(Clone)]
+struct Keys {
+    first: Index,
+    count: Index,
+}
+
+/// The reduction in the scores, and its operands with the buffers that they are packed in.
+struct Product {
+    result: Term,
+    /// `[key][query]`.
+    results: usize,
+    reduction: Rc<Reduction>,
+    /// `[panel][depth][query]`.
+    queries: (Vec<Term>, Vec<usize>),
+    /// `[key][depth]`.
+    keys: (Vec<Term>, Vec<usize>),
+}
+
+impl Product {
+    fn read(e: &mut Emitter, whole: Term, key: &Var, query: &Var, [queries, keys, panel]: [i64; 3]) -> Self {
+        let Node::Reduce(reduction) = e.f.node(whole).clone() else { unreachable!("a product is a reduction") };
+        let mut side = |own: &Var, other: &Var, count: i64| {
+            let terms = operands(&e.f, &reduction, |term| e.f.uses(term, own) && !e.f.uses(term, other));
+            let buffers = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), extent_of(&reduction.counters) * count));
+            let buffers = buffers.collect();
+            (terms, buffers)
+        };
+        let (queries, packed_keys) = (side(query, key, queries), side(key, query, keys));
+        let ty = e.f.ty(reduction.inits[0]);
+        let (result, results) = (e.f.intern(Node::Part(whole, 0), ty), e.f.scratch(ty, (keys * panel).into()));
+        Self { result, results, reduction, queries, keys: packed_keys }
+    }
+
+    /// The position along the depth, and its size.
+    fn depth(&self) -> (Index, Index) {
+        let (point, sizes): (Vec<_>, Vec<_>) =
+            self.reduction.counters.iter().map(|own| (own.index(), own.extent())).unzip();
+        (flatten(&point, &sizes), product(&sizes))
+    }
+}
+
+impl Tile<'_> {
+    fn build(&self, e: &mut Emitter, stores: &[Store]) {
+        self.pack_queries(e);
+        match self.mask {
+            None => self.sweep(e, Term::FALSE),
+            Some(mask) => {
+                e.carry([&0.into(), &2.into(), &2.into()], &[Term::TRUE], |e, sweep, is_needed| {
+                    let skips = e.f.equal(&sweep, 0);
+                    e.when(is_needed[0], |e| self.sweep(e, skips));
+                    vec![self.some_query_is_blind(e, mask)]
+                });
+            }
+        }
+        e.repeat(&self.panels, |e, panel| self.epilogue(e, &panel, stores));
+    }
+
+    fn panel(&self) -> i64 {
+        self.vectors * self.width
+    }
+
+    /// The counters at a query of one of the tile's panels.
+    fn at(&self, panel: &Index, query: Index) -> Point {
+        let query = &self.first_query + panel * self.panel() + query;
+        let mut point = self.batch.clone();
+        point.extend([(self.padded.clone(), query.clone()), (self.attention.query.clone(), query)]);
+        point
+    }
+
+    /// The features' counters at a position among all of them.
+    fn at_feature(&self, feature: &Var) -> Point {
+        let sizes: Vec<_> = self.attention.features.iter().map(Var::extent).collect();
+        self.attention.features.iter().cloned().zip(unflatten(&feature.index(), &sizes)).collect()
+    }
+
+    fn pack_queries(&self, e: &mut Emitter) {
+        let Some(product @ Product { queries: (terms, buffers), .. }) = &self.product else { return };
+        let ((step, depth), query) = (product.depth(), e.f.space.counter(self.panel()));
+        e.repeat(&self.panels, |e, panel| {
+            let values = Rewrite::of(&self.at(&panel, query.index())).terms(&mut e.f, terms);
+            let stores = Store::each(buffers, &((panel * depth + step) * self.panel() + &query), values);
+            map::nest(e, Nest { counters: [&product.reduction.counters[..], &[query]].concat(), stores });
+        });
+    }
+
+    /// Goes through all keys, from the initial values.
+    fn sweep(&self, e: &mut Emitter, skips: Term) {
+        let starts = [(self.maxima, 1), (self.totals, 1), (self.sums, self.features)];
+        for ((buffer, each), &value) in starts.into_iter().zip(&self.attention.inits) {
+            let at = e.f.space.counter(&self.panels * (each * self.panel()));
+            map::nest(e, Nest { stores: Store::each(&[buffer], &at.index(), vec![value]), counters: vec![at] });
+        }
+        let keys = self.attention.key.extent();
+        e.repeat(&keys.div_ceil(self.block_keys), |e, block| {
+            let first = block * self.block_keys;
+            let mut count = match keys.is_multiple_of(self.block_keys) {
+                true => self.block_keys.into(),
+                false => e.f.min(&keys - &first, self.block_keys.into()),
+            };
+            if let Some(mask) = self.mask {
+                count = self.count_seen(e, mask, skips, Keys { first: first.clone(), count });
+            }
+            let packed = Keys { first, count };
+            self.pack_keys(e, &packed);
+            e.repeat(&self.panels, |e, panel| {
+                let mut keys = packed.clone();
+                if self.mask.is_some() {
+                    let seen = e.elements(&[self.seen], panel.clone())[0];
+                    keys.count = self.as_count(e, seen);
+                }
+                let is_seen = e.f.within(0.into(), keys.count.clone());
+                e.when(is_seen, |e| {
+                    self.products(e, &panel, &keys);
+                    self.weigh(e, &panel, &keys);
+                    self.sum_values(e, &panel, &keys);
+                });
+            });
+        });
+    }
+
+    fn as_count(&self, e: &mut Emitter, term: Term) -> Index {
+        let count = e.f.index(term);
+        e.name(&count, &(self.block_keys + 1).into())
+    }
+
+    /// Notes how many keys of a block each panel takes, and gives the most.
+    fn count_seen(&self, e: &mut Emitter, mask: Mask, skips: Term, keys: Keys) -> Index {
+        let (index, small) = (e.f.ctx.index(), e.f.ctx.int(32));
+        let (key, query) = (e.f.space.counter(&keys.count), e.f.space.counter(self.panel()));
+        let none = e.f.integer(0.into());
+        let most = e.carry([&0.into(), &self.panels, &self.panels], &[none], |e, panel, most| {
+            let mut point = self.at(&panel, query.index());
+            point.push((self.attention.key.clone(), &keys.first + &key));
+            let hidden = Rewrite::of(&point).term(&mut e.f, mask.hidden);
+            let [zero, up_to] = [0.into(), &key + 1].map(|count| e.f.intern(Node::Integer(count), small));
+            let (so_far, own) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
+            let counters = [&key, &query].into_iter().filter(|&own| *own == key || e.f.uses(hidden, own));
+            let counters = counters.cloned().collect();
+            let next = vec![e.f.call("arith.maxsi", vec![so_far, own])];
+            let seen = e.f.reduce(Reduction { counters, accumulators: vec![so_far], inits: vec![zero], next })[0];
+            let (seen, all) = (e.f.apply("arith.index_cast", [].into(), vec![seen], index), e.f.integer(keys.count));
+            let seen = e.f.select(skips, seen, all);
+            e.store_all(&Store::each(&[self.seen], &panel, vec![seen]));
+            vec![e.f.call("arith.maxsi", vec![most[0], seen])]
+        });
+        self.as_count(e, most[0])
+    }
+
+    fn some_query_is_blind(&self, e: &mut Emitter, mask: Mask) -> Term {
+        let left = self.attention.query.extent() - &self.first_query;
+        let count = e.f.min(left, &self.panels * self.panel());
+        let query = e.f.space.counter(count);
+        let maximum = e.elements(&[self.maxima], query.index())[0];
+        let (so_far, holds) = (e.f.slot(e.f.ctx.bool()), mask.holds(&mut e.f, maximum));
+        let next = vec![e.f.and(so_far, holds)];
+        let all = Reduction { counters: vec![query], accumulators: vec![so_far], inits: vec![Term::TRUE], next };
+        let all = e.f.reduce(all)[0];
+        e.f.not(all)
+    }
+
+    /// Counts the keys of whole strips, and gives the key for each: the last one stands in for those beyond it.
+    fn whole_strips(&self, e: &mut Emitter, keys: &Keys) -> (Var, Point) {
+        let (own, all) = (e.f.space.counter(keys.count.div_ceil(self.strip) * self.strip), self.attention.key.extent());
+        let at = &keys.first + &own;
+        let key = if all.is_multiple_of(self.strip) { at } else { e.f.min(at, all - 1) };
+        (own, vec![(self.attention.key.clone(), key)])
+    }
+
+    fn pack_keys(&self, e: &mut Emitter, keys: &Keys) {
+        if let Some(product @ Product { keys: (terms, buffers), .. }) = &self.product {
+            let ((step, depth), (key, point)) = (product.depth(), self.whole_strips(e, keys));
+            let values = Rewrite::of(&[self.batch.clone(), point].concat()).terms(&mut e.f, terms);
+            let stores = Store::each(buffers, &(&key * depth + step), values);
+            map::nest(e, Nest { counters: [&[key], &product.reduction.counters[..]].concat(), stores });
+        }
+        let (key, feature) = (e.f.space.counter(&keys.count), e.f.space.counter(self.features));
+        let mut point = [self.batch.clone(), self.at_feature(&feature)].concat();
+        point.push((self.attention.key.clone(), &keys.first + &key));
+        let value = Rewrite::of(&point).term(&mut e.f, self.attention.value);
+        let stores = Store::each(&[self.values], &(&key * self.features + &feature), vec![value]);
+        map::nest(e, Nest { counters: vec![key, feature], stores });
+    }
+
+    fn products(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
+        let Some(product) = &self.product else { return };
+        let ((step, depth), (key, point)) = (product.depth(), self.whole_strips(e, keys));
+        let query = e.f.space.counter(self.panel());
+        let mut packed = e.elements(&product.queries.1, (panel * &depth + &step) * self.panel() + &query);
+        packed.extend(e.elements(&product.keys.1, &key * depth + step));
+        let value = Rewrite::of(&[self.at(panel, query.index()), point].concat())
+            .replacing(&[&product.queries.0[..], &product.keys.0].concat(), &packed)
+            .term(&mut e.f, product.result);
+        let stores = Store::each(&[product.results], &(&key * self.panel() + &query), vec![value]);
+        self.register_tiles(e, Axis::new(&key, 1, self.strip), &query, &stores);
+    }
+
+    /// Stores that hold one reduction, for a few rows and a panel of queries at a time.
+    fn register_tiles(&self, e: &mut Emitter, rows: Axis, query: &Var, stores: &[Store]) {
+        loops::walk(e, &[rows, Axis::new(query, self.width, self.vectors)], &mut |e, points| {
+            let copies: Vec<_> = points.iter().flat_map(|point| Rewrite::of(point).stores(&mut e.f, stores)).collect();
+            e.store_all(&copies);
+        });
+    }
+
+    /// Turns products into weights, and brings the maxima and totals up to date.
+    fn weigh(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
+        let lane = e.f.lane(self.width);
+        let queries: Vec<_> = (0..self.vectors).map(|vector| &lane + vector * self.width).collect();
+        let places: Vec<_> = queries.iter().map(|query| panel * self.panel() + query).collect();
+        let limits = [&0.into(), &keys.count, &keys.count];
+
+        let before: Vec<_> = places.iter().map(|at| e.elements(&[self.maxima], at.clone())[0]).collect();
+        before.iter().for_each(|&term| _ = e.value(term));
+        let maxima = e.carry(limits, &before, |e, key, maxima| {
+            let step = |(query, &maximum): (&Index, &Term)| {
+                let (mut point, place) = (self.at(panel, query.clone()), &key * self.panel() + query);
+                point.push((self.attention.key.clone(), &keys.first + &key));
+                let mut rewrite = Rewrite::of(&point);
+                if let Some(product) = &self.product {
+                    rewrite = rewrite.replacing(&[product.result], &e.elements(&[product.results], place.clone()));
+                }
+                let score = rewrite.term(&mut e.f, self.score);
+                e.store_all(&Store::each(&[self.weights], &place, vec![score]));
+                self.attention.higher(&mut e.f, maximum, score)
+            };
+            queries.iter().zip(maxima).map(step).collect()
+        });
+
+        let fades: Vec<_> = before.iter().zip(&maxima).map(|(&old, &new)| e.f.exp_of_difference(old, new)).collect();
+        let faded = |(at, &fade): (&Index, &Term)| {
+            let total = e.elements(&[self.totals], at.clone())[0];
+            e.f.call("arith.mulf", vec![total, fade])
+        };
+        let totals: Vec<_> = places.iter().zip(&fades).map(faded).collect();
+        let totals = e.carry(limits, &totals, |e, key, totals| {
+            let step = |((query, &maximum), &total): ((&Index, &Term), &Term)| {
+                let place = &key * self.panel() + query;
+                let score = e.elements(&[self.weights], place.clone())[0];
+                let weight = e.f.exp_of_difference(score, maximum);
+                e.store_all(&Store::each(&[self.weights], &place, vec![weight]));
+                e.f.call("arith.addf", vec![total, weight])
+            };
+            queries.iter().zip(&maxima).zip(totals).map(step).collect()
+        });
+        for (vector, place) in places.iter().enumerate() {
+            let values = vec![maxima[vector], totals[vector], fades[vector]];
+            e.store_all(&Store::each(&[self.maxima, self.totals, self.fades], place, values));
+        }
+    }
+
+    fn sum_values(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
+        let [key, feature, query] =
+            [keys.count.clone(), self.features.into(), self.panel().into()].map(|extent| e.f.space.counter(extent));
+        let place = (panel * self.features + &feature) * self.panel() + &query;
+        let [sum, fade, value, weight] = [
+            (self.sums, place.clone()),
+            (self.fades, panel * self.panel() + &query),
+            (self.values, &key * self.features + &feature),
+            (self.weights, &key * self.panel() + &query),
+        ]
+        .map(|(buffer, at)| e.elements(&[buffer], at)[0]);
+        let (so_far, term) = (e.f.slot(e.f.ty(sum)), e.f.call("arith.mulf", vec![weight, value]));
+        let (inits, next) =
+            (vec![e.f.call("arith.mulf", vec![sum, fade])], vec![e.f.call("arith.addf", vec![so_far, term])]);
+        let sums = e.f.reduce(Reduction { counters: vec![key], accumulators: vec![so_far], inits, next });
+        self.register_tiles(e, Axis::strips(&feature, self.strip), &query, &Store::each(&[self.sums], &place, sums));
+    }
+
+    fn epilogue(&self, e: &mut Emitter, panel: &Index, stores: &[Store]) {
+        let queries = self.attention.query.extent();
+        let count = match queries.is_multiple_of(self.panel()) {
+            true => self.panel().into(),
+            false => e.f.min(queries - &self.first_query - panel * self.panel(), self.panel().into()),
+        };
+        let (query, feature) = (e.f.space.counter(count), e.f.space.counter(self.features));
+        let mut results = e.elements(&[self.maxima, self.totals], panel * self.panel() + &query);
+        results.extend(e.elements(&[self.sums], (panel * self.features + &feature) * self.panel() + &query));
+        let point = [self.at(panel, query.index()), self.at_feature(&feature)].concat();
+        let stores = Rewrite::of(&point).replacing(&self.attention.results, &results).stores(&mut e.f, stores);
+        map::nest(e, Nest { counters: vec![query, feature], stores });
+    }
+}
