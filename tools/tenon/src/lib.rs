@@ -43,11 +43,16 @@ const LINK_NAMES: [(&str, &str); 4] =
     [("iree-compile", "compile"), ("iree-opt", "opt"), ("iree-run-module", "run"), ("iree-benchmark-module", "bench")];
 
 /// MLIR's parser and verifier recurse over the nesting of their input. Only the part that is used takes memory.
-const STACK_BYTES: usize = 256 << 20;
+pub const STACK_BYTES: usize = 256 << 20;
 
 /// Runs the command on this process's arguments, with these plugins.
 pub fn main(libraries: &[Library]) -> ExitCode {
-    let body = || match tenon_plugin::catch_panic(|| dispatch(libraries, env::args_os().collect())) {
+    main_with_arguments(libraries, env::args_os().collect())
+}
+
+/// The same on other arguments, of which the first is the program's name.
+pub fn main_with_arguments(libraries: &[Library], arguments: Vec<OsString>) -> ExitCode {
+    let body = || match tenon_plugin::catch_panic(|| dispatch(libraries, arguments.clone())) {
         Ok(Ok(())) => ExitCode::SUCCESS,
         Ok(Err(failure)) => failure.report(),
         Err(panic) => {
