@@ -1,0 +1,54 @@
+//! Compiling, on a thread of its own and without the interpreter's lock.
+
+use crate::{errors, module::ModuleFile};
+use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
+use std::{path::PathBuf, thread};
+use tenon_driver::{Diagnostic, Error, Setup, Source};
+
+/// The program itself, or its file.
+#[derive(FromPyObject)]
+pub enum Input {
+    Bytes(PyBackedBytes),
+    Path(PathBuf),
+}
+
+/// Gives the module and the warnings. Messages call bytes by `name`.
+#[pyfunction]
+pub fn compile<'py>(
+    py: Python<'py>,
+    input: Input,
+    name: &str,
+    flags: Vec<String>,
+) -> PyResult<(ModuleFile, Vec<Bound<'py, PyAny>>)> {
+    let work = || tenon_plugin::catch_panic(|| compile_here(&input, name, &flags));
+    let outcome = py.detach(|| {
+        thread::scope(|scope| match thread::Builder::new().stack_size(tenon::STACK_BYTES).spawn_scoped(scope, work) {
+            Ok(thread) => thread.join().unwrap_or_else(|_| Err("its thread ended".into())),
+            Err(_) => work(),
+        })
+    });
+    let bug = |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
+    let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
+    let (bytes, warnings) = outcome.map_err(|error| errors::from_compiler(py, &error))?;
+    let bytes = bytes.ok_or_else(|| {
+        PyValueError::new_err("these flags stop before a module is made: use the command `tenon compile` to see IR")
+    })?;
+    Ok((ModuleFile::from_bytes(py, &bytes)?, errors::diagnostics(py, &warnings)?))
+}
+
+/// There are no bytes if the flags ask for IR.
+fn compile_here(input: &Input, name: &str, flags: &[String]) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
+    let setup = Setup::new().read_environment(true).default_device("local");
+    let compiler = tenon::BUILT_IN.iter().copied().fold(setup, Setup::link).start()?;
+    let session = compiler.session(compiler.flags().with(flags)?)?;
+    let source = match input {
+        Input::Bytes(bytes) => Source::from_bytes(name, &**bytes),
+        Input::Path(path) => Source::open(path)?,
+    };
+    let outcome = {
+        let compiled = session.compile(&source)?;
+        let bytes = compiled.is_module().then(|| compiled.to_bytes()).transpose()?;
+        (bytes, [compiler.warnings(), compiled.warnings()].concat())
+    };
+    session.close().map(|()| outcome)
+}

@@ -1,0 +1,53 @@
+//! `tenon._native`: the compiler, the runtime and the commands, for the Python package around it.
+//!
+//! `tenon/_native.pyi` declares what is here. A call of a compiled function is all in Rust, and the rest of the
+//! package's logic is in Python.
+
+mod arrays;
+mod compiler;
+mod devices;
+mod dlpack;
+mod errors;
+mod function;
+mod module;
+
+use pyo3::prelude::*;
+use std::{
+    ffi::OsString,
+    io::{self, Write},
+    process::ExitCode,
+};
+
+#[pymodule]
+mod _native {
+    #[pymodule_export]
+    use crate::{
+        compiler::compile,
+        devices::{devices, load_driver, target_device},
+        dlpack::from_dlpack,
+        function::Function,
+        module::ModuleFile,
+        tenon_command, tenon_run_command,
+    };
+
+    #[pymodule_export]
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+}
+
+/// The whole of `tenon`. The first argument is the program's name.
+#[pyfunction]
+fn tenon_command(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| status(tenon::main_with_arguments(tenon::BUILT_IN, arguments)))
+}
+
+/// The whole of `tenon-run`.
+#[pyfunction]
+fn tenon_run_command(py: Python, arguments: Vec<OsString>) -> u8 {
+    py.detach(|| status(tenon_run::Tool::new().main(arguments)))
+}
+
+/// Does what the end of a Rust program would.
+fn status(code: ExitCode) -> u8 {
+    let _ = io::stdout().flush();
+    (0..=u8::MAX).find(|&status| ExitCode::from(status) == code).unwrap_or(1)
+}

@@ -1,0 +1,70 @@
+//! A module's file: reading it, writing it, and loading it on a device.
+
+use crate::{
+    devices,
+    errors::{ModuleError, from_runtime},
+    function::Function,
+};
+use pyo3::{exceptions::PyOSError, prelude::*, types::PyBytes};
+use std::{
+    io::Write,
+    path::{self, PathBuf},
+    sync::Arc,
+};
+use tenon_cli::OutputFile;
+use tenon_runtime::module::FormatError;
+
+/// A module whose checksum and structure have been checked.
+#[pyclass(frozen, module = "tenon._native")]
+pub struct ModuleFile(Arc<tenon_runtime::ModuleFile>);
+
+#[pymethods]
+impl ModuleFile {
+    #[staticmethod]
+    fn open(py: Python, path: PathBuf) -> PyResult<Self> {
+        match py.detach(|| tenon_runtime::ModuleFile::open(&path)) {
+            Ok(file) => Ok(Self(Arc::new(file))),
+            Err(FormatError::Io(error)) => Err(match error.raw_os_error() {
+                // With a number, Python chooses the subclass.
+                Some(number) => {
+                    let cause: String = py.import("os")?.call_method1("strerror", (number,))?.extract()?;
+                    PyOSError::new_err((number, cause, path.into_os_string()))
+                }
+                None => error.into(),
+            }),
+            Err(error) => Err(ModuleError::new_err(format!("{}: {error}", path.display()))),
+        }
+    }
+
+    #[staticmethod]
+    pub fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
+        let file = py.detach(|| tenon_runtime::ModuleFile::from_bytes(bytes));
+        file.map(|file| Self(Arc::new(file))).map_err(|error| ModuleError::new_err(error.to_string()))
+    }
+
+    fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
+        PyBytes::new(py, self.0.bytes())
+    }
+
+    /// The file appears whole or not at all, so a process that has the old one mapped keeps it.
+    fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
+        // To the commands, `-` is standard output.
+        let path = path::absolute(path)?;
+        let write = || {
+            let mut file = OutputFile::create(path)?;
+            file.write_all(self.0.bytes()).map_err(|error| file.failure(error))?;
+            file.commit()
+        };
+        py.detach(write).map_err(|failure| PyOSError::new_err(failure.to_string()))
+    }
+
+    /// The name and the signature of each function.
+    fn signatures(&self) -> Vec<(String, String)> {
+        self.0.module().signatures.iter().map(|signature| (signature.name.clone(), signature.to_string())).collect()
+    }
+
+    fn load(&self, py: Python, device: Option<&str>, threads: Option<usize>) -> PyResult<Vec<Function>> {
+        let program = Arc::new(py.detach(|| devices::load(&self.0, device, threads)).map_err(from_runtime)?);
+        (0..program.functions().len()).map(|index| Function::new(py, program.clone(), index)).collect()
+    }
+}

@@ -1,0 +1,199 @@
+"""`tenon.jit`: a JAX function, compiled by Tenon for each shape that it is called with."""
+
+import functools
+import inspect
+import threading
+import types
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, NamedTuple, overload
+
+from . import _cache
+from ._compile import compile_file, with_target
+from ._module import Module
+
+# The compiler's default would compute 64-bit integers in 32 bits where it sees no harm, and JAX does not.
+_FLAGS = ("--iree-input-demote-i64-to-i32=false",)
+
+Positions = int | Iterable[int] | None
+Names = str | Iterable[str] | None
+
+
+@overload
+def jit(
+    fun: Callable[..., Any],
+    /,
+    *,
+    static_argnums: Positions = None,
+    static_argnames: Names = None,
+    donate_argnums: Positions = None,
+    donate_argnames: Names = None,
+    device: str | None = None,
+    flags: Sequence[str] = (),
+    threads: int | None = None,
+    cache: bool = True,
+) -> "Jitted": ...
+@overload
+def jit(
+    *,
+    static_argnums: Positions = None,
+    static_argnames: Names = None,
+    donate_argnums: Positions = None,
+    donate_argnames: Names = None,
+    device: str | None = None,
+    flags: Sequence[str] = (),
+    threads: int | None = None,
+    cache: bool = True,
+) -> Callable[[Callable[..., Any]], "Jitted"]: ...
+def jit(
+    fun: Callable[..., Any] | None = None,
+    /,
+    *,
+    static_argnums: Positions = None,
+    static_argnames: Names = None,
+    donate_argnums: Positions = None,
+    donate_argnames: Names = None,
+    device: str | None = None,
+    flags: Sequence[str] = (),
+    threads: int | None = None,
+    cache: bool = True,
+) -> Any:
+    """As `jax.jit`, with results that are NumPy arrays. Without a function, it gives a decorator.
+
+    Arguments are never written, so donating them changes nothing. `device`, `flags` and `threads` are as for
+    `tenon.compile`. With `cache`, modules are kept in `tenon.cache_folder()` for later processes.
+    """
+    options = _Options(device, (*_FLAGS, *with_target(flags, device)), threads, cache)
+
+    def decorate(fun: Callable[..., Any]) -> Jitted:
+        return Jitted(fun, *_static(fun, static_argnums, static_argnames), options)
+
+    return decorate if fun is None else decorate(fun)
+
+
+class _Options(NamedTuple):
+    device: str | None
+    flags: tuple[str, ...]
+    threads: int | None
+    cache: bool
+
+
+class _Variant(NamedTuple):
+    """The function for one set of shapes, types and static values."""
+
+    module: Module
+    argument_conversions: list[tuple[int, Callable[[Any], Any]]]
+    result_conversions: list[tuple[int, Callable[[Any], Any]]]
+    result_tree: Any
+
+
+class Jitted:
+    """What `tenon.jit` makes of a function. Several threads may call it at once."""
+
+    __module__ = "tenon"
+
+    def __init__(self, fun: Callable[..., Any], positions: tuple[int, ...], names: tuple[str, ...], options: _Options):
+        from . import _jax
+
+        # The function's own attributes could hide the methods here.
+        functools.update_wrapper(self, fun, updated=())
+        self._jax = _jax
+        self._jitted = _jax.jax.jit(fun, static_argnums=positions, static_argnames=names, keep_unused=True)
+        self._positions, self._names, self._options = positions, names, options
+        self._variants: dict[Any, _Variant] = {}
+        self._compiling = threading.RLock()
+
+    def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
+        # Inside another jit, a grad or a vmap, the function becomes part of what is traced.
+        if not self._jax.is_outside_transformations():
+            return self._jitted(*args, **kwargs)
+        (module, argument_conversions, result_conversions, result_tree), leaves = self._find(args, kwargs)
+        for position, convert in argument_conversions:
+            leaves[position] = convert(leaves[position])
+        results = module.main(*leaves)
+        results = [results] if result_tree.num_leaves == 1 else list(results or ())
+        for position, convert in result_conversions:
+            results[position] = convert(results[position])
+        return result_tree.unflatten(results)
+
+    def compile(self, /, *args: Any, **kwargs: Any) -> Module:
+        """The module that a call with these arguments runs, to save or to call without JAX.
+
+        An array may be a `jax.ShapeDtypeStruct`, with symbolic sizes too. The module's `main` takes the leaves of the
+        arguments that are not static, and gives the leaves of the result, both in the order of `jax.tree.leaves`.
+        """
+        return self._find(args, kwargs)[0].module
+
+    def clear_cache(self) -> None:
+        """Forgets what is in memory, so that the next call traces the function again."""
+        self._variants.clear()
+        self._jitted.clear_cache()
+
+    def __get__(self, instance: object, owner: type | None = None) -> Any:
+        return self if instance is None else types.MethodType(self, instance)
+
+    def __repr__(self) -> str:
+        return f"<tenon.jit of {self._jitted.__wrapped__!r}>"
+
+    def _find(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[_Variant, list[Any]]:
+        static: tuple[Any, ...] = ()
+        if self._positions or self._names:
+            static, args, kwargs = self._take_static(args, kwargs)
+        leaves, tree = self._jax.tree_flatten((args, kwargs))
+        key = (tree, self._jax.describe(leaves), static, self._jax.trace_context())
+        variant = self._variants.get(key)
+        if variant is None:
+            with self._compiling:
+                variant = self._variants[key] = self._variants.get(key) or self._make(tree, leaves, static)
+        return variant, leaves
+
+    def _take_static(self, args: tuple[Any, ...], kwargs: dict[str, Any]) -> tuple[Any, Any, dict[str, Any]]:
+        """Gives the place, the type and the value of each static argument, and leaves None there, which has no leaf."""
+        positional, static = list(args), list[Any]()
+        for position in sorted({at % len(args) for at in self._positions if -len(args) <= at < len(args)}):
+            static.append((position, type(args[position]), args[position]))
+            positional[position] = None
+        for name in self._names:
+            if name in kwargs:
+                static.append((name, type(kwargs[name]), kwargs[name]))
+                kwargs[name] = None
+        for place, kind, value in static:
+            try:
+                hash(value)
+            except TypeError:
+                raise ValueError(f"the static argument {place!r} is a {kind.__name__}, which has no hash") from None
+        return tuple(static), positional, kwargs
+
+    def _make(self, tree: Any, leaves: list[Any], static: tuple[Any, ...]) -> _Variant:
+        jax, (device, flags, threads, cache) = self._jax, self._options
+        args, kwargs = tree.unflatten([jax.specification(leaf) for leaf in leaves])
+        for place, _, value in static:
+            (args if isinstance(place, int) else kwargs)[place] = value
+        exported = jax.export(self._jitted, tuple(args), kwargs)
+
+        def compile() -> Any:
+            return compile_file(exported, flags)
+
+        file = _cache.fetch(jax.digest(exported), flags, device, compile) if cache else compile()
+        arguments = map(jax.argument_conversion, leaves, exported.in_avals)
+        results = map(jax.result_conversion, exported.out_avals)
+        return _Variant(Module(file, device, threads), _present(arguments), _present(results), exported.out_tree)
+
+
+def _present(conversions: Iterable[Callable[[Any], Any] | None]) -> list[tuple[int, Callable[[Any], Any]]]:
+    return [(position, convert) for position, convert in enumerate(conversions) if convert]
+
+
+def _static(fun: Callable[..., Any], positions: Positions, names: Names) -> tuple[tuple[int, ...], tuple[str, ...]]:
+    """Where only positions or only names are given, the function's signature supplies the others, as in JAX."""
+    numbers = (positions,) if isinstance(positions, int) else tuple(positions or ())
+    words = (names,) if isinstance(names, str) else tuple(dict.fromkeys(names or ()))
+    if (positions is None) == (names is None):
+        return numbers, words
+    try:
+        parameters = enumerate(inspect.signature(fun).parameters.values())
+    except ValueError:
+        return numbers, words
+    either = [(at, one.name) for at, one in parameters if one.kind is one.POSITIONAL_OR_KEYWORD]
+    if names is None:
+        return numbers, tuple(name for at, name in either if at in numbers)
+    return tuple(at for at, name in either if name in words), words

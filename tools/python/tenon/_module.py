@@ -1,0 +1,87 @@
+"""Compiled modules, and the devices that run them."""
+
+import os
+from collections.abc import Iterator
+from typing import Any, Self
+
+from . import _native
+from ._native import Function
+
+
+def load(source: str | os.PathLike[str] | bytes, device: str | None = None, *, threads: int | None = None) -> "Module":
+    """Loads a `.tnm` module, from its file or its bytes. It holds native code, so trust it as you would a program.
+
+    `device` is a driver such as "local-task", or "DRIVER://N". By default it is the first that is present among those
+    that the module was compiled for. `threads` counts the caller's, and is by default the number of cores.
+    """
+    if isinstance(source, bytes | bytearray | memoryview):
+        module = Module(_native.ModuleFile.from_bytes(bytes(source)), device, threads)
+    else:
+        module = Module(_native.ModuleFile.open(source), device, threads)
+    module._functions()
+    return module
+
+
+def devices() -> dict[str, str]:
+    """The name and a description of each device that is present."""
+    return dict(_native.devices(None))
+
+
+class Module:
+    """A compiled program. Its functions are its attributes, as in `module.main(x)`, and its items.
+
+    Several threads may call them at once. It can be pickled.
+    """
+
+    __module__ = "tenon"
+
+    def __init__(self, file: _native.ModuleFile, device: str | None, threads: int | None) -> None:
+        """For `tenon.compile` and `tenon.load`."""
+        if threads is not None and threads < 1:
+            raise ValueError(f"the number of threads must be at least 1, not {threads}")
+        self._file, self._device, self._threads = file, device, threads
+        self._signatures = dict(file.signatures())
+        self._loaded: dict[str, Function] | None = None
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Writes the file that `tenon.load` and `tenon-run` take. It appears whole or not at all."""
+        self._file.save(path)
+
+    def __bytes__(self) -> bytes:
+        return self._file.to_bytes()
+
+    def __getitem__(self, name: str) -> Function:
+        if name not in self._signatures:
+            raise KeyError(self._lacks(name))
+        return self._functions()[name]
+
+    def __getattr__(self, name: str) -> Function:
+        if name not in self._signatures:
+            raise AttributeError(self._lacks(name))
+        # From now on, Python finds it without this method.
+        return vars(self).setdefault(name, self._functions()[name])
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._signatures)
+
+    def __dir__(self) -> set[str]:
+        return {*super().__dir__(), *self._signatures}
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return self._from_bytes, (bytes(self), self._device, self._threads)
+
+    def __repr__(self) -> str:
+        return f"<tenon.Module {', '.join(self._signatures.values())}>"
+
+    @classmethod
+    def _from_bytes(cls, file: bytes, device: str | None, threads: int | None) -> Self:
+        return cls(_native.ModuleFile.from_bytes(file), device, threads)
+
+    def _functions(self) -> dict[str, Function]:
+        """They are loaded when first needed, so that a module for another machine can be compiled and saved."""
+        if self._loaded is None:
+            self._loaded = {function.name: function for function in self._file.load(self._device, self._threads)}
+        return self._loaded
+
+    def _lacks(self, name: str) -> str:
+        return f"the module has no function {name!r}; its functions are: {', '.join(self._signatures) or 'none'}"

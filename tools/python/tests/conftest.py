@@ -1,0 +1,49 @@
+"""What the tests share. `cargo xtask test package` runs them on the development build."""
+
+import os
+
+import pytest
+
+import tenon
+
+os.environ["JAX_PLATFORMS"] = "cpu"
+
+
+@pytest.fixture(autouse=True)
+def cache(tmp_path, monkeypatch):
+    """No test sees the user's cache, or another test's."""
+    monkeypatch.setenv("TENON_CACHE_DIR", str(tmp_path / "cache"))
+    return tmp_path / "cache"
+
+
+@pytest.fixture(scope="session")
+def program():
+    return """
+    func.func @main(%a: tensor<2x3xf32>, %b: tensor<2x3xf32>) -> tensor<2x3xf32> {
+      %0 = stablehlo.subtract %a, %b : tensor<2x3xf32>
+      return %0 : tensor<2x3xf32>
+    }
+    func.func @save(%a: tensor<?xi32>, %b: tensor<i8>) -> (tensor<?xi32>, tensor<i8>) {
+      %0 = stablehlo.negate %a : tensor<?xi32>
+      return %0, %b : tensor<?xi32>, tensor<i8>
+    }
+    func.func @nothing() { return }
+    """
+
+
+@pytest.fixture(scope="session")
+def module(program):
+    return tenon.compile(program)
+
+
+@pytest.fixture
+def compilations(monkeypatch):
+    """The flags of each compilation so far."""
+    seen, real = [], tenon._native.compile
+
+    def compile(source, name, flags):
+        seen.append(flags)
+        return real(source, name, flags)
+
+    monkeypatch.setattr(tenon._native, "compile", compile)
+    return seen

@@ -1,0 +1,138 @@
+"""Compiling, saving and loading."""
+
+import pickle
+import platform
+from concurrent.futures import ThreadPoolExecutor
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from numpy.testing import assert_array_equal
+
+import tenon
+
+A = np.arange(6, dtype=np.float32).reshape(2, 3)
+
+
+def test_a_program_is_text_bytes_or_a_file(program, module, tmp_path):
+    path = tmp_path / "model.mlir"
+    path.write_text(program)
+    for source in (program.encode(), path, str(path)):
+        assert_array_equal(tenon.compile(source).main(A, A * 3), A * -2)
+    with pytest.raises(FileNotFoundError, match="absent.mlir"):
+        tenon.compile("absent.mlir")
+    with pytest.raises(TypeError, match="not a function; for a JAX function, use tenon.jit"):
+        tenon.compile(lambda x: x)
+
+
+@pytest.mark.parametrize("platforms", [["cpu"], ["cuda", "cpu"]])
+def test_an_export_takes_every_leaf_of_its_arguments(platforms):
+    rows = jax.ShapeDtypeStruct(jax.export.symbolic_shape("rows, 3"), np.float32)
+    function = jax.jit(lambda unused, pair: pair["b"].sum(0) - pair["a"])
+    exported = jax.export.export(function, platforms=platforms)(A, {"b": rows, "a": A[0]})
+    module = tenon.compile(exported)
+    for b in (A, A[:1]):
+        assert_array_equal(module.main(A, A[0], b), b.sum(0) - A[0])
+
+
+def test_a_failed_assertion_is_an_exception():
+    even = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2 * n"), np.float32)
+    module = tenon.compile(jax.export.export(jax.jit(lambda x: x.reshape(2, -1)))(even))
+    with pytest.raises(tenon.ExecutionError, match="Division had remainder 1"):
+        module.main(A[0])
+    assert_array_equal(module.main(A.ravel()), A)
+
+
+def test_a_module_survives_a_file_bytes_and_pickle(module, tmp_path):
+    path = tmp_path / "model.tnm"
+    module.save(path)
+    copies = [tenon.load(path), tenon.load(str(path), "local-sync"), tenon.load(bytes(module), threads=1)]
+    copies.append(pickle.loads(pickle.dumps(module)))
+    # The loaded ones have the file mapped.
+    tenon.compile("func.func @other() { return }").save(path)
+    for copy in copies:
+        assert list(copy) == ["main", "save", "nothing"]
+        assert_array_equal(copy.main(A, A * 3), A * -2)
+    assert copies[1].main.device == "local-sync"
+    assert [file.name for file in tmp_path.iterdir()] == ["model.tnm"]
+
+
+def test_a_module_for_another_machine_is_saved_but_not_run(program, tmp_path):
+    other = "aarch64" if platform.machine() == "x86_64" else "x86_64"
+    module = tenon.compile(program, flags=[f"--iree-llvmcpu-target-triple={other}-unknown-linux-gnu"])
+    module.save(tmp_path / "other.tnm")
+    with pytest.raises(tenon.DeviceError, match=other):
+        tenon.load(tmp_path / "other.tnm")
+
+
+def test_bad_files_are_named(program, module, tmp_path):
+    path, good = tmp_path / "model.tnm", bytes(module)
+    with pytest.raises(FileNotFoundError, match="model.tnm"):
+        tenon.load(path)
+    for content, message in [
+        (good[:-9], "truncated"),
+        (good[:100] + bytes([good[100] ^ 1]) + good[101:], "damaged"),
+        (program.encode(), "an MLIR program"),
+        (b"", "empty"),
+    ]:
+        path.write_bytes(content)
+        with pytest.raises(tenon.ModuleError, match=f"model.tnm: .*{message}"):
+            tenon.load(path)
+    with pytest.raises(OSError, match="cannot write .*absent/model.tnm"):
+        module.save(tmp_path / "absent" / "model.tnm")
+
+
+def test_unknown_names_are_refused(program, module):
+    with pytest.raises(AttributeError, match="no function 'predict'; its functions are: main, save, nothing"):
+        module.predict(A)
+    with pytest.raises(KeyError):
+        module["predict"]
+    with pytest.raises(tenon.DeviceError, match="local-task"):
+        tenon.compile(program, "locl-task")
+    with pytest.raises(tenon.CompileError, match="did you mean 'iree-opt-level'"):
+        tenon.compile(program, flags=["--iree-opt-levl=O0"])
+    with pytest.raises(TypeError, match="flags is a list"):
+        tenon.compile(program, flags="--iree-opt-level=O0")
+    with pytest.raises(ValueError, match="stop before a module"):
+        tenon.compile(program, flags=["--compile-to=input"])
+    with pytest.raises(ValueError, match="at least 1"):
+        tenon.compile(program, threads=0)
+    assert "local-task://0" in tenon.devices()
+
+
+def test_an_error_carries_its_diagnostics(program):
+    with pytest.raises(tenon.CompileError) as caught:
+        tenon.compile(program.replace("subtract", "subtrct"))
+    error = pickle.loads(pickle.dumps(caught.value))
+    assert (error.kind, error.origin) == ("invalid", None)
+    assert error.diagnostics[0].place == ("<string>", 3, 12)
+    assert str(error).startswith("<string>:3:12: error: unknown op 'stablehlo.subtrct'")
+
+
+def test_an_error_shows_the_line_of_python():
+    def model(x):
+        y = jnp.tanh(x)
+        return jax.ffi.ffi_call("my_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)
+
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("my_kernel")]
+    with pytest.raises(tenon.CompileError, match="my_kernel") as caught:
+        tenon.compile(jax.export.export(jax.jit(model), disabled_checks=allowed)(A))
+    assert caught.value.kind == "unsupported"
+    assert caught.value.origin[:2] == (__file__, model.__code__.co_firstlineno + 2)
+    assert str(caught.value).endswith('("my_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)')
+
+
+def test_a_warning_blames_the_caller():
+    with pytest.warns(tenon.CompileWarning, match="iree-input-demote-i64-to-i32") as caught:
+        module = tenon.compile(
+            "func.func @main(%x: tensor<i64>) -> tensor<i64> {\n%0 = stablehlo.negate %x : tensor<i64>\nreturn %0 : tensor<i64> }"
+        )
+    assert caught[0].filename == __file__
+    with pytest.raises(ValueError, match="does not fit"):
+        module.main(1 << 40)
+
+
+def test_threads_may_compile_at_once(program, module):
+    with ThreadPoolExecutor(3) as pool:
+        assert set(pool.map(lambda _: bytes(tenon.compile(program)), range(3))) == {bytes(module)}
