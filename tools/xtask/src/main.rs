@@ -2,7 +2,9 @@
 
 mod apt;
 mod demo;
+mod dist;
 mod mlir;
+mod package;
 mod process;
 mod python;
 mod test;
@@ -30,8 +32,14 @@ enum Task {
         #[arg(long)]
         dev: bool,
     },
-    /// Run the format, lint, unit, snapshot and lit tests
+    /// Run the format, lint, unit, snapshot, lit and Python tests
     Test(test::Flags),
+    /// Make a wheel that carries MLIR and LLVM, and a tenon-run that needs neither, in target/dist
+    Dist {
+        /// Use the development build
+        #[arg(long)]
+        dev: bool,
+    },
     /// Time Tenon beside IREE and XLA; the first run downloads them, and some models' weights
     #[command(disable_help_flag = true)]
     Bench {
@@ -53,6 +61,7 @@ fn main() -> ExitCode {
         Task::Setup => Ok(()),
         Task::Demo { dev } => demo::run(&mlir, dev),
         Task::Test(flags) => test::run(&mlir, &flags),
+        Task::Dist { dev } => dist::run(&mlir, dev),
         Task::Bench { flags } => bench(&mlir, &flags),
         Task::Fuzz { flags } => fuzz(&mlir, &flags),
     });

@@ -17,7 +17,11 @@ pub fn command(program: impl AsRef<OsStr>) -> Command {
 
 /// Cargo, with the environment that it has when a user calls it.
 pub fn cargo(mlir: &Mlir) -> Command {
-    let mut cargo = command(env::var_os("CARGO").unwrap_or("cargo".into()));
+    in_users_environment(mlir, command(env::var_os("CARGO").unwrap_or("cargo".into())))
+}
+
+/// The same for a program that calls Cargo.
+pub fn in_users_environment(mlir: &Mlir, mut cargo: Command) -> Command {
     // `cargo run` gave these to xtask. Build scripts that watch them would run again.
     for (name, _) in env::vars_os() {
         if name.to_str().is_some_and(|name| name.starts_with("CARGO_PKG_") || name.starts_with("CARGO_MANIFEST_")) {

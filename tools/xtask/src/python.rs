@@ -9,10 +9,14 @@ use std::{fs, path::PathBuf};
 
 pub const JAX: &str = "jax==0.10.2";
 pub const LIT: &str = "lit==18.1.8";
+pub const MATURIN: &str = "maturin==1.16.0";
 pub const ML_DTYPES: &str = "ml_dtypes==0.7.0";
 pub const MYPY: &str = "mypy==2.5.0";
 pub const NUMPY: &str = "numpy==2.4.6";
+pub const PATCHELF: &str = "patchelf==0.19.3.0";
+pub const PYTEST: &str = "pytest==9.2.0";
 pub const RUFF: &str = "ruff==0.17.8";
+pub const WHEEL: &str = "wheel==0.48.0";
 
 /// An interpreter that has these packages.
 pub fn with(requirements: &[&str]) -> Result<PathBuf> {

@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every check, and one line that sums them up.
 
 use crate::{
-    Mlir, Result,
+    Mlir, Result, package,
     process::{Run, cargo, command},
     python, target,
 };
@@ -35,6 +35,8 @@ enum Stage {
     Unit,
     /// The tests in lit-tests/
     Lit,
+    /// The Python package's tests
+    Package,
     /// With --conformance
     Conformance,
 }
@@ -93,6 +95,14 @@ impl Stage {
                 build()?;
                 lit(mlir, flags)?.run_watching(|line| count.read_lit(line))
             }
+            Self::Package => {
+                build()?;
+                let mut test = command(python::with(&[python::PYTEST, python::JAX, python::NUMPY, python::ML_DTYPES])?);
+                // JAX takes seconds to import unless its bytecode is kept.
+                test.env_remove("PYTHONDONTWRITEBYTECODE").env("PYTHONPYCACHEPREFIX", target().join("pycache"));
+                test.args(["-m", "pytest", "--quiet"]).env("PYTHONPATH", package::link()?);
+                test.run_watching(|line| count.read_pytest(line))
+            }
             Self::Conformance => {
                 build()?;
                 let mut python = command(python::with(&[python::NUMPY, python::ML_DTYPES])?);
@@ -143,6 +153,18 @@ impl Count {
         }
     }
 
+    /// `1 failed, 8 passed, 2 errors in 3.21s`
+    fn read_pytest(&mut self, line: &str) {
+        let Some((counts, _)) = line.split_once(" in ").filter(|_| line.starts_with(char::is_numeric)) else { return };
+        for (number, kind) in counts.split(", ").filter_map(|count| count.split_once(' ')) {
+            match kind {
+                "passed" => self.passed += number.parse().unwrap_or(0),
+                "failed" | "error" | "errors" => self.failed += number.parse().unwrap_or(0),
+                _ => {}
+            }
+        }
+    }
+
     /// `  Passed: 12 (92.31%)`
     fn read_lit(&mut self, line: &str) {
         let Some((kind, rest)) = line.split_once(':').filter(|_| line.ends_with("%)")) else { return };
@@ -160,14 +182,16 @@ mod tests {
     use super::*;
 
     #[test]
-    fn both_harnesses_are_counted() {
+    fn every_harness_is_counted() {
         let mut count = Count::default();
         let output = "test result: FAILED. 8 passed; 1 failed; 0 ignored\nFailed Tests (2):\nTotal Discovered Tests: 15\n  \
-                      Unsupported:  1 (6.67%)\n  Passed     : 12 (80.00%)\n  Failed     :  2 (13.33%)";
+                      Unsupported:  1 (6.67%)\n  Passed     : 12 (80.00%)\n  Failed     :  2 (13.33%)\n\
+                      1 failed, 5 passed, 4 warnings, 2 errors in 3.21s";
         for line in output.lines() {
             count.read_libtest(line);
             count.read_lit(line);
+            count.read_pytest(line);
         }
-        assert_eq!(count, Count { passed: 20, failed: 3 });
+        assert_eq!(count, Count { passed: 25, failed: 6 });
     }
 }

@@ -1,0 +1,23 @@
+//! The Python package as it is in the checkout, around the development build of its native part.
+
+use crate::{Result, root, target};
+use std::{fs, io, os::unix::fs::symlink, path::PathBuf};
+
+/// Makes a folder for `PYTHONPATH`. It holds links, so it follows edits and builds.
+pub fn link() -> Result<PathBuf> {
+    let folder = target().join("debug/python");
+    let package = folder.join("tenon");
+    let make = || -> io::Result<()> {
+        if package.exists() {
+            fs::remove_dir_all(&package)?;
+        }
+        fs::create_dir_all(&package)?;
+        for entry in fs::read_dir(root().join("tools/python/tenon"))? {
+            let entry = entry?;
+            symlink(entry.path(), package.join(entry.file_name()))?;
+        }
+        symlink(target().join("debug/libtenon_python.so"), package.join("_native.abi3.so"))
+    };
+    make().map_err(|error| format!("cannot make {}: {error}", package.display()))?;
+    Ok(folder)
+}
