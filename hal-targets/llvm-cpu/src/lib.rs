@@ -5,6 +5,7 @@
 
 mod entry_point;
 mod llvm;
+mod lockstep;
 mod objects;
 mod processor;
 
@@ -38,7 +39,7 @@ impl Plugin for LlvmCpu {
     }
 
     fn passes() -> Vec<Pass> {
-        vec![entry_point::PASS]
+        vec![entry_point::PASS, lockstep::PASS]
     }
 
     fn flags() -> Vec<Flag> {
@@ -73,6 +74,7 @@ impl Backend for LlvmCpu {
             "tenon-guard-division",
             "tenon-emulate-narrow-floats{native-f16=target}",
             math,
+            lockstep::PASS.name,
             "convert-scf-to-cf",
             "convert-complex-to-llvm",
             "convert-math-to-llvm{approximate-log1p=false}",

@@ -15,6 +15,8 @@ use tenon_ir::Target;
 const NEAR_BYTES: i64 = 256;
 /// How many rows of a matrix are read at once when it is streamed: few enough for the prefetcher to follow.
 const STREAMS: i64 = 8;
+/// With more strips, waiting for a block of columns costs less than the instructions that ask for the next.
+const PREFETCHED_STRIPS: i64 = 32;
 /// The fewest tiles that a large contraction is cut into, so that it spreads over a few cores.
 pub const FEWEST_TILES: i64 = 16;
 /// Beyond those, a tile has at least this many times the least work: each packs its operands again.
@@ -150,7 +152,8 @@ impl Problem<'_> {
         plan.interleaves = streams && strips == 1 && divides && self.f.combinations(self.reduction).is_some();
         let large = self.vector_loads.iter().copied().find(|&load| self.buffer_len(load) * self.bytes >= cache);
         let is_shared = |&load: &Term| self.runs(load) && !self.f.uses_any(load, &plan.rows);
-        plan.prefetched = large.filter(is_shared).filter(|_| strips > 1 && is_static(depth));
+        plan.prefetched =
+            large.filter(is_shared).filter(|_| (2..=PREFETCHED_STRIPS).contains(&strips) && is_static(depth));
     }
 
     /// A block of columns fits the far cache, and a strip's sums the near one. Between steps of the depth all sums of a
