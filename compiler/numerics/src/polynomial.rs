@@ -22,9 +22,14 @@ pub struct Math {
 }
 
 impl Math {
-    /// `x * factor + addend`, for a formula that holds whether or not the product is rounded.
+    /// `x * factor + addend`, for a formula that holds whether or not the product is rounded. The fused op says so
+    /// with the flag `contract`, for the targets on which an exact one is costly.
     pub fn mad<'b>(self, x: Scalar<'b>, factor: impl IntoScalar, addend: impl IntoScalar) -> Scalar<'b> {
-        if self.fused { x.fma(factor, addend) } else { x * factor + addend }
+        if !self.fused {
+            return x * factor + addend;
+        }
+        let op = x.b.op("math.fma").operands(&[x.value, factor.beside(x), addend.beside(x)]);
+        x.b.scalar(op.attr("fastmath", x.b.spelled_attr("#arith.fastmath<contract>")).value(x.ty()))
     }
 
     pub fn at<'b>(self, polynomial: &Polynomial, x: Scalar<'b>) -> Scalar<'b> {
