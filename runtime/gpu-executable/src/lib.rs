@@ -2,6 +2,8 @@
 //!
 //! After the magic comes a [`GpuExecutable`] in postcard's encoding. `docs/gpu.md` has the kernel ABIs.
 
+pub mod vulkan;
+
 use serde::{Deserialize, Serialize};
 use tenon_module::{FormatError, Kernel};
 

@@ -1,0 +1,189 @@
+//! What a physical device can do, and whether that is enough for an executable.
+
+use ash::vk;
+use spirv::ExecutionMode;
+use tenon_gpu_executable::{GpuExecutable, vulkan};
+use tenon_hal::{Error, ErrorKind, Result};
+
+pub(crate) struct Abilities {
+    pub handle: vk::PhysicalDevice,
+    pub name: String,
+    pub kind: vk::PhysicalDeviceType,
+    pub version: u32,
+    pub limits: vk::PhysicalDeviceLimits,
+    pub memory: vk::PhysicalDeviceMemoryProperties,
+    pub largest_allocation: u64,
+    /// The first family of queues that runs kernels.
+    pub queue_family: Option<u32>,
+    pub subgroup_size: u32,
+    /// The float controls that every kernel gets beyond its own, each with a width.
+    pub float_controls: Vec<(ExecutionMode, u32)>,
+    /// Whether it is lavapipe, which ends all loops of a thread after 65,535 trips in all.
+    pub cuts_loops_short: bool,
+    features: Vec<Feature>,
+}
+
+struct Feature {
+    name: &'static str,
+    /// What it is, to a user.
+    meaning: &'static str,
+    present: bool,
+}
+
+impl Abilities {
+    pub(crate) fn query(api: &ash::Instance, handle: vk::PhysicalDevice) -> Self {
+        // SAFETY: the handle is one of the instance's.
+        let (properties, memory, families) = unsafe {
+            (
+                api.get_physical_device_properties(handle),
+                api.get_physical_device_memory_properties(handle),
+                api.get_physical_device_queue_family_properties(handle),
+            )
+        };
+        let version = properties.api_version;
+        let (mut p11, mut p12, mut f11, mut f12, mut f13) = Default::default();
+        let mut f10 = vk::PhysicalDeviceFeatures::default();
+        if version >= vk::API_VERSION_1_2 {
+            let mut properties = vk::PhysicalDeviceProperties2::default()
+                .push_next::<vk::PhysicalDeviceVulkan11Properties>(&mut p11)
+                .push_next::<vk::PhysicalDeviceVulkan12Properties>(&mut p12);
+            let mut features = vk::PhysicalDeviceFeatures2::default()
+                .push_next::<vk::PhysicalDeviceVulkan11Features>(&mut f11)
+                .push_next::<vk::PhysicalDeviceVulkan12Features>(&mut f12);
+            if version >= vk::API_VERSION_1_3 {
+                features = features.push_next::<vk::PhysicalDeviceVulkan13Features>(&mut f13);
+            }
+            // SAFETY: the device's version has each structure of the chains.
+            unsafe {
+                api.get_physical_device_properties2(handle, &mut properties);
+                api.get_physical_device_features2(handle, &mut features);
+            }
+            f10 = features.features;
+        }
+
+        let shuffles = p11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
+            && p11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE);
+        let features = [
+            ("bufferDeviceAddress", "addresses of buffers", f12.buffer_device_address),
+            ("timelineSemaphore", "counting semaphores", f12.timeline_semaphore),
+            ("shaderInt64", "64-bit integers", f10.shader_int64),
+            ("shaderInt16", "16-bit integers", f10.shader_int16),
+            ("shaderInt8", "8-bit integers", f12.shader_int8),
+            ("shaderFloat64", "f64; --iree-input-demote-f64-to-f32 avoids it", f10.shader_float64),
+            ("storageBuffer16BitAccess", "tensors of 16-bit elements", f11.storage_buffer16_bit_access),
+            ("storageBuffer8BitAccess", "tensors of booleans or 8-bit elements", f12.storage_buffer8_bit_access),
+            ("subgroupShuffle", "exchanges within a subgroup", shuffles.into()),
+            ("computeFullSubgroups", "subgroups of a known size", f13.compute_full_subgroups),
+            (
+                "shaderSignedZeroInfNanPreserveFloat32",
+                "NaNs, infinities and -0 in f32",
+                p12.shader_signed_zero_inf_nan_preserve_float32,
+            ),
+            (
+                "shaderSignedZeroInfNanPreserveFloat64",
+                "NaNs, infinities and -0 in f64",
+                p12.shader_signed_zero_inf_nan_preserve_float64,
+            ),
+        ];
+        let denormals = [
+            p12.shader_denorm_preserve_float16,
+            p12.shader_denorm_preserve_float32,
+            p12.shader_denorm_preserve_float64,
+        ];
+        let rounding = [
+            p12.shader_rounding_mode_rte_float16,
+            p12.shader_rounding_mode_rte_float32,
+            p12.shader_rounding_mode_rte_float64,
+        ];
+        let denormals = widths(denormals, p12.denorm_behavior_independence);
+        let rounding = widths(rounding, p12.rounding_mode_independence);
+        let computes = |family: &vk::QueueFamilyProperties| family.queue_flags.contains(vk::QueueFlags::COMPUTE);
+        Self {
+            handle,
+            name: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into(),
+            kind: properties.device_type,
+            version,
+            limits: properties.limits,
+            memory,
+            largest_allocation: p11.max_memory_allocation_size,
+            queue_family: families.iter().position(computes).map(|family| family as u32),
+            subgroup_size: p11.subgroup_size,
+            float_controls: (denormals.map(|width| (ExecutionMode::DenormPreserve, width)))
+                .chain(rounding.map(|width| (ExecutionMode::RoundingModeRTE, width)))
+                .collect(),
+            cuts_loops_short: p12.driver_id == vk::DriverId::MESA_LLVMPIPE,
+            features: features.map(|(name, meaning, flag)| Feature { name, meaning, present: flag != 0 }).into(),
+        }
+    }
+
+    pub(crate) fn has(&self, name: &str) -> bool {
+        self.features.iter().any(|feature| feature.name == name && feature.present)
+    }
+
+    /// Checks the executable's features, and its workgroups against the limits.
+    pub(crate) fn require(&self, executable: &GpuExecutable) -> Result<()> {
+        if executable.architecture != vulkan::ARCHITECTURE {
+            let message =
+                format_args!("the executable is for {}, which this runtime does not know", executable.architecture);
+            return Err(Error::new(ErrorKind::Unavailable, message));
+        }
+        self.require_features(&executable.features)?;
+        let limits = &self.limits;
+        let threads = limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
+        for entry in &executable.entry_points {
+            let needs = [
+                (entry.threads, threads, "threads"),
+                (entry.shared_bytes, limits.max_compute_shared_memory_size, "bytes of memory"),
+            ];
+            if let Some((need, limit, what)) = needs.into_iter().find(|(need, limit, _)| need > limit) {
+                return Err(self.refusal(format_args!(
+                    "allows a workgroup {limit} {what}, and the kernel {} takes {need}: compile with \
+                     --iree-vulkan-target=baseline",
+                    entry.name
+                )));
+            }
+        }
+        Ok(())
+    }
+
+    pub(crate) fn require_features(&self, names: &[&str]) -> Result<()> {
+        let describe = |name: &&str| match self.features.iter().find(|feature| feature.name == *name) {
+            Some(feature) => format!("{name} ({})", feature.meaning),
+            None => format!("{name} (unknown to this runtime)"),
+        };
+        let missing: Vec<_> = names.iter().filter(|name| !self.has(name)).map(describe).collect();
+        if missing.is_empty() { Ok(()) } else { Err(self.refusal(format_args!("lacks {}", missing.join(" and ")))) }
+    }
+
+    /// `why` continues the device's name.
+    pub(crate) fn refusal(&self, why: std::fmt::Arguments) -> Error {
+        Error::new(ErrorKind::Unavailable, format_args!("the device '{}' {why}", self.name))
+    }
+}
+
+/// The widths of floats for which a control can be set, given its support for 16, 32 and 64 bits. Widths that the
+/// device ties together get it all or none.
+fn widths(support: [vk::Bool32; 3], independence: vk::ShaderFloatControlsIndependence) -> impl Iterator<Item = u32> {
+    let [half, single, double] = support.map(|flag| flag != 0);
+    let chosen = match independence {
+        vk::ShaderFloatControlsIndependence::ALL => [false, single, double],
+        vk::ShaderFloatControlsIndependence::TYPE_32_ONLY => [half && double, single, half && double],
+        _ => [half && single && double; 3],
+    };
+    [16, 32, 64].into_iter().zip(chosen).filter_map(|(width, chosen)| chosen.then_some(width))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use vk::ShaderFloatControlsIndependence as Independence;
+
+    #[test]
+    fn tied_widths_get_a_control_together() {
+        let chosen = |support, independence| widths(support, independence).collect::<Vec<_>>();
+        assert_eq!(chosen([1, 0, 1], Independence::ALL), [64]);
+        assert_eq!(chosen([0, 1, 1], Independence::TYPE_32_ONLY), [32]);
+        assert_eq!(chosen([1, 1, 1], Independence::NONE), [16, 32, 64]);
+        assert_eq!(chosen([0, 1, 1], Independence::NONE), []);
+    }
+}

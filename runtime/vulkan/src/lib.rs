@@ -1,0 +1,83 @@
+//! The `vulkan` driver. It opens the system's loader when a device is first wanted, so a program that has it starts
+//! on a machine with no Vulkan at all.
+//!
+//! `docs/gpu.md` describes what it needs of a device, and the kernel ABI.
+
+mod abilities;
+mod device;
+mod failure;
+mod free_list;
+mod instance;
+mod memory;
+mod pipelines;
+mod recording;
+mod shader;
+mod stream;
+
+use device::Gpu;
+use instance::Instance;
+use memory::Heap;
+use pipelines::Pipelines;
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
+use tenon_gpu_executable::{GpuExecutable, vulkan};
+use tenon_hal::{Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result};
+
+/// Adds `vulkan`.
+pub fn register(registry: &mut Registry) -> Result<()> {
+    registry.register(VulkanDriver::default(), Need::Optional)
+}
+
+#[derive(Default)]
+struct VulkanDriver(OnceLock<Result<Arc<Instance>>>);
+
+impl VulkanDriver {
+    fn instance(&self) -> Result<Arc<Instance>> {
+        self.0.get_or_init(|| Instance::new().map(Arc::new)).clone()
+    }
+}
+
+impl Driver for VulkanDriver {
+    fn name(&self) -> &str {
+        "vulkan"
+    }
+
+    fn description(&self) -> &str {
+        "GPUs, through Vulkan 1.2"
+    }
+
+    fn target_device(&self) -> &str {
+        vulkan::DEVICE
+    }
+
+    fn devices(&self) -> Result<Vec<String>> {
+        Ok(self.instance()?.devices.iter().map(|device| device.name.clone()).collect())
+    }
+
+    fn open(&self, index: usize, _options: &DeviceOptions) -> Result<Arc<dyn Device>> {
+        Ok(Arc::new(VulkanDevice(Heap::new(Gpu::open(self.instance()?, index)?))))
+    }
+}
+
+struct VulkanDevice(Arc<Heap>);
+
+// SAFETY: it does not claim to share the host's memory.
+unsafe impl Device for VulkanDevice {
+    fn shares_host_memory(&self) -> bool {
+        false
+    }
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        Ok(Box::new(self.0.allocate(bytes)?))
+    }
+
+    fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>> {
+        let executable = GpuExecutable::decode_for(code, kernels)?;
+        self.0.gpu.abilities().require(&executable)?;
+        Ok(Arc::new(Pipelines::new(self.0.clone(), &executable, kernels)?))
+    }
+}
+
+/// Locks a mutex whose contents no panic can leave half changed.
+fn lock<T>(mutex: &Mutex<T>) -> MutexGuard<'_, T> {
+    mutex.lock().unwrap_or_else(PoisonError::into_inner)
+}
