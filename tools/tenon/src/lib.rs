@@ -32,6 +32,8 @@ pub const BUILT_IN: &[Library] = &[
     tenon_hal_target_local::LIBRARY,
     #[cfg(feature = "hal_target_llvm_cpu")]
     tenon_hal_target_llvm_cpu::LIBRARY,
+    #[cfg(feature = "hal_target_vulkan_spirv")]
+    tenon_hal_target_vulkan_spirv::LIBRARY,
     #[cfg(feature = "input_stablehlo")]
     tenon_input_stablehlo::LIBRARY,
     #[cfg(feature = "input_tosa")]

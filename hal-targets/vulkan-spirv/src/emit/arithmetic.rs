@@ -1,0 +1,205 @@
+//! The ops of `arith` and `math`, one lane at a time.
+
+use super::{Emitter, Id, held_bits, lane_count, unsupported, width};
+use spirv::{Decoration, GlslStd450Op as Glsl, Op as Code};
+use tenon_plugin::mlir::{Dense, Op, Result};
+
+/// By `arith`'s predicates.
+const INTEGER_COMPARISONS: [Code; 10] = [
+    Code::IEqual,
+    Code::INotEqual,
+    Code::SLessThan,
+    Code::SLessThanEqual,
+    Code::SGreaterThan,
+    Code::SGreaterThanEqual,
+    Code::ULessThan,
+    Code::ULessThanEqual,
+    Code::UGreaterThan,
+    Code::UGreaterThanEqual,
+];
+
+/// By `arith`'s predicates from 1 on: the ordered form, and the unordered one, which is 7 further.
+const FLOAT_COMPARISONS: [[Code; 2]; 6] = [
+    [Code::FOrdEqual, Code::FUnordEqual],
+    [Code::FOrdGreaterThan, Code::FUnordGreaterThan],
+    [Code::FOrdGreaterThanEqual, Code::FUnordGreaterThanEqual],
+    [Code::FOrdLessThan, Code::FUnordLessThan],
+    [Code::FOrdLessThanEqual, Code::FUnordLessThanEqual],
+    [Code::FOrdNotEqual, Code::FUnordNotEqual],
+];
+
+impl Emitter {
+    pub(super) fn constant(&mut self, op: Op) -> Result<Vec<Id>> {
+        let (result, value) = (op.result(0), op.attr("value").ok_or_else(|| unsupported(op))?);
+        let (ty, bits) = (self.held_type(result)?, width(result.ty()));
+        let patterns: Vec<u64> = match value.as_int().or(value.as_bool().map(i64::from)) {
+            Some(integer) => vec![integer as u64],
+            // Through its bytes, which keep the bits of a NaN.
+            None => {
+                let dense = value.as_dense().unwrap_or_else(|| Dense::splat(result.ty().vector(1), value));
+                let bytes = dense.expanded_bytes();
+                let read = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
+                bytes.chunks(bytes.len() / lane_count(result)).map(read).collect()
+            }
+        };
+        let constant = |pattern: u64| match bits {
+            1 => self.truth(pattern & 1 == 1),
+            _ => self.w.number(ty, held_bits(bits), pattern & mask(bits)),
+        };
+        Ok(patterns.into_iter().map(constant).collect())
+    }
+
+    pub(super) fn truth(&mut self, value: bool) -> Id {
+        let ty = self.w.bool();
+        self.w.constant(if value { Code::ConstantTrue } else { Code::ConstantFalse }, ty, &[])
+    }
+
+    pub(super) fn arithmetic(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
+        let ty = self.held_type(op.result(0))?;
+        let (from, to) = (width(op.operand(0).ty()), width(op.result(0).ty()));
+        let predicate = || op.attr("predicate").and_then(|attr| attr.as_int()).unwrap_or(0) as usize;
+        let (_, name) = op.name().split_once('.').unwrap_or_default();
+        Ok(match name {
+            "addf" => self.rounded(Code::FAdd, ty, operands),
+            "subf" => self.rounded(Code::FSub, ty, operands),
+            "mulf" => self.rounded(Code::FMul, ty, operands),
+            "divf" => self.rounded(Code::FDiv, ty, operands),
+            "fma" => {
+                let result = self.w.glsl(Glsl::Fma, ty, operands);
+                self.w.decorate(result, Decoration::NoContraction, &[]);
+                result
+            }
+            "sqrt" => self.w.glsl(Glsl::Sqrt, ty, operands),
+            "floor" => self.w.glsl(Glsl::Floor, ty, operands),
+            "ceil" => self.w.glsl(Glsl::Ceil, ty, operands),
+            "trunc" => self.w.glsl(Glsl::Trunc, ty, operands),
+            "roundeven" => self.w.glsl(Glsl::RoundEven, ty, operands),
+            "cmpf" => self.compare_floats(predicate(), operands),
+            "cmpi" => {
+                let signed = (2..6).contains(&predicate());
+                let operands = [0, 1].map(|at| self.extended(operands[at], from, signed));
+                self.w.op(INTEGER_COMPARISONS[predicate()], ty, &operands)
+            }
+            "select" => self.w.op(Code::Select, ty, operands),
+            "bitcast" if op.operand(0).ty() == op.result(0).ty() => operands[0],
+            "bitcast" => self.w.op(Code::Bitcast, ty, operands),
+            "extf" | "truncf" => self.rounded(Code::FConvert, ty, operands),
+            "sitofp" | "uitofp" => {
+                let integer = self.extended(operands[0], from, name == "sitofp");
+                self.rounded(if name == "sitofp" { Code::ConvertSToF } else { Code::ConvertUToF }, ty, &[integer])
+            }
+            "fptosi" | "fptoui" => {
+                let held = self.w.int(held_bits(to));
+                let code = if name == "fptosi" { Code::ConvertFToS } else { Code::ConvertFToU };
+                let integer = self.rounded(code, held, operands);
+                self.wrapped(integer, to)
+            }
+            "extsi" | "index_cast" => self.resized(operands[0], from, to, true),
+            "extui" | "index_castui" | "trunci" => self.resized(operands[0], from, to, false),
+            "andi" if to == 1 => self.w.op(Code::LogicalAnd, ty, operands),
+            "ori" if to == 1 => self.w.op(Code::LogicalOr, ty, operands),
+            "xori" if to == 1 => self.w.op(Code::LogicalNotEqual, ty, operands),
+            _ => self.integer(name, to, operands).ok_or_else(|| unsupported(op))?,
+        })
+    }
+
+    /// An op on floats that the device may neither fuse nor reorder.
+    fn rounded(&mut self, code: Code, ty: Id, operands: &[Id]) -> Id {
+        let result = self.w.op(code, ty, operands);
+        self.w.decorate(result, Decoration::NoContraction, &[]);
+        result
+    }
+
+    fn compare_floats(&mut self, predicate: usize, operands: &[Id]) -> Id {
+        let ty = self.w.bool();
+        match predicate {
+            1..=6 => self.w.op(FLOAT_COMPARISONS[predicate - 1][0], ty, operands),
+            8..=13 => self.w.op(FLOAT_COMPARISONS[predicate - 8][1], ty, operands),
+            7 | 14 => {
+                let each = [0, 1].map(|at| self.w.op(Code::IsNan, ty, &[operands[at]]));
+                let unordered = self.w.op(Code::LogicalOr, ty, &each);
+                if predicate == 14 { unordered } else { self.w.op(Code::LogicalNot, ty, &[unordered]) }
+            }
+            _ => self.truth(predicate == 15),
+        }
+    }
+
+    /// An op whose operands and result are integers of `bits`.
+    fn integer(&mut self, name: &str, bits: u32, operands: &[Id]) -> Option<Id> {
+        let (signed, ty) = (name.ends_with("si"), self.w.int(held_bits(bits)));
+        let x: Vec<_> = operands.iter().map(|&operand| self.extended(operand, bits, signed)).collect();
+        let result = match name {
+            "addi" => self.w.op(Code::IAdd, ty, &x),
+            "subi" => self.w.op(Code::ISub, ty, &x),
+            "muli" => self.w.op(Code::IMul, ty, &x),
+            "divsi" => self.w.op(Code::SDiv, ty, &x),
+            "divui" => self.w.op(Code::UDiv, ty, &x),
+            "remui" => self.w.op(Code::UMod, ty, &x),
+            "andi" => self.w.op(Code::BitwiseAnd, ty, &x),
+            "ori" => self.w.op(Code::BitwiseOr, ty, &x),
+            "xori" => self.w.op(Code::BitwiseXor, ty, &x),
+            "shli" => self.w.op(Code::ShiftLeftLogical, ty, &x),
+            "shrsi" => self.w.op(Code::ShiftRightArithmetic, ty, &x),
+            "shrui" => self.w.op(Code::ShiftRightLogical, ty, &x),
+            "minsi" => self.w.glsl(Glsl::SMin, ty, &x),
+            "maxsi" => self.w.glsl(Glsl::SMax, ty, &x),
+            "minui" => self.w.glsl(Glsl::UMin, ty, &x),
+            "maxui" => self.w.glsl(Glsl::UMax, ty, &x),
+            "absi" => self.w.glsl(Glsl::SAbs, ty, &x),
+            "ctpop" if bits == 32 => self.w.op(Code::BitCount, ty, &x),
+            // Both searches give -1 for zero.
+            "ctlz" if bits == 32 => {
+                let operands = [self.w.u32(31), self.w.glsl(Glsl::FindUMsb, ty, &x)];
+                self.w.op(Code::ISub, ty, &operands)
+            }
+            "cttz" if bits == 32 => {
+                let operands = [self.w.u32(32), self.w.glsl(Glsl::FindILsb, ty, &x)];
+                self.w.glsl(Glsl::UMin, ty, &operands)
+            }
+            _ => return None,
+        };
+        Some(self.wrapped(result, bits))
+    }
+
+    pub(super) fn resized(&mut self, value: Id, from: u32, to: u32, signed: bool) -> Id {
+        let mut value = self.extended(value, from, signed);
+        if held_bits(from) != held_bits(to) {
+            let ty = self.w.int(held_bits(to));
+            value = self.w.op(if signed { Code::SConvert } else { Code::UConvert }, ty, &[value]);
+        }
+        self.wrapped(value, to)
+    }
+
+    /// The same number in all 32 or 64 bits.
+    pub(super) fn extended(&mut self, value: Id, bits: u32, signed: bool) -> Id {
+        let ty = self.w.int(held_bits(bits));
+        if bits == 1 {
+            let operands = [value, self.w.u32(if signed { u32::MAX } else { 1 }), self.w.u32(0)];
+            self.w.op(Code::Select, ty, &operands)
+        } else if signed && bits != held_bits(bits) {
+            let spare = self.w.u32(held_bits(bits) - bits);
+            let high = self.w.op(Code::ShiftLeftLogical, ty, &[value, spare]);
+            self.w.op(Code::ShiftRightArithmetic, ty, &[high, spare])
+        } else {
+            value
+        }
+    }
+
+    /// The low `bits`, as an integer of that width is held.
+    pub(super) fn wrapped(&mut self, value: Id, bits: u32) -> Id {
+        if bits == held_bits(bits) {
+            return value;
+        }
+        let (ty, mask) = (self.w.int(held_bits(bits)), self.w.integer(held_bits(bits), mask(bits)));
+        let low = self.w.op(Code::BitwiseAnd, ty, &[value, mask]);
+        if bits > 1 {
+            return low;
+        }
+        let ty = self.w.bool();
+        self.w.op(Code::IEqual, ty, &[low, mask])
+    }
+}
+
+fn mask(bits: u32) -> u64 {
+    u64::MAX >> (64 - bits)
+}

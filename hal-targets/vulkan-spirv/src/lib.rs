@@ -1,0 +1,107 @@
+//! The `vulkan` device and its backend, `vulkan-spirv`.
+//!
+//! The shared GPU code generator makes the kernels. This backend replaces what Vulkan lacks or computes loosely, and
+//! writes the rest as SPIR-V, op for op.
+
+mod emit;
+mod exact;
+mod expand;
+mod family;
+
+use std::{collections::BTreeSet, fs};
+use tenon_gpu::GpuKernel;
+use tenon_gpu_executable::{EntryPoint, GpuExecutable, vulkan};
+use tenon_plugin::ir::Kernel;
+use tenon_plugin::mlir::{Attr, Ctx, Error, Op, Pass, Result};
+use tenon_plugin::{Backend, BackendInfo, Device, Flag, Options, Plugin, Settings};
+
+tenon_plugin::export!(VulkanSpirv);
+
+const BACKEND: &str = "vulkan-spirv";
+const TARGET: Flag =
+    Flag::text("iree-vulkan-target", "", "The GPU to tune for, such as rdna3 or ampere; baseline runs on the least");
+
+#[derive(Clone)]
+struct VulkanSpirv {
+    target: String,
+}
+
+impl Plugin for VulkanSpirv {
+    const ID: &str = "hal_target_vulkan_spirv";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn passes() -> Vec<Pass> {
+        vec![exact::RELAX_PASS, exact::PASS, expand::PASS]
+    }
+
+    fn flags() -> Vec<Flag> {
+        vec![TARGET]
+    }
+
+    fn devices() -> Vec<Device> {
+        vec![Device { name: vulkan::DEVICE, driver: vulkan::DEVICE }]
+    }
+
+    fn backends() -> Vec<BackendInfo> {
+        vec![BackendInfo { name: BACKEND, device: vulkan::DEVICE, dialects: &["gpu"] }]
+    }
+
+    fn activate(options: &Options) -> Result<Self, String> {
+        Ok(Self { target: options.text(TARGET.name) })
+    }
+
+    fn device_backends(&self, _: &str) -> Vec<String> {
+        vec![BACKEND.into()]
+    }
+
+    fn backend(&self, _: &str) -> Result<Box<dyn Backend>, String> {
+        Ok(Box::new(self.clone()))
+    }
+}
+
+impl Backend for VulkanSpirv {
+    fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
+        Ok(ctx.dictionary_attr(&family::figures(&self.target)?.describe(ctx, settings.opt_level > 0)))
+    }
+
+    fn pipeline(&self, _: &Settings) -> String {
+        [
+            "tenon-guard-division",
+            "tenon-emulate-narrow-floats",
+            exact::RELAX_PASS.name,
+            "tenon-expand-math",
+            exact::PASS.name,
+            expand::PASS.name,
+        ]
+        .join(",")
+    }
+
+    fn serialize(&self, module: Op, settings: &Settings) -> Result<Vec<u8>> {
+        let (mut units, mut entry_points, mut features) = (Vec::new(), Vec::new(), BTreeSet::new());
+        for kernel in Kernel::all(module) {
+            let lowered = GpuKernel::read(kernel)?;
+            let unit = emit::kernel(kernel, &lowered)?;
+            dump(kernel, &unit.bytes, settings)?;
+            entry_points.push(EntryPoint {
+                name: kernel.name(),
+                unit: units.len() as u32,
+                parameters: (lowered.bindings.len() + lowered.scalars.len()) as u32,
+                threads: lowered.threads as u32,
+                shared_bytes: lowered.shared_bytes() as u32,
+            });
+            features.extend(unit.features);
+            units.push(unit.bytes);
+        }
+        let (features, units) = (features.into_iter().collect(), units.iter().map(Vec::as_slice).collect());
+        Ok(GpuExecutable { architecture: vulkan::ARCHITECTURE, features, units, entry_points }.encode())
+    }
+}
+
+fn dump(kernel: Kernel, spirv: &[u8], settings: &Settings) -> Result<()> {
+    let Some(folder) = &settings.dump_directory else { return Ok(()) };
+    [("mlir", format!("{:?}", kernel.0).as_bytes()), ("spv", spirv)].into_iter().try_for_each(|(extension, bytes)| {
+        let path = folder.join(format!("{}.{extension}", kernel.name()));
+        fs::write(&path, bytes)
+            .map_err(|why| Error::invalid(kernel.0, format!("cannot write {}: {why}", path.display())))
+    })
+}
