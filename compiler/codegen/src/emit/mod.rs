@@ -93,6 +93,16 @@ impl<'b> Emitter<'b> {
         }
     }
 
+    pub fn is_built(&self, term: Term) -> bool {
+        self.terms.contains_key(&term)
+    }
+
+    /// Lets `build` make the values of terms that need the same variables, in the block where they belong.
+    pub fn supply(&mut self, terms: &[Term], build: impl FnOnce(&mut Self) -> Vec<Value>) {
+        let values = self.at_level(self.level(self.f.needs(terms[0])), build);
+        self.terms.extend(terms.iter().zip(values).map(|(&term, value)| (term, vec![value])));
+    }
+
     fn values(&mut self, term: Term) -> Vec<Value> {
         if !self.terms.contains_key(&term) {
             let values = self.at_level(self.level(self.f.needs(term)), |e| e.build(term));

@@ -39,6 +39,10 @@ pub struct Scan {
     pub accumulators: Vec<Term>,
     /// Their values are the next accumulators.
     pub stores: Vec<Store>,
+    /// The elements at `step`, slots for any others, and the accumulators combined with those slots.
+    pub elements: Vec<Term>,
+    pub others: Vec<Term>,
+    pub combined: Vec<Term>,
 }
 
 /// Independent lines, each of which is sorted.
@@ -148,13 +152,17 @@ impl Reader {
         let Lines { lines, along: step, places, elements } = self.lines(op, outputs, scan.dim, scan.reverse)?;
         let accumulators: Vec<_> = scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect();
         let combined = self.body(op.body(0), [&accumulators[..], &elements].concat(), &[], Term::TRUE)?;
+        let others: Vec<_> = scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect();
+        let with_others = self.body(op.body(0), [&accumulators[..], &others].concat(), &[], Term::TRUE)?;
 
         let is_first = self.f.equal(&step.index(), 0);
         let mut stores = Vec::new();
-        for ((to, element), combined) in places.into_iter().zip(elements).zip(combined) {
-            stores.extend(stores_of(to, self.choose(is_first, &element, &combined)));
+        for ((to, element), combined) in places.into_iter().zip(&elements).zip(combined) {
+            stores.extend(stores_of(to, self.choose(is_first, element, &combined)));
         }
-        Ok(Scan { lines, step, accumulators: accumulators.concat(), stores })
+        let [accumulators, elements, others, combined] =
+            [accumulators, elements, others, with_others].map(|own| own.concat());
+        Ok(Scan { lines, step, accumulators, stores, elements, others, combined })
     }
 
     fn sort(&mut self, op: Op, outputs: &[(Value, usize)]) -> Result<Sort> {

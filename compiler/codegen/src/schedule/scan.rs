@@ -6,7 +6,7 @@ use crate::emit::Emitter;
 use crate::formula::{Rewrite, Scan};
 use tenon_index::{Index, Var};
 
-pub fn scan(e: &mut Emitter, Scan { lines, step, accumulators, stores }: Scan) -> Index {
+pub fn scan(e: &mut Emitter, Scan { lines, step, accumulators, stores, .. }: Scan) -> Index {
     // Lines that lie side by side are the lanes of a vector.
     let width = cost::lanes(e, &e.f.roots(&stores));
     let axis = |e: &mut Emitter, line: &Var| {
