@@ -1,7 +1,53 @@
 //! The code generator that GPU backends share. `docs/backends.md` says what it gives them.
+//!
+//! It is a plugin, whose passes act on any target that is described as a GPU:
+//!
+//! - `routines` expands FFTs, Cholesky factorisations and triangular solves into core IR.
+//! - `lower` reads each kernel into `tenon_codegen`'s formula, for which a `schedule` builds one or more `stages`. What
+//!   schedules share is in `thread`: wide loads, workgroup memory, and sums across threads.
+//! - `launch` makes each stage a kernel of the host program.
+//! - `narrow` gives each index 32 or 64 bits.
 
 mod kernel;
+mod launch;
+mod lower;
+mod narrow;
+mod ranges;
+mod schedule;
+mod stages;
 mod target;
+mod thread;
 
 pub use kernel::{Binding, GpuKernel};
 pub use target::Gpu;
+
+use tenon_mlir::Pass;
+use tenon_plugin::{Hook, Library, Options, Phase, Plugin, Settings};
+
+/// This crate's plugin, for a `tenon` that links it.
+pub const LIBRARY: Library = tenon_plugin::library!(GpuCodegen);
+
+struct GpuCodegen;
+
+impl Plugin for GpuCodegen {
+    const ID: &str = "hal_target_gpu";
+    const VERSION: &str = env!("CARGO_PKG_VERSION");
+
+    fn passes() -> Vec<Pass> {
+        vec![lower::PASS, launch::PASS, narrow::PASS]
+    }
+
+    fn activate(_: &Options) -> Result<Self, String> {
+        Ok(Self)
+    }
+
+    fn extend(&self, hook: Hook, _: &Settings) -> Option<String> {
+        let [lower, launch, narrow] = [lower::PASS, launch::PASS, narrow::PASS].map(|pass| pass.name);
+        match hook {
+            Hook::Before(Phase::ExecutableTargets) => {
+                Some(format!("builtin.module({lower}),{launch},tenon-plan-arena,builtin.module({narrow})"))
+            }
+            _ => None,
+        }
+    }
+}

@@ -1,0 +1,110 @@
+//! Choosing stages, workgroups and each thread's share for a kernel's terms.
+//!
+//! Every choice follows from shapes and the target's description, and nothing is combined in an order that depends on
+//! timing, so results are the same bits on every run.
+
+mod access;
+mod contraction;
+mod fold;
+mod map;
+mod reduce;
+mod scan;
+mod scatter;
+mod selection;
+mod sort;
+mod transpose;
+
+use crate::stages::Stages;
+use fold::Reducing;
+use tenon_codegen::formula::{Nest, Node, Rewrite, Store, Term, Work};
+use tenon_index::{Index, Var, extent_of, flatten};
+
+/// About how many threads a multiprocessor needs to hide the latency of memory.
+const RESIDENT_THREADS: i64 = 1024;
+
+pub fn kernel(s: &mut Stages, work: Work) {
+    match work {
+        Work::Map(own) => nest(s, own),
+        Work::Scatter(own) => scatter::scatter(s, own),
+        Work::Scan(own) => scan::scan(s, own),
+        Work::Sort(own) => sort::sort(s, own),
+        Work::TopK(own) => sort::top_k(s, own),
+    }
+}
+
+/// Stores at every value of some counters, with any reductions in them.
+fn nest(s: &mut Stages, own: Nest) {
+    if extent_of(&own.counters).is(0) {
+        return;
+    }
+    let own = s.f.merge_nest(own);
+    let wholes = reductions(s, &own);
+    let rows = |whole: Term| own.counters.iter().filter(|own| s.f.uses(whole, own)).cloned().collect::<Vec<_>>();
+    let Some(&outermost) = wholes.iter().min_by_key(|&&whole| rows(whole).len()) else {
+        if s.is_plain || !transpose::transpose(s, &own) {
+            map::map(s, own);
+        }
+        return;
+    };
+
+    let (shared, has_one_level) = (rows(outermost), wholes.iter().all(|&whole| rows(whole) == rows(outermost)));
+    if has_one_level {
+        let job = Reducing::read(s, &own, &shared, &wholes);
+        if contraction::contraction(s, &job) || reduce::reduce(s, job) {
+            return;
+        }
+    }
+    let stores = store_first(s, outermost, shared, &own.stores);
+    nest(s, Nest { stores, ..own });
+}
+
+/// The reductions of a nest that are in no other's loop, each after those that it uses.
+fn reductions(s: &Stages, nest: &Nest) -> Vec<Term> {
+    let mut wholes = s.f.walk(&s.f.roots(&nest.stores), |_| true);
+    wholes.retain(|&term| matches!(s.f.node(term), Node::Reduce(_)));
+    let inner: Vec<_> = wholes.iter().flat_map(|&whole| s.f.node(whole).counters().to_vec()).collect();
+    wholes.retain(|&whole| !s.f.uses_any(whole, &inner));
+    wholes.sort_unstable();
+    wholes
+}
+
+/// Computes a reduction over `rows` in stages of its own, and gives `stores` that load its results.
+fn store_first(s: &mut Stages, whole: Term, rows: Vec<Var>, stores: &[Store]) -> Vec<Store> {
+    let results = fold::results(&mut s.f, whole);
+    let (own, loads) = through_scratch(s, &rows, &results);
+    nest(s, Nest { counters: rows, stores: own });
+    Rewrite::default().replacing(&results, &loads).stores(&mut s.f, stores)
+}
+
+/// Stores of `values` to new scratch buffers at every value of `counters`, and their loads for a later stage.
+fn through_scratch(s: &mut Stages, counters: &[Var], values: &[Term]) -> (Vec<Store>, Vec<Term>) {
+    let buffers: Vec<_> = values.iter().map(|&value| s.scratch(s.f.ty(value), extent_of(counters))).collect();
+    let address = flatten(&counters.iter().map(Var::index).collect::<Vec<_>>(), &crate::thread::extents(counters));
+    let stores = Store::each(&buffers, &address, values.to_vec());
+    let loads = stores.iter().map(|store| s.f.load(store.to.clone())).collect();
+    (stores, loads)
+}
+
+/// The threads that keep the whole device busy.
+fn device_threads(s: &Stages) -> i64 {
+    s.gpu.processors * RESIDENT_THREADS
+}
+
+/// The threads of a workgroup, where `wanted` are needed in all.
+fn threads_for(s: &Stages, wanted: &Index) -> i64 {
+    wanted.as_constant().map_or(s.threads(), |wanted| round_up(wanted).clamp(32, s.threads()))
+}
+
+/// The next power of two.
+fn round_up(count: i64) -> i64 {
+    (count.clamp(1, 1 << 60) as u64).next_power_of_two() as i64
+}
+
+/// The last power of two, and at least 1.
+fn round_down(count: i64) -> i64 {
+    1 << count.max(1).ilog2()
+}
+
+fn div_ceil(count: i64, by: i64) -> i64 {
+    (count + by - 1) / by
+}

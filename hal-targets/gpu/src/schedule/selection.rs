@@ -1,0 +1,129 @@
+//! Reductions that only compare and choose, such as an arg-max, and the proof that they may be cut into pieces.
+//!
+//! Such a body cannot tell numbers apart but by their order. So a law that it obeys on all triples drawn from three
+//! ranks and a NaN, it obeys on any numbers.
+
+use crate::thread::Combiner;
+use tenon_codegen::formula::{Formula, Node, Reduction, Rewrite, Term};
+use tenon_mlir::Map;
+
+/// The table of the operation has up to `4^(2n)` entries for `n` accumulators.
+const MOST_ACCUMULATORS: usize = 3;
+const NAN: usize = 3;
+
+/// The operation of a reduction, if it is associative and `x y x = x y`. The second law lets each piece start from the
+/// reduction's initial value.
+pub fn read(f: &mut Formula, Reduction { accumulators: left, next, .. }: &Reduction) -> Option<Combiner> {
+    let carried: Vec<_> = left.iter().flat_map(|&slot| f.needs(slot).to_vec()).collect();
+    let elements: Vec<_> = next.iter().map(|&next| element(f, next, &carried)).collect::<Option<_>>()?;
+    if left.len() > MOST_ACCUMULATORS || (0..elements.len()).any(|at| elements[..at].contains(&elements[at])) {
+        return None;
+    }
+    let right: Vec<_> = left.iter().map(|&slot| f.slot(f.ty(slot))).collect();
+    let combined = Rewrite::default().replacing(&elements, &right).terms(f, next);
+    let combiner = Combiner { left: left.clone(), right, combined, commutes: false };
+
+    let table = table(f, &combiner)?;
+    let all = || 0..table.len();
+    let obeys = |x: usize, y: usize| {
+        let both = table[x][y];
+        table[both][x] == both && all().all(|z| table[both][z] == table[x][table[y][z]])
+    };
+    all().all(|x| all().all(|y| obeys(x, y))).then_some(combiner)
+}
+
+/// What an accumulator may become, other than an accumulator.
+fn element(f: &Formula, term: Term, carried: &[u32]) -> Option<Term> {
+    match f.node(term) {
+        _ if !f.needs(term).iter().any(|id| carried.contains(id)) => Some(term),
+        Node::Apply { args, .. } => args.iter().rev().take(2).find_map(|&arg| element(f, arg, carried)),
+        _ => None,
+    }
+}
+
+/// The result for each pair of tuples, which are numbered by their ranks.
+fn table(f: &Formula, combiner: &Combiner) -> Option<Vec<Vec<usize>>> {
+    let mut tuples = vec![Vec::new()];
+    for (column, &slot) in combiner.left.iter().enumerate() {
+        let ranks = 0..NAN + usize::from(f.ty(slot).is_float());
+        let longer =
+            |tuple: Vec<Known>| ranks.clone().map(move |rank| [&tuple[..], &[Known::Number(column, rank)]].concat());
+        tuples = tuples.into_iter().flat_map(longer).collect();
+    }
+    let mut order = Order { f, known: Map::default(), is_unsigned: Map::default() };
+    let mut apply = |x: &Vec<Known>, y: &Vec<Known>| {
+        let slots = combiner.left.iter().chain(&combiner.right);
+        order.known = slots.copied().zip(x.iter().chain(y).copied()).collect();
+        let result: Vec<_> = combiner.combined.iter().map(|&term| order.evaluate(term)).collect::<Option<_>>()?;
+        tuples.iter().position(|tuple| *tuple == result)
+    };
+    tuples.iter().map(|x| tuples.iter().map(|y| apply(x, y)).collect()).collect()
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Known {
+    Truth(bool),
+    /// The accumulator that it belongs to, and its rank.
+    Number(usize, usize),
+}
+
+struct Order<'a> {
+    f: &'a Formula,
+    known: Map<Term, Known>,
+    /// How each accumulator has been compared. Two orders on one would need more ranks.
+    is_unsigned: Map<usize, bool>,
+}
+
+impl Order<'_> {
+    fn evaluate(&mut self, term: Term) -> Option<Known> {
+        use Known::{Number, Truth};
+        if let Some(&known) = self.known.get(&term) {
+            return Some(known);
+        }
+        let Node::Apply { name, attrs, args } = self.f.node(term) else {
+            return [Term::FALSE, Term::TRUE].contains(&term).then_some(Truth(term == Term::TRUE));
+        };
+        let args: Vec<_> = args.iter().map(|&arg| self.evaluate(arg)).collect::<Option<_>>()?;
+        let known = match (name.strip_prefix("arith.")?, &args[..]) {
+            ("select", &[Truth(condition), then, otherwise]) => {
+                if condition {
+                    then
+                } else {
+                    otherwise
+                }
+            }
+            ("andi", &[Truth(x), Truth(y)]) => Truth(x & y),
+            ("ori", &[Truth(x), Truth(y)]) => Truth(x | y),
+            ("xori", &[Truth(x), Truth(y)]) => Truth(x ^ y),
+            (name, &[Number(column, x), Number(other, y)]) if column == other => {
+                self.on_numbers(name, attrs.first().and_then(|own| own.1.as_int()), column, [x, y])?
+            }
+            _ => return None,
+        };
+        self.known.insert(term, known);
+        Some(known)
+    }
+
+    fn on_numbers(&mut self, name: &str, predicate: Option<i64>, column: usize, [x, y]: [usize; 2]) -> Option<Known> {
+        let is_unordered = x == NAN || y == NAN;
+        let mut ordered_as =
+            |is_unsigned| (*self.is_unsigned.entry(column).or_insert(is_unsigned) == is_unsigned).then_some(());
+        Some(match (name, predicate.unwrap_or(0) as usize) {
+            ("cmpf", predicate @ 1..=14) => {
+                let ordered = [x == y, x > y, x >= y, x < y, x <= y, x != y, predicate == 7][(predicate - 1) % 7];
+                Known::Truth(if is_unordered { predicate > 7 } else { ordered })
+            }
+            ("cmpi", predicate @ 0..=1) => Known::Truth((x == y) == (predicate == 0)),
+            ("cmpi", predicate @ 2..=9) => {
+                ordered_as(predicate >= 6)?;
+                Known::Truth([x < y, x <= y, x > y, x >= y][(predicate - 2) % 4])
+            }
+            ("maximumf" | "minimumf", _) if is_unordered => Known::Number(column, NAN),
+            ("maximumf" | "minimumf" | "maxsi" | "minsi" | "maxui" | "minui", _) => {
+                ordered_as(name.ends_with("ui"))?;
+                Known::Number(column, if name.starts_with("max") { x.max(y) } else { x.min(y) })
+            }
+            _ => return None,
+        })
+    }
+}

@@ -1,0 +1,83 @@
+//! Copying a rectangle of elements to workgroup memory, with neighbouring threads on neighbouring addresses.
+//!
+//! Fetching and putting are apart, so that a schedule can compute while the loads are in flight.
+
+use super::{Point, Workgroup, clamp_run, wide};
+use tenon_codegen::emit::Emitter;
+use tenon_codegen::formula::{Formula, Rewrite, Store, Term};
+use tenon_index::Index;
+
+/// How a rectangle is shared out among a workgroup's threads.
+#[derive(Clone, Copy, Debug)]
+pub struct Slab {
+    /// Powers of two.
+    pub sizes: [i64; 2],
+    /// The dimension along which its source is contiguous.
+    pub along: usize,
+    /// The elements along that which a thread takes together. It divides the source's extent and the origin.
+    pub width: i64,
+}
+
+impl Slab {
+    /// It has runs of up to `width`, but no longer than leaves one for each of the `threads`.
+    pub fn new(sizes: [i64; 2], along: usize, width: i64, threads: i64) -> Self {
+        Self { sizes, along, width: width.min(sizes[along]).min(sizes[0] * sizes[1] / threads).max(1) }
+    }
+
+    /// Where this thread's runs start, each with whether it has that one.
+    pub fn runs(&self, f: &mut Formula, w: &Workgroup) -> Vec<([Index; 2], Term)> {
+        let count = self.sizes[0] * self.sizes[1] / self.width;
+        let (first, is_own) = (w.thread.div_mod(count).1, f.within(w.thread.clone(), count.into()));
+        let run = |turn: i64| {
+            let (across, along) = (&first + turn * w.threads).div_mod(self.sizes[self.along] / self.width);
+            let mut start = [along * self.width, across];
+            start.rotate_left(self.along);
+            (start, is_own)
+        };
+        (0..(count / w.threads).max(1)).map(run).collect()
+    }
+
+    /// Builds this thread's share of `terms` in the rectangle at `origin`. Beyond `extents` it repeats the last ones.
+    /// `at` gives the counters at a place.
+    pub fn fetch(
+        &self,
+        e: &mut Emitter,
+        w: &Workgroup,
+        terms: &[Term],
+        [origin, extents]: [&[Index; 2]; 2],
+        at: &dyn Fn([Index; 2]) -> Point,
+    ) -> Vec<Term> {
+        let mut values = Vec::new();
+        for (start, _) in self.runs(&mut e.f, w) {
+            let start = [0, 1].map(|dim| {
+                let width = if dim == self.along { self.width } else { 1 };
+                clamp_run(&mut e.f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim]).0
+            });
+            self.elements(start).for_each(|place| values.extend(Rewrite::of(&at(place)).terms(&mut e.f, terms)));
+        }
+        wide::build(e, &values);
+        values
+    }
+
+    /// Stores what was fetched, with each term in its own of the `arrays`.
+    pub fn put(
+        &self,
+        e: &mut Emitter,
+        w: &Workgroup,
+        values: &[Term],
+        arrays: &[usize],
+        address: &dyn Fn([Index; 2]) -> Index,
+    ) {
+        let (mut stores, mut values) = (Vec::new(), values.chunks(arrays.len().max(1)));
+        for (start, is_own) in self.runs(&mut e.f, w) {
+            for (place, values) in self.elements(start).zip(&mut values) {
+                stores.extend(wide::only_if(&mut e.f, is_own, Store::each(arrays, &address(place), values.to_vec())));
+            }
+        }
+        wide::store(e, &stores);
+    }
+
+    fn elements(&self, start: [Index; 2]) -> impl Iterator<Item = [Index; 2]> {
+        (0..self.width).map(move |offset| [0, 1].map(|dim| &start[dim] + if dim == self.along { offset } else { 0 }))
+    }
+}
