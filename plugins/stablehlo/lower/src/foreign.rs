@@ -2,7 +2,7 @@
 
 use crate::lowering::Lowering;
 use crate::values::{Lowered, fits_host, indices, stored};
-use tenon_ir::Tensors;
+use tenon_ir::{Size, Tensors};
 use tenon_mlir::{Error, Op, Region, Result, Type, Value};
 
 pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
@@ -17,10 +17,9 @@ pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
             let elements = indices(&shape).map(cast).collect();
             Lowered::Scalars { shape, elements }
         }
-        ("shape.shape_of", Some(shape)) => {
-            let elements = l.b.sizes(l.tensor(op.operand(0))).iter().map(|size| size.scalar(l.b).value).collect();
-            Lowered::Scalars { shape, elements }
-        }
+        // The size as it was computed, so that it is known to be the same as others.
+        ("tensor.dim", _) if let Some(size) = size_asked_for(l, op) => Lowered::Whole(size.scalar(l.b).value),
+        _ if op.dialect() == "shape" => return crate::shape_dialect::lower(l, op),
         ("builtin.unrealized_conversion_cast" | "tensor.bitcast", _)
             if op.operand_count() == 1 && types.len() == 1 && stored(op.operand(0).ty()) == stored(types[0]) =>
         {
@@ -29,6 +28,11 @@ pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
         _ => return Ok(copy(l, op)?.results().into_iter().map(Lowered::Whole).collect()),
     };
     Ok(vec![result])
+}
+
+fn size_asked_for(l: &Lowering, dim: Op) -> Option<Size> {
+    let position = usize::try_from(l.tensor(dim.operand(1)).constant_int()?).ok()?;
+    l.b.sizes(l.tensor(dim.operand(0))).get(position).copied()
 }
 
 pub fn copy(l: &Lowering, op: Op) -> Result<Op> {

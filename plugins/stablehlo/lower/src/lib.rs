@@ -11,6 +11,7 @@ mod lowering;
 mod polynomial;
 mod rules;
 mod scalar;
+mod shape_dialect;
 mod sizes;
 mod unrolled;
 mod values;

@@ -29,15 +29,20 @@ pub fn implicit(l: &Lowering, op: Op, operands: &[Value]) -> Result<Vec<Value>> 
     let mut sizes = vec![Size::Static(1); rank];
     for &operand in operands {
         for (own, dim) in l.b.sizes(operand).into_iter().zip(dims_of(operand)) {
-            sizes[dim] = match (sizes[dim], own) {
-                (Size::Static(1), size) | (size, Size::Static(1)) => size,
-                (size @ Size::Static(_), _) | (_, size @ Size::Static(_)) => size,
-                (size, _) if same(size, own) => size,
-                (size, _) => size.scalar(l.b).eq(1).select(own.scalar(l.b), size.scalar(l.b)).into(),
-            };
+            sizes[dim] = merged(l, sizes[dim], own);
         }
     }
     operands.iter().map(|&operand| expand(l, op, operand, &dims_of(operand), &sizes)).collect()
+}
+
+/// The size that two sizes broadcast to, if they can.
+pub fn merged(l: &Lowering, left: Size, right: Size) -> Size {
+    match (left, right) {
+        (Size::Static(1), size) | (size, Size::Static(1)) => size,
+        (size @ Size::Static(_), _) | (_, size @ Size::Static(_)) => size,
+        _ if same(left, right) => left,
+        _ => left.scalar(l.b).eq(1).select(right.scalar(l.b), left.scalar(l.b)).into(),
+    }
 }
 
 /// Dimension `i` of `operand` becomes dimension `dims[i]`, and is repeated if its size is 1.

@@ -2,7 +2,7 @@
 
 mod batch_norm;
 mod bitcast;
-mod broadcast;
+pub mod broadcast;
 pub mod collective;
 mod convolution;
 mod custom_call;
