@@ -10,7 +10,9 @@ y = tenon.load("model.tnm").main(x)
 import importlib
 from typing import TYPE_CHECKING, Any
 
-from ._native import VERSION as __version__
+from . import _native
+
+__version__ = _native.VERSION
 
 if TYPE_CHECKING:
     from ._arrays import TensorType as TensorType
@@ -55,8 +57,7 @@ _PARTS = {
 _HOMES = {name: part for part, names in _PARTS.items() for name in names}
 
 if not TYPE_CHECKING:
-    __all__ = sorted(_HOMES)
-    __all__ += ["__version__"]
+    __all__ = list(_HOMES)
 
     def __getattr__(name: str) -> Any:
         if name not in _HOMES:
@@ -65,4 +66,4 @@ if not TYPE_CHECKING:
         return globals()[name]
 
     def __dir__() -> list[str]:
-        return __all__
+        return [*__all__, "__version__"]

@@ -5,7 +5,7 @@ import sys
 import warnings
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Protocol
+from typing import Any, Protocol
 
 from . import _native
 from ._errors import CompileWarning
@@ -21,14 +21,24 @@ class Exported(Protocol):
     def mlir_module_serialized(self) -> bytes: ...
 
 
+class MlirModule(Protocol):
+    """A module of MLIR's Python bindings, such as torch-mlir makes."""
+
+    @property
+    def operation(self) -> Any: ...
+
+
+Source = str | bytes | os.PathLike[str] | Exported | MlirModule
+
+
 def compile(
-    source: str | bytes | os.PathLike[str] | Exported,
+    source: Source,
     device: str | None = None,
     flags: Sequence[str] = (),
     *,
     threads: int | None = None,
 ) -> Module:
-    """Compiles MLIR text, bytecode or a portable artifact, a file that holds one, or a `jax.export.Exported`.
+    """Compiles MLIR text, bytecode or a portable artifact, a file with one, or what JAX or torch-mlir exported.
 
     A string is a file's name if it has neither a brace nor a line break. `flags` are those of `tenon compile`.
     `device` and `threads` are as for `tenon.load`. The device also chooses the target, unless the flags do; with
@@ -37,7 +47,7 @@ def compile(
     return Module(compile_file(source, with_target(flags, device)), device, threads)
 
 
-def compile_file(source: str | bytes | os.PathLike[str] | Exported, flags: Sequence[str]) -> _native.ModuleFile:
+def compile_file(source: Source, flags: Sequence[str]) -> _native.ModuleFile:
     file, diagnostics = _native.compile(*_read(source), flags)
     for diagnostic in diagnostics:
         warn(diagnostic.text, CompileWarning)
@@ -79,5 +89,8 @@ def _read(source: object) -> tuple[bytes | Path, str]:
 
         exported = _jax.with_plain_signature(source)
         return exported.mlir_module().encode(), f"<{exported.fun_name}>"
+    if hasattr(source, "operation"):
+        # That MLIR is another version than the compiler's, and its text changes less than its bytecode.
+        return source.operation.get_asm(binary=True, enable_debug_info=True), "<module>"
     hint = "; for a JAX function, use tenon.jit or jax.export" if callable(source) else ""
-    raise TypeError(f"a program is text, bytes, a path or a jax.export.Exported, not a {type(source).__name__}{hint}")
+    raise TypeError(f"a program is text, bytes, a path or an export, not a {type(source).__name__}{hint}")

@@ -36,6 +36,10 @@ def test_an_export_takes_every_leaf_of_its_arguments(platforms):
         assert_array_equal(module.main(A, A[0], b), b.sum(0) - A[0])
 
 
+def test_a_module_of_mlirs_bindings_is_a_program():
+    assert_array_equal(tenon.compile(jax.jit(jnp.negative).lower(A).compiler_ir()).main(A), -A)
+
+
 def test_a_failed_assertion_is_an_exception():
     even = jax.ShapeDtypeStruct(jax.export.symbolic_shape("2 * n"), np.float32)
     module = tenon.compile(jax.export.export(jax.jit(lambda x: x.reshape(2, -1)))(even))
