@@ -10,9 +10,10 @@ mod math;
 mod narrow;
 mod pair;
 mod polynomial;
+mod remainder;
 pub mod special;
 
 use tenon_mlir::Pass;
 
 /// The passes of this crate, in the order in which a pipeline runs them.
-pub const PASSES: &[Pass] = &[complex::PASS, division::PASS, narrow::PASS, math::PASS];
+pub const PASSES: &[Pass] = &[complex::PASS, division::PASS, narrow::PASS, math::PASS, remainder::PASS];

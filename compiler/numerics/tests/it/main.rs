@@ -8,4 +8,5 @@ mod integer;
 mod narrow;
 mod native;
 mod real;
+mod remainder;
 mod special;
