@@ -56,6 +56,7 @@ impl Runtime {
     pub fn new() -> Self {
         let mut drivers = Registry::default();
         tenon_driver_local::register(&mut drivers).expect("the local drivers are always available");
+        tenon_driver_cuda::register(&mut drivers).expect("an optional driver with a new name is accepted");
         tenon_driver_vulkan::register(&mut drivers).expect("an optional driver with a new name is accepted");
         Self { drivers, options: DeviceOptions::default() }
     }

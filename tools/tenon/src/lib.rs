@@ -34,6 +34,8 @@ pub const BUILT_IN: &[Library] = &[
     tenon_hal_target_llvm_cpu::LIBRARY,
     #[cfg(feature = "hal_target_vulkan_spirv")]
     tenon_hal_target_vulkan_spirv::LIBRARY,
+    #[cfg(feature = "hal_target_cuda")]
+    tenon_hal_target_cuda::LIBRARY,
     #[cfg(feature = "hal_target_gpu")]
     tenon_gpu::LIBRARY,
     #[cfg(feature = "input_stablehlo")]

@@ -1,0 +1,86 @@
+//! The GPU that is compiled for, and the figures that code generation takes from it.
+
+use tenon_gpu::Gpu;
+use tenon_plugin::ir::Target;
+use tenon_plugin::mlir::{Attr, Ctx, Op};
+
+pub struct Architecture {
+    model: &'static Model,
+    /// 78 is PTX 7.8.
+    ptx: u32,
+}
+
+struct Model {
+    /// 80 is `sm_80`.
+    capability: u32,
+    names: &'static [&'static str],
+    /// Of the model's best known GPU.
+    processors: i64,
+    /// The first version of PTX that knows it.
+    oldest_ptx: u32,
+}
+
+const MODELS: &[Model] = &[
+    Model { capability: 70, names: &["volta", "v100"], processors: 80, oldest_ptx: 70 },
+    Model { capability: 72, names: &["xavier"], processors: 8, oldest_ptx: 70 },
+    Model { capability: 75, names: &["turing", "t4"], processors: 40, oldest_ptx: 70 },
+    Model { capability: 80, names: &["ampere", "a100"], processors: 108, oldest_ptx: 70 },
+    Model { capability: 86, names: &["a10", "rtx3090"], processors: 82, oldest_ptx: 71 },
+    Model { capability: 87, names: &["orin"], processors: 16, oldest_ptx: 74 },
+    Model { capability: 89, names: &["ada", "l4", "l40", "rtx4090"], processors: 128, oldest_ptx: 78 },
+    Model { capability: 90, names: &["hopper", "h100", "h200"], processors: 132, oldest_ptx: 78 },
+];
+
+impl Model {
+    fn chip(&self) -> String {
+        format!("sm_{}", self.capability)
+    }
+}
+
+impl Architecture {
+    /// From the backend's flags.
+    pub fn choose(target: &str, features: &str) -> Result<Self, String> {
+        let model = MODELS.iter().find(|model| model.chip() == target || model.names.contains(&target));
+        let model = model.ok_or_else(|| {
+            let known: Vec<_> =
+                MODELS.iter().map(|model| format!("{} ({})", model.chip(), model.names.join(", "))).collect();
+            format!("'{target}' is not a CUDA target. They are {}. Newer GPUs run the code for sm_90", known.join(", "))
+        })?;
+        let is_known = |ptx: &u32| matches!(ptx, 70..=78 | 80..=88);
+        let ptx = features.strip_prefix("+ptx").and_then(|number| number.parse().ok()).filter(is_known);
+        let ptx = ptx.ok_or_else(|| format!("'{features}' is not a version of PTX from +ptx70 to +ptx88"))?;
+        if ptx < model.oldest_ptx {
+            return Err(format!("{} needs +ptx{} or later, not {features}", model.chip(), model.oldest_ptx));
+        }
+        Ok(Self { model, ptx })
+    }
+
+    /// The architecture that [`Self::describe`] stored on a module.
+    pub fn of(module: Op) -> Option<Self> {
+        let text = |name| module.attr(Target::ATTR)?.get(name)?.as_str();
+        Self::choose(text("chip")?, text("features")?).ok()
+    }
+
+    pub fn chip(&self) -> String {
+        self.model.chip()
+    }
+
+    pub fn features(&self) -> String {
+        format!("+ptx{}", self.ptx)
+    }
+
+    pub fn describe(&self, ctx: Ctx, optimize: bool) -> Attr {
+        let gpu = Gpu {
+            workgroup_threads: 1024,
+            subgroup_size: Some(32),
+            // What every later GPU has too, since each runs this code: 64 KiB on sm_75, and 99 KiB on sm_86.
+            shared_bytes: if self.model.capability < 80 { 48 << 10 } else { 96 << 10 },
+            processors: self.model.processors,
+            fused_multiply_add: true,
+            native_f16: true,
+        };
+        let mut entries = gpu.describe(ctx, optimize);
+        entries.extend([("chip", ctx.string_attr(&self.chip())), ("features", ctx.string_attr(&self.features()))]);
+        ctx.dictionary_attr(&entries)
+    }
+}

@@ -1,0 +1,98 @@
+//! Gives a lowered GPU kernel the `cuda` device's ABI, and NVVM's ops for its threads.
+//!
+//! The kernel takes a pointer for each binding and then its scalars. Its shared memory is one dynamic block.
+
+use crate::memory;
+use tenon_gpu::GpuKernel;
+use tenon_plugin::ir::Kernel;
+use tenon_plugin::mlir::{Builder, Error, Op, Pass, Result, Value};
+
+pub const PASS: Pass = Pass::new("cuda-convert-to-nvvm", "Give each kernel pointers and NVVM's ops", |module, _| {
+    Kernel::all(module).into_iter().try_for_each(convert)
+});
+
+/// The attribute of a converted kernel that gives its shared memory.
+pub const SHARED_BYTES: &str = "tenon.shared_bytes";
+const SHARED_SYMBOL: &str = "shared";
+
+fn convert(kernel: Kernel) -> Result<()> {
+    let read = GpuKernel::read(kernel)?;
+    let (function, body) = (read.function, read.function.body(0));
+    let b = Builder::at_start(body, function.loc());
+    kernel.0.set_attr(SHARED_BYTES, b.i64_attr(read.shared_bytes() as i64));
+
+    // Types change first, and each access knows its element from its own value.
+    read.bindings.iter().for_each(|binding| binding.buffer.set_type(memory::global_pointer(&b)));
+    place_shared(&b, &read);
+    for (argument, register) in
+        [(read.thread, "nvvm.read.ptx.sreg.tid.x"), (read.workgroup, "nvvm.read.ptx.sreg.ctaid.x")]
+    {
+        argument.replace_uses(b.apply(register, &[], b.int(32)));
+        body.erase_arg(argument.position());
+    }
+    function.nested().into_iter().try_for_each(rewrite)?;
+
+    // No buffer that a kernel writes overlaps another. One that it only reads is loaded through the read-only cache.
+    let buffers = read.bindings.iter().map(|binding| {
+        let mut attrs = vec![("llvm.noalias", b.unit_attr()), ("llvm.align", b.i64_attr(16))];
+        attrs.extend((!binding.is_written).then(|| ("llvm.readonly", b.unit_attr())));
+        b.dictionary_attr(&attrs)
+    });
+    let arguments: Vec<_> = buffers.chain(read.scalars.iter().map(|_| b.dictionary_attr(&[]))).collect();
+    let types: Vec<_> = body.args().into_iter().map(Value::ty).collect();
+    function.set_attr("function_type", b.function(&types, &[]).attr());
+    function.set_attr("arg_attrs", b.array_attr(&arguments));
+    function.set_attr("nvvm.kernel", b.unit_attr());
+    function.set_attr("nvvm.reqntid", b.i32s_attr(&[read.threads as i32, 1, 1]));
+    Ok(())
+}
+
+/// Puts the arrays one after another in the block, which may be larger than static shared memory can be.
+fn place_shared(b: &Builder, kernel: &GpuKernel) {
+    if kernel.shared.is_empty() {
+        return;
+    }
+    let outside = Builder::before(kernel.function);
+    let global = outside.op("llvm.mlir.global").attrs(&[
+        ("sym_name", b.string_attr(SHARED_SYMBOL)),
+        ("global_type", b.spelled_attr("!llvm.array<0 x i8>")),
+        ("linkage", b.spelled_attr("#llvm.linkage<external>")),
+        ("addr_space", b.int(32).int_attr(3)),
+        ("alignment", b.i64_attr(16)),
+    ]);
+    global.region(tenon_plugin::mlir::Region::detached()).build();
+    let block = b.op("llvm.mlir.addressof").attr("global_name", b.symbol_attr(SHARED_SYMBOL));
+    let (block, mut offset) = (block.value(memory::shared_pointer(b)), 0);
+    for &array in &kernel.shared {
+        let bytes = array.ty().element_count().unwrap_or(0) as usize * array.ty().element().bytes();
+        array.replace_uses(memory::advance(b, block, b.int(8), b.int_of(b.int(32), offset as i64).value));
+        offset += bytes.next_multiple_of(16);
+    }
+    kernel.shared.iter().filter_map(|array| array.producer()).for_each(Op::erase);
+}
+
+fn rewrite(op: Op) -> Result<()> {
+    let b = Builder::before(op);
+    let int = |value| b.int_of(b.int(32), value).value;
+    let results = match op.name() {
+        "memref.load" | "vector.load" => vec![memory::load(&b, op)],
+        "memref.store" | "vector.store" => memory::store(&b, op).results(),
+        "gpu.barrier" => b.effect("nvvm.barrier0", &[]).results(),
+        "gpu.shuffle" => {
+            // All 32 lanes take part, as one segment.
+            let shuffle = b.op("nvvm.shfl.sync").operands(&[int(-1), op.operand(0), op.operand(1), int(31)]);
+            let value = shuffle.attr("kind", b.spelled_attr("#nvvm<shfl_kind bfly>")).value(op.result(0).ty());
+            vec![value, b.constant(b.bool_attr(true))]
+        }
+        name if op.dialect() == "math" && !INSTRUCTIONS.contains(&&name["math.".len()..]) => {
+            return Err(Error::unsupported(op, format!("the cuda backend has no {name} on {}", op.operand(0).ty())));
+        }
+        _ => return Ok(()),
+    };
+    op.replace(&results);
+    Ok(())
+}
+
+/// The ops of `math` that LLVM compiles exactly. It would approximate others, or call a library.
+const INSTRUCTIONS: &[&str] =
+    &["absf", "absi", "ceil", "copysign", "ctlz", "ctpop", "cttz", "floor", "fma", "roundeven", "sqrt", "trunc"];

@@ -1,0 +1,136 @@
+//! Loading a module's PTX, which NVIDIA's driver compiles for the GPU and keeps in its cache.
+
+use crate::api::{self, Api, Handle, receive, unavailable};
+use crate::context::{Context, Owned};
+use crate::stream::CudaStream;
+use std::ffi::{CStr, CString, c_void};
+use std::sync::Arc;
+use std::{ptr, thread};
+use tenon_gpu_executable::{EntryPoint, GpuExecutable};
+use tenon_gpu_queue::GpuQueue;
+use tenon_hal::{Error, ErrorKind, Executable, Kernel, Queue, Result};
+
+/// Copies are launches too. So a graph holds only kernels, and stays valid when memory is freed and its address is
+/// given out again, which nothing promises of a node that copies.
+const COPY: EntryPoint = EntryPoint { name: "copy", unit: 0, parameters: 3, threads: 256, shared_bytes: 0 };
+
+/// More shared memory than this has to be asked for.
+const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
+
+pub struct Kernels {
+    pub context: Arc<Context>,
+    pub functions: Vec<Function>,
+    pub copy: Function,
+    _modules: Vec<Owned>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Function {
+    pub handle: Handle,
+    pub parameters: usize,
+    pub threads: u32,
+    pub shared_bytes: u32,
+}
+
+impl Kernels {
+    pub fn load(context: &Arc<Context>, code: &[u8], kernels: &[Kernel]) -> Result<Self> {
+        let mut executable = GpuExecutable::decode_for(code, kernels)?;
+        check_device(context, &executable)?;
+        executable.units.push(include_bytes!("copy.ptx"));
+        let modules = load_modules(context, &executable)?;
+        let find = |entry: &EntryPoint| find(context, &modules[entry.unit as usize], entry);
+        Ok(Self {
+            functions: executable.entry_points.iter().map(find).collect::<Result<_>>()?,
+            copy: find(&EntryPoint { unit: modules.len() as u32 - 1, ..COPY })?,
+            context: context.clone(),
+            _modules: modules,
+        })
+    }
+}
+
+impl Executable for Kernels {
+    fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
+        Ok(Box::new(GpuQueue::new(CudaStream::new(self)?)))
+    }
+}
+
+fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
+    let (device, architecture) = (&context.properties, executable.architecture);
+    let needed = architecture.strip_prefix("sm_").and_then(|number| number.parse::<i32>().ok());
+    let needed = needed.ok_or_else(|| invalid(format_args!("'{architecture}' is no architecture of NVIDIA's")))?;
+    let (name, own) = (&device.name, device.capability);
+    let advice = match own {
+        70.. => format!("compile it with --iree-cuda-target=sm_{}", own.min(90)),
+        _ => "sm_70 is the oldest that is supported".into(),
+    };
+    if own < needed {
+        return Err(unavailable(format_args!("the module is for {architecture}, but {name} is sm_{own}: {advice}")));
+    }
+    match executable.entry_points.iter().find(|entry| entry.shared_bytes > device.shared_bytes) {
+        Some(EntryPoint { name: kernel, shared_bytes, .. }) => Err(unavailable(format_args!(
+            "{kernel} needs {shared_bytes} bytes of shared memory, but {name} has {}: {advice}",
+            device.shared_bytes
+        ))),
+        None => Ok(()),
+    }
+}
+
+/// On every core, since compiling a unit that is not in the cache takes tens of milliseconds or more.
+fn load_modules(context: &Arc<Context>, executable: &GpuExecutable) -> Result<Vec<Owned>> {
+    let units: Vec<_> = executable.units.iter().enumerate().collect();
+    let load = |&(unit, text): &(usize, &&[u8])| {
+        let entry = executable.entry_points.iter().find(|entry| entry.unit as usize == unit).unwrap_or(&COPY);
+        load_module(context, text).map_err(|error| error.at(format_args!("the kernel {}", entry.name)))
+    };
+    let share = units.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    thread::scope(|scope| {
+        let threads: Vec<_> =
+            units.chunks(share).map(|units| scope.spawn(|| units.iter().map(load).collect())).collect();
+        let join = |thread: thread::ScopedJoinHandle<Vec<_>>| thread.join().expect("loading does not panic");
+        threads.into_iter().flat_map(join).collect()
+    })
+}
+
+fn load_module(context: &Arc<Context>, text: &[u8]) -> Result<Owned> {
+    let (text, mut log) = (CString::new(text).map_err(|_| invalid("the code is not text"))?, [0u8; 2048]);
+    let mut options = [api::CU_JIT_ERROR_LOG_BUFFER, api::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    // The size stands in the place of a pointer.
+    let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
+    // SAFETY: the text ends in a zero, each option has its value, and whatever uses a module holds its owner.
+    let module = unsafe {
+        let load = |api: &Api, module| {
+            api.load_module(
+                module,
+                text.as_ptr().cast(),
+                options.len() as u32,
+                options.as_mut_ptr(),
+                values.as_mut_ptr(),
+            )
+        };
+        context.own(load, Api::unload_module)
+    };
+    module.map_err(|error| match CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim() {
+        "" => error,
+        log => Error::new(error.kind(), format_args!("{error}: {log}")),
+    })
+}
+
+fn find(context: &Context, module: &Owned, entry: &EntryPoint) -> Result<Function> {
+    let &EntryPoint { parameters, threads, shared_bytes, .. } = entry;
+    let name = CString::new(entry.name).map_err(|_| invalid("a kernel's name is not text"))?;
+    // SAFETY: the module is live, the name ends in a zero, and one handle is written.
+    let handle = context.with(|api| unsafe {
+        let function = receive(|function| api.function(function, module.raw, name.as_ptr()))?;
+        if shared_bytes > DEFAULT_SHARED_BYTES {
+            let attribute = api::CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES;
+            api.set_function_attribute(function, attribute, shared_bytes as i32)?;
+        }
+        Ok(function)
+    });
+    let handle = handle.map_err(|error| error.at(format_args!("the kernel {}", entry.name)))?;
+    Ok(Function { handle, parameters: parameters as usize, threads, shared_bytes })
+}
+
+pub fn invalid(why: impl std::fmt::Display) -> Error {
+    Error::new(ErrorKind::InvalidModule, why)
+}

@@ -1,0 +1,106 @@
+//! A stream: launches a run one by one the first time, and as a graph from then on.
+
+use crate::api::{self, Api, Handle, KernelNode};
+use crate::context::Owned;
+use crate::executable::{Kernels, invalid};
+use crate::{graph, memory};
+use std::ffi::c_void;
+use std::ptr::null_mut;
+use std::sync::Arc;
+use tenon_gpu_queue::{Command, Mapped, Run, Stream};
+use tenon_hal::{Allocation, Result};
+
+/// What each thread of the kernel `copy` moves.
+const COPIED_BYTES: u64 = 16;
+
+pub struct CudaStream {
+    stream: Owned,
+    kernels: Arc<Kernels>,
+}
+
+pub enum Recording {
+    /// Making a graph costs more than launching its kernels, so a run has to come twice.
+    Seen,
+    Graph(Owned),
+}
+
+impl CudaStream {
+    pub fn new(kernels: Arc<Kernels>) -> Result<Self> {
+        // SAFETY: it writes one handle, and a stream may be destroyed at any time.
+        let stream = unsafe {
+            kernels
+                .context
+                .own(|api, stream| api.create_stream(stream, api::CU_STREAM_NON_BLOCKING), Api::destroy_stream)?
+        };
+        Ok(Self { stream, kernels })
+    }
+}
+
+impl Stream for CudaStream {
+    type Recording = Recording;
+
+    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        memory::on_device(&self.kernels.context, bytes)
+    }
+
+    fn allocate_mapped(&self, bytes: usize) -> Result<Mapped> {
+        memory::mapped(&self.kernels.context, bytes)
+    }
+
+    unsafe fn submit(&mut self, run: &Run, kept: &mut Option<Recording>) -> Result<()> {
+        match kept {
+            None => *kept = Some(Recording::Seen),
+            Some(Recording::Seen) if run.len() > 1 => {
+                *kept = Some(Recording::Graph(graph::record(&self.kernels, run)?))
+            }
+            Some(_) => {}
+        }
+        let stream = self.stream.raw;
+        // SAFETY: the handles are live, the parameters are the kernels' own, and the caller vouches for the memory.
+        self.kernels.context.with(|api| unsafe {
+            if let Some(Recording::Graph(graph)) = kept {
+                return api.launch_graph(graph.raw, stream);
+            }
+            for_each_launch(&self.kernels, run, |node| {
+                let &KernelNode { function, grid, block, shared_bytes, parameters, extra, .. } = node;
+                api.launch(function, grid[0], 1, 1, block[0], 1, 1, shared_bytes, stream, parameters, extra)
+            })
+        })
+    }
+
+    fn wait(&mut self) -> Result<()> {
+        // SAFETY: the stream is live.
+        self.kernels.context.with(|api| unsafe { api.synchronize(self.stream.raw) })
+    }
+}
+
+/// Shows each command as a launch, whose pointers last for that call.
+pub fn for_each_launch(kernels: &Kernels, run: &Run, mut visit: impl FnMut(&KernelNode) -> Result<()>) -> Result<()> {
+    let mut pointers: Vec<*mut c_void> = Vec::new();
+    for command in run.commands() {
+        let (function, workgroups, parameters) = match command {
+            Command::Launch { entry_point, workgroups, parameters } => {
+                (kernels.functions[entry_point], workgroups, parameters)
+            }
+            Command::Copy { from, to, bytes } => {
+                (kernels.copy, bytes.div_ceil(COPIED_BYTES * u64::from(kernels.copy.threads)), &[to, from, bytes][..])
+            }
+        };
+        if parameters.len() != function.parameters {
+            return Err(invalid("a kernel is launched with other arguments than it takes"));
+        }
+        pointers.clear();
+        pointers.extend(parameters.iter().map(|parameter| std::ptr::from_ref(parameter).cast_mut().cast()));
+        visit(&KernelNode {
+            function: function.handle,
+            grid: [workgroups as u32, 1, 1],
+            block: [function.threads, 1, 1],
+            shared_bytes: function.shared_bytes,
+            parameters: pointers.as_mut_ptr(),
+            extra: null_mut(),
+            kernel: Handle::default(),
+            context: Handle::default(),
+        })?;
+    }
+    Ok(())
+}
