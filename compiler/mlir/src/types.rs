@@ -327,6 +327,6 @@ impl Type {
     }
 }
 
-fn raw_shape(shape: &[Dim]) -> Vec<i64> {
+pub(crate) fn raw_shape(shape: &[Dim]) -> Vec<i64> {
     shape.iter().map(|size| size.unwrap_or_else(|| mlir!(mlirShapedTypeGetDynamicSize()))).collect()
 }
