@@ -1,8 +1,7 @@
-// Contexts, reading a source into one, and diagnostics that carry a kind.
+// Contexts, reading text into one, and diagnostics that carry a kind.
 
 #include "mlir/AsmParser/AsmParser.h"
 #include "mlir/AsmParser/AsmParserState.h"
-#include "mlir/Bytecode/BytecodeReader.h"
 #include "mlir/CAPI/Diagnostics.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
@@ -10,6 +9,7 @@
 #include "mlir/IR/BuiltinOps.h"
 #include "mlir/IR/DialectResourceBlobManager.h"
 #include "mlir/Parser/Parser.h"
+#include "module.h"
 #include "weights.h"
 #include "llvm/Support/SourceMgr.h"
 
@@ -49,31 +49,19 @@ void addSourceLocations(llvm::SourceMgr &sources, const AsmParserState &state, S
 OwningOpRef<Operation *> parse(StringAttr file, StringRef text, bool addLocations) {
   ParserConfig config(file.getContext(), /*verifyAfterParse=*/false);
   Block block;
-  if (llvm::MemoryBufferRef bytes(text, file); isBytecode(bytes)) {
-    if (failed(readBytecodeFile(bytes, &block, config)))
-      return nullptr;
-  } else {
-    llvm::SourceMgr sources;
-    lend(sources, wrap(file.getValue()), wrap(text));
-    AsmParserState state;
-    if (failed(parseAsmSourceFile(sources, &block, config, addLocations ? &state : nullptr)))
-      return nullptr;
-    if (addLocations)
-      addSourceLocations(sources, state, file);
-  }
-  auto module = llvm::hasSingleElement(block) ? dyn_cast<ModuleOp>(block.front()) : ModuleOp();
-  if (module) {
-    module->remove();
-  } else {
-    module = ModuleOp::create(FileLineColLoc::get(file, 1, 1));
-    module.getBody()->getOperations().splice(module.getBody()->end(), block.getOperations());
-  }
-  return module.getOperation();
+  llvm::SourceMgr sources;
+  lend(sources, wrap(file.getValue()), wrap(text));
+  AsmParserState state;
+  if (failed(parseAsmSourceFile(sources, &block, config, addLocations ? &state : nullptr)))
+    return nullptr;
+  if (addLocations)
+    addSourceLocations(sources, state, file);
+  return takeModule(block, file);
 }
 
 // The quick way for a text with large constants. It reports nothing: where MLIR would, it gives null.
 OwningOpRef<Operation *> parseWithoutWeights(StringAttr file, StringRef text, bool addLocations) {
-  Weights weights(isBytecode({text, file}) ? "" : text);
+  Weights weights(text);
   if (weights.shortened.empty())
     return nullptr;
   bool reported = false;
@@ -94,7 +82,7 @@ bool tenon_bridge_has_dialect(MlirDialectRegistry registry, MlirStringRef name) 
 
 bool tenon_bridge_is_registered(MlirOperation op) { return unwrap(op)->isRegistered(); }
 
-// Reads text or bytecode as a module, without verifying it. Gives null after an error.
+// Reads text as a module, without verifying it. Gives null after an error.
 MlirOperation tenon_bridge_parse(MlirContext context, MlirStringRef name, MlirStringRef text, bool addLocations) {
   auto file = StringAttr::get(unwrap(context), unwrap(name));
   OwningOpRef<Operation *> module = parseWithoutWeights(file, unwrap(text), addLocations);

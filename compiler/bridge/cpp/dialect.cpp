@@ -1,5 +1,6 @@
 // A dialect and ops whose behaviour is given by callbacks. `src/dialect.rs` mirrors the structs.
 
+#include "bytecode.h"
 #include "mlir/CAPI/IR.h"
 #include "mlir/CAPI/Support.h"
 #include "mlir/IR/DialectImplementation.h"
@@ -47,6 +48,7 @@ class CallbackOp final : public OperationName::Impl {
 public:
   CallbackOp(Dialect *dialect, const BridgeOp &op)
       : Impl(unwrap(op.name), dialect, TypeID::getFromOpaquePointer(op.data), detail::InterfaceMap()), op(op) {
+    interfaceMap.insertModels<DecodedProperties>();
     if (has(TENON_TRAIT_PURE))
       interfaceMap.insertModels<NoEffects, Speculatable>();
   }
@@ -184,7 +186,7 @@ class CallbackDialect final : public Dialect {
 public:
   CallbackDialect(MLIRContext *context, const BridgeDialect &dialect)
       : Dialect(unwrap(dialect.name), context, TypeID::getFromOpaquePointer(dialect.data)), dialect(dialect) {
-    addInterfaces<AlwaysInline>();
+    addInterfaces<AlwaysInline, AnyVersion>();
     for (const BridgeOp &op : ArrayRef(dialect.ops, dialect.opCount)) {
       SmallVector<StringRef> names;
       for (MlirStringRef name : ArrayRef(op.attributes, op.attributeCount))

@@ -1,5 +1,5 @@
 //! What MLIR's C API lacks, in a little C++ under safe wrappers: dialects and passes that are given by callbacks, the
-//! parser and printer of custom syntax, and diagnostics that carry a kind.
+//! parser and printer of custom syntax, the reader of bytecode, and diagnostics that carry a kind.
 //!
 //! Only the host links this crate, because MLIR's registries are global. It knows no dialect by name.
 
@@ -11,6 +11,7 @@ macro_rules! ffi {
     };
 }
 
+mod bytecode;
 mod context;
 mod crash;
 mod diagnostic;
@@ -18,6 +19,7 @@ mod dialect;
 mod module;
 mod pass;
 
+pub use bytecode::{Bytecode, Decoded, reader_table};
 pub use context::{Context, add_registry_callback, is_upstream_dialect};
 pub use crash::report_crashes;
 pub use diagnostic::{Expectations, Report, Severity, emit_error, emit_warning};

@@ -29,7 +29,7 @@ pub struct Module {
 }
 
 impl Module {
-    /// Reads text or bytecode, without verifying it. The last byte of `source` is a zero that is no part of it.
+    /// Reads text, without verifying it. The last byte of `source` is a zero that is no part of it.
     ///
     /// With `locate`, each location that the text gives becomes a fusion of the op's place in the text and itself.
     pub fn parse(context: &Rc<Context>, name: &str, source: &[u8], locate: bool) -> Option<Self> {
@@ -80,7 +80,7 @@ impl Module {
         if status.value == 0 { Err(io::Error::other("MLIR cannot write this module as bytecode")) } else { result }
     }
 
-    fn own(context: &Rc<Context>, raw: MlirOperation) -> Self {
+    pub(crate) fn own(context: &Rc<Context>, raw: MlirOperation) -> Self {
         // SAFETY: each caller has just made this op.
         Self { op: unsafe { Op::from_raw(raw) }, context: context.clone() }
     }

@@ -84,6 +84,8 @@ impl Diagnostic {
     pub(crate) fn from_report(report: Report, source: &Source) -> Self {
         let mut files = Vec::new();
         collect_files(report.loc, &mut files);
+        // The ops of bytecode have no place in it.
+        files.extend(source.is_bytecode().then(|| (source.name(), 0, 0)));
         let place = |&(file, line, column): &(&str, u32, u32)| Place {
             file: file.into(),
             line,
@@ -104,7 +106,7 @@ impl Diagnostic {
 }
 
 /// The files that a location names, innermost first.
-fn collect_files(loc: Loc, files: &mut Vec<(&'static str, u32, u32)>) {
+fn collect_files(loc: Loc, files: &mut Vec<(&str, u32, u32)>) {
     files.extend(loc.as_file());
     // A fused kernel's location names thousands of frames, and only the first few matter.
     if files.len() < 64 {

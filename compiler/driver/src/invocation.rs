@@ -70,13 +70,32 @@ impl<'a> Invocation<'a> {
     /// Reads and verifies the source. `locate` adds each op's place in it to the op's location.
     pub fn parse(&self, locate: bool, allow_unknown_ops: bool) -> Result<Module, Stop> {
         self.time("parse", || {
-            let module = Module::parse(&self.context, self.source.name(), self.source.terminated(), locate);
-            let module = module.ok_or(Stop::EMITTED)?;
+            self.refuse_other_formats()?;
+            let module = if self.source.is_bytecode() {
+                self.read_bytecode()?
+            } else {
+                Module::parse(&self.context, self.source.name(), self.source.terminated(), locate)
+                    .ok_or(Stop::EMITTED)?
+            };
             if !allow_unknown_ops {
                 self.refuse_unknown_ops(module.op())?;
             }
             if module.op().verify() { Ok(module) } else { Err(Stop::EMITTED) }
         })
+    }
+
+    /// The location of the source as a whole.
+    pub fn whole_source(&self) -> Loc {
+        Loc::file(self.context.ctx(), self.source.name(), 0, 0)
+    }
+
+    fn refuse_other_formats(&self) -> Result<(), tenon_mlir::Error> {
+        let (bytes, file) = (self.source.bytes(), self.whole_source());
+        if bytes.starts_with(&tenon_module::MAGIC) {
+            return Err(tenon_mlir::Error::invalid(file, "this is a compiled module, and not MLIR"));
+        }
+        let checked = self.session.active.iter().try_for_each(|plugin| plugin.check_source(bytes));
+        checked.map_err(|fault| fault.located(file).into_error(file))
     }
 
     /// Makes a pipeline, given without its anchor.
@@ -146,11 +165,11 @@ impl<'a> Invocation<'a> {
         match outcome {
             Ok(value) if errors == 0 => return Ok((value, diagnostics)),
             Err(Stop(Some(error))) => diagnostics.extend(error.diagnostics),
-            Err(Stop(None)) if errors == 0 => {
-                let message = format!("{}: a parser or a pass failed, and did not say why", self.source.name());
-                diagnostics.push(Diagnostic::error(ErrorKind::Invalid, message));
-            }
             _ => {}
+        }
+        if diagnostics.iter().all(|diagnostic| diagnostic.kind().is_none()) {
+            let message = format!("{}: a parser or a pass failed, and did not say why", self.source.name());
+            diagnostics.insert(0, Diagnostic::error(ErrorKind::Invalid, message));
         }
         Err(Error { diagnostics })
     }
@@ -173,7 +192,7 @@ impl<'a> Invocation<'a> {
         outcome
     }
 
-    fn unknown_op(&self, name: &str) -> String {
+    pub fn unknown_op(&self, name: &str) -> String {
         let (dialect, own) = name.split_once('.').unwrap_or(("builtin", name));
         if let Some(record) = self.session.dialects().into_iter().find(|record| record.name == dialect) {
             let hint = suggestion(own, record.ops.iter().map(|op| &op.name[dialect.len() + 1..]));

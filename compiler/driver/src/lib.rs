@@ -19,6 +19,7 @@
 //! ```
 
 mod builtin;
+mod bytecode;
 mod compiler;
 mod diagnostic;
 mod flags;

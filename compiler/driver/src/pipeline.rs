@@ -183,11 +183,6 @@ impl<'a> Compilation<'a> {
 
     /// Reads the source, as the phase `from` left it.
     fn read(&self, from: Option<Phase>) -> Result<Vec<Unit<'a>>, Stop> {
-        if self.source.bytes().starts_with(&tenon_module::MAGIC) {
-            return Err(
-                Error::invalid(format!("{}: this is a compiled module, and not MLIR", self.source.name())).into()
-            );
-        }
         let module = self.parse(true, false)?;
         let (name, op) = (self.source.name(), module.op());
         if op.body(0).first_op().is_none() {

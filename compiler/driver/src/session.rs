@@ -211,6 +211,13 @@ impl ActivePlugin {
         Ok(Self { info, state })
     }
 
+    pub fn check_source(&self, bytes: &[u8]) -> Result<(), Fault> {
+        let Some(check) = self.info.table.check_source else { return Ok(()) };
+        let bytes = tenon_mlir::sys::MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() };
+        // SAFETY: see the top of the file.
+        self.info.owner.call("check_source", &[], |call| unsafe { check(self.state, call, bytes) }).map(drop)
+    }
+
     pub fn detect_input_types(&self, module: Op) -> Result<Vec<String>, Fault> {
         let (owner, hook) = (&self.info.owner, self.info.table.detect_input_types);
         // SAFETY: see the top of the file.

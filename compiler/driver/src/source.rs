@@ -82,7 +82,7 @@ impl Source {
     }
 
     pub(crate) fn is_bytecode(&self) -> bool {
-        self.bytes().starts_with(b"ML\xefR")
+        self.bytes().starts_with(tenon_bridge::Bytecode::MAGIC)
     }
 
     /// A line of text, counted from 1.

@@ -17,6 +17,14 @@
 /* A string literal, as an MlirStringRef in an initialiser. */
 #define TENON_STRING(text) {text, sizeof(text) - 1}
 
+#define TENON_ENTRY_ATTRIBUTE 0
+
+// The hook gives it as a type attribute.
+#define TENON_ENTRY_TYPE 1
+
+// An op's properties. The hook gives them as a dictionary of attributes.
+#define TENON_ENTRY_PROPERTIES 2
+
 // The program, or the value of a flag, breaks a rule.
 #define TENON_ERROR_INVALID 0
 
@@ -85,6 +93,9 @@ typedef struct TenonCall TenonCall;
 typedef struct TenonParser TenonParser;
 
 typedef struct TenonPrinter TenonPrinter;
+
+// The reader, standing at the start of an entry that a dialect has encoded in its own way.
+typedef struct TenonReader TenonReader;
 
 // A name such as `%x#1`.
 typedef struct TenonOperand {
@@ -181,7 +192,7 @@ typedef struct TenonSettings {
   MlirStringRef dump_directory;
 } TenonSettings;
 
-// One plugin. Its hooks run in the order of its fields.
+// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a source is read.
 typedef struct TenonPlugin {
   size_t size;
   // Required.
@@ -219,6 +230,8 @@ typedef struct TenonPlugin {
                           const struct TenonSettings *settings);
   // Ends a session.
   bool (*deactivate)(void *session, struct TenonCall *call);
+  // Sees each source before it is read, and fails if it knows the format and why that cannot be read.
+  bool (*check_source)(void *session, struct TenonCall *call, MlirStringRef bytes);
 } TenonPlugin;
 
 // An option of a pass or a pipeline, as in `name{option=value}`.
@@ -269,6 +282,18 @@ typedef struct TenonFlag {
 // Checks the text of an attribute or a type, such as `dot<...>` of `#name.dot<...>`, and replies with its normal form.
 typedef bool (*TenonTextHook)(void *data, struct TenonCall *call, MlirContext context, MlirStringRef text);
 
+// What the reader stands at.
+typedef struct TenonEntry {
+  size_t size;
+  // A `TENON_ENTRY_` value.
+  uint32_t kind;
+  MlirContext context;
+  // For properties, the op's name.
+  MlirStringRef op;
+  // For properties, their length in varints. It tells the versions of an op apart.
+  size_t length;
+} TenonEntry;
+
 typedef struct TenonDialect {
   size_t size;
   // Required.
@@ -278,6 +303,14 @@ typedef struct TenonDialect {
   void *data;
   TenonTextHook attribute;
   TenonTextHook type_;
+  // Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own encoding.
+  bool (*decode)(void *data,
+                 struct TenonCall *call,
+                 const struct TenonEntry *entry,
+                 struct TenonReader *reader,
+                 MlirAttribute *value);
+  // Runs on a module that was read from bytecode and names the dialect, before anything is verified.
+  bool (*upgrade)(void *data, struct TenonCall *call, MlirOperation module);
 } TenonDialect;
 
 // An op of the dialect that was added last.
@@ -342,6 +375,21 @@ typedef struct TenonBackend {
   bool (*destroy)(void *backend, struct TenonCall *call);
 } TenonBackend;
 
+// Each function reads one item, and returns whether it could. After a failure the hook must return false without
+// calling `fail`: either the reader has reported an error, or it will call the hook again for the same entry.
+typedef struct TenonReaderTable {
+  size_t size;
+  bool (*varint)(struct TenonReader *reader, uint64_t *value);
+  // An integer or a float of 1 to 64 bits.
+  bool (*bits)(struct TenonReader *reader, uint32_t width, uint64_t *value);
+  // The bytes are good until the hook returns.
+  bool (*string)(struct TenonReader *reader, MlirStringRef *value);
+  bool (*blob)(struct TenonReader *reader, MlirStringRef *value);
+  // An optional attribute may be null.
+  bool (*attribute)(struct TenonReader *reader, bool optional, MlirAttribute *value);
+  bool (*type_)(struct TenonReader *reader, MlirType *value);
+} TenonReaderTable;
+
 // What a plugin may ask of the host. Check `size` before using a field that an older host lacks.
 typedef struct TenonHost {
   size_t size;
@@ -367,6 +415,7 @@ typedef struct TenonHost {
   void (*add_custom_call)(struct TenonCall *call, const struct TenonCustomCall *claim);
   void (*add_device)(struct TenonCall *call, const struct TenonDevice *device);
   void (*add_backend)(struct TenonCall *call, const struct TenonBackend *backend);
+  const struct TenonReaderTable *reader;
 } TenonHost;
 
 // What `const TenonPluginInfo *tenon_get_plugin_info(void)` returns.

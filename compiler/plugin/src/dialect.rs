@@ -1,6 +1,6 @@
 //! Dialects defined in Rust, from a table of ops.
 
-use crate::{ParseResult, Parser, Printer, abi};
+use crate::{Encoding, ParseResult, Parser, Printer, abi};
 use tenon_mlir::{Ctx, Op, Result};
 
 /// Checks the text of an attribute or a type, and gives its normal form or says what is wrong.
@@ -17,18 +17,19 @@ pub struct Dialect {
     pub(crate) ops: Vec<&'static dyn OpDefinition>,
     pub(crate) attribute: Option<TextHook>,
     pub(crate) ty: Option<TextHook>,
+    pub(crate) encoding: Option<&'static dyn Encoding>,
 }
 
 impl Dialect {
     /// A dialect whose ops are the entries of a table: of [`OpDef`], or of any other [`OpDefinition`].
     pub fn new<T: OpDefinition>(name: &'static str, ops: impl IntoIterator<Item = &'static T>) -> Self {
         let ops = ops.into_iter().map(|op| op as &dyn OpDefinition).collect();
-        Self { name, upstream: false, ops, attribute: None, ty: None }
+        Self { name, upstream: false, ops, attribute: None, ty: None, encoding: None }
     }
 
     /// One of MLIR's own dialects, which then exists only where the plugin is active.
     pub fn upstream(name: &'static str) -> Self {
-        Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None }
+        Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None, encoding: None }
     }
 
     pub fn with_attributes(self, hook: TextHook) -> Self {
@@ -37,6 +38,11 @@ impl Dialect {
 
     pub fn with_types(self, hook: TextHook) -> Self {
         Self { ty: Some(hook), ..self }
+    }
+
+    /// Lets it be read from bytecode that another implementation of the dialect wrote.
+    pub fn with_encoding(self, encoding: &'static dyn Encoding) -> Self {
+        Self { encoding: Some(encoding), ..self }
     }
 }
 

@@ -46,6 +46,7 @@ mod parser;
 mod phase;
 mod plugin;
 mod printer;
+mod reader;
 mod target;
 
 pub use call::{catch_panic, warn};
@@ -56,6 +57,7 @@ pub use parser::{Argument, Operand, ParseError, ParseResult, Parser, Position};
 pub use phase::{Hook, Phase, Settings};
 pub use plugin::{CustomCall, Pipeline, Plugin, Policy};
 pub use printer::Printer;
+pub use reader::{Encoding, ReadError, ReadResult, Reader};
 pub use target::{Backend, BackendInfo, Device};
 
 pub use tenon_ir as ir;

@@ -69,6 +69,11 @@ pub trait Plugin: Send + Sized + 'static {
         Err(format!("it declares the backend '{name}', and does not implement `Plugin::backend`"))
     }
 
+    /// Sees each source before it is read. An error says what format it is, and why that cannot be read.
+    fn check_source(&self, bytes: &[u8]) -> Result<(), String> {
+        Ok(())
+    }
+
     /// Those of [`Self::input_types`] that it finds in a module.
     fn detect_input_types(&self, module: Op) -> Vec<&'static str> {
         Vec::new()

@@ -197,6 +197,7 @@ pub fn host_table() -> *const TenonHost {
             add_custom_call: staging!(custom_call(*const abi::TenonCustomCall)),
             add_device: staging!(device(*const abi::TenonDevice)),
             add_backend: staging!(backend(*const abi::TenonBackend)),
+            reader: tenon_bridge::reader_table(),
         })
     });
     &TABLE.0

@@ -2,7 +2,7 @@
 
 use super::{
     TenonBackend, TenonCustomCall, TenonDevice, TenonDialect, TenonFlag, TenonOp, TenonParserTable, TenonPass,
-    TenonPipeline, TenonPlugin, TenonPrinterTable,
+    TenonPipeline, TenonPlugin, TenonPrinterTable, TenonReaderTable,
 };
 use tenon_mlir::sys::{MlirLocation, MlirStringRef};
 
@@ -48,4 +48,5 @@ pub struct TenonHost {
     pub add_custom_call: unsafe extern "C" fn(call: *mut TenonCall, claim: *const TenonCustomCall),
     pub add_device: unsafe extern "C" fn(call: *mut TenonCall, device: *const TenonDevice),
     pub add_backend: unsafe extern "C" fn(call: *mut TenonCall, backend: *const TenonBackend),
+    pub reader: *const TenonReaderTable,
 }

@@ -7,10 +7,12 @@
 //! Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns whether it succeeded.
 //! A hook may be null unless it is marked as required.
 
+mod bytecode;
 mod host;
 mod syntax;
 mod tables;
 
+pub use bytecode::*;
 pub use host::*;
 pub use syntax::*;
 pub use tables::*;

@@ -1,6 +1,6 @@
 //! The tables that a plugin gives to the host.
 
-use super::{TenonCall, TenonHost, TenonParser, TenonPrinter};
+use super::{TenonCall, TenonEntry, TenonHost, TenonParser, TenonPrinter, TenonReader};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef};
 
@@ -28,7 +28,7 @@ pub const TENON_POLICY_EXPLICIT: u32 = 1;
 /// A hook that runs once a process.
 pub type TenonProcessHook = Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall) -> bool>;
 
-/// One plugin. Its hooks run in the order of its fields.
+/// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a source is read.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TenonPlugin {
@@ -79,6 +79,9 @@ pub struct TenonPlugin {
     >,
     /// Ends a session.
     pub deactivate: Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall) -> bool>,
+    /// Sees each source before it is read, and fails if it knows the format and why that cannot be read.
+    pub check_source:
+        Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall, bytes: MlirStringRef) -> bool>,
 }
 
 pub const TENON_HOOK_BEFORE: u32 = 0;
@@ -174,6 +177,18 @@ pub struct TenonDialect {
     pub data: *mut c_void,
     pub attribute: TenonTextHook,
     pub type_: TenonTextHook,
+    /// Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own encoding.
+    pub decode: Option<
+        unsafe extern "C" fn(
+            data: *mut c_void,
+            call: *mut TenonCall,
+            entry: *const TenonEntry,
+            reader: *mut TenonReader,
+            value: *mut MlirAttribute,
+        ) -> bool,
+    >,
+    /// Runs on a module that was read from bytecode and names the dialect, before anything is verified.
+    pub upgrade: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, module: MlirOperation) -> bool>,
 }
 
 /// It ends a block.

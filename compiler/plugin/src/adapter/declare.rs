@@ -2,7 +2,7 @@
 
 use crate::abi::{self, *};
 use crate::call::{Call, Failure};
-use crate::{CustomCall, Dialect, FlagKind, OpDefinition, Parser, Pipeline, Plugin, Printer, TextHook};
+use crate::{CustomCall, Dialect, FlagKind, OpDefinition, Parser, Pipeline, Plugin, Printer};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirContext, MlirOperation, MlirStringRef};
 use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, from_string_ref, string_ref};
@@ -147,9 +147,11 @@ fn add_dialect(call: Call, dialect: Dialect) {
         size: size_of::<TenonDialect>(),
         name: string_ref(dialect.name),
         upstream: dialect.upstream,
-        data: keep([dialect.attribute, dialect.ty]),
+        data: keep(dialect.clone()),
         attribute: dialect.attribute.and(Some(normalize::<0> as _)),
         type_: dialect.ty.and(Some(normalize::<1> as _)),
+        decode: dialect.encoding.and(Some(super::bytecode::decode as _)),
+        upgrade: dialect.encoding.and(Some(super::bytecode::upgrade as _)),
     };
     host!(add_dialect(call.0, &table));
 
@@ -180,10 +182,9 @@ unsafe extern "C" fn normalize<const WHICH: usize>(
     text: MlirStringRef,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (hooks, ctx, text) =
-        unsafe { (&*data.cast::<[Option<TextHook>; 2]>(), Ctx::from_raw(context), from_string_ref(text)) };
+    let (dialect, ctx, text) = unsafe { (&*data.cast::<Dialect>(), Ctx::from_raw(context), from_string_ref(text)) };
     Call(call).guard(|call| {
-        call.reply(hooks[WHICH].expect("the table names only hooks that exist")(ctx, text)?);
+        call.reply([dialect.attribute, dialect.ty][WHICH].expect("the table names only hooks that exist")(ctx, text)?);
         Ok(())
     })
 }

@@ -3,6 +3,7 @@
 //! The host calls a hook only with the `data`, session or backend pointer that this module gave it, and with handles,
 //! strings and settings that are good until the hook returns. That is what each `unsafe` block here relies on.
 
+mod bytecode;
 mod declare;
 mod session;
 
@@ -32,5 +33,6 @@ pub(crate) fn plugin_table<P: Plugin>() -> TenonPlugin {
         input_pipeline: Some(session::input_pipeline::<P>),
         extend_pipeline: Some(session::extend_pipeline::<P>),
         deactivate: Some(session::destroy::<P>),
+        check_source: Some(session::check_source::<P>),
     }
 }

@@ -36,6 +36,16 @@ pub unsafe extern "C" fn device_backends<P: Plugin>(
     reply_with(call, || plugin.device_backends(device))
 }
 
+pub unsafe extern "C" fn check_source<P: Plugin>(
+    session: *mut c_void,
+    call: *mut TenonCall,
+    bytes: MlirStringRef,
+) -> bool {
+    // SAFETY: see the parent module.
+    let (plugin, bytes) = unsafe { (&*session.cast::<P>(), crate::reader::bytes(bytes)) };
+    Call(call).guard(|_| Ok(plugin.check_source(bytes)?))
+}
+
 pub unsafe extern "C" fn detect_input_types<P: Plugin>(
     session: *mut c_void,
     call: *mut TenonCall,
