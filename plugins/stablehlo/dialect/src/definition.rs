@@ -1,20 +1,31 @@
 //! The table as dialects that a plugin registers.
 
+use crate::bytecode::{Chlo, Sdy, StableHlo, VHLO_OPS, Vhlo};
 use crate::table::Role;
 use crate::verify::attribute;
 use crate::{OPS, OpDef, syntax};
 use tenon_mlir::{Error, Op, Result};
 use tenon_plugin::{Dialect, OpDefinition, ParseResult, Parser, Printer, Traits};
 
-/// `stablehlo` and `chlo`, and as much of `sdy` as a program for one device holds.
+pub(crate) const VHLO_AS_TEXT: &str =
+    "VHLO is read from a portable artifact, and not from text; give the artifact's bytes";
+
+/// `stablehlo` and `chlo`, as much of `sdy` as a program for one device holds, and `vhlo` for portable artifacts.
 pub fn dialects() -> Vec<Dialect> {
     let dialect = |name| Dialect::new(name, OPS.iter().filter(move |def| def.dialect() == name));
     vec![
         dialect("stablehlo")
             .with_attributes(|_, text| attribute::canonical("stablehlo", text).map_err(|violation| violation.0))
-            .with_types(|_, text| attribute::own_type(text).map_err(|violation| violation.0)),
-        dialect("chlo").with_attributes(|_, text| attribute::canonical("chlo", text).map_err(|violation| violation.0)),
-        dialect("sdy").with_attributes(|_, text| Ok(text.to_owned())),
+            .with_types(|_, text| attribute::own_type(text).map_err(|violation| violation.0))
+            .with_encoding(&StableHlo),
+        dialect("chlo")
+            .with_attributes(|_, text| attribute::canonical("chlo", text).map_err(|violation| violation.0))
+            .with_encoding(&Chlo),
+        dialect("sdy").with_attributes(|_, text| Ok(text.to_owned())).with_encoding(&Sdy),
+        Dialect::new("vhlo", VHLO_OPS.iter())
+            .with_attributes(|_, _| Err(VHLO_AS_TEXT.into()))
+            .with_types(|_, _| Err(VHLO_AS_TEXT.into()))
+            .with_encoding(&Vhlo),
     ]
 }
 

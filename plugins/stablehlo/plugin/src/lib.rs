@@ -1,6 +1,7 @@
 //! The `input_stablehlo` plugin: the dialects, the input types `stablehlo` and `stablehlo_xla`, and the passes that
 //! bring a program into the form that the lowering takes.
 
+mod formats;
 mod quantized;
 mod shapes;
 mod sharding;
@@ -63,6 +64,10 @@ impl Plugin for StableHlo {
 
     fn activate(options: &Options) -> Result<Self, String> {
         Ok(Self(Widths::of_session(options)))
+    }
+
+    fn check_source(&self, bytes: &[u8]) -> Result<(), String> {
+        formats::check(bytes)
     }
 
     fn detect_input_types(&self, module: Op) -> Vec<&'static str> {

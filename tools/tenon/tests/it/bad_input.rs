@@ -92,14 +92,14 @@ fn an_empty_file() {
 
 #[test]
 fn a_file_that_is_not_mlir() {
-    assert_has(&refusal(b"\x93NUMPY\x01\x00\xff\xfe"), &["model.mlir:1:1: error: "]);
+    assert_has(&refusal(b"\x94\x01\x00\xff\xfe"), &["model.mlir:1:1: error: "]);
     assert_has(&refusal(b"ML\xefR\x0bcut short"), &["model.mlir: error: "]);
 }
 
 #[test]
 fn a_module_in_place_of_a_source() {
     let module = Folder::new().tenon("compile -").input(CORE).succeeds().bytes;
-    assert_snapshot!(refusal(module), @"error: model.mlir: this is a compiled module, and not MLIR");
+    assert_snapshot!(refusal(module), @"model.mlir: error: this is a compiled module, and not MLIR");
 }
 
 #[test]

@@ -19,7 +19,7 @@ static LIBRARIES: LazyLock<(Folder, &'static Compiler)> = LazyLock::new(|| {
     (folder, compiler)
 });
 
-fn session(flags: &[&str]) -> Session {
+pub fn session(flags: &[&str]) -> Session {
     let compiler = LIBRARIES.1;
     compiler.session(compiler.flags().with(flags).unwrap()).unwrap()
 }

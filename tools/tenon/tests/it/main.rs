@@ -10,3 +10,4 @@ mod linked;
 mod loaded;
 mod outside;
 mod schedules;
+mod serialized;

@@ -73,7 +73,7 @@ impl ConvDims {
     }
 }
 
-const RAW_FIELDS: [[&str; 3]; 3] = [
+pub(crate) const CONV_FIELDS: [[&str; 3]; 3] = [
     ["input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"],
     ["kernel_input_feature_dimension", "kernel_output_feature_dimension", "kernel_spatial_dimensions"],
     ["output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"],
@@ -86,7 +86,7 @@ impl FromStr for ConvDims {
         let text = body("conv", text)?;
         if let Some(fields) = text.strip_prefix("raw") {
             let mut record = Record::from_fields("conv", fields)?;
-            let [input, kernel, output] = RAW_FIELDS.map(|[first, second, spatial]| -> Result<Layout, String> {
+            let [input, kernel, output] = CONV_FIELDS.map(|[first, second, spatial]| -> Result<Layout, String> {
                 Ok((record.dim(first)?, record.dim(second)?, record.dims(spatial)?))
             });
             return record.finish(Self::from_layouts([input?, kernel?, output?]));
@@ -111,7 +111,7 @@ impl fmt::Display for ConvDims {
         if let Some(text) = self.lettered() {
             return write!(f, "conv<{text}>");
         }
-        let fields = self.layouts().into_iter().zip(RAW_FIELDS).map(|((first, second, spatial), names)| {
+        let fields = self.layouts().into_iter().zip(CONV_FIELDS).map(|((first, second, spatial), names)| {
             format!("{} = {first}, {} = {second}, {} = {spatial:?}", names[0], names[1], names[2])
         });
         write!(f, "conv<raw {}>", fields.collect::<Vec<_>>().join(", "))

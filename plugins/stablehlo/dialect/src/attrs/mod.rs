@@ -10,6 +10,7 @@ pub(crate) mod record;
 mod window;
 
 pub(crate) use channel::{Alias, Channel};
+pub(crate) use conv::CONV_FIELDS;
 pub use conv::ConvDims;
 pub use dims::{DotDims, GatherDims, RaggedDotDims, ScatterDims};
 pub(crate) use enums::keywords;
