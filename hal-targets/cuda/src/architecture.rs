@@ -1,6 +1,6 @@
 //! The GPU that is compiled for, and the figures that code generation takes from it.
 
-use tenon_gpu::Gpu;
+use tenon_gpu::{Gpu, TensorCores};
 use tenon_plugin::ir::Target;
 use tenon_plugin::mlir::{Attr, Ctx, Op};
 
@@ -70,14 +70,17 @@ impl Architecture {
     }
 
     pub fn describe(&self, ctx: Ctx, optimize: bool) -> Attr {
+        let since = |capability| self.model.capability >= capability;
         let gpu = Gpu {
             workgroup_threads: 1024,
             subgroup_size: Some(32),
             // What every later GPU has too, since each runs this code: 64 KiB on sm_75, and 99 KiB on sm_86.
-            shared_bytes: if self.model.capability < 80 { 48 << 10 } else { 96 << 10 },
+            shared_bytes: if since(80) { 96 << 10 } else { 48 << 10 },
             processors: self.model.processors,
             fused_multiply_add: true,
             native_f16: true,
+            // Those of sm_70 have other fragments, and no instruction to load them.
+            tensor_cores: TensorCores { f16: since(75), bf16: since(80), async_copies: since(80) },
         };
         let mut entries = gpu.describe(ctx, optimize);
         entries.extend([("chip", ctx.string_attr(&self.chip())), ("features", ctx.string_attr(&self.features()))]);

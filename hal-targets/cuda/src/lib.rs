@@ -7,6 +7,7 @@ mod architecture;
 mod memory;
 mod nvvm;
 mod ptx;
+mod tensor_core;
 
 use architecture::Architecture;
 use tenon_plugin::mlir::{Attr, Ctx, Op, Pass, Result};

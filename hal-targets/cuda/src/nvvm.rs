@@ -2,7 +2,7 @@
 //!
 //! The kernel takes a pointer for each binding and then its scalars. Its shared memory is one dynamic block.
 
-use crate::memory;
+use crate::{memory, tensor_core};
 use tenon_gpu::GpuKernel;
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Builder, Error, Op, Pass, Result, Value};
@@ -30,6 +30,7 @@ fn convert(kernel: Kernel) -> Result<()> {
         argument.replace_uses(b.apply(register, &[], b.int(32)));
         body.erase_arg(argument.position());
     }
+    read.shared.iter().filter_map(|array| array.producer()).for_each(Op::erase);
     function.nested().into_iter().try_for_each(rewrite)?;
 
     // No buffer that a kernel writes overlaps another. One that it only reads is loaded through the read-only cache.
@@ -68,7 +69,6 @@ fn place_shared(b: &Builder, kernel: &GpuKernel) {
         array.replace_uses(memory::advance(b, block, b.int(8), b.int_of(b.int(32), offset as i64).value));
         offset += bytes.next_multiple_of(16);
     }
-    kernel.shared.iter().filter_map(|array| array.producer()).for_each(Op::erase);
 }
 
 fn rewrite(op: Op) -> Result<()> {
@@ -84,6 +84,7 @@ fn rewrite(op: Op) -> Result<()> {
             let value = shuffle.attr("kind", b.spelled_attr("#nvvm<shfl_kind bfly>")).value(op.result(0).ty());
             vec![value, b.constant(b.bool_attr(true))]
         }
+        _ if op.dialect() == "tensor_core" => tensor_core::convert(&b, op),
         name if op.dialect() == "math" && !INSTRUCTIONS.contains(&&name["math.".len()..]) => {
             return Err(Error::unsupported(op, format!("the cuda backend has no {name} on {}", op.operand(0).ty())));
         }

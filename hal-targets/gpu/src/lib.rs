@@ -16,13 +16,15 @@ mod ranges;
 mod schedule;
 mod stages;
 mod target;
+mod tensor_core;
 mod thread;
 
 pub use kernel::{Binding, GpuKernel};
 pub use target::Gpu;
+pub use tensor_core::TensorCores;
 
 use tenon_mlir::Pass;
-use tenon_plugin::{Hook, Library, Options, Phase, Plugin, Settings};
+use tenon_plugin::{Dialect, Hook, Library, Options, Phase, Plugin, Settings};
 
 /// This crate's plugin, for a `tenon` that links it.
 pub const LIBRARY: Library = tenon_plugin::library!(GpuCodegen);
@@ -35,6 +37,10 @@ impl Plugin for GpuCodegen {
 
     fn passes() -> Vec<Pass> {
         vec![lower::PASS, launch::PASS, narrow::PASS]
+    }
+
+    fn dialects() -> Vec<Dialect> {
+        vec![Dialect::new("tensor_core", &tensor_core::OPS)]
     }
 
     fn activate(_: &Options) -> Result<Self, String> {

@@ -1,5 +1,6 @@
 //! The figures of a GPU, in the target's description.
 
+use crate::TensorCores;
 use tenon_ir::Target;
 use tenon_mlir::{Attr, Ctx, Op};
 
@@ -17,6 +18,7 @@ pub struct Gpu {
     pub fused_multiply_add: bool,
     /// Whether conversions between `f16` and `f32` are instructions.
     pub native_f16: bool,
+    pub tensor_cores: TensorCores,
 }
 
 impl Gpu {
@@ -47,6 +49,7 @@ impl Gpu {
         ];
         let mut entries = if optimize { optimized } else { plain }.entries(ctx);
         entries.extend(own.map(|(name, value)| (name, ctx.i64_attr(value))));
+        entries.extend(self.tensor_cores.entries(ctx));
         entries
     }
 
@@ -62,6 +65,7 @@ impl Gpu {
             processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),
             fused_multiply_add: target.fused_multiply_add == 1,
             native_f16: target.native_f16 == 1,
+            tensor_cores: TensorCores::read(description),
         })
     }
 }

@@ -50,5 +50,6 @@ pub fn figures(target: &str) -> Result<Gpu, String> {
         fused_multiply_add: true,
         // Vulkan leaves open how its conversions round, and whether they keep subnormals.
         native_f16: false,
+        tensor_cores: Default::default(),
     })
 }

@@ -115,7 +115,7 @@ pub fn sum_place(lane: usize, element: usize) -> (usize, usize) {
     (lane / 4 + element / 2 * 8, lane % 4 * 2 + element % 2)
 }
 
-/// D = A * B + C. The order and the rounding of the sum are unspecified; here it is rounded once.
+/// D = A * B + C. The order and the rounding of the sum are unspecified; here it is cut towards zero, as GPUs do.
 fn multiply(format: Format, [d, a, b, c]: [Vec<Register>; 4]) -> Action {
     Action::Collective(Box::new(move |warp| {
         let gather = |registers: &[Register], place: fn(usize, usize) -> (usize, usize)| {
@@ -131,7 +131,9 @@ fn multiply(format: Format, [d, a, b, c]: [Vec<Register>; 4]) -> Action {
             from_fn(|lane| {
                 let (row, column) = sum_place(lane, element);
                 let products = left[row].iter().zip(&right[column]).take(4 * a.len()).map(|(a, b)| a * b);
-                Format::F32.round(products.fold(Format::F32.value(warp.registers[c[element]][lane]), |sum, x| sum + x))
+                let sum = products.fold(Format::F32.value(warp.registers[c[element]][lane]), |sum, x| sum + x);
+                let nearest = Format::F32.round(sum);
+                nearest - u64::from(sum.abs() < Format::F32.value(nearest).abs() && sum.abs() < f32::MAX.into())
             })
         });
         d.iter().zip(&sums).for_each(|(&register, sums)| warp.set(register, sums));

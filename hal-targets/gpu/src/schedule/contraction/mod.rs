@@ -4,6 +4,7 @@
 
 mod epilogue;
 mod registers;
+mod tensor_cores;
 mod tiling;
 
 use super::access;
@@ -19,6 +20,7 @@ use tiling::Tiling;
 const FEWEST: i64 = 5;
 
 /// A reduction with its nest's counters sorted by the operands that use them.
+#[derive(Clone)]
 pub struct Contraction {
     /// The counters that both operands use.
     pub batch: Vec<Var>,
@@ -29,6 +31,7 @@ pub struct Contraction {
 }
 
 /// What a contraction computes from one side's counters, the batch and the depth alone.
+#[derive(Clone)]
 pub struct Operand {
     pub counters: Vec<Var>,
     /// The largest such terms in the reduction's step.
@@ -42,6 +45,9 @@ pub struct Operand {
 /// Says whether the job is a contraction, and has been built.
 pub fn contraction(s: &mut Stages, job: &Reducing) -> bool {
     let Some(whole) = Contraction::read(&mut s.f, job).filter(|_| !s.is_plain) else { return false };
+    if tensor_cores::build(s, job, &whole) {
+        return true;
+    }
     let Some(tiling) = Tiling::choose(s, &whole) else { return false };
     in_parts(s, job, whole, tiling.parts, |s, own| registers::build(s, own, &tiling));
     true

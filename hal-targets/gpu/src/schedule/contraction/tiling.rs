@@ -8,10 +8,10 @@ use tenon_index::extent_of;
 /// Multiplications and additions that a multiprocessor does in a cycle.
 const LANES: f64 = 128.0;
 /// Cycles for a load from memory, and for a launch.
-const LATENCY: f64 = 600.0;
-const LAUNCH: f64 = 4000.0;
+pub const LATENCY: f64 = 600.0;
+pub const LAUNCH: f64 = 4000.0;
 /// Results that a multiprocessor writes and reads again in a cycle.
-const PARTIALS: f64 = 2.0;
+pub const PARTIALS: f64 = 2.0;
 /// The most words of accumulators in a thread: half of the registers that leave room for 512 threads.
 const ACCUMULATORS: i64 = 64;
 /// Added to the rows of an array in workgroup memory. It spreads a column over the banks, and keeps runs aligned.
