@@ -5,6 +5,7 @@
 
 mod error_function;
 mod exponential;
+mod huge_angle;
 mod hyperbolic;
 mod inverse_trigonometric;
 mod logarithm;
@@ -23,11 +24,13 @@ pub const PASS: Pass =
             default: "true",
         },
         PassOption { name: "libm", help: "Expand only what the C library lacks", default: "false" },
+        PassOption { name: "no-libm", help: "With `fma`, leave no call of the C library", default: "false" },
     ]);
 
 fn run(root: Op, options: &PassOptions) -> Result<()> {
     let described = options.get("fma") == "target" && tenon_ir::Target::around(root).fused_multiply_add == 1;
-    let math = (!options.flag("libm")).then(|| Math { fused: described || options.flag("fma") });
+    let math = (!options.flag("libm"))
+        .then(|| Math { fused: described || options.flag("fma"), has_libm: !options.flag("no-libm") });
     // The first round leaves functions for the second.
     expand_all(root, beyond_libm);
     if let Some(math) = math {

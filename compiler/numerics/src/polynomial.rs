@@ -19,6 +19,7 @@ impl Polynomial {
 #[derive(Clone, Copy)]
 pub struct Math {
     pub fused: bool,
+    pub has_libm: bool,
 }
 
 impl Math {

@@ -11,7 +11,7 @@ use crate::polynomial::Math;
 use tenon_mlir::Scalar;
 
 /// A frontend does not know the target, so it leaves fusing to the backend.
-const PLAIN: Math = Math { fused: false };
+const PLAIN: Math = Math { fused: false, has_libm: true };
 
 /// Functions of a real or a complex number: the name, and the formula for a complex one.
 macro_rules! real_or_complex {

@@ -75,7 +75,7 @@ impl Backend for Cuda {
         [
             "tenon-guard-division",
             "tenon-emulate-narrow-floats{native-f16=target}",
-            "tenon-expand-math",
+            "tenon-expand-math{no-libm}",
             "tenon-expand-remainder",
             nvvm::PASS.name,
             "convert-scf-to-cf",

@@ -1,15 +1,15 @@
-//! `vulkan-exact-arithmetic`: division, square root, remainder and fused multiply-add as IEEE 754 defines them.
+//! `vulkan-exact-arithmetic`: division, square root and fused multiply-add as IEEE 754 defines them.
 //!
-//! Vulkan allows a quotient an error of 2.5 ULP and a root more, promises `f64` only the precision of `f32`, computes
-//! a remainder from a quotient, and lets `Fma` round its product. So the device's result is only an estimate here, which
-//! integers correct: its remainder is small, and so is exact even though the products in it wrap.
+//! Vulkan allows a quotient an error of 2.5 ULP and a root more, promises `f64` only the precision of `f32`, and lets
+//! `Fma` round its product. So the device's result is only an estimate here, which integers correct: its remainder is
+//! small, and so is exact even though the products in it wrap.
 
 use crate::expand::{bits, sign_bit};
 use tenon_plugin::ir::Target;
 use tenon_plugin::mlir::{Builder, Op, Pass, Scalar, Value};
 
 pub const PASS: Pass =
-    Pass::new("vulkan-exact-arithmetic", "Make division, roots, remainders and fma follow IEEE 754", |root, _| {
+    Pass::new("vulkan-exact-arithmetic", "Make division, roots and fma follow IEEE 754", |root, _| {
         root.nested().into_iter().for_each(replace);
         Ok(())
     });
@@ -32,7 +32,6 @@ type Formula = for<'b> fn(&[Scalar<'b>]) -> Scalar<'b>;
 fn replace(op: Op) {
     let (name, formula): (_, Formula) = match op.name() {
         "arith.divf" => ("divide", |x| divide(x[0], x[1])),
-        "arith.remf" => ("remainder", |x| remainder(x[0], x[1])),
         "math.sqrt" => ("root", |x| root(x[0])),
         "math.fma" if op.attr("fastmath") != Some(op.ctx().spelled_attr(CONTRACT)) => {
             ("fma", |x| fma(x[0], x[1], x[2]))
@@ -197,26 +196,6 @@ fn root<'b>(x: Scalar<'b>) -> Scalar<'b> {
     let result = ((((exponent + format.bias) >> 1) - 1) << format.fraction) + root;
     let is_own_root = magnitude(x).eq(0) | own.eq(format.infinity());
     is_own_root.select(own, own.unsigned().gt(format.infinity()).select(m.like(format.nan()), result)).bitcast(x.ty())
-}
-
-/// Long division of the significands, as many bits at a time as there is room for.
-fn remainder<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    let (b, format, top, bottom) = (x.b, Format::of(x), magnitude(x), magnitude(y));
-    let ([m, high], [n, low]) = (format.normalize(top), format.normalize(bottom));
-    let step = |state: &[Value]| {
-        let (rest, distance) = (b.scalar(state[0]).unsigned(), b.scalar(state[1]));
-        let shift = distance.min(format.spare);
-        vec![((rest << shift) % n).value, (distance - shift).value]
-    };
-    let start = [m.ge(n).select(m - n, m).value, (high - low).value];
-    let rest = b.scalar(b.while_loop(&start, |state| b.scalar(state[1]).gt(0).value, step)[0]);
-
-    // The result is `rest` at the exponent `low`, and exact: what a subnormal one shifts out is zero.
-    let shift = (rest.leading_zeros() - format.spare).min(low - 1);
-    let significand = rest << shift.max(0) >> (-shift).max(0);
-    let result = rest.eq(0).select(rest, ((low - 1 - shift) << format.fraction) + significand);
-    let nan = top.ge(format.infinity()) | bottom.gt(format.infinity()) | bottom.eq(0);
-    (nan.select(m.like(format.nan()), top.lt(bottom).select(top, result)) | bits(x) & sign_bit(x)).bitcast(x.ty())
 }
 
 /// The rounded product and sum, plus the errors of both (Dekker, Knuth). It is exact where the true result is a float,

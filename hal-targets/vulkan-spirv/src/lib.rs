@@ -69,7 +69,8 @@ impl Backend for VulkanSpirv {
             "tenon-guard-division",
             "tenon-emulate-narrow-floats",
             exact::RELAX_PASS.name,
-            "tenon-expand-math",
+            "tenon-expand-math{no-libm}",
+            "tenon-expand-remainder",
             exact::PASS.name,
             expand::PASS.name,
         ]

@@ -9,29 +9,43 @@ use tenon_mlir::Scalar;
 
 impl Math {
     pub fn sin(self, x: Scalar<'_>) -> Scalar<'_> {
-        or_call("math.sin", x, || {
-            let (quadrant, r) = reduce(x.abs());
-            self.sine(quadrant, r).times_sign_of(x)
-        })
+        self.reduced("math.sin", x, |quadrant, r| self.sine(quadrant, r).times_sign_of(x))
     }
 
     pub fn cos(self, x: Scalar<'_>) -> Scalar<'_> {
-        or_call("math.cos", x, || {
-            let (quadrant, r) = reduce(x.abs());
-            self.sine(quadrant + 1, r)
-        })
+        self.reduced("math.cos", x, |quadrant, r| self.sine(quadrant + 1, r))
     }
 
     /// tan(r) in the even quadrants, and -1 / tan(r) in the odd ones.
     pub fn tan(self, x: Scalar<'_>) -> Scalar<'_> {
-        or_call("math.tan", x, || {
-            let (quadrant, Pair { high: r, low }) = reduce(x.abs());
+        self.reduced("math.tan", x, |quadrant, Pair { high: r, low }| {
             let square = r * r;
             let tan = Pair::ordered_sum(r, (self.at(&TAN, square) * square).fma(r, square.fma(low, low)));
             let inverse = -1.0 / tan.high;
             let inverse = inverse.fma(tan.low, inverse.fma(tan.high, 1.0)).fma(inverse, inverse);
             (quadrant & 1).eq(0).select(tan.high, inverse).times_sign_of(x)
         })
+    }
+
+    /// `finish` of the reduction of |x|. An argument too large for [`reduce`] gets the op `name`, which becomes a call, or
+    /// else a reduction in integers.
+    fn reduced<'b>(
+        self,
+        name: &str,
+        x: Scalar<'b>,
+        finish: impl FnOnce(Scalar<'b>, Pair<'b>) -> Scalar<'b>,
+    ) -> Scalar<'b> {
+        let magnitude = x.abs();
+        let ((quadrant, r), limit) = (reduce(magnitude), x.by_width(1e5, 1e12));
+        if self.has_libm {
+            let result = finish(quadrant, r);
+            return rarely(magnitude.gt(limit), [result], || [x.call(name, &[])])[0];
+        }
+        let [quadrant, high, low] = rarely(magnitude.gt(limit) & x.is_finite(), [quadrant, r.high, r.low], || {
+            let (quadrant, r) = super::huge_angle::reduce(magnitude);
+            [quadrant, r.high, r.low]
+        });
+        finish(quadrant, Pair { high, low })
     }
 
     /// sin(quadrant π/2 + r)
@@ -57,17 +71,22 @@ fn reduce(x: Scalar<'_>) -> (Scalar<'_>, Pair<'_>) {
     (sum.to_bits(), Pair { low: r.low + n.fma(-third, product.low), ..r })
 }
 
-/// `inline`, but the op `name`, which becomes a call, for an argument too large for [`reduce`]. That is rare enough to
-/// branch on, and each lane's result is the same whatever its neighbours hold.
-fn or_call<'b>(name: &str, x: Scalar<'b>, inline: impl FnOnce() -> Scalar<'b>) -> Scalar<'b> {
-    let (b, result) = (x.b, inline());
-    let large = x.abs().gt(x.by_width(1e5, 1e12));
-    let any = match x.ty().lanes() {
-        None => large.value,
+/// `usual`, but `rare` where `condition` holds. That is rare enough to branch on, and each lane's result is the same
+/// whatever its neighbours hold.
+fn rarely<'b, const N: usize>(
+    condition: Scalar<'b>,
+    usual: [Scalar<'b>; N],
+    rare: impl FnOnce() -> [Scalar<'b>; N],
+) -> [Scalar<'b>; N] {
+    let b = condition.b;
+    let any = match condition.ty().lanes() {
+        None => condition.value,
         Some(_) => {
             let reduction = b.op("vector.reduction").attr("kind", b.spelled_attr("#vector.kind<or>"));
-            reduction.operands(&[large.value]).value(b.bool())
+            reduction.operands(&[condition.value]).value(b.bool())
         }
     };
-    b.scalar(b.if_else(any, || vec![result.except(large, x.call(name, &[])).value], || vec![result.value])[0])
+    let mixed = || usual.iter().zip(rare()).map(|(usual, rare)| usual.except(condition, rare).value).collect();
+    let results = b.if_else(any, mixed, || usual.map(|usual| usual.value).to_vec());
+    std::array::from_fn(|at| b.scalar(results[at]))
 }

@@ -55,6 +55,14 @@ fn f64_scalars_without_fma() {
     check(Width::Double, 1, false);
 }
 
+/// Half of all bit patterns are beyond the usual reduction by π/2.
+#[test]
+fn huge_angles_without_the_c_library() {
+    for width in [Width::Single, Width::Double] {
+        check_with(width, 1, true, &[("no-libm", "true")], |name| ["sin", "cos", "tan"].contains(&name));
+    }
+}
+
 struct Case {
     name: String,
     kernel: Kernel,
@@ -83,12 +91,16 @@ fn cases(width: Width, lanes: usize) -> Vec<Case> {
 }
 
 fn check(width: Width, lanes: usize, fma: bool) {
+    check_with(width, lanes, fma, &[("fma", &fma.to_string())], |name| fma || !NEED_FMA.contains(&name));
+}
+
+fn check_with(width: Width, lanes: usize, fma: bool, options: &[(&str, &str)], chosen: impl Fn(&str) -> bool) {
     let (details, kernels): (Vec<_>, Vec<_>) = cases(width, lanes)
         .into_iter()
-        .filter(|case| fma || !NEED_FMA.contains(&&*case.name))
+        .filter(|case| chosen(&case.name))
         .map(|case| ((case.name, case.expression, case.limit), case.kernel))
         .unzip();
-    let native = Native::new(&[("tenon-expand-math", &[("fma", &fma.to_string())])], &kernels);
+    let native = Native::new(&[("tenon-expand-math", options)], &kernels);
     let expressions = details.iter().zip(&kernels).map(|(detail, kernel)| (kernel.inputs.len(), detail.1.clone()));
     let exact = reference(&expressions.collect::<Vec<_>>());
     let arguments = arguments(width);
@@ -122,6 +134,8 @@ fn arguments(width: Width) -> [Vec<f64>; 2] {
     }));
     // The arguments that lose the most in a reduction by π/2.
     pairs.extend((1..=samples().min(64000)).map(|n| (width.round(n as f64 * std::f64::consts::FRAC_PI_2), 1.0)));
+    // And the two that are nearest of all to a multiple of it.
+    pairs.push((width.pick(16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)), 1.0));
     let (x, y) = pairs.into_iter().unzip();
     [x, y]
 }
