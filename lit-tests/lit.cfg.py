@@ -33,5 +33,9 @@ config.substitutions += [
     ("%tools", shlex.quote(str(tools))),
     ("%root", shlex.quote(str(root))),
 ]
+if "end_to_end" in lit_config.params:
+    tests = [path for path in (root / "lit-tests").rglob("*") if path.suffix in config.suffixes]
+    wanted = {path.name for path in tests if b"%compile" in path.read_bytes()}
+    config.excludes += [path.name for path in tests if path.name not in wanted]
 if not compile_flags:
     config.available_features.add("default-backend")

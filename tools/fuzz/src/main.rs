@@ -41,7 +41,10 @@ struct Options {
     /// The compiler [default: the one beside this program]
     #[arg(long, value_name = "PATH")]
     tenon: Option<PathBuf>,
-    /// A flag for the optimised compilation, such as another device
+    /// A device for the optimised code, such as local or vulkan://1 [default: all that are present]
+    #[arg(long, value_name = "DEVICE", conflicts_with = "jax")]
+    device: Vec<String>,
+    /// A flag for the optimised compilation, such as another backend
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     compile_flag: Vec<String>,
     /// Change a number in the optimised target's description, such as vector_bytes=64
@@ -75,7 +78,8 @@ fn fuzz(options: &Options) -> io::Result<bool> {
     if options.jax {
         return against_xla(&tenon);
     }
-    let trial = Trial { tenon, flags: options.compile_flag.clone(), figures: options.figure.clone() };
+    let devices = if options.print { Vec::new() } else { devices(options, &tenon)? };
+    let trial = Trial { tenon, devices, flags: options.compile_flag.clone(), figures: options.figure.clone() };
     let (start, mut tried, mut failed) = (Instant::now(), 0, 0);
     while options.seconds.map_or(tried < options.cases, |seconds| start.elapsed().as_secs() < seconds) {
         let seed = first.wrapping_add(tried);
@@ -90,6 +94,21 @@ fn fuzz(options: &Options) -> io::Result<bool> {
         println!("{} passed, {failed} failed, from seed {first}", tried - failed);
     }
     Ok(failed == 0)
+}
+
+/// `None` leaves the choice to the compiler's flags.
+fn devices(options: &Options, tenon: &Path) -> io::Result<Vec<Option<String>>> {
+    if !options.device.is_empty() {
+        return Ok(options.device.iter().map(|name| (name != "local").then(|| name.clone())).collect());
+    }
+    if !options.compile_flag.is_empty() || !options.figure.is_empty() {
+        return Ok(vec![None]);
+    }
+    let list = Command::new(tenon).args(["run", "--list_devices"]).output();
+    let list = list.map_err(|error| io::Error::other(format!("cannot run {}: {error}", tenon.display())))?.stdout;
+    let list = String::from_utf8_lossy(&list);
+    let names = list.lines().filter_map(|line| line.split(' ').next()).filter(|name| !name.starts_with("local"));
+    Ok([None].into_iter().chain(names.map(|name| Some(name.into()))).collect())
 }
 
 /// Hands the command line to the Python half, which takes the same flags.

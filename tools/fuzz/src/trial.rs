@@ -1,4 +1,4 @@
-//! Compiling and running one program twice, through the command line, so that a crash ends only that trial.
+//! Compiling and running one program in each way, through the command line, so that a crash ends only that trial.
 
 use crate::program::Program;
 use std::fs::{self, File};
@@ -12,10 +12,27 @@ const PATIENCE: Duration = Duration::from_secs(30);
 
 pub struct Trial {
     pub tenon: PathBuf,
+    /// Where the optimised code runs. `None` is the compiler's default.
+    pub devices: Vec<Option<String>>,
     /// More flags for the optimised compilation.
     pub flags: Vec<String>,
     /// Numbers to change in the description of its target.
     pub figures: Vec<(String, u32)>,
+}
+
+/// One way to compile and run. The default is the oracle: `O0` on the processor.
+#[derive(Default)]
+struct Variant<'a> {
+    optimized: bool,
+    device: Option<&'a str>,
+    flags: &'a [String],
+    figures: &'a [(String, u32)],
+}
+
+impl Variant<'_> {
+    fn place(&self) -> String {
+        self.device.map(|device| format!(" on {device}")).unwrap_or_default()
+    }
 }
 
 pub struct Failure {
@@ -34,35 +51,61 @@ impl Trial {
             inputs.push(format!("--input={}=@input{index}.bin", argument.layout()));
         }
         let mut script = File::create(folder.join("repro.sh"))?;
-        for (level, flags, figures) in [("O0", &[][..], &[][..]), ("O3", &self.flags, &self.figures)] {
-            let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
-            let options = format!("--iree-opt-level={level} --iree-input-demote-i64-to-i32=false");
-            let compile = |files: &str| [&words(&format!("compile {files} {options}")), flags].concat();
-            let mut commands = if figures.is_empty() {
-                vec![compile(&format!("program.mlir -o {level}.tnm"))]
-            } else {
-                vec![
-                    compile("program.mlir --compile-to=global-optimization -o described.mlir"),
-                    compile(&format!("altered.mlir --compile-from=global-optimization -o {level}.tnm")),
-                ]
-            };
-            let outputs = (0..program.results.len()).map(|index| format!("--output=@{level}-{index}.bin")).collect();
-            commands.push([words(&format!("run {level}.tnm")), inputs.clone(), outputs].concat());
-            for arguments in commands {
-                if arguments[1] == "altered.mlir" {
-                    let described = fs::read_to_string(folder.join("described.mlir"))?;
-                    fs::write(folder.join("altered.mlir"), with_figures(described, figures)?)?;
-                }
-                writeln!(script, "{} {}", self.tenon.display(), arguments.join(" "))?;
-                if let Some(detail) = self.command(&arguments, folder)? {
-                    return Ok(Some(Failure { stage: format!("{} at {level}", arguments[0]), detail }));
+        if let Some(failure) = self.evaluate(program, &inputs, &Variant::default(), &mut script, folder)? {
+            return Ok(Some(failure));
+        }
+        for device in &self.devices {
+            let variant =
+                Variant { optimized: true, device: device.as_deref(), flags: &self.flags, figures: &self.figures };
+            if let Some(failure) = self.evaluate(program, &inputs, &variant, &mut script, folder)? {
+                return Ok(Some(failure));
+            }
+            for (index, result) in program.results.iter().enumerate() {
+                let read = |level| fs::read(folder.join(format!("{level}-{index}.bin")));
+                if let Some(detail) = result.disagreement(&read("O0")?, &read("O3")?) {
+                    return Ok(Some(Failure { stage: format!("results differ{}", variant.place()), detail }));
                 }
             }
         }
-        for (index, result) in program.results.iter().enumerate() {
-            let read = |level| fs::read(folder.join(format!("{level}-{index}.bin")));
-            if let Some(detail) = result.disagreement(&read("O0")?, &read("O3")?) {
-                return Ok(Some(Failure { stage: "results differ".into(), detail }));
+        Ok(None)
+    }
+
+    /// Compiles and runs it one way, and leaves each result as `LEVEL-INDEX.bin`.
+    fn evaluate(
+        &self,
+        program: &Program,
+        inputs: &[String],
+        variant: &Variant,
+        script: &mut File,
+        folder: &Path,
+    ) -> io::Result<Option<Failure>> {
+        let level = if variant.optimized { "O3" } else { "O0" };
+        let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
+        let mut options = format!("--iree-opt-level={level} --iree-input-demote-i64-to-i32=false");
+        let mut run = format!("run {level}.tnm");
+        if let Some(device) = variant.device {
+            options += &format!(" --iree-hal-target-device={}", device.split_once("://").map_or(device, |name| name.0));
+            run += &format!(" --device={device}");
+        }
+        let compile = |files: &str| [&words(&format!("compile {files} {options}")), variant.flags].concat();
+        let mut commands = if variant.figures.is_empty() {
+            vec![compile(&format!("program.mlir -o {level}.tnm"))]
+        } else {
+            vec![
+                compile("program.mlir --compile-to=global-optimization -o described.mlir"),
+                compile(&format!("altered.mlir --compile-from=global-optimization -o {level}.tnm")),
+            ]
+        };
+        let outputs = (0..program.results.len()).map(|index| format!("--output=@{level}-{index}.bin")).collect();
+        commands.push([words(&run), inputs.to_vec(), outputs].concat());
+        for arguments in commands {
+            if arguments[1] == "altered.mlir" {
+                let described = fs::read_to_string(folder.join("described.mlir"))?;
+                fs::write(folder.join("altered.mlir"), with_figures(described, variant.figures)?)?;
+            }
+            writeln!(script, "{} {}", self.tenon.display(), arguments.join(" "))?;
+            if let Some(detail) = self.command(&arguments, folder)? {
+                return Ok(Some(Failure { stage: format!("{} at {level}{}", arguments[0], variant.place()), detail }));
             }
         }
         Ok(None)

@@ -2,6 +2,7 @@
 
 mod apt;
 mod demo;
+mod devices;
 mod dist;
 mod mlir;
 mod package;

@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every check, and one line that sums them up.
 
 use crate::{
-    Mlir, Result, package,
+    Mlir, Result, devices, package,
     process::{Run, cargo, command},
     python, target,
 };
@@ -35,6 +35,8 @@ enum Stage {
     Unit,
     /// The tests in lit-tests/
     Lit,
+    /// The end-to-end ones among them, on every GPU that is present
+    Devices,
     /// The Python package's tests
     Package,
     /// With --conformance
@@ -86,6 +88,7 @@ impl Stage {
             }
             Self::Python => check_python(),
             Self::Unit => {
+                devices::install()?;
                 build()?;
                 let mut test = cargo(mlir);
                 test.args(["test", "--workspace", "--no-fail-fast", "--quiet"])
@@ -93,7 +96,18 @@ impl Stage {
             }
             Self::Lit => {
                 build()?;
-                lit(mlir, flags)?.run_watching(|line| count.read_lit(line))
+                devices::install()?;
+                lit(mlir, &flags.compile_flags, &flags.run_flags)?.run_watching(|line| count.read_lit(line))
+            }
+            Self::Devices => {
+                devices::install()?;
+                build()?;
+                let on_device = |(target, device)| {
+                    let (compile, run) = (format!("--iree-hal-target-device={target}"), format!("--device={device}"));
+                    println!("The end-to-end tests on {device}");
+                    lit(mlir, &compile, &run)?.arg("-Dend_to_end").run_watching(|line| count.read_lit(line))
+                };
+                devices::present().into_iter().map(on_device).fold(Ok(()), Result::and)
             }
             Self::Package => {
                 build()?;
@@ -130,13 +144,13 @@ fn check_python() -> Result {
 }
 
 /// LLVM's own lit, or else PyPI's.
-fn lit(mlir: &Mlir, flags: &Flags) -> Result<Command> {
+fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command> {
     let own = mlir.prefix.join("bin/lit");
     let usable = command(&own).arg("--version").ask().is_some();
     let mut lit = command(if usable { own } else { python::with(&[python::LIT])?.with_file_name("lit") });
     lit.args(["--succinct", "--verbose", "--no-progress-bar", "lit-tests"]);
     lit.arg(format!("-Dtools={}", target().join("debug").display())).arg(format!("-Dllvm={}", mlir.prefix.display()));
-    for (name, value) in [("compile_flags", &flags.compile_flags), ("run_flags", &flags.run_flags)] {
+    for (name, value) in [("compile_flags", compile_flags), ("run_flags", run_flags)] {
         lit.args((!value.is_empty()).then(|| format!("-D{name}={value}")));
     }
     Ok(lit)

@@ -1,0 +1,25 @@
+//! The devices beside the processor that tests run on.
+
+use crate::{
+    Result, apt,
+    process::{Run, command},
+    target,
+};
+
+/// Lavapipe, which is a Vulkan device on any processor, and the tools that check what it is given.
+const VULKAN: [&str; 4] = ["libvulkan1", "mesa-vulkan-drivers", "spirv-tools", "vulkan-validationlayers"];
+
+/// Without apt, the tests that miss one of them say so.
+pub fn install() -> Result {
+    if command("apt-get").arg("--version").ask().is_none() {
+        return Ok(());
+    }
+    apt::install("Vulkan", &VULKAN)
+}
+
+/// The target device and the `--device` of each GPU that is present.
+pub fn present() -> Vec<(String, String)> {
+    let list = command(target().join("debug/tenon")).args(["run", "--list_devices"]).ask().unwrap_or_default();
+    let names = list.lines().filter_map(|line| line.split(' ').next()).filter(|name| !name.starts_with("local"));
+    names.filter_map(|name| Some((name.split_once("://")?.0.into(), name.into()))).collect()
+}
