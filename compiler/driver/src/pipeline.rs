@@ -37,6 +37,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-pack-weights",
             "tenon-split-reductions",
             "cse",
+            "tenon-serialize-loops",
         ],
         Phase::DispatchCreation if level == 0 => &["tenon-create-dispatches{fuse=false}", "tenon-deduplicate-kernels"],
         Phase::DispatchCreation => &["tenon-create-dispatches", "tenon-deduplicate-kernels"],

@@ -55,6 +55,8 @@ target! {
     workgroup_threads = 0,
     /// The fewest queries for which attention becomes one kernel, or 0 to leave it as its products and its softmax.
     attention_queries = 0,
+    /// The operations on scalars that take as long as starting a kernel, or 0 if a loop is never to become one kernel.
+    launch_work = 0,
 }
 
 impl Target {

@@ -14,6 +14,7 @@ mod stream;
 pub use dialect::dialect;
 pub use host::{HostProgram, host_program};
 
+use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};
 
 pub const PASSES: &[Pass] = &[
@@ -26,6 +27,7 @@ pub const PASSES: &[Pass] = &[
     optimize::attention::PASS,
     optimize::pack::PASS,
     optimize::split::PASS,
+    optimize::serialize::PASS,
     legality::OPTIMIZED,
     dispatch::PASS,
     dispatch::deduplicate::PASS,
@@ -41,9 +43,10 @@ fn functions(module: Op) -> Vec<Op> {
     ops.into_iter().filter(|op| op.is("func.func") && !op.blocks().is_empty()).collect()
 }
 
-/// Whether the regions of `op` hold ops on tensors, as those of the host's control flow do, and not a body on scalars.
+/// Whether the regions of `op` hold ops on tensors, as those of the host's control flow do, and not a body on scalars
+/// or a loop that is one kernel.
 fn is_control_flow(op: Op) -> bool {
-    op.dialect() == "scf"
+    op.dialect() == "scf" && SerialLoop::read(op).is_none()
 }
 
 /// The ops of a function that stand outside any body, each before those in its regions.

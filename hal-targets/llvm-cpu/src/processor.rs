@@ -97,6 +97,8 @@ impl Processor {
             tile_work: 8 << 10,
             // Queries run along the lanes.
             attention_queries: 8,
+            // About 30 ns, at two operations a cycle.
+            launch_work: 192,
             ..Target::default()
         };
         if self.architecture() == "aarch64" {

@@ -9,12 +9,14 @@ mod body;
 mod counters;
 mod read;
 mod rewrite;
+mod serial;
 mod work;
 
 pub use algebra::Combination;
 pub use attention::{Attention, Mask};
 pub use read::Reader;
 pub use rewrite::Rewrite;
+pub use serial::Serial;
 pub use work::{Nest, Scan, Scatter, Sort, TopK, Work};
 
 use std::rc::Rc;

@@ -1,8 +1,9 @@
 //! Reading a kernel's ops on tensors into terms: the element of any tensor at any index.
 
+use super::serial::Inside;
 use super::work::{parts_at, stores_of};
 use super::{Access, Buffer, Formula, Nest, Node, Reduction, Term, Work};
-use tenon_index::{Index, Read, Space, Var, flatten, product};
+use tenon_index::{Index, Read, Space, Var, flatten, product, unflatten};
 use tenon_ir::{Generic, Kernel, Loop, Pad, Target};
 use tenon_mlir::{Attr, Dense, Error, Map, Op, Result, Type, Value};
 
@@ -18,6 +19,10 @@ pub struct Reader {
     /// The fill and the buffer of each kept row, by its tensor, the row's index and the guard.
     rows: Map<(Value, Vec<Index>, Term), (Term, usize)>,
     pub(super) target: Target,
+    pub(super) inside: Option<Inside>,
+    /// The kernel's scalars, and how many of the space's symbols have been given their terms.
+    arguments: Vec<Value>,
+    defined: usize,
 }
 
 impl Reader {
@@ -29,6 +34,9 @@ impl Reader {
             computed: Map::default(),
             rows: Map::default(),
             target: Target::around(function),
+            inside: None,
+            arguments: Vec::new(),
+            defined: 0,
         };
         let (tensors, scalars): (Vec<_>, Vec<_>) =
             function.body(0).args().into_iter().partition(|a| a.ty().is_tensor());
@@ -53,27 +61,32 @@ impl Reader {
 
         let binding = |at: usize| if at < updates { at } else { tensors.len() + at - updates };
         let outputs: Vec<_> = results.iter().enumerate().map(|(at, &result)| (result, binding(at))).collect();
+        reader.arguments.clone_from(&scalars);
         let work = reader.work(&outputs)?;
-        let variables = reader.define_symbols(&scalars)?;
+        reader.define_symbols()?;
+        let symbols = reader.f.space.symbols();
+        let variables =
+            scalars.iter().filter_map(|scalar| Some(symbols.iter().find(|own| own.1 == *scalar)?.0.clone())).collect();
         Ok((reader.f, work, variables))
     }
 
-    /// Says which term each size and offset is, and gives the variables of those that are the kernel's `scalars`.
-    fn define_symbols(&mut self, scalars: &[Value]) -> Result<Vec<Var>> {
-        let mut defined = 0;
-        while let Some((var, value)) = self.f.space.symbols().get(defined).cloned() {
-            if !scalars.contains(&value) {
+    /// Says which term each size and offset is, unless it is one of the kernel's scalars.
+    pub(super) fn define_symbols(&mut self) -> Result<()> {
+        while let Some((var, value)) = self.f.space.symbols().get(self.defined).cloned() {
+            self.defined += 1;
+            if !self.arguments.contains(&value) {
                 let term = self.scalar(value)?[0];
                 self.f.data.insert(var.id, term);
             }
-            defined += 1;
         }
-        let symbols = self.f.space.symbols();
-        Ok(scalars.iter().filter_map(|scalar| Some(symbols.iter().find(|own| own.1 == *scalar)?.0.clone())).collect())
+        Ok(())
     }
 
     /// The element of `tensor` at `index`, which is in range wherever `guard` holds.
     pub(super) fn element(&mut self, tensor: Value, index: &[Index], guard: Term) -> Result<Parts> {
+        if let Some(element) = self.carried(tensor, index, guard) {
+            return Ok(element);
+        }
         let ty = tensor.ty();
         let Some(op) = tensor.producer() else {
             let address = flatten(index, &self.f.space.sizes(tensor));
@@ -145,14 +158,10 @@ impl Reader {
 
     fn generic(&mut self, op: Op, generic: &Generic, mut loops: Vec<Index>, guard: Term) -> Result<Vec<Parts>> {
         let counters = self.f.space.open_loops(generic, Loop::Reduction, &mut loops);
-        let mut args = Vec::new();
-        for (at, ((tensor, map), arg)) in generic.operands().zip(op.body(0).args()).enumerate() {
-            let is_initial = at >= generic.inputs.len() && !counters.is_empty();
-            args.push(match arg.is_used() || is_initial {
-                true => self.element(*tensor, &Space::apply(map, &loops), guard)?,
-                false => Vec::new(),
-            });
+        if self.is_inside(op) && generic.reduces() {
+            return self.unrolled(op, generic, &loops, &counters);
         }
+        let mut args = self.arguments_at(op, generic, &loops, !counters.is_empty(), guard)?;
         if counters.is_empty() {
             return self.body(op.body(0), args, &loops, guard);
         }
@@ -166,6 +175,42 @@ impl Reader {
         let reduction = self.f.merge_reduction(reduction, self.target.vector_bytes > 0);
         let mut results = self.f.reduce(reduction).into_iter();
         Ok(accumulators.iter().map(|parts| results.by_ref().take(parts.len()).collect()).collect())
+    }
+
+    /// The elements that a generic's body uses, and with `initial` those of all its outputs.
+    fn arguments_at(
+        &mut self,
+        op: Op,
+        generic: &Generic,
+        loops: &[Index],
+        initial: bool,
+        guard: Term,
+    ) -> Result<Vec<Parts>> {
+        let mut args = Vec::new();
+        for (at, ((tensor, map), arg)) in generic.operands().zip(op.body(0).args()).enumerate() {
+            args.push(match arg.is_used() || (initial && at >= generic.inputs.len()) {
+                true => self.element(*tensor, &Space::apply(map, loops), guard)?,
+                false => Vec::new(),
+            });
+        }
+        Ok(args)
+    }
+
+    /// The results of a reduction of static size, as a term for each of its steps.
+    fn unrolled(&mut self, op: Op, generic: &Generic, loops: &[Index], counters: &[Var]) -> Result<Vec<Parts>> {
+        let initial = |(tensor, map): &(Value, _)| self.element(*tensor, &Space::apply(map, loops), Term::TRUE);
+        let mut results = generic.outputs.iter().map(initial).collect::<Result<Vec<_>>>()?;
+        let sizes: Vec<_> = counters.iter().map(Var::extent).collect();
+        for step in 0..product(&sizes).as_constant().ok_or_else(|| Error::invalid(op, "its size must be static"))? {
+            let point = unflatten(&step.into(), &sizes);
+            let at =
+                |index: &Index| counters.iter().zip(&point).fold(index.clone(), |index, (own, at)| index.with(own, at));
+            let loops: Vec<_> = loops.iter().map(at).collect();
+            let mut args = self.arguments_at(op, generic, &loops, false, Term::TRUE)?;
+            args.splice(generic.inputs.len().., results);
+            results = self.body(op.body(0), args, &loops, Term::TRUE)?;
+        }
+        Ok(results)
     }
 
     /// An element of a tensor that is computed a row at a time into scratch memory. `dims` dimensions pick the row.
@@ -199,7 +244,7 @@ impl Reader {
         (0..parts_of(ty)).map(|_| self.f.slot(ty.real())).collect()
     }
 
-    fn anything(&mut self, ty: Type) -> Parts {
+    pub(super) fn anything(&mut self, ty: Type) -> Parts {
         vec![self.f.anything(ty.real()); parts_of(ty)]
     }
 }

@@ -1,7 +1,7 @@
 //! The kinds of kernel, each read from the op that makes its results.
 
 use super::read::{Parts, Reader};
-use super::{Access, Store, Term};
+use super::{Access, Serial, Store, Term};
 use tenon_index::{Index, Space, Var, flatten, unflatten};
 use tenon_ir::{Generic, Slice};
 use tenon_mlir::{Error, Op, Result, Value};
@@ -12,6 +12,7 @@ pub enum Work {
     Scan(Scan),
     Sort(Sort),
     TopK(TopK),
+    Serial(Serial),
 }
 
 /// Stores at every value of some counters, in any order.
@@ -79,6 +80,7 @@ impl Reader {
             Some(("tenon.scan", op)) => Work::Scan(self.scan(op, outputs)?),
             Some(("tenon.sort", op)) => Work::Sort(self.sort(op, outputs)?),
             Some(("tenon.top_k", op)) => Work::TopK(self.top_k(op, outputs)?),
+            Some(("scf.while", op)) => Work::Serial(self.serial(op, outputs)?),
             _ => Work::Map(self.map(outputs)?),
         })
     }
@@ -121,17 +123,7 @@ impl Reader {
         let (row, mut rows) = self.f.space.point(&sizes[..1]);
         let (window, counters) = self.f.space.point(&sizes[1..]);
 
-        let (mut place, mut guard) = (window.clone(), Term::TRUE);
-        for (column, &dim) in scatter.dims.iter().enumerate() {
-            let start = self.element(scatter.indices, &[row[0].clone(), (column as i64).into()], Term::TRUE)?[0];
-            let start = self.f.apply("arith.index_cast", [].into(), vec![start], self.f.ctx.index());
-            place[dim] = self.f.index(start) + &window[dim];
-        }
-        for (at, size) in place.iter().zip(&whole) {
-            let inside = self.f.within(at.clone(), size.clone());
-            guard = self.f.and(guard, inside);
-        }
-
+        let (place, guard) = self.scattered(&scatter, &row[0], &window)?;
         let fence = self.f.slot(self.f.ctx.index());
         let to = |buffer| Access { buffer, address: flatten(&place, &whole), guard, after: Some(fence) };
         let mut args: Vec<_> = outputs.iter().map(|&(output, buffer)| self.load(to(buffer), output.ty())).collect();
@@ -145,6 +137,26 @@ impl Reader {
         let moves = |counter: &Var| scatter.dims.iter().any(|&dim| window[dim].uses(counter));
         let apart = counters.iter().filter(|counter| rows.is_empty() || !moves(counter)).cloned().collect();
         Ok(Scatter { row: rows.pop(), window: Nest { counters, stores }, apart, fence })
+    }
+
+    /// Where an element of a scatter's window goes, and whether that is inside the destination.
+    pub(super) fn scattered(
+        &mut self,
+        scatter: &tenon_ir::Scatter,
+        row: &Index,
+        window: &[Index],
+    ) -> Result<(Vec<Index>, Term)> {
+        let (mut place, mut guard) = (window.to_vec(), Term::TRUE);
+        for (column, &dim) in scatter.dims.iter().enumerate() {
+            let start = self.element(scatter.indices, &[row.clone(), (column as i64).into()], Term::TRUE)?[0];
+            let start = self.f.apply("arith.index_cast", [].into(), vec![start], self.f.ctx.index());
+            place[dim] = self.f.index(start) + &window[dim];
+        }
+        for (at, size) in place.iter().zip(self.f.space.sizes(scatter.destinations[0])) {
+            let inside = self.f.within(at.clone(), size);
+            guard = self.f.and(guard, inside);
+        }
+        Ok((place, guard))
     }
 
     fn scan(&mut self, op: Op, outputs: &[(Value, usize)]) -> Result<Scan> {

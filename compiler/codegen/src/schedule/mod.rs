@@ -12,6 +12,7 @@ mod map;
 mod reduce;
 mod scan;
 mod scatter;
+mod serial;
 mod sort;
 mod top_k;
 
@@ -34,6 +35,7 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
         Work::Map(nest) => map::tiled(e, nest),
         Work::Scatter(scatter) => scatter::scatter(e, scatter),
         Work::Scan(scan) => scan::scan(e, scan),
+        Work::Serial(work) => serial::serial(e, work),
         Work::Sort(sort) => sort::sort(e, sort),
         Work::TopK(top) => top_k::top_k(e, top),
     }

@@ -7,6 +7,8 @@ mod host_scalars;
 mod outline;
 mod role;
 
+pub use role::body_cost;
+
 use crate::dead_code::erase_dead_ops;
 use crate::functions;
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};

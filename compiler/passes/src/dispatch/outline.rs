@@ -49,6 +49,17 @@ impl Outliner {
         for destination in group.root.operands().into_iter().skip(first).take(group.updates) {
             contents.add_tensor(&host, destination, group, on_host);
         }
+        // A destination that is read as well needs its old elements in a buffer of their own.
+        let read: Vec<_> = group
+            .members
+            .iter()
+            .flat_map(|&op| if op == group.root { read_by_update(op, first, group.updates) } else { op.inputs() })
+            .collect();
+        for (destination, _) in &contents.tensors {
+            if read.contains(destination) {
+                contents.seen.remove(destination);
+            }
+        }
         group.outputs.iter().for_each(|&output| contents.add(&host, output, group, on_host));
 
         let name = self.name(&contents);
@@ -75,6 +86,7 @@ impl Outliner {
             }
             Some(generic) if generic.reduces() => (3, "reduce"),
             Some(_) if body_cost(*op) > 0 => (1, "map"),
+            _ if op.is("scf.while") => (5, "loop"),
             _ if op.is("tensor.insert_slice") => (2, "update"),
             _ if op.dialect() == "tenon" && !op.is("tenon.reshape") => (5, &op.name()["tenon.".len()..]),
             _ => (0, "copy"),
@@ -174,6 +186,13 @@ impl Contents {
         }
         mapping.get_all(&group.outputs)
     }
+}
+
+/// The inputs of an op, but for its `count` destinations from `first` on.
+fn read_by_update(op: Op, first: usize, count: usize) -> Vec<Value> {
+    let mut operands = op.operands();
+    operands.drain(first..first + count);
+    [operands, op.captures()].concat()
 }
 
 /// The arithmetic operations of a generic of static size.

@@ -1,7 +1,7 @@
 //! What an op is to fusion, and what it would cost to compute it again.
 
 use crate::outer_ops;
-use tenon_ir::{Generic, Loop, scalar_cost};
+use tenon_ir::{Generic, Loop, SerialLoop, scalar_cost};
 use tenon_mlir::{Map, Op, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -94,6 +94,7 @@ impl Role {
             "tensor.pad" | "tensor.concat" => Self::Guarded,
             "tensor.insert_slice" | "tenon.scatter" => Self::Ordered { updates: op.result_count() },
             "tenon.sort" | "tenon.scan" | "tenon.top_k" => Self::Ordered { updates: 0 },
+            _ if let Some(SerialLoop { updates }) = SerialLoop::read(op) => Self::Ordered { updates },
             _ => Generic::read(op).map_or(Self::Host, |generic| Self::of_generic(op, &generic)),
         }
     }

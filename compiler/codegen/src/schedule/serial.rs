@@ -1,0 +1,37 @@
+//! A loop over small tensors, with its state in registers.
+
+use crate::emit::Emitter;
+use crate::formula::{Rewrite, Serial};
+use tenon_index::Index;
+use tenon_mlir::Value;
+
+pub fn serial(e: &mut Emitter, work: Serial) -> Index {
+    let at = |e: &mut Emitter, state: &[Value]| {
+        let known: Vec<_> = state.iter().map(|&value| e.known(value)).collect();
+        Rewrite::default().replacing(&work.state, &known).replacing(&[work.fence], &[e.fence()])
+    };
+    let (b, inits): (_, Vec<_>) = (e.b, work.inits.iter().map(|&init| e.value(init)).collect());
+    let e = std::cell::RefCell::new(e);
+    let last = b.while_loop(
+        &inits,
+        |state| {
+            e.borrow_mut().inside(|e| {
+                let condition = at(e, state).term(&mut e.f, work.condition);
+                e.value(condition)
+            })
+        },
+        |state| {
+            e.borrow_mut().inside(|e| {
+                let mut rewrite = at(e, state);
+                let next = rewrite.terms(&mut e.f, &work.next).into_iter().map(|term| e.value(term)).collect();
+                let stores = rewrite.stores(&mut e.f, &work.stores);
+                e.store_all(&stores);
+                next
+            })
+        },
+    );
+    let e = e.into_inner();
+    let results = at(e, &last).stores(&mut e.f, &work.results);
+    e.store_all(&results);
+    1.into()
+}
