@@ -32,6 +32,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-fold-constants",
             "cse",
             "tenon-simplify",
+            "tenon-undilate-convolutions",
             "tenon-choose-layouts",
             "tenon-recognize-attention",
             "tenon-pack-weights",

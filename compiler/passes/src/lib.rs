@@ -23,6 +23,7 @@ pub const PASSES: &[Pass] = &[
     optimize::normalize::PASS,
     optimize::fold::PASS,
     optimize::simplify::PASS,
+    optimize::undilate::PASS,
     optimize::layouts::PASS,
     optimize::attention::PASS,
     optimize::pack::PASS,

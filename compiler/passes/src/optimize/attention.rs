@@ -3,7 +3,7 @@
 //! One element of a result is followed back symbolically. With `e = exp(s - max(s))`, it must be `Σ e / Σ e * v` or
 //! `(Σ e * v) / Σ e`, where both sums and the maximum run over one key, and the scores `s` come from a product.
 
-use super::rewrite;
+use super::{rewrite, splat_value};
 use tenon_index::{Index, Space, Var};
 use tenon_ir::{Attention, Combiner, Generic, Loop, Target, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Set, Type, Value};
@@ -206,17 +206,9 @@ fn is_elementwise(generic: &Generic) -> bool {
     !generic.reduces() && generic.outputs.len() == 1
 }
 
-/// The number that fills a tensor.
+/// The float that fills a tensor.
 fn splat(tensor: Value) -> Option<f64> {
-    if let Some(dense) = tensor.constant().and_then(|value| value.as_dense()) {
-        return dense.splat_value()?.as_float();
-    }
-    let op = tensor.producer()?;
-    let (generic, yielded) = (Generic::read(op).filter(is_elementwise)?, op.body(0).yielded()[0]);
-    match op.body(0).args().iter().position(|&arg| arg == yielded) {
-        Some(at) => splat(generic.inputs.get(at)?.0),
-        None => yielded.constant()?.as_float(),
-    }
+    splat_value(tensor)?.as_float()
 }
 
 /// Whether a reduction of two tensors lies shortly before `scores`.

@@ -45,7 +45,7 @@ fn fold(b: &Builder, op: Op) -> Option<Vec<Dense>> {
 }
 
 /// The constant of `shape` whose element at `i` is that of `source` at `map(i)`.
-fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option<Dense> {
+pub(super) fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option<Dense> {
     let ty = source.ty().element().static_tensor(shape);
     if source.is_splat() {
         return Some(Dense::from_bytes(ty, &source.bytes()));

@@ -8,13 +8,14 @@ pub mod pack;
 pub mod serialize;
 pub mod simplify;
 pub mod split;
+pub mod undilate;
 
 mod strided;
 
 use crate::dead_code::erase_dead_ops;
 use crate::{functions, outer_ops};
 use tenon_ir::Generic;
-use tenon_mlir::{AffineMap, Builder, Op, Result, Value};
+use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
 
 /// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new results. What a rule
 /// builds is not offered again.
@@ -39,4 +40,17 @@ fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
         map.results.len() == map.dims && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
     let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
     (is_permutation && copies).then_some((source, map))
+}
+
+/// The constant that fills a tensor.
+fn splat_value(tensor: Value) -> Option<Attr> {
+    if let Some(dense) = tensor.constant().and_then(Attr::as_dense) {
+        return dense.splat_value();
+    }
+    let op = tensor.producer()?;
+    let (generic, yielded) = (Generic::read(op).filter(|own| !own.reduces())?, op.body(0).yielded()[tensor.position()]);
+    match op.body(0).args().iter().position(|&arg| arg == yielded) {
+        Some(at) => splat_value(generic.inputs.get(at)?.0),
+        None => yielded.constant(),
+    }
 }

@@ -5,18 +5,19 @@ use crate::{functions, outer_ops};
 use tenon_ir::{Generic, SerialLoop, Slice, Target, Tensors, dynamic_sizes, scalar_cost};
 use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
 
-pub const PASS: Pass = Pass::new("tenon-serialize-loops", "Mark loops over small tensors to be one kernel", |module, _| {
-    let launch_work = Target::around(module).launch_work;
-    for function in functions(module).into_iter().filter(|_| launch_work > 0) {
-        // Backwards, a loop comes before the one around it.
-        for op in outer_ops(function).into_iter().rev().filter(|op| op.is("scf.while")) {
-            if is_worthwhile(op, launch_work) == Some(true) {
-                op.replace(&serialize(&Builder::before(op), op));
+pub const PASS: Pass =
+    Pass::new("tenon-serialize-loops", "Mark loops over small tensors to be one kernel", |module, _| {
+        let launch_work = Target::around(module).launch_work;
+        for function in functions(module).into_iter().filter(|_| launch_work > 0) {
+            // Backwards, a loop comes before the one around it.
+            for op in outer_ops(function).into_iter().rev().filter(|op| op.is("scf.while")) {
+                if is_worthwhile(op, launch_work) == Some(true) {
+                    op.replace(&serialize(&Builder::before(op), op));
+                }
             }
         }
-    }
-    Ok(())
-});
+        Ok(())
+    });
 
 /// A longer step would take long to compile, and spill.
 const MOST_WORK: i64 = 2048;
