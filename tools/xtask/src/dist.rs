@@ -37,6 +37,8 @@ pub fn run(mlir: &Mlir, dev: bool) -> Result {
     let patchelf = python.with_file_name("patchelf");
     add_notices(&contents)?;
     restore_names(&patchelf, &contents)?;
+    search_only_the_wheel(&patchelf, &contents)?;
+    check_libraries(&contents)?;
     wheel("pack", &contents, &output)?;
 
     // With the same packages, Cargo chooses the same features and builds nothing twice.
@@ -73,6 +75,26 @@ fn restore_names(patchelf: &Path, contents: &Path) -> Result {
         at(library, fs::rename(library, library.with_file_name(original_name(library))))?;
     }
     Ok(())
+}
+
+/// maturin keeps the search paths that a library has, which lead to the system's MLIR or to nothing.
+fn search_only_the_wheel(patchelf: &Path, contents: &Path) -> Result {
+    let mut libraries = list(&contents.join("tenon.libs"))?;
+    libraries.push(find(&contents.join("tenon"), ".so")?);
+    command(patchelf).args(["--force-rpath", "--set-rpath", "$ORIGIN/../tenon.libs"]).args(libraries).run()
+}
+
+/// Asks the system's loader, which must take from the wheel each library that the wheel has.
+fn check_libraries(contents: &Path) -> Result {
+    let extension = find(&contents.join("tenon"), ".so")?;
+    let loaded = command("ldd").arg(&extension).env_remove("LD_LIBRARY_PATH").ask().unwrap_or_default();
+    match list(&contents.join("tenon.libs"))?
+        .iter()
+        .find(|own| !loaded.contains(&format!("/tenon.libs/{} ", name(own))))
+    {
+        Some(library) => Err(format!("{} does not load the wheel's {}:\n{loaded}", name(&extension), name(library))),
+        None => Ok(()),
+    }
 }
 
 /// Adds the licence of each library that the wheel carries, from the Debian package that it came in.
