@@ -88,7 +88,7 @@ def _read(source: object) -> tuple[bytes | Path, str]:
         from . import _jax
 
         exported = _jax.with_plain_signature(source)
-        return exported.mlir_module().encode(), f"<{exported.fun_name}>"
+        return exported.mlir_module_serialized, f"<{exported.fun_name}>"
     if hasattr(source, "operation"):
         # That MLIR is another version than the compiler's, and its text changes less than its bytecode.
         return source.operation.get_asm(binary=True, enable_debug_info=True), "<module>"

@@ -36,6 +36,16 @@ def test_an_export_takes_every_leaf_of_its_arguments(platforms):
         assert_array_equal(module.main(A, A[0], b), b.sum(0) - A[0])
 
 
+def test_a_portable_artifact_is_a_program():
+    artifact = jax.export.export(jax.jit(jnp.negative))(A).mlir_module_serialized
+    assert_array_equal(tenon.compile(artifact).main(A), -A)
+
+
+def test_another_format_is_named_with_the_way_to_stablehlo():
+    with pytest.raises(tenon.CompileError, match="(?s)pickle.*StableHLO"):
+        tenon.compile(pickle.dumps({"weights": A}))
+
+
 def test_a_module_of_mlirs_bindings_is_a_program():
     assert_array_equal(tenon.compile(jax.jit(jnp.negative).lower(A).compiler_ir()).main(A), -A)
 
