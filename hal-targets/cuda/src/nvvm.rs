@@ -21,6 +21,12 @@ fn convert(kernel: Kernel) -> Result<()> {
     let b = Builder::at_start(body, function.loc());
     kernel.0.set_attr(SHARED_BYTES, b.i64_attr(read.shared_bytes() as i64));
 
+    let is_cached: Vec<_> = read.bindings.iter().map(|own| !own.is_written && !is_prefetched(own.buffer)).collect();
+    if !function.find_all("tensor_core.multiply").is_empty() {
+        // Without this the assembler saves registers, by loading each fragment only just before its product.
+        function.set_attr("nvvm.minctasm", b.int(32).int_attr(1));
+    }
+
     // Types change first, and each access knows its element from its own value.
     read.bindings.iter().for_each(|binding| binding.buffer.set_type(memory::global_pointer(&b)));
     place_shared(&b, &read);
@@ -33,10 +39,10 @@ fn convert(kernel: Kernel) -> Result<()> {
     read.shared.iter().filter_map(|array| array.producer()).for_each(Op::erase);
     function.nested().into_iter().try_for_each(rewrite)?;
 
-    // No buffer that a kernel writes overlaps another. One that it only reads is loaded through the read-only cache.
-    let buffers = read.bindings.iter().map(|binding| {
+    // No buffer that a kernel writes overlaps another. A `readonly` one is loaded through the read-only cache.
+    let buffers = is_cached.into_iter().map(|is_cached| {
         let mut attrs = vec![("llvm.noalias", b.unit_attr()), ("llvm.align", b.i64_attr(16))];
-        attrs.extend((!binding.is_written).then(|| ("llvm.readonly", b.unit_attr())));
+        attrs.extend(is_cached.then(|| ("llvm.readonly", b.unit_attr())));
         b.dictionary_attr(&attrs)
     });
     let arguments: Vec<_> = buffers.chain(read.scalars.iter().map(|_| b.dictionary_attr(&[]))).collect();
@@ -46,6 +52,13 @@ fn convert(kernel: Kernel) -> Result<()> {
     function.set_attr("nvvm.kernel", b.unit_attr());
     function.set_attr("nvvm.reqntid", b.i32s_attr(&[read.threads as i32, 1, 1]));
     Ok(())
+}
+
+/// Whether a loop with a barrier loads from it, and so does that well ahead of the use. The assembler would move a
+/// read-only load down to that use, across the barrier, and the thread would then wait for it.
+fn is_prefetched(buffer: Value) -> bool {
+    let has_barrier = |op: Op| op.is("scf.for") && op.body(0).ops().iter().any(|inner| inner.is("gpu.barrier"));
+    buffer.uses().any(|own| own.op.ancestors().any(has_barrier))
 }
 
 /// Puts the arrays one after another in the block, which may be larger than static shared memory can be.

@@ -81,38 +81,51 @@ impl Tile<'_> {
     fn build(&self, e: &mut Emitter, rings: &[Ring; 2]) {
         let (steps, ahead) = (self.len.div_ceil(self.blocking.depth), self.blocking.slots - 1);
         let is_async = rings.iter().any(Ring::is_async);
-        // Starts the slabs of a step. Those that pass through registers are put in place after `meanwhile`.
-        let stage = |e: &mut Emitter, step: Index, meanwhile: &mut dyn FnMut(&mut Emitter)| {
+        // Stages a step's slabs. Its slot is free after `free`, and `work` hides the time that they take. Loads to
+        // registers come before that barrier, which keeps an assembler from delaying them.
+        let stage = |e: &mut Emitter, step: Index, free: &dyn Fn(&mut Emitter), work: &mut dyn FnMut(&mut Emitter)| {
             let (slot, (step, exists)) = (self.slot(e, &step), clamp(&mut e.f, step, &steps));
-            let fetched = rings.each_ref().map(|ring| ring.start(e, self, (&step, exists), &slot));
+            let fetched = rings.each_ref().map(|ring| ring.fetch(e, self, &step));
+            free(e);
             if is_async {
+                e.when(exists, |e| rings.iter().for_each(|ring| ring.copy(e, self, &step, &slot)));
                 e.b.effect("tensor_core.commit", &[]);
             }
-            meanwhile(e);
+            work(e);
             rings.iter().zip(fetched).for_each(|(ring, values)| ring.put(e, self, &values, &slot));
+        };
+        let arrive = |e: &mut Emitter| {
+            if is_async {
+                e.b.op("tensor_core.wait").attr("pending", e.b.i64_attr(ahead - 1)).build();
+            }
+            self.w.barrier(e);
         };
 
         // Where the depth is zero, nothing may be read.
         let first = if self.len.bounds().0 > 0 { ahead.into() } else { e.f.min(&steps * ahead, ahead.into()) };
-        e.repeat_between([&0.into(), &first, &ahead.into()], |e, step| stage(e, step, &mut |_| {}));
+        e.repeat_between([&0.into(), &first, &ahead.into()], |e, step| stage(e, step, &|_| {}, &mut |_| {}));
 
         let inits = self.inits(e);
         let most = self.own.fold.depth.extent().div_ceil(self.blocking.depth);
         let sums = e.carry([&0.into(), &steps, &most], &inits, |e, step, sums| {
             let mut sums: Vec<_> = sums.iter().map(|&sum| e.value(sum)).collect();
-            if is_async {
-                e.b.op("tensor_core.wait").attr("pending", e.b.i64_attr(ahead - 1)).build();
-            }
-            self.w.barrier(e);
             let slot = self.slot(e, &step);
+            let mut work = |e: &mut Emitter| self.accumulate(e, rings, &slot, &mut sums);
             if steps.is(1) {
-                self.accumulate(e, rings, &slot, &mut sums);
+                arrive(e);
+                work(e);
             } else {
-                stage(e, step + ahead, &mut |e| self.accumulate(e, rings, &slot, &mut sums));
+                stage(e, step + ahead, &arrive, &mut work);
             }
             sums.into_iter().map(|sum| e.known(sum)).collect()
         });
         epilogue::build(e, self.own, &self.batch, (self.rows(), &|at| self.row(at)), &self.columns(), &sums);
+    }
+
+    /// The counters at a row or a column, and a depth.
+    fn point(&self, side: usize, [at, depth]: [Index; 2]) -> Point {
+        let own = point(&self.own.operands[side].counters, &at);
+        [self.batch.clone(), own, vec![(self.own.fold.depth.clone(), depth)]].concat()
     }
 
     /// The slot of a step.
@@ -124,16 +137,20 @@ impl Tile<'_> {
     fn accumulate(&self, e: &mut Emitter, rings: &[Ring; 2], slot: &Index, sums: &mut [Value]) {
         let (b, each) = (e.b, self.blocking.each);
         let across = self.columns().len();
-        for depth in (0..self.blocking.depth).step_by(FRAGMENT as usize) {
-            let [rows, columns] = [0, 1].map(|side| {
+        let mut load = |depth: i64| {
+            [0, 1].map(|side| {
                 let load = |offset| rings[side].fragment(e, self, slot, [self.corner(side) + offset, depth.into()]);
                 (0..each[side]).step_by(FRAGMENT as usize).map(load).collect::<Vec<_>>()
-            });
+            })
+        };
+        // The next fragments are on their way while these are multiplied.
+        let (mut depths, mut next) = ((FRAGMENT..self.blocking.depth).step_by(FRAGMENT as usize), Some(load(0)));
+        while let Some([rows, columns]) = next {
+            next = depths.next().map(&mut load);
             for (row, left) in rows.iter().enumerate() {
-                let halves = columns.iter().flat_map(|right| [[right[0], right[2]], [right[1], right[3]]]);
-                for (column, right) in halves.enumerate() {
+                for (column, right) in columns.iter().flat_map(|both| both.chunks(2)).enumerate() {
                     let places = [0, 1, across, across + 1].map(|offset| 2 * (row * across + column) + offset);
-                    let op = b.op("tensor_core.multiply").operands(left).operands(&right);
+                    let op = b.op("tensor_core.multiply").operands(left).operands(right);
                     let op = op.operands(&places.map(|at| sums[at])).attr("element", self.element.attr());
                     let results = op.results(&[b.f32(); 4]).build().results();
                     places.into_iter().zip(results).for_each(|(at, sum)| sums[at] = sum);

@@ -5,7 +5,7 @@
 use super::super::Operand;
 use super::Tile;
 use crate::stages::Stages;
-use crate::thread::{Slab, clamp_run, point, wide};
+use crate::thread::{Slab, clamp_run};
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Access, Formula, Node, Rewrite, Term};
 use tenon_index::{Index, Var};
@@ -89,59 +89,66 @@ impl<'a> Ring<'a> {
         slot * self.slot_len + &place[1 - along] * (self.slab.sizes[along] + RUN) + &place[along]
     }
 
-    /// Starts this thread's share of a step's slab. It gives the values that have to be [put](Self::put) in the slot.
-    pub fn start(&self, e: &mut Emitter, tile: &Tile, (step, exists): (&Index, Term), slot: &Index) -> Vec<Term> {
-        let (operand, fold, runs) = (&tile.own.operands[self.side], &tile.own.fold, self.slab.runs(&mut e.f, tile.w));
+    /// Where a step's slab starts, and the operand's sizes.
+    fn bounds(&self, tile: &Tile, step: &Index) -> [[Index; 2]; 2] {
         let origin = [tile.origin[self.side].clone(), step * tile.blocking.depth];
-        let extents = [tile.own.sizes()[self.side].clone(), tile.len.clone()];
-        let at = |[side, depth]: [Index; 2]| {
-            [tile.batch.clone(), point(&operand.counters, &side), vec![(fold.depth.clone(), depth)]].concat()
-        };
-        // Where a run starts along a dimension, kept within the operand; and whether it was.
-        let clamped = |f: &mut Formula, start: &[Index; 2], dim: usize| {
-            let width = if dim == self.slab.along { self.slab.width } else { 1 };
-            clamp_run(f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim])
-        };
-
-        let Some(source) = &self.factor.source else {
-            let values = self.slab.fetch(e, tile.w, &[self.factor.term], [&origin, &extents], &at);
-            let zero = e.f.constant(tile.element.float_attr(0.0));
-            let mut masked = Vec::new();
-            for ((start, _), values) in runs.iter().zip(values.chunks(self.slab.width as usize)) {
-                let is_within = clamped(&mut e.f, start, 1).1;
-                masked.extend(values.iter().map(|&value| e.f.select(is_within, value, zero)));
-            }
-            return masked;
-        };
-        let is_wanted = e.f.and(exists, runs[0].1);
-        e.when(is_wanted, |e| {
-            for (start, _) in &runs {
-                let [(side, _), (depth, is_within)] = [0, 1].map(|dim| clamped(&mut e.f, start, dim));
-                let from = Rewrite::of(&at([side, depth])).access(&mut e.f, source);
-                let (b, is_read) = (e.b, e.f.and(is_within, from.guard));
-                let mut address = e.index(&from.address);
-                if from.guard != Term::TRUE {
-                    address = b.scalar(e.value(from.guard)).select(b.scalar(address), 0).value;
-                }
-                let to = e.index(&self.address(slot, start.clone()));
-                let operands = [e.bindings[from.buffer], address, e.bindings[self.array], to, e.value(is_read)];
-                b.effect("tensor_core.copy", &operands);
-            }
-        });
-        Vec::new()
+        [origin, [tile.own.sizes()[self.side].clone(), tile.len.clone()]]
     }
 
+    /// Where the run at `start` of a step's slab is, kept within the operand; and whether its depth was within.
+    fn clamped(&self, f: &mut Formula, tile: &Tile, step: &Index, start: &[Index; 2]) -> ([Index; 2], Term) {
+        let [origin, extents] = self.bounds(tile, step);
+        let [(side, _), (depth, is_within)] = [0, 1].map(|dim| {
+            let width = if dim == self.slab.along { self.slab.width } else { 1 };
+            clamp_run(f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim])
+        });
+        ([side, depth], is_within)
+    }
+
+    /// Starts to copy this thread's share of a step's slab, if the operand can be copied.
+    pub fn copy(&self, e: &mut Emitter, tile: &Tile, step: &Index, slot: &Index) {
+        let Some(source) = &self.factor.source else { return };
+        for (start, is_own) in self.slab.runs(&mut e.f, tile.w) {
+            let (place, is_within) = self.clamped(&mut e.f, tile, step, &start);
+            let from = Rewrite::of(&tile.point(self.side, place)).access(&mut e.f, source);
+            let (b, is_read, mut address) = (e.b, e.f.and(is_within, from.guard), e.index(&from.address));
+            if from.guard != Term::TRUE {
+                address = b.scalar(e.value(from.guard)).select(b.scalar(address), 0).value;
+            }
+            let to = e.index(&self.address(slot, start));
+            let operands = [e.bindings[from.buffer], address, e.bindings[self.array], to, e.value(is_read)];
+            e.when(is_own, |_| _ = b.effect("tensor_core.copy", &operands));
+        }
+    }
+
+    /// Computes that share in registers, if it cannot.
+    pub fn fetch(&self, e: &mut Emitter, tile: &Tile, step: &Index) -> Vec<Term> {
+        if self.is_async() {
+            return Vec::new();
+        }
+        let [origin, extents] = self.bounds(tile, step);
+        let values = self.slab.fetch(e, tile.w, &[self.factor.term], [&origin, &extents], &|at| tile.point(self.side, at));
+        let (zero, mut masked) = (e.f.constant(tile.element.float_attr(0.0)), Vec::new());
+        for ((start, _), values) in self.slab.runs(&mut e.f, tile.w).iter().zip(values.chunks(self.slab.width as usize)) {
+            let is_within = self.clamped(&mut e.f, tile, step, start).1;
+            masked.extend(values.iter().map(|&value| e.f.select(is_within, value, zero)));
+        }
+        masked
+    }
+
+    /// Stores what was fetched.
     pub fn put(&self, e: &mut Emitter, tile: &Tile, values: &[Term], slot: &Index) {
         if !self.is_async() {
-            wide::build(e, values);
             self.slab.put(e, tile.w, values, &[self.array], &|place| self.address(slot, place));
         }
     }
 
-    /// Loads the fragment at `corner`. Its quarters come in the order: first, further along the side, deeper, both.
+    /// Loads the fragment at `corner`. Its quarters come in the order in which products take them: further rows
+    /// before further depths, but further depths before further columns.
     pub fn fragment(&self, e: &mut Emitter, tile: &Tile, slot: &Index, corner: [Index; 2]) -> Vec<Value> {
         let (quarter, line) = tile.lane().div_mod(RUN);
-        let (deeper, further) = quarter.div_mod(2);
+        let (slow, fast) = quarter.div_mod(2);
+        let (further, deeper) = if self.side == 0 { (fast, slow) } else { (slow, fast) };
         let mut place = [&corner[0] + further * RUN, &corner[1] + deeper * RUN];
         place[1 - self.slab.along] = &place[1 - self.slab.along] + line;
         let (b, operands) = (e.b, [e.bindings[self.array], e.index(&self.address(slot, place))]);
