@@ -97,6 +97,8 @@ fn rewrite(op: Op) -> Result<()> {
             let value = shuffle.attr("kind", b.spelled_attr("#nvvm<shfl_kind bfly>")).value(op.result(0).ty());
             vec![value, b.constant(b.bool_attr(true))]
         }
+        // MLIR's own conversion allows contraction, which a sum that LLVM derives from it would pass on to the assembler.
+        "math.fma" => vec![b.apply("llvm.intr.fma", &op.operands(), op.result(0).ty())],
         _ if op.dialect() == "tensor_core" => tensor_core::convert(&b, op),
         name if op.dialect() == "math" && !INSTRUCTIONS.contains(&&name["math.".len()..]) => {
             return Err(Error::unsupported(op, format!("the cuda backend has no {name} on {}", op.operand(0).ty())));
@@ -109,4 +111,4 @@ fn rewrite(op: Op) -> Result<()> {
 
 /// The ops of `math` that LLVM compiles exactly. It would approximate others, or call a library.
 const INSTRUCTIONS: &[&str] =
-    &["absf", "absi", "ceil", "copysign", "ctlz", "ctpop", "cttz", "floor", "fma", "roundeven", "sqrt", "trunc"];
+    &["absf", "absi", "ceil", "copysign", "ctlz", "ctpop", "cttz", "floor", "roundeven", "sqrt", "trunc"];

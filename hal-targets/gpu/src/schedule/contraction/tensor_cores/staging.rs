@@ -127,9 +127,11 @@ impl<'a> Ring<'a> {
             return Vec::new();
         }
         let [origin, extents] = self.bounds(tile, step);
-        let values = self.slab.fetch(e, tile.w, &[self.factor.term], [&origin, &extents], &|at| tile.point(self.side, at));
+        let values =
+            self.slab.fetch(e, tile.w, &[self.factor.term], [&origin, &extents], &|at| tile.point(self.side, at));
         let (zero, mut masked) = (e.f.constant(tile.element.float_attr(0.0)), Vec::new());
-        for ((start, _), values) in self.slab.runs(&mut e.f, tile.w).iter().zip(values.chunks(self.slab.width as usize)) {
+        for ((start, _), values) in self.slab.runs(&mut e.f, tile.w).iter().zip(values.chunks(self.slab.width as usize))
+        {
             let is_within = self.clamped(&mut e.f, tile, step, start).1;
             masked.extend(values.iter().map(|&value| e.f.select(is_within, value, zero)));
         }
