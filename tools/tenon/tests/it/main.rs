@@ -11,3 +11,4 @@ mod loaded;
 mod outside;
 mod schedules;
 mod serialized;
+mod vulkan;

@@ -1,0 +1,103 @@
+//! The driver at a device's limits, under the validation layer.
+
+use crate::harness::{Folder, assert_has, root};
+use std::fs;
+
+impl Folder {
+    /// Runs `model.tnm` with the Khronos validation layer and its checks of synchronisation, which must stay silent.
+    fn run_validated(&self, arguments: &str) {
+        let run = self.on_lavapipe(&format!("run model.tnm {arguments}"));
+        let run = run.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation").env("VK_LOADER_DEBUG", "layer");
+        let outcome =
+            run.env("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT").succeeds();
+        assert_has(&outcome.err, &["libVkLayer_khronos_validation"]);
+        assert!(outcome.out.contains("[SUCCESS]") && !outcome.out.contains("Validation"), "{}", outcome.out);
+    }
+}
+
+#[test]
+fn a_network_is_right_and_is_recorded_once() {
+    let (folder, example) = (Folder::new(), root().join("examples/digits"));
+    for name in ["images.npy", "digits.npy", "probabilities.npy"] {
+        folder.write(name, fs::read(example.join(name)).unwrap());
+    }
+    folder.compile_for_vulkan(&fs::read_to_string(example.join("model.mlir")).unwrap());
+    folder.run_validated("--input=@images.npy --expected_output=@digits.npy --expected_output=@probabilities.npy");
+
+    let bench = "bench model.tnm --input=@images.npy --benchmark_repetitions=20 --benchmark_min_time=0.001s";
+    let counts = folder.with_fault("count", bench).succeeds().err;
+    let counts: Vec<u32> = counts.lines().last().unwrap().split(' ').map(|count| count.parse().unwrap()).collect();
+    assert!(counts[0] + 18 <= counts[1], "{} command buffers were recorded for {} runs", counts[0], counts[1]);
+}
+
+#[test]
+fn a_kernel_has_more_parameters_than_push_constants_hold() {
+    let arguments: Vec<_> = (0..40).map(|at| format!("%x{at}: tensor<3xi32>")).collect();
+    let sums: String =
+        (1..40).map(|at| format!("%s{at} = stablehlo.add %s{}, %x{at} : tensor<3xi32>\n", at - 1)).collect();
+    let folder = Folder::new();
+    folder.compile_for_vulkan(&format!(
+        "func.func @main({}) -> tensor<3xi32> {{
+          %s0 = stablehlo.negate %x0 : tensor<3xi32>
+          {sums} return %s39 : tensor<3xi32>
+        }}",
+        arguments.join(", ")
+    ));
+    let inputs: String = (0..40).map(|at| format!("--input=3xi32={at},1,{} ", at * at)).collect();
+    folder.run_validated(&format!("{inputs} --expected_output=3xi32=780,38,20540"));
+}
+
+/// Lavapipe binds at most 128 MiB. The argument and the result also take several turns of the staging memory.
+#[test]
+fn a_buffer_is_beyond_the_range_of_a_binding() {
+    let folder = Folder::new();
+    folder.compile_for_vulkan(
+        "func.func @main(%x: tensor<18000000xi64>, %y: tensor<2xi64>, %at: tensor<i64>) -> tensor<18000000xi64> {
+          %z = stablehlo.dynamic_update_slice %x, %y, %at
+            : (tensor<18000000xi64>, tensor<2xi64>, tensor<i64>) -> tensor<18000000xi64>
+          return %z : tensor<18000000xi64>
+        }",
+    );
+    let run = "run model.tnm --input=18000000xi64=1 --input=2xi64=2,3 --input=i64=17999997 --output=@z.bin";
+    folder.on_lavapipe(run).succeeds();
+    let (result, block) = (folder.read("z.bin"), 1i64.to_le_bytes().repeat(4096));
+    let (start, end) = result.split_at(8 * 17_999_997);
+    assert!(start.chunks(block.len()).all(|own| block.starts_with(own)));
+    assert_eq!(end, [2i64, 3, 1].map(i64::to_le_bytes).as_flattened());
+}
+
+#[test]
+fn a_grid_is_beyond_the_limit_on_workgroups() {
+    let folder = Folder::new();
+    folder.compile_for_vulkan(
+        "func.func @main() -> tensor<20000xi32> {
+          %y = stablehlo.iota dim = 0 : tensor<20000xi32>
+          return %y : tensor<20000xi32>
+        }",
+    );
+    folder.with_fault("workgroups", "run model.tnm --output=@y.bin").succeeds();
+    assert!(folder.read("y.bin") == (0..20000).flat_map(i32::to_le_bytes).collect::<Vec<_>>());
+}
+
+#[test]
+fn loops_that_lavapipe_cuts_short_are_an_error() {
+    let folder = Folder::new();
+    folder.compile_for_vulkan(
+        "func.func @main(%trips: tensor<2xi32>) -> tensor<2xi32> {
+          %empty = tensor.empty() : tensor<2xi32>
+          %y = linalg.map ins(%trips : tensor<2xi32>) outs(%empty : tensor<2xi32>) (%n: i32, %old: i32) {
+            %zero = arith.constant 0 : i32
+            %one = arith.constant 1 : i32
+            %last = scf.for %i = %zero to %n step %one iter_args(%x = %zero) -> i32 : i32 {
+              %next = arith.xori %x, %i : i32
+              scf.yield %next : i32
+            }
+            linalg.yield %last : i32
+          }
+          return %y : tensor<2xi32>
+        }",
+    );
+    folder.run_validated("--input=2xi32=3,65001 --expected_output=2xi32=3,65000");
+    let message = folder.on_lavapipe("run model.tnm --input=2xi32=3,70001").refuses();
+    assert_has(&message, &["model.mlir:3", "more than 65535 loop iterations"]);
+}
