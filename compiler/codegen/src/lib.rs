@@ -12,7 +12,7 @@ pub mod formula;
 mod lower;
 mod schedule;
 
-pub use schedule::cost;
+pub use schedule::{cost, serial};
 
 use tenon_mlir::Pass;
 

@@ -29,6 +29,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "symbol-dce",
             "canonicalize",
             "tenon-normalize",
+            "tenon-shrink-to-slices",
             "tenon-fold-constants",
             "cse",
             "tenon-simplify",

@@ -21,6 +21,7 @@ pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
     legality::INPUT,
     optimize::normalize::PASS,
+    optimize::shrink::PASS,
     optimize::fold::PASS,
     optimize::simplify::PASS,
     optimize::undilate::PASS,

@@ -18,6 +18,7 @@ mod top_k;
 
 pub use map::nest;
 pub use reduce::reductions;
+pub use serial::serial;
 
 use crate::emit::Emitter;
 use crate::formula::{Attention, Work};
@@ -35,7 +36,10 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
         Work::Map(nest) => map::tiled(e, nest),
         Work::Scatter(scatter) => scatter::scatter(e, scatter),
         Work::Scan(scan) => scan::scan(e, scan),
-        Work::Serial(work) => serial::serial(e, work),
+        Work::Serial(work) => {
+            serial(e, work);
+            1.into()
+        }
         Work::Sort(sort) => sort::sort(e, sort),
         Work::TopK(top) => top_k::top_k(e, top),
     }

@@ -2,10 +2,10 @@
 
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Serial};
-use tenon_index::Index;
 use tenon_mlir::Value;
 
-pub fn serial(e: &mut Emitter, work: Serial) -> Index {
+/// Builds all of it, for one thread.
+pub fn serial(e: &mut Emitter, work: Serial) {
     let at = |e: &mut Emitter, state: &[Value]| {
         let known: Vec<_> = state.iter().map(|&value| e.known(value)).collect();
         Rewrite::default().replacing(&work.state, &known).replacing(&[work.fence], &[e.fence()])
@@ -33,5 +33,4 @@ pub fn serial(e: &mut Emitter, work: Serial) -> Index {
     let e = e.into_inner();
     let results = at(e, &last).stores(&mut e.f, &work.results);
     e.store_all(&results);
-    1.into()
 }

@@ -6,6 +6,7 @@ pub mod layouts;
 pub mod normalize;
 pub mod pack;
 pub mod serialize;
+pub mod shrink;
 pub mod simplify;
 pub mod split;
 pub mod undilate;

@@ -14,7 +14,7 @@ mod selection;
 mod sort;
 mod transpose;
 
-use crate::stages::Stages;
+use crate::stages::{Grid, Stages};
 use fold::Reducing;
 use tenon_codegen::formula::{Nest, Node, Rewrite, Store, Term, Work};
 use tenon_index::{Index, Var, extent_of, flatten};
@@ -29,6 +29,9 @@ pub fn kernel(s: &mut Stages, work: Work) {
         Work::Scan(own) => scan::scan(s, own),
         Work::Sort(own) => sort::sort(s, own),
         Work::TopK(own) => sort::top_k(s, own),
+        Work::Serial(own) => {
+            s.launch(Grid { label: "loop", threads: 1, counts: vec![1.into()] }, |e, _| tenon_codegen::serial(e, own))
+        }
     }
 }
 
