@@ -1,6 +1,7 @@
 // RUN: tenon opt --tenon-expand-math %s | FileCheck %s --check-prefixes=CHECK,INLINE,FUSED
 // RUN: tenon opt --tenon-expand-math=fma=false %s | FileCheck %s --check-prefixes=CHECK,INLINE,PLAIN --implicit-check-not=math.fma
 // RUN: tenon opt --tenon-expand-math=libm %s | FileCheck %s --check-prefixes=CHECK,LIBM
+// RUN: tenon opt --tenon-expand-math=no-libm %s | FileCheck %s --check-prefixes=CHECK,INLINE --implicit-check-not=math.sin
 
 // The clamps are comparisons and selects, which cost less than `minimumf` and `maximumf`.
 // CHECK-LABEL: @exp(
