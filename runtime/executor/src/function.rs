@@ -95,10 +95,15 @@ impl Function {
             self.bind(frame, arguments)?;
             // SAFETY: the arguments have been checked, and are borrowed until `with_frame` has waited for the queue.
             unsafe { frame.run(self, observer)? };
+            if !self.shares_host_memory {
+                let results = (0..self.results.len()).map(|position| frame.take_result(self, position));
+                let results = results.collect::<Result<_>>()?;
+                return self.download(frame, results);
+            }
             let mut results = Vec::with_capacity(self.results.len());
             for position in 0..self.results.len() {
                 let (shape, memory) = frame.take_result(self, position)?;
-                results.push(self.deliver(frame, position, shape, memory)?);
+                results.push(self.deliver(position, shape, memory)?);
             }
             Ok(results)
         })
@@ -116,17 +121,35 @@ impl Function {
         outcome
     }
 
-    /// Brings a complete result to the host, in its declared type.
-    fn deliver(&self, frame: &mut Frame, position: usize, shape: Shape, mut memory: Lease) -> Result<Tensor> {
-        let (port, tensor) = (&self.results[position], &self.signature.results[position]);
+    /// Brings all complete results to the host, with one wait for the device.
+    fn download(&self, frame: &mut Frame, results: Vec<(Shape, Lease)>) -> Result<Vec<Tensor>> {
+        let mut copies = Vec::with_capacity(results.len());
+        let started = results.iter().enumerate().try_for_each(|(position, (shape, memory))| {
+            let (stored, size) = self.result_bytes(position, shape);
+            let fresh = || Block::on_host(stored.max(size));
+            let copy = (!memory.is_on_host()).then(|| self.results[position].on_host.take(stored, fresh));
+            let Some(copy) = copies.push_mut(copy.transpose()?) else { return Ok(()) };
+            // SAFETY: `take_result` found that many bytes in the block. Both are left alone until the wait below.
+            unsafe { frame.queue.start_download(memory.region(stored).address, &mut copy.bytes_mut()[..stored]) }
+        });
+        started.and(frame.queue.finish())?;
+        let results = results.into_iter().zip(copies).enumerate();
+        results
+            .map(|(position, ((shape, memory), copy))| self.deliver(position, shape, copy.unwrap_or(memory)))
+            .collect()
+    }
+
+    /// The size of a result in its stored type, and in its declared one.
+    fn result_bytes(&self, position: usize, shape: &Shape) -> (usize, usize) {
+        let tensor = &self.signature.results[position];
         let count = shape.iter().fold(1usize, |count, &size| count.wrapping_mul(size as usize));
-        let (stored, size) = (count * tensor.stored.bytes(), count * tensor.declared.bytes());
-        if !memory.is_on_host() {
-            let mut copy = port.on_host.take(stored, || Block::on_host(stored.max(size)))?;
-            // SAFETY: `take_result` found that many bytes in the block, and the download waits.
-            unsafe { frame.queue.download(memory.region(stored).address, &mut copy.bytes_mut()[..stored])? };
-            memory = copy;
-        }
+        (count * tensor.stored.bytes(), count * tensor.declared.bytes())
+    }
+
+    /// Gives a result on the host its declared type.
+    fn deliver(&self, position: usize, shape: Shape, mut memory: Lease) -> Result<Tensor> {
+        let (port, tensor) = (&self.results[position], &self.signature.results[position]);
+        let (stored, size) = self.result_bytes(position, &shape);
         if let Some(conversion) = port.conversion {
             let mut copy = port.on_host.take(size, || Block::on_host(stored.max(size)))?;
             (conversion.load)(&memory.bytes()[..stored], &mut copy.bytes_mut()[..size]);
@@ -161,9 +184,6 @@ impl<'f> DeviceArguments<'f> {
 impl DeviceResults<'_> {
     pub fn download(self) -> Result<Vec<Tensor>> {
         let Self { function, results } = self;
-        function.with_frame(|frame| {
-            let results = results.into_iter().enumerate();
-            results.map(|(position, (shape, memory))| function.deliver(frame, position, shape, memory)).collect()
-        })
+        function.with_frame(|frame| function.download(frame, results))
     }
 }
