@@ -45,6 +45,8 @@ target! {
     fused_multiply_add = 0,
     /// 1 where conversions between `f16` and `f32` are instructions.
     native_f16 = 0,
+    /// 1 where one instruction multiplies pairs of 16-bit integers and adds each pair.
+    paired_products = 0,
     /// The part of the cache nearest to a core that a strip of one operand may take.
     near_cache_bytes = 0,
     /// The part of a core's own large cache that a block of the other operand may take.

@@ -90,6 +90,8 @@ impl Processor {
             accumulators: 8,
             fused_multiply_add: has("fma").into(),
             native_f16: has("f16c").into(),
+            // `pmaddwd`, which with VNNI also accumulates.
+            paired_products: has("sse2").into(),
             // Half of 32 KiB and of 512 KiB, the smallest first and second levels in wide use.
             near_cache_bytes: 16 << 10,
             far_cache_bytes: 256 << 10,

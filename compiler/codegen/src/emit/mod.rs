@@ -16,6 +16,9 @@ use tenon_index::{Index, Var};
 use tenon_ir::Target;
 use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
 
+/// The term for the sum of the products of the 16-bit halves of two words, at several lanes.
+pub(crate) const PAIRED_PRODUCT: &str = "paired_product";
+
 pub struct Emitter<'b> {
     pub b: &'b Builder,
     pub f: Formula,
@@ -117,6 +120,7 @@ impl<'b> Emitter<'b> {
             Node::Constant(value) => self.b.constant(value),
             Node::Integer(index) => self.integer(&index, ty),
             Node::Within(index, size) => self.within(&index, &size),
+            Node::Apply { name: PAIRED_PRODUCT, args, .. } => self.paired_product([args[0], args[1]], width),
             Node::Apply { name, attrs, args } => {
                 // A condition that all lanes share stays a scalar, and may become a branch.
                 let lanes = |e: &Self, at, arg| if name == "arith.select" && at == 0 { e.f.width(arg) } else { width };
@@ -134,6 +138,16 @@ impl<'b> Emitter<'b> {
                 return Vec::new();
             }
         }]
+    }
+
+    /// Spelled as LLVM knows it: every product, and then the even ones plus the odd ones.
+    fn paired_product(&mut self, words: [Term; 2], width: i64) -> Value {
+        let (b, halves) = (self.b, self.b.int(16).vector(2 * width as usize));
+        let [left, right] =
+            words.map(|word| b.scalar(b.apply("vector.bitcast", &[self.wide(word, width)], halves)).to(b.int(32)));
+        let products = (left * right).value;
+        let [even, odd] = [0, 1].map(|first| self.shuffle(products, products, (0..width).map(|at| 2 * at + first)));
+        (b.scalar(even) + odd).value
     }
 
     fn opaque(&mut self, op: Op, inputs: &[Term]) -> Vec<Value> {

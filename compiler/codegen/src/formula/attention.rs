@@ -112,14 +112,6 @@ impl Formula {
         self.call("math.exp", vec![difference])
     }
 
-    /// The arguments of a term, if it is the op `name`.
-    fn arguments(&self, term: Term, name: &str) -> Option<&[Term]> {
-        match self.node(term) {
-            Node::Apply { name: own, args, .. } if *own == name => Some(args),
-            _ => None,
-        }
-    }
-
     /// Where a score is hidden, and the most that it is there.
     fn mask(&mut self, score: Term) -> Option<(Term, f64)> {
         let Node::Apply { name, args, .. } = self.node(score).clone() else { return None };

@@ -155,6 +155,14 @@ impl Formula {
         self.entries[term.0 as usize].ty
     }
 
+    /// The arguments of a term, if it is the op `name`.
+    pub fn arguments(&self, term: Term, name: &str) -> Option<&[Term]> {
+        match self.node(term) {
+            Node::Apply { name: own, args, .. } if *own == name => Some(args),
+            _ => None,
+        }
+    }
+
     /// The variables that a term depends on.
     pub fn needs(&self, term: Term) -> &[u32] {
         &self.entries[term.0 as usize].needs

@@ -13,7 +13,7 @@
 
 use super::blocking::{Blocking, runs_along};
 use super::loops::{Point, tile_numbers};
-use super::{cost, map, reduce};
+use super::{cost, map, pairs, reduce};
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
 use std::rc::Rc;
@@ -26,7 +26,7 @@ const SMALL_WINDOW: i64 = 49;
 /// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
     let [whole] = e.f.loops(&e.f.roots(&nest.stores))[..] else { return None };
-    let Node::Reduce(reduction) = e.f.node(whole).clone() else { return None };
+    let Node::Reduce(mut reduction) = e.f.node(whole).clone() else { return None };
     let has_inner_loops = !e.f.loops(&[&reduction.next[..], &reduction.inits].concat()).is_empty();
     // A small window that only loads whole vectors, as in pooling, gains nothing from a register tile.
     let mut addresses = e.f.surface(&reduction.next).into_iter().filter_map(|term| e.f.address(term));
@@ -35,7 +35,14 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     if !e.f.uses(whole, column) || has_inner_loops || is_window {
         return None;
     }
-    let plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
+    let mut plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
+    if let Some(paired) = (e.target.paired_products == 1).then(|| pairs::paired(&mut e.f, &reduction)).flatten() {
+        // Making pairs pays only if it is done once, in packing.
+        let own = Blocking::choose(e, &paired, &nest.counters, column, width);
+        if own.width == width && !own.packed_columns.is_empty() && !own.packed_rows.is_empty() {
+            (reduction, plan) = (paired.into(), own);
+        }
+    }
     let results =
         (0..reduction.inits.len()).map(|part| e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part])));
     let results = results.collect();

@@ -9,6 +9,7 @@ mod contraction;
 pub mod cost;
 mod loops;
 mod map;
+mod pairs;
 mod reduce;
 mod scan;
 mod scatter;
