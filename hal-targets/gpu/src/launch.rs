@@ -2,8 +2,8 @@
 
 use crate::Gpu;
 use crate::kernel::{THREADS, is_written};
-use crate::stages::{DOUBLING, SCRATCH, WORKGROUPS};
-use tenon_ir::{Kernel, Launch};
+use crate::stages::{DOUBLING, REPEATS, SCRATCH, WORKGROUPS};
+use tenon_ir::{Kernel, Launch, Size};
 use tenon_mlir::{Affine, AffineMap, Attr, Builder, Map, Op, Pass, Scalar, TypeKind, Value};
 
 pub const PASS: Pass =
@@ -27,6 +27,7 @@ struct Stage {
     /// The positions of the scalars that it uses. The number of the repetition comes after the kernel's own.
     scalars: Vec<usize>,
     doubling: Option<AffineMap>,
+    repeats: Option<AffineMap>,
 }
 
 fn run(module: Op) {
@@ -75,7 +76,7 @@ fn make_kernel(kernel: Kernel, function: Op, name: String) -> Stage {
     let count = args.iter().take_while(|arg| arg.ty().kind() == TypeKind::MemRef).count();
     let buffers: Vec<_> = (0..count).filter(|&at| args[at].is_used()).map(|at| (at, is_written(args[at]))).collect();
     let is_needed = |&at: &usize| args[count + at].is_used() || has_symbol(&grid.results[0], at);
-    let scalars: Vec<_> = (0..=grid.symbols).filter(is_needed).collect();
+    let scalars: Vec<_> = (0..grid.symbols).filter(is_needed).collect();
     for at in (0..args.len() - 2).rev() {
         if !at.checked_sub(count).map_or(args[at].is_used(), |scalar| scalars.contains(&scalar)) {
             body.erase_arg(at);
@@ -87,7 +88,8 @@ fn make_kernel(kernel: Kernel, function: Op, name: String) -> Stage {
 
     let workgroups = renumbered(&grid.results[0], &scalars);
     kernel.set_launch(scalars.len(), Launch { grid: [workgroups, 1.into(), 1.into()], scratch_bytes: 0.into() });
-    Stage { name, buffers, scalars, doubling: take(DOUBLING).and_then(Attr::as_map) }
+    let [doubling, repeats] = [DOUBLING, REPEATS].map(|name| take(name).and_then(Attr::as_map));
+    Stage { name, buffers, scalars, doubling, repeats }
 }
 
 /// Launches the stages before `launch`, on its operands and on new scratch buffers.
@@ -102,29 +104,41 @@ fn launch_all(launch: Op, parts: &Parts) {
         buffers.push(is_used.then(|| allocate(&b, bytes, scalars)));
     }
 
-    for stage in &parts.stages {
-        let once = |repetition: &dyn Fn() -> Value| {
-            let (own, bytes): (Vec<_>, Vec<_>) = stage.buffers.iter().filter_map(|own| buffers[own.0]).unzip();
-            let numbers: Vec<_> =
-                stage.scalars.iter().map(|&at| scalars.get(at).copied().unwrap_or_else(repetition)).collect();
-            let writes: Vec<_> = stage.buffers.iter().map(|own| own.1).collect();
-            let op = b.op("tenon.launch").operands(&own).operands(&bytes).operands(&numbers);
-            op.attr("kernel", b.symbol_attr(&stage.name)).attr("writes", b.bools_attr(&writes)).build();
-        };
-        match stage.doubling.as_ref().map(|map| &map.results[..]) {
-            Some(&[Affine::Constant(first), Affine::Constant(limit)]) => {
-                (0..).take_while(|n| first << n < limit).for_each(|n| once(&|| b.idx(n).value));
+    for stages in parts.stages.chunk_by(|first, second| first.repeats.is_some() && second.repeats.is_some()) {
+        let once = |repetition: Size| stages.iter().for_each(|stage| stage.launch(&b, &buffers, scalars, repetition));
+        match [&stages[0].doubling, &stages[0].repeats].map(|map| map.as_ref().map_or(&[][..], |map| &map.results)) {
+            [&[Affine::Constant(first), Affine::Constant(limit)], _] => {
+                (0..).take_while(|n| first << n < limit).for_each(|n| once(n.into()));
             }
-            Some([first, limit]) => {
+            [[first, limit], _] => {
                 let [first, limit] = [first, limit].map(|own| evaluate(&b, own, scalars));
                 let repeat = |n: &[Value]| {
-                    once(&|| n[0]);
+                    once(n[0].into());
                     vec![(b.scalar(n[0]) + 1).value]
                 };
                 b.while_loop(&[b.idx(0).value], |n| (first << n[0]).lt(limit).value, repeat);
             }
-            _ => once(&|| b.idx(0).value),
+            [_, &[Affine::Constant(count)]] => (0..count).for_each(|n| once(n.into())),
+            [_, [count]] => {
+                b.for_loop([b.idx(0), evaluate(&b, count, scalars), b.idx(1)].map(|own| own.value), &[], |n, _| {
+                    once(n.into());
+                    Vec::new()
+                });
+            }
+            _ => once(0.into()),
         }
+    }
+}
+
+impl Stage {
+    /// `buffers` has each one that a stage uses, with its size.
+    fn launch(&self, b: &Builder, buffers: &[Option<(Value, Value)>], scalars: &[Value], repetition: Size) {
+        let (own, bytes): (Vec<_>, Vec<_>) = self.buffers.iter().filter_map(|own| buffers[own.0]).unzip();
+        let scalar = |&at: &usize| scalars.get(at).copied().unwrap_or_else(|| repetition.scalar(b).value);
+        let (scalars, writes): (Vec<_>, Vec<_>) =
+            (self.scalars.iter().map(scalar).collect(), self.buffers.iter().map(|own| own.1).collect());
+        let op = b.op("tenon.launch").operands(&own).operands(&bytes).operands(&scalars);
+        op.attr("kernel", b.symbol_attr(&self.name)).attr("writes", b.bools_attr(&writes)).build();
     }
 }
 

@@ -2,9 +2,9 @@
 //!
 //! It is a plugin, whose passes act on any target that is described as a GPU:
 //!
-//! - `routines` expands FFTs, Cholesky factorisations and triangular solves into core IR.
 //! - `lower` reads each kernel into `tenon_codegen`'s formula, for which a `schedule` builds one or more `stages`. What
 //!   schedules share is in `thread`: wide loads, workgroup memory, and sums across threads.
+//! - `routines` builds stages for FFTs, Cholesky factorisations and triangular solves.
 //! - `launch` makes each stage a kernel of the host program.
 //! - `narrow` gives each index 32 or 64 bits.
 
@@ -13,6 +13,7 @@ mod launch;
 mod lower;
 mod narrow;
 mod ranges;
+mod routines;
 mod schedule;
 mod stages;
 mod target;
@@ -36,7 +37,7 @@ impl Plugin for GpuCodegen {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        vec![lower::PASS, launch::PASS, narrow::PASS]
+        vec![lower::PASS, routines::PASS, launch::PASS, narrow::PASS]
     }
 
     fn dialects() -> Vec<Dialect> {
@@ -48,12 +49,9 @@ impl Plugin for GpuCodegen {
     }
 
     fn extend(&self, hook: Hook, _: &Settings) -> Option<String> {
-        let [lower, launch, narrow] = [lower::PASS, launch::PASS, narrow::PASS].map(|pass| pass.name);
-        match hook {
-            Hook::Before(Phase::ExecutableTargets) => {
-                Some(format!("builtin.module({lower}),{launch},tenon-plan-arena,builtin.module({narrow})"))
-            }
-            _ => None,
-        }
+        let [lower, routines, launch, narrow] =
+            [lower::PASS, routines::PASS, launch::PASS, narrow::PASS].map(|pass| pass.name);
+        (hook == Hook::Before(Phase::ExecutableTargets))
+            .then(|| format!("builtin.module({lower}),{routines},{launch},tenon-plan-arena,builtin.module({narrow})"))
     }
 }

@@ -60,6 +60,7 @@ impl Ranges {
             }
             "select" => (a.min(c), b.max(d)),
             "minsi" => (a.min(c), b.min(d)),
+            "minui" if c >= 0 => (0, d),
             "maxsi" => (a.max(c), b.max(d)),
             "divsi" | "divui" if a >= 0 && c > 0 => (a / d, b / c),
             "remsi" | "remui" if a >= 0 && c > 0 => (0, b.min(d - 1)),

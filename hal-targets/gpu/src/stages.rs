@@ -14,11 +14,14 @@ use tenon_mlir::{Affine, AffineMap, Builder, Error, Op, Result, Type};
 
 /// The attribute of a kernel with stages. It maps the scalars to the bytes of each buffer after the bindings.
 pub const SCRATCH: &str = "tenon.scratch";
-/// The attribute of a stage that maps the scalars to its number of workgroups.
+/// The attribute of a stage that maps the scalars and its repetition to its number of workgroups.
 pub const WORKGROUPS: &str = "tenon.workgroups";
 /// The attribute of a stage that is repeated. It maps the scalars to a number that doubles after each repetition, and
 /// to the limit that this stays below.
 pub const DOUBLING: &str = "tenon.doubling";
+
+/// The attribute of neighbouring stages that are repeated together. It maps the scalars to how often.
+pub const REPEATS: &str = "tenon.repeats";
 
 /// The stages of one kernel, as they are being built.
 pub struct Stages {
@@ -29,6 +32,8 @@ pub struct Stages {
     source: Op,
     scalars: Vec<Var>,
     bindings: usize,
+    /// Counts the repetitions of the stages that are being added.
+    turn: Option<Var>,
     /// Each function, with the attributes that are still in terms of the scalars.
     built: Vec<(Op, &'static str, Vec<Index>)>,
 }
@@ -45,7 +50,7 @@ pub struct Grid<'a> {
 impl Stages {
     pub fn new(source: Op, gpu: Gpu, f: Formula, scalars: Vec<Var>) -> Self {
         let is_plain = Target::around(source).vector_bytes == 0;
-        Self { bindings: f.buffers.len(), f, gpu, is_plain, source, scalars, built: Vec::new() }
+        Self { bindings: f.buffers.len(), f, gpu, is_plain, source, scalars, turn: None, built: Vec::new() }
     }
 
     /// The threads of an ordinary workgroup: enough to hide latency, and few enough for several on a processor.
@@ -79,6 +84,19 @@ impl Stages {
         }
     }
 
+    /// Adds stages that run `count` times over. Their grids may depend on the turn, and their scratch may not. A
+    /// kernel has one such loop at most.
+    pub fn repeat(&mut self, count: Index, stages: impl FnOnce(&mut Self, Index)) {
+        if count.is(1) {
+            return stages(self, 0.into());
+        }
+        let (first, turn) = (self.built.len(), self.f.space.counter(&count));
+        self.turn = Some(turn.clone());
+        stages(self, turn.index());
+        let repeated: Vec<_> = self.built[first..].iter().map(|own| (own.0, REPEATS, vec![count.clone()])).collect();
+        self.built.extend(repeated);
+    }
+
     fn build(&mut self, Grid { label, threads, counts }: Grid, body: impl FnOnce(&mut Emitter, &Workgroup)) -> Op {
         let b = Builder::before(self.source);
         let buffer = |own: &Buffer| match own.len.as_constant() {
@@ -99,6 +117,11 @@ impl Stages {
             let mut e = Emitter::new(&b, f, target, &own, &self.scalars);
             e.bind(&repetition, ids[0]);
             e.bind(&thread, ids[2]);
+            if let Some(turn) = &self.turn {
+                // The limit changes nothing, but proves the range.
+                let limit = turn.extent().as_constant();
+                e.bind(turn, limit.map_or(ids[0], |limit| b.scalar(ids[0]).unsigned().min(limit).value));
+            }
             let place = unflatten(&e.tile.clone(), &counts);
             let place = place.iter().zip(&counts).map(|(number, count)| e.name(number, count)).collect();
             let workgroup = Workgroup::new(self.gpu, b.block(), &thread, place, repetition.index());
@@ -116,11 +139,11 @@ impl Stages {
     /// Says in attributes how the stages are launched.
     pub fn record(self, kernel: Kernel) -> Result<()> {
         let bytes = self.f.buffers[self.bindings..].iter().map(|own| &own.len * own.element.bytes() as i64).collect();
-        let symbol = |var: &Var| self.scalars.iter().position(|own| own == var).map(Affine::Symbol);
+        let symbol = |var: &Var| self.scalars.iter().chain(&self.turn).position(|own| own == var).map(Affine::Symbol);
         for (op, name, indices) in self.built.iter().chain([&(kernel.0, SCRATCH, bytes)]) {
             let results = indices.iter().map(|index| index.to_affine(&symbol)).collect::<Option<_>>();
             let results = results.ok_or_else(|| Error::bug(*op, "the kernel's sizes are not among its scalars"))?;
-            op.set_attr(name, AffineMap { dims: 0, symbols: self.scalars.len(), results }.attr(op.ctx()));
+            op.set_attr(name, AffineMap { dims: 0, symbols: self.scalars.len() + 1, results }.attr(op.ctx()));
         }
         Ok(())
     }

@@ -85,7 +85,7 @@ impl Reducing {
 }
 
 impl Fold {
-    fn read(s: &mut Stages, whole: Term) -> Self {
+    pub fn read(s: &mut Stages, whole: Term) -> Self {
         let Node::Reduce(reduction) = s.f.node(whole).clone() else { unreachable!("only reductions are read") };
         let monoid = if s.is_plain { None } else { Monoid::read(&mut s.f, &reduction) };
         let len = extent_of(&reduction.counters);

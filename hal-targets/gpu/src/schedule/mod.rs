@@ -3,7 +3,8 @@
 //! Every choice follows from shapes and the target's description, and nothing is combined in an order that depends on
 //! timing, so results are the same bits on every run.
 
-mod access;
+pub mod access;
+mod attention;
 mod contraction;
 mod fold;
 mod map;
@@ -16,15 +17,22 @@ mod transpose;
 
 use crate::stages::{Grid, Stages};
 use fold::Reducing;
-use tenon_codegen::formula::{Nest, Node, Rewrite, Store, Term, Work};
+use tenon_codegen::formula::{Attention, Formula, Nest, Node, Rewrite, Store, Term, Work};
 use tenon_index::{Index, Var, extent_of, flatten};
 
 /// About how many threads a multiprocessor needs to hide the latency of memory.
 const RESIDENT_THREADS: i64 = 1024;
 
+/// Predicates of `arith.cmpi`.
+pub const EQUAL: i64 = 0;
+const LESS: i64 = 2;
+
 pub fn kernel(s: &mut Stages, work: Work) {
     match work {
-        Work::Map(own) => nest(s, own),
+        Work::Map(own) => match Attention::read(&mut s.f, &own) {
+            Some(found) if !s.is_plain && attention::attention(s, &own, &found) => {}
+            _ => nest(s, own),
+        },
         Work::Scatter(own) => scatter::scatter(s, own),
         Work::Scan(own) => scan::scan(s, own),
         Work::Sort(own) => sort::sort(s, own),
@@ -36,7 +44,7 @@ pub fn kernel(s: &mut Stages, work: Work) {
 }
 
 /// Stores at every value of some counters, with any reductions in them.
-fn nest(s: &mut Stages, own: Nest) {
+pub fn nest(s: &mut Stages, own: Nest) {
     if extent_of(&own.counters).is(0) {
         return;
     }
@@ -80,12 +88,17 @@ fn store_first(s: &mut Stages, whole: Term, rows: Vec<Var>, stores: &[Store]) ->
 }
 
 /// Stores of `values` to new scratch buffers at every value of `counters`, and their loads for a later stage.
-fn through_scratch(s: &mut Stages, counters: &[Var], values: &[Term]) -> (Vec<Store>, Vec<Term>) {
+pub fn through_scratch(s: &mut Stages, counters: &[Var], values: &[Term]) -> (Vec<Store>, Vec<Term>) {
     let buffers: Vec<_> = values.iter().map(|&value| s.scratch(s.f.ty(value), extent_of(counters))).collect();
     let address = flatten(&counters.iter().map(Var::index).collect::<Vec<_>>(), &crate::thread::extents(counters));
     let stores = Store::each(&buffers, &address, values.to_vec());
     let loads = stores.iter().map(|store| s.f.load(store.to.clone())).collect();
     (stores, loads)
+}
+
+/// An `arith.cmpi`.
+pub fn compare(f: &mut Formula, predicate: i64, left: Term, right: Term) -> Term {
+    f.apply("arith.cmpi", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![left, right], f.ctx.bool())
 }
 
 /// The threads that keep the whole device busy.
@@ -94,20 +107,20 @@ fn device_threads(s: &Stages) -> i64 {
 }
 
 /// The threads of a workgroup, where `wanted` are needed in all.
-fn threads_for(s: &Stages, wanted: &Index) -> i64 {
+pub fn threads_for(s: &Stages, wanted: &Index) -> i64 {
     wanted.as_constant().map_or(s.threads(), |wanted| round_up(wanted).clamp(32, s.threads()))
 }
 
 /// The next power of two.
-fn round_up(count: i64) -> i64 {
+pub fn round_up(count: i64) -> i64 {
     (count.clamp(1, 1 << 60) as u64).next_power_of_two() as i64
 }
 
 /// The last power of two, and at least 1.
-fn round_down(count: i64) -> i64 {
+pub fn round_down(count: i64) -> i64 {
     1 << count.max(1).ilog2()
 }
 
-fn div_ceil(count: i64, by: i64) -> i64 {
+pub fn div_ceil(count: i64, by: i64) -> i64 {
     (count + by - 1) / by
 }

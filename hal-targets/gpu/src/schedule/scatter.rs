@@ -6,7 +6,7 @@
 use super::fold::Monoid;
 use super::scan::Scanning;
 use super::sort::Sorting;
-use super::{map, threads_for, through_scratch};
+use super::{EQUAL, LESS, compare, map, threads_for, through_scratch};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Combiner, choose, clamp, point, wide};
 use tenon_codegen::formula::{Access, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term};
@@ -120,14 +120,6 @@ fn by_key(f: &mut Formula, mut own: Combiner, key: Term) -> Combiner {
     own.left.push(left);
     own.right.push(right);
     Combiner { combined, commutes: false, ..own }
-}
-
-/// Predicates of `arith.cmpi`.
-const EQUAL: i64 = 0;
-pub const LESS: i64 = 2;
-
-pub fn compare(f: &mut Formula, predicate: i64, left: Term, right: Term) -> Term {
-    f.apply("arith.cmpi", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![left, right], f.ctx.bool())
 }
 
 fn cast(f: &mut Formula, index: Index, ty: tenon_mlir::Type) -> Term {

@@ -77,6 +77,11 @@ impl Slab {
         wide::store(e, &stores);
     }
 
+    /// The places of this thread's elements, in the order in which it fetches them.
+    pub fn places(&self, f: &mut Formula, w: &Workgroup) -> Vec<[Index; 2]> {
+        self.runs(f, w).into_iter().flat_map(|(start, _)| self.elements(start)).collect()
+    }
+
     fn elements(&self, start: [Index; 2]) -> impl Iterator<Item = [Index; 2]> {
         (0..self.width).map(move |offset| [0, 1].map(|dim| &start[dim] + if dim == self.along { offset } else { 0 }))
     }

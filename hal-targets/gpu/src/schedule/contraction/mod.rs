@@ -2,15 +2,16 @@
 //!
 //! A convolution is the product with other addresses: pixels are rows, and the window is depth.
 
-mod epilogue;
-mod registers;
+pub mod epilogue;
+pub mod registers;
 mod tensor_cores;
-mod tiling;
+pub mod tiling;
 
 use super::access;
 use super::fold::{Fold, Reducing};
 use crate::stages::Stages;
 use crate::thread::{Point, Slab, Workgroup, extents, point, wide};
+use epilogue::Epilogue;
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Formula, Store, Term};
 use tenon_index::{Index, Var, extent_of};
@@ -86,6 +87,21 @@ impl Contraction {
         let (rows, rest): (Vec<_>, Vec<_>) = job.rows.iter().cloned().partition(|own| are_apart(own, column));
         let (columns, batch): (Vec<_>, Vec<_>) = rest.into_iter().partition(|own| users(own) == users(column));
 
+        let sizes = [extent_of(&rows), extent_of(&columns), fold.depth.extent()];
+        if sizes.iter().any(|own| own.as_constant().is_some_and(|own| own < FEWEST)) {
+            return None;
+        }
+        Self::new(f, fold, batch, [rows, columns], job.stores.clone())
+    }
+
+    /// There is none unless each side has an operand of its own.
+    pub fn new(
+        f: &mut Formula,
+        fold: &Fold,
+        batch: Vec<Var>,
+        [rows, columns]: [Vec<Var>; 2],
+        stores: Vec<Store>,
+    ) -> Option<Self> {
         let carried: Vec<_> = fold.accumulators.iter().flat_map(|&slot| f.needs(slot)).collect();
         let is_joint = |term| {
             (f.uses_any(term, &rows) && f.uses_any(term, &columns))
@@ -95,14 +111,11 @@ impl Contraction {
             |&term: &Term| !is_joint(term) && f.uses(term, &fold.depth) && !access::loads(f, &[term]).is_empty();
         let staged = f.walk(&fold.next, is_joint).into_iter().filter(is_staged);
         let (right, left): (Vec<_>, Vec<_>) = staged.partition(|&term| f.uses_any(term, &columns));
-        let is_small = [extent_of(&rows), extent_of(&columns), fold.depth.extent()]
-            .iter()
-            .any(|own| own.as_constant().is_some_and(|own| own < FEWEST));
-        if is_small || !f.loops(&fold.next).is_empty() {
+        if !f.loops(&fold.next).is_empty() {
             return None;
         }
         let operands = [Operand::new(f, rows, left, fold)?, Operand::new(f, columns, right, fold)?];
-        Some(Self { batch, operands, fold: fold.clone(), stores: job.stores.clone() })
+        Some(Self { batch, operands, fold: fold.clone(), stores })
     }
 
     /// The numbers of rows and of columns.
@@ -114,6 +127,11 @@ impl Contraction {
     pub fn grid(&self, sides: [i64; 2]) -> Vec<Index> {
         let tiles = self.sizes().into_iter().zip(sides).map(|(size, side)| size.div_ceil(side));
         extents(&self.batch).into_iter().chain(tiles).collect()
+    }
+
+    pub fn epilogue(&self) -> Epilogue<'_> {
+        let counters = self.operands.each_ref().map(|operand| &operand.counters[..]);
+        Epilogue { counters, results: &self.fold.results, stores: &self.stores }
     }
 
     /// A workgroup's batch in such a grid, and its first row and column.

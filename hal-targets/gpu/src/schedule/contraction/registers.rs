@@ -21,8 +21,6 @@ use tenon_index::Index;
 
 /// The most operations in the unrolled steps.
 const UNROLLED: i64 = 512;
-/// A thread's rows and columns come in runs of this many, each one load from workgroup memory.
-const RUN: i64 = 4;
 
 struct Tile<'a> {
     own: &'a Contraction,
@@ -39,17 +37,32 @@ pub fn build(s: &mut Stages, own: &Contraction, tiling: &Tiling) {
     let grid = Grid { label: "tiles", threads: tiling.threads(), counts: own.grid(tiling.sides) };
     s.launch(grid, |e, w| {
         let (batch, origin) = own.tile(w, tiling.sides);
-        let len = Rewrite::of(&batch).index(&mut e.f, &own.fold.len);
-        let arrays = [0, 1].map(|side| {
-            let len = 2 * tiling.depth * (tiling.sides[side] + PADDING);
-            own.operands[side].terms.iter().map(|&term| w.shared(e, e.f.ty(term), len)).collect()
-        });
-        Tile { own, tiling, w, batch, origin, len, arrays }.build(e);
+        let sums = sums(e, w, own, tiling, batch.clone(), origin.clone());
+        let columns: Vec<_> = tiling.offsets(&w.thread, 1).into_iter().map(|offset| &origin[1] + offset).collect();
+        let row = |at: &Index| &origin[0] + tiling.offset(&w.thread, 0, at);
+        epilogue::build(e, &own.epilogue(), &batch, (tiling.each[0], &row), &columns, &sums);
     });
 }
 
+/// This thread's sums in the tile at `origin`, row by row. A barrier must come before the same code runs again.
+pub fn sums(
+    e: &mut Emitter,
+    w: &Workgroup,
+    own: &Contraction,
+    tiling: &Tiling,
+    batch: Point,
+    origin: [Index; 2],
+) -> Vec<Term> {
+    let len = Rewrite::of(&batch).index(&mut e.f, &own.fold.len);
+    let arrays = [0, 1].map(|side| {
+        let len = 2 * tiling.depth * (tiling.sides[side] + PADDING);
+        own.operands[side].terms.iter().map(|&term| w.shared(e, e.f.ty(term), len)).collect()
+    });
+    Tile { own, tiling, w, batch, origin, len, arrays }.sums(e)
+}
+
 impl Tile<'_> {
-    fn build(&self, e: &mut Emitter) {
+    fn sums(&self, e: &mut Emitter) -> Vec<Term> {
         let mut sums = self.for_each_result(e, &self.own.fold.inits).concat();
         let (steps, (whole, rest)) = (self.len.div_ceil(self.tiling.depth), self.len.div_mod(self.tiling.depth));
 
@@ -71,19 +84,11 @@ impl Tile<'_> {
             let fence = self.put(e, &whole, &carried);
             sums = self.accumulate(e, &next, (&whole, fence), &rest, &sums);
         }
-
-        let columns: Vec<_> = (0..self.tiling.each[1]).map(|at| &self.origin[1] + self.offset(1, &at.into())).collect();
-        let row = |at: &Index| &self.origin[0] + self.offset(0, at);
-        epilogue::build(e, self.own, &self.batch, (self.tiling.each[0], &row), &columns, &sums);
+        sums
     }
 
-    /// The place in the tile of this thread's row or column number `at`.
     fn offset(&self, side: usize, at: &Index) -> Index {
-        let Tiling { sides, each, .. } = *self.tiling;
-        let threads: [Index; 2] = self.w.thread.div_mod(sides[1] / each[1]).into();
-        let run = RUN.min(each[side]);
-        let (number, within) = at.div_mod(run);
-        (number * (sides[side] / each[side]) + &threads[side]) * run + within
+        self.tiling.offset(&self.w.thread, side, at)
     }
 
     /// `terms` at each of this thread's results, row by row.

@@ -3,7 +3,8 @@
 use super::super::{div_ceil, round_up};
 use super::Contraction;
 use crate::stages::Stages;
-use tenon_index::extent_of;
+use tenon_codegen::formula::Formula;
+use tenon_index::{Index, extent_of};
 
 /// Multiplications and additions that a multiprocessor does in a cycle.
 const LANES: f64 = 128.0;
@@ -14,6 +15,8 @@ pub const LAUNCH: f64 = 4000.0;
 pub const PARTIALS: f64 = 2.0;
 /// The most words of accumulators in a thread: half of the registers that leave room for 512 threads.
 const ACCUMULATORS: i64 = 64;
+/// A thread's rows and columns come in runs of this many, each one load from workgroup memory.
+const RUN: i64 = 4;
 /// Added to the rows of an array in workgroup memory. It spreads a column over the banks, and keeps runs aligned.
 pub const PADDING: i64 = 4;
 
@@ -33,8 +36,7 @@ impl Tiling {
     /// There is none if not even the smallest fits the workgroup memory.
     pub fn choose(s: &Stages, own: &Contraction) -> Option<Self> {
         let words: i64 = own.fold.inits.iter().map(|&init| div_ceil(s.f.ty(init).bytes() as i64, 4)).sum();
-        let bytes =
-            own.operands.each_ref().map(|own| own.terms.iter().map(|&term| s.f.ty(term).bytes() as i64).sum::<i64>());
+
         // A dynamic size is more likely to be large than small.
         let [rows, columns] = own.sizes().map(|size| size.as_constant().unwrap_or_else(|| size.estimate().max(256)));
         let depth = own.fold.len.as_constant().unwrap_or_else(|| own.fold.len.estimate().max(256));
@@ -49,7 +51,7 @@ impl Tiling {
             let across = 1 << area.ilog2().div_ceil(2);
             let each = [area / across, across];
             let fits = |&step: &i64| {
-                let staged = (0..2).map(|side| 2 * step * (sides[side] + PADDING) * bytes[side]).sum::<i64>();
+                let staged = Self { sides, each, depth: step, parts: 1 }.shared_bytes(&s.f, own);
                 staged <= s.gpu.shared_bytes && step * area <= 512 && step <= round_up(depth).max(2)
             };
             let Some(step) = [32, 16, 8, 4, 2].into_iter().find(fits).filter(|_| area * words <= ACCUMULATORS) else {
@@ -64,6 +66,25 @@ impl Tiling {
 
     pub fn threads(&self) -> i64 {
         self.sides[0] / self.each[0] * self.sides[1] / self.each[1]
+    }
+
+    /// The workgroup memory for both halves of both operands.
+    pub fn shared_bytes(&self, f: &Formula, own: &Contraction) -> i64 {
+        let bytes = |side: usize| own.operands[side].terms.iter().map(|&term| f.ty(term).bytes() as i64).sum::<i64>();
+        (0..2).map(|side| (2 * self.depth * (self.sides[side] + PADDING) * bytes(side) + 15) / 16 * 16).sum()
+    }
+
+    /// The place in the tile of a thread's row or column number `at`.
+    pub fn offset(&self, thread: &Index, side: usize, at: &Index) -> Index {
+        let threads: [Index; 2] = thread.div_mod(self.sides[1] / self.each[1]).into();
+        let run = RUN.min(self.each[side]);
+        let (number, within) = at.div_mod(run);
+        (number * (self.sides[side] / self.each[side]) + &threads[side]) * run + within
+    }
+
+    /// The places of all of a thread's rows or columns.
+    pub fn offsets(&self, thread: &Index, side: usize) -> Vec<Index> {
+        (0..self.each[side]).map(|at| self.offset(thread, side, &at.into())).collect()
     }
 
     fn cycles(&self, s: &Stages, [batch, rows, columns, depth]: [i64; 4]) -> f64 {

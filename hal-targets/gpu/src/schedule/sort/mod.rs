@@ -5,8 +5,7 @@
 mod blocks;
 mod merge;
 
-use super::scatter::{LESS, compare};
-use super::{round_down, round_up, through_scratch};
+use super::{LESS, compare, round_down, round_up, through_scratch};
 use crate::stages::Stages;
 use crate::thread::Point;
 use tenon_codegen::emit::Emitter;

@@ -119,7 +119,14 @@ impl Tile<'_> {
             }
             sums.into_iter().map(|sum| e.known(sum)).collect()
         });
-        epilogue::build(e, self.own, &self.batch, (self.rows(), &|at| self.row(at)), &self.columns(), &sums);
+        epilogue::build(
+            e,
+            &self.own.epilogue(),
+            &self.batch,
+            (self.rows(), &|at| self.row(at)),
+            &self.columns(),
+            &sums,
+        );
     }
 
     /// The counters at a row or a column, and a depth.

@@ -1,0 +1,148 @@
+//! The Cholesky factorisation, a panel of columns at a time: one stage factors the panel, and a contraction takes its
+//! products off the rest.
+//!
+//! It works on the lower triangle of a copy that is padded with the identity to whole panels.
+
+use super::number::{Tensor, conjugate, constant, each, less_products, negated, plus_product};
+use crate::schedule::{EQUAL, compare, nest, round_up, threads_for};
+use crate::stages::{Grid, Stages};
+use crate::thread::{choose, clamp, wide};
+use tenon_codegen::formula::{Formula, Nest, Store, Term};
+use tenon_index::{Index, Var};
+use tenon_mlir::Type;
+
+/// A predicate of `arith.cmpf`.
+const ABOVE: i64 = 2;
+
+pub fn build(s: &mut Stages, is_lower: bool, a: &Tensor, factor: &Tensor, info: &Tensor) {
+    let ([a, factor], info) = ([a, factor].map(|own| own.batched(2)), info.batched(0));
+    let (part, [batch, len, _]) = (a.part(&s.f), [0, 1, 2].map(|dim| a.sizes[dim].clone()));
+    let width = panel_width(part, a.parts, &len);
+    let (panels, matrix) = (len.div_ceil(width), s.f.space.counter(&batch));
+    let success = s.f.constant(s.f.ctx.int(32).int_attr(0));
+    nest(s, Nest { stores: info.stores(&[matrix.index()], &[success]), counters: vec![matrix] });
+    if (&batch * &len).is(0) {
+        return;
+    }
+
+    // The upper triangle, transposed, is the lower one of the conjugate, whose factor is the transpose of that wanted.
+    let oriented =
+        |[matrix, row, column]: [Index; 3]| if is_lower { [matrix, row, column] } else { [matrix, column, row] };
+    let rest = padded_triangle(s, &a, width, |f, guard, place| a.load_if(f, guard, &oriented(place)));
+    let lower = Tensor::scratch(s, part, a.parts, rest.sizes.clone());
+    s.repeat(panels.clone(), |s, panel| {
+        factor_panel(s, [&rest, &lower, &info], &(&panel * width), width);
+        let (next, left) = ((&panel + 1) * width, (&panels - &panel - 1) * width);
+        let [matrix, row, column, depth] =
+            [&batch, &left, &left, &width.into()].map(|extent| s.f.space.counter(extent));
+        let [x, y] =
+            [&row, &column].map(|own| lower.load(&mut s.f, &[matrix.index(), &next + own, &panel * width + &depth]));
+        let place = [matrix.index(), &next + &row, &next + &column];
+        let (start, y) = (rest.load(&mut s.f, &place), conjugate(&mut s.f, &y));
+        let stores = rest.stores(&place, &less_products(&mut s.f, s.gpu, start, depth, &x, &y));
+        nest(s, Nest { counters: vec![matrix, row, column], stores });
+    });
+
+    let (f, counters) = counters_of(s, &factor);
+    let place = counters.each_ref().map(Var::index);
+    let (source, status) = (oriented(place.clone()), info.load(f, &place[..1])[0]);
+    let (is_inside, succeeded) = (f.within(source[2].clone(), &source[1] + 1), compare(f, EQUAL, status, success));
+    let (own, zero) = (lower.load_if(f, is_inside, &source), constant(f, part, a.parts, 0.0));
+    let (own, nan) = (choose(f, is_inside, &own, &zero), vec![f.constant(part.float_attr(f64::NAN)); a.parts]);
+    let stores = factor.stores(&place, &choose(f, succeeded, &own, &nan));
+    nest(s, Nest { counters: counters.into(), stores });
+}
+
+/// The columns of a panel: a thread holds a row of it in 32 registers or fewer.
+pub fn panel_width(part: Type, parts: usize, len: &Index) -> i64 {
+    let most = if parts * part.bytes() == 4 { 32 } else { 16 };
+    len.as_constant().map_or(most, |len| round_up(len).clamp(2, most))
+}
+
+/// A new batch of matrices like `a`, in whole panels of `width`. Their lower triangles are what `element` gives where
+/// its guard holds, and the rest is as in the identity.
+pub fn padded_triangle(
+    s: &mut Stages,
+    a: &Tensor,
+    width: i64,
+    element: impl FnOnce(&mut Formula, Term, [Index; 3]) -> Vec<Term>,
+) -> Tensor {
+    let (part, len) = (a.part(&s.f), a.sizes[1].div_ceil(width) * width);
+    let padded = Tensor::scratch(s, part, a.parts, vec![a.sizes[0].clone(), len.clone(), len]);
+    let (f, counters) = counters_of(s, &padded);
+    let place @ [_, row, column] = &counters.each_ref().map(Var::index);
+    let (has_row, is_below) = (f.within(row.clone(), a.sizes[1].clone()), f.within(column.clone(), row + 1));
+    let (is_inside, is_diagonal) = (f.and(has_row, is_below), f.equal(row, column));
+    let [one, zero] = [1.0, 0.0].map(|value| constant(f, part, a.parts, value));
+    let (own, identity) = (element(f, is_inside, place.clone()), choose(f, is_diagonal, &one, &zero));
+    let stores = padded.stores(place, &choose(f, is_inside, &own, &identity));
+    nest(s, Nest { counters: counters.into(), stores });
+    padded
+}
+
+/// Counters for the elements of a batch of matrices.
+pub fn counters_of<'s>(s: &'s mut Stages, matrices: &Tensor) -> (&'s mut Formula, [Var; 3]) {
+    let counters = [0, 1, 2].map(|dim| s.f.space.counter(&matrices.sizes[dim]));
+    (&mut s.f, counters)
+}
+
+/// Factors the columns from `first` on, with a row in each thread. Every workgroup has the diagonal block in its first
+/// threads, which show the others each column in turn.
+fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index, width: i64) {
+    let (gpu, rows) = (s.gpu, &rest.sizes[1] - first);
+    let threads = threads_for(s, &rows).min(128);
+    let groups = if rows.is(width) { 1.into() } else { (&rows - width).div_mod(threads - width).0 + 1 };
+    s.launch(Grid { label: "panel", threads, counts: vec![rest.sizes[0].clone(), groups] }, |e, w| {
+        let (f, matrix) = (&mut e.f, &w.place[0]);
+        let is_diagonal = f.within(w.thread.clone(), width.into());
+        let [none, skipped] = [0.into(), &w.place[1] * (threads - width)].map(|rows| f.integer(rows));
+        let skipped = f.select(is_diagonal, none, skipped);
+        let row = f.index(skipped) + &w.thread;
+        let (row, has_row) = clamp(f, row, &rows);
+        let place = |column: i64| [matrix.clone(), first + &row, first + column];
+        let mut own: Vec<_> = (0..width).map(|column| rest.load(f, &place(column))).collect();
+        let (mut status, success) =
+            (info.load(f, std::slice::from_ref(matrix))[0], f.constant(f.ctx.int(32).int_attr(0)));
+        wide::build(e, &own.concat());
+
+        let arrays: Vec<_> = own[0].iter().map(|&part| w.shared(e, e.f.ty(part), width * width)).collect();
+        for column in 0..width {
+            let shown = Store::each(&arrays, &(&w.thread + column * width), own[column as usize].clone());
+            let shown = wide::only_if(&mut e.f, is_diagonal, shown);
+            wide::store(e, &shown);
+            let (fence, f) = (w.barrier(e), &mut e.f);
+            let shown = |f: &mut Formula, row: i64| f.loads_after(&arrays, &(column * width + row).into(), fence);
+            let pivot = shown(f, column)[0];
+            let (root, zero) = (f.call("math.sqrt", vec![pivot]), f.anything(f.ty(pivot)));
+            let result = each(f, "arith.divf", &own[column as usize], &[root]);
+            let ratio = each(f, "arith.divf", &result, &[root]);
+            let ratio = negated(f, &ratio);
+            for later in column + 1..width {
+                let other = shown(f, later);
+                let other = conjugate(f, &other);
+                own[later as usize] = plus_product(f, gpu, &own[later as usize], &ratio, &other);
+            }
+            let is_pivot = f.equal(&w.thread, column);
+            own[column as usize] = choose(f, is_pivot, &[root, zero][..rest.parts], &result);
+
+            let is_positive =
+                f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(ABOVE))].into(), vec![pivot, zero], f.ctx.bool());
+            let order = f.integer(first + column + 1);
+            let order = f.apply("arith.index_cast", [].into(), vec![order], f.ctx.int(32));
+            let (verdict, was_fine) = (f.select(is_positive, success, order), compare(f, EQUAL, status, success));
+            status = f.select(was_fine, verdict, status);
+            wide::build(e, &[own.concat(), vec![status]].concat());
+        }
+
+        let f = &mut e.f;
+        let (is_first, is_below) = (f.equal(&w.place[1], 0), f.not(is_diagonal));
+        let (writes, leads) = (f.call("arith.ori", vec![is_first, is_below]), f.equal(&(&w.place[1] + &w.thread), 0));
+        let stores = own.iter().zip(0..).flat_map(|(own, column)| lower.stores(&place(column), own)).collect();
+        let writes = f.and(writes, has_row);
+        let stores = [
+            wide::only_if(f, writes, stores),
+            wide::only_if(f, leads, info.stores(std::slice::from_ref(matrix), &[status])),
+        ];
+        wide::store(e, &stores.concat());
+    });
+}
