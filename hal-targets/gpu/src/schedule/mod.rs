@@ -37,9 +37,10 @@ pub fn kernel(s: &mut Stages, work: Work) {
         Work::Scan(own) => scan::scan(s, own),
         Work::Sort(own) => sort::sort(s, own),
         Work::TopK(own) => sort::top_k(s, own),
-        Work::Serial(own) => {
-            s.launch(Grid { label: "loop", threads: 1, counts: vec![1.into()] }, |e, _| tenon_codegen::serial(e, own))
-        }
+        Work::Serial(own) => s.launch(Grid { label: "steps", threads: 32, counts: Vec::new() }, |e, w| {
+            let leads = e.f.equal(&w.thread, 0);
+            e.when(leads, |e| _ = tenon_codegen::serial(e, own));
+        }),
     }
 }
 

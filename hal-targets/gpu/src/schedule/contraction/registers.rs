@@ -3,8 +3,8 @@
 //! ```text
 //! fetch the first slabs of both operands
 //! for each step of the depth:
-//!   put the slabs in one half of the workgroup memory, and wait for all threads
-//!   fetch the next slabs
+//!   put the slabs in one half of the workgroup memory
+//!   fetch the next slabs, and wait for all threads
 //!   accumulate from that half
 //! ```
 //!
@@ -74,14 +74,17 @@ impl Tile<'_> {
         let next = self.step(e);
         let mut carried = e.carry([&0.into(), &whole, &whole], &[first, sums].concat(), |e, step, carried| {
             let (fetched, sums) = carried.split_at(none.len());
-            let fence = self.put(e, &step, fetched);
+            self.put(e, &step, fetched);
             let following = clamp(&mut e.f, &step + 1, &steps).0;
             let fetched = if steps.is(1) { fetched.to_vec() } else { self.fetch(e, &following) };
+            // An assembler moves no load across a barrier, so these stay ahead of the arithmetic.
+            let fence = self.w.barrier(e);
             [fetched, self.accumulate(e, &next, (&step, fence), &self.tiling.depth.into(), sums)].concat()
         });
         sums = carried.split_off(none.len());
         if !rest.is(0) {
-            let fence = self.put(e, &whole, &carried);
+            self.put(e, &whole, &carried);
+            let fence = self.w.barrier(e);
             sums = self.accumulate(e, &next, (&whole, fence), &rest, &sums);
         }
         sums
@@ -143,12 +146,10 @@ impl Tile<'_> {
         (0..2).flat_map(|side| self.own.operands[side].fetch(e, self.w, self.slab(side), origin(side), depth)).collect()
     }
 
-    /// Gives the fence behind which they can be read.
-    fn put(&self, e: &mut Emitter, step: &Index, fetched: &[Term]) -> Term {
+    fn put(&self, e: &mut Emitter, step: &Index, fetched: &[Term]) {
         for (side, values) in <[_; 2]>::from(fetched.split_at(self.fetched(0))).into_iter().enumerate() {
             self.slab(side).put(e, self.w, values, &self.arrays[side], &|place| self.address(side, step, place));
         }
-        self.w.barrier(e)
     }
 
     /// Takes the first `count` depths of a step.
