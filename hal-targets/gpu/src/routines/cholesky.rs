@@ -99,50 +99,53 @@ fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index
         let skipped = f.select(is_diagonal, none, skipped);
         let row = f.index(skipped) + &w.thread;
         let (row, has_row) = clamp(f, row, &rows);
-        let place = |column: i64| [matrix.clone(), first + &row, first + column];
-        let mut own: Vec<_> = (0..width).map(|column| rest.load(f, &place(column))).collect();
-        let (mut status, success) =
-            (info.load(f, std::slice::from_ref(matrix))[0], f.constant(f.ctx.int(32).int_attr(0)));
-        wide::build(e, &own.concat());
+        let place = |column: Index| [matrix.clone(), first + &row, first + column];
+        let (is_first, is_below) = (f.equal(&w.place[1], 0), f.not(is_diagonal));
+        let writes = f.call("arith.ori", vec![is_first, is_below]);
+        let writes = f.and(writes, has_row);
+        let mut start = info.load(f, std::slice::from_ref(matrix));
+        start.extend((0..width).flat_map(|column| rest.load(f, &place(column.into()))));
+        wide::build(e, &start);
 
-        let arrays: Vec<_> = own[0].iter().map(|&part| w.shared(e, e.f.ty(part), width * width)).collect();
-        for column in 0..width {
-            let shown = Store::each(&arrays, &(&w.thread + column * width), own[column as usize].clone());
-            let shown = wide::only_if(&mut e.f, is_diagonal, shown);
+        // The row shifts along at each step, so that the column in turn is always its first number.
+        let arrays: Vec<_> = (0..rest.parts).map(|_| w.shared(e, rest.part(&e.f), width * width)).collect();
+        let end = e.carry([&0.into(), &width.into(), &width.into()], &start, |e, column, carried| {
+            let (own, later) = carried[1..].split_at(rest.parts);
+            let slot = &column * width + (&w.thread + width - &column).div_mod(width).1;
+            let shown = wide::only_if(&mut e.f, is_diagonal, Store::each(&arrays, &slot, own.to_vec()));
             wide::store(e, &shown);
             let (fence, f) = (w.barrier(e), &mut e.f);
-            let shown = |f: &mut Formula, row: i64| f.loads_after(&arrays, &(column * width + row).into(), fence);
-            let pivot = shown(f, column)[0];
-            let (root, zero) = (f.call("math.sqrt", vec![pivot]), f.anything(f.ty(pivot)));
-            let result = each(f, "arith.divf", &own[column as usize], &[root]);
+            let shown: Vec<_> = (0..width).map(|at| f.loads_after(&arrays, &(&column * width + at), fence)).collect();
+            let (root, zero) = (f.call("math.sqrt", vec![shown[0][0]]), f.anything(rest.part(f)));
+            let result = each(f, "arith.divf", own, &[root]);
             let ratio = each(f, "arith.divf", &result, &[root]);
             let ratio = negated(f, &ratio);
-            for later in column + 1..width {
-                let other = shown(f, later);
-                let other = conjugate(f, &other);
-                own[later as usize] = plus_product(f, gpu, &own[later as usize], &ratio, &other);
+
+            let mut next = vec![status_after(f, carried[0], shown[0][0], first + &column)];
+            for (own, other) in later.chunks(rest.parts).zip(&shown[1..]) {
+                let other = conjugate(f, other);
+                next.extend(plus_product(f, gpu, own, &ratio, &other));
             }
-            let is_pivot = f.equal(&w.thread, column);
-            own[column as usize] = choose(f, is_pivot, &[root, zero][..rest.parts], &result);
-
-            let is_positive =
-                f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(ABOVE))].into(), vec![pivot, zero], f.ctx.bool());
-            let order = f.integer(first + column + 1);
-            let order = f.apply("arith.index_cast", [].into(), vec![order], f.ctx.int(32));
-            let (verdict, was_fine) = (f.select(is_positive, success, order), compare(f, EQUAL, status, success));
-            status = f.select(was_fine, verdict, status);
-            wide::build(e, &[own.concat(), vec![status]].concat());
-        }
-
-        let f = &mut e.f;
-        let (is_first, is_below) = (f.equal(&w.place[1], 0), f.not(is_diagonal));
-        let (writes, leads) = (f.call("arith.ori", vec![is_first, is_below]), f.equal(&(&w.place[1] + &w.thread), 0));
-        let stores = own.iter().zip(0..).flat_map(|(own, column)| lower.stores(&place(column), own)).collect();
-        let writes = f.and(writes, has_row);
-        let stores = [
-            wide::only_if(f, writes, stores),
-            wide::only_if(f, leads, info.stores(std::slice::from_ref(matrix), &[status])),
-        ];
-        wide::store(e, &stores.concat());
+            next.extend(vec![zero; rest.parts]);
+            let is_pivot = f.equal(&w.thread, &column);
+            let result = choose(f, is_pivot, &[root, zero][..rest.parts], &result);
+            let stores = wide::only_if(f, writes, lower.stores(&place(column), &result));
+            wide::build(e, &next);
+            wide::store(e, &stores);
+            next
+        });
+        let leads = e.f.equal(&(&w.place[1] + &w.thread), 0);
+        let stores = wide::only_if(&mut e.f, leads, info.stores(std::slice::from_ref(matrix), &end[..1]));
+        wide::store(e, &stores);
     });
+}
+
+/// The order of the first leading minor that is not positive definite, or zero, once `column` has its `pivot`.
+fn status_after(f: &mut Formula, status: Term, pivot: Term, column: Index) -> Term {
+    let ([zero, success], order) = ([pivot, status].map(|own| f.anything(f.ty(own))), f.integer(column + 1));
+    let is_positive =
+        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(ABOVE))].into(), vec![pivot, zero], f.ctx.bool());
+    let order = f.apply("arith.index_cast", [].into(), vec![order], f.ty(status));
+    let (verdict, was_fine) = (f.select(is_positive, success, order), compare(f, EQUAL, status, success));
+    f.select(was_fine, verdict, status)
 }
