@@ -4,11 +4,14 @@
 mod bad_input;
 mod command_line;
 mod embedding;
+mod gpu_routines;
+mod gpu_schedules;
 mod harness;
 mod invariants;
 mod linked;
 mod loaded;
 mod outside;
+mod program;
 mod schedules;
 mod serialized;
 mod vulkan;
