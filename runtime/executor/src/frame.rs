@@ -17,6 +17,8 @@ pub(crate) struct Frame {
     /// Where each buffer is during this call.
     buffers: Vec<Region>,
     results: Vec<Option<Lease>>,
+    /// The caller's memory, by the position of its result.
+    offered: Vec<Option<Block>>,
     temporaries: Vec<Option<Block>>,
     /// The copies of this call's arguments.
     held: Vec<Lease>,
@@ -56,6 +58,7 @@ impl Frame {
             registers: plan.registers.clone(),
             buffers,
             results: (plan.buffers.results..plan.buffers.temporaries).map(|_| None).collect(),
+            offered: Vec::new(),
             temporaries: (plan.buffers.temporaries..plan.buffers.arena).map(|_| None).collect(),
             held: Vec::new(),
             result_sizes: Vec::new(),
@@ -70,6 +73,12 @@ impl Frame {
         self.buffers[position] = region;
     }
 
+    /// Lets a result of the next run lie in `block`, if it fits.
+    pub(crate) fn offer_result(&mut self, position: usize, block: Block) {
+        self.offered.resize_with(self.results.len(), || None);
+        self.offered[position] = Some(block);
+    }
+
     /// Keeps the first `bytes` of a block until [`Self::release`].
     pub(crate) fn hold(&mut self, block: Lease, bytes: usize) -> Region {
         let region = block.region(bytes);
@@ -80,6 +89,7 @@ impl Frame {
     /// Lets go of what belonged to the call that has ended.
     pub(crate) fn release(&mut self) {
         self.held.clear();
+        self.offered.clear();
     }
 
     /// Runs the program to its end, and waits for the device.
@@ -191,7 +201,9 @@ impl Frame {
                 self.queue.finish()?;
                 self.results[position] = None;
             }
-            self.results[position].insert(function.results[position].on_device.take(bytes, fresh)?).region(bytes)
+            let offered = self.offered.get_mut(position).and_then(|block| block.take_if(|it| bytes <= it.capacity()));
+            let kept = || function.results[position].on_device.take(bytes, fresh);
+            self.results[position].insert(offered.map(Lease::from).map_or_else(kept, Ok)?).region(bytes)
         };
         Ok(())
     }

@@ -63,12 +63,12 @@ impl Function {
 
     /// Arguments and results have the declared types. The memory of a result that is dropped serves a later call.
     pub fn call(&self, arguments: &[TensorView]) -> Result<Vec<Tensor>> {
-        self.call_observed(arguments, &mut ())
+        self.call_observed(arguments, &mut (), |_| {})
     }
 
     /// As [`Self::call`], and adds the time of each step to `profile`. The device is waited for after each.
     pub fn profile(&self, arguments: &[TensorView], profile: &mut Profile) -> Result<Vec<Tensor>> {
-        self.call_observed(arguments, &mut Recorder::new(profile))
+        self.call_observed(arguments, &mut Recorder::new(profile), |_| {})
     }
 
     /// Copies arguments to the device, for any number of calls.
@@ -88,11 +88,18 @@ impl Function {
         Ok(DeviceArguments { function: self, blocks, sizes })
     }
 
-    fn call_observed(&self, arguments: &[TensorView], observer: &mut impl Observer) -> Result<Vec<Tensor>> {
+    /// `prepare` sees the frame just before it runs.
+    pub(crate) fn call_observed(
+        &self,
+        arguments: &[TensorView],
+        observer: &mut impl Observer,
+        prepare: impl FnOnce(&mut Frame),
+    ) -> Result<Vec<Tensor>> {
         self.with_frame(|frame| {
             let mut registers = frame.registers[..self.plan.argument_sizes].iter_mut();
             arguments::check(&self.signature, arguments, |size| registers.next().into_iter().for_each(|r| *r = size))?;
             self.bind(frame, arguments)?;
+            prepare(frame);
             // SAFETY: the arguments have been checked, and are borrowed until `with_frame` has waited for the queue.
             unsafe { frame.run(self, observer)? };
             if !self.shares_host_memory {

@@ -23,12 +23,14 @@ mod memory;
 mod plan;
 mod profile;
 mod program;
+mod results;
 mod tensor;
 
 pub use arguments::DeviceArguments;
 pub use function::{DeviceResults, Function};
 pub use profile::{Activity, Event, Profile};
 pub use program::Program;
+pub use results::ResultBuffer;
 pub use tenon_hal::{self as hal, Error, ErrorKind, Result};
 pub use tenon_module::{self as module, ElementType, ModuleFile, Signature};
 pub use tensor::{Element, Tensor, TensorView};

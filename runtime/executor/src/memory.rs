@@ -25,20 +25,27 @@ pub(crate) struct Block {
     address: DeviceAddress,
     capacity: usize,
     on_host: bool,
-    _allocation: Box<dyn Allocation>,
+    _allocation: Option<Box<dyn Allocation>>,
 }
 
 impl Block {
     pub(crate) fn on_device(device: &Device, bytes: usize) -> Result<Self> {
         let allocation = device.hal.allocate(bytes.max(1))?;
         let on_host = device.shares_host_memory();
-        Ok(Self { address: allocation.address(), capacity: bytes, on_host, _allocation: allocation })
+        Ok(Self { address: allocation.address(), capacity: bytes, on_host, _allocation: Some(allocation) })
     }
 
     /// It holds zeros.
     pub(crate) fn on_host(bytes: usize) -> Result<Self> {
         let memory = HostMemory::new(bytes)?;
-        Ok(Self { address: memory.address(), capacity: bytes, on_host: true, _allocation: Box::new(memory) })
+        Ok(Self { address: memory.address(), capacity: bytes, on_host: true, _allocation: Some(Box::new(memory)) })
+    }
+
+    /// # Safety
+    ///
+    /// The memory outlives the block, and is used only through it meanwhile.
+    pub(crate) unsafe fn borrowed(memory: &mut [u8]) -> Self {
+        Self { address: memory.as_mut_ptr() as DeviceAddress, capacity: memory.len(), on_host: true, _allocation: None }
     }
 
     /// Copies `bytes` to a new block, and waits until they are there.

@@ -1,5 +1,6 @@
 mod calls;
 mod drivers;
+mod embedding;
 mod format;
 mod linking;
 mod steady;
