@@ -59,6 +59,7 @@ const PIPELINE: &[Flag] = &[
     Flag::text("iree-input-type", "auto", "The input language: auto, none (core IR), or one that a plugin offers"),
     Flag::list("iree-hal-target-device", "", "The device to compile for; repeat it for a module that holds several"),
     Flag::list("iree-hal-target-backends", "", "Choose the targets by backend"),
+    Flag::list("bind", "", "Fix argument N as a constant, written as for --input of `tenon run`"),
     Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion").with_choices(&["O0", "O1", "O2", "O3"]),
     Flag::text("iree-preprocessing-pass-pipeline", "", "Passes to run on the core IR"),
     Flag::text("compile-to", "end", "Stop after this phase, and write the IR").with_choices(&PHASES),
@@ -87,8 +88,8 @@ const PLUGINS: &[Flag] = &[
     Flag::bool("iree-print-plugin-info", false, "Say which plugins are available, and which start"),
 ];
 
-/// Their values are paths, which may hold commas.
-const UNSPLIT: [&str; 3] = ["iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"];
+/// Their values are paths or tensors, which may hold commas.
+const UNSPLIT: [&str; 4] = ["bind", "iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"];
 
 /// The flags that the compiler has before any plugin adds its own.
 pub fn core_flags() -> Vec<FlagInfo> {

@@ -18,6 +18,7 @@
 //! # Ok::<(), tenon_driver::Error>(())
 //! ```
 
+mod bind;
 mod builtin;
 mod bytecode;
 mod compiler;

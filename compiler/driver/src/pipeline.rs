@@ -19,6 +19,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
     match phase {
         Phase::Input => &[
             "tenon-erase-signedness",
+            "tenon-bind-arguments",
             "convert-elementwise-to-linalg",
             "linalg-generalize-named-ops",
             "tenon-expand-complex",
@@ -125,7 +126,7 @@ impl<'a> Compilation<'a> {
         let (module, settings) = (&unit.module, self.session.settings());
         self.extend(module, Hook::Before(phase))?;
         match phase {
-            Phase::Input => self.convert_input(module)?,
+            Phase::Input => self.convert_input(module).and_then(|()| self.mark_bound_arguments(module.op()))?,
             Phase::Preprocessing => self.preprocess(module)?,
             _ => {}
         }
@@ -150,6 +151,9 @@ impl<'a> Compilation<'a> {
         if from > to || from == Some(Phase::End) {
             let (from, to) = (flags.text("compile-from"), flags.text("compile-to"));
             return Err(Error::invalid(format!("--compile-from={from} does not come before --compile-to={to}")).into());
+        }
+        if !self.bindings()?.is_empty() && from.is_some() {
+            return Err(Error::invalid("--bind applies in the phase input, which --compile-from leaves out").into());
         }
         let input_type = flags.text("iree-input-type");
         if input_type != "auto" && input_type != "none" {

@@ -13,12 +13,14 @@ mod stream;
 
 pub use dialect::dialect;
 pub use host::{HostProgram, host_program};
+pub use input::bind::BOUND;
 
 use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};
 
 pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
+    input::bind::PASS,
     legality::INPUT,
     optimize::normalize::PASS,
     optimize::shrink::PASS,
@@ -64,6 +66,6 @@ fn outer_ops(function: Op) -> Vec<Op> {
 }
 
 /// Whether a function can be called from outside the module.
-fn is_public(function: Op) -> bool {
+pub fn is_public(function: Op) -> bool {
     function.attr("sym_visibility").and_then(|visibility| visibility.as_str()).is_none_or(|name| name == "public")
 }

@@ -1,10 +1,12 @@
 //! What all of Tenon's commands do alike: how flags are spelled, how files are written, and how a failure ends.
 
+mod completions;
 mod failure;
 mod flag_file;
 mod output;
 mod spelling;
 
+pub use completions::CompletionsFlags;
 pub use failure::Failure;
 pub use flag_file::expand;
 pub use output::OutputFile;

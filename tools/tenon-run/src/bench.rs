@@ -1,6 +1,6 @@
 //! `bench`: times whole calls, and reports as Google Benchmark does.
 
-use crate::{RunFlags, Tool, print, profile, scalar::Scalar};
+use crate::{RunFlags, Tool, print, profile, run::view};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
 use std::{
@@ -9,7 +9,8 @@ use std::{
     time::{Duration, Instant},
 };
 use tenon_cli::Failure;
-use tenon_runtime::{Signature, Tensor, module::ElementKind};
+use tenon_runtime::{Signature, module::ElementKind};
+use tenon_tensors::{Array, Scalar};
 
 #[derive(Args, Debug)]
 #[command(rename_all = "snake_case")]
@@ -63,7 +64,7 @@ impl Tool<'_> {
         let signature = function.signature();
         let arguments =
             if flags.run.input.is_empty() { made_up(signature)? } else { flags.run.arguments(signature)? };
-        let arguments: Vec<_> = arguments.iter().map(Tensor::view).collect();
+        let arguments: Vec<_> = arguments.iter().map(view).collect();
 
         // This call is the warm-up too.
         let handling = flags.run.handling(signature)?;
@@ -218,7 +219,7 @@ pub(crate) fn show_seconds(seconds: f64) -> String {
 }
 
 /// The same random arguments each time: floats from -1 to 1, and small integers, which are valid as most indices.
-fn made_up(signature: &Signature) -> Result<Vec<Tensor>, Failure> {
+fn made_up(signature: &Signature) -> Result<Vec<Array>, Failure> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut arguments = Vec::new();
     for (position, argument) in signature.arguments.iter().enumerate() {
@@ -227,7 +228,7 @@ fn made_up(signature: &Signature) -> Result<Vec<Tensor>, Failure> {
             Failure::refused(format_args!("{why} with --input\n  signature: {signature}"))
         })?;
         let element = argument.declared;
-        let mut tensor = Tensor::zeros(element, &shape).map_err(Failure::refused)?;
+        let mut tensor = Array::zeros(element, &shape).map_err(Failure::refused)?;
         for bytes in tensor.bytes_mut().chunks_exact_mut(element.bytes()) {
             let mut draw = || match element.kind() {
                 ElementKind::Float => Scalar::Float(random.f64() * 2.0 - 1.0),

@@ -1,8 +1,8 @@
 //! Whether a result is what `--expected_output` says.
 
-use crate::scalar::Scalar;
 use clap::Args;
 use tenon_runtime::{ElementType, TensorView};
+use tenon_tensors::Scalar;
 
 /// An element matches if it is within its type's threshold plus `rtol` times the expected magnitude.
 #[derive(Args, Debug)]
@@ -46,7 +46,10 @@ impl Tolerances {
             true => (got - want).abs() <= threshold + self.expected_rtol * want.abs(),
             false => got == want || (got.is_nan() && want.is_nan()),
         };
-        let pairs = (0..).zip(Scalar::elements(result).zip(Scalar::elements(expected)));
+        let pairs = (0..).zip(
+            Scalar::elements(result.element(), result.bytes())
+                .zip(Scalar::elements(expected.element(), expected.bytes())),
+        );
         let mut differing = pairs.filter(|&(_, pair)| match pair {
             (Scalar::Float(got), Scalar::Float(want)) => !near(got, want),
             (Scalar::Complex(a, b), Scalar::Complex(c, d)) => !(near(a, c) && near(b, d)),

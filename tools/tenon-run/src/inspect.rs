@@ -1,15 +1,16 @@
 //! `inspect`: what a module holds, read without loading its code.
 
-use crate::{ModuleFlags, Tool, print};
+use crate::{ModuleFlags, Tool, graph, print, summary::TargetSummary};
 use clap::Args;
+use serde_json::{Value, json};
 use std::{
-    collections::BTreeSet,
     io::{self, Write},
+    path::PathBuf,
 };
-use tenon_cli::Failure;
+use tenon_cli::{Failure, OutputFile};
 use tenon_runtime::{
     ModuleFile,
-    module::{Address, Buffer, FORMAT_VERSION, Function, Instruction, LocalExecutable, Target},
+    module::{FORMAT_VERSION, Function, Instruction, Target, TensorType},
 };
 
 #[derive(Args, Debug)]
@@ -19,47 +20,63 @@ pub struct InspectFlags {
     /// Also list the instructions of each host program
     #[arg(long)]
     instructions: bool,
+    /// Print JSON
+    #[arg(long)]
+    json: bool,
+    /// Draw the kernels and the data between them, for Graphviz; - prints only that
+    #[arg(long, value_name = "FILE.dot")]
+    graph: Option<PathBuf>,
 }
 
 impl Tool<'_> {
     pub fn inspect(&self, flags: &InspectFlags) -> Result<(), Failure> {
+        let prints_graph = flags.graph.as_deref().is_some_and(|path| path == "-");
+        if prints_graph && flags.json {
+            return Err(Failure::usage("--json and --graph=- cannot share standard output"));
+        }
         let file = self.open(&flags.module)?;
-        print(|out| {
-            writeln!(out, "module: format version {FORMAT_VERSION}, {}", show_bytes(file.bytes().len() as u64))?;
-            for signature in &file.module().signatures {
-                writeln!(out, "function {signature}")?;
-                for (what, tensors) in [("argument", &signature.arguments), ("result", &signature.results)] {
-                    for (position, tensor) in tensors.iter().enumerate().filter(|(_, t)| t.stored != t.declared) {
-                        writeln!(out, "  {what} {position} is stored as {}", tensor.stored)?;
-                    }
-                }
-            }
-            file.module().targets.iter().try_for_each(|target| write_target(out, &file, target, flags))
-        })
+        if let Some(path) = &flags.graph {
+            let mut output = OutputFile::create(path)?;
+            output.write_all(graph::draw(&file).as_bytes()).map_err(|error| output.failure(error))?;
+            output.commit()?;
+        }
+        match flags.json {
+            _ if prints_graph => Ok(()),
+            true => print(|out| writeln!(out, "{:#}", as_json(&file, flags))),
+            false => print(|out| write_text(out, &file, flags)),
+        }
     }
 }
 
+fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> io::Result<()> {
+    writeln!(out, "module: format version {FORMAT_VERSION}, {}", show_bytes(file.bytes().len() as u64))?;
+    for signature in &file.module().signatures {
+        writeln!(out, "function {signature}")?;
+        for (what, tensors) in [("argument", &signature.arguments), ("result", &signature.results)] {
+            for (position, tensor) in tensors.iter().enumerate().filter(|(_, t)| t.stored != t.declared) {
+                writeln!(out, "  {what} {position} is stored as {}", tensor.stored)?;
+            }
+        }
+    }
+    file.module().targets.iter().try_for_each(|target| write_target(out, file, target, flags))
+}
+
 fn write_target(out: &mut dyn Write, file: &ModuleFile, target: &Target, flags: &InspectFlags) -> io::Result<()> {
-    let code = file.blob(target.executable);
+    let summary = TargetSummary::of(file, target);
     writeln!(out, "target {}, by {}", target.device, target.backend)?;
-    if let Ok(LocalExecutable { architecture, features, .. }) = LocalExecutable::decode(code) {
+    if let Some((architecture, features)) = &summary.needs {
         writeln!(out, "  architecture: {architecture}")?;
         writeln!(out, "  features: {}", if features.is_empty() { "none".into() } else { features.join(" ") })?;
     }
-    let addresses = target.functions.iter().flat_map(|function| &function.instructions).flat_map(read_addresses);
-    let constants: BTreeSet<_> = addresses
-        .filter_map(|address| {
-            if let Buffer::Constant(blob) = address.buffer { Some((blob.0, file.blob(blob).len())) } else { None }
-        })
-        .collect();
-    writeln!(out, "  executable: {}", show_bytes(code.len() as u64))?;
-    writeln!(out, "  constants: {}", show_bytes(constants.iter().map(|&(_, size)| size as u64).sum()))?;
+    if !summary.routines.is_empty() {
+        writeln!(out, "  external routines: {}", summary.routines.join(" "))?;
+    }
+    writeln!(out, "  executable: {}", show_bytes(summary.executable_bytes))?;
+    writeln!(out, "  constants: {}", show_bytes(summary.constant_bytes))?;
     for (function, signature) in target.functions.iter().zip(&file.module().signatures) {
-        let Function { instructions, arena_bytes, .. } = function;
-        let dispatches = instructions.iter().filter(|step| matches!(step, Instruction::Dispatch { .. })).count();
-        let (name, arena) = (&signature.name, show_bytes(*arena_bytes));
-        writeln!(out, "  @{name}: arena {arena}, instructions {}, dispatches {dispatches}", instructions.len())?;
-        for (position, instruction) in instructions.iter().enumerate().filter(|_| flags.instructions) {
+        let (name, arena, count) = (&signature.name, show_bytes(function.arena_bytes), function.instructions.len());
+        writeln!(out, "  @{name}: arena {arena}, instructions {count}, dispatches {}", dispatches(function))?;
+        for (position, instruction) in function.instructions.iter().enumerate().filter(|_| flags.instructions) {
             writeln!(out, "    {position}: {}", instruction.display(&target.kernels))?;
         }
     }
@@ -70,17 +87,64 @@ fn write_target(out: &mut dyn Write, file: &ModuleFile, target: &Target, flags: 
     Ok(())
 }
 
-/// Those that may be constants.
-fn read_addresses(instruction: &Instruction) -> Vec<Address> {
-    match instruction {
-        Instruction::Dispatch { bindings, .. } => bindings.iter().map(|binding| binding.address).collect(),
-        Instruction::External { arguments, .. } => arguments.iter().map(|tensor| tensor.address).collect(),
-        Instruction::Copy { from, .. } | Instruction::Read { from, .. } => vec![*from],
-        _ => Vec::new(),
-    }
+fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
+    let tensors = |tensors: &[TensorType]| -> Vec<Value> {
+        let tensor =
+            |it: &TensorType| json!({"shape": it.shape, "element": it.declared.name(), "stored": it.stored.name()});
+        tensors.iter().map(tensor).collect()
+    };
+    let module = file.module();
+    let functions = module
+        .signatures
+        .iter()
+        .map(|it| json!({"name": it.name, "arguments": tensors(&it.arguments), "results": tensors(&it.results)}));
+    json!({
+        "format_version": FORMAT_VERSION,
+        "bytes": file.bytes().len(),
+        "functions": functions.collect::<Value>(),
+        "targets": module.targets.iter().map(|target| target_as_json(file, target, flags)).collect::<Value>(),
+    })
 }
 
-fn show_bytes(bytes: u64) -> String {
+fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> Value {
+    let summary = TargetSummary::of(file, target);
+    let functions = target.functions.iter().zip(&file.module().signatures).map(|(function, signature)| {
+        let mut entry = json!({
+            "name": signature.name,
+            "arena_bytes": function.arena_bytes,
+            "temporaries": function.temporaries,
+            "dispatches": dispatches(function),
+        });
+        if flags.instructions {
+            entry["instructions"] =
+                function.instructions.iter().map(|it| it.display(&target.kernels).to_string()).collect();
+        }
+        entry
+    });
+    // A count of zero is one that depends on dynamic sizes.
+    let kernels = target.kernels.iter().map(|kernel| {
+        let known = |count: u64| (kernel.bytes != 0).then_some(count);
+        json!({"name": kernel.name, "sources": kernel.sources, "flops": known(kernel.flops), "bytes": known(kernel.bytes)})
+    });
+    let (architecture, features) = summary.needs.unzip();
+    json!({
+        "device": target.device,
+        "backend": target.backend,
+        "architecture": architecture,
+        "features": features,
+        "external_routines": summary.routines,
+        "executable_bytes": summary.executable_bytes,
+        "constant_bytes": summary.constant_bytes,
+        "functions": functions.collect::<Value>(),
+        "kernels": kernels.collect::<Value>(),
+    })
+}
+
+fn dispatches(function: &Function) -> usize {
+    function.instructions.iter().filter(|step| matches!(step, Instruction::Dispatch { .. })).count()
+}
+
+pub(crate) fn show_bytes(bytes: u64) -> String {
     match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
         Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
         None => format!("{bytes} B"),

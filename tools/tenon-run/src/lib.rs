@@ -2,18 +2,14 @@
 
 mod bench;
 mod compare;
-mod float_format;
-mod input;
+mod graph;
 mod inspect;
-mod npy;
 mod profile;
 mod run;
-mod scalar;
 mod session;
-mod text;
+mod summary;
 
 pub use bench::BenchFlags;
-pub use input::parse_tensor;
 pub use inspect::InspectFlags;
 pub use run::RunFlags;
 pub use session::ModuleFlags;
@@ -25,7 +21,7 @@ use std::{
     path::Path,
     process::ExitCode,
 };
-use tenon_cli::Failure;
+use tenon_cli::{CompletionsFlags, Failure};
 use tenon_runtime::Runtime;
 
 /// Runs compiled tensor programs
@@ -38,6 +34,8 @@ enum Subcommand {
     Bench(BenchFlags),
     /// Show what a module holds
     Inspect(InspectFlags),
+    /// Print a script that completes this command in a shell
+    Completions(CompletionsFlags),
 }
 
 type Compiler<'a> = Box<dyn Fn(&Path) -> Result<Vec<u8>, Failure> + 'a>;
@@ -81,6 +79,7 @@ impl<'a> Tool<'a> {
             Subcommand::Run(flags) => self.run(&flags),
             Subcommand::Bench(flags) => self.bench(&flags),
             Subcommand::Inspect(flags) => self.inspect(&flags),
+            Subcommand::Completions(flags) => flags.print(Subcommand::command()),
         }
     }
 }

@@ -3,10 +3,8 @@
 use crate::{
     Tool,
     compare::Tolerances,
-    input::{parse_tensor, shorten},
-    npy, print,
+    print,
     session::{DeviceFlags, ModuleFlags},
-    text,
 };
 use clap::Args;
 use std::{
@@ -16,7 +14,8 @@ use std::{
     path::Path,
 };
 use tenon_cli::{Failure, OutputFile};
-use tenon_runtime::{Function, Program, Signature, Tensor, module::TensorType};
+use tenon_runtime::{Function, Program, Signature, Tensor, TensorView, module::TensorType};
+use tenon_tensors::{Array, npy_header, shorten};
 
 #[derive(Args, Debug)]
 #[command(rename_all = "snake_case")]
@@ -26,7 +25,8 @@ pub struct RunFlags {
     /// The function to call [default: the only one, or main]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
-    /// One for each argument: "2x2xf32=1 2 3 4", 2x2xf32=1, 2x2xf32, f32=1.5, @a.npy or 2x2xf32=@a.bin
+    /// One for each argument: "2x2xf32=1 2 3 4", 2x2xf32=1, 2x2xf32, f32=1.5, 2x2xf32=@a.bin, @a.npy,
+    /// @a.npz:KEY or @a.safetensors:KEY
     #[arg(long, value_name = "TENSOR")]
     pub(crate) input: Vec<OsString>,
     /// One for each result: @o.npy, @o.bin, - to print it, or nothing to drop it
@@ -49,7 +49,7 @@ impl Tool<'_> {
         let Some(program) = self.load(&flags.module, &flags.device)? else { return Ok(()) };
         let function = flags.function(&program)?;
         let (arguments, handling) = (flags.arguments(function.signature())?, flags.handling(function.signature())?);
-        let results = function.call(&arguments.iter().map(Tensor::view).collect::<Vec<_>>());
+        let results = function.call(&arguments.iter().map(view).collect::<Vec<_>>());
         handling.apply(&results.map_err(Failure::refused)?, false)
     }
 }
@@ -62,7 +62,7 @@ impl RunFlags {
         }
     }
 
-    pub(crate) fn arguments(&self, signature: &Signature) -> Result<Vec<Tensor>, Failure> {
+    pub(crate) fn arguments(&self, signature: &Signature) -> Result<Vec<Array>, Failure> {
         let inputs = self.input.iter().enumerate();
         inputs.map(|(position, input)| tensor_flag("input", input, signature.arguments.get(position))).collect()
     }
@@ -95,9 +95,17 @@ impl RunFlags {
     }
 }
 
-fn tensor_flag(flag: &str, value: &OsStr, wanted: Option<&TensorType>) -> Result<Tensor, Failure> {
-    parse_tensor(value, wanted.map(|tensor| tensor.declared))
+fn tensor_flag(flag: &str, value: &OsStr, wanted: Option<&TensorType>) -> Result<Array, Failure> {
+    tenon_tensors::parse(value, wanted.map(|tensor| tensor.declared))
         .map_err(|why| Failure::refused(format_args!("--{flag}={}: {why}", shorten(value))))
+}
+
+pub(crate) fn view(array: &Array) -> TensorView<'_> {
+    TensorView::new(array.element(), array.shape(), array.bytes()).expect("an array has the bytes of its type")
+}
+
+fn show(tensor: TensorView, limit: u64) -> impl std::fmt::Display {
+    tenon_tensors::show(tensor.element(), tensor.shape(), tensor.bytes(), limit)
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -124,7 +132,7 @@ pub(crate) struct Handling<'a> {
     flags: &'a RunFlags,
     signature: &'a Signature,
     destinations: Vec<Destination<'a>>,
-    expected: Vec<Option<Tensor>>,
+    expected: Vec<Option<Array>>,
 }
 
 impl Handling<'_> {
@@ -135,7 +143,7 @@ impl Handling<'_> {
         let pairs = results.iter().zip(&self.expected).enumerate();
         let mismatches: Vec<_> = pairs
             .filter_map(|(position, (result, expected))| {
-                let (result, expected) = (result.view(), expected.as_ref()?.view());
+                let (result, expected) = (result.view(), view(expected.as_ref()?));
                 Some((position, self.flags.tolerances.mismatch(result, expected)?, result, expected))
             })
             .collect();
@@ -146,11 +154,11 @@ impl Handling<'_> {
             }
             for (position, (result, destination)) in results.iter().zip(&self.destinations).enumerate() {
                 if *destination == Destination::Print {
-                    writeln!(out, "result[{position}]: hal.buffer_view\n{}", text::show(result.view(), limit))?;
+                    writeln!(out, "result[{position}]: hal.buffer_view\n{}", show(result.view(), limit))?;
                 }
             }
             for (position, why, result, expected) in &mismatches {
-                let (result, expected) = (text::show(*result, limit), text::show(*expected, limit));
+                let (result, expected) = (show(*result, limit), show(*expected, limit));
                 writeln!(out, "[FAILED] result[{position}]: {why}\n  expected:\n{expected}\n  actual:\n{result}")?;
             }
             if !quiet && mismatches.is_empty() && !self.expected.is_empty() {
@@ -167,7 +175,11 @@ impl Handling<'_> {
         for (result, destination) in results.iter().zip(&self.destinations) {
             let Destination::File(path) = *destination else { continue };
             let mut file = OutputFile::create(path)?;
-            let header = if path.extension() == Some("bin".as_ref()) { Vec::new() } else { npy::header(result.view()) };
+            let header = if path.extension() == Some("bin".as_ref()) {
+                Vec::new()
+            } else {
+                npy_header(result.view().element(), result.view().shape())
+            };
             let written = file.write_all(&header).and_then(|()| file.write_all(result.view().bytes()));
             written.map_err(|error| file.failure(error))?;
             files.push(file.close()?);

@@ -9,7 +9,7 @@ use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
 use std::ffi::OsStr;
 use std::os::unix::ffi::OsStrExt;
-use tenon_cli::Failure;
+use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Flags, Session};
 use tenon_run::{BenchFlags, InspectFlags, RunFlags};
 
@@ -40,6 +40,7 @@ pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str
         .subcommand(running("inspect", "Show what a module holds", InspectFlags::augment_args))
         .subcommand(opt.args(passes.into_iter().map(pass)))
         .subcommand(PluginsFlags::augment_args(Command::new("plugins")).args(loading))
+        .subcommand(CompletionsFlags::augment_args(Command::new("completions")))
 }
 
 fn argument(flag: &FlagInfo) -> Arg {
@@ -70,6 +71,7 @@ fn value_name(flag: &str) -> String {
     let name = match flag.rsplit('-').next().unwrap_or(flag) {
         _ if flag.contains("load-") => "path",
         _ if flag.starts_with("compile-") => "phase",
+        "bind" => "n=tensor",
         "to" => "dir",
         "larger" => "n",
         "plugin" => "id",

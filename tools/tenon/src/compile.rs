@@ -11,7 +11,7 @@ use tenon_driver::{Compiled, Compiler, Error, Session, Source};
 /// Compile a program to a module
 #[derive(Args)]
 pub struct CompileFlags {
-    /// MLIR text or bytecode; - is standard input
+    /// MLIR text, bytecode or a portable artifact; - is standard input
     #[arg(required_unless_present = "iree_hal_list_target_backends")]
     input: Option<PathBuf>,
 

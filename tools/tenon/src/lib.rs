@@ -18,12 +18,13 @@ mod startup;
 
 pub use tenon_driver::Library;
 
+use clap::FromArgMatches;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
 use std::{env, thread};
-use tenon_cli::Failure;
+use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Error, ErrorKind, report_crashes};
 
 /// The plugins that Cargo's features chose.
@@ -84,10 +85,11 @@ fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), F
     let start = tenon_cli::expand(arguments.iter().take(2).cloned(), |_| false).unwrap_or_default();
     let is_opt = start.get(1).is_some_and(|subcommand| subcommand == "opt");
     let passes = if is_opt { opt::take_passes(compiler, &command, &mut arguments)? } else { Vec::new() };
-    match tenon_cli::parse(command, arguments)?.subcommand() {
+    match tenon_cli::parse(command.clone(), arguments)?.subcommand() {
         Some(("compile", matches)) => report_crashes(|| compile::compile(compiler, matches, link.is_some())),
         Some(("opt", matches)) => report_crashes(|| opt::opt(compiler, matches, &passes)),
         Some(("plugins", matches)) => plugins::plugins(compiler, matches),
+        Some(("completions", matches)) => CompletionsFlags::from_arg_matches(matches)?.print(command),
         Some((name, matches)) => run::run(compiler, name, matches),
         None => unreachable!("clap requires a subcommand"),
     }

@@ -1,3 +1,4 @@
 //! The end of the `input` phase, after a frontend's own passes.
 
+pub mod bind;
 pub mod signatures;

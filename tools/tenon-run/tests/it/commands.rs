@@ -3,7 +3,8 @@
 use crate::Folder;
 use insta::assert_snapshot;
 use serde_json::Value;
-use tenon_runtime_testing::TestModule;
+use tenon_runtime::module::{Buffer, Instruction};
+use tenon_runtime_testing::*;
 
 #[test]
 fn help() {
@@ -89,4 +90,50 @@ fn bench_makes_up_arguments_of_every_type() {
     let folder = Folder::new();
     folder.identity(&tenon_runtime::ElementType::ALL.iter().map(|element| format!("9x{element} ")).collect::<String>());
     folder.transcript(0, &["bench same.tnm --benchmark_min_time=1x"]);
+}
+
+#[test]
+fn inspect_as_json() {
+    let folder = Folder::new();
+    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32").bytes());
+    let mut report: Value = serde_json::from_str(&folder.call("inspect two.tnm --json --instructions").1).unwrap();
+    // These depend on the C compiler.
+    for pointer in ["/bytes", "/targets/0/architecture", "/targets/0/executable_bytes"] {
+        assert!(!report.pointer_mut(pointer).unwrap().take().is_null());
+    }
+    assert_snapshot!(format!("{report:#}"));
+}
+
+#[test]
+fn a_graph_follows_data_through_reused_memory_and_loops() {
+    let (folder, bytes) = (Folder::new(), constant(16));
+    let step = |from: Buffer, to: Buffer| dispatch(0, &[(from, bytes), (to, bytes)], &[], constant(1));
+    let (argument, temporary, result) = (Buffer::Argument(0), Buffer::Temporary(0), Buffer::Result(0));
+    let body = [
+        allocate(temporary, bytes),
+        allocate(result, bytes),
+        step(argument, Buffer::Arena),
+        step(Buffer::Arena, temporary),
+        step(temporary, Buffer::Arena),
+        Instruction::JumpIfZero { value: register(0), to: 9 },
+        step(Buffer::Arena, temporary),
+        copy(temporary, Buffer::Arena, bytes),
+        Instruction::Jump { to: 5 },
+        step(Buffer::Arena, result),
+        step(argument, result),
+        finish(&[]),
+    ];
+    folder.write("loop.tnm", TestModule::new(&[], &["step"]).function("main", "4xf32 -> 4xf32", &body).bytes());
+    folder.transcript(0, &["inspect loop.tnm --graph=loop.dot"]);
+    let graph = folder.call("inspect loop.tnm --graph=-").1;
+    assert_eq!(graph, std::fs::read_to_string(folder.path("loop.dot")).unwrap());
+    assert_snapshot!(graph);
+}
+
+#[test]
+fn bash_completes_flags() {
+    let folder = Folder::new();
+    let complete = "COMP_WORDS=(tenon-run inspect --gr); COMP_CWORD=2; $(complete -p tenon-run | grep -o \"_tenon[a-z_-]*\") tenon-run --gr inspect";
+    let line = format!("completions bash >script && bash -c '. ./script; {complete}; echo $COMPREPLY'");
+    assert_eq!(folder.call(&line), (0, "--graph\n".into()));
 }

@@ -2,8 +2,8 @@
 
 use crate::{Folder, npy};
 use std::{ffi::OsStr, fs, os::unix::ffi::OsStrExt};
-use tenon_run::parse_tensor;
 use tenon_runtime::ElementType;
+use tenon_tensors::parse as parse_tensor;
 
 #[test]
 fn text_is_read_and_printed() {
@@ -50,7 +50,7 @@ fn any_order_and_version_is_read() {
     let read = |file: Vec<u8>, wanted| {
         folder.write("a.npy", file);
         let tensor = parse_tensor(format!("@{}", folder.path("a.npy").display()).as_ref(), wanted)?;
-        Ok::<_, String>((tensor.view().to_string(), tensor.view().bytes().to_vec()))
+        Ok::<_, String>((tensor.to_string(), tensor.bytes().to_vec()))
     };
     let is = |ty: &str, bytes: &[u8]| Ok((ty.to_owned(), bytes.to_vec()));
     let counting: Vec<u8> = (0..12).collect();

@@ -3,27 +3,31 @@
 //! The crates for this format have no raw elements (`V2`), which is how bf16 and the 8-bit floats travel, and they do
 //! not read into aligned memory.
 
-use crate::{input::shorten, scalar::Scalar};
-use std::io::{ErrorKind, Read};
-use tenon_runtime::{ElementType, Tensor, TensorView, module::ElementKind};
+use crate::{Array, Scalar, shorten};
+use memmap2::Mmap;
+use std::{
+    io::{ErrorKind, Read},
+    sync::Arc,
+};
+use tenon_module::{ElementKind, ElementType};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far above what any array of numbers needs.
 const MAX_HEADER_BYTES: usize = 1 << 20;
 
 /// `wanted` is the element type that is meant, where NumPy has no name for it.
-pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<Tensor, String> {
+pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<Array, String> {
     let text = read_header(&mut file)?;
     let header = Header::parse(&text).ok_or_else(|| match text.contains("'descr': [") {
         true => "the array has named fields, and must hold plain numbers".into(),
         false => format!("the header is damaged: {}", shorten(text.trim().replace(char::is_control, "?").as_ref())),
     })?;
-    let code = header.descr.trim_start_matches(['<', '>', '|', '=']);
+    let code = header.code();
     let element = element_type(code, wanted)?;
-    let mut tensor = Tensor::zeros(element, &header.shape).map_err(|error| error.to_string())?;
-    let (found, size) = (read_up_to(&mut file, tensor.bytes_mut())?, tensor.view().bytes().len());
+    let mut tensor = Array::zeros(element, &header.shape)?;
+    let (found, size) = (read_up_to(&mut file, tensor.bytes_mut())?, tensor.bytes().len());
     if found < size {
-        return Err(format!("the file is truncated: {} takes {size} bytes, and it has {found}", tensor.view()));
+        return Err(format!("the file is truncated: {tensor} takes {size} bytes, and it has {found}"));
     }
     if header.descr.starts_with('>') {
         let parts = if element.kind() == ElementKind::Complex { 2 } else { 1 };
@@ -31,22 +35,34 @@ pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<T
     }
     if element.bits() < 8 && code.starts_with(['i', 'u']) {
         let value = |&byte: &u8| if code == "i1" { i128::from(byte as i8) } else { byte.into() };
-        let mut values = tensor.view().bytes().iter().map(value);
+        let mut values = tensor.bytes().iter().map(value);
         if let Some(misfit) = values.find(|&value| Scalar::Integer(value).store(element, &mut [0]).is_none()) {
             return Err(format!("the array holds {misfit}, which does not fit {element}"));
         }
     }
     Scalar::normalize(&mut tensor);
-    if header.fortran_order { from_column_major(tensor.view()) } else { Ok(tensor) }
+    if header.fortran_order { from_column_major(&tensor) } else { Ok(tensor) }
+}
+
+/// The same for a part of a mapped file. Elements that need no change stay where they are.
+pub(crate) fn map(file: &Arc<Mmap>, bytes: &[u8], wanted: Option<ElementType>) -> Result<Array, String> {
+    let mut elements = bytes;
+    if let Some(header) = Header::parse(&read_header(&mut elements)?)
+        && (!header.fortran_order && !header.descr.starts_with('>'))
+        && let Ok(element) = element_type(header.code(), wanted)
+        && element.bits() >= 8
+    {
+        return Array::mapped(element, &header.shape, file, elements);
+    }
+    read(bytes, wanted)
 }
 
 /// What precedes a tensor's bytes in its file.
-pub(crate) fn header(tensor: TensorView) -> Vec<u8> {
-    let order = if tensor.element().bytes() == 1 { '|' } else { '<' };
-    let sizes: Vec<_> = tensor.shape().iter().map(u64::to_string).collect();
+pub fn npy_header(element: ElementType, shape: &[u64]) -> Vec<u8> {
+    let order = if element.bytes() == 1 { '|' } else { '<' };
+    let sizes: Vec<_> = shape.iter().map(u64::to_string).collect();
     let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
-    let text =
-        format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", code(tensor.element()));
+    let text = format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", code(element));
     let (version, length_bytes) = if text.len() < 65_000 { (1, 2) } else { (2, 4) };
     let start = MAGIC.len() + 2 + length_bytes;
     let end = (start + text.len() + 1).next_multiple_of(64);
@@ -79,7 +95,7 @@ fn read_header(file: &mut impl Read) -> Result<String, String> {
     };
     let length = match &start[..found] {
         [] => return Err("the file is empty".into()),
-        [b'P', b'K', ..] => return Err("this is an archive such as .npz; save the one array with numpy.save".into()),
+        [b'P', b'K', ..] => return Err("an archive such as .npz must be a file, and not a pipe".into()),
         [0x93, b'N', b'U', b'M', b'P', b'Y', major, minor] => match major {
             1 => take(2)?,
             2 | 3 => take(4)?,
@@ -100,6 +116,11 @@ struct Header<'a> {
 }
 
 impl<'a> Header<'a> {
+    /// The type without its byte order.
+    fn code(&self) -> &'a str {
+        self.descr.trim_start_matches(['<', '>', '|', '='])
+    }
+
     /// Reads the Python dictionary `{'descr': '<f4', 'fortran_order': False, 'shape': (2, 3), }`.
     fn parse(text: &'a str) -> Option<Self> {
         let quoted = |text: &'a str| text.strip_prefix(['\'', '"'])?.split_once(['\'', '"']);
@@ -159,9 +180,9 @@ fn element_type(given: &str, wanted: Option<ElementType>) -> Result<ElementType,
 }
 
 /// Reorders elements whose first index varies fastest.
-fn from_column_major(tensor: TensorView) -> Result<Tensor, String> {
+fn from_column_major(tensor: &Array) -> Result<Array, String> {
     let (shape, size) = (tensor.shape(), tensor.element().bytes());
-    let mut ordered = Tensor::zeros(tensor.element(), shape).map_err(|error| error.to_string())?;
+    let mut ordered = Array::zeros(tensor.element(), shape)?;
     let strides =
         shape.iter().scan(size, |stride, &n| Some(std::mem::replace(stride, stride.wrapping_mul(n as usize))));
     let mut axes: Vec<_> = strides.zip(shape).map(|(stride, &length)| (0, length as usize, stride)).collect();

@@ -1,8 +1,8 @@
 //! Tensors as text: `2x2xf32=[1 2.5][3 4]`.
 
-use crate::{input::shorten, scalar::Scalar};
+use crate::{Array, Scalar, array, shorten};
 use std::fmt;
-use tenon_runtime::{ElementType, Tensor, TensorView};
+use tenon_module::ElementType;
 
 /// Reads `2x3xf32`.
 pub(crate) fn parse_type(text: &str) -> Result<(ElementType, Vec<u64>), String> {
@@ -29,9 +29,9 @@ pub(crate) fn parse_type(text: &str) -> Result<(ElementType, Vec<u64>), String> 
 const NO_TYPE: &str = "the type is missing: write it as in 2x2xf32=1 or f32=1.5";
 
 /// Fills a tensor of zeros with all its elements, or with one everywhere.
-pub(crate) fn parse_elements(text: &str, tensor: &mut Tensor) -> Result<(), String> {
+pub(crate) fn parse_elements(text: &str, tensor: &mut Array) -> Result<(), String> {
     let words = text.split(|c: char| c.is_whitespace() || ",[]".contains(c)).filter(|word| !word.is_empty());
-    let (view, given) = (tensor.view(), words.clone().count());
+    let (view, given) = (&*tensor, words.clone().count());
     let (element, count) = (view.element(), view.bytes().len() / view.element().bytes());
     if given != count && given != 1 {
         let plural = if count == 1 { "" } else { "s" };
@@ -50,15 +50,14 @@ pub(crate) fn parse_elements(text: &str, tensor: &mut Tensor) -> Result<(), Stri
 }
 
 /// The type and at most `limit` elements.
-pub(crate) fn show(tensor: TensorView, limit: u64) -> impl fmt::Display {
+pub fn show(element: ElementType, shape: &[u64], bytes: &[u8], limit: u64) -> impl fmt::Display {
     fmt::from_fn(move |f| {
-        write!(f, "{tensor}=")?;
+        write!(f, "{}=", array::name(element, shape))?;
         // Each dimension but the first has brackets, around this many elements.
-        let shape = tensor.shape();
         let groups: Vec<u64> =
             (1..shape.len()).map(|first| shape[first..].iter().fold(1u64, |n, &size| n.wrapping_mul(size))).collect();
         let edges = |position: u64| groups.iter().filter(|&&group| position.is_multiple_of(group)).count();
-        for (position, value) in (0..).zip(Scalar::elements(tensor)) {
+        for (position, value) in (0..).zip(Scalar::elements(element, bytes)) {
             let opening = edges(position);
             if position == limit {
                 return write!(f, "...{}", "]".repeat(groups.len() - opening));

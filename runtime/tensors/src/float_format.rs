@@ -1,6 +1,6 @@
 //! The bits of every floating-point type, to and from `f64`.
 
-use tenon_runtime::ElementType::{self, *};
+use tenon_module::ElementType::{self, *};
 
 #[derive(Clone, Copy)]
 pub(crate) enum FloatFormat {

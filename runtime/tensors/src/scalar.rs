@@ -1,11 +1,11 @@
 //! One element of any type: read from memory or text, and written to either.
 
-use crate::float_format::FloatFormat;
+use crate::{Array, float_format::FloatFormat};
 use std::fmt;
-use tenon_runtime::{ElementType, Tensor, TensorView, module::ElementKind};
+use tenon_module::{ElementKind, ElementType};
 
 #[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) enum Scalar {
+pub enum Scalar {
     /// Or a boolean.
     Integer(i128),
     Float(f64),
@@ -13,13 +13,13 @@ pub(crate) enum Scalar {
 }
 
 impl Scalar {
-    pub(crate) fn elements(tensor: TensorView) -> impl Iterator<Item = Self> {
-        tensor.bytes().chunks_exact(tensor.element().bytes()).map(move |bytes| Self::load(tensor.element(), bytes))
+    pub fn elements(element: ElementType, bytes: &[u8]) -> impl Iterator<Item = Self> {
+        bytes.chunks_exact(element.bytes()).map(move |bytes| Self::load(element, bytes))
     }
 
     /// Gives booleans and other elements of fewer than eight bits the one byte that stands for their value.
-    pub(crate) fn normalize(tensor: &mut Tensor) {
-        let element = tensor.view().element();
+    pub(crate) fn normalize(tensor: &mut Array) {
+        let element = tensor.element();
         if element.bits() < 8 {
             tensor.bytes_mut().chunks_mut(1).for_each(|byte| _ = Self::load(element, byte).store(element, byte));
         }
@@ -46,7 +46,7 @@ impl Scalar {
     }
 
     /// `None` if the value is beyond the type's range.
-    pub(crate) fn store(self, element: ElementType, bytes: &mut [u8]) -> Option<()> {
+    pub fn store(self, element: ElementType, bytes: &mut [u8]) -> Option<()> {
         let encode = |value| FloatFormat::of(element).encode(value).map(u128::from);
         let bits = match self {
             Self::Integer(value) => {

@@ -1,0 +1,66 @@
+//! What a target needs and holds, and the memory that each of its instructions touches.
+
+use std::collections::BTreeSet;
+use tenon_gpu_executable::GpuExecutable;
+use tenon_runtime::{
+    ModuleFile,
+    module::{Address, Buffer, ExternalTensor, Instruction, LocalExecutable, Operand, Target},
+};
+
+pub(crate) struct TargetSummary<'a> {
+    /// The architecture and the features, if the executable is in a known format.
+    pub needs: Option<(&'a str, Vec<&'a str>)>,
+    pub routines: Vec<&'a str>,
+    pub executable_bytes: u64,
+    pub constant_bytes: u64,
+}
+
+impl<'a> TargetSummary<'a> {
+    pub fn of(file: &'a ModuleFile, target: &'a Target) -> Self {
+        let code = file.blob(target.executable);
+        let local = LocalExecutable::decode(code).map(|it| (it.architecture, it.features));
+        let needs = local.or_else(|_| GpuExecutable::decode(code).map(|it| (it.architecture, it.features))).ok();
+        let (mut constants, mut routines) = (BTreeSet::new(), BTreeSet::new());
+        for instruction in target.functions.iter().flat_map(|function| &function.instructions) {
+            if let Instruction::External { name, .. } = instruction {
+                routines.insert(name.as_str());
+            }
+            for access in accesses(instruction) {
+                if let Buffer::Constant(blob) = access.address.buffer {
+                    constants.insert((blob.0, file.blob(blob).len() as u64));
+                }
+            }
+        }
+        let constant_bytes = constants.iter().map(|&(_, size)| size).sum();
+        Self { needs, routines: routines.into_iter().collect(), executable_bytes: code.len() as u64, constant_bytes }
+    }
+}
+
+#[derive(Clone, Copy)]
+pub(crate) struct Access {
+    pub address: Address,
+    /// `None` for a dynamic size.
+    pub bytes: Option<u64>,
+    pub written: bool,
+}
+
+pub(crate) fn accesses(instruction: &Instruction) -> Vec<Access> {
+    let known = |operand| if let Operand::Constant(size) = operand { u64::try_from(size).ok() } else { None };
+    let access = |address, bytes, written| Access { address, bytes: known(bytes), written };
+    let tensor = |tensor: &ExternalTensor, written| {
+        let bytes =
+            tensor.shape.iter().try_fold(tensor.element.bytes() as u64, |bytes, &size| bytes.checked_mul(known(size)?));
+        Access { address: tensor.address, bytes, written }
+    };
+    match *instruction {
+        Instruction::Dispatch { ref bindings, .. } => {
+            bindings.iter().map(|it| access(it.address, it.bytes, it.written)).collect()
+        }
+        Instruction::External { ref arguments, ref results, .. } => {
+            arguments.iter().map(|it| tensor(it, false)).chain(results.iter().map(|it| tensor(it, true))).collect()
+        }
+        Instruction::Copy { from, to, bytes } => vec![access(from, bytes, false), access(to, bytes, true)],
+        Instruction::Read { from, bytes, .. } => vec![access(from, Operand::Constant(bytes.into()), false)],
+        _ => Vec::new(),
+    }
+}
