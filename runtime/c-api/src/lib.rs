@@ -1,0 +1,31 @@
+//! Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on your own buffers.
+//!
+//! A function that can fail returns null, or an error that the caller frees. A pointer may be null only where that is
+//! said. Strings end with a zero, and those that the library returns live as long as the object that they came from.
+//! Every object may be used from several threads at once, except by the functions that change or free it.
+//!
+//! A module holds native code, so it deserves the trust that one gives a program.
+
+#![expect(clippy::missing_safety_doc, reason = "the rules above hold for every function")]
+
+mod call;
+mod element;
+mod error;
+mod program;
+
+pub use call::*;
+pub use element::*;
+pub use error::*;
+pub use program::*;
+
+use std::ffi::{CString, c_char};
+
+/// The version of the library, such as "0.1.0".
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_version() -> *const c_char {
+    concat!(env!("CARGO_PKG_VERSION"), "\0").as_ptr().cast()
+}
+
+fn c_string(text: impl ToString) -> CString {
+    CString::new(text.to_string().replace('\0', "\\0")).expect("no zero is left")
+}
