@@ -2,6 +2,8 @@
 
 import os
 import shlex
+import shutil
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -23,6 +25,13 @@ config.test_source_root = str(root / "lit-tests")
 config.test_exec_root = str(tools / "lit")
 config.environment["PATH"] = os.pathsep.join([str(tools), str(llvm / "bin"), os.environ["PATH"]])
 config.environment["NO_COLOR"] = "1"
+config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+if "stand_in" in lit_config.params:
+    config.environment["TENON_CUDA_LIBRARY"] = str(tools / "libtenon_cuda_stand_in.so")
+    config.available_features.add("stand-in")
+ptxas = lit_config.params.get("ptxas") or shutil.which("ptxas")
+if ptxas:
+    config.available_features.add("ptxas")
 
 # End-to-end tests compile and run through these, so that they serve any backend.
 compile_flags = lit_config.params.get("compile_flags", "")
@@ -30,6 +39,8 @@ run_flags = lit_config.params.get("run_flags", "")
 config.substitutions += [
     ("%compile", f"tenon compile {compile_flags}"),
     ("%run", f"tenon run {run_flags}"),
+    ("%assembler", shlex.quote(str(ptxas))),
+    ("%ptxas", shlex.join([sys.executable, str(root / "tools/benchmark/ptxas.py"), f"--ptxas={ptxas}"])),
     ("%tools", shlex.quote(str(tools))),
     ("%root", shlex.quote(str(root))),
 ]

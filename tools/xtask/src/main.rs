@@ -4,6 +4,7 @@ mod apt;
 mod demo;
 mod devices;
 mod dist;
+mod gpu;
 mod mlir;
 mod package;
 mod process;
@@ -48,6 +49,23 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<String>,
     },
+    /// Make a folder that checks and times the workloads on a machine with a GPU, in target/gpu-bundle
+    #[command(disable_help_flag = true)]
+    GpuBundle {
+        /// Use the development build
+        #[arg(long)]
+        dev: bool,
+        /// The script's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+    /// Have NVIDIA's assembler check every kernel of the workloads; it needs no GPU
+    #[command(disable_help_flag = true)]
+    Ptxas {
+        /// The script's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
     /// Look for programs that are compiled wrongly; see docs/fuzzing.md
     Fuzz {
         /// The tester's own flags, such as --seconds 900 or --jax
@@ -64,6 +82,8 @@ fn main() -> ExitCode {
         Task::Test(flags) => test::run(&mlir, &flags),
         Task::Dist { dev } => dist::run(&mlir, dev),
         Task::Bench { flags } => bench(&mlir, &flags),
+        Task::GpuBundle { dev, flags } => gpu::bundle(&mlir, dev, &flags),
+        Task::Ptxas { flags } => gpu::ptxas(&mlir, &flags),
         Task::Fuzz { flags } => fuzz(&mlir, &flags),
     });
     match outcome {
@@ -79,9 +99,7 @@ fn main() -> ExitCode {
 
 /// `TENON` and `PYTHON` name a command and an interpreter to use instead of building and installing them.
 fn bench(mlir: &Mlir, flags: &[String]) -> Result {
-    let requirements: Vec<_> = include_str!("../../benchmark/requirements.txt").lines().collect();
-    let python = env::var_os("PYTHON").map_or_else(|| python::with(&requirements), |python| Ok(python.into()))?;
-    let mut benchmark = process::command(python);
+    let mut benchmark = process::command(python::for_workloads()?);
     if env::var_os("TENON").is_none() {
         cargo(mlir).args(["build", "--release", "--package=tenon"]).run()?;
         benchmark.env("TENON", target().join("release/tenon"));

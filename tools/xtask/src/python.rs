@@ -5,7 +5,7 @@ use crate::{
     process::{Run, command},
     target,
 };
-use std::{fs, path::PathBuf};
+use std::{env, fs, path::PathBuf};
 
 pub const JAX: &str = "jax==0.10.2";
 pub const LIT: &str = "lit==18.1.8";
@@ -13,10 +13,18 @@ pub const MATURIN: &str = "maturin==1.16.0";
 pub const ML_DTYPES: &str = "ml_dtypes==0.7.0";
 pub const MYPY: &str = "mypy==2.5.0";
 pub const NUMPY: &str = "numpy==2.4.6";
+/// The last that assembles for `sm_70`, and needs no other package.
+pub const NVCC: &str = "nvidia-cuda-nvcc-cu12==12.9.86";
 pub const PATCHELF: &str = "patchelf==0.19.3.0";
 pub const PYTEST: &str = "pytest==9.2.0";
 pub const RUFF: &str = "ruff==0.17.8";
 pub const WHEEL: &str = "wheel==0.48.0";
+
+/// An interpreter that can export the benchmark's workloads: the one that `PYTHON` names, or the project's own.
+pub fn for_workloads() -> Result<PathBuf> {
+    let requirements: Vec<_> = include_str!("../../benchmark/requirements.txt").lines().collect();
+    env::var_os("PYTHON").map_or_else(|| with(&requirements), |python| Ok(python.into()))
+}
 
 /// An interpreter that has these packages.
 pub fn with(requirements: &[&str]) -> Result<PathBuf> {

@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every check, and one line that sums them up.
 
 use crate::{
-    Mlir, Result, devices, package,
+    Mlir, Result, devices, gpu, package,
     process::{Run, cargo, command},
     python, target,
 };
@@ -35,7 +35,7 @@ enum Stage {
     Unit,
     /// The tests in lit-tests/
     Lit,
-    /// The end-to-end ones among them, on every GPU that is present
+    /// The end-to-end ones among them, on every GPU that is present and on the stand-in for libcuda
     Devices,
     /// The Python package's tests
     Package,
@@ -97,7 +97,8 @@ impl Stage {
             Self::Lit => {
                 build()?;
                 devices::install()?;
-                lit(mlir, &flags.compile_flags, &flags.run_flags)?.run_watching(|line| count.read_lit(line))
+                let ptxas = format!("-Dptxas={}", gpu::assembler()?.display());
+                lit(mlir, &flags.compile_flags, &flags.run_flags)?.arg(ptxas).run_watching(|line| count.read_lit(line))
             }
             Self::Devices => {
                 devices::install()?;
@@ -107,7 +108,10 @@ impl Stage {
                     println!("The end-to-end tests on {device}");
                     lit(mlir, &compile, &run)?.arg("-Dend_to_end").run_watching(|line| count.read_lit(line))
                 };
-                devices::present().into_iter().map(on_device).fold(Ok(()), Result::and)
+                let outcome = devices::present().into_iter().map(on_device).fold(Ok(()), Result::and);
+                println!("The end-to-end tests on the stand-in for libcuda");
+                let mut stand_in = lit(mlir, "--iree-hal-target-device=cuda", "--device=cuda")?;
+                outcome.and(stand_in.args(["-Dend_to_end", "-Dstand_in"]).run_watching(|line| count.read_lit(line)))
             }
             Self::Package => {
                 build()?;

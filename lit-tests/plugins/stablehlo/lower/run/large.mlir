@@ -1,4 +1,6 @@
 // Programs that are large in their shapes or in their sharing. The expected values were computed in Python.
+// An interpreter of PTX takes minutes for them.
+// UNSUPPORTED: stand-in
 // RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
 
 // Neither the 32 MiB of a row nor a sort's scratch may be on a stack. Sorted, 0, -1, -2, ... starts with its last.
