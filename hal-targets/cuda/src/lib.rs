@@ -38,7 +38,7 @@ impl Plugin for Cuda {
     }
 
     fn passes() -> Vec<Pass> {
-        vec![nvvm::PASS]
+        vec![nvvm::PASS, nvvm::MARK_PASS]
     }
 
     fn flags() -> Vec<Flag> {
@@ -81,6 +81,7 @@ impl Backend for Cuda {
             "convert-scf-to-cf",
             "convert-to-llvm",
             "reconcile-unrealized-casts",
+            nvvm::MARK_PASS.name,
         ]
         .join(",")
     }

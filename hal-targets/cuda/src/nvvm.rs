@@ -11,6 +11,19 @@ pub const PASS: Pass = Pass::new("cuda-convert-to-nvvm", "Give each kernel point
     Kernel::all(module).into_iter().try_for_each(convert)
 });
 
+/// Apart, since NVVM allows the mark only on a function that has become LLVM's.
+pub const MARK_PASS: Pass = Pass::new("cuda-mark-entry-points", "Mark each kernel's function as one", |module, _| {
+    for function in Kernel::all(module).into_iter().filter_map(entry_point) {
+        function.set_attr("nvvm.kernel", module.ctx().unit_attr());
+    }
+    Ok(())
+});
+
+/// A kernel's function, once it is in the `llvm` dialect.
+pub fn entry_point(kernel: Kernel) -> Option<Op> {
+    kernel.0.body(0).ops().into_iter().find(|op| op.is("llvm.func") && op.symbol() == Some(kernel.name()))
+}
+
 /// The attribute of a converted kernel that gives its shared memory.
 pub const SHARED_BYTES: &str = "tenon.shared_bytes";
 const SHARED_SYMBOL: &str = "shared";
@@ -49,7 +62,6 @@ fn convert(kernel: Kernel) -> Result<()> {
     let types: Vec<_> = body.args().into_iter().map(Value::ty).collect();
     function.set_attr("function_type", b.function(&types, &[]).attr());
     function.set_attr("arg_attrs", b.array_attr(&arguments));
-    function.set_attr("nvvm.kernel", b.unit_attr());
     function.set_attr("nvvm.reqntid", b.i32s_attr(&[read.threads as i32, 1, 1]));
     Ok(())
 }

@@ -1,7 +1,7 @@
 //! Compiling the kernels, each to a unit of PTX in the executable.
 
 use crate::architecture::Architecture;
-use crate::nvvm::SHARED_BYTES;
+use crate::nvvm::{self, SHARED_BYTES};
 use llvm_sys::target::*;
 use tenon_gpu::GpuKernel;
 use tenon_gpu_executable::{EntryPoint, GpuExecutable};
@@ -40,12 +40,10 @@ pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
 }
 
 fn entry_point(kernel: Kernel, unit: usize) -> Option<EntryPoint<'static>> {
-    let function =
-        kernel.0.body(0).ops().into_iter().find(|op| op.is("llvm.func") && op.symbol() == Some(kernel.name()))?;
     Some(EntryPoint {
         name: kernel.name(),
         unit: unit as u32,
-        parameters: function.blocks().first()?.args().len() as u32,
+        parameters: nvvm::entry_point(kernel)?.blocks().first()?.args().len() as u32,
         threads: GpuKernel::threads(kernel)? as u32,
         shared_bytes: kernel.0.attr(SHARED_BYTES)?.as_int()? as u32,
     })

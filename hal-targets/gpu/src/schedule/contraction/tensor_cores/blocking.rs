@@ -16,6 +16,8 @@ const NEAR: f64 = 64.0;
 const FAR: f64 = 20.0;
 /// The cycles at the start of a step, from the barrier to the first fragments.
 const PAUSE: f64 = 80.0;
+/// The cycles until the last copy of a slab has arrived, while all multiprocessors copy.
+const ARRIVAL: f64 = 2.5 * LATENCY;
 /// A thread has 255 registers. The rest is room for error in the estimate.
 const MOST_REGISTERS: i64 = 232;
 
@@ -126,7 +128,7 @@ impl Blocking {
         // A multiprocessor has 64K registers, and about twice the workgroup memory that one kernel may take.
         let fitting = [65536 / (self.threads() * self.registers(p)), 2 * p.s.gpu.shared_bytes / self.shared_bytes(p)];
         let rounds = (turns / fitting[0].min(fitting[1]).max(1) as f64).ceil();
-        let waiting = rounds * (LATENCY + steps * (PAUSE + step).max(LATENCY / (self.slots - 1) as f64));
+        let waiting = rounds * (LATENCY + steps * (PAUSE + step).max(ARRIVAL / (self.slots - 1) as f64));
         let partials = [p.batch, p.sizes[0], p.sizes[1], self.parts].map(|count| count as f64).iter().product::<f64>();
         let joining = if self.parts > 1 { LAUNCH + partials / PARTIALS / processors } else { 0.0 };
         busy.max(waiting) + 0.25 * busy.min(waiting) + joining
