@@ -4,7 +4,7 @@
 //! documented rules. `ptx` interprets kernels. Where the documentation leaves a choice, both take the one that is worst
 //! for a careless caller: work runs as late as it may, new memory holds NaNs, and blocks run in reverse.
 //!
-//! `docs/testing.md` says how to use it.
+//! `docs/cuda.md` says how to use it.
 
 mod api;
 mod memory;

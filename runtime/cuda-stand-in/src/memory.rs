@@ -96,10 +96,12 @@ impl Shared {
     }
 
     /// Whether any of `marks` is of another thread since the last barrier.
+    #[inline(always)]
     fn clash(marks: &[u32], own: u32) -> bool {
         marks.iter().fold(false, |clash, &mark| clash | ((mark >= own & !SEVERAL) & (mark != own)))
     }
 
+    #[inline(always)]
     pub fn read(&mut self, thread: usize, address: u64, bytes: usize) -> Result<&[u8], Fault> {
         let (span, own) = (self.span(address, bytes)?, self.mark(thread));
         if Self::clash(&self.writers[span.clone()], own) {
@@ -113,6 +115,7 @@ impl Shared {
         Ok(&self.bytes[span])
     }
 
+    #[inline(always)]
     pub fn write(&mut self, thread: usize, address: u64, data: &[u8]) -> Result<(), Fault> {
         let span = self.span(address, data.len())?;
         // Threads may store the same value at once.
@@ -130,12 +133,14 @@ impl Shared {
         Ok(())
     }
 
+    #[inline(always)]
     pub fn land(&mut self, thread: usize, address: u64, data: &[u8]) {
         let (start, own) = (address as u32 as usize, self.mark(thread));
         self.bytes[start..][..data.len()].copy_from_slice(data);
         self.writers[start..][..data.len()].fill(own);
     }
 
+    #[inline(always)]
     fn claim(&self, thread: usize, span: std::ops::Range<usize>, agrees: bool) -> Result<(), Fault> {
         let own = self.mark(thread);
         if Self::clash(&self.readers[span.clone()], own) || !agrees && Self::clash(&self.writers[span.clone()], own) {

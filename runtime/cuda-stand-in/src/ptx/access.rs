@@ -111,6 +111,7 @@ fn part(memory: &[u8], address: u64, bytes: usize) -> Result<std::ops::Range<usi
 }
 
 /// Calls `visit` with the global memory of each active lane.
+#[inline(always)]
 fn each_global(
     warp: &mut Warp,
     at: &Lanes,
@@ -127,6 +128,7 @@ fn each_global(
     Ok(())
 }
 
+#[inline(always)]
 fn read(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize) -> Result<Data, Fault> {
     let mut data = Data::default();
     if space == Space::Global {
@@ -148,12 +150,16 @@ fn read(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize) -> Result<Data,
     Ok(data)
 }
 
+#[inline(always)]
 fn write(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize, data: &Data) -> Result<(), Fault> {
     match space {
         Space::Global => each_global(warp, at, bytes, |lane, memory| memory.copy_from_slice(&data[lane][..bytes])),
-        Space::Shared => warp
-            .lanes()
-            .try_for_each(|lane| warp.shared.write(warp.first_thread + lane, at[lane], &data[lane][..bytes])),
+        Space::Shared => {
+            for lane in warp.lanes() {
+                warp.shared.write(warp.first_thread + lane, at[lane], &data[lane][..bytes])?;
+            }
+            Ok(())
+        }
         Space::Local => warp.lanes().try_for_each(|lane| {
             let range = part(&warp.local[lane], at[lane], bytes)?;
             warp.local[lane][range].copy_from_slice(&data[lane][..bytes]);
@@ -161,6 +167,18 @@ fn write(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize, data: &Data) -
         }),
         _ => Err(Fault::address("a store to memory that is only read".into())),
     }
+}
+
+/// Compiles a call once for each common size, so that its copies and checks are single instructions.
+macro_rules! with_constant {
+    ($bytes:ident, $call:expr) => {
+        match $bytes {
+            $bytes @ 4 => $call,
+            $bytes @ 8 => $call,
+            $bytes @ 16 => $call,
+            _ => $call,
+        }
+    };
 }
 
 fn word(bytes: &[u8]) -> u64 {
@@ -171,9 +189,11 @@ fn load(place: Place, t: Width, to: Vec<Register>) -> Option<Action> {
     let bytes = Some(t.bytes() * to.len()).filter(|&bytes| bytes <= 16)?;
     Some(Action::Lanes(Box::new(move |warp| {
         let (space, addresses) = place.resolve(warp, warp.active, bytes)?;
-        let data = read(warp, space, &addresses, bytes)?;
+        let data = with_constant!(bytes, read(warp, space, &addresses, bytes))?;
         for (at, &register) in to.iter().enumerate() {
-            warp.set(register, &std::array::from_fn(|lane| t.extend(word(&data[lane][at * t.bytes()..]))));
+            let (offset, mut values) = ((at * t.bytes()).min(16), [0; LANES]);
+            values.iter_mut().zip(&data).for_each(|(value, data)| *value = t.extend(word(&data[offset..])));
+            warp.set(register, &values);
         }
         Ok(())
     })))
@@ -189,7 +209,7 @@ fn store(place: Place, t: Width, from: Vec<Register>) -> Option<Action> {
                 data[at * t.bytes()..][..8].copy_from_slice(&value.to_le_bytes());
             }
         }
-        write(warp, space, &addresses, bytes, &data)
+        with_constant!(bytes, write(warp, space, &addresses, bytes, &data))
     })))
 }
 

@@ -3,6 +3,7 @@
 
 mod bad_input;
 mod command_line;
+mod cuda;
 mod embedding;
 mod gpu_routines;
 mod gpu_schedules;

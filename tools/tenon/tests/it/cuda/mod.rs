@@ -1,0 +1,14 @@
+//! The CUDA backend and driver, on the stand-in for `libcuda`, whatever devices the machine has.
+
+mod driver;
+mod tensor_cores;
+
+use crate::harness::{Folder, Run, built};
+
+impl Folder {
+    /// The command, with the stand-in set up so.
+    fn on_stand_in(&self, settings: &str, arguments: &str) -> Run {
+        let library = built("deps/libtenon_cuda_stand_in.so");
+        self.tenon(arguments).env("TENON_CUDA_LIBRARY", library).env("TENON_STAND_IN", settings)
+    }
+}
