@@ -9,7 +9,7 @@ use tenon_plugin::ir::{Kernel, Target};
 use tenon_plugin::mlir::{Builder, Op, Pass, Type, Value, sys};
 
 pub const PASS: Pass =
-    Pass::new("tenon-llvm-cpu-lockstep", "Interleave the registers of wide chains of multiply-adds", |module, _| {
+    Pass::new("llvmcpu-keep-in-step", "Interleave the registers of wide chains of multiply-adds", |module, _| {
         Kernel::all(module).into_iter().for_each(tie_chains);
         Ok(())
     });

@@ -218,6 +218,8 @@ impl Planner<'_> {
                 profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0)
             }
             _ if repeats <= 1.0 => true,
+            // A contraction widens what it packs, and reads less for it.
+            _ if in_contraction && role::only_widens(op) => true,
             // Beside a score's products, the mask that all heads share costs little.
             _ if !in_contraction && reaches.iter().all(|reach| reach.in_scores) => profile.chain <= 2 * CHEAP,
             _ => !in_contraction && profile.chain <= if repeats <= MOST_POINTS as f64 { CHEAP } else { CHEAP / 3 },

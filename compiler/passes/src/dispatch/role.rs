@@ -82,6 +82,10 @@ pub fn body_cost(op: Op) -> i64 {
     op.nested().into_iter().map(|inner| scalar_cost(inner.name())).sum()
 }
 
+pub fn only_widens(op: Op) -> bool {
+    op.is("linalg.generic") && matches!(op.body(0).inner_ops()[..], [only] if only.name().starts_with("arith.ext"))
+}
+
 impl Role {
     fn of(op: Op) -> Self {
         match op.name() {

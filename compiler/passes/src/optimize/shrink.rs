@@ -15,6 +15,7 @@ pub const PASS: Pass =
         for function in functions(module) {
             erase_dead_ops(function);
             outer_ops(function).into_iter().rev().for_each(|op| _ = shrink(op));
+            erase_dead_ops(function);
         }
         Ok(())
     });

@@ -1,6 +1,7 @@
 //! The `tenon` command and the embedding API, tested from outside. Tests named `rule_N` hold the rule of that number in
 //! `docs/plugin-rules.md`.
 
+mod attention;
 mod bad_input;
 mod command_line;
 mod cuda;
@@ -13,6 +14,7 @@ mod linked;
 mod loaded;
 mod outside;
 mod program;
+mod rewrites;
 mod schedules;
 mod serialized;
 mod vulkan;

@@ -101,7 +101,8 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
     check(&program);
 }
 
-fn check(program: &Program) {
+/// Gives the kernels and the host program for this machine.
+pub fn check(program: &Program) -> String {
     let folder = Folder::new();
     program.write(&folder);
     let kernels = |flags: &str| {
@@ -122,6 +123,7 @@ fn check(program: &Program) {
         folder.tenon("compile kernels.mlir --compile-from=stream -o model.tnm").succeeds();
         program.run(&folder, flags);
     }
+    host
 }
 
 /// The text of an entry of the target's description.
