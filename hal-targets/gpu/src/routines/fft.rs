@@ -154,7 +154,7 @@ impl Lines {
                         if leg == 0 {
                             return own;
                         }
-                        let root = roots.at(f, gpu, &within * (leg * count / done), len);
+                        let root = roots.load(f, within.clone(), [done * radix, leg, done]);
                         times(f, gpu, &own, &root)
                     };
                     let inputs: Vec<_> = (0..radix).map(input).collect();
@@ -260,6 +260,7 @@ impl Roots {
         times(f, gpu, &high, &low)
     }
 
+    /// The power `at * step` of a root, from a table of `count` such that neighbouring threads read together.
     fn load(&mut self, f: &mut Formula, at: Index, key @ [order, step, count]: [i64; 3]) -> Vec<Term> {
         let start = *self.starts.entry(key).or_insert_with(|| {
             self.values.extend((0..count).flat_map(|at| root(at * step, order)));

@@ -44,7 +44,7 @@ pub fn reduce(s: &mut Stages, mut job: Reducing) -> bool {
     let (each, busy) = (depth / layout.team.size, extent_of(&job.rows).estimate() / layout.results * layout.team.size);
     let parts = match each {
         ..WORTH_SPLITTING => 1,
-        _ => (device_threads(s) / busy.max(1)).min(each / 16).max(div_ceil(each, LONGEST)),
+        _ => (device_threads(s) / busy.max(1)).min(each / (4 * layout.width.max(2))).max(div_ceil(each, LONGEST)),
     };
     if is_alone && is_free && (parts >= 4 || each > LONGEST) {
         let (mut first, second) = job.split(s, parts);

@@ -37,26 +37,39 @@ impl Slab {
         (0..(count / w.threads).max(1)).map(run).collect()
     }
 
-    /// Builds this thread's share of `terms` in the rectangle at `origin`. Beyond `extents` it repeats the last ones.
-    /// `at` gives the counters at a place.
+    /// Builds this thread's share of `terms` in a rectangle. The `bounds` are its origin and the source's extents, beyond
+    /// which it repeats the last elements. `at` gives the counters at a place.
     pub fn fetch(
         &self,
         e: &mut Emitter,
         w: &Workgroup,
         terms: &[Term],
-        [origin, extents]: [&[Index; 2]; 2],
+        bounds: [&[Index; 2]; 2],
         at: &dyn Fn([Index; 2]) -> Point,
     ) -> Vec<Term> {
-        let mut values = Vec::new();
-        for (start, _) in self.runs(&mut e.f, w) {
-            let start = [0, 1].map(|dim| {
-                let width = if dim == self.along { self.width } else { 1 };
-                clamp_run(&mut e.f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim]).0
-            });
-            self.elements(start).for_each(|place| values.extend(Rewrite::of(&at(place)).terms(&mut e.f, terms)));
-        }
+        let points = self.points(&mut e.f, w, bounds, at);
+        let values: Vec<_> = points.iter().flat_map(|point| Rewrite::of(point).terms(&mut e.f, terms)).collect();
         wide::build(e, &values);
         values
+    }
+
+    /// The counters at each of the elements that [`Self::fetch`] gives.
+    pub fn points(
+        &self,
+        f: &mut Formula,
+        w: &Workgroup,
+        [origin, extents]: [&[Index; 2]; 2],
+        at: &dyn Fn([Index; 2]) -> Point,
+    ) -> Vec<Point> {
+        let mut points = Vec::new();
+        for (start, _) in self.runs(f, w) {
+            let start = [0, 1].map(|dim| {
+                let width = if dim == self.along { self.width } else { 1 };
+                clamp_run(f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim]).0
+            });
+            points.extend(self.elements(start).map(at));
+        }
+        points
     }
 
     /// Stores what was fetched, with each term in its own of the `arrays`.

@@ -60,6 +60,23 @@ fn split_depths_and_products_with_a_vector() {
 }
 
 #[test]
+fn a_convolution_pads_as_it_stages() {
+    let mut program = Program::default();
+    let ((x, image), (w, filter)) = (program.argument(&[2, 21, 6], &[]), program.argument(&[3, 6, 10], &[]));
+    let y = program.op(format!(
+        "stablehlo.convolution({x}, {w}) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {{pad = [[2, 0]]}}
+          {{batch_group_count = 1 : i64, feature_group_count = 1 : i64}}
+          : (tensor<2x21x6xf32>, tensor<3x6x10xf32>) -> tensor<2x21x10xf32>"
+    ));
+    let sum = |at: usize| {
+        let steps = (0..18).filter(|step| at / 10 % 21 + step / 6 >= 2);
+        steps.map(|step| image[at / 10 * 6 + step - 12] * filter[step * 10 + at % 10]).sum()
+    };
+    program.result(y, tensor(&[2, 21, 10], &[]), (0..420).map(sum).collect());
+    check(&program, NARROW, &["contract_0"]);
+}
+
+#[test]
 fn maps_and_transposes() {
     let mut program = Program::default();
     for (rows, columns, dynamic) in [(45, 70, false), (33, 19, true), (3, 100, false)] {
@@ -157,7 +174,9 @@ fn an_arg_max_takes_the_first_maximum_or_nan() {
 fn sorts_are_stable_and_top_k_takes_the_earlier() {
     let mut program = Program::default();
     for (shape @ [_, len], dynamic) in [([30, 37], false), ([2, 5001], false), ([2, 1100], true)] {
-        let ((keys, data), ty) = (program.argument(&shape, &[dynamic; 2]), tensor(&shape, &[dynamic; 2]));
+        let mut data = program.data(&shape);
+        data.iter_mut().step_by(50).filter(|_| dynamic).for_each(|own| *own = f32::NAN);
+        let ((keys, data), ty) = (program.argument_of(&shape, &[dynamic; 2], data), tensor(&shape, &[dynamic; 2]));
         let places =
             program.argument_of(&shape, &[dynamic; 2], (0..data.len()).map(|at| (at % len) as f32).collect()).0;
         let sorted = program.ops(
@@ -172,7 +191,7 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
         );
         let ranked = |line: &[f32]| {
             let mut places: Vec<_> = (0..len).collect();
-            places.sort_by_key(|&at| -line[at] as i32);
+            places.sort_by_key(|&at| (line[at].is_nan(), -line[at] as i32));
             places.into_iter().map(|at| at as f32).collect::<Vec<_>>()
         };
         program.result(format!("{sorted}#1"), ty.clone(), data.chunks(len).flat_map(ranked).collect());

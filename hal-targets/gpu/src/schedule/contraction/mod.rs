@@ -12,7 +12,6 @@ use super::fold::{Fold, Reducing};
 use crate::stages::Stages;
 use crate::thread::{Point, Slab, Workgroup, extents, point, wide};
 use epilogue::Epilogue;
-use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Formula, Store, Term};
 use tenon_index::{Index, Var, extent_of};
 use tiling::Tiling;
@@ -155,18 +154,25 @@ impl Operand {
         Slab::new([side, depth], self.runs_along_depth.into(), self.width, threads)
     }
 
-    /// Builds a thread's share of the slab at `origin`, for a tile's `batch` whose `depth` has the extent `len`.
-    pub fn fetch(
+    /// The loads that its terms are computed from.
+    pub fn loads(&self, f: &Formula) -> Vec<Term> {
+        let is_load = |term| f.address(term).is_some();
+        f.walk(&self.terms, |term| !is_load(term)).into_iter().filter(|&term| is_load(term)).collect()
+    }
+
+    /// The counters at each of a thread's elements of the slab at `origin`, for a tile's `batch` whose `depth` has the
+    /// extent `len`.
+    pub fn points(
         &self,
-        e: &mut Emitter,
+        f: &mut Formula,
         w: &Workgroup,
         slab: Slab,
         origin: [Index; 2],
         (batch, depth, len): (&Point, &Var, &Index),
-    ) -> Vec<Term> {
+    ) -> Vec<Point> {
         let at = |[side, step]: [Index; 2]| {
             [batch.clone(), point(&self.counters, &side), vec![(depth.clone(), step)]].concat()
         };
-        slab.fetch(e, w, &self.terms, [&origin, &[extent_of(&self.counters), len.clone()]], &at)
+        slab.points(f, w, [&origin, &[extent_of(&self.counters), len.clone()]], &at)
     }
 }

@@ -13,7 +13,7 @@
 use super::tiling::{PADDING, Tiling};
 use super::{Contraction, epilogue};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Point, Workgroup, clamp, point, wide};
+use crate::thread::{Point, Slab, Workgroup, clamp, point, wide};
 use tenon_codegen::cost;
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Rewrite, Term};
@@ -67,7 +67,7 @@ impl Tile<'_> {
         let (steps, (whole, rest)) = (self.len.div_ceil(self.tiling.depth), self.len.div_mod(self.tiling.depth));
 
         // The first fetch is a loop of no steps where the depth is zero, and nothing may be read.
-        let none: Vec<_> = self.fetched_types(e).into_iter().map(|ty| e.f.anything(ty)).collect();
+        let none: Vec<_> = self.loads(e, &0.into()).into_iter().map(|load| e.f.anything(e.f.ty(load))).collect();
         let any = if self.len.bounds().0 > 0 { 1.into() } else { e.f.min(steps.clone(), 1.into()) };
         let first = e.carry([&0.into(), &any, &steps], &none, |e, step, _| self.fetch(e, &step));
 
@@ -122,7 +122,7 @@ impl Tile<'_> {
         Step { size: cost::size(&e.f, &next).max(1), next: self.for_each_result(e, &next), slots }
     }
 
-    fn slab(&self, side: usize) -> crate::thread::Slab {
+    fn slab(&self, side: usize) -> Slab {
         self.own.operands[side].slab(self.tiling.sides[side], self.tiling.depth, self.w.threads)
     }
 
@@ -130,25 +130,37 @@ impl Tile<'_> {
         (step.div_mod(2).1 * self.tiling.depth + depth) * (self.tiling.sides[side] + PADDING) + offset
     }
 
-    /// How many values a thread fetches of an operand.
-    fn fetched(&self, side: usize) -> usize {
-        (self.tiling.sides[side] * self.tiling.depth / self.w.threads).max(1) as usize * self.arrays[side].len()
+    /// The counters at each element that this thread stages of an operand.
+    fn points(&self, e: &mut Emitter, side: usize, step: &Index) -> Vec<Point> {
+        let origin = [self.origin[side].clone(), step * self.tiling.depth];
+        let depth = (&self.batch, &self.own.fold.depth, &self.len);
+        self.own.operands[side].points(&mut e.f, self.w, self.slab(side), origin, depth)
     }
 
-    fn fetched_types(&self, e: &Emitter) -> Vec<tenon_mlir::Type> {
-        let terms = (0..2).flat_map(|side| self.own.operands[side].terms.iter().cycle().take(self.fetched(side)));
-        terms.map(|&term| e.f.ty(term)).collect()
+    /// What this thread loads for a step. Nothing is computed from it until it is put, since that would wait for it.
+    fn loads(&self, e: &mut Emitter, step: &Index) -> Vec<Term> {
+        let mut all = Vec::new();
+        for (side, operand) in self.own.operands.iter().enumerate() {
+            let (loads, points) = (operand.loads(&e.f), self.points(e, side, step));
+            all.extend(points.iter().flat_map(|point| Rewrite::of(point).terms(&mut e.f, &loads)));
+        }
+        all
     }
 
     fn fetch(&self, e: &mut Emitter, step: &Index) -> Vec<Term> {
-        let depth = (&self.batch, &self.own.fold.depth, &self.len);
-        let origin = |side: usize| [self.origin[side].clone(), step * self.tiling.depth];
-        (0..2).flat_map(|side| self.own.operands[side].fetch(e, self.w, self.slab(side), origin(side), depth)).collect()
+        let loads = self.loads(e, step);
+        wide::build(e, &loads);
+        loads
     }
 
-    fn put(&self, e: &mut Emitter, step: &Index, fetched: &[Term]) {
-        for (side, values) in <[_; 2]>::from(fetched.split_at(self.fetched(0))).into_iter().enumerate() {
-            self.slab(side).put(e, self.w, values, &self.arrays[side], &|place| self.address(side, step, place));
+    fn put(&self, e: &mut Emitter, step: &Index, mut fetched: &[Term]) {
+        for (side, operand) in self.own.operands.iter().enumerate() {
+            let (loads, mut values) = (operand.loads(&e.f), Vec::new());
+            for point in self.points(e, side, step) {
+                let own = fetched.split_off(..loads.len()).expect("each element was fetched");
+                values.extend(Rewrite::of(&point).replacing(&loads, own).terms(&mut e.f, &operand.terms));
+            }
+            self.slab(side).put(e, self.w, &values, &self.arrays[side], &|place| self.address(side, step, place));
         }
     }
 

@@ -8,6 +8,8 @@ use tenon_index::{Index, extent_of};
 
 /// Multiplications and additions that a multiprocessor does in a cycle.
 const LANES: f64 = 128.0;
+/// With fewer threads than this it does fewer, in proportion.
+const SATURATING: f64 = 256.0;
 /// Cycles for a load from memory, and for a launch.
 pub const LATENCY: f64 = 600.0;
 pub const LAUNCH: f64 = 4000.0;
@@ -94,8 +96,9 @@ impl Tiling {
         let ([m, n], [own_m, own_n]) = (self.sides.map(|side| side as f64), self.each.map(|side| side as f64));
         // A word from workgroup memory costs about two operations, and one that is staged there sixteen.
         let operations = m * n * (1.0 + 2.0 * (own_m + own_n) / (own_m * own_n)) + 16.0 * (m + n);
-        let busy = turns * steps * self.depth as f64 * operations / LANES;
         let resident = (65536 / (self.threads() * (self.each[0] * self.each[1] + 64))).clamp(1, 8) as f64;
+        let share = (turns.min(resident) * self.threads() as f64 / SATURATING).min(1.0);
+        let busy = turns * steps * self.depth as f64 * operations / (LANES * share);
         let waiting = (turns / resident).ceil() * (steps + 1.0) * LATENCY;
         let partials = [batch, rows, columns, self.parts].map(|count| count as f64).iter().product::<f64>();
         let joining = if self.parts > 1 { LAUNCH + partials / PARTIALS / s.gpu.processors as f64 } else { 0.0 };

@@ -9,7 +9,7 @@ use super::{LESS, compare, round_down, round_up, through_scratch};
 use crate::stages::Stages;
 use crate::thread::Point;
 use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Formula, Rewrite, Sort, Store, Term, TopK};
+use tenon_codegen::formula::{Formula, Node, Rewrite, Sort, Store, Term, TopK};
 use tenon_index::{Index, Var, extent_of};
 use tenon_mlir::{Scalar, Type};
 
@@ -51,10 +51,23 @@ pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, befor
     let [first, second]: [Vec<_>; 2] = [(); 2].map(|()| keys.iter().map(|&key| f.slot(f.ty(key))).collect());
     let before = Rewrite::default().replacing(&of_first, &first).replacing(&of_second, &second).term(f, before);
 
+    let before = with_nans_apart(f, before);
+
     let rank = f.space.counter(position.extent());
     let mut ranked = Rewrite::of(&[(position.clone(), rank.index())]);
     let stores = stores.into_iter().map(|store| Store { to: ranked.access(f, &store.to), ..store }).collect();
     Sorting { lines, position, keys, first, second, before, rank, stores }.schedule(s);
+}
+
+/// A plain comparison of floats, made an order by putting NaNs at one end. Merging by anything else would lose elements.
+fn with_nans_apart(f: &mut Formula, before: Term) -> Term {
+    let Node::Apply { name: "arith.cmpf", attrs, args } = f.node(before).clone() else { return before };
+    let Some(predicate @ 2..=5) = attrs[0].1.as_int() else { return before };
+    // Seven more is the predicate that also holds for a NaN, and seven itself is "neither is a NaN".
+    let [holds, is_number] = [(predicate + 7, args[1]), (7, args[0])].map(|(predicate, other)| {
+        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![args[0], other], f.ctx.bool())
+    });
+    f.and(holds, is_number)
 }
 
 pub fn top_k(s: &mut Stages, TopK { lines, position, element, unsigned, rank, stores }: TopK) {
