@@ -28,6 +28,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
         Phase::GlobalOptimization => &[
             "inline{default-pipeline=}",
             "symbol-dce",
+            "tenon-unroll-loops",
             "canonicalize",
             "tenon-normalize",
             "tenon-shrink-to-slices",
@@ -44,7 +45,8 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
         ],
         Phase::DispatchCreation if level == 0 => &["tenon-create-dispatches{fuse=false}", "tenon-deduplicate-kernels"],
         Phase::DispatchCreation => &["tenon-create-dispatches", "tenon-deduplicate-kernels"],
-        Phase::Stream => &["tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
+        Phase::Stream if level == 0 => &["tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
+        Phase::Stream => &["tenon-alternate-buffers", "tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
         Phase::Preprocessing | Phase::ExecutableTargets | Phase::End => &[],
     }
 }

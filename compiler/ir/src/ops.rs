@@ -1,7 +1,7 @@
 //! The ops of the `tenon` dialect that frontends build.
 
 use crate::{Size, dims_of, dynamic_sizes};
-use tenon_mlir::{Attr, Builder, Op, Region, Scalar, Type, Value};
+use tenon_mlir::{Attr, Builder, Op, Region, Scalar, Type, Value, types_of};
 
 /// `tenon.sort`: a stable sort of several tensors together.
 #[derive(Clone, Debug)]
@@ -171,10 +171,6 @@ impl Assert<'_> {
 
 fn dimension(op: Op) -> usize {
     op.attr("dimension").and_then(Attr::as_int).unwrap_or_default() as usize
-}
-
-fn types_of(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty()).collect()
 }
 
 fn combining_region(b: &Builder, tensors: &[Value], combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>) -> Region {

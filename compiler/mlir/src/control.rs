@@ -1,6 +1,6 @@
 //! Structured control flow and functions, with closures for bodies.
 
-use crate::{Builder, Op, Type, Value};
+use crate::{Builder, Op, Type, Value, types_of};
 
 impl Builder {
     /// `scf.for`. `body` gets the counter and the carried values, and gives the next ones.
@@ -66,8 +66,4 @@ impl Builder {
         let op = self.op("func.func").attr("sym_name", self.string_attr(name));
         op.attr("function_type", self.function(args, &results).attr()).region(region).build()
     }
-}
-
-fn types_of(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty()).collect()
 }

@@ -42,7 +42,7 @@ pub use pass::{Pass, PassOption, PassOptions};
 pub use quant::Quantized;
 pub use scalar::{IntoScalar, Scalar};
 pub use types::{Dim, FloatKind, Signedness, Type, TypeKind};
-pub use value::{Use, Value};
+pub use value::{Use, Value, types_of};
 
 pub use melior;
 pub use mlir_sys as sys;

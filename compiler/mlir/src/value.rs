@@ -90,3 +90,7 @@ impl Value {
         }
     }
 }
+
+pub fn types_of(values: &[Value]) -> Vec<Type> {
+    values.iter().map(|value| value.ty()).collect()
+}

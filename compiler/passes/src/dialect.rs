@@ -1,7 +1,7 @@
 //! The `tenon` dialect. `docs/core-ir.md` says what its ops on tensors mean, and `docs/architecture.md` the others.
 
 use tenon_ir::{Scatter, Size};
-use tenon_mlir::{Attr, Error, Op, Result, Type, TypeKind, Value};
+use tenon_mlir::{Attr, Error, Op, Result, Type, TypeKind, Value, types_of};
 use tenon_plugin::{Dialect, OpDef, Traits};
 
 const fn op(
@@ -56,17 +56,13 @@ fn shape_of_op(op: Op, operands: Option<usize>, results: usize, regions: usize) 
     require(op, found == wanted, format_args!("{} operands, {results} results and {regions} regions", wanted.0))
 }
 
-fn types(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty()).collect()
-}
-
 fn dynamic_dims(types: &[Type]) -> usize {
     types.iter().flat_map(|ty| ty.shape()).filter(Option::is_none).count()
 }
 
 /// Tensors, then indices of which the last are the dynamic sizes of the results. It gives the number of each.
 fn tensors_then_sizes(op: Op) -> Result<(usize, usize)> {
-    let (operands, results) = (types(&op.operands()), op.result_types());
+    let (operands, results) = (types_of(&op.operands()), op.result_types());
     let (tensors, indices) = operands.split_at(operands.iter().take_while(|ty| ty.is_tensor()).count());
     let is_sized = indices.iter().all(|ty| ty.is_index()) && indices.len() >= dynamic_dims(&results);
     require(
@@ -92,14 +88,15 @@ fn like_operands(op: Op, operands: usize) -> Result<Vec<Type>> {
     let alike = results.iter().all(|ty| ty.is_tensor() && ty.shape() == results[0].shape());
     require(
         op,
-        alike && types(&op.operands()).starts_with(&results),
+        alike && types_of(&op.operands()).starts_with(&results),
         "tensors of one shape, and results of their types",
     )?;
     Ok(results.iter().map(|ty| ty.element()).collect())
 }
 
 fn region(op: Op, args: &[Type], yielded: &[Type]) -> Result<()> {
-    let fits = matches!(op.blocks()[..], [block] if types(&block.args()) == args && types(&block.yielded()) == yielded);
+    let fits =
+        matches!(op.blocks()[..], [block] if types_of(&block.args()) == args && types_of(&block.yielded()) == yielded);
     require(op, fits, format_args!("a region of type {}", op.ctx().function(args, yielded)))
 }
 
@@ -160,7 +157,7 @@ fn external(op: Op) -> Result<()> {
 
 fn assertion(op: Op) -> Result<()> {
     shape_of_op(op, None, 0, 0)?;
-    let operands = types(&op.operands());
+    let operands = types_of(&op.operands());
     let fits =
         operands.first().is_some_and(|ty| ty.is_bool()) && operands.iter().all(|ty| ty.is_integer() || ty.is_index());
     require(op, fits, "an i1 and then integers").and(has(op, "message", Attr::as_str))

@@ -2,6 +2,7 @@
 //!
 //! Each folder is a phase, and each file in it is one pass or one analysis.
 
+mod counted;
 mod dead_code;
 mod dialect;
 mod dispatch;
@@ -22,6 +23,7 @@ pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
     input::bind::PASS,
     legality::INPUT,
+    optimize::unroll::PASS,
     optimize::normalize::PASS,
     optimize::shrink::PASS,
     optimize::fold::PASS,
@@ -36,6 +38,7 @@ pub const PASSES: &[Pass] = &[
     dispatch::PASS,
     dispatch::deduplicate::PASS,
     legality::DISPATCHED,
+    stream::alternate::PASS,
     stream::bufferize::PASS,
     stream::arena::PASS,
     legality::STREAM,

@@ -10,6 +10,7 @@ pub mod shrink;
 pub mod simplify;
 pub mod split;
 pub mod undilate;
+pub mod unroll;
 
 mod strided;
 

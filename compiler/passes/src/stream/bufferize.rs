@@ -11,7 +11,7 @@ use super::{DECLARED_TYPE, STORED_TYPE};
 use crate::dialect::sizes_of_all;
 use crate::{functions, is_public};
 use tenon_ir::{DECLARED, External, Size, dynamic_sizes};
-use tenon_mlir::{Block, Builder, Error, Map, Mapping, Op, Pass, Region, Result, Type, Value};
+use tenon_mlir::{Block, Builder, Error, Map, Mapping, Op, Pass, Region, Result, Type, Value, types_of};
 
 pub const PASS: Pass =
     Pass::new("tenon-bufferize", "Give tensors buffers, and update in place where that is safe", |module, _| {
@@ -44,7 +44,7 @@ struct Translator<'b> {
 
 fn bufferize(function: Op) -> Result<()> {
     let (b, body) = (Builder::before(function), function.body(0));
-    let [arguments, results] = [body.args(), body.yielded()].map(|values| types(&values));
+    let [arguments, results] = [body.args(), body.yielded()].map(|values| types_of(&values));
     let mut inputs = vec![b.int(8).buffer(); arguments.len()];
     inputs.extend(carried_types(&b, &arguments));
 
@@ -220,7 +220,7 @@ impl Translator<'_> {
         let buffers: Vec<_> = tensors.iter().map(|placed| placed.buffer).collect();
         let sizes: Vec<_> = tensors.iter().flat_map(|placed| dynamic_sizes(&placed.sizes)).collect();
         let invoke = b.op("tenon.invoke").operands(&buffers).operands(&sizes).attrs(&op.attrs());
-        invoke.attr("types", b.function(&types(&arguments), &op.result_types()).attr()).build();
+        invoke.attr("types", b.function(&types_of(&arguments), &op.result_types()).attr()).build();
     }
 
     /// Moves the tensors among `values` into their slots, all at once, and gives the scalars to carry: the others, and
@@ -290,7 +290,7 @@ impl Translator<'_> {
         let pad = |slots: &[Option<Value>], len: usize| [&vec![None; len - slots.len()], slots].concat();
         let (incoming, outgoing) = (pad(incoming, args.len()), pad(outgoing, yielded.len()));
         let mut outcome = Ok(());
-        let region = b.region(&carried_types(b, &types(&args)), |carried| {
+        let region = b.region(&carried_types(b, &types_of(&args)), |carried| {
             outgoing.iter().flatten().for_each(|slot| _ = self.holds.remove(slot));
             self.receive(&args, &incoming, carried);
             outcome = self.ops(block, &outgoing);
@@ -367,10 +367,6 @@ impl Translator<'_> {
 
 fn is_static(buffer: Value) -> bool {
     buffer.produced_by("tenon.allocate").is_some_and(|op| op.attr("bytes").is_some())
-}
-
-fn types(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty()).collect()
 }
 
 /// What stands for values of `types` once tensors are in buffers: each scalar, and each dynamic size.

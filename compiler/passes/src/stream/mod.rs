@@ -1,5 +1,6 @@
 //! The `stream` phase: the host program on buffers.
 
+pub mod alternate;
 pub mod arena;
 pub mod bufferize;
 

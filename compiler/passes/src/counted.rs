@@ -1,0 +1,30 @@
+//! Loops whose number of steps is known.
+
+use tenon_mlir::{Builder, Op, Value};
+
+/// `arith.cmpi`'s predicate for a signed `<`.
+const LESS: i64 = 2;
+
+/// The steps of an `scf.while` that counts from one constant up to another.
+pub fn steps(op: Op) -> Option<i64> {
+    let yielded = op.is("scf.while").then(|| op.body(0).yielded())?;
+    let test = yielded[0].produced_by("arith.cmpi")?;
+    let counter = Some(test.operand(0)).filter(|counter| op.body(0).args().contains(counter))?;
+    let inside = op.body(1).arg(yielded[1..].iter().position(|&own| own == counter)?);
+    let next = op.body(1).yielded()[counter.position()].produced_by("arith.addi")?;
+    let (start, end) = (op.operand(counter.position()).constant_int()?, test.operand(1).constant_int()?);
+    let counts_up = test.attr("predicate")?.as_int() == Some(LESS)
+        && next.operand(0) == inside
+        && next.operand(1).constant_int() == Some(1);
+    (counts_up && counter.ty().bits() > Some(1)).then_some(end.checked_sub(start)?.max(0))
+}
+
+/// Builds one step of a loop from `state`, whatever its condition, and gives the next state.
+pub fn step(b: &Builder, op: Op, state: &[Value]) -> Vec<Value> {
+    b.inline(op.body(1), &passed_on(b, op, state))
+}
+
+/// What the condition of a loop passes on for `state`: to the body, or as the results.
+pub fn passed_on(b: &Builder, op: Op, state: &[Value]) -> Vec<Value> {
+    b.inline(op.body(0), state).split_off(1)
+}
