@@ -8,7 +8,7 @@ use std::ffi::c_void;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use tenon_gpu_queue::{Command, Mapped, Run, Stream};
-use tenon_hal::{Allocation, Result};
+use tenon_hal::Result;
 
 /// What each thread of the kernel `copy` moves.
 const COPIED_BYTES: u64 = 16;
@@ -38,10 +38,6 @@ impl CudaStream {
 
 impl Stream for CudaStream {
     type Recording = Recording;
-
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        memory::on_device(&self.kernels.context, bytes)
-    }
 
     fn allocate_mapped(&self, bytes: usize) -> Result<Mapped> {
         memory::mapped(&self.kernels.context, bytes)

@@ -21,9 +21,6 @@ pub trait Stream: Send {
     /// A run in the form that the device replays. It is dropped only while the stream is idle.
     type Recording: Send;
 
-    /// As [`Device::allocate`](tenon_hal::Device::allocate).
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>>;
-
     /// Memory that the host reads and writes, and that a [`Command::Copy`] can name by the allocation's address.
     fn allocate_mapped(&self, bytes: usize) -> Result<Mapped>;
 

@@ -68,10 +68,6 @@ impl VulkanStream {
 impl Stream for VulkanStream {
     type Recording = Recording;
 
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        Ok(Box::new(self.heap().allocate(bytes)?))
-    }
-
     fn allocate_mapped(&self, bytes: usize) -> Result<Mapped> {
         let (memory, host) = self.heap().allocate_mapped(bytes)?;
         // SAFETY: the piece is mapped there for as long as it lives.
