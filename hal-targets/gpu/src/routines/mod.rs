@@ -12,6 +12,7 @@ mod triangular;
 use crate::Gpu;
 use crate::stages::Stages;
 use number::Tensor;
+use std::collections::hash_map::Entry;
 use tenon_codegen::formula::{Buffer, Formula};
 use tenon_index::{Index, product};
 use tenon_ir::{Assert, External, Kernel, Size, Target};
@@ -25,14 +26,16 @@ pub const PASS: Pass = Pass::new(
     },
 );
 
+/// Two sizes that must be equal, each as a tensor's position and a dimension.
+type Agreement = [(usize, usize); 2];
+
 /// The kernel of a call.
 #[derive(Clone)]
 struct Built {
     name: String,
     /// Its last binding, if it has roots of unity.
     table: Option<Dense>,
-    /// Pairs of sizes that must be equal, each as a tensor's position and a dimension.
-    agreements: Vec<[(usize, usize); 2]>,
+    agreements: Vec<Agreement>,
 }
 
 enum Routine {
@@ -51,7 +54,7 @@ fn run(module: Op, gpu: Gpu) -> Result<()> {
         };
         let (types, key) =
             ([&arguments[..], &results].concat(), ["name", "parameters", "types"].map(|name| call.attr(name)));
-        if !kernels.contains_key(&key) {
+        if let Entry::Vacant(entry) = kernels.entry(key) {
             let External { name, parameters, .. } = External::read(call);
             let built = Routine::read(name, &parameters, &arguments, &results).map(|(routine, agreements)| {
                 let mut numbered = (0..).map(|number| format!("{name}_{number}"));
@@ -60,7 +63,7 @@ fn run(module: Op, gpu: Gpu) -> Result<()> {
                     routine.build(&Builder::at_end(module.body(0), call.loc()), gpu, &name, &types, &agreements)?;
                 Ok(Built { name, table, agreements })
             });
-            kernels.insert(key, built.transpose()?);
+            entry.insert(built.transpose()?);
         }
         if let Some(built) = &kernels[&key] {
             built.launch(call, &types, arguments.len());
@@ -72,12 +75,7 @@ fn run(module: Op, gpu: Gpu) -> Result<()> {
 
 impl Routine {
     /// Also gives the sizes that must agree. There is none if the types do not fit.
-    fn read(
-        name: &str,
-        parameters: &[i64],
-        arguments: &[Type],
-        results: &[Type],
-    ) -> Option<(Self, Vec<[(usize, usize); 2]>)> {
+    fn read(name: &str, parameters: &[i64], arguments: &[Type], results: &[Type]) -> Option<(Self, Vec<Agreement>)> {
         let (types, first) = ([arguments, results].concat(), *arguments.first()?);
         let (element, rank, ctx) = (first.element(), first.rank(), first.ctx());
         let same = |x: usize, y: usize, dims: usize| (0..dims).map(move |dim| [(x, dim), (y, dim)]);
@@ -106,7 +104,7 @@ impl Routine {
             }
             _ => return None,
         };
-        let agrees = |pair: &[(usize, usize); 2]| match pair.map(|(tensor, dim)| types[tensor].shape()[dim]) {
+        let agrees = |pair: &Agreement| match pair.map(|(tensor, dim)| types[tensor].shape()[dim]) {
             [Some(x), Some(y)] => x == y,
             _ => true,
         };
@@ -121,7 +119,7 @@ impl Routine {
         gpu: Gpu,
         name: &str,
         types: &[Type],
-        agreements: &[[(usize, usize); 2]],
+        agreements: &[Agreement],
     ) -> Result<Option<Dense>> {
         let (mut f, mut scalars) = (Formula::new(b.ctx()), Vec::new());
         let mut size = |size: Option<i64>| {

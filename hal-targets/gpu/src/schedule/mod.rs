@@ -39,7 +39,7 @@ pub fn kernel(s: &mut Stages, work: Work) {
         Work::TopK(own) => sort::top_k(s, own),
         Work::Serial(own) => s.launch(Grid { label: "steps", threads: 32, counts: Vec::new() }, |e, w| {
             let leads = e.f.equal(&w.thread, 0);
-            e.when(leads, |e| _ = tenon_codegen::serial(e, own));
+            e.when(leads, |e| tenon_codegen::serial(e, own));
         }),
     }
 }

@@ -37,8 +37,8 @@ impl Slab {
         (0..(count / w.threads).max(1)).map(run).collect()
     }
 
-    /// Builds this thread's share of `terms` in a rectangle. The `bounds` are its origin and the source's extents, beyond
-    /// which it repeats the last elements. `at` gives the counters at a place.
+    /// Builds this thread's share of `terms` in a rectangle. The `bounds` are its origin and the source's extents,
+    /// beyond which it repeats the last elements. `at` gives the counters at a place.
     pub fn fetch(
         &self,
         e: &mut Emitter,

@@ -15,6 +15,9 @@ use tenon_mlir::{Scalar, Value};
 /// The results of a thread.
 const EACH: i64 = 4;
 
+/// Gives the stores for the merged entry at a position.
+type Sink<'a> = &'a dyn Fn(&mut Emitter, Index, &[Term]) -> Vec<Store>;
+
 struct Merge<'a> {
     job: &'a Sorting,
     buffers: Vec<usize>,
@@ -62,14 +65,7 @@ impl Merge<'_> {
     }
 
     /// Makes this thread's share of the first `count` results of the merge that follows so many `merges`.
-    fn build(
-        &self,
-        e: &mut Emitter,
-        w: &Workgroup,
-        merges: &Index,
-        count: &Index,
-        sink: &dyn Fn(&mut Emitter, Index, &[Term]) -> Vec<Store>,
-    ) {
+    fn build(&self, e: &mut Emitter, w: &Workgroup, merges: &Index, count: &Index, sink: Sink) {
         let (b, ty, line) = (e.b, self.job.position_type(&e.f), self.start(w, merges));
         let (share, has_share) = clamp(&mut e.f, &w.place[1] * w.threads + &w.thread, &count.div_ceil(EACH));
         let [first, len, merges] =

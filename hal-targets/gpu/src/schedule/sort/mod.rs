@@ -59,7 +59,7 @@ pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, befor
     Sorting { lines, position, keys, first, second, before, rank, stores }.schedule(s);
 }
 
-/// A plain comparison of floats, made an order by putting NaNs at one end. Merging by anything else would lose elements.
+/// A plain comparison of floats, made an order by putting NaNs at one end. A merge would otherwise lose elements.
 fn with_nans_apart(f: &mut Formula, before: Term) -> Term {
     let Node::Apply { name: "arith.cmpf", attrs, args } = f.node(before).clone() else { return before };
     let Some(predicate @ 2..=5) = attrs[0].1.as_int() else { return before };
