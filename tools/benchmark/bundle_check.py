@@ -96,7 +96,9 @@ class Workload:
     def time(self, device: str, seconds: float) -> float:
         flags = [f"--benchmark_repetitions={REPEATS}", f"--benchmark_min_time={seconds}s", "--benchmark_format=json"]
         rows = json.loads(tenon("bench", *self.flags, f"--device={device}", *flags))["benchmarks"]
-        return float(min(row["real_time"] * SECONDS[row["time_unit"]] for row in rows if row["run_type"] == "iteration"))
+        return float(
+            min(row["real_time"] * SECONDS[row["time_unit"]] for row in rows if row["run_type"] == "iteration")
+        )
 
 
 def call(*command: object) -> str:
@@ -146,7 +148,9 @@ def time_peer(folder: Path, peer: str, seconds: float) -> float:
 
 def peers() -> tuple[str, ...]:
     try:
-        print("JAX", call(sys.executable, "-c", "import jax; print(jax.__version__, 'on', jax.devices()[0].device_kind)"))
+        print(
+            "JAX", call(sys.executable, "-c", "import jax; print(jax.__version__, 'on', jax.devices()[0].device_kind)")
+        )
     except Failure:
         print("JAX is not installed, so XLA is left out.\n")
         return ()

@@ -82,7 +82,7 @@ fn each_failure_is_named() {
         ("fail=cuDevicePrimaryCtxRetain:1:46", ""),
         ("capability=75", ""),
         ("capability=61", ""),
-        ("memory=100", ""),
+        ("memory=2", ""),
         ("fail=cuMemHostAlloc:1:2", ""),
         ("fail=cuStreamSynchronize:3:719", ""),
         ("fail=cuLaunchKernel:3:702", ""),
