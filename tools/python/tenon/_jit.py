@@ -62,6 +62,8 @@ def jit(
     Arguments are never written, so donating them changes nothing. `device`, `flags` and `threads` are as for
     `tenon.compile`. With `cache`, modules are kept in `tenon.cache_folder()` for later processes.
     """
+    if any(flag.lstrip("-").partition("=")[0] == "bind" for flag in flags):
+        raise ValueError("--bind would change the function's arguments: close over the array to make it a constant")
     options = _Options(device, (*_FLAGS, *with_target(flags, device)), threads, cache)
 
     def decorate(fun: Callable[..., Any]) -> Jitted:

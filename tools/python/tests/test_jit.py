@@ -99,6 +99,11 @@ def test_what_is_no_array_must_be_static():
         tenon.jit(lambda x, mode: x)(X, "fast")
 
 
+def test_binding_an_argument_is_refused():
+    with pytest.raises(ValueError, match="close over the array"):
+        tenon.jit(jnp.add, flags=["--bind=0=f32=1"])
+
+
 def test_random_keys_go_in_and_come_out():
     def step(key):
         key, other = jax.random.split(key)

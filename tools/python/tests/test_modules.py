@@ -80,6 +80,15 @@ def test_a_module_for_another_machine_is_saved_but_not_run(program, tmp_path):
         tenon.load(tmp_path / "other.tnm")
 
 
+@pytest.mark.parametrize("device", tenon.devices())
+def test_a_device_chooses_its_target(program, device):
+    module = tenon.compile(program, device)
+    assert module.main.device == device.partition("://")[0]
+    assert_array_equal(module.main(A, A * 3), A * -2)
+    assert_array_equal(tenon.load(bytes(module)).main(A, A * 3), A * -2)
+    assert_array_equal(tenon.jit(lambda x: x @ x.T, device=device)(A), A @ A.T)
+
+
 def test_bad_files_are_named(program, module, tmp_path):
     path, good = tmp_path / "model.tnm", bytes(module)
     with pytest.raises(FileNotFoundError, match="model.tnm"):
