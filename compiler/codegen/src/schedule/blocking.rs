@@ -6,7 +6,7 @@
 
 use super::cost;
 use super::loops::{MOST_TILES, div_ceil, even_share};
-use crate::emit::Emitter;
+use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Formula, Node, Reduction, Term};
 use tenon_index::{Index, Var, extent_of};
 use tenon_ir::Target;
@@ -148,6 +148,19 @@ impl Problem<'_> {
             plan.depth_step = step_of(&depth[0], wanted / cost::points(&depth[1..]));
         }
 
+        // Where both operands move on with the depth, as in a filter's gradient, what lies between takes room too.
+        let loads = self.vector_loads.iter().chain(&self.scalar_loads).filter(|&&load| self.is_near(load));
+        let strides: Vec<_> = loads.filter_map(|&load| self.step_bytes(load)).collect();
+        let room = cache / 2 / strides.iter().sum::<i64>().max(1);
+        if !plan.packs()
+            && strips > 2
+            && strides.len() > 1
+            && strides.iter().all(|&own| own >= CACHE_LINE)
+            && cost::points(depth) > 2 * room
+        {
+            plan.depth_step = step_of(&depth[0], room / cost::points(&depth[1..]));
+        }
+
         let divides = plan.depth_step.is_some_and(|step| depth.len() == 1 && depth[0].extent().is_multiple_of(step));
         plan.interleaves = streams && strips == 1 && divides && self.f.combinations(self.reduction).is_some();
         let large = self.vector_loads.iter().copied().find(|&load| self.buffer_len(load) * self.bytes >= cache);
@@ -209,8 +222,13 @@ impl Problem<'_> {
 
     /// Whether a term is a load that moves little from one step of the depth to the next.
     fn is_near(&self, term: Term) -> bool {
-        let stride = self.f.address(term).and_then(|address| self.f.stride(&address, self.reduction.counters.last()?));
-        stride.is_some_and(|stride| stride.estimate().abs() * self.f.ty(term).bytes() as i64 <= NEAR_BYTES)
+        self.step_bytes(term).is_some_and(|bytes| bytes <= NEAR_BYTES)
+    }
+
+    /// How far a load moves from one step of the depth to the next.
+    fn step_bytes(&self, load: Term) -> Option<i64> {
+        let stride = self.f.stride(&self.f.address(load)?, self.reduction.counters.last()?)?;
+        Some(stride.estimate().abs() * self.f.ty(load).bytes() as i64)
     }
 
     fn buffer_len(&self, load: Term) -> i64 {
