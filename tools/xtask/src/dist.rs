@@ -1,9 +1,9 @@
-//! `cargo xtask dist`: a wheel that carries MLIR and LLVM, and `tenon-run`, which needs neither.
+//! `cargo xtask dist`: a wheel that carries MLIR and LLVM, and `tenon-run` and the C library, which need neither.
 
 use crate::{
     Mlir, Result,
     process::{Run, cargo, command, in_users_environment},
-    python, target,
+    python, root, target,
 };
 use std::{
     env, fs, io,
@@ -36,20 +36,20 @@ pub fn run(mlir: &Mlir, dev: bool) -> Result {
     let contents = find(&work.join("unpacked"), "")?;
     let patchelf = python.with_file_name("patchelf");
     add_notices(&contents)?;
-    restore_names(&patchelf, &contents)?;
-    search_only_the_wheel(&patchelf, &contents)?;
+    relink(&patchelf, &contents)?;
     check_libraries(&contents)?;
     wheel("pack", &contents, &output)?;
 
-    // With the same packages, Cargo chooses the same features and builds nothing twice.
-    cargo(mlir).args(["build", profile, "--package=tenon-python", "--package=tenon-run", "--bin=tenon-run"]).run()?;
-    let runner = output.join("tenon-run");
-    command(mlir.prefix.join("bin/llvm-strip"))
-        .arg(target().join(built).join("tenon-run"))
-        .arg("-o")
-        .arg(&runner)
-        .run()?;
-    command(&patchelf).arg("--remove-rpath").arg(&runner).run()?;
+    // With tenon-python among the packages, Cargo chooses the same features and builds nothing twice.
+    let packages = ["tenon-python", "tenon-run", "tenon-c-api"].map(|name| format!("--package={name}"));
+    cargo(mlir).args(["build", profile]).args(packages).run()?;
+    for name in ["tenon-run", "libtenonrt.so"] {
+        let mut strip = command(mlir.prefix.join("bin/llvm-strip"));
+        strip.arg(target().join(built).join(name)).arg("-o").arg(output.join(name)).run()?;
+        command(&patchelf).arg("--remove-rpath").arg(output.join(name)).run()?;
+    }
+    let header = root().join("runtime/c-api/include/tenon_runtime.h");
+    at(&header, fs::copy(&header, output.join(name(&header))))?;
 
     at(&work, fs::remove_dir_all(&work))?;
     for file in list(&output)? {
@@ -58,30 +58,31 @@ pub fn run(mlir: &Mlir, dev: bool) -> Result {
     Ok(())
 }
 
-/// Gives the libraries that plugins share their own names back.
-fn restore_names(patchelf: &Path, contents: &Path) -> Result {
-    let libraries = list(&contents.join("tenon.libs"))?;
-    let is_shared = |library: &&PathBuf| SHARED_WITH_PLUGINS.iter().any(|start| name(library).starts_with(start));
-    let shared: Vec<_> = libraries.iter().filter(is_shared).collect();
-    if shared.len() != SHARED_WITH_PLUGINS.len() {
+/// Gives the libraries that plugins share their own names back, and makes every library search only the wheel: maturin
+/// keeps the search paths that it finds, which lead to the system's MLIR or to nothing.
+fn relink(patchelf: &Path, contents: &Path) -> Result {
+    let mut libraries = list(&contents.join("tenon.libs"))?;
+    let is_shared = |library: &Path| SHARED_WITH_PLUGINS.iter().any(|start| name(library).starts_with(start));
+    let shared = libraries.iter().filter(|library| is_shared(library));
+    let renames = shared.flat_map(|library| ["--replace-needed".into(), name(library), original_name(library)]);
+    let renames: Vec<String> = renames.collect();
+    if renames.is_empty() {
         return Err(format!("the wheel should carry {SHARED_WITH_PLUGINS:?}, and has {libraries:?}"));
     }
-    let renames = shared.iter().flat_map(|library| ["--replace-needed".into(), name(library), original_name(library)]);
-    let renames: Vec<String> = renames.collect();
-    command(patchelf).args(&renames).arg(find(&contents.join("tenon"), ".so")?).run()?;
-    for library in shared {
-        command(patchelf).args(&renames).arg(library).run()?;
-        command(patchelf).arg("--set-soname").arg(original_name(library)).arg(library).run()?;
-        at(library, fs::rename(library, library.with_file_name(original_name(library))))?;
+    libraries.push(find(&contents.join("tenon"), ".so")?);
+    for mut library in libraries {
+        // Each run may add another copy of the symbols' names, which are megabytes.
+        let mut edit = command(patchelf);
+        edit.args(["--force-rpath", "--set-rpath", "$ORIGIN/../tenon.libs"]).args(&renames);
+        if is_shared(&library) {
+            let original = library.with_file_name(original_name(&library));
+            at(&library, fs::rename(&library, &original))?;
+            edit.arg("--set-soname").arg(name(&original));
+            library = original;
+        }
+        edit.arg(library).run()?;
     }
     Ok(())
-}
-
-/// maturin keeps the search paths that a library has, which lead to the system's MLIR or to nothing.
-fn search_only_the_wheel(patchelf: &Path, contents: &Path) -> Result {
-    let mut libraries = list(&contents.join("tenon.libs"))?;
-    libraries.push(find(&contents.join("tenon"), ".so")?);
-    command(patchelf).args(["--force-rpath", "--set-rpath", "$ORIGIN/../tenon.libs"]).args(libraries).run()
 }
 
 /// Asks the system's loader, which must take from the wheel each library that the wheel has.

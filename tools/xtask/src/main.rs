@@ -36,7 +36,7 @@ enum Task {
     },
     /// Run the format, lint, unit, snapshot, lit and Python tests
     Test(test::Flags),
-    /// Make a wheel that carries MLIR and LLVM, and a tenon-run that needs neither, in target/dist
+    /// Make a wheel that carries MLIR and LLVM, and the runtime that needs neither, in target/dist
     Dist {
         /// Use the development build
         #[arg(long)]
