@@ -71,15 +71,24 @@ def pack_arguments(workload: Workload, files: zipfile.ZipFile) -> tuple[list[np.
     return arguments, records
 
 
-def pack_results(results: Arrays, files: zipfile.ZipFile) -> list[dict]:
-    """Stores a sample of each, at a stride that meets every row and column."""
+def magnitude(array: np.ndarray) -> float:
+    return float(np.sqrt(np.mean(np.square(array, dtype=np.float64)))) if array.size else 0.0
+
+
+def pack_results(results: Arrays, originals: Arrays, atol: float, files: zipfile.ZipFile) -> list[dict]:
+    """Stores a sample of each, at a stride that meets every row and column.
+
+    `atol` is meant for the `originals`, from the workload's own data, so it keeps its proportion to the results.
+    """
     records = []
     for index, array in enumerate(map(np.asarray, results)):
         stride = max(1, array.size // SAMPLE)
         while array.size and math.gcd(stride, array.size) != 1:
             stride += 1
         files.writestr(f"expected{index}.bin", array.ravel()[::stride].tobytes())
-        records.append(describe(array) | {"stride": stride})
+        original = magnitude(np.asarray(originals[index]))
+        scale = magnitude(array) / original if original else 1.0
+        records.append(describe(array) | {"stride": stride, "atol": atol * scale})
     return records
 
 
@@ -104,8 +113,9 @@ def pack(workload: Workload, archive: Path, compiler: list[str]) -> None:
                     files.writestr(f"{peer}.{target}.mlir", export(fn, args, target))
         lifted, weights = lift_weights(fn, args)
         arguments, inputs = pack_arguments(replace(workload, args=(*args, *weights)), files)
-        outputs = pack_results(jax.jit(lifted)(*arguments), files)
-        meta = {"group": workload.group, "rtol": workload.rtol, "atol": workload.atol}
+        jitted = jax.jit(lifted)
+        outputs = pack_results(jitted(*arguments), jitted(*args, *weights), workload.atol, files)
+        meta = {"group": workload.group, "rtol": workload.rtol}
         files.writestr("meta.json", json.dumps(meta | {"inputs": inputs, "outputs": outputs}))
 
 

@@ -71,11 +71,12 @@ class Workload:
                 path.write_bytes(seeded(math.prod(tensor["shape"]), *tensor["seeded"]))
             self.flags.append(f"--input={spelled(tensor)}=@{path}")
 
-    def results(self, device: str) -> list[array]:
-        """Runs it once."""
+    def call(self, command: str, device: str, *flags: str) -> tuple[str, list[array]]:
+        """What a command of tenon-run prints, and the results."""
         paths = [self.folder / f"output{index}.bin" for index in range(len(self.meta["outputs"]))]
-        tenon("run", *self.flags, f"--device={device}", *(f"--output=@{path}" for path in paths))
-        return [array(CODES[tensor["type"]], path.read_bytes()) for tensor, path in zip(self.meta["outputs"], paths)]
+        printed = tenon(command, *self.flags, f"--device={device}", *flags, *(f"--output=@{path}" for path in paths))
+        codes = [CODES[tensor["type"]] for tensor in self.meta["outputs"]]
+        return printed, [array(code, path.read_bytes()) for code, path in zip(codes, paths)]
 
     def check(self, results: list[array], on_cpu: list[array] | None) -> None:
         for index, (got, tensor) in enumerate(zip(results, self.meta["outputs"])):
@@ -88,17 +89,20 @@ class Workload:
     def compare(self, index: int, got: array, wanted: array, stride: int, source: str, slack: int) -> None:
         if len(got) != len(wanted):
             raise Failure(f"result {index} has the wrong size")
-        rtol, atol = (slack * self.meta[name] if got.typecode == "f" else 0 for name in ("rtol", "atol"))
+        slack = slack if got.typecode == "f" else 0
+        rtol, atol = slack * self.meta["rtol"], slack * self.meta["outputs"][index]["atol"]
         for at, (x, y) in enumerate(zip(got, wanted) if got != wanted else ()):
             if not (abs(x - y) <= atol + rtol * abs(y) or x == y):
                 raise Failure(f"result {index} has {x:.9g} at {at * stride}, where {source} has {y:.9g}")
 
-    def time(self, device: str, seconds: float) -> float:
+    def time(self, device: str, seconds: float, first: list[array]) -> float:
+        """A GPU replays a recording of a later call, which must give the same bits as the `first`."""
         flags = [f"--benchmark_repetitions={REPEATS}", f"--benchmark_min_time={seconds}s", "--benchmark_format=json"]
-        rows = json.loads(tenon("bench", *self.flags, f"--device={device}", *flags))["benchmarks"]
-        return float(
-            min(row["real_time"] * SECONDS[row["time_unit"]] for row in rows if row["run_type"] == "iteration")
-        )
+        printed, results = self.call("bench", device, *flags)
+        if [result.tobytes() for result in results] != [result.tobytes() for result in first]:
+            raise Failure("a repeated call gives other results than the first")
+        rows = [row for row in json.loads(printed)["benchmarks"] if row["run_type"] == "iteration"]
+        return float(min(row["real_time"] * SECONDS[row["time_unit"]] for row in rows))
 
 
 def call(*command: object) -> str:
@@ -167,10 +171,10 @@ def measure(workload: Workload, engines: list[str], seconds: float) -> tuple[dic
                 command = [sys.executable, __file__, "--peer", workload.folder, engine, f"--seconds={seconds}"]
                 times[engine] = float(call(*command).split()[-1])
                 continue
-            results = workload.results(engine)
+            results = workload.call("run", engine)[1]
             workload.check(results, on_cpu)
             on_cpu = results if engine == CPU else on_cpu
-            times[engine] = workload.time(engine, seconds) if seconds else math.nan
+            times[engine] = workload.time(engine, seconds, results) if seconds else math.nan
         except Failure as failure:
             failures[engine] = str(failure)
     return times, failures

@@ -66,8 +66,11 @@ impl Tool<'_> {
             if flags.run.input.is_empty() { made_up(signature)? } else { flags.run.arguments(signature)? };
         let arguments: Vec<_> = arguments.iter().map(view).collect();
 
-        // This call is the warm-up too.
+        // These calls are the warm-up too. A GPU replays a recording by the third, and its results are those to check.
         let handling = flags.run.handling(signature)?;
+        if flags.run.asks_for_results() && !program.device().shares_host_memory() {
+            (0..2).try_for_each(|_| function.call(&arguments).map(drop)).map_err(Failure::refused)?;
+        }
         let results = function.call(&arguments).map_err(Failure::refused)?;
         if flags.run.asks_for_results() {
             handling.apply(&results, true)?;
