@@ -13,6 +13,8 @@ pub struct Attention {
     pub scores: (Value, AffineMap),
     pub values: (Value, AffineMap),
     pub sizes: Vec<Size>,
+    /// An `i1` that holds if there are no keys, where the result must then be 0 and not 0 / 0.
+    pub is_empty: Option<Value>,
 }
 
 impl Attention {
@@ -41,6 +43,9 @@ impl Attention {
             vec![next.value, total.fma(fade, weight).value, sum.fma(fade, weight * value).value]
         });
         results[0].producer().expect("a generic's result").set_attr(MARK, b.unit_attr());
-        b.map(&results[1..], element, |x| (b.scalar(x[1]) / x[0]).to(element).value)
+        b.map(&results[1..], element, |x| {
+            let mean = b.scalar(x[1]) / x[0];
+            self.is_empty.map_or(mean, |is_empty| b.scalar(is_empty).select(b.scalar(x[1]), mean)).to(element).value
+        })
     }
 }

@@ -104,7 +104,7 @@ impl Reader {
                 let value = |bytes| Dense::from_bytes(part.tensor(&[]), bytes).splat_value();
                 Ok(dense.bytes().chunks(part.bytes()).filter_map(value).map(|value| self.f.constant(value)).collect())
             }
-            "tenon.reshape" if op.operand(0).producer().is_none() => {
+            "tenon.reshape" if op.operand(0).producer().is_none() && !self.is_inside(op) => {
                 let address = flatten(index, &self.f.space.sizes(tensor));
                 Ok(self.load(Access { guard, ..Access::new(op.operand(0).position(), address) }, ty))
             }

@@ -11,9 +11,9 @@ pub fn paired(f: &mut Formula, reduction: &Reduction) -> Option<Reduction> {
     let [sum] = f.combinations(reduction)?[..] else { return None };
     let factors: [Term; 2] = f.arguments(sum.contribution, "arith.muli")?.try_into().ok()?;
     let (ty, mut counters) = (f.ty(sum.contribution), reduction.counters.clone());
-    let fits = factors.iter().all(|&factor| bits(f, factor) <= 16);
+    let are_small = factors.iter().all(|&factor| fits(f, factor, 16));
     let step = counters.pop().filter(|step| step.extent().is_multiple_of(2))?;
-    if sum.name != "arith.addi" || ty != f.ctx.int(32) || !fits {
+    if sum.name != "arith.addi" || ty != f.ctx.int(32) || !are_small {
         return None;
     }
 
@@ -30,15 +30,17 @@ pub fn paired(f: &mut Formula, reduction: &Reduction) -> Option<Reduction> {
     Some(Reduction { counters, next, ..reduction.clone() })
 }
 
-/// The bits that an integer needs, with its sign.
-fn bits(f: &Formula, term: Term) -> u32 {
+/// Whether an integer fits `bits`, with its sign.
+fn fits(f: &Formula, term: Term, bits: u32) -> bool {
     let of_type = |term| f.ty(term).bits().unwrap_or(64);
     match f.node(term) {
-        Node::Apply { name: "arith.extsi", args, .. } => of_type(args[0]),
-        Node::Apply { name: "arith.extui", args, .. } => of_type(args[0]) + 1,
+        Node::Apply { name: "arith.extsi", args, .. } => of_type(args[0]) <= bits,
+        Node::Apply { name: "arith.extui", args, .. } => of_type(args[0]) < bits,
         // An element less its zero point.
-        Node::Apply { name: "arith.subi" | "arith.addi", args, .. } => 1 + bits(f, args[0]).max(bits(f, args[1])),
-        Node::Integer(index) if let Some(number) = index.as_constant() => 65 - number.unsigned_abs().leading_zeros(),
-        _ => of_type(term),
+        Node::Apply { name: "arith.subi" | "arith.addi", args, .. } => {
+            bits > 8 && args.iter().all(|&arg| fits(f, arg, bits - 1))
+        }
+        Node::Integer(index) => index.as_constant().is_some_and(|number| number.unsigned_abs() < 1 << (bits - 1)),
+        _ => false,
     }
 }

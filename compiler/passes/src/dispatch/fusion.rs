@@ -17,6 +17,8 @@ const CHEAP: i64 = 6;
 const MOST_POINTS: usize = 9;
 /// The most ops in a kernel.
 const MOST_OPS: usize = 384;
+/// The most tensors that a kernel's ops read. A GPU takes only 4 KiB of parameters.
+const MOST_INPUTS: usize = 448;
 /// A constant that repeats one value is stored if it has at most this many elements, and filled by a kernel otherwise.
 const STORED_SPLAT: i64 = 256;
 
@@ -32,6 +34,8 @@ pub struct Group {
     pub updates: usize,
     /// The members that are computed a row at a time, each with the number of dimensions that pick a row.
     pub kept: Map<Op, usize>,
+    /// The tensors that its members read and no member makes.
+    inputs: Set<Value>,
     counters: Vec<Var>,
     /// The position of the root's element, if other outputs may be written beside it.
     position: Option<Index>,
@@ -39,6 +43,17 @@ pub struct Group {
     reduction: Option<Role>,
     /// Whether its attention's scores have their product.
     has_product: bool,
+}
+
+impl Group {
+    fn has_room(&self, most_ops: usize) -> bool {
+        self.members.len() < most_ops && self.inputs.len() < MOST_INPUTS
+    }
+
+    /// The tensors that it updates in place.
+    pub fn destinations(&self) -> Vec<Value> {
+        self.root.operands().into_iter().skip(self.root.is("tensor.insert_slice").into()).take(self.updates).collect()
+    }
 }
 
 /// One place where a kernel needs the elements of an op.
@@ -91,6 +106,8 @@ impl Planner<'_> {
         }
 
         let mut reaches = self.reaches.remove(&op).unwrap_or_default();
+        // A kernel that overwrites a tensor reads it from a copy, which is in memory.
+        reaches.retain(|reach| !self.groups[reach.group].destinations().iter().any(|own| own.producer() == Some(op)));
         reaches.sort_by_key(|reach| reach.group);
         let mut by_group: Vec<_> = reaches.chunk_by(|a, b| a.group == b.group).collect();
         let is_stored = self.stored_for.contains_key(&op);
@@ -114,7 +131,7 @@ impl Planner<'_> {
         // Groups are numbered last to first, so this one runs before the others.
         let Some(first) = by_group.pop() else { return self.start(op, profile.role) };
         let group = &self.groups[first[0].group];
-        let is_near = self.fuse && group.root.block() == op.block() && group.members.len() < MOST_OPS;
+        let is_near = self.fuse && group.root.block() == op.block() && group.has_room(MOST_OPS);
         let is_private = by_group.is_empty() && !is_stored;
         let joined = is_near
             && match profile.role {
@@ -169,6 +186,7 @@ impl Planner<'_> {
             outputs: op.results(),
             updates,
             kept,
+            inputs: Set::default(),
             counters,
             position,
             reduction,
@@ -182,7 +200,10 @@ impl Planner<'_> {
     }
 
     fn join(&mut self, op: Op, reaches: &[Reach]) {
-        self.groups[reaches[0].group].members.insert(op);
+        let group = &mut self.groups[reaches[0].group];
+        group.members.insert(op);
+        group.inputs.extend(op.inputs().into_iter().filter(|input| input.ty().is_tensor()));
+        op.results().iter().for_each(|result| _ = group.inputs.remove(result));
         reaches.iter().for_each(|reach| self.follow(op, reach));
     }
 
@@ -200,7 +221,7 @@ impl Planner<'_> {
         if profile.role == Role::View && !reads {
             return true;
         }
-        if !self.fuse || group.members.len() >= 2 * MOST_OPS || reaches.len() > MOST_POINTS {
+        if !self.fuse || !group.has_room(2 * MOST_OPS) || reaches.len() > MOST_POINTS {
             return false;
         }
         // The inner loop of a contraction has no time for divisions. After a reshape they may yet cancel.

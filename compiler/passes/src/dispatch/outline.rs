@@ -45,18 +45,13 @@ impl Outliner {
     fn outline(&mut self, group: &Group, on_host: &HostScalars) -> Op {
         let host = Builder::before(group.root);
         let mut contents = Contents::default();
-        let first = usize::from(group.root.is("tensor.insert_slice"));
-        for destination in group.root.operands().into_iter().skip(first).take(group.updates) {
-            contents.add_tensor(&host, destination, group, on_host);
-        }
+        let destinations = group.destinations();
+        destinations.iter().for_each(|&destination| contents.add_tensor(&host, destination, group, on_host));
         // A destination that is read as well needs its old elements in a buffer of their own.
-        let read: Vec<_> = group
-            .members
-            .iter()
-            .flat_map(|&op| if op == group.root { read_by_update(op, first, group.updates) } else { op.inputs() })
-            .collect();
-        for (destination, _) in &contents.tensors {
-            if read.contains(destination) {
+        for destination in &destinations {
+            let read = group.members.iter().flat_map(|op| op.inputs()).filter(|own| own == destination).count();
+            let is_captured = group.root.captures().contains(destination);
+            if is_captured || read > destinations.iter().filter(|&own| own == destination).count() {
                 contents.seen.remove(destination);
             }
         }
@@ -186,13 +181,6 @@ impl Contents {
         }
         mapping.get_all(&group.outputs)
     }
-}
-
-/// The inputs of an op, but for its `count` destinations from `first` on.
-fn read_by_update(op: Op, first: usize, count: usize) -> Vec<Value> {
-    let mut operands = op.operands();
-    operands.drain(first..first + count);
-    [operands, op.captures()].concat()
 }
 
 /// The arithmetic operations of a generic of static size.

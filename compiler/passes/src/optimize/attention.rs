@@ -60,10 +60,13 @@ fn recognize(b: &Builder, op: Op, fewest_queries: i64) -> Option<Attention> {
         && key.extent().as_constant().is_none_or(|count| count >= FEWEST_KEYS)
         && follows_product(scores.tensor);
     // The key's loop takes its size from a dimension that is the key alone.
-    let is_bounded = [&scores, &values].iter().any(|own| own.index.contains(&key.index()));
-    if !tracer.passed.iter().all(is_private) || !is_worthwhile || !is_bounded {
+    let along = |own: &Element| Some((own.tensor, own.index.iter().position(|at| *at == key.index())?));
+    let (keyed, dim) = along(&values).or(along(&scores))?;
+    if !tracer.passed.iter().all(is_private) || !is_worthwhile {
         return None;
     }
+    let may_be_empty = last.is("arith.addf") && key.extent().as_constant().is_none();
+    let is_empty = may_be_empty.then(|| b.size(keyed, dim).scalar(b).eq(0).value);
 
     loops.push(key);
     let operand = |Element { tensor, index }| {
@@ -71,7 +74,7 @@ fn recognize(b: &Builder, op: Op, fewest_queries: i64) -> Option<Attention> {
         let results: Vec<_> = index.iter().map(|at: &Index| at.to_affine(&dim)).collect::<Option<_>>()?;
         Some((tensor, AffineMap::new(loops.len(), results)))
     };
-    Some(Attention { scores: operand(scores)?, values: operand(values)?, sizes: b.sizes(op.result(0)) })
+    Some(Attention { scores: operand(scores)?, values: operand(values)?, sizes: b.sizes(op.result(0)), is_empty })
 }
 
 impl Tracer {

@@ -42,6 +42,8 @@ fn copies_state(op: Op) -> bool {
         let writer = first.producer()?;
         Some(bytes >= FEWEST_BYTES && first.position() >= updates(writer) && !ends_at(*old, writer, None))
     };
-    op.find_all("scf.while").iter().chain(&op.find_all("scf.for")).all(|&inner| inner == op)
+    // The condition is built once more than it is needed, so it must have no effects.
+    op.body(0).inner_ops().iter().all(|inner| inner.dialect() == "arith")
+        && op.find_all("scf.while").iter().chain(&op.find_all("scf.for")).all(|&inner| inner == op)
         && op.body(1).args().iter().any(|old| old.ty().is_tensor() && is_copied(old) == Some(true))
 }

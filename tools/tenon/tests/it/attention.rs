@@ -27,6 +27,7 @@ fn attention_agrees_with_its_definition() {
         ([50, 150, 8, 8], false, Mask::Add(f32::MIN, some_blind)),
         ([45, 150, 8, 8], true, Mask::Replace(f32::NEG_INFINITY, some_blind)),
         ([160, 160, 4, 4], true, Mask::Add(-1e4, window)),
+        ([9, 0, 4, 4], true, Mask::None),
     ];
     let mut program = Program::default();
     program.tolerance = 5e-6;
@@ -118,7 +119,7 @@ fn add_attention(
         expected.extend((0..features).map(|feature| {
             let sum: f64 =
                 (0..keys).map(|key| weights[key] * f64::from(v.1[(head * keys + key) * features + feature])).sum();
-            (sum / weights.iter().sum::<f64>()) as f32
+            if keys == 0 { 0.0 } else { (sum / weights.iter().sum::<f64>()) as f32 }
         }));
     }
     p.result(y, result, expected);

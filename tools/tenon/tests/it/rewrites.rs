@@ -95,8 +95,15 @@ fn a_slice_of_a_product_has_the_right_rows_and_counters() {
 #[test]
 fn a_loop_in_one_kernel_sees_its_own_updates_and_its_old_input() {
     let mut program = Program::default();
-    let (table, state) = (program.argument(&[100], &[]), program.argument(&[3], &[]));
-    let first = program.op(format!("stablehlo.negate {} : tensor<100xf32>", table.0));
+    let (name, table) = program.argument(&[100], &[]);
+    add_loop(&mut program, &format!("stablehlo.negate {name}"), table.iter().map(|x| -x).collect());
+    // This one would cost nothing to compute in the kernel.
+    add_loop(&mut program, "stablehlo.iota dim = 0", (0..100).map(|at| at as f32).collect());
+    assert_eq!(check(&program).matches("kernel = @loop_").count(), 2);
+}
+
+fn add_loop(program: &mut Program, table: &str, old: Vec<f32>) {
+    let (first, state) = (program.op(format!("{table} : tensor<100xf32>")), program.argument(&[3], &[]));
     let [zero, one, end] =
         [0, 1, 99].map(|value| program.op(format!("stablehlo.constant dense<{value}> : tensor<i32>")));
     let results = program.ops(
@@ -112,14 +119,15 @@ fn a_loop_in_one_kernel_sees_its_own_updates_and_its_old_input() {
                %old = stablehlo.dynamic_slice {first}, %i, sizes = [1] : (tensor<100xf32>, tensor<i32>) -> tensor<1xf32>
                %sum = stablehlo.add %new, %old : tensor<1xf32>
                %u = stablehlo.dynamic_update_slice %t, %sum, %j : (tensor<100xf32>, tensor<1xf32>, tensor<i32>) -> tensor<100xf32>
-               %turned = stablehlo.reverse %s, dims = [0] : tensor<3xf32>
+               %column = stablehlo.reshape %s : (tensor<3xf32>) -> tensor<3x1xf32>
+               %upturned = stablehlo.reverse %column, dims = [0] : tensor<3x1xf32>
+               %turned = stablehlo.reshape %upturned : (tensor<3x1xf32>) -> tensor<3xf32>
                %r = stablehlo.dynamic_update_slice %turned, %new, %i : (tensor<3xf32>, tensor<1xf32>, tensor<i32>) -> tensor<3xf32>
                stablehlo.return %j, %r, %u : tensor<i32>, tensor<3xf32>, tensor<100xf32>
              }}",
             state.0
         ),
     );
-    let old: Vec<_> = table.1.iter().map(|x| -x).collect();
     let (mut new, mut small) = (old.clone(), state.1);
     for step in 0..99 {
         new[step + 1] = new[step] + old[step];
@@ -128,5 +136,17 @@ fn a_loop_in_one_kernel_sees_its_own_updates_and_its_old_input() {
     }
     program.result(format!("{results}#1"), tensor(&[3], &[]), small);
     program.result(format!("{results}#2"), tensor(&[100], &[]), new);
-    assert!(check(&program).contains("kernel = @loop_"));
+}
+
+#[test]
+fn a_chain_with_hundreds_of_inputs_is_cut_into_kernels() {
+    let mut program = Program::default();
+    let (mut x, mut expected) = program.argument(&[3], &[]);
+    for _ in 0..280 {
+        let [low, high] = [0; 2].map(|_| program.argument(&[3], &[]));
+        x = program.op(format!("stablehlo.clamp {}, {x}, {} : tensor<3xf32>", low.0, high.0));
+        (0..3).for_each(|at| expected[at] = expected[at].max(low.1[at]).min(high.1[at]));
+    }
+    program.result(x, tensor(&[3], &[]), expected);
+    assert_eq!(check(&program).matches("tenon.launch ").count(), 2);
 }
