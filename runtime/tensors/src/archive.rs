@@ -116,7 +116,7 @@ fn choose<T>(mut members: Vec<(String, T)>, key: Option<&str>) -> Result<T, Stri
     let shown: Vec<_> = members.iter().take(KEYS_SHOWN).map(|(name, _)| name.escape_debug().to_string()).collect();
     let keys = match members.len() {
         0 => return Err("the file holds no tensor".into()),
-        ..=KEYS_SHOWN => shown.join(", "),
+        1..=KEYS_SHOWN => shown.join(", "),
         count => format!("{}, and {} more", shown.join(", "), count - KEYS_SHOWN),
     };
     Err(match key {
