@@ -71,7 +71,6 @@ fn relink(patchelf: &Path, contents: &Path) -> Result {
     }
     libraries.push(find(&contents.join("tenon"), ".so")?);
     for mut library in libraries {
-        // Each run may add another copy of the symbols' names, which are megabytes.
         let mut edit = command(patchelf);
         edit.args(["--force-rpath", "--set-rpath", "$ORIGIN/../tenon.libs"]).args(&renames);
         if is_shared(&library) {
