@@ -67,10 +67,12 @@ enum Start {
 
 struct Instruction {
     line: usize,
-    /// A predicate, and the value for which the instruction runs.
-    guard: Option<(Register, bool)>,
+    guard: Option<Guard>,
     action: Action,
 }
+
+/// A predicate, and the value for which an instruction runs.
+type Guard = (Register, bool);
 
 type Step = Box<dyn Fn(&mut Warp) -> Result<(), Fault> + Send + Sync>;
 

@@ -1,7 +1,7 @@
 //! Reading a module's text: directives, variables, and statements for the decoder.
 
 use super::decode::{Operand, Statement, decode};
-use super::{Instruction, Kernel, Module, Register, Start, TABLE_WINDOW};
+use super::{Guard, Instruction, Kernel, Module, Register, Start, TABLE_WINDOW};
 use std::collections::HashMap;
 
 type Result<T> = std::result::Result<T, String>;
@@ -152,7 +152,7 @@ impl<'t> Parser<'t> {
         Ok(())
     }
 
-    fn statement(&mut self, mut first: &'t str) -> Result<(usize, Option<(Register, bool)>, Statement<'t>)> {
+    fn statement(&mut self, mut first: &'t str) -> Result<(usize, Option<Guard>, Statement<'t>)> {
         let (line, mut guard, mut operands) = (self.line, None, Vec::new());
         if first == "@" {
             let wanted = !self.eat("!");
