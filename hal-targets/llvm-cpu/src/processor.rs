@@ -4,6 +4,11 @@ use crate::llvm;
 use tenon_plugin::ir::Target;
 use tenon_plugin::mlir::{Attr, Ctx, Op};
 
+/// Beside SVE, the features of AArch64 whose instructions LLVM may choose for a kernel. Its hundreds of others name a
+/// processor or a revision, tune, serve the operating system or atomics, or are reached only through intrinsics.
+const AARCH64_INSTRUCTIONS: &str = "aes bf16 cmpbr complxnum cpa cssc dotprod f16mm f32mm f64mm faminmax flagm fp16fml \
+                                    fprcvt fptoint fullfp16 i8mm jsconv mops neon rdm sha3";
+
 pub struct Processor {
     pub triple: String,
     pub cpu: String,
@@ -55,6 +60,10 @@ impl Processor {
         if is_native && architecture == "x86_64" {
             // LLVM's list for the host has every instruction set, and none of the features that only tune.
             enabled.retain(|name| host_features.split(',').any(|known| known.get(1..) == Some(name)));
+        }
+        if architecture == "aarch64" {
+            enabled
+                .retain(|name| name.starts_with("sve") || AARCH64_INSTRUCTIONS.split(' ').any(|known| known == name));
         }
         Ok(Self { triple, cpu: cpu.into(), features: features.join(","), enabled })
     }

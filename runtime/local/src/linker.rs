@@ -78,7 +78,9 @@ impl Image {
             unsafe { __clear_cache(start, start.add(layout.constants)) };
         }
         let code = (0..layout.constants, libc::PROT_READ | libc::PROT_EXEC);
-        for (range, access) in [code, (layout.constants..layout.variables, libc::PROT_READ)] {
+        let parts = [code, (layout.constants..layout.variables, libc::PROT_READ)];
+        // QEMU refuses an empty range.
+        for (range, access) in parts.into_iter().filter(|(range, _)| !range.is_empty()) {
             // SAFETY: these are whole pages of the mapping, which nothing writes from here on.
             if unsafe { libc::mprotect(start.add(range.start).cast(), range.len(), access) } != 0 {
                 return Err(io::Error::last_os_error());
