@@ -65,7 +65,18 @@ impl Driver for LocalDriver {
             let message = format_args!("the number of threads must be from 1 to {MAX_THREADS}, not {threads}");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
+        // Threads that share a processor wait for each other's time slices in every dispatch.
+        let threads = threads.min(allowed_processors().unwrap_or(threads));
         Ok(Arc::new(LocalDevice { pool: Arc::new(Pool::new(threads)) }))
+    }
+}
+
+/// How many processors this thread, and so those that it starts, may run on. A quota of time does not lower it.
+fn allowed_processors() -> Option<usize> {
+    // SAFETY: all zeros are an empty set, and the call writes no more than the size that it is given.
+    unsafe {
+        let mut set: libc::cpu_set_t = std::mem::zeroed();
+        (libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then(|| libc::CPU_COUNT(&set) as usize)
     }
 }
 
@@ -107,5 +118,26 @@ struct LoadedKernels {
 impl Executable for LoadedKernels {
     fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
         Ok(Box::new(LocalQueue::new(self)))
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::{collections::HashSet, sync::Mutex, time::Duration};
+
+    #[test]
+    fn no_more_threads_work_than_there_are_processors() {
+        let processors = allowed_processors().unwrap();
+        let mut options = DeviceOptions::default();
+        options.threads = Some(processors + 6);
+        let code = LocalExecutable { architecture: ARCH, features: Vec::new(), objects: Vec::new() }.encode();
+        let queue = LocalDriver::Task.open(0, &options).unwrap().load(&code, &[]).unwrap().queue().unwrap();
+        let seen = Mutex::new(HashSet::new());
+        queue.for_each(4 * (processors + 6), &|_| {
+            seen.lock().unwrap().insert(thread::current().id());
+            thread::sleep(Duration::from_millis(1));
+        });
+        assert!((1..=processors).contains(&seen.into_inner().unwrap().len()));
     }
 }
