@@ -36,9 +36,10 @@ if ptxas:
 # End-to-end tests compile and run through these, so that they serve any backend.
 compile_flags = lit_config.params.get("compile_flags", "")
 run_flags = lit_config.params.get("run_flags", "")
+runner = lit_config.params.get("runner", "tenon")
 config.substitutions += [
     ("%compile", f"tenon compile {compile_flags}"),
-    ("%run", f"tenon run {run_flags}"),
+    ("%run", f"{runner} run {run_flags}"),
     ("%assembler", shlex.quote(str(ptxas))),
     ("%ptxas", shlex.join([sys.executable, str(root / "tools/benchmark/ptxas.py"), f"--ptxas={ptxas}"])),
     ("%tools", shlex.quote(str(tools))),
@@ -48,5 +49,7 @@ if "end_to_end" in lit_config.params:
     tests = [path for path in (root / "lit-tests").rglob("*") if path.suffix in config.suffixes]
     wanted = {path.name for path in tests if b"%compile" in path.read_bytes()}
     config.excludes += [path.name for path in tests if path.name not in wanted]
+if runner == "tenon":
+    config.available_features.add("linear-algebra")
 if not compile_flags:
     config.available_features.add("default-backend")

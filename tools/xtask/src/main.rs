@@ -1,5 +1,6 @@
 //! The project's automation: `cargo xtask COMMAND`. It builds without MLIR, since it is what installs MLIR.
 
+mod aarch64;
 mod apt;
 mod demo;
 mod devices;
@@ -36,6 +37,8 @@ enum Task {
     },
     /// Run the format, lint, unit, snapshot, lit and Python tests
     Test(test::Flags),
+    /// Run the end-to-end tests for AArch64, under qemu-user
+    Aarch64(aarch64::Flags),
     /// Make a wheel that carries MLIR and LLVM, and the runtime that needs neither, in target/dist
     Dist {
         /// Use the development build
@@ -80,6 +83,7 @@ fn main() -> ExitCode {
         Task::Setup => Ok(()),
         Task::Demo { dev } => demo::run(&mlir, dev),
         Task::Test(flags) => test::run(&mlir, &flags),
+        Task::Aarch64(flags) => aarch64::run(&mlir, &flags),
         Task::Dist { dev } => dist::run(&mlir, dev),
         Task::Bench { flags } => bench(&mlir, &flags),
         Task::GpuBundle { dev, flags } => gpu::bundle(&mlir, dev, &flags),

@@ -148,7 +148,7 @@ fn check_python() -> Result {
 }
 
 /// LLVM's own lit, or else PyPI's.
-fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command> {
+pub fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command> {
     let own = mlir.prefix.join("bin/lit");
     let usable = command(&own).arg("--version").ask().is_some();
     let mut lit = command(if usable { own } else { python::with(&[python::LIT])?.with_file_name("lit") });

@@ -162,13 +162,18 @@ impl Program {
 
     /// Runs `model.tnm`, which was built as `how` says, and compares its results.
     pub fn run(&self, folder: &Folder, how: &str) {
+        self.run_by(crate::harness::tenon_path(), folder, how);
+    }
+
+    /// The same, with another `tenon` or `tenon-run`.
+    pub fn run_by(&self, runner: &std::path::Path, folder: &Folder, how: &str) {
         let mut run = String::from("run model.tnm");
         for (at, (_, shape, _)) in self.arguments.iter().enumerate() {
             write!(run, " --input={}f32=@{at}.bin", shape.iter().map(|size| format!("{size}x")).collect::<String>())
                 .unwrap();
         }
         (0..self.results.len()).for_each(|at| write!(run, " --output=@result{at}.bin").unwrap());
-        folder.tenon(&run).succeeds();
+        folder.program(runner, &run).succeeds();
         for (at, (_, ty, expected)) in self.results.iter().enumerate() {
             let got = folder.read(&format!("result{at}.bin"));
             let got: Vec<_> = got.as_chunks().0.iter().copied().map(f32::from_le_bytes).collect();

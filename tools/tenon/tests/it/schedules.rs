@@ -110,6 +110,12 @@ pub fn check(program: &Program) -> String {
         String::from_utf8(folder.read("kernels.mlir")).unwrap()
     };
     let host = kernels("");
+    // `cargo xtask aarch64` sets these.
+    if let (Ok(flags), Some(runner)) = (std::env::var("TENON_CROSS_FLAGS"), std::env::var_os("TENON_CROSS_RUNNER")) {
+        folder.tenon(&format!("compile model.mlir {flags}")).succeeds();
+        program.run_by(runner.as_ref(), &folder, &flags);
+        return host;
+    }
     let others = [
         "--iree-llvmcpu-target-triple=x86_64 --iree-llvmcpu-target-cpu=x86-64-v4",
         "--iree-llvmcpu-target-triple=x86_64 --iree-llvmcpu-target-cpu=x86-64-v3",

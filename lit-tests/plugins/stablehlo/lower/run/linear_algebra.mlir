@@ -1,4 +1,5 @@
 // Fourier transforms and factorisations. The expected values are XLA's unless a comment says otherwise.
+// REQUIRES: linear-algebra
 // RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
 
 // Every axis is transformed, not only the last.
