@@ -94,6 +94,7 @@ impl Emitter {
                 let integer = self.rounded(code, held, operands);
                 self.wrapped(integer, to)
             }
+            "extsi" if to == 64 => self.with_sign_word(operands[0], from),
             "extsi" | "index_cast" => self.resized(operands[0], from, to, true),
             "extui" | "index_castui" | "trunci" => self.resized(operands[0], from, to, false),
             "andi" if to == 1 => self.w.op(Code::LogicalAnd, ty, operands),
@@ -168,6 +169,16 @@ impl Emitter {
             value = self.w.op(if signed { Code::SConvert } else { Code::UConvert }, ty, &[value]);
         }
         self.wrapped(value, to)
+    }
+
+    /// A narrower integer in 64 bits, made of its two words. Lavapipe 22.3 takes the result of `OpSConvert` to be `>= 0`.
+    fn with_sign_word(&mut self, value: Id, bits: u32) -> Id {
+        let (low, word, long) = (self.extended(value, bits, true), self.w.int(32), self.w.int(64));
+        let [sign, half] = [31, 32].map(|shift| self.w.u32(shift));
+        let high = self.w.op(Code::ShiftRightArithmetic, word, &[low, sign]);
+        let [low, high] = [low, high].map(|own| self.w.op(Code::UConvert, long, &[own]));
+        let high = self.w.op(Code::ShiftLeftLogical, long, &[high, half]);
+        self.w.op(Code::BitwiseOr, long, &[high, low])
     }
 
     /// The same number in all 32 or 64 bits.
