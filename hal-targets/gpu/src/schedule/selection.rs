@@ -1,4 +1,5 @@
-//! Reductions that only compare and choose, such as an arg-max, and the proof that they may be cut into pieces.
+//! Reductions that only compare and choose, such as an arg-max, and the proof that they may be cut into pieces. A sort's
+//! comparator is proved to be an order in the same way.
 //!
 //! Such a body cannot tell numbers apart but by their order. So a law that it obeys on all triples drawn from three
 //! ranks and a NaN, it obeys on any numbers.
@@ -9,6 +10,8 @@ use tenon_mlir::Map;
 
 /// The table of the operation has up to `4^(2n)` entries for `n` accumulators.
 const MOST_ACCUMULATORS: usize = 3;
+/// Four keys that are integers, or three that are floats.
+const MOST_TUPLES_OF_KEYS: usize = 81;
 const NAN: usize = 3;
 
 /// The operation of a reduction, if it is associative and `x y x = x y`. The second law lets each piece start from the
@@ -41,15 +44,44 @@ fn element(f: &Formula, term: Term, carried: &[u32]) -> Option<Term> {
     }
 }
 
-/// The result for each pair of tuples, which are numbered by their ranks.
-fn table(f: &Formula, combiner: &Combiner) -> Option<Vec<Vec<usize>>> {
+/// Whether `before` is sure to be a strict weak order on tuples of keys, for which `first` and `second` are slots.
+pub fn is_order(f: &Formula, first: &[Term], second: &[Term], before: Term) -> bool {
+    let count = first.iter().fold(1, |count: usize, &slot| count.saturating_mul(ranks(f, slot)));
+    if count > MOST_TUPLES_OF_KEYS {
+        return false;
+    }
+    let (tuples, mut order) = (tuples(f, first), Order { f, known: Map::default(), is_unsigned: Map::default() });
+    let mut holds = |x: &Vec<Known>, y: &Vec<Known>| {
+        order.known = first.iter().chain(second).copied().zip(x.iter().chain(y).copied()).collect();
+        if let Known::Truth(holds) = order.evaluate(before)? { Some(holds) } else { None }
+    };
+    let table: Option<Vec<Vec<_>>> = tuples.iter().map(|x| tuples.iter().map(|y| holds(x, y)).collect()).collect();
+    // It is one exactly if it compares some number of each tuple, and then how many tuples it precedes is such a number.
+    table.is_some_and(|table| {
+        let precedes: Vec<_> = table.iter().map(|row| row.iter().filter(|&&holds| holds).count()).collect();
+        (0..count).all(|x| (0..count).all(|y| table[x][y] == (precedes[x] > precedes[y])))
+    })
+}
+
+fn ranks(f: &Formula, slot: Term) -> usize {
+    NAN + usize::from(f.ty(slot).is_float())
+}
+
+/// Every way to give each slot a rank.
+fn tuples(f: &Formula, slots: &[Term]) -> Vec<Vec<Known>> {
     let mut tuples = vec![Vec::new()];
-    for (column, &slot) in combiner.left.iter().enumerate() {
-        let ranks = 0..NAN + usize::from(f.ty(slot).is_float());
-        let longer =
-            |tuple: Vec<Known>| ranks.clone().map(move |rank| [&tuple[..], &[Known::Number(column, rank)]].concat());
+    for (column, &slot) in slots.iter().enumerate() {
+        let longer = |tuple: Vec<Known>| {
+            (0..ranks(f, slot)).map(move |rank| [&tuple[..], &[Known::Number(column, rank)]].concat())
+        };
         tuples = tuples.into_iter().flat_map(longer).collect();
     }
+    tuples
+}
+
+/// The result for each pair of tuples, which are numbered by their ranks.
+fn table(f: &Formula, combiner: &Combiner) -> Option<Vec<Vec<usize>>> {
+    let tuples = tuples(f, &combiner.left);
     let mut order = Order { f, known: Map::default(), is_unsigned: Map::default() };
     let mut apply = |x: &Vec<Known>, y: &Vec<Known>| {
         let slots = combiner.left.iter().chain(&combiner.right);

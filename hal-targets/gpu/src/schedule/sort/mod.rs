@@ -51,7 +51,7 @@ pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, befor
     let [first, second]: [Vec<_>; 2] = [(); 2].map(|()| keys.iter().map(|&key| f.slot(f.ty(key))).collect());
     let before = Rewrite::default().replacing(&of_first, &first).replacing(&of_second, &second).term(f, before);
 
-    let before = with_nans_apart(f, before);
+    let before = with_nans_last(f, before, &first);
 
     let rank = f.space.counter(position.extent());
     let mut ranked = Rewrite::of(&[(position.clone(), rank.index())]);
@@ -59,13 +59,14 @@ pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, befor
     Sorting { lines, position, keys, first, second, before, rank, stores }.schedule(s);
 }
 
-/// A plain comparison of floats, made an order by putting NaNs at one end. A merge would otherwise lose elements.
-fn with_nans_apart(f: &mut Formula, before: Term) -> Term {
+/// A plain comparison of floats, made an order by putting NaNs last.
+fn with_nans_last(f: &mut Formula, before: Term, first: &[Term]) -> Term {
     let Node::Apply { name: "arith.cmpf", attrs, args } = f.node(before).clone() else { return before };
     let Some(predicate @ 2..=5) = attrs[0].1.as_int() else { return before };
+    let Some(&own) = args.iter().find(|arg| first.contains(arg)) else { return before };
     // Seven more is the predicate that also holds for a NaN, and seven itself is "neither is a NaN".
-    let [holds, is_number] = [(predicate + 7, args[1]), (7, args[0])].map(|(predicate, other)| {
-        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![args[0], other], f.ctx.bool())
+    let [holds, is_number] = [(predicate + 7, args), (7, vec![own, own])].map(|(predicate, args)| {
+        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(predicate))].into(), args, f.ctx.bool())
     });
     f.and(holds, is_number)
 }

@@ -3,6 +3,7 @@
 mod arithmetic;
 mod bad_input;
 mod driver;
+mod sorting;
 
 use crate::harness::{Folder, Run, llvm_tool, root};
 use std::fs;
