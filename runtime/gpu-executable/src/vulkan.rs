@@ -21,3 +21,7 @@ pub const DIRECT_PARAMETERS: usize = 16 - PARAMETERS;
 pub const FAULT_CODE: u32 = 0;
 /// It is passed at run time, so that no shader compiler can unroll that loop.
 pub const PROBE_TRIPS: u32 = 2;
+
+/// The ID of a boolean specialisation constant, which says that the pipeline requires full subgroups. Only then does a
+/// kernel shuffle.
+pub const FULL_SUBGROUPS: u32 = 1;

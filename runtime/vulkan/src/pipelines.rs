@@ -63,18 +63,20 @@ impl Pipelines {
         })?;
         let action = format!("compile the kernel {}", entry.name);
 
-        let fault_code = if abilities.cuts_loops_short { kernel as u32 + 1 } else { 0 }.to_ne_bytes();
-        let constants = [vk::SpecializationMapEntry { constant_id: vulkan::FAULT_CODE, offset: 0, size: 4 }];
-        let specialization = vk::SpecializationInfo::default().map_entries(&constants).data(&fault_code);
+        // Otherwise a device may fill only a part of each subgroup, and with any threads.
+        let has_full_subgroups = shader.uses_subgroups
+            && abilities.has("computeFullSubgroups")
+            && entry.threads.is_multiple_of(abilities.subgroup_size);
+        let fault_code = if abilities.cuts_loops_short { kernel as u32 + 1 } else { 0 };
+        let values = [fault_code, has_full_subgroups.into()].map(u32::to_ne_bytes);
+        let constants = [(vulkan::FAULT_CODE, 0), (vulkan::FULL_SUBGROUPS, 4)]
+            .map(|(constant_id, offset)| vk::SpecializationMapEntry { constant_id, offset, size: 4 });
+        let specialization = vk::SpecializationInfo::default().map_entries(&constants).data(values.as_flattened());
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .name(&name)
             .specialization_info(&specialization);
-        // Without this, a device with several widths may fill only a part of each subgroup.
-        if shader.uses_subgroups
-            && abilities.has("computeFullSubgroups")
-            && entry.threads.is_multiple_of(abilities.subgroup_size)
-        {
+        if has_full_subgroups {
             stage.flags = vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
         }
         // SAFETY: a module is trusted as a program is, so its SPIR-V is valid, and its features have been checked.

@@ -68,6 +68,8 @@ struct Emitter {
     helpers: Map<&'static str, Id>,
     built_ins: Map<BuiltIn, Id>,
     float_widths: Vec<u32>,
+    /// How many threads with neighbouring numbers can shuffle, in a kernel that asks.
+    subgroup_size: Option<Id>,
     /// The block that is being written.
     label: Id,
     has_loops: bool,
@@ -101,7 +103,7 @@ impl Emitter {
 
         let first = self.w.op(Code::UConvert, word, &[pushed[vulkan::FIRST_WORKGROUP]]);
         let own = self.built_in(BuiltIn::WorkgroupId);
-        let ids = [self.w.op(Code::IAdd, word, &[first, own]), self.built_in(BuiltIn::LocalInvocationId)];
+        let ids = [self.w.op(Code::IAdd, word, &[first, own]), self.number_thread(kernel)];
         self.define(&[kernel.workgroup, kernel.thread], &ids);
 
         self.block(kernel.function.body(0))?;
@@ -111,6 +113,25 @@ impl Emitter {
         self.w.code.put(Code::Return, &[]);
         self.w.code.put(Code::FunctionEnd, &[]);
         Ok(main)
+    }
+
+    /// The thread's number. Vulkan does not say which threads make a subgroup, so a kernel that shuffles numbers them
+    /// by their subgroups. That leaves no gaps only if those are full; where they may not be, each thread is its own.
+    fn number_thread(&mut self, kernel: &GpuKernel) -> Id {
+        let plain = self.built_in(BuiltIn::LocalInvocationId);
+        if kernel.function.find_all("gpu.subgroup_size").is_empty() {
+            return plain;
+        }
+        self.w.need(Capability::GroupNonUniform);
+        let (bool, word, one) = (self.w.bool(), self.w.int(32), self.w.u32(1));
+        let are_full = self.w.constant(Code::SpecConstantFalse, bool, &[]);
+        self.w.decorate(are_full, Decoration::SpecId, &[vulkan::FULL_SUBGROUPS]);
+        let [subgroup, size, lane] = [BuiltIn::SubgroupId, BuiltIn::SubgroupSize, BuiltIn::SubgroupLocalInvocationId]
+            .map(|which| self.built_in(which));
+        self.subgroup_size = Some(self.w.op(Code::Select, word, &[are_full, size, one]));
+        let first = self.w.op(Code::IMul, word, &[subgroup, size]);
+        let number = self.w.op(Code::IAdd, word, &[first, lane]);
+        self.w.op(Code::Select, word, &[are_full, number, plain])
     }
 
     /// A function from numbers to one number, which calls none that follows it.
@@ -185,8 +206,7 @@ impl Emitter {
                 ]
             }
             "gpu.subgroup_size" => {
-                self.w.need(Capability::GroupNonUniform);
-                let (size, long) = (self.built_in(BuiltIn::SubgroupSize), self.w.int(64));
+                let (size, long) = (self.subgroup_size.ok_or_else(|| unsupported(op))?, self.w.int(64));
                 vec![self.w.op(Code::UConvert, long, &[size])]
             }
             _ if op.result_count() == 1 && matches!(op.dialect(), "arith" | "math") => {
@@ -203,7 +223,8 @@ impl Emitter {
 
     /// Its first component, if it has three.
     fn built_in(&mut self, which: BuiltIn) -> Id {
-        let (word, lanes) = (self.w.int(32), if which == BuiltIn::SubgroupSize { 1 } else { 3 });
+        let (word, lanes) =
+            (self.w.int(32), if matches!(which, BuiltIn::WorkgroupId | BuiltIn::LocalInvocationId) { 3 } else { 1 });
         let ty = self.w.vector(word, lanes);
         let variable = *self.built_ins.entry(which).or_insert_with(|| {
             let variable = self.w.variable(StorageClass::Input, ty);

@@ -101,3 +101,23 @@ fn loops_that_lavapipe_cuts_short_are_an_error() {
     let message = folder.on_lavapipe("run model.tnm --input=2xi32=3,70001").refuses();
     assert_has(&message, &["model.mlir:3", "more than 65535 loop iterations"]);
 }
+
+/// Vulkan 1.2 cannot ask for full subgroups.
+#[test]
+fn a_sum_has_the_same_bits_with_and_without_shuffles() {
+    let folder = Folder::new();
+    folder.compile_for_vulkan(
+        "func.func @main(%x: tensor<1000xf32>) -> tensor<f32> {
+          %zero = stablehlo.constant dense<0.0> : tensor<f32>
+          %y = stablehlo.reduce(%x init: %zero) applies stablehlo.add across dimensions = [0]
+            : (tensor<1000xf32>, tensor<f32>) -> tensor<f32>
+          return %y : tensor<f32>
+        }",
+    );
+    folder.write("x.bin", (0..1000).flat_map(|at| (at as f32 * 0.1).to_le_bytes()).collect::<Vec<_>>());
+    folder.run_validated("--input=1000xf32=@x.bin --expected_output=f32=49950");
+    for fault in ["none", "1.2"] {
+        folder.with_fault(fault, &format!("run model.tnm --input=1000xf32=@x.bin --output=@{fault}.bin")).succeeds();
+    }
+    assert_eq!(folder.read("none.bin"), folder.read("1.2.bin"));
+}
