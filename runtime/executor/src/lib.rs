@@ -63,20 +63,31 @@ impl Runtime {
         Self { drivers, options: DeviceOptions::default() }
     }
 
-    /// Loads a module on the first of its targets that this machine can run.
+    /// Loads a module on the first of its targets that this machine can run. An emulated GPU comes last.
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        self.load_opening(file, |driver| self.open(driver))
+    }
+
+    /// [`Self::load`] for a caller that keeps devices open. `open` gives the first device of the driver with a name.
+    pub fn load_opening(
+        &self,
+        file: impl Into<Arc<ModuleFile>>,
+        open: impl Fn(&str) -> Result<Device>,
+    ) -> Result<Program> {
         let file = file.into();
         let mut causes = Vec::new();
-        for target in &file.module().targets {
-            let mut drivers =
-                self.drivers.drivers().filter(|driver| driver.target_device() == target.device).peekable();
-            if drivers.peek().is_none() {
-                causes.push(format!("no driver runs the module's target '{}'", target.device));
-            }
-            for driver in drivers {
-                match self.open_with(driver, 0).and_then(|device| Program::new(device, file.clone(), target)) {
-                    Err(error) if error.kind() == ErrorKind::Unavailable => causes.push(error.to_string()),
-                    outcome => return outcome,
+        for emulated in [false, true] {
+            for target in &file.module().targets {
+                let mut drivers =
+                    self.drivers.drivers().filter(|driver| driver.target_device() == target.device).peekable();
+                if !emulated && drivers.peek().is_none() {
+                    causes.push(format!("no driver runs the module's target '{}'", target.device));
+                }
+                for driver in drivers.filter(|driver| driver.is_emulated(0) == emulated) {
+                    match open(driver.name()).and_then(|device| Program::new(device, file.clone(), target)) {
+                        Err(error) if error.kind() == ErrorKind::Unavailable => causes.push(error.to_string()),
+                        outcome => return outcome,
+                    }
                 }
             }
         }

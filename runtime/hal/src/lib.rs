@@ -35,6 +35,12 @@ pub trait Driver: Send + Sync {
     /// Describes each device that is present. It fails if the driver itself is unavailable.
     fn devices(&self) -> Result<Vec<String>>;
 
+    /// Whether one of [`Self::devices`] only imitates an accelerator, on the host's processor. Unless it is asked for by
+    /// name, any other device that runs a module is preferred.
+    fn is_emulated(&self, _index: usize) -> bool {
+        false
+    }
+
     /// Opens one of [`Self::devices`].
     fn open(&self, index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>>;
 }

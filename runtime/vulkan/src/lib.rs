@@ -53,6 +53,11 @@ impl Driver for VulkanDriver {
         Ok(self.instance()?.devices.iter().map(|device| device.name.clone()).collect())
     }
 
+    fn is_emulated(&self, index: usize) -> bool {
+        let kind = self.instance().ok().and_then(|instance| Some(instance.devices.get(index)?.kind));
+        kind == Some(ash::vk::PhysicalDeviceType::CPU)
+    }
+
     fn open(&self, index: usize, _options: &DeviceOptions) -> Result<Arc<dyn Device>> {
         Ok(Arc::new(VulkanDevice(Heap::new(Gpu::open(self.instance()?, index)?))))
     }

@@ -7,7 +7,7 @@ use std::{
     path::PathBuf,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
-use tenon_runtime::{Device, ErrorKind, ModuleFile, Program, Result, Runtime};
+use tenon_runtime::{Device, ModuleFile, Program, Result, Runtime};
 
 #[derive(Default)]
 struct Devices {
@@ -21,17 +21,7 @@ pub fn load(file: &Arc<ModuleFile>, device: Option<&str>, threads: Option<usize>
     if let Some(device) = device {
         return open(device, threads)?.load(file.clone());
     }
-    let runtime = runtime(threads);
-    for target in &file.module().targets {
-        for driver in runtime.drivers.drivers().filter(|driver| driver.target_device() == target.device) {
-            match open(driver.name(), threads).and_then(|device| device.load(file.clone())) {
-                Err(error) if error.kind() == ErrorKind::Unavailable => {}
-                outcome => return outcome,
-            }
-        }
-    }
-    // The runtime says why none would do.
-    runtime.load(file.clone())
+    runtime(threads).load_opening(file.clone(), |driver| open(driver, threads))
 }
 
 /// The name and the description of each device that is present, for one driver or for all.

@@ -57,3 +57,13 @@ fn an_unknown_target_gets_the_known_ones() {
     let message = Folder::new().tenon(&format!("compile core.mlir {FLAGS} --iree-vulkan-target=rdna")).refuses();
     assert_has(&message, &["'rdna' is not a known GPU", "baseline", "ampere"]);
 }
+
+/// The Vulkan device fails at its first wait, which shows whether it was chosen.
+#[test]
+fn lavapipe_is_chosen_only_if_named_or_if_nothing_else_runs_the_module() {
+    let (folder, unnamed) = (Folder::new(), RUN.replace("--device=vulkan ", ""));
+    assert_has(&folder.compile_for_vulkan(DOUBLES).with_fault("lost", &unnamed).refuses(), &["llvmpipe"]);
+    folder.tenon(&format!("compile model.mlir {FLAGS} --iree-hal-target-device=local")).succeeds();
+    folder.with_fault("lost", &unnamed).succeeds();
+    assert_has(&folder.with_fault("lost", RUN).refuses(), &["llvmpipe"]);
+}
