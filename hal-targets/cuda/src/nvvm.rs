@@ -27,9 +27,17 @@ pub fn entry_point(kernel: Kernel) -> Option<Op> {
 /// The attribute of a converted kernel that gives its shared memory.
 pub const SHARED_BYTES: &str = "tenon.shared_bytes";
 const SHARED_SYMBOL: &str = "shared";
+/// A kernel's parameters may take 4 KiB, and each of these takes 8 bytes.
+const MOST_PARAMETERS: usize = 512;
 
 fn convert(kernel: Kernel) -> Result<()> {
     let read = GpuKernel::read(kernel)?;
+    let count = read.bindings.len() + read.scalars.len();
+    if count > MOST_PARAMETERS {
+        let name = kernel.name();
+        let message = format!("the kernel {name} takes {count} tensors and sizes, and CUDA allows {MOST_PARAMETERS}");
+        return Err(Error::unsupported(read.function, message));
+    }
     let (function, body) = (read.function, read.function.body(0));
     let b = Builder::at_start(body, function.loc());
     kernel.0.set_attr(SHARED_BYTES, b.i64_attr(read.shared_bytes() as i64));
