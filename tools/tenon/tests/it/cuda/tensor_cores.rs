@@ -93,7 +93,7 @@ impl Program {
         let values: Vec<_> = (0..shape.iter().product()).map(|_: usize| f32::from(self.random.i8(-7..8))).collect();
         let narrow = |value: &f32| match value.to_bits() {
             bits if self.element == "bf16" || bits == 0 => (bits >> 16) as u16,
-            bits => (bits >> 16 & 0x8000 | (value.abs().to_bits() >> 13) - ((127 - 15) << 10)) as u16,
+            bits => (((bits >> 16) & 0x8000) | ((value.abs().to_bits() >> 13) - ((127 - 15) << 10))) as u16,
         };
         let bytes = values.iter().map(narrow).flat_map(u16::to_le_bytes).collect();
         let sizes: String = shape.iter().map(|size| format!("{size}x")).collect();
