@@ -25,12 +25,10 @@ pub use target::Gpu;
 pub use tensor_core::TensorCores;
 
 use tenon_mlir::Pass;
-use tenon_plugin::{Dialect, Hook, Library, Options, Phase, Plugin, Settings};
+use tenon_plugin::{Dialect, Hook, Options, Phase, Plugin, Settings};
 
-/// This crate's plugin, for a `tenon` that links it.
-pub const LIBRARY: Library = tenon_plugin::library!(GpuCodegen);
-
-struct GpuCodegen;
+/// The plugin, which `tenon-hal-target-gpu` exports.
+pub struct GpuCodegen;
 
 impl Plugin for GpuCodegen {
     const ID: &str = "hal_target_gpu";

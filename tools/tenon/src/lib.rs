@@ -38,7 +38,7 @@ pub const BUILT_IN: &[Library] = &[
     #[cfg(feature = "hal_target_cuda")]
     tenon_hal_target_cuda::LIBRARY,
     #[cfg(feature = "hal_target_gpu")]
-    tenon_gpu::LIBRARY,
+    tenon_hal_target_gpu::LIBRARY,
     #[cfg(feature = "input_stablehlo")]
     tenon_input_stablehlo::LIBRARY,
     #[cfg(feature = "input_tosa")]

@@ -135,7 +135,9 @@ fn arguments(width: Width) -> [Vec<f64>; 2] {
     // The arguments that lose the most in a reduction by π/2.
     pairs.extend((1..=samples().min(64000)).map(|n| (width.round(n as f64 * std::f64::consts::FRAC_PI_2), 1.0)));
     // And the two that are nearest of all to a multiple of it.
-    pairs.push((width.pick(16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)), 1.0));
+    let nearest = width.pick(16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797));
+    // It fills the widest vector.
+    pairs.resize((pairs.len() + 1).next_multiple_of(16), (nearest, 1.0));
     let (x, y) = pairs.into_iter().unzip();
     [x, y]
 }
