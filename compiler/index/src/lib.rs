@@ -8,4 +8,4 @@ mod polynomial;
 mod space;
 
 pub use polynomial::{Atom, Index, Var};
-pub use space::{Read, Space, extent_of, flatten, product, unflatten};
+pub use space::{Read, Space, extent_of, flatten, is_static, product, unflatten};

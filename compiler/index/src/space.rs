@@ -177,6 +177,11 @@ pub fn extent_of(counters: &[Var]) -> Index {
     counters.iter().fold(1.into(), |product, counter| product * counter.extent())
 }
 
+/// Whether every counter has a constant extent.
+pub fn is_static(counters: &[Var]) -> bool {
+    counters.iter().all(|counter| counter.extent().as_constant().is_some())
+}
+
 /// The row-major position of an element.
 pub fn flatten(index: &[Index], sizes: &[Index]) -> Index {
     index.iter().zip(sizes).fold(Index::default(), |flat, (at, size)| flat * size + at).rejoined()

@@ -1,7 +1,7 @@
 //! Reading a nest as attention, and finding which of its keys a mask hides.
 
 use super::{Formula, Nest, Node, Term};
-use tenon_index::Var;
+use tenon_index::{Var, is_static};
 
 /// A nest around the reduction that `tenon_ir::Attention` builds.
 pub struct Attention {
@@ -55,13 +55,12 @@ impl Attention {
         let weighted = f.call("arith.mulf", vec![weight, value]);
         let next =
             [highest, f.call("math.fma", vec![total, fade, weight]), f.call("math.fma", vec![sum, fade, weighted])];
-        let carries = |term| reduction.accumulators.iter().any(|&slot| f.needs(term).contains(&f.needs(slot)[0]));
+        let carries = |term| f.uses_slots(term, &reduction.accumulators);
         let is_constant = |&init: &Term| matches!(f.node(init), Node::Constant(_));
         if reduction.next != next || carries(score) || carries(value) || !reduction.inits.iter().all(is_constant) {
             return None;
         }
 
-        let is_static = |counters: &[Var]| counters.iter().all(|counter| counter.extent().as_constant().is_some());
         let is_plain = |&product: &Term| {
             matches!(f.node(product), Node::Reduce(own) if own.next.len() == 1
                 && is_static(&own.counters)

@@ -176,6 +176,11 @@ impl Formula {
         vars.iter().any(|var| self.uses(term, var))
     }
 
+    /// Whether a term depends on one of some slots, such as a reduction's accumulators.
+    pub fn uses_slots(&self, term: Term, slots: &[Term]) -> bool {
+        slots.iter().any(|&slot| self.needs(term).contains(&self.needs(slot)[0]))
+    }
+
     /// The variables that an index depends on, those behind its data included.
     pub fn index_needs(&self, index: &Index) -> Vec<u32> {
         let mut needs = Vec::new();

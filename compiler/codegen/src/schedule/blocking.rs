@@ -4,11 +4,11 @@
 //! Its *rows* are the counters for which a vector that it loads can be used again, and its *depth* is its own counters.
 //! A product, a convolution, a pooling and a sum of columns differ only in which of these they have.
 
-use super::cost;
-use super::loops::{MOST_TILES, div_ceil, even_share};
+use super::cost::{self, div_ceil};
+use super::loops::{MOST_TILES, even_share};
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Formula, Node, Reduction, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, is_static};
 use tenon_ir::Target;
 
 /// Rows that are at most this far apart are read as fast as if they were packed.
@@ -236,10 +236,6 @@ impl Problem<'_> {
     }
 }
 
-fn is_static(counters: &[Var]) -> bool {
-    counters.iter().all(|counter| counter.extent().as_constant().is_some())
-}
-
 /// The rows and vectors that waste the least. A step of the tile takes time for each accumulator, but never less than
 /// the latency of one accumulation, and a little for each load.
 fn tile_shape(target: &Target, rows: &Index, column_vectors: i64, parts: i64) -> (i64, i64) {
@@ -262,8 +258,9 @@ fn tile_shape(target: &Target, rows: &Index, column_vectors: i64, parts: i64) ->
 
 /// The largest terms of a reduction's step that depend on its depth, on no accumulator, and pass `test`.
 pub fn operands(f: &Formula, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
-    let carries = |term: Term| reduction.accumulators.iter().any(|&slot| f.needs(term).contains(&f.needs(slot)[0]));
-    let is_operand = |term: Term| f.uses_any(term, &reduction.counters) && !carries(term) && test(term);
+    let is_operand = |term: Term| {
+        f.uses_any(term, &reduction.counters) && !f.uses_slots(term, &reduction.accumulators) && test(term)
+    };
     let reads = |term: Term| f.surface(&[term]).into_iter().any(|part| f.address(part).is_some());
     let looks_inside = |term: Term| !is_operand(term) && matches!(f.node(term), Node::Apply { .. });
     f.walk(&reduction.next, looks_inside).into_iter().filter(|&term| is_operand(term) && reads(term)).collect()

@@ -150,3 +150,7 @@ pub fn reduction_counter(e: &mut Emitter, next: &[Term], counters: &[Var], width
     }
     best
 }
+
+pub fn div_ceil(count: i64, by: i64) -> i64 {
+    (count + by - 1) / by
+}

@@ -1,5 +1,6 @@
 //! Nests of loops: cutting a counter into vectors, unrolled copies and what is left, and sharing loops out as tiles.
 
+use super::cost::div_ceil;
 use crate::emit::Emitter;
 use tenon_index::{Index, Var, product, unflatten};
 
@@ -135,10 +136,6 @@ pub fn tile_numbers(e: &mut Emitter, counts: &[Index]) -> Vec<Index> {
 /// The smallest share that cuts `total` into as few parts as shares of `most` would.
 pub fn even_share(total: i64, most: i64) -> i64 {
     div_ceil(total.max(1), div_ceil(total.max(1), most.max(1)))
-}
-
-pub fn div_ceil(x: i64, by: i64) -> i64 {
-    (x + by - 1) / by
 }
 
 /// Builds the loops of `axes`, outermost first, and `body` for the unrolled copies in each innermost loop.

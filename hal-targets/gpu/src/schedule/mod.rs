@@ -15,6 +15,8 @@ mod selection;
 mod sort;
 mod transpose;
 
+pub use tenon_codegen::cost::div_ceil;
+
 use crate::stages::{Grid, Stages};
 use fold::Reducing;
 use tenon_codegen::formula::{Attention, Formula, Nest, Node, Rewrite, Store, Term, Work};
@@ -120,8 +122,4 @@ pub fn round_up(count: i64) -> i64 {
 /// The last power of two, and at least 1.
 pub fn round_down(count: i64) -> i64 {
     1 << count.max(1).ilog2()
-}
-
-pub fn div_ceil(count: i64, by: i64) -> i64 {
-    (count + by - 1) / by
 }

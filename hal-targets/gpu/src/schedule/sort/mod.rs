@@ -38,7 +38,7 @@ pub struct Sorting {
 pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, before }: Sort) {
     // What the comparator computes of one element alone is a key, and is computed once.
     let f = &mut s.f;
-    let uses = |f: &Formula, term, slots: &[Term]| slots.iter().any(|&slot| f.needs(term).contains(&f.needs(slot)[0]));
+    let uses = Formula::uses_slots;
     let is_joint = |term| uses(f, term, &first) && uses(f, term, &second);
     let mut own = f.walk(&[before], is_joint);
     own.retain(|&term| uses(f, term, &first) != uses(f, term, &second));

@@ -4,6 +4,8 @@ use super::Check;
 use std::fmt;
 use tenon_mlir::{Dim, Op, Type, TypeKind, Value};
 
+pub(super) use tenon_mlir::types_of;
+
 /// A shape, shown as `[2, ?]`.
 pub(super) struct Shown<'s>(pub &'s [Dim]);
 
@@ -20,10 +22,6 @@ pub(super) fn size_text(size: Dim) -> String {
 /// Types, shown as `(a, b)`.
 pub(super) fn listed(types: &[Type]) -> String {
     format!("({})", types.iter().map(Type::to_string).collect::<Vec<_>>().join(", "))
-}
-
-pub(super) fn types_of(values: &[Value]) -> Vec<Type> {
-    values.iter().map(|value| value.ty()).collect()
 }
 
 /// The types of an op's first `N` operands.
