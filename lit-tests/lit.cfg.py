@@ -26,6 +26,7 @@ config.test_exec_root = str(tools / "lit")
 config.environment["PATH"] = os.pathsep.join([str(tools), str(llvm / "bin"), os.environ["PATH"]])
 config.environment["NO_COLOR"] = "1"
 config.environment["PYTHONDONTWRITEBYTECODE"] = "1"
+config.environment["TENON_GUARD_PAGES"] = os.environ.get("TENON_GUARD_PAGES", "1")
 if "stand_in" in lit_config.params:
     config.environment["TENON_CUDA_LIBRARY"] = str(tools / "libtenon_cuda_stand_in.so")
     config.available_features.add("stand-in")

@@ -3,12 +3,14 @@
 //! `docs/runtime.md` describes the executable format and the kernel ABI.
 
 mod features;
+mod guard;
 mod imports;
 mod linker;
 mod pool;
 mod queue;
 mod relocation;
 
+use guard::GuardedQueue;
 use linker::Image;
 use pool::Pool;
 use queue::{KernelFunction, LocalQueue};
@@ -67,7 +69,7 @@ impl Driver for LocalDriver {
         }
         // Threads that share a processor wait for each other's time slices in every dispatch.
         let threads = threads.min(allowed_processors().unwrap_or(threads));
-        Ok(Arc::new(LocalDevice { pool: Arc::new(Pool::new(threads)) }))
+        Ok(Arc::new(LocalDevice { pool: Arc::new(Pool::new(threads)), guarded: guard::is_wanted() }))
     }
 }
 
@@ -80,8 +82,15 @@ fn allowed_processors() -> Option<usize> {
     }
 }
 
+fn page_bytes() -> usize {
+    // SAFETY: `sysconf` has no preconditions.
+    unsafe { libc::sysconf(libc::_SC_PAGESIZE) as usize }
+}
+
 struct LocalDevice {
     pool: Arc<Pool>,
+    /// Whether kernels run between guard pages.
+    guarded: bool,
 }
 
 // SAFETY: the address of a `HostMemory` points to its bytes, which start as zero.
@@ -98,26 +107,29 @@ unsafe impl Device for LocalDevice {
         let executable = LocalExecutable::decode(code)?;
         features::require(executable.architecture, &executable.features)?;
         let image = Image::link(&executable.objects)?;
+        let names = kernels.iter().map(|kernel| kernel.name.clone()).collect();
         let kernels = kernels.iter().map(|kernel| {
             let address = image.function(&kernel.name)?;
             // SAFETY: a module is trusted as a program is, so a function that it lists as a kernel has the kernel ABI.
             Ok(unsafe { std::mem::transmute::<usize, KernelFunction>(address) })
         });
         let kernels = kernels.collect::<Result<_>>()?;
-        Ok(Arc::new(LoadedKernels { kernels, pool: self.pool.clone(), _image: image }))
+        Ok(Arc::new(LoadedKernels { kernels, names, pool: self.pool.clone(), guarded: self.guarded, _image: image }))
     }
 }
 
 struct LoadedKernels {
     kernels: Vec<KernelFunction>,
+    names: Vec<String>,
     pool: Arc<Pool>,
+    guarded: bool,
     /// Holds the code of `kernels`.
     _image: Image,
 }
 
 impl Executable for LoadedKernels {
     fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(LocalQueue::new(self)))
+        Ok(if self.guarded { Box::new(GuardedQueue::new(self)) } else { Box::new(LocalQueue::new(self)) })
     }
 }
 

@@ -4,7 +4,7 @@
 //! is ever both writable and executable.
 
 use crate::{
-    imports,
+    imports, page_bytes,
     relocation::{Machine, STUB_BYTES, Terms},
 };
 use memmap2::MmapMut;
@@ -113,8 +113,6 @@ impl Layout {
             object.first_slot = slots;
             slots += object.slots.len();
         }
-        // SAFETY: `sysconf` has no preconditions.
-        let page = unsafe { libc::sysconf(libc::_SC_PAGESIZE) } as usize;
         let mut place = |segment, mut end: usize| {
             for section in objects.iter_mut().flat_map(|object| object.loaded.iter_mut().flatten()) {
                 if section.segment == segment {
@@ -122,7 +120,7 @@ impl Layout {
                     end = section.offset + section.size;
                 }
             }
-            end.next_multiple_of(page)
+            end.next_multiple_of(page_bytes())
         };
         let constants = place(Segment::Code, slots * STUB_BYTES);
         let variables = place(Segment::Constants, constants + slots * ENTRY_BYTES);

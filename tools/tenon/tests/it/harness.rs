@@ -106,6 +106,7 @@ impl Folder {
         let mut command = Command::new(program);
         command.args(arguments.split_whitespace()).current_dir(self.0.path());
         command.env_remove("IREE_LOAD_PLUGINS").env_remove("RUST_BACKTRACE").env("COLUMNS", "120").env("NO_COLOR", "1");
+        command.env("TENON_GUARD_PAGES", env::var_os("TENON_GUARD_PAGES").unwrap_or("1".into()));
         Run { command, input: Vec::new() }
     }
 
