@@ -27,8 +27,8 @@ impl Math {
         })
     }
 
-    /// `finish` of the reduction of |x|. An argument too large for [`reduce`] gets the op `name`, which becomes a call, or
-    /// else a reduction in integers.
+    /// `finish` of the reduction of |x|. An argument too large for [`reduce`] gets a reduction in integers. An `f32` gets
+    /// the op `name` instead where that becomes a call, which compiles faster. In `f64` the C library is less accurate.
     fn reduced<'b>(
         self,
         name: &str,
@@ -37,7 +37,7 @@ impl Math {
     ) -> Scalar<'b> {
         let magnitude = x.abs();
         let ((quadrant, r), limit) = (reduce(magnitude), x.by_width(1e5, 1e12));
-        if self.has_libm {
+        if self.has_libm && x.bits() == 32 {
             let result = finish(quadrant, r);
             return rarely(magnitude.gt(limit), [result], || [x.call(name, &[])])[0];
         }

@@ -103,12 +103,7 @@ fn check_with(width: Width, lanes: usize, fma: bool, options: &[(&str, &str)], c
     let native = Native::new(&[("tenon-expand-math", options)], &kernels);
     let expressions = details.iter().zip(&kernels).map(|(detail, kernel)| (kernel.inputs.len(), detail.1.clone()));
     let exact = reference(&expressions.collect::<Vec<_>>());
-    let mut arguments = arguments(width);
-    // The nearest of all to a multiple of π/2. In `f64` the C library is 8 ULP off there, as `docs/numerics.md` says.
-    if options.iter().any(|(name, _)| *name == "no-libm") {
-        arguments[0].push(width.pick(16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)));
-        arguments[1].push(1.0);
-    }
+    let arguments = arguments(width);
     let mut failures = Vec::new();
     for (index, ((name, _, limit), kernel)) in details.iter().zip(&kernels).enumerate() {
         let inputs = &arguments[..kernel.inputs.len()];
@@ -139,6 +134,8 @@ fn arguments(width: Width) -> [Vec<f64>; 2] {
     }));
     // The arguments that lose the most in a reduction by π/2.
     pairs.extend((1..=samples().min(64000)).map(|n| (width.round(n as f64 * std::f64::consts::FRAC_PI_2), 1.0)));
+    // The nearest of all to a multiple of π/2, in every lane.
+    pairs.extend([(width.pick(16367173.0 * 2f64.powi(72), 6381956970095103.0 * 2f64.powi(797)), 1.0); 8]);
     let (x, y) = pairs.into_iter().unzip();
     [x, y]
 }
