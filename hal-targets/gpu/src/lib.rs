@@ -15,6 +15,7 @@ mod narrow;
 mod ranges;
 mod routines;
 mod schedule;
+mod sizes;
 mod stages;
 mod target;
 mod tensor_core;

@@ -6,7 +6,7 @@
 
 use super::number::{Number, Tensor, conjugate, constant, each, negated, plus_product, times};
 use crate::Gpu;
-use crate::schedule::{div_ceil, round_down, round_up, threads_for};
+use crate::sizes::{div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{choose, clamp, extents, point, wide};
 use std::f64::consts::TAU;

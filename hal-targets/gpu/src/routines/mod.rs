@@ -7,6 +7,7 @@ mod cholesky;
 mod fft;
 mod fourier;
 mod number;
+mod panels;
 mod triangular;
 
 use crate::Gpu;

@@ -3,9 +3,10 @@
 //!
 //! Every case is first copied into one form, `lower * x = b`, by transposing and reversing, and padded to whole panels.
 
-use super::cholesky::{counters_of, padded_triangle, panel_width};
 use super::number::{Number, Tensor, conjugate, constant, less_products, negated, plus_product, quotient};
-use crate::schedule::{nest, threads_for};
+use super::panels::{counters_of, padded_triangle, panel_width};
+use crate::schedule::nest;
+use crate::sizes::threads_for;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Slab, choose, clamp, wide};
 use tenon_codegen::formula::Nest;

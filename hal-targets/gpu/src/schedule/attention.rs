@@ -11,11 +11,12 @@
 //!
 //! A hidden block is skipped only once every query has seen a key, since one that sees none weights the hidden ones.
 
+use super::access;
 use super::contraction::epilogue::{self, Epilogue};
 use super::contraction::tiling::{PADDING, Tiling};
 use super::contraction::{Contraction, registers};
 use super::fold::Fold;
-use super::{access, div_ceil, round_up};
+use crate::sizes::{div_ceil, round_up};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Combiner, Point, Slab, Team, Workgroup, clamp, extents, point, wide};
 use tenon_codegen::emit::Emitter;

@@ -1,6 +1,7 @@
 //! Elementwise work: neighbouring threads take neighbouring runs of up to 16 bytes.
 
-use super::{access, device_threads, round_down, threads_for};
+use super::access;
+use crate::sizes::{device_threads, round_down, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{clamp_run, point, wide};
 use tenon_codegen::cost;

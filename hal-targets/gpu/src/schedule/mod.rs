@@ -15,15 +15,10 @@ mod selection;
 mod sort;
 mod transpose;
 
-pub use tenon_codegen::cost::div_ceil;
-
 use crate::stages::{Grid, Stages};
 use fold::Reducing;
 use tenon_codegen::formula::{Attention, Formula, Nest, Node, Rewrite, Store, Term, Work};
-use tenon_index::{Index, Var, extent_of, flatten};
-
-/// About how many threads a multiprocessor needs to hide the latency of memory.
-const RESIDENT_THREADS: i64 = 1024;
+use tenon_index::{Var, extent_of, flatten};
 
 /// Predicates of `arith.cmpi`.
 pub const EQUAL: i64 = 0;
@@ -102,24 +97,4 @@ pub fn through_scratch(s: &mut Stages, counters: &[Var], values: &[Term]) -> (Ve
 /// An `arith.cmpi`.
 pub fn compare(f: &mut Formula, predicate: i64, left: Term, right: Term) -> Term {
     f.apply("arith.cmpi", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![left, right], f.ctx.bool())
-}
-
-/// The threads that keep the whole device busy.
-fn device_threads(s: &Stages) -> i64 {
-    s.gpu.processors * RESIDENT_THREADS
-}
-
-/// The threads of a workgroup, where `wanted` are needed in all.
-pub fn threads_for(s: &Stages, wanted: &Index) -> i64 {
-    wanted.as_constant().map_or(s.threads(), |wanted| round_up(wanted).clamp(32, s.threads()))
-}
-
-/// The next power of two.
-pub fn round_up(count: i64) -> i64 {
-    (count.clamp(1, 1 << 60) as u64).next_power_of_two() as i64
-}
-
-/// The last power of two, and at least 1.
-pub fn round_down(count: i64) -> i64 {
-    1 << count.max(1).ilog2()
 }

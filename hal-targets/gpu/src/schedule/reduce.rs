@@ -5,7 +5,8 @@
 //! unrolled, and then all its reductions and its stores share the same terms: the row is read once, into registers.
 
 use super::fold::{Fold, Reducing};
-use super::{access, device_threads, div_ceil, nest, round_down, round_up, threads_for};
+use super::{access, nest};
+use crate::sizes::{device_threads, div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Team, Workgroup, choose, clamp_run, point, wide};
 use tenon_codegen::cost;

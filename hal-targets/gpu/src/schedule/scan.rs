@@ -1,7 +1,8 @@
 //! Scans: a team of threads goes along each line a tile at a time. A few long lines are cut into parts, whose totals
 //! are scanned first.
 
-use super::{access, device_threads, div_ceil, round_down, round_up, threads_for, through_scratch};
+use super::{access, through_scratch};
+use crate::sizes::{device_threads, div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Combiner, Team, choose, clamp, clamp_run, point, wide};
 use tenon_codegen::formula::{Formula, Rewrite, Scan, Store, Term};

@@ -6,7 +6,8 @@
 use super::fold::Monoid;
 use super::scan::Scanning;
 use super::sort::Sorting;
-use super::{EQUAL, LESS, compare, map, threads_for, through_scratch};
+use super::{EQUAL, LESS, compare, map, through_scratch};
+use crate::sizes::threads_for;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Combiner, choose, clamp, point, wide};
 use tenon_codegen::formula::{Access, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term};

@@ -6,7 +6,7 @@
 
 use crate::thread::Combiner;
 use tenon_codegen::formula::{Formula, Node, Reduction, Rewrite, Term};
-use tenon_mlir::Map;
+use tenon_mlir::{Map, Set};
 
 /// The table of the operation has up to `4^(2n)` entries for `n` accumulators.
 const MOST_ACCUMULATORS: usize = 3;
@@ -35,13 +35,18 @@ pub fn read(f: &mut Formula, Reduction { accumulators: left, next, .. }: &Reduct
     all().all(|x| all().all(|y| obeys(x, y))).then_some(combiner)
 }
 
-/// What an accumulator may become, other than an accumulator.
-fn element(f: &Formula, term: Term, carried: &[u32]) -> Option<Term> {
-    match f.node(term) {
-        _ if !f.needs(term).iter().any(|id| carried.contains(id)) => Some(term),
-        Node::Apply { args, .. } => args.iter().rev().take(2).find_map(|&arg| element(f, arg, carried)),
-        _ => None,
+/// What an accumulator may become, other than an accumulator: the first such term among the last two operands of
+/// `next`, and of theirs.
+fn element(f: &Formula, next: Term, carried: &[u32]) -> Option<Term> {
+    let (mut pending, mut seen) = (vec![next], Set::default());
+    while let Some(term) = pending.pop() {
+        match f.node(term) {
+            _ if !f.needs(term).iter().any(|id| carried.contains(id)) => return Some(term),
+            Node::Apply { args, .. } if seen.insert(term) => pending.extend(&args[args.len().saturating_sub(2)..]),
+            _ => {}
+        }
     }
+    None
 }
 
 /// Whether `before` is sure to be a strict weak order on tuples of keys, for which `first` and `second` are slots.

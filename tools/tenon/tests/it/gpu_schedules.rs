@@ -319,3 +319,27 @@ fn attention() {
         check(&program, figures, &["attention_"]);
     }
 }
+
+/// Each step of the body has the one before as both operands, so a walk without a memory takes 2^64 steps.
+#[test]
+fn a_reduction_whose_body_reuses_its_values() {
+    let mut program = Program::default();
+    let ((x, data), (init, start)) = (program.argument(&[3, 40], &[]), program.argument(&[3], &[]));
+    let chain: String = (0..64)
+        .map(|at| {
+            format!("%c{} = arith.maximumf %c{at}, %d{at} : f32\n%d{0} = arith.minimumf %c{at}, %d{at} : f32\n", at + 1)
+        })
+        .collect();
+    let most = program.op(format!(
+        "linalg.reduce ins({x} : tensor<3x40xf32>) outs({init} : tensor<3xf32>) dimensions = [1] (%x: f32, %c0: f32) {{
+           %d0 = arith.negf %c0 : f32
+           {chain}
+           %next = arith.addf %x, %c64 : f32
+           %result = arith.maximumf %next, %c64 : f32
+           linalg.yield %result : f32
+         }}"
+    ));
+    let fold = |(row, &start): (&[f32], &f32)| row.iter().fold(start, |most, x| most.abs() + x.max(0.0));
+    program.result(most, tensor(&[3], &[]), data.chunks(40).zip(&start).map(fold).collect());
+    check(&program, WIDE, &[]);
+}

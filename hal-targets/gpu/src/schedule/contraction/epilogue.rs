@@ -1,7 +1,6 @@
 //! The work after a contraction's sums, straight from the registers that hold them.
 
-use super::super::round_down;
-
+use crate::sizes::round_down;
 use crate::thread::{Point, clamp, clamp_run, point, wide};
 use tenon_codegen::cost;
 use tenon_codegen::emit::Emitter;

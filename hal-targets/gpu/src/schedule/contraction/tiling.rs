@@ -1,7 +1,7 @@
 //! Choosing the tiles of a contraction, by an estimate of the time that each choice takes.
 
-use super::super::{div_ceil, round_up};
 use super::Contraction;
+use crate::sizes::{div_ceil, round_up};
 use crate::stages::Stages;
 use tenon_codegen::formula::Formula;
 use tenon_index::{Index, extent_of};

@@ -4,6 +4,7 @@
 //! position is the smaller only if it goes before the other. That makes the sort stable.
 
 use super::{Sorting, as_index, as_number};
+use crate::sizes::round_up;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Workgroup, choose, clamp, point, wide};
 use tenon_codegen::emit::Emitter;
@@ -22,7 +23,7 @@ pub fn sort(s: &mut Stages, job: &Sorting, [block, room]: [i64; 2], sink: Sink) 
     let len = job.position.extent();
     let per_line = len.div_ceil(block);
     let blocks = extent_of(&job.lines) * &per_line;
-    let entries = super::round_up(blocks.as_constant().map_or(room, |blocks| blocks * block))
+    let entries = round_up(blocks.as_constant().map_or(room, |blocks| blocks * block))
         .min(FEWEST_ENTRIES)
         .clamp(block.max(64), room);
     let threads = s.threads().min(entries / 2);

@@ -5,7 +5,8 @@
 mod blocks;
 mod merge;
 
-use super::{LESS, compare, round_down, round_up, through_scratch};
+use super::{LESS, compare, through_scratch};
+use crate::sizes::{round_down, round_up};
 use crate::stages::Stages;
 use crate::thread::Point;
 use tenon_codegen::emit::Emitter;

@@ -1,10 +1,10 @@
 //! Choosing the tiles for tensor cores, by an estimate of the time that each choice takes.
 
-use super::super::super::div_ceil;
-use super::super::Contraction;
-use super::super::tiling::{LATENCY, LAUNCH, PARTIALS};
 use super::SUBGROUP;
 use super::staging::{Factor, RUN, slot_len};
+use crate::schedule::contraction::Contraction;
+use crate::schedule::contraction::tiling::{LATENCY, LAUNCH, PARTIALS};
+use crate::sizes::div_ceil;
 use crate::stages::Stages;
 use tenon_index::extent_of;
 

@@ -13,8 +13,8 @@
 mod blocking;
 mod staging;
 
-use super::super::fold::Reducing;
 use super::{Contraction, epilogue, in_parts};
+use crate::schedule::fold::Reducing;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Workgroup, clamp, point};
 use blocking::Blocking;

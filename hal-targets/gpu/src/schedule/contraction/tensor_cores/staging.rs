@@ -2,8 +2,8 @@
 //!
 //! A slab keeps the orientation that its source has, since a fragment can be transposed as it is loaded.
 
-use super::super::Operand;
 use super::Tile;
+use crate::schedule::contraction::Operand;
 use crate::stages::Stages;
 use crate::thread::{Slab, clamp_run};
 use tenon_codegen::emit::Emitter;

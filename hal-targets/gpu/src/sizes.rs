@@ -1,0 +1,29 @@
+//! Numbers of threads, and the powers of two that tiles are made of.
+
+pub use tenon_codegen::cost::div_ceil;
+
+use crate::stages::Stages;
+use tenon_index::Index;
+
+/// About how many threads a multiprocessor needs to hide the latency of memory.
+const RESIDENT_THREADS: i64 = 1024;
+
+/// The threads that keep the whole device busy.
+pub fn device_threads(s: &Stages) -> i64 {
+    s.gpu.processors * RESIDENT_THREADS
+}
+
+/// The threads of a workgroup, where `wanted` are needed in all.
+pub fn threads_for(s: &Stages, wanted: &Index) -> i64 {
+    wanted.as_constant().map_or(s.threads(), |wanted| round_up(wanted).clamp(32, s.threads()))
+}
+
+/// The next power of two.
+pub fn round_up(count: i64) -> i64 {
+    (count.clamp(1, 1 << 60) as u64).next_power_of_two() as i64
+}
+
+/// The last power of two, and at least 1.
+pub fn round_down(count: i64) -> i64 {
+    1 << count.max(1).ilog2()
+}
