@@ -2,6 +2,7 @@
 
 python tools/benchmark/from_python.py overhead              what a call from Python adds to the workload `tiny`
 python tools/benchmark/from_python.py jit [PATTERN...]      the workloads through tenon.jit, against jax.jit
+python tools/benchmark/from_python.py artifact [PATTERN...] the same, compiled from their portable artifacts
 """
 
 import argparse
@@ -12,26 +13,29 @@ import sys
 import tempfile
 import time
 import timeit
+from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from export import WORKLOADS
+from workload import Workload
 
 import tenon
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("task", choices=["overhead", "jit"])
+    parser.add_argument("task", choices=["overhead", "jit", "artifact"])
     parser.add_argument("patterns", metavar="PATTERN", nargs="*", default=[""])
     options = parser.parse_args()
     jax.config.update("jax_platforms", "cpu")
     if options.task == "overhead":
         overhead()
         return
-    right = [through_jit(name) for name in WORKLOADS if any(re.search(pattern, name) for pattern in options.patterns)]
+    names = [name for name in WORKLOADS if any(re.search(pattern, name) for pattern in options.patterns)]
+    right = [check(name, through_jit if options.task == "jit" else from_artifact) for name in names]
     print(f"{sum(right)} of {len(right)} right")
     sys.exit(0 if right and all(right) else 1)
 
@@ -71,10 +75,21 @@ def without_python(module: tenon.Module, arguments: tuple[np.ndarray, ...]) -> f
     return min(row["real_time"] * {"ns": 1e-9, "us": 1e-6, "ms": 1e-3, "s": 1.0}[row["time_unit"]] for row in rows)
 
 
-def through_jit(name: str) -> bool:
+def through_jit(workload: Workload) -> Any:
+    return tenon.jit(workload.fn, cache=False)(*workload.args)
+
+
+def from_artifact(workload: Workload) -> Any:
+    specs = jax.export.symbolic_args_specs(workload.args, workload.shapes) if workload.shapes else workload.args
+    artifact = jax.export.export(jax.jit(workload.fn))(*specs).mlir_module_serialized
+    results = tenon.compile(artifact).main(*workload.args)
+    return results if isinstance(results, tuple) else (results,)
+
+
+def check(name: str, run: Callable[[Workload], Any]) -> bool:
     workload = WORKLOADS[name]()
     start = time.perf_counter()
-    results = tenon.jit(workload.fn, cache=False)(*workload.args)
+    results = run(workload)
     seconds = time.perf_counter() - start
 
     def agrees(got: np.ndarray, want: np.ndarray) -> bool:
