@@ -8,7 +8,7 @@ use std::process::Command;
 
 /// Installs those of `packages` that are missing, and says so. `what` names them as a whole.
 pub fn install(what: &str, packages: &[&str]) -> Result {
-    if command("apt-get").arg("--version").ask().is_none() {
+    if !is_present() {
         return Err("this system has no apt".into());
     }
     let is_installed = |package: &&str| {
@@ -25,6 +25,15 @@ pub fn install(what: &str, packages: &[&str]) -> Result {
         eprintln!("warning: {why}");
     }
     apt_get().args(["install", "--quiet", "--yes", "--no-install-recommends"]).args(missing).run()
+}
+
+/// For what only some tests need. Without apt, those say what they miss.
+pub fn install_if_possible(what: &str, packages: &[&str]) -> Result {
+    if is_present() { install(what, packages) } else { Ok(()) }
+}
+
+fn is_present() -> bool {
+    command("apt-get").arg("--version").ask().is_some()
 }
 
 fn apt_get() -> Command {

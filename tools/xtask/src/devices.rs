@@ -9,12 +9,8 @@ use crate::{
 /// Lavapipe, which is a Vulkan device on any processor, and the tools that check what it is given.
 const VULKAN: [&str; 4] = ["libvulkan1", "mesa-vulkan-drivers", "spirv-tools", "vulkan-validationlayers"];
 
-/// Without apt, the tests that miss one of them say so.
 pub fn install() -> Result {
-    if command("apt-get").arg("--version").ask().is_none() {
-        return Ok(());
-    }
-    apt::install("Vulkan", &VULKAN)
+    apt::install_if_possible("Vulkan", &VULKAN)
 }
 
 /// The target device and the `--device` of each GPU that is present.

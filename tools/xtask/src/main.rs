@@ -130,3 +130,22 @@ fn target() -> PathBuf {
     let chosen = env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
     chosen.unwrap_or_else(|| root().join("target"))
 }
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn the_manual_shows_only_commands_that_exist() {
+        let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let text: String =
+            docs.chain([root().join("README.md")]).map(|page| fs::read_to_string(page).unwrap()).collect();
+        let shown: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("cargo xtask ")).collect();
+        assert!(shown.len() > 5);
+        for line in shown {
+            let words = ["xtask".into()].into_iter().chain(shlex::split(line).unwrap());
+            assert_eq!(Task::try_parse_from(words).err().map(|error| error.to_string()), None, "{line}");
+        }
+    }
+}

@@ -135,6 +135,13 @@ mod tests {
     }
 
     #[test]
+    fn the_manual_names_the_same_packages() {
+        let page = fs::read_to_string(root().join("docs/installing.md")).unwrap();
+        let shown = page.split_once("sudo apt install ").unwrap().1.split("```").next().unwrap();
+        assert_eq!(shown.split_whitespace().filter(|word| *word != "\\").collect::<Vec<_>>(), PACKAGES);
+    }
+
+    #[test]
     fn the_first_complete_installation_is_found_and_configured() {
         let all = "lib/libMLIR.so lib/libLLVM.so lib/libMLIRCAPIIR.a lib/libclang.so include/mlir-c/IR.h bin/clang++ \
                    bin/FileCheck bin/not bin/split-file bin/mlir-opt";

@@ -1,7 +1,7 @@
 //! `cargo xtask test`: every check, and one line that sums them up.
 
 use crate::{
-    Mlir, Result, devices, gpu, package,
+    Mlir, Result, apt, devices, gpu, package,
     process::{Run, cargo, command},
     python, target,
 };
@@ -31,6 +31,8 @@ enum Stage {
     /// ruff and mypy
     Python,
     Clippy,
+    /// rustdoc, with warnings as errors
+    Doc,
     /// Unit, snapshot and documentation tests
     Unit,
     /// The tests in lit-tests/
@@ -86,9 +88,11 @@ impl Stage {
             Self::Clippy => {
                 component(mlir, "clippy", "clippy")?.args(["--workspace", "--all-targets", "--", "-Dwarnings"]).run()
             }
+            Self::Doc => cargo(mlir).args(["doc", "--workspace", "--no-deps"]).env("RUSTDOCFLAGS", "-Dwarnings").run(),
             Self::Python => check_python(),
             Self::Unit => {
                 devices::install()?;
+                apt::install_if_possible("What the manual's commands use", &["graphviz", "jq"])?;
                 build()?;
                 let mut test = cargo(mlir);
                 test.args(["test", "--workspace", "--no-fail-fast", "--quiet"])

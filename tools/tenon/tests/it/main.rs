@@ -12,6 +12,7 @@ mod harness;
 mod invariants;
 mod linked;
 mod loaded;
+mod manual;
 mod outside;
 mod program;
 mod rewrites;

@@ -65,22 +65,6 @@ fn a_new_crate_builds_as_it_is() {
 }
 
 #[test]
-fn the_backend_in_the_guide_works() {
-    let folder = Folder::new();
-    let package = new_crate(&folder, "my-backend");
-    let guide = fs::read_to_string(root().join("docs/plugins.md")).unwrap();
-    let code: String = guide.split("```rust\n").skip(1).map(|rest| rest.split("```").next().unwrap()).collect();
-    fs::write(package.join("src/lib.rs"), code).unwrap();
-    fs::copy(root().join("plugins/examples/hal-target-c/src/emit.rs"), package.join("src/emit.rs")).unwrap();
-    depend(&package, "tempfile = \"3\"");
-    assert!(!cargo(&folder, &package, "build --offline").succeeds().err.contains("my-backend` (lib) generated"));
-
-    let compile = format!("compile model.mlir {} --iree-hal-target-backends=mine", load("my_backend"));
-    folder.write("model.mlir", MODEL).tenon(&compile).succeeds();
-    check_model(&folder);
-}
-
-#[test]
 fn the_c_backend_works_when_it_is_built_on_its_own() {
     let folder = Folder::new();
     let package = new_crate(&folder, "copied-backend");

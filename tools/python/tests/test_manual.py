@@ -1,0 +1,35 @@
+"""The Python of the README and the docs, as it is written there."""
+
+import re
+from pathlib import Path
+
+import jax
+import numpy as np
+import pytest
+
+import tenon
+
+ROOT = Path(__file__).resolve().parents[3]
+
+
+def blocks(page):
+    found = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
+    return [block for block in found if "torch" not in block]
+
+
+PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))] if blocks(page)]
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
+def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, monkeypatch):
+    (folder := tmp_path / "page").mkdir()
+    monkeypatch.chdir(folder)
+    names = {"jax": jax, "tenon": tenon, "Path": Path, "source": program}
+    names |= {"f": lambda x: 2 * x, "x": np.arange(4, dtype=np.float32)}
+    for block in blocks(page):
+        exec(compile(block, page.name, "exec"), names)
+    saved = list(folder.iterdir())
+    assert saved
+    for path in saved:
+        module = tenon.load(path) if path.suffix == ".tnm" else tenon.compile(path)
+        assert module.main.results
