@@ -27,7 +27,7 @@ def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, m
     names = {"jax": jax, "tenon": tenon, "Path": Path, "source": program}
     names |= {"f": lambda x: 2 * x, "x": np.arange(4, dtype=np.float32)}
     for block in blocks(page):
-        exec(compile(block, page.name, "exec"), names)
+        exec(compile(block, page.name, "exec"), names)  # noqa: S102
     saved = list(folder.iterdir())
     assert saved
     for path in saved:
