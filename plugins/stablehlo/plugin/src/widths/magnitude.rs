@@ -1,7 +1,8 @@
 //! How large the 64-bit integers of a program get, as far as its constants, its types and its shapes tell.
 
+use super::calls::{Functions, returned};
 use super::is_constant;
-use super::wide::{callee, is_64_bit, operation, returned};
+use super::wide::{is_64_bit, operation};
 use tenon_mlir::{Attr, Block, Dense, Map, Op, Set, Type, Value};
 
 /// Stands for an argument or a dynamic size. The product of two such fits in 32 bits, and one with a hash's multiplier
@@ -9,8 +10,8 @@ use tenon_mlir::{Attr, Block, Dense, Map, Op, Set, Type, Value};
 const UNKNOWN: f64 = 32768.0;
 
 /// The values that may be beyond what 32 bits hold.
-pub(super) fn too_large(module: Op) -> Vec<Value> {
-    let mut magnitudes = Magnitudes::default();
+pub(super) fn too_large(module: Op, functions: &Functions) -> Vec<Value> {
+    let mut magnitudes = Magnitudes { functions, of: Map::default(), active: Vec::new(), walked: Set::default() };
     for function in module.find_all("func.func") {
         if let Some(entry) = function.blocks().first() {
             magnitudes.function(function, &vec![UNKNOWN; entry.args().len()]);
@@ -25,15 +26,15 @@ fn largest(ty: Type, bits: u32) -> f64 {
     f64::from(bits - u32::from(is_signed)).exp2() - 1.0
 }
 
-#[derive(Default)]
-struct Magnitudes {
+struct Magnitudes<'a> {
+    functions: &'a Functions,
     of: Map<Value, f64>,
     /// The functions that are being walked, so that recursion ends.
     active: Vec<Op>,
     walked: Set<Op>,
 }
 
-impl Magnitudes {
+impl Magnitudes<'_> {
     /// Walks a function again only if an argument has grown.
     fn function(&mut self, function: Op, args: &[f64]) {
         let Some(entry) = function.blocks().first().copied() else { return };
@@ -52,7 +53,7 @@ impl Magnitudes {
             let operands = self.all(&op.operands());
             match operation(op) {
                 "func.call" | "composite" => {
-                    let Some(function) = callee(op) else { continue };
+                    let Some(function) = self.functions.callee(op) else { continue };
                     self.function(function, &operands);
                     returned(function)
                         .into_iter()

@@ -1,9 +1,11 @@
 //! The type flags: demoting i64 and f64, and promoting bf16, in ops, constants and signatures.
 
+mod calls;
 mod magnitude;
 mod wide;
 
 use crate::signature::{Side, defined_by};
+use calls::Functions;
 use tenon_mlir::{Attr, Builder, Dense, FloatKind, Op, Pass, PassOption, PassOptions, Set, Type, TypeKind, Value};
 use tenon_plugin::{Flag, Options};
 
@@ -71,17 +73,18 @@ impl Widths {
         if !ops.iter().any(changes) {
             return;
         }
-        let wide = if self.demote_i64 { wide::values(module) } else { Set::default() };
+        let functions = &Functions::of(module);
+        let wide = if self.demote_i64 { wide::values(module, functions) } else { Set::default() };
         let ty_of = |value: Value| if wide.contains(&value) { value.ty() } else { self.changed(value.ty()) };
         // An op that sees the bits of its operands keeps its types, behind conversions.
-        let kept = ops.iter().filter(|&&op| depends_on_format(op));
+        let kept = ops.iter().filter(|&&op| depends_on_format(op, functions));
         let kept: Vec<(Op, Vec<Type>)> =
             kept.map(|&op| (op, op.operands().into_iter().map(Value::ty).collect())).collect();
         for &op in ops.iter().filter(|op| !op.is(ASYNC_START)) {
             for value in defined_by(op) {
                 match ty_of(value) {
                     ty if ty == value.ty() => {}
-                    ty if depends_on_format(op) => convert_uses(value, ty),
+                    ty if depends_on_format(op, functions) => convert_uses(value, ty),
                     ty => {
                         value.set_type(ty);
                         change_constant(op, ty);
@@ -124,12 +127,10 @@ impl Widths {
     /// caller's integers are now narrower.
     fn update_signature(self, function: Op) -> bool {
         let blocks = function.blocks();
-        let returned = blocks.iter().filter_map(|block| block.terminator()).find(|last| last.is("func.return"));
+        let returned = calls::returned(function).into_iter().next();
         let is_public = function.attr("sym_visibility").and_then(Attr::as_str).is_none_or(|word| word == "public");
         let mut narrows = false;
-        for (side, values) in
-            Side::BOTH.into_iter().zip([blocks.first().map(|entry| entry.args()), returned.map(Op::operands)])
-        {
+        for (side, values) in Side::BOTH.into_iter().zip([blocks.first().map(|entry| entry.args()), returned]) {
             let Some(values) = values else { continue };
             let (types, mut attrs): (Vec<_>, _) = (values.into_iter().map(Value::ty).collect(), side.attrs(function));
             for ((old, &new), attrs) in side.types(function).into_iter().zip(&types).zip(&mut attrs) {
@@ -146,12 +147,12 @@ impl Widths {
 }
 
 /// Whether an op's meaning is tied to the exact types that it has, or is not known here.
-fn depends_on_format(op: Op) -> bool {
+fn depends_on_format(op: Op, functions: &Functions) -> bool {
     match op.name() {
         "stablehlo.bitcast_convert" | "stablehlo.rng_bit_generator" | "stablehlo.custom_call" => true,
         "chlo.next_after" | "chlo.broadcast_next_after" | ASYNC_START | "stablehlo.async_done" => true,
         "func.func" | "func.return" => false,
-        "func.call" | "stablehlo.composite" => wide::callee(op).is_none_or(|function| function.blocks().is_empty()),
+        "func.call" | "stablehlo.composite" => functions.callee(op).is_none(),
         _ if is_constant(op) => op.attr("value").and_then(Attr::as_dense).is_none(),
         _ => !crate::is_ours(op),
     }

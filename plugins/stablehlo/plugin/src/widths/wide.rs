@@ -3,22 +3,23 @@
 //! Values that an op relates must keep one type, so they form classes. A class stays wide if the width of any member
 //! shows: in an op that sees the upper bits, or in a magnitude that 32 bits do not hold.
 
+use super::calls::{Functions, returned};
 use super::{depends_on_format, magnitude};
 use crate::signature::defined_by;
 use tenon_mlir::{Map, Op, Set, TypeKind, Value};
 
-pub(super) fn values(module: Op) -> Set<Value> {
+pub(super) fn values(module: Op, functions: &Functions) -> Set<Value> {
     let mut related = Map::<Value, Vec<Value>>::default();
-    let mut pending = magnitude::too_large(module);
+    let mut pending = magnitude::too_large(module, functions);
     for op in module.nested() {
-        for group in groups(op) {
+        for group in groups(op, functions) {
             let group: Vec<_> = group.into_iter().filter(|&value| is_64_bit(value)).collect();
             for pair in group.windows(2) {
                 related.entry(pair[0]).or_default().push(pair[1]);
                 related.entry(pair[1]).or_default().push(pair[0]);
             }
         }
-        if shows_width(op) {
+        if shows_width(op, functions) {
             pending.extend(op.operands().into_iter().chain(defined_by(op)).filter(|&value| is_64_bit(value)));
         }
     }
@@ -35,21 +36,8 @@ pub(super) fn is_64_bit(value: Value) -> bool {
     matches!(value.ty().element().kind(), TypeKind::Integer(64, _))
 }
 
-/// The function that a call or a composite runs.
-pub(super) fn callee(op: Op) -> Option<Op> {
-    let name = op.attr("callee").or_else(|| op.attr("decomposition"))?.as_symbol()?;
-    let module = op.ancestors().find(|outer| outer.is("builtin.module"))?;
-    module.body(0).ops().into_iter().find(|function| function.symbol() == Some(name))
-}
-
-/// What each `return` of a function gives.
-pub(super) fn returned(function: Op) -> Vec<Vec<Value>> {
-    let ends = function.blocks().into_iter().filter_map(|block| block.terminator());
-    ends.filter(|last| last.is("func.return")).map(Op::operands).collect()
-}
-
 /// The sets of values around an op that must be of one width.
-fn groups(op: Op) -> Vec<Vec<Value>> {
+fn groups(op: Op, functions: &Functions) -> Vec<Vec<Value>> {
     let yields = || op.blocks().into_iter().map(|block| block.yielded());
     match op.name() {
         "func.return" | "stablehlo.return" => Vec::new(),
@@ -60,7 +48,7 @@ fn groups(op: Op) -> Vec<Vec<Value>> {
             by_position([op.operands(), op.body(0).args(), op.body(1).args(), op.body(1).yielded(), op.results()])
         }
         "func.call" | "stablehlo.composite" => {
-            let Some(function) = callee(op).filter(|function| !function.blocks().is_empty()) else { return Vec::new() };
+            let Some(function) = functions.callee(op) else { return Vec::new() };
             let arguments = by_position([op.operands(), function.body(0).args()]);
             [arguments, by_position(returned(function).into_iter().chain([op.results()]))].concat()
         }
@@ -75,7 +63,7 @@ fn by_position(lists: impl IntoIterator<Item = Vec<Value>>) -> Vec<Vec<Value>> {
 }
 
 /// Whether an op can give another result in 32 bits although all its operands fit in them.
-fn shows_width(op: Op) -> bool {
+fn shows_width(op: Op, functions: &Functions) -> bool {
     let is_unsigned = || op.results().into_iter().any(|result| result.ty().element().is_unsigned());
     match operation(op) {
         "shift_left" | "shift_right_logical" | "count_leading_zeros" | "popcnt" | "mulhi" | "power" | "rng" => true,
@@ -88,7 +76,7 @@ fn shows_width(op: Op) -> bool {
             let is_signed = from.is_integer() && !from.is_unsigned() && !from.is_bool();
             is_64_bit(op.result(0)) && (!from.is_integer() || is_signed && is_unsigned())
         }
-        _ => depends_on_format(op),
+        _ => depends_on_format(op, functions),
     }
 }
 
