@@ -188,6 +188,14 @@ fn range(Access { address, bytes, .. }: Access) -> (u64, u64) {
     (address.offset, address.offset.saturating_add(bytes.unwrap_or(u64::MAX)))
 }
 
+/// A label that Graphviz shows as `text`. It would read `\` and `&` as escapes, and end at a zero.
 fn quoted(text: &str) -> String {
-    format!("\"{}\"", text.replace('\\', "\\\\").replace('"', "\\\"").replace('\n', "\\n"))
+    let escape = |character: char| match character {
+        '\\' | '"' => format!("\\{character}"),
+        '\n' => "\\n".into(),
+        '&' => "&amp;".into(),
+        _ if character.is_control() => format!("\\{}", character.escape_debug()),
+        _ => character.into(),
+    };
+    format!("\"{}\"", text.chars().map(escape).collect::<String>())
 }
