@@ -4,7 +4,7 @@
 
 use std::{env, fs, path::PathBuf, process::Command};
 
-const SOURCES: [&str; 5] = ["bytecode", "context", "dialect", "pass", "syntax"];
+const SOURCES: [&str; 7] = ["bytecode", "context", "dialect", "parts", "pass", "stack", "syntax"];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=cpp");

@@ -1,6 +1,7 @@
 //! Contexts that know MLIR's own dialects.
 
 use crate::diagnostic::{Collected, Report};
+use crate::stack::Threads;
 use std::ffi::c_void;
 use std::sync::{LazyLock, Mutex, MutexGuard, PoisonError};
 use tenon_mlir::sys::*;
@@ -16,18 +17,19 @@ pub struct Context {
     owner: melior::Context,
     /// It outlives the context, which reports into it.
     collected: Box<Collected>,
+    _threads: Option<Threads>,
 }
 
 impl Context {
     /// Attributes and ops of unknown dialects are allowed in it.
     pub fn new(threading: bool) -> Self {
-        let owner = melior::Context::new_with_threading(threading);
+        let owner = melior::Context::new_with_threading(false);
         let raw = owner.to_raw();
         ffi!(mlirContextAppendDialectRegistry(raw, registry().0));
         ffi!(tenon_bridge_keep_ops_out_of_diagnostics(raw));
         melior::utility::register_all_llvm_translations(&owner);
         owner.set_allow_unregistered_dialects(true);
-        Self { owner, collected: Collected::attach(raw) }
+        Self { owner, collected: Collected::attach(raw), _threads: threading.then(|| Threads::attach(raw)) }
     }
 
     pub fn ctx(&self) -> Ctx {

@@ -17,7 +17,9 @@ mod crash;
 mod diagnostic;
 mod dialect;
 mod module;
+mod parts;
 mod pass;
+mod stack;
 
 pub use bytecode::{Bytecode, Decoded, reader_table};
 pub use context::{Context, add_registry_callback, is_upstream_dialect};
@@ -25,7 +27,9 @@ pub use crash::report_crashes;
 pub use diagnostic::{Expectations, Report, Severity, emit_error, emit_warning};
 pub use dialect::{DialectHooks, OpHooks, parser_table, printer_table};
 pub use module::{Module, Printing, is_registered, resource_bytes};
+pub use parts::{location_attr, parts};
 pub use pass::{PassHooks, PassManager, Timer, has_pass, list_passes, register_pass};
+pub use stack::on_large_stack;
 
 /// Where the LLVM and MLIR that this was built against are installed.
 pub const LLVM_PREFIX: &str = env!("TENON_LLVM_PREFIX");

@@ -5,6 +5,8 @@
 use crate::Error;
 use crate::invocation::{Invocation, Stop};
 use std::borrow::Cow;
+use std::ffi::OsStr;
+use std::os::unix::ffi::OsStrExt;
 use tenon_mlir::{Attr, Dense, Op, Type};
 use tenon_module::{ElementKind, ElementType};
 use tenon_passes::{BOUND, is_public};
@@ -13,18 +15,18 @@ use tenon_tensors::{Array, Scalar, shorten};
 
 impl Invocation<'_> {
     /// Each position with its tensor's text.
-    pub(crate) fn bindings(&self) -> Result<Vec<(usize, String)>, Error> {
-        let mut bindings: Vec<(usize, String)> = Vec::new();
-        for flag in self.session.flags.list("bind") {
-            let refuse = |why| Error::invalid(format!("--bind={}: {why}", shorten(flag.as_ref())));
-            let parts =
-                flag.split_once('=').and_then(|(position, tensor)| Some((position.trim().parse().ok()?, tensor)));
-            let (position, tensor) =
-                parts.ok_or_else(|| refuse("write the argument's number and its value, as in --bind=0=@w.npy"))?;
+    pub(crate) fn bindings(&self) -> Result<Vec<(usize, &OsStr)>, Error> {
+        let mut bindings = Vec::new();
+        for flag in self.session.flags.verbatim("bind") {
+            let refuse = |why| Error::invalid(format!("--bind={}: {why}", shorten(flag)));
+            let mut parts = flag.as_bytes().splitn(2, |&byte| byte == b'=').map(OsStr::from_bytes);
+            let position = parts.next().and_then(|position| position.to_str()?.trim().parse().ok());
+            let malformed = || refuse("write the argument's number and its value, as in --bind=0=@w.npy");
+            let (position, tensor) = position.zip(parts.next()).ok_or_else(malformed)?;
             if bindings.iter().any(|&(earlier, _)| earlier == position) {
                 return Err(refuse("that argument is bound twice"));
             }
-            bindings.push((position, tensor.into()));
+            bindings.push((position, tensor));
         }
         Ok(bindings)
     }
@@ -40,14 +42,14 @@ impl Invocation<'_> {
         let none = || vec![ctx.dictionary_attr(&[]); arguments.len()];
         let mut attrs = function.attr("arg_attrs").and_then(Attr::as_array).unwrap_or_else(none);
         for (position, text) in bindings {
-            let refuse = |why: String| Error::invalid(format!("--bind={position}={}: {why}", shorten(text.as_ref())));
+            let refuse = |why: String| Error::invalid(format!("--bind={position}={}: {why}", shorten(text)));
             let count = arguments.len();
             let beyond = || {
                 refuse(format!("@{name} takes {count} argument{}, counted from 0", if count == 1 { "" } else { "s" }))
             };
             let ty = arguments.get(position).ok_or_else(beyond)?.ty();
             let declared = attrs[position].get(DECLARED).and_then(Attr::as_type).unwrap_or(ty.element());
-            let value = constant(&text, ty, declared, &format!("argument {position} of @{name}")).map_err(refuse)?;
+            let value = constant(text, ty, declared, &format!("argument {position} of @{name}")).map_err(refuse)?;
             let mut entries = attrs[position].as_dictionary().unwrap_or_default();
             entries.retain(|&(name, _)| name != BOUND);
             entries.push((BOUND, value));
@@ -67,13 +69,13 @@ fn entry_point(module: Op) -> Result<Op, Error> {
 }
 
 /// The constant for an argument of type `ty`, whose callers give elements of the type `declared`.
-fn constant(text: &str, ty: Type, declared: Type, argument: &str) -> Result<Attr, String> {
+fn constant(text: &OsStr, ty: Type, declared: Type, argument: &str) -> Result<Attr, String> {
     let [stored, declared] = [ty.element(), declared].map(|element| ElementType::from_name(&element.to_string()));
     let (stored, declared) = stored
         .zip(declared)
         .filter(|_| ty.is_tensor())
         .ok_or_else(|| format!("{argument} is {ty}, which cannot be bound"))?;
-    let array = tenon_tensors::parse(text.as_ref(), Some(declared))?;
+    let array = tenon_tensors::parse(text, Some(declared))?;
     let shape: Vec<_> = array.shape().iter().map(|&size| i64::try_from(size).unwrap_or(i64::MAX)).collect();
     let fits =
         shape.len() == ty.rank() && ty.shape().iter().zip(&shape).all(|(own, size)| own.is_none_or(|own| own == *size));

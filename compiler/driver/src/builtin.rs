@@ -1,6 +1,7 @@
 //! The core's own dialect and passes. They are registered through the same tables as a plugin's.
 
-use crate::Compiler;
+use crate::read::EXPORT_AGAIN;
+use crate::{Compiler, limits};
 use tenon_mlir::{Dense, Error, Op, Pass, PassOption, PassOptions, Result};
 use tenon_plugin::{Dialect, Library, Options, Plugin};
 
@@ -25,8 +26,9 @@ impl Plugin for Core {
     }
 }
 
-/// The passes that need the host.
+/// The passes that need the host, or guard it.
 const PASSES: &[Pass] = &[
+    limits::calls::PASS,
     Pass::new("tenon-inline-resources", "Turns dense_resource constants into dense ones", inline_resources),
     Pass::new("tenon-lower-custom-calls", "Gives each custom call to the plugin that claims it", lower_custom_calls)
         .with_options(&[PassOption { name: "plugins", help: "The active plugins, as a comma list", default: "" }]),
@@ -36,7 +38,7 @@ fn inline_resources(module: Op, _: &PassOptions) -> Result<()> {
     for op in module.nested() {
         for (name, attr) in op.attrs() {
             let Some(bytes) = tenon_bridge::resource_bytes(attr) else { continue };
-            let missing = || format!("the file has no data for {attr}; export the model again with its constants");
+            let missing = || format!("the file has no data for {attr}; {EXPORT_AGAIN}");
             let (bytes, ty) = (bytes.ok_or_else(|| Error::invalid(op, missing()))?, attr.ty());
             let count = ty.element_count().filter(|_| ty.element().bits().is_some());
             if count.and_then(|count| (count as usize).checked_mul(ty.element().bytes())) != Some(bytes.len()) {

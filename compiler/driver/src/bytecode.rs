@@ -4,7 +4,7 @@
 
 use crate::invocation::{Invocation, Stop};
 use crate::plugins::DialectRecord;
-use crate::{Diagnostic, Error, Severity};
+use crate::{Diagnostic, Error, Severity, limits};
 use tenon_bridge::{Bytecode, Decoded, Module, emit_error};
 use tenon_mlir::sys::MlirAttribute;
 use tenon_mlir::{Attr, ErrorKind, Loc};
@@ -15,6 +15,9 @@ impl Invocation<'_> {
     pub(crate) fn read_bytecode(&self) -> Result<Module, Stop> {
         let (file, dialects) = (self.whole_source(), self.session.dialects());
         let bytecode = Bytecode::check(self.source.bytes()).map_err(|why| tenon_mlir::Error::invalid(file, why))?;
+        for text in bytecode.texts() {
+            limits::text::check(text).map_err(|(_, why)| tenon_mlir::Error::over_limit(file, why))?;
+        }
         let find =
             |name: &str| dialects.iter().copied().find(|dialect| dialect.name == name && !dialect.table.upstream);
 
@@ -37,6 +40,7 @@ impl Invocation<'_> {
             let why = format!("{name} is damaged, or '{producer}' has written bytecode that this build cannot read");
             return Err(Error::from(Diagnostic::new(Severity::Note, why)).into());
         };
+        limits::structure::check(module.op(), file)?;
         for dialect in bytecode.dialects().iter().filter_map(|name| find(name)) {
             let Some(upgrade) = dialect.table.upgrade else { continue };
             // SAFETY: see the top of the file.

@@ -50,11 +50,13 @@ impl Setup {
         self
     }
 
+    /// Adds one of MLIR's own pass plugins, as `--load-pass-plugin` does.
     pub fn load_pass_plugin(mut self, path: impl Into<PathBuf>) -> Self {
         self.pass_plugins.push(path.into());
         self
     }
 
+    /// Adds one of MLIR's own dialect plugins, as `--load-dialect-plugin` does.
     pub fn load_dialect_plugin(mut self, path: impl Into<PathBuf>) -> Self {
         self.dialect_plugins.push(path.into());
         self
@@ -108,7 +110,7 @@ impl Compiler {
     /// Activates the plugins that the flags ask for.
     pub fn session(&'static self, flags: Flags) -> Result<Session, Error> {
         for name in ["iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"] {
-            flags.list(name).iter().try_for_each(|path| self.check_loaded(name, path.as_ref()))?;
+            flags.verbatim(name).iter().try_for_each(|path| self.check_loaded(name, path.as_ref()))?;
         }
         Session::start(flags)
     }
@@ -133,6 +135,7 @@ impl Compiler {
         tenon_bridge::list_passes();
     }
 
+    /// Every flag: the compiler's own, and then the plugins'.
     pub fn flag_infos(&self) -> &[FlagInfo] {
         &self.flags
     }

@@ -19,27 +19,37 @@ const LINE_CHARS: usize = 160;
 /// A failure: at least one error, with the warnings that came before it.
 #[derive(Clone, Debug)]
 pub struct Error {
+    /// In the order in which they arose.
     pub diagnostics: Vec<Diagnostic>,
 }
 
+/// An error, a warning, a remark or a note.
 #[derive(Clone, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub struct Diagnostic {
+    /// Which of those it is.
     pub severity: Severity,
+    /// The cause, without the place.
     pub message: String,
     /// The place in the source that was compiled.
     pub place: Option<Place>,
     /// The place that the source names for that op, usually in Python.
     pub origin: Option<Place>,
+    /// What else helps to understand it.
     pub notes: Vec<Diagnostic>,
     /// Stands in place of the word "error".
     tag: Option<&'static str>,
 }
 
+/// A place in a file.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub struct Place {
+    /// As the source or a location names it.
     pub file: String,
+    /// From 1, or 0 for the file as a whole.
     pub line: u32,
+    /// In bytes, from 1.
     pub column: u32,
     /// The line, shortened, and the number of its characters before the column.
     pub excerpt: Option<(String, usize)>,
@@ -50,6 +60,10 @@ impl Error {
     pub fn kind(&self) -> ErrorKind {
         let kinds = self.diagnostics.iter().filter_map(Diagnostic::kind);
         kinds.min_by_key(|&kind| kind != ErrorKind::Bug).unwrap_or(ErrorKind::Invalid)
+    }
+
+    pub(crate) fn bug(message: String) -> Self {
+        Diagnostic::error(ErrorKind::Bug, message).into()
     }
 
     pub(crate) fn invalid(message: impl Into<String>) -> Self {

@@ -3,26 +3,37 @@
 use crate::diagnostic::suggestion;
 use crate::{Compiler, Error};
 use std::collections::BTreeMap;
+use std::ffi::{OsStr, OsString};
+use std::os::unix::ffi::OsStrExt;
+use std::path::Path;
 use tenon_plugin::{Flag, FlagKind, Phase};
 
 /// A flag that a session understands.
 #[derive(Clone, Debug)]
 #[non_exhaustive]
 pub struct FlagInfo {
+    /// Without dashes in front.
     pub name: String,
+    /// One line for `--help`.
     pub help: String,
+    /// What it takes.
     pub kind: FlagKind,
+    /// Its value where the user gives none.
     pub default: String,
     /// The values that it accepts, or none for any.
     pub choices: Vec<String>,
+    /// Where `--help` lists it.
     pub group: FlagGroup,
 }
 
+/// What a flag is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub enum FlagGroup {
     /// Only a compilation reads it.
     Pipeline,
+    /// It shows or slows what the passes do.
     Debugging,
+    /// It loads or activates plugins.
     Plugins,
     /// It belongs to the plugin with this id.
     Plugin(String),
@@ -88,8 +99,15 @@ const PLUGINS: &[Flag] = &[
     Flag::bool("iree-print-plugin-info", false, "Say which plugins are available, and which start"),
 ];
 
-/// Their values are paths or tensors, which may hold commas.
-const UNSPLIT: [&str; 4] = ["bind", "iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"];
+/// Their values are paths or tensors, which may hold commas, and bytes that are not UTF-8.
+const VERBATIM: [&str; 6] = [
+    "bind",
+    "dump-compilation-phases-to",
+    "iree-hal-dump-executable-files-to",
+    "iree-load-plugin",
+    "load-dialect-plugin",
+    "load-pass-plugin",
+];
 
 /// The flags that the compiler has before any plugin adds its own.
 pub fn core_flags() -> Vec<FlagInfo> {
@@ -109,7 +127,7 @@ pub fn core_flags() -> Vec<FlagInfo> {
 #[derive(Clone)]
 pub struct Flags {
     pub(crate) compiler: &'static Compiler,
-    given: BTreeMap<String, Vec<String>>,
+    given: BTreeMap<String, Vec<OsString>>,
 }
 
 impl Flags {
@@ -118,18 +136,20 @@ impl Flags {
     }
 
     /// Sets flags that are spelled as on the command line: `--name=value`, `--name value` or `--switch`.
-    pub fn with(mut self, arguments: impl IntoIterator<Item: AsRef<str>>) -> Result<Self, Error> {
+    pub fn with(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         let mut arguments = arguments.into_iter();
         while let Some(argument) = arguments.next() {
-            let argument = argument.as_ref();
-            let flag = argument.strip_prefix("--").or(argument.strip_prefix('-'));
-            let flag = flag.ok_or_else(|| Error::invalid(format!("'{argument}' is not a flag")))?;
-            match flag.split_once('=') {
-                Some((name, value)) => self.set(name, value)?,
-                None if self.info(flag)?.kind == FlagKind::Bool => self.set(flag, "true")?,
+            let (shown, argument) = (argument.as_ref().display(), argument.as_ref().as_bytes());
+            let flag = argument.strip_prefix(b"--").or(argument.strip_prefix(b"-"));
+            let flag = flag.ok_or_else(|| Error::invalid(format!("'{shown}' is not a flag")))?;
+            let mut parts = flag.splitn(2, |&byte| byte == b'=');
+            let name = &String::from_utf8_lossy(parts.next().unwrap_or_default());
+            match parts.next() {
+                Some(value) => self.set(name, OsStr::from_bytes(value))?,
+                None if self.info(name)?.kind == FlagKind::Bool => self.set(name, "true")?,
                 None => {
-                    let value = arguments.next().ok_or_else(|| Error::invalid(format!("--{flag} needs a value")))?;
-                    self.set(flag, value.as_ref())?;
+                    let value = arguments.next().ok_or_else(|| Error::invalid(format!("--{name} needs a value")))?;
+                    self.set(name, value)?;
                 }
             }
         }
@@ -137,24 +157,9 @@ impl Flags {
     }
 
     /// Sets a flag, or adds to one that is a list. Its name has no dashes in front.
-    pub fn set(&mut self, name: &str, value: &str) -> Result<(), Error> {
-        let info = self.info(name)?;
-        let refuse =
-            |wanted: &str, hint: String| Error::invalid(format!("--{name} takes {wanted}, not '{value}'{hint}"));
-        let values = match (info.kind, value.to_ascii_lowercase().as_str()) {
-            (FlagKind::Bool, "true" | "1") => vec!["true".into()],
-            (FlagKind::Bool, "false" | "0") => vec!["false".into()],
-            (FlagKind::Bool, _) => return Err(refuse("true or false", String::new())),
-            (FlagKind::List, _) if !UNSPLIT.contains(&name) => split_list(value),
-            _ => vec![value.to_owned()],
-        };
-        if let Some(wrong) = values.iter().find(|value| !info.choices.is_empty() && !info.choices.contains(value)) {
-            let hint = suggestion(wrong, info.choices.iter().map(String::as_str));
-            return Err(refuse(&format!("one of {}", info.choices.join(", ")), hint));
-        }
-        if name == "mlir-elide-elementsattrs-if-larger" && value.parse::<u32>().is_err() {
-            return Err(refuse("a number", String::new()));
-        }
+    pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> Result<(), Error> {
+        let (info, value) = (self.info(name)?, value.as_ref());
+        let values = if VERBATIM.contains(&name) { vec![value.into()] } else { info.read(value)? };
         let given = self.given.entry(name.into()).or_default();
         if info.kind != FlagKind::List {
             given.clear();
@@ -163,15 +168,26 @@ impl Flags {
         Ok(())
     }
 
+    /// The values that the user gave, byte for byte.
+    pub(crate) fn verbatim(&self, name: &str) -> &[OsString] {
+        self.given.get(name).map_or(&[], Vec::as_slice)
+    }
+
+    /// The path that the user gave, unless it is empty.
+    pub(crate) fn path(&self, name: &str) -> Option<&Path> {
+        self.verbatim(name).last().filter(|path| !path.is_empty()).map(Path::new)
+    }
+
     pub(crate) fn given(&self, name: &str) -> bool {
         self.given.contains_key(name)
     }
 
     pub(crate) fn list(&self, name: &str) -> Vec<String> {
-        self.given.get(name).cloned().unwrap_or_else(|| match self.info(name).expect("the flag is declared") {
+        match self.info(name).expect("the flag is declared") {
+            _ if self.given(name) => self.verbatim(name).iter().map(|value| value.display().to_string()).collect(),
             FlagInfo { kind: FlagKind::List, default, .. } => split_list(default),
             FlagInfo { default, .. } => vec![default.clone()],
-        })
+        }
     }
 
     pub(crate) fn text(&self, name: &str) -> String {
@@ -197,6 +213,30 @@ impl Flags {
         all.iter().find(|info| info.name == name).ok_or_else(|| {
             Error::invalid(format!("unknown flag --{name}{}", suggestion(name, all.iter().map(|info| &*info.name))))
         })
+    }
+}
+
+impl FlagInfo {
+    /// The values that one use of this flag gives.
+    fn read(&self, value: &OsStr) -> Result<Vec<OsString>, Error> {
+        let (name, shown) = (&self.name, value.display());
+        let refuse = |wanted: &str, hint: &str| Error::invalid(format!("--{name} takes {wanted}, not '{shown}'{hint}"));
+        let value = value.to_str().ok_or_else(|| refuse("text in UTF-8", ""))?;
+        let values = match (self.kind, value.to_ascii_lowercase().as_str()) {
+            (FlagKind::Bool, "true" | "1") => vec!["true".into()],
+            (FlagKind::Bool, "false" | "0") => vec!["false".into()],
+            (FlagKind::Bool, _) => return Err(refuse("true or false", "")),
+            (FlagKind::List, _) => split_list(value),
+            _ => vec![value.to_owned()],
+        };
+        if let Some(wrong) = values.iter().find(|value| !self.choices.is_empty() && !self.choices.contains(value)) {
+            let hint = suggestion(wrong, self.choices.iter().map(String::as_str));
+            return Err(refuse(&format!("one of {}", self.choices.join(", ")), &hint));
+        }
+        if name == "mlir-elide-elementsattrs-if-larger" && value.parse::<u32>().is_err() {
+            return Err(refuse("a number", ""));
+        }
+        Ok(values.into_iter().map(OsString::from).collect())
     }
 }
 

@@ -1,13 +1,13 @@
-//! One source in one context: reading it, running passes on it, and gathering what MLIR reports.
+//! One source in one context: running passes on it, and gathering what MLIR reports.
 
 use crate::diagnostic::suggestion;
 use crate::plugins::{Fault, Owner};
-use crate::session::DIALECTS;
+use crate::session::ActivePlugin;
 use crate::{Diagnostic, Error, Session, Severity, Source};
 use std::rc::Rc;
 use std::sync::Arc;
-use tenon_bridge::{Context, Module, PassManager, Printing, Report, Timer, emit_error};
-use tenon_mlir::{ErrorKind, Loc, Op, Set};
+use tenon_bridge::{Context, Module, PassManager, Printing, Timer, emit_error};
+use tenon_mlir::{ErrorKind, Loc};
 
 /// MLIR's dialects whose ops the core's passes make. A context cannot load one while passes run on several threads.
 const CORE_DIALECTS: [&str; 14] = [
@@ -67,35 +67,9 @@ impl<'a> Invocation<'a> {
         Self { session, source, context: Rc::new(context), printing, verify_each, timer }
     }
 
-    /// Reads and verifies the source. `locate` adds each op's place in it to the op's location.
-    pub fn parse(&self, locate: bool, allow_unknown_ops: bool) -> Result<Module, Stop> {
-        self.time("parse", || {
-            self.refuse_other_formats()?;
-            let module = if self.source.is_bytecode() {
-                self.read_bytecode()?
-            } else {
-                Module::parse(&self.context, self.source.name(), self.source.terminated(), locate)
-                    .ok_or(Stop::EMITTED)?
-            };
-            if !allow_unknown_ops {
-                self.refuse_unknown_ops(module.op())?;
-            }
-            if module.op().verify() { Ok(module) } else { Err(Stop::EMITTED) }
-        })
-    }
-
     /// The location of the source as a whole.
     pub fn whole_source(&self) -> Loc {
         Loc::file(self.context.ctx(), self.source.name(), 0, 0)
-    }
-
-    fn refuse_other_formats(&self) -> Result<(), tenon_mlir::Error> {
-        let (bytes, file) = (self.source.bytes(), self.whole_source());
-        if bytes.starts_with(&tenon_module::MAGIC) {
-            return Err(tenon_mlir::Error::invalid(file, "this is a compiled module, and not MLIR"));
-        }
-        let checked = self.session.active.iter().try_for_each(|plugin| plugin.check_source(bytes));
-        checked.map_err(|fault| fault.located(file).into_error(file))
     }
 
     /// Makes a pipeline, given without its anchor.
@@ -135,6 +109,21 @@ impl<'a> Invocation<'a> {
         self.run(module, pipeline, |why| owner.fault(hook, why).into())
     }
 
+    /// Runs a plugin's passes. The core relies on valid IR, so they are followed by the verifier.
+    pub fn run_plugin(&self, module: &Module, pipeline: &str, plugin: &ActivePlugin, hook: &str) -> Result<(), Stop> {
+        let owner = &plugin.info.owner;
+        self.run_for(module, pipeline, owner, hook)?;
+        if self.verify_each || self.time("verify", || module.op().verify()) {
+            return Ok(());
+        }
+        Err(self.fail(owner.bug(hook, "its passes left IR that is not valid; --verify-each names the pass")))
+    }
+
+    /// Runs the core's own passes.
+    pub fn run_own(&self, module: &Module, pipeline: &str) -> Result<(), Stop> {
+        self.run(module, pipeline, Error::bug)
+    }
+
     pub fn time<T>(&self, name: &str, body: impl FnOnce() -> T) -> T {
         match &self.timer {
             Some(timer) => timer.time(name, body),
@@ -156,7 +145,7 @@ impl<'a> Invocation<'a> {
             if is_error && errors == MAX_ERRORS {
                 continue;
             }
-            let diagnostic = Diagnostic::from_report(self.reword(report), self.source);
+            let diagnostic = self.blame_elision(Diagnostic::from_report(self.reword(report), self.source));
             if !diagnostics.contains(&diagnostic) {
                 errors += usize::from(is_error);
                 diagnostics.push(diagnostic);
@@ -172,49 +161,6 @@ impl<'a> Invocation<'a> {
             diagnostics.insert(0, Diagnostic::error(ErrorKind::Invalid, message));
         }
         Err(Error { diagnostics })
-    }
-
-    /// The context allows unknown dialects for their attributes, which exports carry. Their ops are refused here.
-    fn refuse_unknown_ops(&self, module: Op) -> Result<(), Stop> {
-        let (mut seen, mut outcome) = (Set::default(), Ok(()));
-        let visible: Vec<_> = self.session.dialects().into_iter().map(|dialect| &*dialect.name).collect();
-        for op in module.nested().into_iter().filter(|op| seen.insert(op.name())) {
-            let is_hidden =
-                !visible.contains(&op.dialect()) && self.session.inactive(&DIALECTS, op.dialect()).is_some();
-            if is_hidden || !tenon_bridge::is_registered(op) {
-                emit_error(ErrorKind::Invalid, op.loc(), &self.unknown_op(op.name()));
-                outcome = Err(Stop::EMITTED);
-                if is_hidden {
-                    break;
-                }
-            }
-        }
-        outcome
-    }
-
-    pub fn unknown_op(&self, name: &str) -> String {
-        let (dialect, own) = name.split_once('.').unwrap_or(("builtin", name));
-        if let Some(record) = self.session.dialects().into_iter().find(|record| record.name == dialect) {
-            let hint = suggestion(own, record.ops.iter().map(|op| &op.name[dialect.len() + 1..]));
-            format!("unknown op '{name}'{}", hint.replacen('\'', &format!("'{dialect}."), 1))
-        } else if let Some(inactive) = self.session.inactive(&DIALECTS, dialect) {
-            format!("unknown op '{name}': {inactive}")
-        } else if tenon_bridge::is_upstream_dialect(dialect) {
-            format!("unknown op '{name}'")
-        } else {
-            format!("unknown op '{name}': no plugin provides the dialect '{dialect}'")
-        }
-    }
-
-    /// Says what MLIR's parser says about an unknown op in the same words as for one in generic syntax.
-    fn reword(&self, report: Report) -> Report {
-        let quoted = report.message.split_once("custom op '").and_then(|(_, rest)| rest.split_once('\''));
-        match quoted {
-            Some((name, rest)) if report.message.starts_with("Dialect `") || rest.starts_with(" is unknown") => {
-                Report { message: self.unknown_op(name), notes: Vec::new(), ..report }
-            }
-            _ => report,
-        }
     }
 }
 

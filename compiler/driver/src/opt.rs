@@ -4,7 +4,7 @@ use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::output::Product;
 use crate::{Compiled, Error, Session, Source};
 use std::ffi::CStr;
-use tenon_bridge::Expectations;
+use tenon_bridge::{Expectations, on_large_stack};
 
 /// What [`Session::optimize`] does.
 #[derive(Clone, Debug, Default)]
@@ -13,13 +13,19 @@ pub struct OptRequest {
     pub pipeline: String,
     /// Succeed only if the diagnostics are those that the source's `expected-error` comments announce.
     pub verify_diagnostics: bool,
+    /// Accept ops of unknown dialects, in generic syntax.
     pub allow_unregistered_dialects: bool,
+    /// Give bytecode, and not text.
     pub emit_bytecode: bool,
 }
 
 impl Session {
     /// Runs passes on a source, and verifies it after each. If it fails as its comments expect, the output is empty.
     pub fn optimize(&self, source: &Source, request: &OptRequest) -> Result<Compiled, Error> {
+        on_large_stack(|| self.run_request(source, request))
+    }
+
+    fn run_request(&self, source: &Source, request: &OptRequest) -> Result<Compiled, Error> {
         let mut invocation = Invocation::new(self, source);
         invocation.verify_each = true;
         for name in self.backends.iter().flat_map(|backend| &backend.record.dialects) {

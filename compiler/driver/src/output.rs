@@ -7,7 +7,7 @@ use std::collections::HashMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::rc::Rc;
-use tenon_bridge::{Context, Module, Printing};
+use tenon_bridge::{Context, Module, Printing, on_large_stack};
 use tenon_module::{Address, BlobId, Buffer, Function, Instruction};
 
 /// A module or IR, ready to be written. It borrows its constants from the compilation, so large ones are not copied.
@@ -31,6 +31,7 @@ impl Compiled {
         Ok(Self { product, printing: invocation.printing.clone(), warnings, context: invocation.context.clone() })
     }
 
+    /// The warnings and remarks of the compilation.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }
@@ -40,8 +41,12 @@ impl Compiled {
         matches!(self.product, Product::Module(_))
     }
 
-    /// If a plugin's printer fails, the error holds an [`Error`].
-    pub fn write(&self, mut output: impl Write) -> io::Result<()> {
+    /// Streams it to `output`. If a plugin's printer fails, the error holds an [`Error`].
+    pub fn write(&self, output: impl Write) -> io::Result<()> {
+        on_large_stack(|| self.write_product(output))
+    }
+
+    fn write_product(&self, mut output: impl Write) -> io::Result<()> {
         match &self.product {
             Product::Nothing => {}
             Product::Text(module) => module.write_text(&mut output, &self.printing)?,
@@ -59,11 +64,18 @@ impl Compiled {
         }
     }
 
+    /// What [`Self::write`] writes.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
         self.write(&mut bytes)
             .map_err(|error| error.downcast().unwrap_or_else(|other| Error::invalid(other.to_string())))?;
         Ok(bytes)
+    }
+}
+
+impl Drop for Compiled {
+    fn drop(&mut self) {
+        on_large_stack(|| self.product = Product::Nothing);
     }
 }
 

@@ -2,14 +2,14 @@
 
 use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::output::{Assembly, Product};
-use crate::session::{ActivePlugin, INPUT_TYPES};
+use crate::session::INPUT_TYPES;
 use crate::targets::Target;
-use crate::{Compiled, Diagnostic, Error, Session, Severity, Source};
-use std::fs::{self, File};
-use std::io::{BufWriter, Write};
-use std::path::{Path, PathBuf};
-use tenon_bridge::Module;
-use tenon_mlir::{Attr, ErrorKind};
+use crate::{Compiled, Error, Session, Source};
+use std::fs;
+use std::path::Path;
+use tenon_bridge::{Module, on_large_stack};
+use tenon_files::WholeFile;
+use tenon_mlir::Attr;
 use tenon_plugin::{Hook, Phase};
 
 /// The core's passes of a phase, at an optimisation level from 0 to 3.
@@ -78,9 +78,11 @@ impl Session {
 
     /// The same, and says when each phase starts.
     pub fn compile_with_progress(&self, source: &Source, progress: &dyn Fn(Phase)) -> Result<Compiled, Error> {
-        let compilation = Compilation { invocation: Invocation::new(self, source), progress };
-        let outcome = compilation.run();
-        Compiled::new(&compilation.invocation, outcome)
+        on_large_stack(|| {
+            let compilation = Compilation { invocation: Invocation::new(self, source), progress };
+            let outcome = compilation.run();
+            Compiled::new(&compilation.invocation, outcome)
+        })
     }
 }
 
@@ -108,6 +110,10 @@ impl<'a> Compilation<'a> {
         let (from, to) = (flags.phase("compile-from"), flags.phase("compile-to"));
         let targets = self.check_flags(from, to)?;
         let mut units = self.read(from)?;
+        // A frontend may inline, and so does `global-optimization`.
+        if from < to && from < Some(Phase::GlobalOptimization) {
+            self.run_own(&units[0].module, "tenon-check-calls")?;
+        }
         let mut assembly = Assembly::default();
         for phase in Phase::ALL.into_iter().filter(|&phase| from < Some(phase) && Some(phase) <= to) {
             (self.progress)(phase);
@@ -142,7 +148,7 @@ impl<'a> Compilation<'a> {
         let checked = self.run_own(module, check(phase));
         checked.map_err(|stop| if phase == Phase::Input { self.suggest_input_type(module, stop) } else { stop })?;
         if cfg!(debug_assertions) && !module.op().verify() {
-            return Err(bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
+            return Err(Error::bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
         }
         Ok(())
     }
@@ -161,11 +167,9 @@ impl<'a> Compilation<'a> {
         if input_type != "auto" && input_type != "none" {
             session.provider(&INPUT_TYPES, &input_type)?;
         }
-        for folder in
-            ["dump-compilation-phases-to", "iree-hal-dump-executable-files-to"].map(|name| flags.optional(name))
-        {
-            let create = |path: String| fs::create_dir_all(&path).map_err(|error| cannot_write(path.as_ref(), error));
-            folder.map(create).transpose()?;
+        let dumps = ["dump-compilation-phases-to", "iree-hal-dump-executable-files-to"];
+        for folder in dumps.into_iter().filter_map(|name| flags.path(name)) {
+            fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         }
 
         let specializes = from < Some(Phase::GlobalOptimization) && Some(Phase::GlobalOptimization) <= to;
@@ -224,50 +228,6 @@ impl<'a> Compilation<'a> {
         modules.into_iter().map(unit).collect()
     }
 
-    fn convert_input(&self, module: &Module) -> Result<(), Stop> {
-        let chosen = match self.session.flags.text("iree-input-type").as_str() {
-            "auto" => self.detect_input_type(module)?,
-            "none" => None,
-            name => Some((self.session.provider(&INPUT_TYPES, name)?, name.to_owned())),
-        };
-        if let Some((plugin, name)) = chosen {
-            let pipeline = plugin.input_pipeline(&name, &self.session.settings()).map_err(|fault| self.fail(fault))?;
-            self.run_plugin(module, &pipeline, plugin, "input_pipeline")?;
-        }
-        let active: Vec<_> = self.session.active.iter().map(|plugin| plugin.info.id()).collect();
-        self.run_own(module, &format!("tenon-lower-custom-calls{{plugins={}}}", active.join(",")))
-    }
-
-    fn detect_input_type(&self, module: &Module) -> Result<Option<(&'a ActivePlugin, String)>, Stop> {
-        let mut found = Vec::new();
-        for plugin in &self.session.active {
-            let names = plugin.detect_input_types(module.op()).map_err(|fault| self.fail(fault))?;
-            found.extend(names.into_iter().map(|name| (plugin, name)));
-        }
-        found.sort_by(|a, b| a.1.cmp(&b.1));
-        found.dedup_by(|a, b| a.1 == b.1);
-        if found.len() > 1 {
-            let names = found.iter().map(|(_, name)| name.as_str()).collect::<Vec<_>>().join(", ");
-            let message = format!("the module mixes several input types ({names}); choose one with --iree-input-type");
-            return Err(tenon_mlir::Error::invalid(module.op(), message).into());
-        }
-        Ok(found.pop())
-    }
-
-    /// Adds a note where a wrong `--iree-input-type` explains why the input was refused.
-    fn suggest_input_type(&self, module: &Module, stop: Stop) -> Stop {
-        let given = self.session.flags.text("iree-input-type");
-        let found =
-            self.session.active.iter().flat_map(|plugin| plugin.detect_input_types(module.op())).flatten().next();
-        match found.filter(|found| given != "auto" && *found != given) {
-            Some(found) => {
-                let message = format!("the input type is '{given}', and this looks like --iree-input-type={found}");
-                Error::from(Diagnostic::new(Severity::Note, message)).into()
-            }
-            None => stop,
-        }
-    }
-
     fn preprocess(&self, module: &Module) -> Result<(), Stop> {
         const FLAG: &str = "iree-preprocessing-pass-pipeline";
         if let Some(pipeline) = self.session.flags.optional(FLAG) {
@@ -307,7 +267,7 @@ impl<'a> Compilation<'a> {
     ) -> Result<(), Stop> {
         let program = tenon_plugin::catch_panic(|| tenon_passes::host_program(module.op()));
         let mut program =
-            program.map_err(|panic| bug(format!("the compiler panicked in the host program: {panic}")))??;
+            program.map_err(|panic| Error::bug(format!("the compiler panicked in the host program: {panic}")))??;
         let executable = self.time("serialize", || backend.serialize(module.op(), &self.session.settings()));
         let executable = assembly.add_blob(executable.map_err(|fault| self.fail(fault))?.into());
         assembly.add_constants(program.constants, &mut program.functions);
@@ -328,20 +288,6 @@ impl<'a> Compilation<'a> {
         pipelines.iter().try_for_each(|(plugin, pipeline)| self.run_plugin(module, pipeline, plugin, "extend_pipeline"))
     }
 
-    /// Runs a plugin's passes. The core relies on valid IR, so they are followed by the verifier.
-    fn run_plugin(&self, module: &Module, pipeline: &str, plugin: &ActivePlugin, hook: &str) -> Result<(), Stop> {
-        let owner = &plugin.info.owner;
-        self.run_for(module, pipeline, owner, hook)?;
-        if self.verify_each || self.time("verify", || module.op().verify()) {
-            return Ok(());
-        }
-        Err(self.fail(owner.bug(hook, "its passes left IR that is not valid; --verify-each names the pass")))
-    }
-
-    fn run_own(&self, module: &Module, pipeline: &str) -> Result<(), Stop> {
-        self.invocation.run(module, pipeline, bug)
-    }
-
     /// One module that holds each target's.
     fn gather(&self, units: &[Unit]) -> Module {
         let all = Module::empty(&self.context, units[0].module.op().loc());
@@ -355,25 +301,18 @@ impl<'a> Compilation<'a> {
 
     /// Writes `NAME.N.PHASE.mlir` under `--dump-compilation-phases-to`.
     fn dump(&self, phase: Phase, units: &[Unit]) -> Result<(), Error> {
-        let folder = self.session.flags.optional("dump-compilation-phases-to");
+        let folder = self.session.flags.path("dump-compilation-phases-to");
         let Some(folder) = folder.filter(|_| phase != Phase::End) else { return Ok(()) };
         let stem =
             Path::new(self.source.name()).file_stem().unwrap_or_default().to_string_lossy().replace(['<', '>'], "");
-        let path = PathBuf::from(folder).join(format!("{stem}.{}.{phase}.mlir", phase as usize + 1));
+        let path = folder.join(format!("{stem}.{}.{phase}.mlir", phase as usize + 1));
         let gathered = (units.len() > 1).then(|| self.gather(units));
-        let write = |file| {
-            let mut output = BufWriter::new(file);
-            gathered.as_ref().unwrap_or(&units[0].module).write_text(&mut output, &self.printing)?;
-            output.flush()
+        let write = |mut file: WholeFile| {
+            gathered.as_ref().unwrap_or(&units[0].module).write_text(&mut file, &self.printing)?;
+            file.commit()
         };
-        let partial = path.with_extension("partial");
-        let written = File::create(&partial).and_then(write).and_then(|()| fs::rename(&partial, &path));
-        written.inspect_err(|_| drop(fs::remove_file(&partial))).map_err(|error| cannot_write(&path, error))
+        WholeFile::create(&path).and_then(write).map_err(|error| cannot_write(&path, error))
     }
-}
-
-fn bug(message: String) -> Error {
-    Diagnostic::error(ErrorKind::Bug, message).into()
 }
 
 fn cannot_write(path: &Path, error: std::io::Error) -> Error {

@@ -8,6 +8,7 @@ use crate::plugins::{DialectRecord, Fault, OptionValue, PluginInfo};
 use crate::targets::{ActiveBackend, ActiveDevice};
 use crate::{Compiler, Diagnostic, Error, Flags, Policy};
 use std::ffi::c_void;
+use tenon_mlir::sys::MlirStringRef;
 use tenon_mlir::{ErrorKind, Op, string_ref};
 use tenon_plugin::abi::{self, TenonSettings};
 use tenon_plugin::{Hook, Phase};
@@ -18,8 +19,6 @@ pub struct Session {
     pub(crate) backends: Vec<ActiveBackend>,
     pub(crate) devices: Vec<ActiveDevice>,
     pub(crate) active: Vec<ActivePlugin>,
-    /// What `settings` points to.
-    dump_directory: String,
 }
 
 pub(crate) struct ActivePlugin {
@@ -112,8 +111,7 @@ impl Session {
             check_unique(what, chosen.iter().flat_map(owned))?;
         }
 
-        let dump_directory = flags.text("iree-hal-dump-executable-files-to");
-        let mut session = Self { flags, backends: Vec::new(), devices: Vec::new(), active: Vec::new(), dump_directory };
+        let mut session = Self { flags, backends: Vec::new(), devices: Vec::new(), active: Vec::new() };
         for info in chosen {
             let plugin = ActivePlugin::start(info, &session.flags);
             session.active.push(plugin.map_err(|fault| fault.diagnostic().tagged(PLUGIN_TAG))?);
@@ -128,11 +126,12 @@ impl Session {
     }
 
     pub(crate) fn settings(&self) -> TenonSettings {
+        let folder = self.flags.path("iree-hal-dump-executable-files-to");
         TenonSettings {
             size: size_of::<TenonSettings>(),
             opt_level: self.flags.text("iree-opt-level")[1..].parse().expect("the flag has only such choices"),
             threading: !self.flags.flag("mlir-disable-threading"),
-            dump_directory: string_ref(&self.dump_directory),
+            dump_directory: bytes_ref(folder.map_or(b"", |folder| folder.as_os_str().as_encoded_bytes())),
         }
     }
 
@@ -170,6 +169,7 @@ impl Session {
             Hook::Before(phase) => (abi::TENON_HOOK_BEFORE, phase),
             Hook::Preprocessing => (abi::TENON_HOOK_WITHIN, Phase::Preprocessing),
             Hook::After(phase) => (abi::TENON_HOOK_AFTER, phase),
+            _ => unreachable!("the pipeline has no other place"),
         };
         let (settings, phase) = (self.settings(), string_ref(phase.name()));
         let mut pipelines = Vec::new();
@@ -187,6 +187,10 @@ impl Session {
 fn dialects(compiler: &Compiler, active: &[&'static PluginInfo]) -> Vec<&'static DialectRecord> {
     let global = compiler.plugins.iter().flat_map(|plugin| &plugin.global_dialects);
     global.chain(active.iter().flat_map(|plugin| &plugin.dialects)).collect()
+}
+
+fn bytes_ref(bytes: &[u8]) -> MlirStringRef {
+    MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }
 }
 
 fn check_unique<'a>(what: &str, names: impl Iterator<Item = (&'a str, String)>) -> Result<(), Error> {
@@ -213,9 +217,8 @@ impl ActivePlugin {
 
     pub fn check_source(&self, bytes: &[u8]) -> Result<(), Fault> {
         let Some(check) = self.info.table.check_source else { return Ok(()) };
-        let bytes = tenon_mlir::sys::MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() };
         // SAFETY: see the top of the file.
-        self.info.owner.call("check_source", &[], |call| unsafe { check(self.state, call, bytes) }).map(drop)
+        self.info.owner.call("check_source", &[], |call| unsafe { check(self.state, call, bytes_ref(bytes)) }).map(drop)
     }
 
     pub fn detect_input_types(&self, module: Op) -> Result<Vec<String>, Fault> {

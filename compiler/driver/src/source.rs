@@ -1,6 +1,7 @@
 //! The text or bytecode that is compiled.
 
 use crate::Error;
+use encoding_rs::Encoding;
 use memmap2::{Mmap, MmapOptions};
 use std::fs::File;
 use std::io::{self, BufRead, Read};
@@ -9,7 +10,7 @@ use std::path::Path;
 /// Every page size is a multiple of this.
 const PAGE_BYTES: u64 = 4096;
 
-/// A program, and the name that messages give it.
+/// A program, and the name that messages give it. Text is UTF-8, or what its byte order mark says.
 pub struct Source {
     name: String,
     /// They end with one more byte, a zero, which MLIR's lexer needs.
@@ -19,6 +20,14 @@ pub struct Source {
 enum Bytes {
     Mapped(Mmap),
     Owned(Vec<u8>),
+}
+
+impl Bytes {
+    fn terminate(mut bytes: Vec<u8>) -> Self {
+        bytes.reserve_exact(1);
+        bytes.push(0);
+        Self::Owned(bytes)
+    }
 }
 
 impl Source {
@@ -33,29 +42,35 @@ impl Source {
             if let Ok(map) = unsafe { MmapOptions::new().len(metadata.len() as usize + 1).populate().map(&file) }
                 && map.last() == Some(&0)
             {
-                return Ok(Self { name, bytes: Bytes::Mapped(map) });
+                return Ok(Self { name, bytes: Bytes::Mapped(map) }.decoded());
             }
         }
         Self::read(name, file)
     }
 
+    /// Reads a stream to its end.
     pub fn read(name: impl Into<String>, mut reader: impl Read) -> Result<Self, Error> {
         let (name, mut bytes) = (name.into(), Vec::new());
         reader.read_to_end(&mut bytes).map_err(|error| Error::invalid(format!("cannot read {name}: {error}")))?;
         Ok(Self::from_bytes(name, bytes))
     }
 
+    /// A program in memory.
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
-        let mut bytes = bytes.into();
-        bytes.reserve_exact(1);
-        bytes.push(0);
-        Self { name: name.into(), bytes: Bytes::Owned(bytes) }
+        Self { name: name.into(), bytes: Bytes::terminate(bytes.into()) }.decoded()
     }
 
+    fn decoded(self) -> Self {
+        let Some((encoding, _)) = Encoding::for_bom(self.bytes()) else { return self };
+        Self { bytes: Bytes::terminate(encoding.decode(self.bytes()).0.into_owned().into_bytes()), ..self }
+    }
+
+    /// What messages call it.
     pub fn name(&self) -> &str {
         &self.name
     }
 
+    /// The bytecode, or the text as UTF-8.
     pub fn bytes(&self) -> &[u8] {
         let terminated = self.terminated();
         &terminated[..terminated.len() - 1]

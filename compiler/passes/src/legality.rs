@@ -1,7 +1,7 @@
 //! The check that ends each phase: what may remain, and that anything else is reported once, where it came from.
 
 use crate::{functions, is_public, outer_ops};
-use tenon_ir::{Generic, Loop};
+use tenon_ir::{Generic, Kernel, Loop};
 use tenon_mlir::{Error, Op, Pass, Result, Signedness, Type, TypeKind};
 
 pub const INPUT: Pass = Pass::new("tenon-check-input", "Check that only core IR is left", |module, _| {
@@ -87,14 +87,26 @@ fn allow(op: Op, allowed: bool) -> Result<()> {
 }
 
 fn check_outer_ops(module: Op, tensor_ops: &[&str]) -> Result<()> {
+    Kernel::all(module).into_iter().try_for_each(check_kernel_name)?;
     for op in functions(module).into_iter().flat_map(outer_ops) {
         if op.is("func.call") {
             let callee = op.attr("callee").map(|callee| callee.to_string()).unwrap_or_default();
-            return Err(Error::unsupported(op, format!("{callee} cannot be inlined: it is recursive, or has no body")));
+            return Err(Error::unsupported(op, format!("{callee} cannot be inlined: it has no body")));
         }
         allow(op, is_scalar_or_control(op) || tensor_ops.contains(&op.name()))?;
     }
     Ok(())
+}
+
+/// Backends put a kernel's name into code and into the names of files, as it is.
+fn check_kernel_name(kernel: Kernel) -> Result<()> {
+    let name = kernel.name();
+    if name.starts_with(|c: char| c.is_ascii_alphabetic())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || c == '_')
+    {
+        return Ok(());
+    }
+    Err(Error::invalid(kernel.0, "a kernel's name must start with a letter, and hold only letters, digits and _"))
 }
 
 fn check_input(function: Op) -> Result<()> {
@@ -133,10 +145,15 @@ fn check_type(op: Op, ty: Type) -> Result<()> {
     if !is_number || !(ty.is_tensor() || ty == ty.element()) {
         return Err(Error::unsupported(op, format!("the type {ty} is not supported")));
     }
-    let bytes = ty.shape().into_iter().flatten().try_fold(ty.element().bytes() as i64, i64::checked_mul);
-    match bytes {
+    check_size(ty).map_err(|why| Error::over_limit(op, why))
+}
+
+/// Refuses a type whose known sizes make it too large. A size of zero hides none of the others.
+pub fn check_size(ty: Type) -> Result<(), String> {
+    let element = ty.element().bits().map_or(1, |bits| i64::from(bits.div_ceil(8)));
+    match ty.shape().into_iter().flatten().try_fold(element.max(1), |bytes, size| bytes.checked_mul(size.max(1))) {
         Some(..=LARGEST_TENSOR) => Ok(()),
-        _ => Err(Error::over_limit(op, format!("{ty} is larger than the limit of 2^48 bytes"))),
+        _ => Err(format!("{ty} is larger than the limit of 2^48 bytes")),
     }
 }
 

@@ -15,6 +15,7 @@ mod stream;
 pub use dialect::dialect;
 pub use host::{HostProgram, host_program};
 pub use input::bind::BOUND;
+pub use legality::check_size;
 
 use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};

@@ -4,6 +4,10 @@
 // host takes what lies beyond that size as zero. The host copies a table and its strings before the call that gave
 // them returns; a `data` pointer must stay good until the process ends.
 //
+// The other way round, a plugin checks the size of a table of the host's before it uses a field that an older host
+// lacks. An older host ignores the fields and traits that it does not know, so a plugin that depends on one checks
+// too. The structs without a size never change.
+//
 // Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns whether it succeeded.
 // A hook may be null unless it is marked as required.
 
@@ -31,6 +35,7 @@
 // The program is valid, and cannot be compiled for this target.
 #define TENON_ERROR_UNSUPPORTED 1
 
+// The program is valid, and over a stated limit.
 #define TENON_ERROR_OVER_LIMIT 2
 
 // The plugin found a fault of its own.
@@ -56,16 +61,19 @@
 // Active only when it is asked for.
 #define TENON_POLICY_EXPLICIT 1
 
+// Before a phase's own passes.
 #define TENON_HOOK_BEFORE 0
 
 // Only `preprocessing` has this position.
 #define TENON_HOOK_WITHIN 1
 
+// After a phase's own passes, and before its check of what may remain.
 #define TENON_HOOK_AFTER 2
 
 // Its value is `true` or `false`.
 #define TENON_FLAG_BOOL 0
 
+// It has one value.
 #define TENON_FLAG_TEXT 1
 
 // It repeats, or takes a comma list.
@@ -92,6 +100,7 @@ typedef struct TenonCall TenonCall;
 // The parser, and the op that it is making.
 typedef struct TenonParser TenonParser;
 
+// The printer, standing at an op.
 typedef struct TenonPrinter TenonPrinter;
 
 // The reader, standing at the start of an entry that a dialect has encoded in its own way.
@@ -151,6 +160,7 @@ typedef struct TenonParserTable {
   uint32_t (*region)(struct TenonParser *parser, MlirRegion region, const struct TenonArgument *arguments, size_t count);
 } TenonParserTable;
 
+// What an op's `print` hook may call.
 typedef struct TenonPrinterTable {
   size_t size;
   // Prints the op's name, which starts its custom syntax.
@@ -188,7 +198,7 @@ typedef struct TenonSettings {
   uint32_t opt_level;
   // Whether the compiler may use several threads.
   bool threading;
-  // An existing folder for each kernel's intermediate files, or empty.
+  // An existing folder for each kernel's intermediate files, or empty. It need not be UTF-8.
   MlirStringRef dump_directory;
 } TenonSettings;
 
@@ -241,6 +251,7 @@ typedef struct TenonPassOption {
   MlirStringRef default_value;
 } TenonPassOption;
 
+// A named transformation.
 typedef struct TenonPass {
   size_t size;
   // Required.
@@ -294,6 +305,7 @@ typedef struct TenonEntry {
   size_t length;
 } TenonEntry;
 
+// A dialect. Its ops follow it, each through `add_op`.
 typedef struct TenonDialect {
   size_t size;
   // Required.

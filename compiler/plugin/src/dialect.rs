@@ -32,10 +32,12 @@ impl Dialect {
         Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None, encoding: None }
     }
 
+    /// Gives it attributes, which `hook` checks.
     pub fn with_attributes(self, hook: TextHook) -> Self {
         Self { attribute: Some(hook), ..self }
     }
 
+    /// Gives it types, which `hook` checks.
     pub fn with_types(self, hook: TextHook) -> Self {
         Self { ty: Some(hook), ..self }
     }
@@ -52,6 +54,7 @@ pub trait OpDefinition: Sync + 'static {
     /// With or without the dialect in front.
     fn name(&self) -> &str;
 
+    /// What passes may assume about it.
     fn traits(&self) -> Traits {
         Traits::NONE
     }
@@ -63,7 +66,7 @@ pub trait OpDefinition: Sync + 'static {
 
     /// Reads what follows the op's name in custom syntax.
     fn parse(&self, parser: &mut Parser) -> ParseResult {
-        Err(parser.error_at(parser.start(), "this op has only the generic syntax, with its name in quotes"))
+        refuse_custom_syntax(parser)
     }
 
     /// Whether [`Self::print`] can print this op. If not, it is printed in generic syntax.
@@ -86,6 +89,7 @@ pub trait OpDefinition: Sync + 'static {
 pub struct Traits(pub(crate) u32);
 
 impl Traits {
+    /// Nothing may be assumed.
     pub const NONE: Self = Self(0);
     /// It ends a block.
     pub const TERMINATOR: Self = Self(abi::TENON_TRAIT_TERMINATOR);
@@ -99,10 +103,12 @@ impl Traits {
     /// The blocks of its regions need no terminator.
     pub const NO_TERMINATOR: Self = Self(abi::TENON_TRAIT_NO_TERMINATOR);
 
+    /// The traits of both.
     pub const fn and(self, other: Self) -> Self {
         Self(self.0 | other.0)
     }
 
+    /// Whether all of `other` are among these.
     pub const fn has(self, other: Self) -> bool {
         self.0 & other.0 == other.0
     }
@@ -113,23 +119,32 @@ type Print = fn(&OpDef, Op, &mut Printer);
 
 /// A ready-made entry for a table of ops.
 #[derive(Clone, Copy)]
+#[non_exhaustive]
 pub struct OpDef {
+    /// With or without the dialect in front.
     pub name: &'static str,
+    /// What passes may assume about it.
     pub traits: Traits,
+    /// The names of its inherent attributes.
     pub attributes: &'static [&'static str],
+    /// The parser and the printer of its custom syntax, if it has one.
     pub syntax: Option<(Parse, Print)>,
+    /// As [`OpDefinition::verify`].
     pub verify: fn(&OpDef, Op) -> Result<()>,
 }
 
 impl OpDef {
+    /// An op with no inherent attributes, and only the generic syntax.
     pub const fn new(name: &'static str, traits: Traits, verify: fn(&OpDef, Op) -> Result<()>) -> Self {
         Self { name, traits, attributes: &[], syntax: None, verify }
     }
 
+    /// Names its inherent attributes.
     pub const fn with_attributes(self, attributes: &'static [&'static str]) -> Self {
         Self { attributes, ..self }
     }
 
+    /// Gives it a custom syntax.
     pub const fn with_syntax(self, parse: Parse, print: Print) -> Self {
         Self { syntax: Some((parse, print)), ..self }
     }
@@ -156,9 +171,7 @@ impl OpDefinition for OpDef {
     fn parse(&self, parser: &mut Parser) -> ParseResult {
         match self.syntax {
             Some((parse, _)) => parse(self, parser),
-            None => {
-                Err(parser.error_at(parser.start(), "this op has only the generic syntax, with its name in quotes"))
-            }
+            None => refuse_custom_syntax(parser),
         }
     }
 
@@ -175,4 +188,8 @@ impl OpDefinition for OpDef {
     fn verify(&self, op: Op) -> Result<()> {
         (self.verify)(self, op)
     }
+}
+
+fn refuse_custom_syntax(parser: &mut Parser) -> ParseResult {
+    Err(parser.error_at(parser.start(), "this op has only the generic syntax, with its name in quotes"))
 }

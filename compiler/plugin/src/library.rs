@@ -67,6 +67,7 @@ impl Library {
         })
     }
 
+    /// The table, as the compiler reads it.
     pub fn info(&self) -> &TenonPluginInfo {
         &self.0
     }
@@ -76,9 +77,25 @@ unsafe extern "C" fn register<L: Plugins>(host: *const TenonHost, call: *mut Ten
     // SAFETY: the host's table is good until the process ends.
     unsafe { connect(host) };
     Call(call).guard(|call| {
+        if !has_every_field(crate::call::host()) {
+            let version = env!("CARGO_PKG_VERSION");
+            return Err(format!("it was built for Tenon {version}, and this compiler is older: upgrade it").into());
+        }
         L::register(&Registrar(call));
         Ok(())
     })
+}
+
+/// Whether the host's tables are as long as this crate knows them. No later call checks a size.
+fn has_every_field(host: &TenonHost) -> bool {
+    /// # Safety
+    /// `table` is live, and starts with its size.
+    unsafe fn is_whole<T>(table: *const T) -> bool {
+        // SAFETY: the caller's promise.
+        unsafe { table.cast::<usize>().read() >= size_of::<T>() }
+    }
+    // SAFETY: a whole host points to its tables, which are good until the process ends.
+    unsafe { is_whole(host) && is_whole(host.parser) && is_whole(host.printer) && is_whole(host.reader) }
 }
 
 /// What [`library!`] expands to.

@@ -1,8 +1,9 @@
 //! The phases of a compilation, the places between them, and the settings that they run under.
 
-use std::fmt;
 use std::path::PathBuf;
+use std::{fmt, io};
 
+/// A part of the pipeline, after which it can be cut.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
 pub enum Phase {
     /// Converts the input to core IR.
@@ -22,6 +23,7 @@ pub enum Phase {
 }
 
 impl Phase {
+    /// In the order in which they run.
     pub const ALL: [Self; 7] = [
         Self::Input,
         Self::Preprocessing,
@@ -45,6 +47,7 @@ impl Phase {
         }
     }
 
+    /// The phase with this [name](Self::name).
     pub fn named(name: &str) -> Option<Self> {
         Self::ALL.into_iter().find(|phase| phase.name() == name)
     }
@@ -58,6 +61,7 @@ impl fmt::Display for Phase {
 
 /// A place where a plugin may add passes.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Hook {
     /// `Before(Phase::Input)` comes before the input type is detected.
     Before(Phase),
@@ -77,6 +81,25 @@ pub struct Settings {
     pub threading: bool,
     /// An existing folder, from `--iree-hal-dump-executable-files-to`.
     pub dump_directory: Option<PathBuf>,
+}
+
+impl Settings {
+    /// The stack of each thread that works on kernels, where code recurses over chains of ops. A backend that starts
+    /// threads of its own gives them as much.
+    pub const STACK_BYTES: usize = 64 << 20;
+
+    /// Writes a file into [`Self::dump_directory`], whole or not at all. Without that, `contents` is not called.
+    ///
+    /// An error names the file.
+    pub fn dump<B: AsRef<[u8]>>(&self, name: &str, contents: impl FnOnce() -> B) -> io::Result<()> {
+        let Some(folder) = &self.dump_directory else { return Ok(()) };
+        if name.contains('/') {
+            return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{name:?} cannot name a file")));
+        }
+        let path = folder.join(name);
+        tenon_files::write(&path, contents())
+            .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+    }
 }
 
 impl Default for Settings {

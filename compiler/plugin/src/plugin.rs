@@ -11,21 +11,27 @@ use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 pub trait Plugin: Send + Sized + 'static {
     /// Its name in `--iree-plugin`.
     const ID: &'static str;
+    /// What `tenon plugins` shows.
     const VERSION: &'static str;
+    /// When it is active.
     const POLICY: Policy = Policy::Default;
 
+    /// Prepares what the process needs once. An error keeps the plugin from being registered.
     fn initialize() -> Result<(), String> {
         Ok(())
     }
 
+    /// Its passes, which any pipeline and `tenon opt` can name.
     fn passes() -> Vec<Pass> {
         Vec::new()
     }
 
+    /// Its names for lists of passes.
     fn pipelines() -> Vec<Pipeline> {
         Vec::new()
     }
 
+    /// Its flags, whose values [`Self::activate`] gets.
     fn flags() -> Vec<Flag> {
         Vec::new()
     }
@@ -35,6 +41,7 @@ pub trait Plugin: Send + Sized + 'static {
         Vec::new()
     }
 
+    /// Dialects that exist where the plugin is active.
     fn dialects() -> Vec<Dialect> {
         Vec::new()
     }
@@ -44,14 +51,17 @@ pub trait Plugin: Send + Sized + 'static {
         Vec::new()
     }
 
+    /// The targets of custom calls that it lowers.
     fn custom_calls() -> Vec<CustomCall> {
         Vec::new()
     }
 
+    /// The values that it adds to `--iree-hal-target-device`.
     fn devices() -> Vec<Device> {
         Vec::new()
     }
 
+    /// The values that it adds to `--iree-hal-target-backends`.
     fn backends() -> Vec<BackendInfo> {
         Vec::new()
     }
@@ -92,6 +102,7 @@ pub trait Plugin: Send + Sized + 'static {
 
 /// When a plugin is active.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Policy {
     /// Unless `--iree-plugin=-ID` turns it off.
     Default,
@@ -101,11 +112,28 @@ pub enum Policy {
 
 /// A name for a list of passes. It is used as a pass is, in a pipeline or as a flag of `tenon opt`.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Pipeline {
+    /// Its name in a pipeline, and its flag in `tenon opt`.
     pub name: &'static str,
+    /// One line for `--help`.
     pub summary: &'static str,
+    /// Its options, as in `name{option=value}`.
     pub options: &'static [PassOption],
+    /// Gives the passes, as pipeline text.
     pub build: fn(&PassOptions) -> String,
+}
+
+impl Pipeline {
+    /// A pipeline with no options.
+    pub const fn new(name: &'static str, summary: &'static str, build: fn(&PassOptions) -> String) -> Self {
+        Self { name, summary, options: &[], build }
+    }
+
+    /// Gives it options, whose values `build` gets.
+    pub const fn with_options(self, options: &'static [PassOption]) -> Self {
+        Self { options, ..self }
+    }
 }
 
 /// A claim to a target of custom calls.
@@ -113,7 +141,17 @@ pub struct Pipeline {
 /// A frontend turns a custom call that it does not know into a `tenon.custom_call` on core types, which keeps the
 /// call's attributes and names its `target`. `lower` then replaces that op with core IR.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct CustomCall {
+    /// The name that programs call.
     pub target: &'static str,
+    /// Replaces the op.
     pub lower: fn(Op) -> Result<()>,
+}
+
+impl CustomCall {
+    /// Claims `target`.
+    pub const fn new(target: &'static str, lower: fn(Op) -> Result<()>) -> Self {
+        Self { target, lower }
+    }
 }

@@ -19,6 +19,7 @@ macro_rules! printer {
 pub struct Printer(pub(crate) *mut TenonPrinter);
 
 impl Printer {
+    /// Text as it is.
     pub fn text(&mut self, text: impl Display) -> &mut Self {
         let text = text.to_string();
         printer!(self.text(string_ref(&text)))
@@ -61,14 +62,17 @@ impl Printer {
         printer!(self.value(value.raw()))
     }
 
+    /// `%x, %y`
     pub fn values(&mut self, values: &[Value]) -> &mut Self {
         self.separated(values.iter().copied(), Self::value)
     }
 
+    /// A type, or its alias.
     pub fn ty(&mut self, ty: Type) -> &mut Self {
         printer!(self.type_(ty.raw()))
     }
 
+    /// `A, B`
     pub fn types(&mut self, types: &[Type]) -> &mut Self {
         self.separated(types.iter().copied(), Self::ty)
     }
@@ -79,10 +83,12 @@ impl Printer {
         self.text(" : ").ty(op.ctx().function(&inputs, &op.result_types()))
     }
 
+    /// An attribute, with its type if it has one.
     pub fn attribute(&mut self, attr: Attr) -> &mut Self {
         printer!(self.attribute(attr.raw(), true))
     }
 
+    /// An attribute whose type the syntax gives elsewhere.
     pub fn attribute_without_type(&mut self, attr: Attr) -> &mut Self {
         printer!(self.attribute(attr.raw(), false))
     }

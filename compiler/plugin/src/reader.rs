@@ -23,10 +23,12 @@ macro_rules! read {
 /// A file may be damaged, so a method checks all that it reads. It may be called again for the same entry.
 #[allow(unused_variables)]
 pub trait Encoding: Sync + 'static {
+    /// Reads an attribute of the dialect.
     fn attribute(&self, reader: &mut Reader) -> ReadResult<Attr> {
         Err("the dialect has no attributes in an encoding of its own".into())
     }
 
+    /// Reads a type of the dialect.
     fn ty(&self, reader: &mut Reader) -> ReadResult<Type> {
         Err("the dialect has no types in an encoding of its own".into())
     }
@@ -49,6 +51,7 @@ pub struct Reader<'a> {
     ctx: Ctx,
 }
 
+/// Why an entry was not read.
 #[derive(Debug)]
 pub enum ReadError {
     /// The reader has reported an error, or will come back to this entry. Pass it on.
@@ -57,6 +60,7 @@ pub enum ReadError {
     Invalid(String),
 }
 
+/// What reading gives.
 pub type ReadResult<T> = Result<T, ReadError>;
 
 impl<T: Into<String>> From<T> for ReadError {
@@ -73,10 +77,12 @@ impl<'a> Reader<'a> {
         Self { table, raw, ctx }
     }
 
+    /// The context that is read into.
     pub fn ctx(&self) -> Ctx {
         self.ctx
     }
 
+    /// An unsigned number of one to nine bytes.
     pub fn varint(&mut self) -> ReadResult<u64> {
         read!(self.varint(), |value| value)
     }
@@ -94,31 +100,38 @@ impl<'a> Reader<'a> {
         read!(self.bits(width), |value| value)
     }
 
+    /// A byte that is zero or not.
     pub fn bool(&mut self) -> ReadResult<bool> {
         Ok(self.bits(8)? != 0)
     }
 
+    /// A float of 64 bits.
     pub fn f64(&mut self) -> ReadResult<f64> {
         self.bits(64).map(f64::from_bits)
     }
 
+    /// An entry of the file's table of strings.
     pub fn string(&mut self) -> ReadResult<&'a [u8]> {
         read!(self.string(), bytes)
     }
 
+    /// A length, and so many bytes.
     pub fn blob(&mut self) -> ReadResult<&'a [u8]> {
         read!(self.blob(), bytes)
     }
 
+    /// A reference to an attribute.
     pub fn attr(&mut self) -> ReadResult<Attr> {
         read!(self.attribute(false), Attr::from_raw)
     }
 
+    /// A reference to an attribute, or to none.
     pub fn optional_attr(&mut self) -> ReadResult<Option<Attr>> {
         read!(self.attribute(true), |raw: tenon_mlir::sys::MlirAttribute| (!raw.ptr.is_null())
             .then(|| Attr::from_raw(raw)))
     }
 
+    /// A reference to a type.
     pub fn ty(&mut self) -> ReadResult<Type> {
         read!(self.type_(), Type::from_raw)
     }

@@ -46,11 +46,11 @@ impl Plugin for Cuda {
     }
 
     fn devices() -> Vec<Device> {
-        vec![Device { name: "cuda", driver: "cuda" }]
+        vec![Device::new("cuda", "cuda")]
     }
 
     fn backends() -> Vec<BackendInfo> {
-        vec![BackendInfo { name: "cuda", device: "cuda", dialects: &["gpu", "llvm", "nvvm"] }]
+        vec![BackendInfo::new("cuda", "cuda").with_dialects(&["gpu", "llvm", "nvvm"])]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {

@@ -47,7 +47,7 @@ impl Plugin for LlvmCpu {
     }
 
     fn backends() -> Vec<BackendInfo> {
-        vec![BackendInfo { name: "llvm-cpu", device: "local", dialects: &["llvm", "dlti"] }]
+        vec![BackendInfo::new("llvm-cpu", "local").with_dialects(&["llvm", "dlti"])]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {

@@ -6,7 +6,7 @@ pub use machine::host;
 
 use machine::{FileKind, Machine, SharedOp};
 use std::sync::atomic::{AtomicUsize, Ordering};
-use std::{fs, thread};
+use std::thread;
 use tenon_plugin::Settings;
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Error, Op, Result};
@@ -53,7 +53,9 @@ impl Generator<'_> {
         };
         let threads = if settings.threading { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
         let mut objects: Vec<_> = thread::scope(|scope| {
-            let helpers: Vec<_> = (1..threads.min(kernels.len())).map(|_| scope.spawn(work)).collect();
+            // The work of a thread that cannot start falls to the others.
+            let start = |_| thread::Builder::new().stack_size(Settings::STACK_BYTES).spawn_scoped(scope, work).ok();
+            let helpers: Vec<_> = (1..threads.min(kernels.len())).filter_map(start).collect();
             let own: Vec<_> = work();
             helpers
                 .into_iter()
@@ -73,26 +75,24 @@ impl Generator<'_> {
         kernel: &SharedOp,
         settings: &Settings,
     ) -> Result<Vec<u8>, Failure> {
-        let dump = |extension: &str, contents: &dyn Fn() -> Result<Vec<u8>, String>| {
-            let Some(path) = settings.dump_directory.as_ref().map(|folder| folder.join(format!("{name}.{extension}")))
-            else {
-                return Ok(());
-            };
-            fs::write(&path, contents()?)
-                .map_err(|error| Failure::Dump(format!("cannot write {}: {error}", path.display())))
+        let dump = |extension: &str, contents: &dyn Fn() -> Vec<u8>| {
+            settings.dump(&format!("{name}.{extension}"), contents).map_err(|error| Failure::Dump(error.to_string()))
         };
-        dump("mlir", &|| Ok(kernel.text().into()))?;
+        dump("mlir", &|| kernel.text().into())?;
         let module = machine.translate(kernel)?;
         module.run_passes(self.passes)?;
-        dump("ll", &|| Ok(module.text().into()))?;
+        dump("ll", &|| module.text().into())?;
         match self.output {
             Output::Object => {
-                dump("s", &|| module.copy().emit(FileKind::LLVMAssemblyFile))?;
+                if settings.dump_directory.is_some() {
+                    let text = module.copy().emit(FileKind::LLVMAssemblyFile)?;
+                    dump("s", &|| text.clone())?;
+                }
                 Ok(module.emit(FileKind::LLVMObjectFile)?)
             }
             Output::Assembly(extension) => {
                 let text = module.emit(FileKind::LLVMAssemblyFile)?;
-                dump(extension, &|| Ok(text.clone()))?;
+                dump(extension, &|| text.clone())?;
                 Ok(text)
             }
         }

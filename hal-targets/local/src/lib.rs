@@ -22,7 +22,7 @@ impl Plugin for Local {
     }
 
     fn devices() -> Vec<Device> {
-        vec![Device { name: "local", driver: "local" }]
+        vec![Device::new("local", "local")]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {

@@ -8,7 +8,7 @@ mod exact;
 mod expand;
 mod family;
 
-use std::{collections::BTreeSet, fs};
+use std::collections::BTreeSet;
 use tenon_gpu::GpuKernel;
 use tenon_gpu_executable::{EntryPoint, GpuExecutable, vulkan};
 use tenon_plugin::ir::Kernel;
@@ -39,11 +39,11 @@ impl Plugin for VulkanSpirv {
     }
 
     fn devices() -> Vec<Device> {
-        vec![Device { name: vulkan::DEVICE, driver: vulkan::DEVICE }]
+        vec![Device::new(vulkan::DEVICE, vulkan::DEVICE)]
     }
 
     fn backends() -> Vec<BackendInfo> {
-        vec![BackendInfo { name: BACKEND, device: vulkan::DEVICE, dialects: &["gpu"] }]
+        vec![BackendInfo::new(BACKEND, vulkan::DEVICE).with_dialects(&["gpu"])]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
@@ -99,10 +99,8 @@ impl Backend for VulkanSpirv {
 }
 
 fn dump(kernel: Kernel, spirv: &[u8], settings: &Settings) -> Result<()> {
-    let Some(folder) = &settings.dump_directory else { return Ok(()) };
-    [("mlir", format!("{:?}", kernel.0).as_bytes()), ("spv", spirv)].into_iter().try_for_each(|(extension, bytes)| {
-        let path = folder.join(format!("{}.{extension}", kernel.name()));
-        fs::write(&path, bytes)
-            .map_err(|why| Error::invalid(kernel.0, format!("cannot write {}: {why}", path.display())))
-    })
+    let name = kernel.name();
+    let text = settings.dump(&format!("{name}.mlir"), || format!("{:?}", kernel.0));
+    let dumped = text.and_then(|()| settings.dump(&format!("{name}.spv"), || spirv));
+    dumped.map_err(|error| Error::invalid(kernel.0, error.to_string()))
 }

@@ -17,7 +17,7 @@
 // INPUT: %m = memref.alloc()
 // SCALAR: scalar.mlir:1:1: error: a public function takes and returns ranked tensors of numbers, and not f32
 // HUGE: huge.mlir:1:1: error: tensor<4294967296x4294967296xf32> is larger than the limit of 2^48 bytes
-// CALL: recursive.mlir:2:8: error: @main cannot be inlined: it is recursive, or has no body
+// CALL: recursive.mlir:2:8: error: 'main' calls itself, and recursion is not supported
 // SPLAT: splat.mlir:3:8: error: tensor.splat is not supported
 // GENERIC: splat.mlir:3:8: error: linalg.generic is not supported
 // DISPATCH: splat.mlir:3:8: error: tenon.dispatch is not supported

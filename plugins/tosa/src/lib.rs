@@ -9,14 +9,9 @@ use tenon_plugin::{Dialect, Options, Pipeline, Plugin, Settings};
 
 tenon_plugin::export!(Tosa);
 
-const PIPELINE: Pipeline = Pipeline {
-    name: "iree-tosa-input-transformation-pipeline",
-    summary: "Converts TOSA to core IR",
-    options: &[],
-    build: |_| {
-        format!("func.func(tosa-infer-shapes),tenon-tosa-prepare,func.func({}),tenon-tosa-finish", LOWERING.join(","))
-    },
-};
+const PIPELINE: Pipeline = Pipeline::new("iree-tosa-input-transformation-pipeline", "Converts TOSA to core IR", |_| {
+    format!("func.func(tosa-infer-shapes),tenon-tosa-prepare,func.func({}),tenon-tosa-finish", LOWERING.join(","))
+});
 
 /// MLIR's passes. `tosa-validate` is not among them: it holds a program to a hardware profile, and Tenon has none.
 const LOWERING: &[&str] = &[

@@ -1,6 +1,7 @@
 //! `@file` and `--flagfile=file`: more arguments, split as a shell would.
 
 use crate::Failure;
+use encoding_rs::Encoding;
 use std::{
     ffi::{OsStr, OsString},
     fs,
@@ -50,7 +51,7 @@ pub fn expand(
 }
 
 /// Splits `-name=value` or `--name=value`.
-pub(crate) fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
+pub fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
     let flag = argument.as_bytes().strip_prefix(b"-")?;
     let mut parts = flag.strip_prefix(b"-").unwrap_or(flag).splitn(2, |&byte| byte == b'=');
     let name = str::from_utf8(parts.next()?).ok().filter(|name| !name.is_empty())?;
@@ -60,11 +61,10 @@ pub(crate) fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
 fn read(path: &Path) -> Result<Vec<OsString>, Failure> {
     let place = path.display();
     let bytes = fs::read(path).map_err(|error| Failure::refused(format!("cannot read flags from {place}: {error}")))?;
-    let mut text = match &bytes[..] {
-        [0xef, 0xbb, 0xbf, rest @ ..] => rest.to_vec(),
-        [0xff, 0xfe, rest @ ..] => from_utf16(rest, u16::from_le_bytes),
-        [0xfe, 0xff, rest @ ..] => from_utf16(rest, u16::from_be_bytes),
-        _ => bytes,
+    // Without a byte order mark it stays bytes, as the names of files are.
+    let mut text = match Encoding::for_bom(&bytes) {
+        Some((encoding, _)) => encoding.decode(&bytes).0.into_owned().into_bytes(),
+        None => bytes,
     };
     if text.contains(&0) {
         return Err(Failure::usage(format!("{place} does not hold flags; an array is passed as --input=@{place}")));
@@ -72,8 +72,4 @@ fn read(path: &Path) -> Result<Vec<OsString>, Failure> {
     text.retain(|&byte| byte != b'\r');
     let words = shlex::bytes::split(&text).ok_or_else(|| Failure::usage(format!("{place}: a quote is not closed")))?;
     Ok(words.into_iter().map(OsString::from_vec).collect())
-}
-
-fn from_utf16(bytes: &[u8], unit: fn([u8; 2]) -> u16) -> Vec<u8> {
-    String::from_utf16_lossy(&bytes.as_chunks().0.iter().copied().map(unit).collect::<Vec<_>>()).into_bytes()
 }

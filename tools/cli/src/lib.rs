@@ -8,6 +8,6 @@ mod spelling;
 
 pub use completions::CompletionsFlags;
 pub use failure::Failure;
-pub use flag_file::expand;
+pub use flag_file::{expand, split_flag};
 pub use output::OutputFile;
-pub use spelling::parse;
+pub use spelling::{flag_takes_value, parse};

@@ -12,7 +12,7 @@ pub fn parse(command: Command, arguments: impl IntoIterator<Item = OsString>) ->
     let command = command.args_override_self(true);
     let mut arguments = arguments.into_iter();
     let mut normal: Vec<OsString> = arguments.next().into_iter().collect();
-    let mut arguments = expand(arguments, |name| anywhere_takes_value(&command, name))?.into_iter();
+    let mut arguments = expand(arguments, |name| flag_takes_value(&command, name))?.into_iter();
     let mut scopes = vec![&command];
     while let Some(argument) = arguments.next() {
         if argument == "--" {
@@ -56,8 +56,9 @@ fn takes_value(flag: &Arg) -> bool {
         && flag.get_num_args().is_none_or(|count| count.min_values() > 0)
 }
 
-fn anywhere_takes_value(command: &Command, name: &str) -> bool {
-    find(command, name).is_some_and(takes_value) || command.get_subcommands().any(|sub| anywhere_takes_value(sub, name))
+/// Whether the argument after the flag with this name, of the command or of any subcommand, is its value.
+pub fn flag_takes_value(command: &Command, name: &str) -> bool {
+    find(command, name).is_some_and(takes_value) || command.get_subcommands().any(|sub| flag_takes_value(sub, name))
 }
 
 fn spell(name: &str, value: Option<&OsStr>) -> OsString {

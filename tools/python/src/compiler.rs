@@ -1,8 +1,8 @@
-//! Compiling, on a thread of its own and without the interpreter's lock.
+//! Compiling, without the interpreter's lock.
 
 use crate::{errors, module::ModuleFile};
 use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
-use std::{path::PathBuf, thread};
+use std::{ffi::OsString, path::PathBuf};
 use tenon_driver::{Diagnostic, Error, Setup, Source};
 
 /// The program itself, or its file.
@@ -18,15 +18,9 @@ pub fn compile<'py>(
     py: Python<'py>,
     input: Input,
     name: &str,
-    flags: Vec<String>,
+    flags: Vec<OsString>,
 ) -> PyResult<(ModuleFile, Vec<Bound<'py, PyAny>>)> {
-    let work = || tenon_plugin::catch_panic(|| compile_here(&input, name, &flags));
-    let outcome = py.detach(|| {
-        thread::scope(|scope| match thread::Builder::new().stack_size(tenon::STACK_BYTES).spawn_scoped(scope, work) {
-            Ok(thread) => thread.join().unwrap_or_else(|_| Err("its thread ended".into())),
-            Err(_) => work(),
-        })
-    });
+    let outcome = py.detach(|| tenon_plugin::catch_panic(|| compile_here(&input, name, &flags)));
     let bug = |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
     let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
     let (bytes, warnings) = outcome.map_err(|error| errors::from_compiler(py, &error))?;
@@ -37,7 +31,7 @@ pub fn compile<'py>(
 }
 
 /// There are no bytes if the flags ask for IR.
-fn compile_here(input: &Input, name: &str, flags: &[String]) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
+fn compile_here(input: &Input, name: &str, flags: &[OsString]) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
     let setup = Setup::new().read_environment(true).default_device("local");
     let compiler = tenon::BUILT_IN.iter().copied().fold(setup, Setup::link).start()?;
     let session = compiler.session(compiler.flags().with(flags)?)?;

@@ -6,12 +6,7 @@ use crate::{
     function::Function,
 };
 use pyo3::{exceptions::PyOSError, prelude::*, types::PyBytes};
-use std::{
-    io::Write,
-    path::{self, PathBuf},
-    sync::Arc,
-};
-use tenon_cli::OutputFile;
+use std::{path::PathBuf, sync::Arc};
 use tenon_runtime::module::FormatError;
 
 /// A module whose checksum and structure have been checked.
@@ -48,14 +43,9 @@ impl ModuleFile {
 
     /// The file appears whole or not at all, so a process that has the old one mapped keeps it.
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        // To the commands, `-` is standard output.
-        let path = path::absolute(path)?;
-        let write = || {
-            let mut file = OutputFile::create(path)?;
-            file.write_all(self.0.bytes()).map_err(|error| file.failure(error))?;
-            file.commit()
-        };
-        py.detach(write).map_err(|failure| PyOSError::new_err(failure.to_string()))
+        let written = py.detach(|| tenon_files::write(&path, self.0.bytes()));
+        // With these three arguments, Python picks the subclass that goes with the number.
+        written.map_err(|error| PyOSError::new_err((error.raw_os_error(), error.to_string(), path.into_os_string())))
     }
 
     /// The name and the signature of each function.

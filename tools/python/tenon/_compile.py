@@ -74,14 +74,14 @@ def warn(message: str, category: type[Warning]) -> None:
 
 
 def _read(source: object) -> tuple[bytes | Path, str]:
-    """What the compiler takes, and its name in messages."""
+    """What the compiler takes, and the name that messages give bytes. A file goes by its path."""
     if isinstance(source, str) and ("{" in source or "\n" in source):
         return source.encode(), "<string>"
     if isinstance(source, str | os.PathLike):
         path = Path(os.fsdecode(source))
         # For the exception that Python's users expect.
         path.stat()
-        return path, str(path)
+        return path, ""
     if isinstance(source, bytes | bytearray | memoryview):
         return bytes(source), "<bytes>"
     if hasattr(source, "mlir_module_serialized"):

@@ -1,7 +1,9 @@
 """Compiling, saving and loading."""
 
+import os
 import pickle
 import platform
+import threading
 from concurrent.futures import ThreadPoolExecutor
 
 import jax
@@ -24,6 +26,29 @@ def test_a_program_is_text_bytes_or_a_file(program, module, tmp_path):
         tenon.compile("absent.mlir")
     with pytest.raises(TypeError, match="not a function; for a JAX function, use tenon.jit"):
         tenon.compile(lambda x: x)
+
+
+def test_a_program_is_the_same_however_it_was_saved(program, tmp_path):
+    windows = program.replace("\n", "\r\n")
+    path = tmp_path / os.fsdecode(b"caf\xe9 d\xc3\xa9j\xc3\xa0.mlir")
+    path.write_bytes(windows.encode("utf-16"))
+    for source in ("\ufeff" + windows, windows.encode("utf-8-sig"), windows.encode("utf-16"), path, str(path)):
+        assert_array_equal(tenon.compile(source).main(A, A * 3), A * -2)
+
+
+def test_deep_nesting_needs_no_stack_of_the_calling_thread(program):
+    def nested(depth):
+        return program.replace("%b :", "%b {test.deep = " + "[" * depth + "]" * depth + "} :", 1)
+
+    earlier = threading.stack_size(128 << 10)
+    try:
+        with ThreadPoolExecutor(1) as pool:
+            deep, too_deep = (pool.submit(tenon.compile, nested(depth)) for depth in (4000, 1_000_000))
+    finally:
+        threading.stack_size(earlier)
+    assert_array_equal(deep.result().main(A, A * 3), A * -2)
+    with pytest.raises(tenon.CompileError, match="nested deeper than the limit"):
+        too_deep.result()
 
 
 @pytest.mark.parametrize("platforms", [["cpu"], ["cuda", "cpu"]])
@@ -102,7 +127,7 @@ def test_bad_files_are_named(program, module, tmp_path):
         path.write_bytes(content)
         with pytest.raises(tenon.ModuleError, match=f"model.tnm: .*{message}"):
             tenon.load(path)
-    with pytest.raises(OSError, match="cannot write .*absent/model.tnm"):
+    with pytest.raises(FileNotFoundError, match="absent/model.tnm"):
         module.save(tmp_path / "absent" / "model.tnm")
 
 

@@ -1,12 +1,14 @@
 //! `tenon plugins new` and `tenon plugins c-flags`: what the author of a plugin needs to start.
 
-use std::io::{self, Write};
+use crate::api_source;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
-use tenon_cli::{Failure, OutputFile};
+use tenon_cli::Failure;
 use tenon_driver::{LLVM_HEADERS, LLVM_LIBRARIES, LLVM_PREFIX};
-use tenon_plugin::abi::{HEADER, TENON_ABI_HASH};
+use tenon_plugin::abi::TENON_ABI_HASH;
 
+/// The folder of a new crate that holds its copy of the API, where it has no checkout to depend on.
+const COPY: &str = "tenon";
 const TEMPLATE: &str = include_str!("../template/lib.rs");
 
 /// Writes a crate into a new or empty folder, and gives the commands that build and load it.
@@ -22,13 +24,18 @@ pub fn new_crate(folder: &Path, checkout: Option<&Path>) -> Result<String, Failu
     if fs::read_dir(folder).map_or(folder.exists(), |mut entries| entries.next().is_some()) {
         return Err(Failure::refused(format!("{} exists, and is not an empty folder", folder.display())));
     }
-    let api = checkout.map_or_else(api_source, |checkout| checkout.join("compiler/plugin"));
-    let api = api.canonicalize().map_err(|error| {
-        Failure::refused(format!(
-            "cannot find Tenon's source at {}: {error}; name a checkout with --source",
-            api.display()
-        ))
-    })?;
+    let api = match checkout.map(PathBuf::from).or_else(api_source::checkout) {
+        Some(checkout) => checkout
+            .join(api_source::CRATE)
+            .canonicalize()
+            .map_err(|error| Failure::refused(format!("{} is not a checkout of Tenon: {error}", checkout.display())))?,
+        None => {
+            api_source::FILES.iter().try_for_each(|(file, bytes)| write(&folder.join(COPY).join(file), bytes))?;
+            Path::new(COPY).join(api_source::CRATE)
+        }
+    };
+    // The dependencies start at the versions that this program was built with.
+    write(&folder.join("Cargo.lock"), api_source::file("Cargo.lock"))?;
 
     let id = name.replace('-', "_");
     let files = [
@@ -38,7 +45,10 @@ pub fn new_crate(folder: &Path, checkout: Option<&Path>) -> Result<String, Failu
         ("src/lib.rs", TEMPLATE.replace("PLUGIN_ID", &id).replace("PLUGIN-NAME", &name)),
     ];
     for (file, text) in files {
-        write(&folder.join(file), &text)?;
+        write(&folder.join(file), text.as_bytes())?;
+    }
+    if !Path::new(LLVM_HEADERS).join("mlir-c").exists() {
+        crate::say(format_args!("warning: {}, or name its place in .cargo/config.toml", no_mlir()));
     }
     let folder = folder.display();
     Ok(format!(
@@ -72,6 +82,7 @@ debug = "line-tables-only"
 debug = false
 
 [workspace]
+exclude = ["{COPY}"]
 "#
     )
 }
@@ -96,7 +107,7 @@ rustflags = ["-Clink-arg=-Wl,-rpath,{LLVM_LIBRARIES}"]
 
 /// The flags that compile and link a plugin in C or C++. They go after its source files.
 pub fn c_flags() -> Result<String, Failure> {
-    let unreadable = |error| Failure::refused(format!("cannot read {LLVM_LIBRARIES}: {error}"));
+    let unreadable = |error| Failure::refused(format!("cannot read {LLVM_LIBRARIES}: {error}; {}", no_mlir()));
     // The shared MLIR does not export the C API, which is thin and comes as archives.
     let names = fs::read_dir(LLVM_LIBRARIES).map_err(unreadable)?.flatten().map(|entry| entry.file_name());
     let archive = |name: &str| Some(format!("-lMLIRCAPI{}", name.strip_prefix("libMLIRCAPI")?.strip_suffix(".a")?));
@@ -111,30 +122,29 @@ pub fn c_flags() -> Result<String, Failure> {
     ))
 }
 
-/// The source's own folder while that has this header, and otherwise a copy in the user's cache.
+fn no_mlir() -> String {
+    format!("building a plugin needs MLIR's headers and libraries in {LLVM_PREFIX}: install it")
+}
+
+/// The checkout's own folder while that has this header, and otherwise a copy in the user's cache.
 fn header_folder() -> Result<PathBuf, Failure> {
-    let is_current = |folder: &Path| fs::read(folder.join("tenon_plugin.h")).is_ok_and(|own| own == HEADER.as_bytes());
-    if let Some(folder) = api_source().join("include").canonicalize().ok().filter(|folder| is_current(folder)) {
+    let include = format!("{}/include", api_source::CRATE);
+    let header = api_source::file(&format!("{include}/tenon_plugin.h"));
+    let is_current = |folder: &Path| fs::read(folder.join("tenon_plugin.h")).is_ok_and(|own| own == header);
+    if let Some(folder) = api_source::checkout().map(|root| root.join(include)).filter(|folder| is_current(folder)) {
         return Ok(folder);
     }
     let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
     let cache = cache.ok_or_else(|| Failure::refused("there is no folder for the header: set XDG_CACHE_HOME"))?;
     let folder = cache.join(format!("tenon/{}-{TENON_ABI_HASH:x}/include", env!("CARGO_PKG_VERSION")));
     if !is_current(&folder) {
-        write(&folder.join("tenon_plugin.h"), HEADER)?;
+        write(&folder.join("tenon_plugin.h"), header)?;
     }
     Ok(folder)
 }
 
-/// Where `tenon-plugin` was when this program was built.
-fn api_source() -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../../compiler/plugin")
-}
-
-fn write(path: &Path, text: &str) -> Result<(), Failure> {
-    let failed = |error: io::Error| Failure::writing(path.display(), error);
-    path.parent().map(fs::create_dir_all).transpose().map_err(failed)?;
-    let mut file = OutputFile::create(path)?;
-    file.write_all(text.as_bytes()).map_err(failed)?;
-    file.commit()
+/// Writes a file, and makes the folders above it.
+fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
+    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| tenon_files::write(path, bytes));
+    written.map_err(|error| Failure::writing(path.display(), error))
 }

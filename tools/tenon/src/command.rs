@@ -4,11 +4,9 @@ use crate::compile::CompileFlags;
 use crate::opt::OptFlags;
 use crate::plugins::PluginsFlags;
 use crate::{report, say};
-use clap::builder::PossibleValuesParser;
+use clap::builder::{OsStringValueParser, PossibleValuesParser};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
-use std::ffi::OsStr;
-use std::os::unix::ffi::OsStrExt;
 use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Flags, Session};
 use tenon_run::{BenchFlags, InspectFlags, RunFlags};
@@ -60,9 +58,9 @@ fn argument(flag: &FlagInfo) -> Arg {
         FlagKind::Bool => {
             argument.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
         }
-        FlagKind::Text if flag.choices.is_empty() => argument,
-        FlagKind::Text => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
-        FlagKind::List => argument.action(ArgAction::Append),
+        FlagKind::List => argument.value_parser(OsStringValueParser::new()).action(ArgAction::Append),
+        _ if flag.choices.is_empty() => argument.value_parser(OsStringValueParser::new()),
+        _ => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
     }
 }
 
@@ -87,7 +85,7 @@ pub fn flags(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Flags,
         matches.ids().map(|id| id.as_str()).filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
     for name in given.filter(|name| compiler.flag_infos().iter().any(|flag| flag.name == *name)) {
         for value in matches.get_raw(name).into_iter().flatten() {
-            let outcome = flags.set(name, &value.to_string_lossy());
+            let outcome = flags.set(name, value);
             outcome.map_err(|error| Failure::usage(&error.diagnostics[0].message))?;
         }
     }
@@ -97,19 +95,4 @@ pub fn flags(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Flags,
 pub fn session(compiler: &'static Compiler, flags: Flags) -> Result<Session, Failure> {
     flags.plugin_info().into_iter().for_each(say);
     compiler.session(flags).map_err(report)
-}
-
-/// Splits `-name=value` or `--name=value`.
-pub fn split_flag(argument: &OsStr) -> Option<(&str, Option<&OsStr>)> {
-    let flag = argument.as_bytes().strip_prefix(b"-")?;
-    let mut parts = flag.strip_prefix(b"-").unwrap_or(flag).splitn(2, |&byte| byte == b'=');
-    Some((str::from_utf8(parts.next()?).ok()?, parts.next().map(OsStr::from_bytes)))
-}
-
-/// Whether the argument after this flag of any subcommand is its value.
-pub fn takes_value(command: &Command, name: &str) -> bool {
-    let is_named =
-        |flag: &&Arg| flag.get_long() == Some(name) || flag.get_short().is_some_and(|c| name.chars().eq([c]));
-    let flags = command.get_subcommands().flat_map(Command::get_arguments);
-    flags.filter(is_named).any(|flag| flag.get_action().takes_values() && !flag.is_require_equals_set())
 }

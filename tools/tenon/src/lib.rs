@@ -7,6 +7,7 @@
 //! }
 //! ```
 
+mod api_source;
 mod authoring;
 mod command;
 mod compile;
@@ -19,11 +20,11 @@ mod startup;
 pub use tenon_driver::Library;
 
 use clap::FromArgMatches;
+use std::env;
 use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use std::{env, thread};
 use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Error, ErrorKind, report_crashes};
 
@@ -49,9 +50,6 @@ pub const BUILT_IN: &[Library] = &[
 const LINK_NAMES: [(&str, &str); 4] =
     [("iree-compile", "compile"), ("iree-opt", "opt"), ("iree-run-module", "run"), ("iree-benchmark-module", "bench")];
 
-/// MLIR's parser and verifier recurse over the nesting of their input. Only the part that is used takes memory.
-pub const STACK_BYTES: usize = 256 << 20;
-
 /// Runs the command on this process's arguments, with these plugins.
 pub fn main(libraries: &[Library]) -> ExitCode {
     main_with_arguments(libraries, env::args_os().collect())
@@ -59,18 +57,14 @@ pub fn main(libraries: &[Library]) -> ExitCode {
 
 /// The same on other arguments, of which the first is the program's name.
 pub fn main_with_arguments(libraries: &[Library], arguments: Vec<OsString>) -> ExitCode {
-    let body = || match tenon_plugin::catch_panic(|| dispatch(libraries, arguments.clone())) {
+    match tenon_plugin::catch_panic(|| dispatch(libraries, arguments)) {
         Ok(Ok(())) => ExitCode::SUCCESS,
         Ok(Err(failure)) => failure.report(),
         Err(panic) => {
             say(format_args!("error: Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it"));
             ExitCode::from(101)
         }
-    };
-    thread::scope(|scope| match thread::Builder::new().stack_size(STACK_BYTES).spawn_scoped(scope, body) {
-        Ok(thread) => thread.join().unwrap_or(ExitCode::from(101)),
-        Err(_) => body(),
-    })
+    }
 }
 
 fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), Failure> {

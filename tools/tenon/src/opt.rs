@@ -1,13 +1,12 @@
 //! `tenon opt`.
 
-use crate::command::{self, split_flag, takes_value};
-use crate::{compile, report, say};
+use crate::{command, compile, report, say};
 use clap::{ArgMatches, Args, Command, FromArgMatches};
 use std::ffi::OsString;
 use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
-use tenon_cli::{Failure, OutputFile};
+use tenon_cli::{Failure, OutputFile, flag_takes_value, split_flag};
 use tenon_driver::{Compiler, OptRequest};
 
 /// Run passes on IR, as mlir-opt does
@@ -54,7 +53,7 @@ pub fn take_passes(
     command: &Command,
     arguments: &mut Vec<OsString>,
 ) -> Result<Vec<String>, Failure> {
-    let mut rest = tenon_cli::expand(std::mem::take(arguments), |name| takes_value(command, name))?.into_iter();
+    let mut rest = tenon_cli::expand(std::mem::take(arguments), |name| flag_takes_value(command, name))?.into_iter();
     let mut passes = Vec::new();
     while let Some(argument) = rest.next() {
         match split_flag(&argument) {
@@ -63,7 +62,7 @@ pub fn take_passes(
                 None => name.to_owned(),
             }),
             flag => {
-                let has_value = matches!(flag, Some((name, None)) if takes_value(command, name));
+                let has_value = matches!(flag, Some((name, None)) if flag_takes_value(command, name));
                 let kept = if argument == "--" { usize::MAX } else { has_value.into() };
                 arguments.push(argument);
                 arguments.extend(rest.by_ref().take(kept));

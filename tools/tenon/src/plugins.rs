@@ -22,7 +22,7 @@ enum Action {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
 
-        /// A checkout of Tenon to depend on [default: the one that this program was built from]
+        /// A checkout of Tenon to depend on [default: the one that this program lies in, or else a copy of the API]
         #[arg(long, value_name = "DIR")]
         source: Option<PathBuf>,
     },
@@ -51,7 +51,7 @@ fn list(compiler: &Compiler) -> String {
 fn describe(plugin: &PluginInfo) -> String {
     let policy = match plugin.policy() {
         Policy::Default => "on by default".to_owned(),
-        Policy::Explicit => format!("on with --iree-plugin={}", plugin.id()),
+        _ => format!("on with --iree-plugin={}", plugin.id()),
     };
     let flags: Vec<_> = plugin.flags().iter().map(|flag| format!("--{}", flag.name)).collect();
     let provided = [

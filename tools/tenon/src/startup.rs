@@ -1,9 +1,9 @@
 //! Starting the compiler before the command line is parsed, so that a loaded plugin can add flags to it.
 
-use crate::command::{command, split_flag, takes_value};
+use crate::command::command;
 use crate::{Library, report, say};
 use std::ffi::OsString;
-use tenon_cli::Failure;
+use tenon_cli::{Failure, flag_takes_value, split_flag};
 use tenon_driver::{Compiler, Setup, core_flags};
 
 pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static Compiler, Failure> {
@@ -16,11 +16,11 @@ pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static C
     setup = libraries.iter().copied().fold(setup, Setup::link);
 
     // A flag file that cannot be read is reported by the real parse, which knows the plugins' flags too.
-    let expanded = tenon_cli::expand(arguments.iter().cloned(), |name| takes_value(&command, name));
+    let expanded = tenon_cli::expand(arguments.iter().cloned(), |name| flag_takes_value(&command, name));
     let expanded = expanded.unwrap_or_else(|_| arguments.to_vec());
     let mut rest = expanded.iter().skip(1);
     while let Some(argument) = rest.next().filter(|argument| *argument != "--") {
-        let Some((name, value)) = split_flag(argument).filter(|(name, _)| takes_value(&command, name)) else {
+        let Some((name, value)) = split_flag(argument).filter(|(name, _)| flag_takes_value(&command, name)) else {
             continue;
         };
         let value = value.or_else(|| rest.next().map(OsString::as_os_str)).unwrap_or_default();

@@ -69,6 +69,11 @@ impl<'a> Bytecode<'a> {
         &self.outline.dialects
     }
 
+    /// The attributes and types that are stored as text, and so go to MLIR's parser.
+    pub fn texts(&self) -> &[&'a [u8]] {
+        &self.outline.texts
+    }
+
     /// The names of the ops that have properties, which only a dialect that knows the op can read.
     pub fn ops_with_properties(&self) -> impl Iterator<Item = &str> {
         self.outline.ops.iter().filter(|op| op.is_registered && op.properties.is_some()).map(|op| op.name.as_str())

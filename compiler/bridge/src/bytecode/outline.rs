@@ -28,6 +28,8 @@ pub(super) struct Outline<'a> {
     pub ops: Vec<OpName>,
     /// Of attributes and types.
     pub entry_count: usize,
+    /// Those of them that are stored as text.
+    pub texts: Vec<&'a [u8]>,
     pub properties: Vec<Cursor<'a>>,
 }
 
@@ -108,7 +110,7 @@ impl<'a> Outline<'a> {
     }
 
     /// The sizes come in groups by dialect: those of the attributes, and then those of the types.
-    fn read_entry_sizes(&mut self, mut table: Cursor, mut entries: Cursor) -> Checked {
+    fn read_entry_sizes(&mut self, mut table: Cursor, mut entries: Cursor<'a>) -> Checked {
         for count in [table.count()?, table.count()?] {
             self.entry_count += count;
             let mut left = count;
@@ -117,7 +119,8 @@ impl<'a> Outline<'a> {
                 let group = table.count()?;
                 left = left.checked_sub(group).ok_or_else(|| table.damaged("it has more entries than it says"))?;
                 for _ in 0..group {
-                    entries.take(table.flagged()?.0)?;
+                    let (length, is_encoded) = table.flagged()?;
+                    self.texts.extend(Some(entries.take(length)?.rest).filter(|_| !is_encoded));
                 }
             }
         }

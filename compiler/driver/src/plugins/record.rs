@@ -28,26 +28,33 @@ pub struct PluginInfo {
 
 /// Where a plugin came from.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Origin {
     /// The compiler's own passes and dialect, which are registered as a plugin's are.
     Core,
+    /// It is part of this program.
     Linked,
+    /// It was loaded from this file.
     Loaded(PathBuf),
 }
 
 impl PluginInfo {
+    /// Its name in `--iree-plugin`.
     pub fn id(&self) -> &str {
         &self.owner.id
     }
 
+    /// The version that it states.
     pub fn version(&self) -> &str {
         &self.version
     }
 
+    /// Where it came from.
     pub fn origin(&self) -> &Origin {
         &self.owner.origin
     }
 
+    /// When it is active.
     pub fn policy(&self) -> Policy {
         if self.table.policy == abi::TENON_POLICY_DEFAULT { Policy::Default } else { Policy::Explicit }
     }
@@ -57,26 +64,32 @@ impl PluginInfo {
         self.passes.iter().map(|pass| (&*pass.name, &*pass.summary))
     }
 
+    /// The flags that it adds.
     pub fn flags(&self) -> &[FlagInfo] {
         &self.flags
     }
 
+    /// The names of its dialects.
     pub fn dialects(&self) -> Vec<&str> {
         self.global_dialects.iter().chain(&self.dialects).map(|dialect| &*dialect.name).collect()
     }
 
+    /// The values that it adds to `--iree-input-type`.
     pub fn input_types(&self) -> Vec<&str> {
         self.input_types.iter().map(String::as_str).collect()
     }
 
+    /// The targets of custom calls that it claims.
     pub fn custom_calls(&self) -> Vec<&str> {
         self.custom_calls.iter().map(|(target, _)| &**target).collect()
     }
 
+    /// The values that it adds to `--iree-hal-target-device`.
     pub fn devices(&self) -> Vec<&str> {
         self.devices.iter().map(|device| &*device.name).collect()
     }
 
+    /// The values that it adds to `--iree-hal-target-backends`.
     pub fn backends(&self) -> Vec<&str> {
         self.backends.iter().map(|backend| &*backend.name).collect()
     }

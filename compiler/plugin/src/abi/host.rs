@@ -15,6 +15,7 @@ pub struct TenonCall {
 pub const TENON_ERROR_INVALID: u32 = 0;
 /// The program is valid, and cannot be compiled for this target.
 pub const TENON_ERROR_UNSUPPORTED: u32 = 1;
+/// The program is valid, and over a stated limit.
 pub const TENON_ERROR_OVER_LIMIT: u32 = 2;
 /// The plugin found a fault of its own.
 pub const TENON_ERROR_BUG: u32 = 3;

@@ -4,6 +4,10 @@
 //! host takes what lies beyond that size as zero. The host copies a table and its strings before the call that gave
 //! them returns; a `data` pointer must stay good until the process ends.
 //!
+//! The other way round, a plugin checks the size of a table of the host's before it uses a field that an older host
+//! lacks. An older host ignores the fields and traits that it does not know, so a plugin that depends on one checks
+//! too. The structs without a size never change.
+//!
 //! Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns whether it succeeded.
 //! A hook may be null unless it is marked as required.
 
@@ -16,8 +20,3 @@ pub use bytecode::*;
 pub use host::*;
 pub use syntax::*;
 pub use tables::*;
-
-/// The text of `tenon_plugin.h`.
-///
-/// cbindgen:ignore
-pub const HEADER: &str = include_str!("../../include/tenon_plugin.h");

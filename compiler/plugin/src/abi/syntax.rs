@@ -8,6 +8,7 @@ pub struct TenonParser {
     _opaque: (),
 }
 
+/// The printer, standing at an op.
 pub struct TenonPrinter {
     _opaque: (),
 }
@@ -83,6 +84,7 @@ pub struct TenonParserTable {
     ) -> u32,
 }
 
+/// What an op's `print` hook may call.
 #[repr(C)]
 pub struct TenonPrinterTable {
     pub size: usize,

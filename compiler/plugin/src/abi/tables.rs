@@ -84,9 +84,11 @@ pub struct TenonPlugin {
         Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall, bytes: MlirStringRef) -> bool>,
 }
 
+/// Before a phase's own passes.
 pub const TENON_HOOK_BEFORE: u32 = 0;
 /// Only `preprocessing` has this position.
 pub const TENON_HOOK_WITHIN: u32 = 1;
+/// After a phase's own passes, and before its check of what may remain.
 pub const TENON_HOOK_AFTER: u32 = 2;
 
 /// The compiler's own flags that bear on a plugin.
@@ -98,7 +100,7 @@ pub struct TenonSettings {
     pub opt_level: u32,
     /// Whether the compiler may use several threads.
     pub threading: bool,
-    /// An existing folder for each kernel's intermediate files, or empty.
+    /// An existing folder for each kernel's intermediate files, or empty. It need not be UTF-8.
     pub dump_directory: MlirStringRef,
 }
 
@@ -111,6 +113,7 @@ pub struct TenonPassOption {
     pub default_value: MlirStringRef,
 }
 
+/// A named transformation.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TenonPass {
@@ -142,6 +145,7 @@ pub struct TenonPipeline {
 
 /// Its value is `true` or `false`.
 pub const TENON_FLAG_BOOL: u32 = 0;
+/// It has one value.
 pub const TENON_FLAG_TEXT: u32 = 1;
 /// It repeats, or takes a comma list.
 pub const TENON_FLAG_LIST: u32 = 2;
@@ -166,6 +170,7 @@ pub type TenonTextHook = Option<
     unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, context: MlirContext, text: MlirStringRef) -> bool,
 >;
 
+/// A dialect. Its ops follow it, each through `add_op`.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TenonDialect {

@@ -3,7 +3,8 @@
 use crate::abi::{self, TenonBackend, TenonCall, TenonSettings};
 use crate::call::Call;
 use crate::{Backend, BackendInfo, Hook, Options, Phase, Plugin, Settings};
-use std::ffi::c_void;
+use std::ffi::{OsStr, c_void};
+use std::os::unix::ffi::OsStrExt;
 use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef};
 use tenon_mlir::{Ctx, Op, from_string_ref, string_ref};
 
@@ -162,10 +163,10 @@ fn reply_with<I: IntoIterator<Item: AsRef<[u8]>>>(call: *mut TenonCall, answer: 
 
 unsafe fn read(settings: *const TenonSettings) -> Settings {
     // SAFETY: the caller passes the host's settings, and every host has these fields.
-    let (settings, directory) = unsafe { (&*settings, from_string_ref((*settings).dump_directory)) };
+    let (settings, directory) = unsafe { (&*settings, crate::reader::bytes((*settings).dump_directory)) };
     Settings {
         opt_level: settings.opt_level,
         threading: settings.threading,
-        dump_directory: (!directory.is_empty()).then(|| directory.into()),
+        dump_directory: (!directory.is_empty()).then(|| OsStr::from_bytes(directory).into()),
     }
 }

@@ -39,7 +39,7 @@ impl Plugin for Example {
     }
 
     fn custom_calls() -> Vec<CustomCall> {
-        vec![CustomCall { target: "example.square", lower: lower::square }]
+        vec![CustomCall::new("example.square", lower::square)]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {

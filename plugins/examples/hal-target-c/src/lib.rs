@@ -34,7 +34,7 @@ impl Plugin for C {
     }
 
     fn backends() -> Vec<BackendInfo> {
-        vec![BackendInfo { name: "c", device: LocalExecutable::DEVICE, dialects: &[] }]
+        vec![BackendInfo::new("c", LocalExecutable::DEVICE)]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
@@ -57,22 +57,26 @@ impl Backend for C {
     }
 
     fn serialize(&self, module: Op, settings: &Settings) -> Result<Vec<u8>> {
-        let object = self.build(&emit::program(module)?, settings);
+        let source = emit::program(module)?;
+        let failed = |error: io::Error| Error::invalid(module, error.to_string());
+        settings.dump("kernels.c", || &source).map_err(failed)?;
+        let object = self.build(&source, settings.opt_level);
         let object = object.map_err(|error| Error::invalid(module, format!("'{}' failed: {error}", self.compiler)))?;
+        settings.dump("kernels.o", || &object).map_err(failed)?;
         Ok(LocalExecutable { architecture: env::consts::ARCH, features: vec![], objects: vec![&object] }.encode())
     }
 }
 
 impl C {
     /// Gives a relocatable object, which the runtime links itself.
-    fn build(&self, source: &str, settings: &Settings) -> io::Result<Vec<u8>> {
+    fn build(&self, source: &str, opt_level: u32) -> io::Result<Vec<u8>> {
         let temporary = tempfile::tempdir()?;
-        let folder = settings.dump_directory.as_deref().unwrap_or(temporary.path());
+        let folder = temporary.path();
         fs::write(folder.join("kernels.c"), source)?;
 
         let mut words = self.compiler.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
-        command.current_dir(folder).arg(format!("-O{}", settings.opt_level)).args(C_FLAGS.split(' ')).args(words);
+        command.current_dir(folder).arg(format!("-O{opt_level}")).args(C_FLAGS.split(' ')).args(words);
         let output = command.args(["kernels.c", "-o", "kernels.o"]).output()?;
         if !output.status.success() {
             return Err(io::Error::other(format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr))));

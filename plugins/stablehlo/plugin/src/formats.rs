@@ -69,7 +69,9 @@ fn identify(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
         [b'G', b'G', b'U', b'F', ..] => ("a GGUF file", FROM_ANY),
         [0x7f, b'E', b'L', b'F', ..] => ("native code", FROM_SOURCE),
         [_, _, _, _, 0, 0, 0, 0, b'{', ..] => ("a safetensors file", WEIGHTS),
-        [0xff, 0xfe, ..] | [0xfe, 0xff, ..] => ("text in UTF-16", "save it as UTF-8"),
+        [b'\n'..=b'~', 0, b'\n'..=b'~', 0, b'\n'..=b'~', 0, ..] => {
+            ("UTF-16 without a byte order mark", "save it as UTF-8")
+        }
         _ if is_flatbuffer(b"IREE") => (IREE, FROM_SOURCE),
         _ if is_flatbuffer(b"TFL3") => ("a TensorFlow Lite model", FROM_TENSORFLOW),
         _ if is_flatbuffer(b"ET12") => ("an ExecuTorch program", FROM_ANY),

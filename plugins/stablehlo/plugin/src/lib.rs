@@ -35,18 +35,18 @@ impl Plugin for StableHlo {
 
     fn pipelines() -> Vec<Pipeline> {
         vec![
-            Pipeline {
-                name: "iree-stablehlo-input-transformation-pipeline",
-                summary: "Turn StableHLO and CHLO into core IR",
-                options: widths::OPTIONS,
-                build: |options| pipeline(PLAIN, Widths::of_pass(options)),
-            },
-            Pipeline {
-                name: "iree-stablehlo-xla-input-transformation-pipeline",
-                summary: "Flatten tuples, and turn StableHLO and CHLO into core IR",
-                options: widths::OPTIONS,
-                build: |options| pipeline(XLA, Widths::of_pass(options)),
-            },
+            Pipeline::new(
+                "iree-stablehlo-input-transformation-pipeline",
+                "Turn StableHLO and CHLO into core IR",
+                |options| pipeline(PLAIN, Widths::of_pass(options)),
+            )
+            .with_options(widths::OPTIONS),
+            Pipeline::new(
+                "iree-stablehlo-xla-input-transformation-pipeline",
+                "Flatten tuples, and turn StableHLO and CHLO into core IR",
+                |options| pipeline(XLA, Widths::of_pass(options)),
+            )
+            .with_options(widths::OPTIONS),
         ]
     }
 

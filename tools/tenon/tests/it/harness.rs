@@ -92,6 +92,11 @@ impl Folder {
         self.program(tenon_path(), arguments)
     }
 
+    /// The real command, in a shell that has run `setup`, such as a `ulimit`.
+    pub fn tenon_after(&self, setup: &str, arguments: &str) -> Run {
+        self.program("sh", "-c").arg(format!("{setup}; exec \"$0\" {arguments}")).arg(tenon_path())
+    }
+
     /// The command that links only the probe plugins.
     pub fn probe(&self, arguments: &str) -> Run {
         self.program(built("examples/probe-tenon"), arguments)

@@ -23,10 +23,9 @@ fn cargo(folder: &Folder, at: &Path, arguments: &str) -> Run {
     run
 }
 
-/// Makes a crate with `tenon plugins new`.
+/// Makes a crate with `tenon plugins new`, which depends on this checkout.
 fn new_crate(folder: &Folder, name: &str) -> PathBuf {
-    folder.tenon(&format!("plugins new {name}")).succeeds();
-    fs::copy(root().join("Cargo.lock"), folder.path(name).join("Cargo.lock")).unwrap();
+    folder.tenon(&format!("plugins new {name} --source")).arg(root()).succeeds();
     folder.path(name)
 }
 
@@ -54,13 +53,20 @@ fn check_model(folder: &Folder) {
 }
 
 #[test]
-fn a_new_crate_builds_as_it_is() {
+fn a_new_crate_builds_as_it_is_and_needs_no_checkout() {
     let folder = Folder::new();
-    cargo(&folder, &new_crate(&folder, "fresh-plugin"), "build --offline").succeeds();
+    folder.program("cp", "").arg(tenon_path()).arg("installed").succeeds();
+    folder.program(folder.path("installed"), "plugins new fresh-plugin").succeeds();
+    let built = cargo(&folder, &folder.path("fresh-plugin"), "build --offline").succeeds().err;
+    assert!(
+        built.contains("fresh-plugin/tenon/compiler/plugin") && !built.contains(root().to_str().unwrap()),
+        "{built}"
+    );
     let run = folder.tenon(&format!("compile core.mlir {}", load("fresh_plugin"))).succeeds();
     assert_has(&run.err, &["core.mlir:1:1: warning: this function has 5 ops"]);
 
     assert_has(&folder.tenon("plugins new fresh-plugin").refuses(), &["exists, and is not an empty folder"]);
+    assert_has(&folder.tenon("plugins new other --source=.").refuses(), &[". is not a checkout of Tenon"]);
     assert_has(&folder.tenon("plugins new 2fast").exits(2).err, &["starts with a letter"]);
 }
 
