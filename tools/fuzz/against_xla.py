@@ -144,16 +144,16 @@ def attempt(case: Case, folder: Path, options: argparse.Namespace) -> str | None
         run.append(f"--input=@input{index}.npy")
     run += [f"--output=@output{index}.npy" for index in range(len(single))]
     steps = [["compile", "program.mlir", *options.compile_flag, "-o", "program.tnm"], run]
-    commands = [[str(options.tenon.resolve()), *step] for step in steps]
+    commands = [["env", "TENON_GUARD_PAGES=1", str(options.tenon.resolve()), *step] for step in steps]
     (folder / "repro.sh").write_text("".join(" ".join(command) + "\n" for command in commands))
-    for command in commands:
+    for (name, *_), command in zip(steps, commands, strict=True):
         try:
             done = subprocess.run(command, cwd=folder, capture_output=True, text=True, timeout=60, check=False)
         except subprocess.TimeoutExpired:
-            return f"{command[1]}: no answer in 60 s"
+            return f"{name}: no answer in 60 s"
         if done.returncode:
             message = next((line for line in done.stderr.splitlines() if "error" in line), done.stderr)
-            return f"{command[1]}: status {done.returncode}: {message[:200]}"
+            return f"{name}: status {done.returncode}: {message[:200]}"
 
     for index, (near, truth) in enumerate(zip(map(np.asarray, single), map(np.asarray, double), strict=True)):
         np.save(folder / f"expected{index}.npy", near)

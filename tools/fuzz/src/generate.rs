@@ -1,5 +1,6 @@
 //! Random valid programs. Each step takes a value, usually the newest, and applies one rule to it.
 
+mod attention;
 mod control;
 mod elementwise;
 mod indexing;
@@ -7,7 +8,7 @@ mod layout;
 mod product;
 mod reduction;
 
-use crate::program::{Program, Statement, list, types};
+use crate::program::{HIDDEN, Program, Statement, list, types};
 use crate::tensor::{Element, Range, Tensor};
 use fastrand::Rng;
 use std::collections::HashSet;
@@ -43,8 +44,13 @@ const RULES: &[(Rule, usize)] = &[
     (reduction::softmax, 1),
     (product::dot, 6),
     (product::convolution, 4),
-    (product::attention, 1),
+    (product::transposed_convolution, 1),
+    (product::quantized, 1),
+    (attention::attention, 2),
     (control::repeat, 3),
+    (control::rounds, 1),
+    (control::stencil, 1),
+    (control::recurrence, 1),
     (control::branch, 1),
 ];
 
@@ -58,11 +64,17 @@ const I32: Element = Element::Signed(32);
 pub fn program(seed: u64, cap: usize) -> Program {
     let mut rng = Rng::with_seed(seed);
     let limit = [500, 8_000, 8_000, 150_000][rng.usize(..4)];
-    let mut g = Generator { rng, cap, limit, ids: 0, depth: 0, arguments: vec![], statements: vec![], pool: vec![] };
+    let (hidden, ids, depth, arguments, statements, pool) = Default::default();
+    let mut g = Generator { rng, cap, limit, hidden, ids, depth, arguments, statements, pool };
     let (rank, element) = ([0, 1, 2, 2, 2, 3, 3, 4, 4][g.rng.usize(..9)], g.element());
     let mut shape = Vec::new();
     for _ in 0..rank {
         shape.insert(0, g.size_beside(shape.iter().product()));
+    }
+    if rank > 0 && g.one_in(4) {
+        let dim = g.below(rank);
+        shape[dim] *= usize::from(!g.one_in(8));
+        g.hidden = Some(shape[dim]).filter(|&size| size != 1);
     }
     let (first, steps) = (g.argument(&shape, element), g.rng.usize(1..=20));
     let mut results = vec![g.steps(first, steps)];
@@ -73,7 +85,7 @@ pub fn program(seed: u64, cap: usize) -> Program {
     let used: HashSet<_> = g.statements.iter().flat_map(Statement::operands).collect();
     let ends = g.pool.iter().filter(|value| !used.contains(&value.id) && value.id != results[0].id);
     results.extend(ends.take(3).cloned().collect::<Vec<_>>());
-    Program { arguments: g.arguments, statements: g.statements, results }.pruned()
+    Program { hidden: g.hidden, arguments: g.arguments, statements: g.statements, results }.pruned()
 }
 
 pub struct Generator {
@@ -81,6 +93,8 @@ pub struct Generator {
     cap: usize,
     /// About how many elements a value may have.
     limit: usize,
+    /// The size that types leave dynamic.
+    hidden: Option<usize>,
     ids: usize,
     /// How many regions are around the statements.
     depth: usize,
@@ -147,7 +161,21 @@ impl Generator {
     /// A size for one more dimension of a value that has `count` elements without it.
     fn size_beside(&mut self, count: usize) -> usize {
         let fitting = SIZES.partition_point(|size| size * count.max(1) <= self.limit).max(1);
-        if self.one_in(80) { 0 } else { self.pick(&SIZES[..fitting]).min(self.cap) }
+        match self.hidden.filter(|&size| size <= SIZES[fitting - 1]) {
+            Some(hidden) if self.one_in(5) => hidden,
+            _ if self.one_in(80) => 0,
+            _ => self.one_size_of(&SIZES[..fitting]),
+        }
+    }
+
+    fn one_size_of(&mut self, sizes: &[usize]) -> usize {
+        self.pick(sizes).min(self.cap)
+    }
+
+    /// The type of an index.
+    fn index_element(&mut self) -> Element {
+        let (bits, is_signed) = (self.pick(&[8, 16, 32, 32, 32, 64]), !self.one_in(3));
+        if is_signed { Element::Signed(bits) } else { Element::Unsigned(bits) }
     }
 
     fn element(&mut self) -> Element {
@@ -162,7 +190,7 @@ impl Generator {
     /// A name for a value that nothing defines yet.
     fn tensor(&mut self, shape: &[usize], element: Element, range: Range) -> Tensor {
         self.ids += 1;
-        Tensor { id: self.ids, shape: shape.to_vec(), element, range: range.rounded(element, 0) }
+        Tensor { id: self.ids, shape: shape.to_vec(), element, range: range.rounded(element, 0), hidden: self.hidden }
     }
 
     fn argument(&mut self, shape: &[usize], element: Element) -> Tensor {
@@ -174,6 +202,10 @@ impl Generator {
 
     fn constant(&mut self, shape: &[usize], element: Element, literal: &str, bound: usize) -> Tensor {
         let result = self.tensor(shape, element, Range::exact(bound));
+        if result.is_dynamic() {
+            let scalar = self.constant(&[], element, literal, bound);
+            return self.broadcast(&scalar, shape, &[]);
+        }
         self.define(&[&result], format!("stablehlo.constant dense<{literal}> : {}", result.ty()));
         result
     }
@@ -185,7 +217,7 @@ impl Generator {
     /// An argument, or a constant such as a weight.
     fn input(&mut self, shape: &[usize], element: Element) -> Tensor {
         let weight = self.tensor(shape, element, Range::exact(3));
-        if self.rng.bool() || element == Element::Bool || weight.count() == 0 {
+        if self.rng.bool() || element == Element::Bool || weight.count() == 0 || weight.is_dynamic() {
             return self.argument(shape, element);
         }
         let digits: String = weight.data().iter().map(|byte| format!("{byte:02X}")).collect();
@@ -244,6 +276,28 @@ impl Generator {
         let signature = format!("({}) -> ({})", types(operands.iter().copied()), types(results.iter().copied()));
         let rest = if rest.is_empty() { String::new() } else { format!(" {rest}") };
         self.define(results, format!("\"stablehlo.{name}\"({}){rest} : {signature}", list(operands)));
+    }
+
+    /// An op that needs to be told the sizes of its result. Where one is hidden, it is the op's dynamic twin.
+    fn sized(&mut self, name: &str, operands: &[&Tensor], rest: &str, result: Tensor) -> Tensor {
+        if !result.is_dynamic() {
+            self.generic(name, operands, rest, &[&result]);
+            return result;
+        }
+        self.together(|g| {
+            let vector = |g: &mut Self, len| Tensor { hidden: None, ..g.tensor(&[len], I32, Range::default()) };
+            let parts: Vec<_> = result.shape.iter().map(|_| vector(g, 1)).collect();
+            for (part, &size) in parts.iter().zip(&result.shape) {
+                match Some(size) == g.hidden {
+                    true => g.define(&[part], format!("stablehlo.reshape {HIDDEN} : (tensor<i32>) -> {}", part.ty())),
+                    false => g.define(&[part], format!("stablehlo.constant dense<{size}> : {}", part.ty())),
+                }
+            }
+            let shape = vector(g, parts.len());
+            g.generic("concatenate", &parts.iter().collect::<Vec<_>>(), "{dimension = 0}", &[&shape]);
+            g.generic(&format!("dynamic_{name}"), &[operands, &[&shape]].concat(), rest, &[&result]);
+            result
+        })
     }
 
     /// An op with one result, which has the element type of the first operand.

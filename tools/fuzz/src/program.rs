@@ -4,8 +4,13 @@ use crate::tensor::Tensor;
 use std::collections::HashSet;
 use std::fmt;
 
+/// The name of the `tensor<i32>` that holds the hidden size.
+pub const HIDDEN: &str = "%n";
+
 #[derive(Clone)]
 pub struct Program {
+    /// The size that types leave dynamic.
+    pub hidden: Option<usize>,
     pub arguments: Vec<Tensor>,
     pub statements: Vec<Statement>,
     pub results: Vec<Tensor>,
@@ -32,6 +37,28 @@ impl Program {
         let live = prune(&mut self.statements, &self.results);
         self.arguments.retain(|argument| live.contains(&argument.id));
         self
+    }
+
+    /// Defines [`HIDDEN`], and asserts of most arguments that they have that size, as JAX does.
+    fn write_hidden_size(&self, f: &mut fmt::Formatter<'_>, hidden: usize) -> fmt::Result {
+        let mut places = self.arguments.iter().flat_map(|argument| {
+            (0..argument.rank()).filter(move |&dim| argument.shape[dim] == hidden).map(move |dim| (argument, dim))
+        });
+        let size = |(x, dim): (&Tensor, usize)| {
+            format!("stablehlo.get_dimension_size {x}, dim = {dim} : ({}) -> tensor<i32>", x.ty())
+        };
+        let first = places.next().map_or(format!("stablehlo.constant dense<{hidden}> : tensor<i32>"), size);
+        writeln!(f, "  {HIDDEN} = {first}")?;
+        for (at, place) in places.filter(|(argument, _)| argument.id % 8 != 0).enumerate() {
+            writeln!(f, "  %n{at} = {}", size(place))?;
+            writeln!(
+                f,
+                "  %e{at} = stablehlo.compare EQ, %n{at}, {HIDDEN} : (tensor<i32>, tensor<i32>) -> tensor<i1>"
+            )?;
+            let attributes = r#"{error_message = "sizes differ", has_side_effect = true}"#;
+            writeln!(f, "  stablehlo.custom_call @shape_assertion(%e{at}) {attributes} : (tensor<i1>) -> ()")?;
+        }
+        Ok(())
     }
 }
 
@@ -71,6 +98,7 @@ pub fn declarations(values: &[Tensor]) -> String {
 impl fmt::Display for Program {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         writeln!(f, "func.func @main({}) -> ({}) {{", declarations(&self.arguments), types(&self.results))?;
+        self.hidden.map(|hidden| self.write_hidden_size(f, hidden)).transpose()?;
         writeln!(f, "{}}}", block(&self.statements, "return", &self.results))
     }
 }

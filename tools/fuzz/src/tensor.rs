@@ -141,6 +141,8 @@ pub struct Tensor {
     pub shape: Vec<usize>,
     pub element: Element,
     pub range: Range,
+    /// The size that its type leaves dynamic.
+    pub hidden: Option<usize>,
 }
 
 impl Tensor {
@@ -157,15 +159,26 @@ impl Tensor {
         self.shape.iter().map(|size| format!("{size}x")).collect::<String>() + &self.element.to_string()
     }
 
-    pub fn ty(&self) -> String {
-        format!("tensor<{}>", self.layout())
+    pub fn is_dynamic(&self) -> bool {
+        self.hidden.is_some_and(|size| self.shape.contains(&size))
     }
 
-    /// Small whole numbers within its range, the same each time.
+    pub fn ty(&self) -> String {
+        let size = |&size: &usize| if Some(size) == self.hidden { "?x".into() } else { format!("{size}x") };
+        format!("tensor<{}{}>", self.shape.iter().map(size).collect::<String>(), self.element)
+    }
+
+    /// Small whole numbers within its range, the same each time. One integer tensor in three also has numbers at the
+    /// ends of its type, and at those of narrower ones.
     pub fn numbers(&self) -> impl Iterator<Item = i64> {
         let reach = if self.element.is_float() { self.range.bound.min(3.0) as i64 } else { 20 };
         let mut rng = Rng::with_seed(self.id as u64);
-        (0..self.count()).map(move |_| rng.i64(-reach..=reach))
+        let is_wild = !self.element.is_float() && self.id.is_multiple_of(3);
+        let top = 8 * self.element.bytes() as u32 - 1;
+        (0..self.count()).map(move |_| match is_wild && rng.bool() {
+            true => (1i64 << [top, top, top - 1, top / 2, top / 2 + 1][rng.usize(..5)]).wrapping_add(rng.i64(-2..=1)),
+            false => rng.i64(-reach..=reach),
+        })
     }
 
     pub fn data(&self) -> Vec<u8> {
@@ -206,7 +219,7 @@ mod tests {
     #[test]
     fn only_inexact_floats_may_differ() {
         let differ = |element: Element, error, a, b| {
-            let tensor = Tensor { id: 0, shape: vec![], element, range: Range { bound: 9.0, error } };
+            let tensor = Tensor { id: 0, shape: vec![], element, range: Range { bound: 9.0, error }, hidden: None };
             tensor.disagreement(&element.encode(a), &element.encode(b)).is_some()
         };
         assert!(differ(Element::F32, 0.0, 1, 2));

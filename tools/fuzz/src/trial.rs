@@ -10,6 +10,9 @@ use std::time::{Duration, Instant};
 /// A command that takes this long has hung.
 const PATIENCE: Duration = Duration::from_secs(30);
 
+/// Makes the runtime put an unreadable page beside each buffer, so that an access out of bounds is a crash.
+const GUARD_PAGES: &str = "TENON_GUARD_PAGES";
+
 pub struct Trial {
     pub tenon: PathBuf,
     /// Where the optimised code runs. `None` is the compiler's default.
@@ -51,6 +54,7 @@ impl Trial {
             inputs.push(format!("--input={}=@input{index}.bin", argument.layout()));
         }
         let mut script = File::create(folder.join("repro.sh"))?;
+        writeln!(script, "export {GUARD_PAGES}=1")?;
         if let Some(failure) = self.evaluate(program, &inputs, &Variant::default(), &mut script, folder)? {
             return Ok(Some(failure));
         }
@@ -115,7 +119,8 @@ impl Trial {
     fn command(&self, arguments: &[String], folder: &Path) -> io::Result<Option<String>> {
         let (log, start) = (folder.join("stderr.txt"), Instant::now());
         let mut command = Command::new(&self.tenon);
-        command.args(arguments).current_dir(folder).stdout(Stdio::null()).stderr(File::create(&log)?);
+        command.args(arguments).current_dir(folder).env(GUARD_PAGES, "1");
+        command.stdout(Stdio::null()).stderr(File::create(&log)?);
         let cannot_start = |error| io::Error::other(format!("cannot run {}: {error}", self.tenon.display()));
         let mut child = command.spawn().map_err(cannot_start)?;
         while child.try_wait()?.is_none() {

@@ -1,6 +1,6 @@
 //! Rules for loops and branches, whose bodies are generated as the program is, and may use what is around them.
 
-use super::{Generator, I32, indexing, layout};
+use super::{Generator, I32, array, indexing, layout};
 use crate::program::{block, declarations, prune};
 use crate::tensor::{Element, Range, Tensor};
 
@@ -9,13 +9,63 @@ const CARRIED: usize = 32;
 
 /// A loop of a few trips. It carries a counter and up to three values, which it updates, keeps or swaps.
 pub fn repeat(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
-    if g.depth > 1 || !x.range.is_exact() {
-        return None;
-    }
-    let mut starts = vec![g.splat(&[], I32, 0), x.clone()];
+    let mut starts = vec![x.clone()];
     for _ in 0..g.below(3) {
         starts.push(if g.rng.bool() { g.operand(&x.shape, x.element) } else { g.earlier() });
     }
+    looped(g, starts, |g, old, _| g.next_like(old))
+}
+
+/// A loop of elementwise ops, which is unrolled if its tensors are large.
+pub fn rounds(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    let starts = vec![x.clone(), g.input(&x.shape, x.element)];
+    looped(g, starts, |g, old, state| {
+        let counter = g.convert(&state[0], old.element);
+        let counter = g.broadcast(&counter, &old.shape, &[]);
+        let other = g.pick(&[&counter, &state[1], &state[state.len() - 1]]).clone();
+        g.combine_exactly(old, &other)
+    })
+}
+
+/// A loop whose steps read their state at other places than they write, so that it needs two buffers.
+pub fn stencil(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    let size = g.one_size_of(&[33, 64, 65]);
+    let first = if x.count() >= 1024 { x.clone() } else { g.operand(&[size, 33], x.element) };
+    let second = g.operand(&first.shape, x.element);
+    looped(g, vec![first, second], |g, old, state| {
+        let other = g.pick(&state[1..]);
+        let moved = layout::reverse(g, &other).unwrap_or(other);
+        if g.one_in(4) { moved } else { g.combine_exactly(old, &moved) }
+    })
+}
+
+/// A loop over small tensors that reads and writes rows of a large one, which becomes one kernel.
+pub fn recurrence(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    let (width, rows) = (g.pick(&[1, 2, 3, 4, 7]), g.one_size_of(&[5, 33, 97]));
+    let mut starts = [1, 1, rows].map(|rows| g.operand(&[rows, width], x.element));
+    starts.rotate_left(g.below(3));
+    looped(g, starts.into(), |g, old, state| {
+        let (other, zero) = (g.pick(&state[1..]), g.splat(&[], I32, 0));
+        let [from, to] = [(); 2].map(|()| if g.one_in(3) { g.operand(&[], I32) } else { state[0].clone() });
+        let shape = [1, old.shape[1]];
+        let sizes = format!("{{{}}}", array("slice_sizes", &shape));
+        let row = g.op("dynamic_slice", &[&other, &from, &zero], &sizes, &shape, other.range);
+        if old.shape[0] > 1 {
+            return g.op("dynamic_update_slice", &[old, &row, &to, &zero], "", &old.shape, old.range);
+        }
+        let next = g.combine_exactly(old, &row);
+        if g.rng.bool() { next } else { g.next_like(&next) }
+    })
+}
+
+/// Gives the next value of one that a loop carries. It also gets the whole state, whose first is the counter.
+type Step = fn(&mut Generator, &Tensor, &[Tensor]) -> Tensor;
+
+fn looped(g: &mut Generator, mut starts: Vec<Tensor>, step: Step) -> Option<Tensor> {
+    if g.depth > 1 || !starts[0].range.is_exact() {
+        return None;
+    }
+    starts.insert(0, g.splat(&[], I32, 0));
     starts.retain(|start| start.range.is_exact());
     let starts: Vec<_> = starts.iter().map(|start| g.carriable(start)).collect();
     let state = |g: &mut Generator| -> Vec<_> {
@@ -32,7 +82,7 @@ pub fn repeat(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         let one = g.splat(&[], I32, 1);
         let mut next = vec![g.map("add", &[&args[0], &one], Range::default())];
         for old in &args[1..] {
-            let new = g.next_like(old);
+            let new = step(g, old, &args);
             next.push(g.carriable(&new));
         }
         next
@@ -81,6 +131,11 @@ impl Generator {
         let mut statements = std::mem::replace(&mut self.statements, outer);
         prune(&mut statements, &results);
         format!("{{\n^bb0({}):\n{}}}", declarations(args), block(&statements, "stablehlo.return", &results))
+    }
+
+    /// Two exact values combined, or the first alone where the result would be rounded.
+    fn combine_exactly(&mut self, x: &Tensor, y: &Tensor) -> Tensor {
+        Some(self.combine(x, y)).filter(|result| result.range.is_exact()).unwrap_or_else(|| x.clone())
     }
 
     fn carriable(&mut self, x: &Tensor) -> Tensor {

@@ -106,7 +106,8 @@ impl Windows {
         let mut shape = sizes(&window, &others(x.rank(), &collapsed));
         let (rows, at) = (g.size_beside(shape.iter().product()), g.below(shape.len() + 1));
         shape.insert(at, rows);
-        let indices = g.operand(&[rows, indexed.len()], I32);
+        let element = g.index_element();
+        let indices = g.operand(&[rows, indexed.len()], element);
         Some(Self { indices, indexed, sizes: window, collapsed, offsets: others(shape.len(), &[at]), shape })
     }
 }
@@ -115,10 +116,11 @@ impl Generator {
     /// The sizes of a window in `x`, and where it starts.
     fn window_of(&mut self, x: &Tensor) -> (Vec<usize>, Vec<Tensor>) {
         let mut shape = x.shape.clone();
-        let mut starts = vec![self.splat(&[], I32, 0); x.rank()];
+        let element = if self.rng.bool() { I32 } else { self.index_element() };
+        let mut starts = vec![self.splat(&[], element, 0); x.rank()];
         for dim in self.dimensions(x) {
             shape[dim] = shape[dim].min(if self.rng.bool() { 1 } else { 1 + self.below(shape[dim]) });
-            starts[dim] = self.operand(&[], I32);
+            starts[dim] = self.operand(&[], element);
         }
         (shape, starts)
     }

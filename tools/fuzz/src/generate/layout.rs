@@ -85,16 +85,17 @@ impl Generator {
     }
 
     pub(super) fn reshape(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
-        self.op("reshape", &[x], "", shape, x.range)
+        let result = self.tensor(shape, x.element, x.range);
+        self.sized("reshape", &[x], "", result)
     }
 
     pub(super) fn broadcast(&mut self, x: &Tensor, shape: &[usize], dims: &[usize]) -> Tensor {
-        self.op("broadcast_in_dim", &[x], &format!("{{{}}}", array("broadcast_dimensions", dims)), shape, x.range)
+        let result = self.tensor(shape, x.element, x.range);
+        self.sized("broadcast_in_dim", &[x], &format!("{{{}}}", array("broadcast_dimensions", dims)), result)
     }
 
     pub(super) fn iota(&mut self, shape: &[usize], dim: usize) -> Tensor {
         let result = self.tensor(shape, I32, Range::default());
-        self.generic("iota", &[], &format!("{{iota_dimension = {dim}}}"), &[&result]);
-        result
+        self.sized("iota", &[], &format!("{{iota_dimension = {dim}}}"), result)
     }
 }

@@ -1,7 +1,7 @@
 //! Rules for products and convolutions, in every order of dimensions.
 
 use super::reduction::{Axis, useful};
-use super::{Generator, others, sizes};
+use super::{Generator, I32, others, sizes};
 use crate::program::list;
 use crate::tensor::{Element, Range, Tensor};
 
@@ -35,6 +35,17 @@ pub fn dot(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 }
 
 pub fn convolution(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    convolve(g, x, Axis::random)
+}
+
+/// A convolution of an input that has zeros between its elements.
+pub fn transposed_convolution(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    let shape: Vec<_> = (0..3 + g.below(2)).map(|_| g.one_size_of(&[1, 2, 3, 4, 5, 8])).collect();
+    let x = if (3..=5).contains(&x.rank()) { x.clone() } else { g.operand(&shape, x.element) };
+    convolve(g, &x, |g| Axis { stride: 1, dilation: 1, base_dilation: g.pick(&[1, 2, 2, 3, 4]), ..Axis::random(g) })
+}
+
+fn convolve(g: &mut Generator, x: &Tensor, axis: fn(&mut Generator) -> Axis) -> Option<Tensor> {
     let rank = Some(x.rank()).filter(|rank| (3..=5).contains(rank) && x.element != Element::Bool && x.count() > 0)?;
     // Each layout gives the places of the batch or the outputs, of the features, and of the spatial dimensions.
     let first: Vec<_> = (0..rank).collect();
@@ -50,7 +61,7 @@ pub fn convolution(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         g.pick(&[(1, 1), (1, 1), (1, 1), (features, 1), (divisor(features), 1), (1, batch)]);
     let groups = feature_groups * batch_groups;
     let outputs = groups * if groups > 1 && g.rng.bool() { 1 } else { g.size_beside(x.count() / features * groups) };
-    let axes: Vec<_> = (2..rank).map(|_| Axis::random(g)).collect();
+    let axes: Vec<_> = (2..rank).map(|_| axis(g)).collect();
     let mut window = vec![outputs, features / feature_groups];
     let mut result = vec![batch / batch_groups, outputs];
     for (axis, &dim) in axes.iter().zip(&input[2..]) {
@@ -79,42 +90,27 @@ pub fn convolution(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     Some(g.op("convolution", &[x, &weights], &attributes, &placed(&result, &output), range))
 }
 
-/// softmax(x kᵀ / 8) v, with a causal mask, a bias or neither.
-pub fn attention(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
-    let rows = x.rank().checked_sub(2).filter(|_| x.element == Element::F32)?;
-    let batch: Vec<_> = (0..rows).collect();
-    let heads: usize = x.shape[..rows].iter().product();
-    let keys = g.size_beside(heads * x.shape[rows].max(x.shape[rows + 1])).max(1);
-    let width = g.size_beside(heads * x.shape[rows].max(keys));
-    let [k, v] =
-        [x.shape[rows + 1], width].map(|last| g.operand(&[&x.shape[..rows], &[keys, last]].concat(), x.element));
-    let range = useful(x.range.times(k.range).summed(x.element, x.shape[rows + 1]))?;
-    Some(g.together(|g| {
-        let scores = g.dot([(x, &batch, &[rows + 1]), (&k, &batch, &[rows + 1])], x.element, range);
-        let scale = g.constant(&scores.shape, x.element, "0.125", 1);
-        let mut scores = g.map("multiply", &[&scores, &scale], range);
-        if g.one_in(3) {
-            let bias = g.input(&scores.shape, x.element);
-            scores = g.map("add", &[&scores, &bias], range.plus(bias.range).rounded(x.element, 1));
-        }
-        if g.rng.bool() {
-            let [query, key] = [rows, rows + 1].map(|dim| g.iota(&scores.shape, dim));
-            let (visible, lowest) = (g.compare("GE", &query, &key), g.pick(&["0xFF800000", "-1.0e9", "-3.0e38"]));
-            let hidden = g.constant(&scores.shape, x.element, lowest, 0);
-            scores = g.map("select", &[&visible, &scores, &hidden], scores.range);
-        }
-        let weights = g.softmax(&scores, rows + 1);
-        // The weights sum to one, and their errors are relative.
-        let range = weights.range.times(v.range).rounded(x.element, keys + 1);
-        g.dot([(&weights, &batch, &[rows + 1]), (&v, &batch, &[rows])], x.element, range)
-    }))
+/// A product of narrow integers in 32 bits, large enough to be packed, and maybe less their zero points.
+pub fn quantized(g: &mut Generator, _: &Tensor) -> Option<Tensor> {
+    let (rows, depth) = (g.one_size_of(&[13, 24, 33, 65]), g.one_size_of(&[64, 66, 97, 130, 600]));
+    let columns = g.one_size_of(&[17, 32, 33, 64, 97]);
+    let [(left, from), (right, to)] = [rows, columns].map(|size| {
+        let (shape, places) = g.scrambled(&[size, depth]);
+        let element = g.pick(&[Element::Signed(8), Element::Signed(8), Element::Unsigned(8), Element::Signed(16)]);
+        let narrow = g.operand(&shape, element);
+        let wide = g.convert(&narrow, I32);
+        let zero_point = g.pick(&[0, 0, -128, 3, 20_000]);
+        let zero = g.splat(&shape, I32, zero_point);
+        (if zero_point == 0 { wide } else { g.map("subtract", &[&wide, &zero], Range::default()) }, places[1])
+    });
+    Some(g.dot([(&left, &[], &[from]), (&right, &[], &[to])], I32, Range::default()))
 }
 
 /// An operand of a product, with its batching and its contracting dimensions.
 type Side<'a> = (&'a Tensor, &'a [usize], &'a [usize]);
 
 impl Generator {
-    fn dot(&mut self, [left, right]: [Side; 2], element: Element, range: Range) -> Tensor {
+    pub(super) fn dot(&mut self, [left, right]: [Side; 2], element: Element, range: Range) -> Tensor {
         let free = |(x, batch, contracted): Side| sizes(&x.shape, &others(x.rank(), &[batch, contracted].concat()));
         let result = self.tensor(&[sizes(&left.0.shape, left.1), free(left), free(right)].concat(), element, range);
         let attribute = format!(
