@@ -93,6 +93,31 @@ func.func @power(%x: tensor<i64>) -> tensor<i64> {
   return %0#1 : tensor<i64>
 }
 
+// Sums grow over the trips: the 60th Fibonacci number, and 60 steps of 10^8.
+// CHECK-LABEL: @sums
+// CHECK: stablehlo.while({{.*}}) : tensor<i32>, tensor<i64>, tensor<i64>, tensor<i64>
+// RUN: %run %t.tnm --function=sums --expected_output=i64=1548008755920 --expected_output=i64=6000000000
+func.func @sums() -> (tensor<i64>, tensor<i64>) {
+  %start = stablehlo.constant dense<0> : tensor<i32>
+  %zero = stablehlo.constant dense<0> : tensor<i64>
+  %one = stablehlo.constant dense<1> : tensor<i64>
+  %nothing = stablehlo.constant dense<0> : tensor<i64>
+  %0:4 = stablehlo.while(%i = %start, %a = %zero, %b = %one, %total = %nothing) : tensor<i32>, tensor<i64>, tensor<i64>, tensor<i64>
+  cond {
+    %end = stablehlo.constant dense<60> : tensor<i32>
+    %go = stablehlo.compare LT, %i, %end : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %go : tensor<i1>
+  } do {
+    %step = stablehlo.constant dense<1> : tensor<i32>
+    %next = stablehlo.add %i, %step : tensor<i32>
+    %sum = stablehlo.add %a, %b : tensor<i64>
+    %much = stablehlo.constant dense<100000000> : tensor<i64>
+    %more = stablehlo.add %total, %much : tensor<i64>
+    stablehlo.return %next, %b, %sum, %more : tensor<i32>, tensor<i64>, tensor<i64>, tensor<i64>
+  }
+  return %0#1, %0#3 : tensor<i64>, tensor<i64>
+}
+
 // CHECK-LABEL: @random(%arg0: tensor<2xui64>) -> tensor<4xui64>
 func.func @random(%state: tensor<2xui64>) -> tensor<4xui64> {
   %0:2 = stablehlo.rng_bit_generator %state, algorithm = THREE_FRY : (tensor<2xui64>) -> (tensor<2xui64>, tensor<4xui64>)

@@ -59,14 +59,12 @@ impl Magnitudes<'_> {
                         .into_iter()
                         .for_each(|values| _ = self.raise_all(&op.results(), &self.all(&values)));
                 }
-                name @ ("while" | "if" | "case" | "optimization_barrier") => {
+                "while" => self.while_loop(op, operands),
+                "optimization_barrier" => _ = self.raise_all(&op.results(), &operands),
+                "if" | "case" => {
                     for block in op.blocks() {
-                        self.raise_all(&block.args(), &operands);
-                        self.block(block, repeats || name == "while");
+                        self.block(block, repeats);
                         self.raise_all(&op.results(), &self.all(&block.yielded()));
-                    }
-                    if matches!(name, "while" | "optimization_barrier") {
-                        self.raise_all(&op.results(), &operands);
                     }
                 }
                 _ => {
@@ -80,6 +78,29 @@ impl Magnitudes<'_> {
                 }
             }
         }
+    }
+
+    /// Walks one trip, from a state in which all that changes is equally large. What then gains as much again may
+    /// double at every trip, and anything else gains no more in a later one.
+    fn while_loop(&mut self, op: Op, mut state: Vec<f64>) {
+        let (args, next) = (op.body(1).args(), op.body(1).yielded());
+        let changing: Vec<_> = (0..args.len()).filter(|&at| is_64_bit(args[at]) && next[at] != args[at]).collect();
+        let start = changing.iter().map(|&at| state[at]).fold(4.0 * UNKNOWN, f64::max);
+        changing.iter().for_each(|&at| state[at] = start);
+        for block in op.blocks() {
+            self.raise_all(&block.args(), &state);
+            self.block(block, true);
+        }
+
+        // A large constant in the condition stands for the number of trips.
+        let compared = op.body(0).ops().into_iter().filter(|own| own.is("stablehlo.compare")).flat_map(Op::operands);
+        let limits = compared.filter_map(|value| value.producer().filter(|&own| is_constant(own))?.attr("value"));
+        let trips = limits.map(of_constant).filter(|limit| limit.is_finite()).fold(UNKNOWN, f64::max);
+        for at in changing {
+            let gain = (self.all(&next[at..=at])[0] - start).max(0.0);
+            state[at] = if gain < start { start + gain * trips } else { f64::INFINITY };
+        }
+        self.raise_all(&op.results(), &state);
     }
 
     fn result(&self, op: Op, operands: &[f64], repeats: bool) -> f64 {
