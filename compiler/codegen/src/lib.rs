@@ -16,4 +16,5 @@ pub use schedule::{cost, serial};
 
 use tenon_mlir::Pass;
 
+/// The passes to register.
 pub const PASSES: &[Pass] = &[lower::PASS];

@@ -15,6 +15,7 @@ impl Index {
         }
     }
 
+    /// The quotient, rounded up.
     pub fn div_ceil(&self, divisor: impl Into<Index>) -> Index {
         let divisor = divisor.into();
         (self + &divisor - 1).div_mod(divisor).0

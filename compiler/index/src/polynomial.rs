@@ -11,6 +11,7 @@ pub struct Index {
     pub(crate) constant: i64,
 }
 
+/// A factor that polynomials cannot look into.
 #[derive(Clone, Debug, PartialEq, Eq, Hash, PartialOrd, Ord)]
 pub enum Atom {
     Var(Var),
@@ -49,6 +50,7 @@ impl Var {
         }
     }
 
+    /// The index that is this variable alone.
     pub fn index(&self) -> Index {
         Atom::Var(self.clone()).into()
     }
@@ -127,14 +129,17 @@ impl Index {
         &self.terms
     }
 
+    /// Its constant term.
     pub fn constant(&self) -> i64 {
         self.constant
     }
 
+    /// Its value, if it has no variable.
     pub fn as_constant(&self) -> Dim {
         self.terms.is_empty().then_some(self.constant)
     }
 
+    /// Whether it is this constant.
     pub fn is(&self, value: i64) -> bool {
         self.as_constant() == Some(value)
     }
@@ -157,12 +162,14 @@ impl Index {
         }
     }
 
+    /// Whether one of its variables passes `test`.
     pub fn any_var(&self, mut test: impl FnMut(&Var) -> bool) -> bool {
         let mut found = false;
         self.visit_vars(&mut |var| found |= test(var));
         found
     }
 
+    /// Whether `var` is in it.
     pub fn uses(&self, var: &Var) -> bool {
         self.any_var(|own| own.id == var.id)
     }

@@ -64,6 +64,7 @@ impl Space {
         &self.symbols
     }
 
+    /// The size of each dimension of a tensor.
     pub fn sizes(&mut self, tensor: Value) -> Vec<Index> {
         if let Some(shape) = tensor.ty().static_shape() {
             return shape.into_iter().map(Index::from).collect();
@@ -131,6 +132,7 @@ impl Space {
         counters
     }
 
+    /// The index that a map gives for these values of its loops.
     pub fn apply(map: &AffineMap, loops: &[Index]) -> Vec<Index> {
         map.results.iter().map(|result| Index::from_affine(result, loops, &[])).collect()
     }
@@ -168,6 +170,7 @@ impl Space {
     }
 }
 
+/// The number of elements of a box.
 pub fn product(sizes: &[Index]) -> Index {
     sizes.iter().fold(1.into(), |product, size| product * size)
 }

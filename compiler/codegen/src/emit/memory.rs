@@ -5,6 +5,7 @@ use crate::formula::{Access, Rewrite, Store, Term};
 use tenon_index::{Index, Var};
 use tenon_mlir::{Type, Value};
 
+/// In bytes.
 pub const CACHE_LINE: i64 = 64;
 /// The widest stride at which lanes are picked from one long load.
 const SHUFFLED_STRIDE: i64 = 4;
@@ -18,7 +19,7 @@ pub fn storage_type(ty: Type) -> Type {
 
 impl Emitter<'_> {
     /// What reading a vector through `address` costs, in plain loads, if `counter` runs along its lanes.
-    pub fn access_cost(&mut self, address: &Index, counter: &Var, width: i64) -> i64 {
+    pub(crate) fn access_cost(&mut self, address: &Index, counter: &Var, width: i64) -> i64 {
         let (lane, step) = (self.f.lane(width), self.f.space.counter(counter.extent().div_ceil(width)));
         let address = Rewrite::of(&[(counter.clone(), &step * width + lane)]).index(&mut self.f, address);
         let Some(lane) = self.f.lane_in(&self.f.index_needs(&address)) else { return 1 };

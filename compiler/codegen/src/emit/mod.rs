@@ -19,6 +19,7 @@ use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
 /// The term for the sum of the products of the 16-bit halves of two words, at several lanes.
 pub(crate) const PAIRED_PRODUCT: &str = "paired_product";
 
+/// Builds the body of one lowered kernel, and remembers the value of each term that it has built.
 pub struct Emitter<'b> {
     pub b: &'b Builder,
     pub f: Formula,
@@ -80,7 +81,7 @@ impl<'b> Emitter<'b> {
 
     /// Builds the reductions under `roots` that are copies of one another in the same loops, so that they share loads
     /// and keep each other's latency hidden.
-    pub fn reduce_together(&mut self, roots: &[Term]) {
+    pub(crate) fn reduce_together(&mut self, roots: &[Term]) {
         let pending = self.f.walk(roots, |term| !self.terms.contains_key(&term) && !self.f.node(term).is_loop());
         let mut pending: Vec<_> =
             pending.into_iter().filter(|&term| matches!(self.f.node(term), Node::Reduce(_))).collect();
@@ -96,6 +97,7 @@ impl<'b> Emitter<'b> {
         }
     }
 
+    /// Whether a term has its value already.
     pub fn is_built(&self, term: Term) -> bool {
         self.terms.contains_key(&term)
     }

@@ -9,7 +9,7 @@ const GROUP_BYTES: usize = 16;
 
 impl Emitter<'_> {
     /// Builds `loads` together if they form a square: as many as they have lanes, each one element after the last.
-    pub fn load_square(&mut self, loads: &[Term]) {
+    pub(crate) fn load_square(&mut self, loads: &[Term]) {
         let Node::Load(first) = self.f.node(loads[0]).clone() else { return };
         let Some(lane) = self.f.lane_in(self.f.needs(loads[0])) else { return };
         let follows = |(at, &load): (usize, &Term)| {

@@ -15,6 +15,7 @@ pub struct Combination {
 }
 
 impl Formula {
+    /// A constant. An integer of eight bits or more stays open to index arithmetic.
     pub fn constant(&mut self, value: Attr) -> Term {
         match value.as_int() {
             Some(number) if value.ty().bits() >= Some(8) => self.intern(Node::Integer(number.into()), value.ty()),
@@ -62,6 +63,7 @@ impl Formula {
         self.index_in(term, |formula| formula.space.counter(limit + 1))
     }
 
+    /// Whether `0 <= index < size`.
     pub fn within(&mut self, index: Index, size: Index) -> Term {
         if index.is_below(&size) {
             Term::TRUE
@@ -81,22 +83,27 @@ impl Formula {
         (offset == lane.index() && left.is(0)).then_some((vector, vectors))
     }
 
+    /// Whether two indices are equal.
     pub fn equal(&mut self, left: &Index, right: impl Into<Index>) -> Term {
         self.within(left - right, 1.into())
     }
 
+    /// Whether both conditions hold.
     pub fn and(&mut self, left: Term, right: Term) -> Term {
         self.call("arith.andi", vec![left, right])
     }
 
+    /// The opposite of a condition.
     pub fn not(&mut self, truth: Term) -> Term {
         self.call("arith.xori", vec![truth, Term::TRUE])
     }
 
+    /// `then` where `condition` holds, and else `otherwise`. Both are computed.
     pub fn select(&mut self, condition: Term, then: Term, otherwise: Term) -> Term {
         self.call("arith.select", vec![condition, then, otherwise])
     }
 
+    /// The number at a place in a buffer.
     pub fn load(&mut self, access: Access) -> Term {
         let element = self.buffers[access.buffer].element;
         if access.guard == Term::FALSE { self.anything(element) } else { self.intern(Node::Load(access), element) }
@@ -120,6 +127,7 @@ impl Formula {
         self.apply(name, Rc::new([]), args, ty)
     }
 
+    /// An op of `arith` or `math` with a result of type `ty`, simplified where ranges decide it.
     pub fn apply(&mut self, name: &'static str, attrs: Rc<[(&'static str, Attr)]>, args: Vec<Term>, ty: Type) -> Term {
         match (name, &args[..]) {
             ("arith.andi", &[Term::TRUE, other] | &[other, Term::TRUE]) => other,
@@ -202,6 +210,16 @@ impl Formula {
         let types: Vec<_> = reduction.inits.iter().map(|&init| self.ty(init)).collect();
         let whole = self.intern(Node::Reduce(reduction.into()), self.ctx.index());
         types.into_iter().enumerate().map(|(part, ty)| self.intern(Node::Part(whole, part), ty)).collect()
+    }
+
+    /// The largest terms of a reduction's step that depend on its depth, on no accumulator, and pass `test`.
+    pub(crate) fn operands(&self, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
+        let is_operand = |term: Term| {
+            self.uses_any(term, &reduction.counters) && !self.uses_slots(term, &reduction.accumulators) && test(term)
+        };
+        let reads = |term: Term| self.surface(&[term]).into_iter().any(|part| self.address(part).is_some());
+        let looks_inside = |term: Term| !is_operand(term) && matches!(self.node(term), Node::Apply { .. });
+        self.walk(&reduction.next, looks_inside).into_iter().filter(|&term| is_operand(term) && reads(term)).collect()
     }
 
     /// How each accumulator is updated, if the steps may be taken in any order.

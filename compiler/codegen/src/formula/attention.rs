@@ -41,6 +41,7 @@ const ABOVE: i64 = 2;
 const AT_MOST: i64 = 5;
 
 impl Attention {
+    /// The attention that a nest is, if it has the form that the schedules need.
     pub fn read(f: &mut Formula, nest: &Nest) -> Option<Self> {
         let [whole] = f.loops(&f.roots(&nest.stores))[..] else { return None };
         let Node::Reduce(reduction) = f.node(whole).clone() else { return None };

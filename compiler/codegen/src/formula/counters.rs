@@ -4,6 +4,7 @@ use super::{Formula, Nest, Node, Reduction, Rewrite, Term};
 use tenon_index::{Index, Var};
 
 impl Formula {
+    /// The same stores over as few counters as they allow.
     pub fn merge_nest(&mut self, nest: Nest) -> Nest {
         let mut indices = self.indices_under(&self.roots(&nest.stores));
         indices.extend(nest.stores.iter().map(|store| store.to.address.clone()));

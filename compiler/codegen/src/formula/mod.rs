@@ -28,10 +28,13 @@ use tenon_mlir::{Attr, Ctx, Map, Op, Set, Type};
 pub struct Term(u32);
 
 impl Term {
+    /// The condition that never holds.
     pub const FALSE: Self = Self(0);
+    /// The condition that always holds.
     pub const TRUE: Self = Self(1);
 }
 
+/// The outermost operation of a term.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Node {
     Constant(Attr),
@@ -68,6 +71,7 @@ pub struct Access {
     pub after: Option<Term>,
 }
 
+/// A number that is written to a buffer.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Store {
     pub to: Access,
@@ -117,6 +121,7 @@ pub struct Formula {
 const SCRATCH_ALIGNMENT: i64 = 64;
 
 impl Access {
+    /// A place that is always in range, in a buffer that nothing has written before.
     pub fn new(buffer: usize, address: Index) -> Self {
         Self { buffer, address, guard: Term::TRUE, after: None }
     }
@@ -131,6 +136,7 @@ impl Store {
 }
 
 impl Formula {
+    /// A formula with no buffers.
     pub fn new(ctx: Ctx) -> Self {
         let mut formula = Self {
             ctx,
@@ -147,10 +153,12 @@ impl Formula {
         formula
     }
 
+    /// What a term is made of.
     pub fn node(&self, term: Term) -> &Node {
         &self.entries[term.0 as usize].node
     }
 
+    /// The type of one lane of a term.
     pub fn ty(&self, term: Term) -> Type {
         self.entries[term.0 as usize].ty
     }
@@ -168,10 +176,12 @@ impl Formula {
         &self.entries[term.0 as usize].needs
     }
 
+    /// Whether a term depends on a variable.
     pub fn uses(&self, term: Term, var: &Var) -> bool {
         self.needs(term).binary_search(&var.id).is_ok()
     }
 
+    /// Whether a term depends on one of some variables.
     pub fn uses_any(&self, term: Term, vars: &[Var]) -> bool {
         vars.iter().any(|var| self.uses(term, var))
     }
@@ -182,7 +192,7 @@ impl Formula {
     }
 
     /// The variables that an index depends on, those behind its data included.
-    pub fn index_needs(&self, index: &Index) -> Vec<u32> {
+    pub(crate) fn index_needs(&self, index: &Index) -> Vec<u32> {
         let mut needs = Vec::new();
         index.visit_vars(&mut |var| match self.data(var) {
             Some(term) => needs.extend(self.needs(term)),
@@ -214,7 +224,7 @@ impl Formula {
     }
 
     /// The lane counter among `needs`.
-    pub fn lane_in(&self, needs: &[u32]) -> Option<Var> {
+    pub(crate) fn lane_in(&self, needs: &[u32]) -> Option<Var> {
         self.lanes.iter().find(|lane| needs.contains(&lane.id)).cloned()
     }
 
@@ -231,7 +241,8 @@ impl Formula {
         self.buffers.len() - 1
     }
 
-    pub fn has_opaque_terms(&self) -> bool {
+    /// Whether some term is an op that is copied as it is, and so cannot have lanes.
+    pub(crate) fn has_opaque_terms(&self) -> bool {
         self.entries.iter().any(|entry| matches!(entry.node, Node::Opaque(..)))
     }
 
@@ -263,7 +274,7 @@ impl Formula {
     }
 
     /// The terms that a term is made of, those behind the data in its indices included.
-    pub fn children(&self, term: Term) -> Vec<Term> {
+    pub(crate) fn children(&self, term: Term) -> Vec<Term> {
         let mut children = self.node(term).terms();
         for index in self.node(term).indices() {
             index.visit_vars(&mut |var| children.extend(self.data(var)));
@@ -307,6 +318,7 @@ impl Formula {
 }
 
 impl Node {
+    /// Whether it is a reduction or a fill.
     pub fn is_loop(&self) -> bool {
         matches!(self, Self::Reduce(_) | Self::Fill(_))
     }

@@ -10,6 +10,7 @@ use tenon_mlir::{Attr, Dense, Error, Map, Op, Result, Type, Value};
 /// One element: a real number, or the two parts of a complex one.
 pub(super) type Parts = Vec<Term>;
 
+/// Turns the function of a kernel into a [`Formula`] and its [`Work`].
 pub struct Reader {
     pub(super) f: Formula,
     /// The scalars that stand outside any body.

@@ -14,16 +14,19 @@ pub struct Rewrite {
 }
 
 impl Rewrite {
+    /// Puts an index in place of each of some counters.
     pub fn of(bindings: &[(Var, Index)]) -> Self {
         Self { counters: bindings.iter().map(|(var, index)| (var.id, index.clone())).collect(), ..Self::default() }
     }
 
+    /// Also puts each of `to` in place of the same one of `from`.
     pub fn replacing(mut self, from: &[Term], to: &[Term]) -> Self {
         self.terms.extend(from.iter().copied().zip(to.iter().copied()));
         self.replaces_terms |= !from.is_empty();
         self
     }
 
+    /// A term, rewritten and simplified again.
     pub fn term(&mut self, f: &mut Formula, term: Term) -> Term {
         if let Some(&done) = self.terms.get(&term) {
             return done;
@@ -71,10 +74,12 @@ impl Rewrite {
         new
     }
 
+    /// Each of some terms, rewritten.
     pub fn terms(&mut self, f: &mut Formula, terms: &[Term]) -> Vec<Term> {
         terms.iter().map(|&term| self.term(f, term)).collect()
     }
 
+    /// An index, rewritten along with the terms behind its data.
     pub fn index(&mut self, f: &mut Formula, index: &Index) -> Index {
         let replaced = index.substitute(&mut |var| match f.data(var) {
             Some(old) => {
@@ -86,6 +91,7 @@ impl Rewrite {
         replaced.rejoined()
     }
 
+    /// An access, rewritten.
     pub fn access(&mut self, f: &mut Formula, access: &Access) -> Access {
         Access {
             buffer: access.buffer,
@@ -95,6 +101,7 @@ impl Rewrite {
         }
     }
 
+    /// Each of some stores, rewritten.
     pub fn stores(&mut self, f: &mut Formula, stores: &[Store]) -> Vec<Store> {
         stores.iter().map(|store| Store { to: self.access(f, &store.to), value: self.term(f, store.value) }).collect()
     }
@@ -103,7 +110,7 @@ impl Rewrite {
 impl Formula {
     /// `terms`, safe to compute where `guard` is false: a load that `counter` might then take out of its buffer is
     /// given the guard.
-    pub fn guarded(&mut self, terms: &[Term], counter: &Var, guard: Term) -> Vec<Term> {
+    pub(crate) fn guarded(&mut self, terms: &[Term], counter: &Var, guard: Term) -> Vec<Term> {
         let mut loads = self.walk(terms, |_| true);
         // A load's address may hold another load, which is the older term.
         loads.sort_unstable();

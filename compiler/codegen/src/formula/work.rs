@@ -6,6 +6,7 @@ use tenon_index::{Index, Space, Var, flatten, unflatten};
 use tenon_ir::{Generic, Slice};
 use tenon_mlir::{Error, Op, Result, Value};
 
+/// What a kernel does with its terms. Each kind has its own schedules.
 pub enum Work {
     Map(Nest),
     Scatter(Scatter),
@@ -38,12 +39,13 @@ pub struct Scan {
     pub lines: Vec<Var>,
     pub step: Var,
     pub accumulators: Vec<Term>,
-    /// Their values are the next accumulators.
-    pub stores: Vec<Store>,
-    /// The elements at `step`, slots for any others, and the accumulators combined with those slots.
-    pub elements: Vec<Term>,
+    /// Slots for what the accumulators are combined with, and the result of that.
     pub others: Vec<Term>,
     pub combined: Vec<Term>,
+    /// The elements at `step`.
+    pub elements: Vec<Term>,
+    /// They store the accumulators, once those have taken in the elements at `step`.
+    pub stores: Vec<Store>,
 }
 
 /// Independent lines, each of which is sorted.
@@ -162,18 +164,12 @@ impl Reader {
     fn scan(&mut self, op: Op, outputs: &[(Value, usize)]) -> Result<Scan> {
         let scan = tenon_ir::Scan::read(op);
         let Lines { lines, along: step, places, elements } = self.lines(op, outputs, scan.dim, scan.reverse)?;
-        let accumulators: Vec<_> = scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect();
-        let combined = self.body(op.body(0), [&accumulators[..], &elements].concat(), &[], Term::TRUE)?;
-        let others: Vec<_> = scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect();
-        let with_others = self.body(op.body(0), [&accumulators[..], &others].concat(), &[], Term::TRUE)?;
-
-        let is_first = self.f.equal(&step.index(), 0);
-        let mut stores = Vec::new();
-        for ((to, element), combined) in places.into_iter().zip(&elements).zip(combined) {
-            stores.extend(stores_of(to, self.choose(is_first, element, &combined)));
-        }
-        let [accumulators, elements, others, combined] =
-            [accumulators, elements, others, with_others].map(|own| own.concat());
+        let [accumulators, others]: [Vec<_>; 2] =
+            [(); 2].map(|()| scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect());
+        let combined = self.body(op.body(0), [&accumulators[..], &others].concat(), &[], Term::TRUE)?;
+        let stores = places.into_iter().zip(&accumulators).flat_map(|(to, own)| stores_of(to, own.clone())).collect();
+        let [accumulators, others, combined, elements] =
+            [accumulators, others, combined, elements].map(|own| own.concat());
         Ok(Scan { lines, step, accumulators, stores, elements, others, combined })
     }
 

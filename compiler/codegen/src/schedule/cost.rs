@@ -65,7 +65,13 @@ fn useful_lanes(counter: &Var, width: i64) -> f64 {
 
 /// The counter of a nest that is the cheapest to run along the lanes. There is none if it is cheaper for each point to
 /// put its own reductions there. Only the counters from `first` on are tried.
-pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first: usize, width: i64) -> Option<usize> {
+pub(crate) fn vector_counter(
+    e: &mut Emitter,
+    stores: &[Store],
+    counters: &[Var],
+    first: usize,
+    width: i64,
+) -> Option<usize> {
     let roots = e.f.roots(stores);
     let all = points(counters) as f64;
     let innermost = counters.last()?.clone();
@@ -105,7 +111,7 @@ pub fn vector_counter(e: &mut Emitter, stores: &[Store], counters: &[Var], first
 }
 
 /// A counter along which `address` has a whole vector of neighbours.
-pub fn square_counter<'a>(f: &Formula, address: &Index, counters: &'a [Var], width: i64) -> Option<&'a Var> {
+pub(crate) fn square_counter<'a>(f: &Formula, address: &Index, counters: &'a [Var], width: i64) -> Option<&'a Var> {
     let runs = |counter: &Var| f.stride(address, counter).is_some_and(|stride| stride.is(1));
     counters.iter().find(|counter| runs(counter) && counter.extent().estimate() >= width)
 }
@@ -136,7 +142,7 @@ fn scalar_point_cost(e: &mut Emitter, roots: &[Term], width: i64) -> f64 {
 
 /// The counter of a reduction that is the cheapest to run along the lanes, and the cost of a step then; none if
 /// scalars are cheaper.
-pub fn reduction_counter(e: &mut Emitter, next: &[Term], counters: &[Var], width: i64) -> Option<(usize, f64)> {
+pub(crate) fn reduction_counter(e: &mut Emitter, next: &[Term], counters: &[Var], width: i64) -> Option<(usize, f64)> {
     let varying: Vec<_> = e.f.surface(next).into_iter().filter(|&term| e.f.uses_any(term, counters)).collect();
     let addresses: Vec<Index> = varying.iter().filter_map(|&term| e.f.address(term)).collect();
     let scalar = varying.iter().map(|&term| own_cost(&e.f, term)).sum::<i64>() as f64;
@@ -151,6 +157,7 @@ pub fn reduction_counter(e: &mut Emitter, next: &[Term], counters: &[Var], width
     best
 }
 
+/// The quotient of two positive numbers, rounded up.
 pub fn div_ceil(count: i64, by: i64) -> i64 {
     (count + by - 1) / by
 }

@@ -4,6 +4,8 @@ use super::cost::div_ceil;
 use crate::emit::Emitter;
 use tenon_index::{Index, Var, product, unflatten};
 
+/// The fewest tiles that a large contraction is cut into, so that it spreads over a few cores.
+pub const FEWEST_TILES: i64 = 16;
 /// The most tiles that a kernel of static size is cut into, unless its caches ask for more.
 pub const MOST_TILES: i64 = 64;
 

@@ -4,12 +4,10 @@
 //! bits however the tiles are run.
 
 mod attention;
-mod blocking;
 mod contraction;
 pub mod cost;
 mod loops;
 mod map;
-mod pairs;
 mod reduce;
 mod scan;
 mod scatter;

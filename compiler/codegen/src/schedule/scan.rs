@@ -6,7 +6,17 @@ use crate::emit::Emitter;
 use crate::formula::{Rewrite, Scan};
 use tenon_index::{Index, Var};
 
-pub fn scan(e: &mut Emitter, Scan { lines, step, accumulators, stores, .. }: Scan) -> Index {
+pub fn scan(
+    e: &mut Emitter,
+    Scan { lines, step, accumulators, others, combined, elements, mut stores }: Scan,
+) -> Index {
+    // The first element of a line is its first accumulator.
+    let combined = Rewrite::default().replacing(&others, &elements).terms(&mut e.f, &combined);
+    let is_first = e.f.equal(&step.index(), 0);
+    for ((store, element), combined) in stores.iter_mut().zip(elements).zip(combined) {
+        store.value = e.f.select(is_first, element, combined);
+    }
+
     // Lines that lie side by side are the lanes of a vector.
     let width = cost::lanes(e, &e.f.roots(&stores));
     let axis = |e: &mut Emitter, line: &Var| {

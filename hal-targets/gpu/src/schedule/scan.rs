@@ -28,7 +28,6 @@ pub struct Scanning {
 }
 
 pub fn scan(s: &mut Stages, Scan { lines, step, accumulators, stores, elements, others, combined }: Scan) {
-    let stores = stores.into_iter().zip(&accumulators).map(|(store, &value)| Store { value, ..store }).collect();
     let combiner = Combiner { left: accumulators, right: others, combined, commutes: false };
     let job = Scanning { lines, step, elements, combiner, stores };
     let is_across = job.lines.last().is_some_and(|last| access::runs_along(&mut s.f, &job.stores[0].to, last))

@@ -8,17 +8,16 @@
 //! ```
 //!
 //! Queries run along the lanes. So a maximum or a total never crosses lanes, and keys and values are broadcast.
-//!
-//! A panel takes the keys of a block up to the last that one of its queries sees. If a query then turns out to have seen
-//! none, the tile starts again and skips nothing.
 
-use super::blocking::{FEWEST_TILES, operands};
-use super::loops::{self, Axis, Point, even_share, tile_numbers};
+mod mask;
+mod product;
+
+use super::loops::{self, Axis, FEWEST_TILES, Point, even_share, tile_numbers};
 use super::{cost, map};
 use crate::emit::Emitter;
-use crate::formula::{Attention, Mask, Nest, Node, Reduction, Rewrite, Store, Term};
-use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, flatten, product, unflatten};
+use crate::formula::{Attention, Mask, Nest, Reduction, Rewrite, Store, Term};
+use product::Product;
+use tenon_index::{Index, Var, extent_of, unflatten};
 
 /// The panels of a tile: enough to make packing the keys and values a twentieth of the work.
 const MOST_PANELS: i64 = 8;
@@ -89,7 +88,7 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
         features,
     };
     tile.build(e, &nest.stores);
-    product(&counts)
+    tenon_index::product(&counts)
 }
 
 struct Tile<'a> {
@@ -130,41 +129,6 @@ struct Keys {
     count: Index,
 }
 
-/// The reduction in the scores, and its operands with the buffers that they are packed in.
-struct Product {
-    result: Term,
-    /// `[key][query]`.
-    results: usize,
-    reduction: Rc<Reduction>,
-    /// `[panel][depth][query]`.
-    queries: (Vec<Term>, Vec<usize>),
-    /// `[key][depth]`.
-    keys: (Vec<Term>, Vec<usize>),
-}
-
-impl Product {
-    fn read(e: &mut Emitter, whole: Term, key: &Var, query: &Var, [queries, keys, panel]: [i64; 3]) -> Self {
-        let Node::Reduce(reduction) = e.f.node(whole).clone() else { unreachable!("a product is a reduction") };
-        let mut side = |own: &Var, other: &Var, count: i64| {
-            let terms = operands(&e.f, &reduction, |term| e.f.uses(term, own) && !e.f.uses(term, other));
-            let buffers = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), extent_of(&reduction.counters) * count));
-            let buffers = buffers.collect();
-            (terms, buffers)
-        };
-        let (queries, packed_keys) = (side(query, key, queries), side(key, query, keys));
-        let ty = e.f.ty(reduction.inits[0]);
-        let (result, results) = (e.f.intern(Node::Part(whole, 0), ty), e.f.scratch(ty, (keys * panel).into()));
-        Self { result, results, reduction, queries, keys: packed_keys }
-    }
-
-    /// The position along the depth, and its size.
-    fn depth(&self) -> (Index, Index) {
-        let (point, sizes): (Vec<_>, Vec<_>) =
-            self.reduction.counters.iter().map(|own| (own.index(), own.extent())).unzip();
-        (flatten(&point, &sizes), product(&sizes))
-    }
-}
-
 impl Tile<'_> {
     fn build(&self, e: &mut Emitter, stores: &[Store]) {
         self.pack_queries(e);
@@ -199,16 +163,6 @@ impl Tile<'_> {
         self.attention.features.iter().cloned().zip(unflatten(&feature.index(), &sizes)).collect()
     }
 
-    fn pack_queries(&self, e: &mut Emitter) {
-        let Some(product @ Product { queries: (terms, buffers), .. }) = &self.product else { return };
-        let ((step, depth), query) = (product.depth(), e.f.space.counter(self.panel()));
-        e.repeat(&self.panels, |e, panel| {
-            let values = Rewrite::of(&self.at(&panel, query.index())).terms(&mut e.f, terms);
-            let stores = Store::each(buffers, &((panel * depth + step) * self.panel() + &query), values);
-            map::nest(e, Nest { counters: [&product.reduction.counters[..], &[query]].concat(), stores });
-        });
-    }
-
     /// Goes through all keys, from the initial values.
     fn sweep(&self, e: &mut Emitter, skips: Term) {
         let starts = [(self.maxima, 1), (self.totals, 1), (self.sums, self.features)];
@@ -228,6 +182,7 @@ impl Tile<'_> {
             }
             let packed = Keys { first, count };
             self.pack_keys(e, &packed);
+            self.pack_values(e, &packed);
             e.repeat(&self.panels, |e, panel| {
                 let mut keys = packed.clone();
                 if self.mask.is_some() {
@@ -244,80 +199,13 @@ impl Tile<'_> {
         });
     }
 
-    fn as_count(&self, e: &mut Emitter, term: Term) -> Index {
-        let count = e.f.index(term);
-        e.name(&count, &(self.block_keys + 1).into())
-    }
-
-    /// Notes how many keys of a block each panel takes, and gives the most.
-    fn count_seen(&self, e: &mut Emitter, mask: Mask, skips: Term, keys: Keys) -> Index {
-        let (index, small) = (e.f.ctx.index(), e.f.ctx.int(32));
-        let (key, query) = (e.f.space.counter(&keys.count), e.f.space.counter(self.panel()));
-        let none = e.f.integer(0.into());
-        let most = e.carry([&0.into(), &self.panels, &self.panels], &[none], |e, panel, most| {
-            let mut point = self.at(&panel, query.index());
-            point.push((self.attention.key.clone(), &keys.first + &key));
-            let hidden = Rewrite::of(&point).term(&mut e.f, mask.hidden);
-            let [zero, up_to] = [0.into(), &key + 1].map(|count| e.f.intern(Node::Integer(count), small));
-            let (so_far, own) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
-            let counters = [&key, &query].into_iter().filter(|&own| *own == key || e.f.uses(hidden, own));
-            let counters = counters.cloned().collect();
-            let next = vec![e.f.call("arith.maxsi", vec![so_far, own])];
-            let seen = e.f.reduce(Reduction { counters, accumulators: vec![so_far], inits: vec![zero], next })[0];
-            let (seen, all) = (e.f.apply("arith.index_cast", [].into(), vec![seen], index), e.f.integer(keys.count));
-            let seen = e.f.select(skips, seen, all);
-            e.store_all(&Store::each(&[self.seen], &panel, vec![seen]));
-            vec![e.f.call("arith.maxsi", vec![most[0], seen])]
-        });
-        self.as_count(e, most[0])
-    }
-
-    fn some_query_is_blind(&self, e: &mut Emitter, mask: Mask) -> Term {
-        let left = self.attention.query.extent() - &self.first_query;
-        let count = e.f.min(left, &self.panels * self.panel());
-        let query = e.f.space.counter(count);
-        let maximum = e.elements(&[self.maxima], query.index())[0];
-        let (so_far, holds) = (e.f.slot(e.f.ctx.bool()), mask.holds(&mut e.f, maximum));
-        let next = vec![e.f.and(so_far, holds)];
-        let all = Reduction { counters: vec![query], accumulators: vec![so_far], inits: vec![Term::TRUE], next };
-        let all = e.f.reduce(all)[0];
-        e.f.not(all)
-    }
-
-    /// Counts the keys of whole strips, and gives the key for each: the last one stands in for those beyond it.
-    fn whole_strips(&self, e: &mut Emitter, keys: &Keys) -> (Var, Point) {
-        let (own, all) = (e.f.space.counter(keys.count.div_ceil(self.strip) * self.strip), self.attention.key.extent());
-        let at = &keys.first + &own;
-        let key = if all.is_multiple_of(self.strip) { at } else { e.f.min(at, all - 1) };
-        (own, vec![(self.attention.key.clone(), key)])
-    }
-
-    fn pack_keys(&self, e: &mut Emitter, keys: &Keys) {
-        if let Some(product @ Product { keys: (terms, buffers), .. }) = &self.product {
-            let ((step, depth), (key, point)) = (product.depth(), self.whole_strips(e, keys));
-            let values = Rewrite::of(&[self.batch.clone(), point].concat()).terms(&mut e.f, terms);
-            let stores = Store::each(buffers, &(&key * depth + step), values);
-            map::nest(e, Nest { counters: [&[key], &product.reduction.counters[..]].concat(), stores });
-        }
+    fn pack_values(&self, e: &mut Emitter, keys: &Keys) {
         let (key, feature) = (e.f.space.counter(&keys.count), e.f.space.counter(self.features));
         let mut point = [self.batch.clone(), self.at_feature(&feature)].concat();
         point.push((self.attention.key.clone(), &keys.first + &key));
         let value = Rewrite::of(&point).term(&mut e.f, self.attention.value);
         let stores = Store::each(&[self.values], &(&key * self.features + &feature), vec![value]);
         map::nest(e, Nest { counters: vec![key, feature], stores });
-    }
-
-    fn products(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
-        let Some(product) = &self.product else { return };
-        let ((step, depth), (key, point)) = (product.depth(), self.whole_strips(e, keys));
-        let query = e.f.space.counter(self.panel());
-        let mut packed = e.elements(&product.queries.1, (panel * &depth + &step) * self.panel() + &query);
-        packed.extend(e.elements(&product.keys.1, &key * depth + step));
-        let value = Rewrite::of(&[self.at(panel, query.index()), point].concat())
-            .replacing(&[&product.queries.0[..], &product.keys.0].concat(), &packed)
-            .term(&mut e.f, product.result);
-        let stores = Store::each(&[product.results], &(&key * self.panel() + &query), vec![value]);
-        self.register_tiles(e, Axis::new(&key, 1, self.strip), &query, &stores);
     }
 
     /// Stores that hold one reduction, for a few rows and a panel of queries at a time.

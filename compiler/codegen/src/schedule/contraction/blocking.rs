@@ -4,10 +4,10 @@
 //! Its *rows* are the counters for which a vector that it loads can be used again, and its *depth* is its own counters.
 //! A product, a convolution, a pooling and a sum of columns differ only in which of these they have.
 
-use super::cost::{self, div_ceil};
-use super::loops::{MOST_TILES, even_share};
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Formula, Node, Reduction, Term};
+use crate::schedule::cost::{self, div_ceil};
+use crate::schedule::loops::{FEWEST_TILES, MOST_TILES, even_share};
 use tenon_index::{Index, Var, extent_of, is_static};
 use tenon_ir::Target;
 
@@ -17,9 +17,7 @@ const NEAR_BYTES: i64 = 256;
 const STREAMS: i64 = 8;
 /// With more strips, waiting for a block of columns costs less than the instructions that ask for the next.
 const PREFETCHED_STRIPS: i64 = 32;
-/// The fewest tiles that a large contraction is cut into, so that it spreads over a few cores.
-pub const FEWEST_TILES: i64 = 16;
-/// Beyond those, a tile has at least this many times the least work: each packs its operands again.
+/// Beyond the fewest tiles, a tile has at least this many times the least work: each packs its operands again.
 const LARGE_TILE: i64 = 512;
 
 #[derive(Default)]
@@ -121,10 +119,9 @@ impl Problem<'_> {
         if !is_static(&depth[1..]) {
             return;
         }
-        let mut columns =
-            operands(f, self.reduction, |term| f.uses(term, self.column) && !f.uses_any(term, &plan.rows));
+        let mut columns = f.operands(self.reduction, |term| f.uses(term, self.column) && !f.uses_any(term, &plan.rows));
         columns.retain(|&term| if self.runs(term) { strips > 2 && !self.is_near(term) } else { strips > 1 });
-        let mut rows = operands(f, self.reduction, |term| f.uses_any(term, &plan.rows) && !f.uses(term, self.column));
+        let mut rows = f.operands(self.reduction, |term| f.uses_any(term, &plan.rows) && !f.uses(term, self.column));
         rows.retain(|&term| panels > 1 && !self.is_near(term) && cost::points(depth) >= 32);
         (plan.packed_columns, plan.packed_rows) = (columns, rows);
     }
@@ -254,16 +251,6 @@ fn tile_shape(target: &Target, rows: &Index, column_vectors: i64, parts: i64) ->
         vectors *= 2;
     }
     (strip, vectors)
-}
-
-/// The largest terms of a reduction's step that depend on its depth, on no accumulator, and pass `test`.
-pub fn operands(f: &Formula, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
-    let is_operand = |term: Term| {
-        f.uses_any(term, &reduction.counters) && !f.uses_slots(term, &reduction.accumulators) && test(term)
-    };
-    let reads = |term: Term| f.surface(&[term]).into_iter().any(|part| f.address(part).is_some());
-    let looks_inside = |term: Term| !is_operand(term) && matches!(f.node(term), Node::Apply { .. });
-    f.walk(&reduction.next, looks_inside).into_iter().filter(|&term| is_operand(term) && reads(term)).collect()
 }
 
 /// Whether neighbouring values of `column` are neighbours in memory, at least within a panel.

@@ -11,16 +11,23 @@
 //! No edge has a slow path. The last strip moves back to overlap the one before it, and the last panel reads zeros
 //! beyond its end, which the epilogue leaves out.
 
-use super::blocking::{Blocking, runs_along};
+mod blocking;
+mod packing;
+mod pairs;
+mod prefetch;
+
 use super::loops::{Point, tile_numbers};
-use super::{cost, map, pairs, reduce};
-use crate::emit::{CACHE_LINE, Emitter};
+use super::{cost, map, reduce};
+use crate::emit::Emitter;
 use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
+use blocking::{Blocking, runs_along};
+use packing::Packed;
 use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, flatten, product, unflatten};
+use tenon_index::{Index, Var, extent_of, product, unflatten};
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
 const SMALL_EPILOGUE: i64 = 6;
+/// A window of up to this many elements, such as 7 by 7, is left to the schedule of maps.
 const SMALL_WINDOW: i64 = 49;
 
 /// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
@@ -128,14 +135,6 @@ struct Depth {
     is_last: Term,
 }
 
-/// Terms that have been copied to scratch memory.
-struct Packed {
-    buffers: Vec<usize>,
-    fence: Term,
-    /// Whether each row has its depth together, where otherwise each step of the depth has its rows together.
-    by_rows: bool,
-}
-
 impl Tile<'_> {
     fn build(&self, e: &mut Emitter) {
         let outermost = &self.reduction.counters[0];
@@ -210,72 +209,6 @@ impl Tile<'_> {
         vec![(self.column.clone(), column.clone()), (self.padded.clone(), column)]
     }
 
-    fn place_in_panels(&self, depth: &Depth, panel: &Index, offset: &Index) -> Index {
-        let point: Vec<_> = depth.counters.iter().map(Var::index).collect();
-        (panel * product(&depth.room) + flatten(&point, &depth.room)) * self.plan.panel() + offset
-    }
-
-    fn place_in_strip(&self, depth: &Depth, offset: &Index, by_rows: bool) -> Index {
-        let step = flatten(&depth.counters.iter().map(Var::index).collect::<Vec<_>>(), &depth.room);
-        if by_rows { offset * product(&depth.room) + step } else { step * self.plan.strip + offset }
-    }
-
-    fn pack_columns(&self, e: &mut Emitter, depth: &Depth) -> Packed {
-        let (terms, size) = (&self.plan.packed_columns, self.plan.panel());
-        let len = product(&depth.room) * (self.plan.block_panels * size);
-        let buffers: Vec<_> = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), len.clone())).collect();
-        let runs = self.all_loads(e, terms, |e, address| runs_along(&e.f, address, self.column));
-        let pack = |e: &mut Emitter, terms: &[Term], first: Index, count: Index| {
-            let (panel, offset) = (e.f.space.counter(count), e.f.space.counter(size));
-            let column = (&self.panels.first + &first + &panel) * size + &offset;
-            let point = [depth.point.clone(), self.at_column(column)].concat();
-            let address = self.place_in_panels(depth, &(first + &panel), &offset.index());
-            let values = Rewrite::of(&point).terms(&mut e.f, terms);
-            // The source is read in its own order.
-            let mut counters = depth.counters.clone();
-            counters.insert(if runs { counters.len() } else { 0 }, panel);
-            counters.push(offset);
-            map::nest(e, Nest { counters, stores: Store::each(&buffers, &address, values) });
-        };
-
-        if !terms.is_empty() {
-            let whole = self.column.extent().div_mod(size).0;
-            let count = match whole == self.panels.all {
-                true => self.panels.count.clone(),
-                false => e.f.min(&whole - &self.panels.first, self.plan.block_panels.into()),
-            };
-            pack(e, terms, 0.into(), count.clone());
-            if whole != self.panels.all {
-                let (has_edge, guarded) =
-                    (e.f.within(count.clone(), self.panels.count.clone()), self.within_columns(e, terms));
-                e.when(has_edge, |e| pack(e, &guarded, count, 1.into()));
-            }
-        }
-        Packed { buffers, fence: e.fence(), by_rows: false }
-    }
-
-    fn pack_rows(&self, e: &mut Emitter, depth: &Depth, strip: &Index) -> Packed {
-        let terms = &self.plan.packed_rows;
-        let len = product(&depth.room) * self.plan.strip;
-        let buffers: Vec<_> = terms.iter().map(|&term| e.f.scratch(e.f.ty(term), len.clone())).collect();
-        let innermost = &self.reduction.counters[self.reduction.counters.len() - 1];
-        let by_rows = self.all_loads(e, terms, |e, address| runs_along(&e.f, address, innermost));
-        if !terms.is_empty() {
-            let offset = e.f.space.counter(self.plan.strip);
-            let point = [depth.point.clone(), self.row(e, strip, offset.index())].concat();
-            let (values, address) =
-                (Rewrite::of(&point).terms(&mut e.f, terms), self.place_in_strip(depth, &offset.index(), by_rows));
-            let mut counters = depth.counters.clone();
-            counters.insert(if by_rows { 0 } else { counters.len() }, offset);
-            map::nest(e, Nest { counters, stores: Store::each(&buffers, &address, values) });
-        }
-        Packed { buffers, fence: e.fence(), by_rows }
-    }
-
-    fn all_loads(&self, e: &Emitter, terms: &[Term], test: impl Fn(&Emitter, &Index) -> bool) -> bool {
-        e.f.surface(terms).into_iter().filter_map(|term| e.f.address(term)).all(|address| test(e, &address))
-    }
-
     /// Where a sum waits for the next step of the depth, or for the epilogue.
     fn place_of_sum(&self, strip: &Index, row: &Index, column: &Index) -> Index {
         let strip = if self.plan.depth_step.is_some() { strip.clone() } else { Index::default() };
@@ -328,47 +261,6 @@ impl Tile<'_> {
         }
     }
 
-    /// Asks for a line of the next block of columns, at every few steps of the last strips. Memory then works while the
-    /// processor does, where it would otherwise be waited for at the start of each block.
-    fn prefetch(&self, e: &mut Emitter, depth: &Depth, [strip, panel]: [&Index; 2], point: &[(Var, Index)]) {
-        let Some(Node::Load(load)) = self.plan.prefetched.map(|load| e.f.node(load).clone()) else { return };
-        let (plan, line) = (&self.plan, CACHE_LINE / e.f.buffers[load.buffer].element.bytes() as i64);
-        let (steps, per_panel) = (product(&depth.room).constant(), (plan.panel() / line).max(1));
-        let period = 1 << (plan.block_strips / per_panel).clamp(1, 4).ilog2();
-        let (turn, rest) =
-            flatten(&point.iter().map(|(_, at)| at.clone()).collect::<Vec<_>>(), &depth.room).div_mod(period);
-        if !rest.is(0) || plan.panel() < line {
-            return;
-        }
-
-        // The strips before the last few ask for the first lines again, which costs next to nothing.
-        let early = e.f.min(strip.clone(), (plan.block_strips - period * per_panel).max(0).into());
-        let number = ((strip - early) * plan.block_panels + panel) * (steps / period) + turn;
-        let innermost = &self.reduction.counters[depth.counters.len() - 1];
-        let is_in_panels = load.address.stride(innermost).is_some_and(|stride| stride.is(plan.panel()));
-        let (step, column) = if is_in_panels {
-            let (panel, within) = number.div_mod(steps * per_panel);
-            let (step, part) = within.div_mod(per_panel);
-            (step, panel * plan.panel() + part * line)
-        } else {
-            let (step, part) = number.div_mod(plan.block_panels * per_panel);
-            (step, part * line)
-        };
-
-        let (next_block, next_step) = (&depth.step + 1).div_mod(&depth.steps);
-        let mut ahead = unflatten(&step, &depth.room);
-        ahead[0] = &ahead[0] + next_step * &depth.room[0];
-        let mut point: Point = self.reduction.counters.iter().cloned().zip(ahead).collect();
-        point
-            .push((self.column.clone(), (next_block * plan.block_panels + &self.panels.first) * plan.panel() + column));
-        point.extend(self.batch.iter().cloned());
-        // An address that is data would have to be loaded, from where there may be none.
-        if !load.address.any_var(|var| e.f.data(var).is_some_and(|term| !e.f.needs(term).is_empty())) {
-            let address = Rewrite::of(&point).index(&mut e.f, &load.address);
-            e.prefetch(load.buffer, &address);
-        }
-    }
-
     fn epilogue(&self, e: &mut Emitter, strip: &Index) {
         let (plan, start) = (&self.plan, &self.panels.first * self.plan.panel());
         let (most, left) = (plan.block_panels * plan.panel(), self.column.extent() - &start);
@@ -383,11 +275,5 @@ impl Tile<'_> {
         point.push((self.column.clone(), start + &column));
         let stores = Rewrite::of(&point).replacing(&self.results, &sums).stores(&mut e.f, self.stores);
         map::nest(e, Nest { counters: vec![row, column], stores });
-    }
-}
-
-impl Packed {
-    fn loads(&self, e: &mut Emitter, address: &Index) -> Vec<Term> {
-        e.f.loads_after(&self.buffers, address, self.fence)
     }
 }
