@@ -24,3 +24,10 @@ pub use tensors::Tensors;
 
 /// The attribute of a public function's argument or result that gives the element type which callers see.
 pub const DECLARED: &str = "tenon.declared";
+
+/// The attribute of a module by which its frontend vouches that sizes agree, that indices are in range and that no op
+/// gives poison, whatever the data. The core then adds no checks of those.
+pub const IN_BOUNDS: &str = "tenon.in_bounds";
+
+/// The most elements of a tensor of dynamic size. Index arithmetic relies on small multiples of it fitting 64 bits.
+pub const MOST_ELEMENTS: i64 = 1 << 48;

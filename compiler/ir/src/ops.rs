@@ -1,7 +1,7 @@
 //! The ops of the `tenon` dialect that frontends build.
 
 use crate::{Size, dims_of, dynamic_sizes};
-use tenon_mlir::{Attr, Builder, Op, Region, Scalar, Type, Value, types_of};
+use tenon_mlir::{Attr, Builder, Loc, Op, Region, Scalar, Type, Value, types_of};
 
 /// `tenon.sort`: a stable sort of several tensors together.
 #[derive(Clone, Debug)]
@@ -161,6 +161,13 @@ impl Assert<'_> {
     pub fn read(op: Op) -> Self {
         let message = op.attr("message").and_then(Attr::as_str).unwrap_or_default();
         Self { condition: op.operand(0), message, arguments: op.operands().split_off(1) }
+    }
+
+    /// ` at FILE:LINE:COLUMN` for a message, or nothing. It names no folder: a module does not depend on where it was
+    /// built.
+    pub fn place(loc: Loc) -> String {
+        let Some((path, line, column)) = loc.first_file() else { return String::new() };
+        format!(" at {}:{line}:{column}", path.rsplit(['/', '\\']).next().unwrap_or(path))
     }
 
     pub fn build(&self, b: &Builder) {

@@ -126,8 +126,9 @@ impl Tensors for Builder {
 
     fn reshape(&self, tensor: Value, sizes: &[Size]) -> Value {
         let ty = tensor.ty().element().tensor(&dims_of(sizes));
-        // With one dynamic size, the number of elements settles it.
-        if ty == tensor.ty() && (dynamic_sizes(sizes).len() <= 1 || self.sizes(tensor) == sizes) {
+        // With one dynamic size, the number of elements settles it, unless there are none.
+        let is_settled = dynamic_sizes(sizes).len() <= usize::from(!sizes.contains(&Size::Static(0)));
+        if ty == tensor.ty() && (is_settled || self.sizes(tensor) == sizes) {
             return tensor;
         }
         self.op("tenon.reshape").operands(&[tensor]).operands(&dynamic_sizes(sizes)).value(ty)

@@ -2,6 +2,7 @@
 //!
 //! Each folder is a phase, and each file in it is one pass or one analysis.
 
+mod bounds;
 mod counted;
 mod dead_code;
 mod dialect;
@@ -24,6 +25,9 @@ pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
     input::bind::PASS,
     legality::INPUT,
+    bounds::agreement::PASS,
+    bounds::accesses::PASS,
+    bounds::limit::PASS,
     optimize::unroll::PASS,
     optimize::normalize::PASS,
     optimize::shrink::PASS,

@@ -30,6 +30,23 @@ pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
     Ok(vec![result])
 }
 
+/// Whether an op is checked by its own rule, or is of a kind with which exporters compute sizes and that needs no check.
+pub fn is_harmless(op: Op) -> bool {
+    const ON_SCALARS: &[&str] =
+        &["addi", "subi", "muli", "andi", "ori", "cmpi", "select", "minsi", "maxsi", "extsi", "extui", "trunci"];
+    match op.name() {
+        "arith.constant" | "arith.index_cast" | "builtin.unrealized_conversion_cast" => true,
+        "tensor.bitcast" | "tensor.dim" | "tensor.from_elements" => true,
+        "tensor.extract" => op.operands()[1..].iter().zip(op.operand(0).ty().shape()).all(|(index, size)| {
+            index.constant_int().zip(size).is_some_and(|(index, size)| (0..size).contains(&index))
+        }),
+        name if let Some(name) = name.strip_prefix("arith.") => {
+            ON_SCALARS.contains(&name) && !op.result(0).ty().is_tensor()
+        }
+        _ => matches!(op.dialect(), "stablehlo" | "chlo" | "func" | "shape"),
+    }
+}
+
 fn size_asked_for(l: &Lowering, dim: Op) -> Option<Size> {
     let position = usize::try_from(l.tensor(dim.operand(1)).constant_int()?).ok()?;
     l.b.sizes(l.tensor(dim.operand(0))).get(position).copied()

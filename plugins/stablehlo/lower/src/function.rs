@@ -1,8 +1,9 @@
 //! Replacing a module's functions by their translations.
 
+use crate::foreign;
 use crate::lowering::Lowering;
 use crate::values::{Lowered, stored};
-use tenon_ir::DECLARED;
+use tenon_ir::{DECLARED, IN_BOUNDS};
 use tenon_mlir::{Attr, Builder, Error, Map, Op, Region, Result, Type};
 
 pub fn lower_all(module: Op) -> Result<()> {
@@ -12,12 +13,18 @@ pub fn lower_all(module: Op) -> Result<()> {
         return Err(Error::unsupported(function, "a function of several blocks is not supported; use 'stablehlo.if'"));
     }
     let by_name: Map<_, _> = functions.iter().filter_map(|&function| Some((function.symbol()?, function))).collect();
+    let mut vouches = functions.iter().flat_map(|function| function.nested()).all(foreign::is_harmless);
     for &function in &functions {
         if function.attr("sym_visibility").and_then(Attr::as_str).is_none_or(|visibility| visibility == "public") {
             lower(function, &by_name)?;
         }
     }
     functions.into_iter().for_each(Op::erase);
+    // What a plugin makes of a custom call is not known here.
+    vouches &= module.find_all("tenon.custom_call").is_empty();
+    if vouches {
+        module.set_attr(IN_BOUNDS, module.ctx().unit_attr());
+    }
     Ok(())
 }
 

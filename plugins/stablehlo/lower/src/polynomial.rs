@@ -1,6 +1,6 @@
 //! Sizes as polynomials in the dimensions of tensors, which tells when two dynamic sizes are the same.
 //!
-//! Arithmetic on sizes is taken not to overflow.
+//! It follows only arithmetic in 64 bits, which wraps as the coefficients here do.
 
 use std::collections::BTreeMap;
 use tenon_ir::Size;
@@ -34,11 +34,11 @@ impl Polynomial {
         if let Some(number) = value.constant_int() {
             return Self::term(Vec::new(), number);
         }
-        let Some(op) = value.producer().filter(|_| *fuel > 0 && value.ty().bits() >= Some(32)) else { return other() };
+        let Some(op) = value.producer().filter(|_| *fuel > 0 && value.ty().bits() == Some(64)) else { return other() };
         *fuel -= 1;
         let mut operand = |at| Self::read(op.operand(at), fuel);
         match op.name() {
-            "arith.index_cast" | "arith.extsi" | "arith.trunci" => operand(0),
+            "arith.index_cast" | "arith.extsi" if !op.operand(0).ty().is_bool() => operand(0),
             "arith.addi" => operand(0).plus(&operand(1), 1),
             "arith.subi" => operand(0).plus(&operand(1), -1),
             "arith.muli" => operand(0).times(&operand(1)),
@@ -61,8 +61,12 @@ impl Polynomial {
 
     /// Whether it is surely not negative.
     pub fn is_natural(&self) -> bool {
-        let dimension = |unknown: &Unknown| matches!(unknown, Unknown::Dimension(..));
-        self.0.iter().all(|(product, &coefficient)| coefficient > 0 && product.iter().all(dimension))
+        self.has_no_data() && self.0.values().all(|&coefficient| coefficient > 0)
+    }
+
+    /// Whether it depends on the sizes of tensors alone.
+    pub fn has_no_data(&self) -> bool {
+        self.0.keys().flatten().all(|unknown| matches!(unknown, Unknown::Dimension(..)))
     }
 
     fn term(product: Vec<Unknown>, coefficient: i64) -> Self {

@@ -9,6 +9,9 @@ use crate::values::{indices, typed};
 use tenon_ir::{Assert, Size, Tensors, dims_of};
 use tenon_mlir::{Error, Op, Result, Scalar, Value};
 
+/// The most ops of one size that are computed again.
+const RECOMPUTED_OPS: u32 = 64;
+
 /// Whether two sizes are surely equal.
 pub fn same(left: Size, right: Size) -> bool {
     left == right || Polynomial::difference(left, right).as_constant() == Some(0)
@@ -39,18 +42,18 @@ impl Lowering<'_> {
         } else if number.is_unsigned() {
             return number.into();
         }
-        match Polynomial::of(Size::Dynamic(number.value)).as_constant() {
-            Some(constant) => constant.into(),
-            None => self.recomputed(number.value, 6),
-        }
+        let size = self.recomputed(number.value, &mut { RECOMPUTED_OPS });
+        Polynomial::of(size).as_constant().map_or(size, Size::Static)
     }
 
-    fn recomputed(&self, value: Value, depth: u32) -> Size {
-        let op = value.producer().filter(|_| depth > 0 && value.ty().bits() >= Some(32) && !value.ty().is_index());
-        let operand = |op: Op, at| self.recomputed(op.operand(at), depth - 1);
+    fn recomputed(&self, value: Value, fuel: &mut u32) -> Size {
+        let op = value.producer().filter(|_| *fuel > 0 && value.ty().bits() >= Some(32));
+        *fuel = fuel.saturating_sub(1);
+        let mut operand = |op: Op, at| self.recomputed(op.operand(at), fuel);
         match (value.constant_int(), op.map(|op| (op, op.name()))) {
             (Some(constant), _) => constant.into(),
             (_, Some((op, "arith.index_cast" | "arith.extsi" | "arith.trunci"))) => operand(op, 0),
+            _ if value.ty().is_index() => value.into(),
             (_, Some((op, "arith.addi"))) => operand(op, 0).plus(self.b, operand(op, 1)),
             (_, Some((op, "arith.subi"))) => operand(op, 0).minus(self.b, operand(op, 1)),
             (_, Some((op, "arith.muli"))) => operand(op, 0).times(self.b, operand(op, 1)),
@@ -91,7 +94,8 @@ impl Lowering<'_> {
             (Size::Static(left), Size::Static(right)) if left > right => {
                 return Err(violated(op, message, [small, large]));
             }
-            _ if Polynomial::difference(large, small).is_natural() => {}
+            // `x + 4` is below `x` if it wraps, which it cannot where `x` comes from the sizes of tensors.
+            _ if Polynomial::difference(large, small).is_natural() && Polynomial::of(small).has_no_data() => {}
             _ => self.check(op, small.scalar(self.b).le(large.scalar(self.b)), message, [small, large]),
         }
         Ok(())
@@ -99,8 +103,7 @@ impl Lowering<'_> {
 
     /// Asserts `condition` at run time.
     pub fn check(&self, op: Op, condition: Scalar<'_>, message: &str, sizes: [Size; 2]) {
-        let place = op.loc().first_file().map(|(file, line, column)| format!(" at {file}:{line}:{column}"));
-        let message = format!("in '{}'{}: {message}", op.name(), place.unwrap_or_default());
+        let message = format!("in '{}'{}: {message}", op.name(), Assert::place(op.loc()));
         let arguments = sizes.iter().map(|size| size.scalar(self.b).value).collect();
         Assert { condition: condition.value, message: &message, arguments }.build(self.b);
     }

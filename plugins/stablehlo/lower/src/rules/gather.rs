@@ -66,10 +66,12 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
     if whole.contains(&0.into()) {
         return Ok(vec![b.splat(b.int_of(operand.ty().element(), 0).value, &sizes)]);
     }
+    let mut may_be_empty = Vec::new();
     for &own in dims.collapsed_slice_dims.iter().filter(|&&own| whole[own].as_static().is_none()) {
         let count = Size::product(b, &sizes);
         let has_elements = whole[own].scalar(b).gt(0) | count.scalar(b).eq(0);
         l.check(op, has_elements, "{0} elements cannot be gathered from a dimension of size {1}", [count, whole[own]]);
+        may_be_empty.push(whole[own]);
     }
 
     let component = |at: usize| {
@@ -84,6 +86,12 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             let start = at.map_or(0.into(), |at| l.clamp_index(typed(b, starts[at], op.operand(1)), lasts[at]));
             of_operand[own].map_or(start, |dim| start.plus(b, b.loop_index(dim))).scalar(b).value
         };
-        vec![b.extract(operand, &(0..whole.len()).map(index).collect::<Vec<_>>()).value]
+        let index: Vec<_> = (0..whole.len()).map(index).collect();
+        let read = || vec![b.extract(operand, &index).value];
+        // The result is empty if the operand is, but a kernel may hoist this read out of the loop that does not run.
+        match may_be_empty.iter().map(|size| size.scalar(b).gt(0)).reduce(|all, own| all & own) {
+            Some(exists) => b.if_else(exists.value, read, || vec![b.int_of(operand.ty().element(), 0).value]),
+            None => read(),
+        }
     }))
 }

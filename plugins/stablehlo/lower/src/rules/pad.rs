@@ -3,9 +3,12 @@
 use super::slice::{cut, paste};
 use crate::lowering::Lowering;
 use crate::polynomial::Polynomial;
-use tenon_ir::{Pad, Size, Slice, Tensors, static_sizes};
+use tenon_ir::{MOST_ELEMENTS, Pad, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Op, Result, Value};
 use tenon_stablehlo_dialect::OpAttrs;
+
+/// Any size times this fits 64 bits.
+const SMALL_DILATION: i64 = 1 << 12;
 
 /// The padding of one dimension.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -22,6 +25,21 @@ impl Padding {
     /// The size of a padded dimension, which is negative if more is removed than there is.
     pub fn apply(self, l: &Lowering, size: Size) -> Size {
         dilated(l, size, self.dilation).plus(l.b, self.low).plus(l.b, self.high)
+    }
+
+    /// Demands amounts that are small enough for [`Self::apply`] not to wrap.
+    pub fn check(self, l: &Lowering, op: Op, size: Size) -> Result<()> {
+        let most = Size::Static(MOST_ELEMENTS);
+        let is_doubtful = |amount: &Size| amount.as_static().is_some() || !Polynomial::of(*amount).has_no_data();
+        for edge in [self.low, self.high].into_iter().filter(is_doubtful) {
+            l.at_most(op, edge, most, "a padding of {0} is over the limit of {1}")?;
+            l.at_most(op, (-MOST_ELEMENTS).into(), edge, "a padding of {1} is under the limit of {0}")?;
+        }
+        if self.dilation.as_static().is_none_or(|dilation| dilation > SMALL_DILATION) {
+            let gaps = l.positive_part(size.minus(l.b, 2)).plus(l.b, 1);
+            l.at_most(op, self.dilation, l.quotient(most, gaps), "a dilation of {0} is over the limit of {1}")?;
+        }
+        Ok(())
     }
 }
 
@@ -41,7 +59,9 @@ pub fn pad(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let mut paddings = Vec::new();
     for (dim, interior) in amounts(4, "interior_padding")?.into_iter().enumerate() {
         l.at_most(op, 0.into(), interior, "an interior padding of {1} is negative")?;
+        l.at_most(op, interior, MOST_ELEMENTS.into(), "an interior padding of {0} is over the limit of {1}")?;
         let padding = Padding { low: low[dim], high: high[dim], dilation: interior.plus(l.b, 1) };
+        padding.check(l, op, l.b.size(operand, dim))?;
         l.at_most(op, 0.into(), padding.apply(l, l.b.size(operand, dim)), "the padded size {1} is negative")?;
         paddings.push(padding);
     }

@@ -1,7 +1,7 @@
 //! Slices, read and written.
 
 use crate::lowering::Lowering;
-use tenon_ir::{Size, Slice, Tensors, static_sizes};
+use tenon_ir::{MOST_ELEMENTS, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Op, Result, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
@@ -13,13 +13,19 @@ pub fn slice(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         1 => Ok(static_sizes(&op.ints(name)?)),
         _ => l.numbers(op, op.operand(at), &[whole.len() as i64]),
     };
-    let (offsets, limits, strides) = (bounds(1, "start_indices")?, bounds(2, "limit_indices")?, bounds(3, "strides")?);
+    let (offsets, limits) = (bounds(1, "start_indices")?, bounds(2, "limit_indices")?);
+    let mut strides = bounds(3, "strides")?;
     let mut sizes = Vec::new();
     for (dim, stated) in op.result(0).ty().shape().into_iter().enumerate() {
         l.at_most(op, 0.into(), offsets[dim], "a slice starts at {1}, before the tensor")?;
         l.at_most(op, offsets[dim], limits[dim], "a slice starts at {0}, after its limit {1}")?;
         l.at_most(op, limits[dim], whole[dim], "a slice ends at {0}, in a dimension of size {1}")?;
         l.at_most(op, 1.into(), strides[dim], "a stride of {1} is not positive")?;
+        // A longer stride takes the same one element, and its sum with a size could wrap.
+        strides[dim] = match strides[dim] {
+            Size::Static(stride) => stride.min(MOST_ELEMENTS).into(),
+            stride => stride.scalar(b).min(MOST_ELEMENTS).into(),
+        };
         let span = limits[dim].minus(b, offsets[dim]);
         let size = match (span, strides[dim]) {
             (Size::Static(span @ 1..), Size::Static(stride)) => ((span - 1) / stride + 1).into(),
