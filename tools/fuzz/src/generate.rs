@@ -44,7 +44,7 @@ const RULES: &[(Rule, usize)] = &[
     (reduction::softmax, 1),
     (product::dot, 6),
     (product::convolution, 4),
-    (product::transposed_convolution, 1),
+    (product::transposed_convolution, 2),
     (product::quantized, 1),
     (attention::attention, 2),
     (control::repeat, 3),

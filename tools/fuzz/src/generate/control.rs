@@ -6,6 +6,7 @@ use crate::tensor::{Element, Range, Tensor};
 
 /// The bound on a float that a loop carries. It must be exact, so that no error grows from trip to trip.
 const CARRIED: usize = 32;
+const FEW_TRIPS: &[i64] = &[0, 1, 2, 3, 3, 4, 7];
 
 /// A loop of a few trips. It carries a counter and up to three values, which it updates, keeps or swaps.
 pub fn repeat(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
@@ -13,13 +14,13 @@ pub fn repeat(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     for _ in 0..g.below(3) {
         starts.push(if g.rng.bool() { g.operand(&x.shape, x.element) } else { g.earlier() });
     }
-    looped(g, starts, |g, old, _| g.next_like(old))
+    looped(g, starts, FEW_TRIPS, |g, old, _| g.next_like(old))
 }
 
 /// A loop of elementwise ops, which is unrolled if its tensors are large.
 pub fn rounds(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let starts = vec![x.clone(), g.input(&x.shape, x.element)];
-    looped(g, starts, |g, old, state| {
+    looped(g, starts, FEW_TRIPS, |g, old, state| {
         let counter = g.convert(&state[0], old.element);
         let counter = g.broadcast(&counter, &old.shape, &[]);
         let other = g.pick(&[&counter, &state[1], &state[state.len() - 1]]).clone();
@@ -32,7 +33,8 @@ pub fn stencil(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let size = g.one_size_of(&[33, 64, 65]);
     let first = if x.count() >= 1024 { x.clone() } else { g.operand(&[size, 33], x.element) };
     let second = g.operand(&first.shape, x.element);
-    looped(g, vec![first, second], |g, old, state| {
+    // With fewer trips it would be unrolled.
+    looped(g, vec![first, second], &[17, 18, 21], |g, old, state| {
         let other = g.pick(&state[1..]);
         let moved = layout::reverse(g, &other).unwrap_or(other);
         if g.one_in(4) { moved } else { g.combine_exactly(old, &moved) }
@@ -44,7 +46,7 @@ pub fn recurrence(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let (width, rows) = (g.pick(&[1, 2, 3, 4, 7]), g.one_size_of(&[5, 33, 97]));
     let mut starts = [1, 1, rows].map(|rows| g.operand(&[rows, width], x.element));
     starts.rotate_left(g.below(3));
-    looped(g, starts.into(), |g, old, state| {
+    looped(g, starts.into(), &[0, 1, 3, 7, 40], |g, old, state| {
         let (other, zero) = (g.pick(&state[1..]), g.splat(&[], I32, 0));
         let [from, to] = [(); 2].map(|()| if g.one_in(3) { g.operand(&[], I32) } else { state[0].clone() });
         let shape = [1, old.shape[1]];
@@ -61,7 +63,7 @@ pub fn recurrence(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 /// Gives the next value of one that a loop carries. It also gets the whole state, whose first is the counter.
 type Step = fn(&mut Generator, &Tensor, &[Tensor]) -> Tensor;
 
-fn looped(g: &mut Generator, mut starts: Vec<Tensor>, step: Step) -> Option<Tensor> {
+fn looped(g: &mut Generator, mut starts: Vec<Tensor>, trips: &[i64], step: Step) -> Option<Tensor> {
     if g.depth > 1 || !starts[0].range.is_exact() {
         return None;
     }
@@ -71,7 +73,7 @@ fn looped(g: &mut Generator, mut starts: Vec<Tensor>, step: Step) -> Option<Tens
     let state = |g: &mut Generator| -> Vec<_> {
         starts.iter().map(|start| g.tensor(&start.shape, start.element, Range::exact(CARRIED))).collect()
     };
-    let (args, trips) = (state(g), g.pick(&[0, 1, 2, 3, 3, 4, 7]));
+    let (args, trips) = (state(g), g.pick(trips));
     let condition = g.region_of(&args, |g| {
         let end = g.splat(&[], I32, trips);
         vec![g.compare("LT", &args[0], &end)]

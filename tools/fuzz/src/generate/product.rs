@@ -93,13 +93,16 @@ fn convolve(g: &mut Generator, x: &Tensor, axis: fn(&mut Generator) -> Axis) -> 
 /// A product of narrow integers in 32 bits, large enough to be packed, and maybe less their zero points.
 pub fn quantized(g: &mut Generator, _: &Tensor) -> Option<Tensor> {
     let (rows, depth) = (g.one_size_of(&[13, 24, 33, 65]), g.one_size_of(&[64, 66, 97, 130, 600]));
-    let columns = g.one_size_of(&[17, 32, 33, 64, 97]);
+    let (columns, is_direct) = (g.one_size_of(&[17, 32, 33, 64, 97]), g.one_in(3));
     let [(left, from), (right, to)] = [rows, columns].map(|size| {
         let (shape, places) = g.scrambled(&[size, depth]);
         let element = g.pick(&[Element::Signed(8), Element::Signed(8), Element::Unsigned(8), Element::Signed(16)]);
-        let narrow = g.operand(&shape, element);
+        if is_direct {
+            return (g.input(&shape, Element::Signed(8)), places[1]);
+        }
+        let narrow = g.argument(&shape, element);
         let wide = g.convert(&narrow, I32);
-        let zero_point = g.pick(&[0, 0, -128, 3, 20_000]);
+        let zero_point = g.pick(&[0, 0, 0, 0, -128, -128, 3, 3, 16_383, 32_700]);
         let zero = g.splat(&shape, I32, zero_point);
         (if zero_point == 0 { wide } else { g.map("subtract", &[&wide, &zero], Range::default()) }, places[1])
     });
