@@ -28,6 +28,7 @@ pub struct FlagInfo {
 
 /// What a flag is about.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum FlagGroup {
     /// Only a compilation reads it.
     Pipeline,

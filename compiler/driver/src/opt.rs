@@ -6,8 +6,9 @@ use crate::{Compiled, Error, Session, Source};
 use std::ffi::CStr;
 use tenon_bridge::{Expectations, on_large_stack};
 
-/// What [`Session::optimize`] does.
+/// What [`Session::optimize`] does. Start from the default, which runs no pass, and set its fields.
 #[derive(Clone, Debug, Default)]
+#[non_exhaustive]
 pub struct OptRequest {
     /// The passes, with or without `builtin.module(...)` around them.
     pub pipeline: String,

@@ -1,9 +1,11 @@
 //! A library of plugins, as it is linked in or loaded.
 
-use crate::abi::{TENON_ABI_HASH, TenonCall, TenonHost, TenonPluginInfo};
+use crate::abi::{TENON_ABI_HASH, TENON_ERROR_INVALID, TenonCall, TenonHost, TenonPluginInfo};
 use crate::call::{Call, connect};
 use crate::{Plugin, adapter};
-use tenon_mlir::sys::MlirStringRef;
+use std::ptr;
+use tenon_mlir::string_ref;
+use tenon_mlir::sys::{MlirLocation, MlirStringRef};
 
 /// Makes a crate a library of these plugins.
 ///
@@ -74,28 +76,28 @@ impl Library {
 }
 
 unsafe extern "C" fn register<L: Plugins>(host: *const TenonHost, call: *mut TenonCall) -> bool {
-    // SAFETY: the host's table is good until the process ends.
-    unsafe { connect(host) };
-    Call(call).guard(|call| {
-        if !has_every_field(crate::call::host()) {
-            let version = env!("CARGO_PKG_VERSION");
-            return Err(format!("it was built for Tenon {version}, and this compiler is older: upgrade it").into());
+    // SAFETY: the host's table and those that it points to are good until the process ends, and every host has `fail`.
+    unsafe {
+        // No later call checks a size.
+        if !(is_whole(host) && is_whole((*host).parser) && is_whole((*host).printer) && is_whole((*host).reader)) {
+            let why = concat!("it was built for Tenon ", env!("CARGO_PKG_VERSION"), ", and this compiler is older");
+            return ((*host).fail)(call, TENON_ERROR_INVALID, MlirLocation { ptr: ptr::null() }, string_ref(why));
         }
+        connect(host);
+    }
+    Call(call).guard(|call| {
         L::register(&Registrar(call));
         Ok(())
     })
 }
 
-/// Whether the host's tables are as long as this crate knows them. No later call checks a size.
-fn has_every_field(host: &TenonHost) -> bool {
-    /// # Safety
-    /// `table` is live, and starts with its size.
-    unsafe fn is_whole<T>(table: *const T) -> bool {
-        // SAFETY: the caller's promise.
-        unsafe { table.cast::<usize>().read() >= size_of::<T>() }
-    }
-    // SAFETY: a whole host points to its tables, which are good until the process ends.
-    unsafe { is_whole(host) && is_whole(host.parser) && is_whole(host.printer) && is_whole(host.reader) }
+/// Whether a table of the host's has every field that this crate knows.
+///
+/// # Safety
+/// `table` is live, and starts with its size.
+unsafe fn is_whole<T>(table: *const T) -> bool {
+    // SAFETY: the caller's promise.
+    unsafe { table.cast::<usize>().read() >= size_of::<T>() }
 }
 
 /// What [`library!`] expands to.

@@ -43,10 +43,10 @@ pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str
 
 fn argument(flag: &FlagInfo) -> Arg {
     let heading = match &flag.group {
-        FlagGroup::Pipeline => "Compiling".into(),
         FlagGroup::Debugging => "Debugging".into(),
         FlagGroup::Plugins => "Plugins".into(),
         FlagGroup::Plugin(id) => format!("Plugin {id}"),
+        _ => "Compiling".into(),
     };
     let is_switch = flag.kind == FlagKind::Bool && flag.default == "false";
     let default =

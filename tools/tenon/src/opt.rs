@@ -81,12 +81,11 @@ pub fn opt(compiler: &'static Compiler, matches: &ArgMatches, passes: &[String])
     if flags.pass_pipeline.is_some() && !passes.is_empty() {
         return Err(Failure::usage("give the passes either with --pass-pipeline or as flags, not both ways"));
     }
-    let request = OptRequest {
-        pipeline: flags.pass_pipeline.unwrap_or_else(|| passes.join(",")),
-        verify_diagnostics: flags.verify_diagnostics,
-        allow_unregistered_dialects: flags.allow_unregistered_dialect,
-        emit_bytecode: flags.emit_bytecode,
-    };
+    let mut request = OptRequest::default();
+    request.pipeline = flags.pass_pipeline.unwrap_or_else(|| passes.join(","));
+    request.verify_diagnostics = flags.verify_diagnostics;
+    request.allow_unregistered_dialects = flags.allow_unregistered_dialect;
+    request.emit_bytecode = flags.emit_bytecode;
     let session = command::session(compiler, command::flags(compiler, matches)?)?;
     let source = compile::open(&flags.input)?;
     let parts = if flags.split_input_file { source.split() } else { vec![source] };

@@ -24,7 +24,10 @@ pub unsafe extern "C" fn decode(
         let read = match entry.kind {
             abi::TENON_ENTRY_ATTRIBUTE => encoding.attribute(&mut reader),
             abi::TENON_ENTRY_TYPE => encoding.ty(&mut reader).map(Type::attr),
-            _ => encoding.properties(op, entry.length, &mut reader).map(|attrs| ctx.dictionary_attr(&attrs)),
+            abi::TENON_ENTRY_PROPERTIES => {
+                encoding.properties(op, entry.length, &mut reader).map(|attrs| ctx.dictionary_attr(&attrs))
+            }
+            kind => Err(format!("the plugin is older than entries of the kind {kind}").into()),
         };
         *value = match read {
             Ok(attr) => attr.raw(),

@@ -1,5 +1,7 @@
 //! The C header and the ABI hash follow from the Rust tables.
 
+mod versions;
+
 use std::{env, fs, path::Path};
 use tenon_plugin::abi::TENON_ABI_HASH;
 
