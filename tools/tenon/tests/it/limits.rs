@@ -222,3 +222,35 @@ fn sizes() {
     let splat = "dense<1.0> : tensor<4611686018427387904x4xf32>";
     assert_refused(decorated("", splat, "unknown"), "is larger than the limit of 2^48 bytes");
 }
+
+#[test]
+fn sizes_that_ops_make() {
+    let (most, big) = (i64::MAX, 1i64 << 62);
+    let pad = |amounts: String| format!("%r = stablehlo.pad %x, %zero, {amounts} : (!t, tensor<f32>) -> !open");
+    let window = |attributes: String| {
+        let body = "^bb0(%a: tensor<f32>, %b: tensor<f32>): stablehlo.return %b : tensor<f32>";
+        format!(
+            "%r = \"stablehlo.reduce_window\"(%x, %zero) ({{ {body} }}) {{{attributes}}} : (!t, tensor<f32>) -> !open"
+        )
+    };
+    let double =
+        |at| format!("%c{at} = stablehlo.concatenate %c{0}, %c{0}, dim = 0 : (!open, !open) -> !open\n", at - 1);
+    let doubled: String = (1..70).map(double).collect();
+    let bodies = [
+        pad(format!("low = [{most}], high = [-{most}], interior = [0]")),
+        pad(format!("low = [0], high = [0], interior = [{big}]")),
+        window(format!("window_dimensions = array<i64: 2>, window_strides = array<i64: {most}>")),
+        window(format!("window_dimensions = array<i64: 5>, window_dilations = array<i64: {big}>")),
+        window(format!("window_dimensions = array<i64: {}>, window_dilations = array<i64: 4>", big + 1)),
+        window(format!("window_dimensions = array<i64: 1>, base_dilations = array<i64: {big}>")),
+        format!("%c0 = stablehlo.convert %x : (!t) -> !open\n{doubled}%r = stablehlo.abs %c69 : !open"),
+        "%shape = stablehlo.constant dense<4294967296> : tensor<2xi64>
+         %wide = stablehlo.dynamic_broadcast_in_dim %zero, %shape, dims = [] : (tensor<f32>, tensor<2xi64>) -> tensor<?x?xf32>
+         %r = stablehlo.reduce(%wide init: %zero) applies stablehlo.add across dimensions = [0] : (tensor<?x?xf32>, tensor<f32>) -> !open".into(),
+    ];
+    for body in bodies {
+        let zero = "%zero = stablehlo.constant dense<0.0> : tensor<f32>";
+        let function = format!("func.func @main(%x: !t) -> !open {{\n{zero}\n{body}\nreturn %r : !open\n}}");
+        assert_refused(format!("!t = tensor<2xf32>\n!open = tensor<?xf32>\n{function}"), "the limit of");
+    }
+}

@@ -34,7 +34,7 @@ pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     sizes[dims.output_batch] = per_group(input_sizes[dims.input_batch], batch_groups)?;
     sizes[dims.output_feature] = kernel_sizes[dims.kernel_output_feature];
     for (at, sliding) in slidings.iter().enumerate() {
-        sliding.padding.check(l, op, input_sizes[dims.input_spatial[at]])?;
+        sliding.check(l, op, input_sizes[dims.input_spatial[at]])?;
         sizes[dims.output_spatial[at]] = sliding.positions(l, input_sizes[dims.input_spatial[at]]);
         paddings[dims.input_spatial[at]] = sliding.padding;
     }

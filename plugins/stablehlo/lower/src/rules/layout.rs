@@ -4,7 +4,7 @@ use super::stated_sizes;
 use crate::lowering::Lowering;
 use crate::scalar::convert;
 use crate::values::stored;
-use tenon_ir::{Size, Tensors};
+use tenon_ir::{MOST_ELEMENTS, Size, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Result, Type, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
@@ -48,6 +48,8 @@ pub fn concatenate(l: &Lowering, op: Op) -> Result<Vec<Value>> {
             sizes[other] = l.agree(op, sizes[other], l.b.size(part, other))?;
         }
     }
+    let known = parts.iter().filter_map(|part| part.ty().shape()[dim]).fold(0, i64::saturating_add);
+    l.at_most(op, known.into(), MOST_ELEMENTS.into(), "a size of {0} is over the limit of {1}")?;
     let last = parts[parts.len() - 1];
     parts.retain(|part| part.ty().shape()[dim] != Some(0));
     Ok(vec![if parts.is_empty() { last } else { l.b.concat(&parts, dim) }])

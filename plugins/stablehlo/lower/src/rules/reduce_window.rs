@@ -44,7 +44,7 @@ fn lower(l: &Lowering, op: Op, body: Block, window: &[Sliding]) -> Result<Vec<Va
     }
 
     let paddings: Vec<_> = window.iter().map(|sliding| sliding.padding).collect();
-    paddings.iter().zip(&sizes).try_for_each(|(padding, &size)| padding.check(l, op, size))?;
+    window.iter().zip(&sizes).try_for_each(|(sliding, &size)| sliding.check(l, op, size))?;
     let (map, extent) = window_loops(l, window);
     let pad = |(&input, &init)| (padded(l, input, l.scalar(init).value, &paddings), map.clone());
     let inputs = inputs.iter().zip(&reducer.inits).map(pad).chain(extent).collect();

@@ -14,7 +14,7 @@ pub fn select_and_scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let (b, [operand], result) = (l.b, l.operands(op), op.result(0).ty().element());
     let (sizes, window) = (b.sizes(operand), Sliding::all(&Window::of(op)?, |_| 1.into()));
     let source = l.tensor_of(op.operand(1), result);
-    window.iter().zip(&sizes).try_for_each(|(sliding, &size)| sliding.padding.check(l, op, size))?;
+    window.iter().zip(&sizes).try_for_each(|(sliding, &size)| sliding.check(l, op, size))?;
     let position = |(dim, size): (usize, Size)| l.agree(op, window[dim].positions(l, size), b.size(source, dim));
     let positions = sizes.iter().copied().enumerate().map(position).collect::<Result<Vec<_>>>()?;
     if positions.contains(&0.into()) {

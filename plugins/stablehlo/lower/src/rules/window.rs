@@ -3,8 +3,8 @@
 use super::pad::{Padding, dilated};
 use crate::lowering::Lowering;
 use crate::polynomial::Polynomial;
-use tenon_ir::Size;
-use tenon_mlir::Affine;
+use tenon_ir::{MOST_ELEMENTS, Size};
+use tenon_mlir::{Affine, Op, Result};
 use tenon_stablehlo_dialect::Window;
 
 #[derive(Clone, Copy, Debug)]
@@ -30,6 +30,17 @@ impl Sliding {
             }
         };
         (0..window.rank()).map(along).collect()
+    }
+
+    /// Demands amounts that are small enough for [`Self::positions`] not to wrap, over an input of this size.
+    pub fn check(self, l: &Lowering, op: Op, input: Size) -> Result<()> {
+        let most = Size::Static(MOST_ELEMENTS);
+        l.at_most(op, self.stride.into(), most, "a stride of {0} is over the limit of {1}")?;
+        if self.size.as_static().is_some() || !Polynomial::of(self.size).has_no_data() {
+            l.at_most(op, self.size, most, "a window of {0} is over the limit of {1}")?;
+        }
+        Padding { dilation: self.dilation.into(), ..Padding::NONE }.check(l, op, self.size)?;
+        self.padding.check(l, op, input)
     }
 
     /// How many positions the window takes over an input of this size.
