@@ -34,7 +34,7 @@ static OPS: [OpDef; 17] = [
     op("resize", Traits::NONE, &[], |_, op| on_buffers(op, 1, Some(1), 0)),
     op("copy", Traits::NONE, &[], |_, op| on_buffers(op, 2, Some(1), 0)),
     op("read", Traits::NONE, &["offset"], |_, op| on_buffers(op, 1, Some(0), 1).and(has(op, "offset", Attr::as_int))),
-    op("launch", Traits::NONE, &["kernel", "writes"], |_, op| launch(op)),
+    op("launch", Traits::NONE, &["kernel", "writes", "updates"], |_, op| launch(op)),
     op("invoke", Traits::NONE, &["name", "parameters", "types"], |_, op| invoke(op)),
 ];
 
@@ -179,7 +179,8 @@ fn on_buffers(op: Op, buffers: usize, indices: Option<usize>, results: usize) ->
     require(op, fits, format_args!("{buffers} buffers and then indices"))
 }
 
-/// A buffer for each of `writes`, the size of each in bytes, and the kernel's scalars.
+/// A buffer for each of `writes`, the size of each in bytes, and the kernel's scalars. `updates` lists the buffers whose
+/// contents the kernel builds on.
 fn launch(op: Op) -> Result<()> {
     has(op, "kernel", Attr::as_symbol).and(has(op, "writes", Attr::as_ints))?;
     let bindings = op.attr("writes").and_then(Attr::as_ints).unwrap_or_default().len();

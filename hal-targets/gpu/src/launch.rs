@@ -104,8 +104,11 @@ fn launch_all(launch: Op, parts: &Parts) {
         buffers.push(is_used.then(|| allocate(&b, bytes, scalars)));
     }
 
+    let updates = launch.attr("updates").and_then(Attr::as_ints).unwrap_or_default();
     for stages in parts.stages.chunk_by(|first, second| first.repeats.is_some() && second.repeats.is_some()) {
-        let once = |repetition: Size| stages.iter().for_each(|stage| stage.launch(&b, &buffers, scalars, repetition));
+        let once = |repetition: Size| {
+            stages.iter().for_each(|stage| stage.launch(&b, &buffers, &updates, scalars, repetition));
+        };
         match [&stages[0].doubling, &stages[0].repeats].map(|map| map.as_ref().map_or(&[][..], |map| &map.results)) {
             [&[Affine::Constant(first), Affine::Constant(limit)], _] => {
                 (0..).take_while(|n| first << n < limit).for_each(|n| once(n.into()));
@@ -131,13 +134,23 @@ fn launch_all(launch: Op, parts: &Parts) {
 }
 
 impl Stage {
-    /// `buffers` has each one that a stage uses, with its size.
-    fn launch(&self, b: &Builder, buffers: &[Option<(Value, Value)>], scalars: &[Value], repetition: Size) {
+    /// `buffers` has each one that a stage uses, with its size. Those at `updates` are updated in place.
+    fn launch(
+        &self,
+        b: &Builder,
+        buffers: &[Option<(Value, Value)>],
+        updates: &[i64],
+        scalars: &[Value],
+        repetition: Size,
+    ) {
         let (own, bytes): (Vec<_>, Vec<_>) = self.buffers.iter().filter_map(|own| buffers[own.0]).unzip();
         let scalar = |&at: &usize| scalars.get(at).copied().unwrap_or_else(|| repetition.scalar(b).value);
         let (scalars, writes): (Vec<_>, Vec<_>) =
             (self.scalars.iter().map(scalar).collect(), self.buffers.iter().map(|own| own.1).collect());
         let op = b.op("tenon.launch").operands(&own).operands(&bytes).operands(&scalars);
+        let is_updated = |own: &&(usize, bool)| own.1 && updates.contains(&(own.0 as i64));
+        let updates: Vec<_> = (0..).zip(&self.buffers).filter(|(_, own)| is_updated(own)).map(|(at, _)| at).collect();
+        let op = op.attrs((!updates.is_empty()).then(|| ("updates", b.i64s_attr(&updates))).as_slice());
         op.attr("kernel", b.symbol_attr(&self.name)).attr("writes", b.bools_attr(&writes)).build();
     }
 }

@@ -207,7 +207,11 @@ impl Resolver {
     }
 
     fn binding(&mut self, binding: &module::Binding) -> Binding {
-        Binding { place: self.place(binding.address), bytes: self.value(binding.bytes), written: binding.written }
+        Binding {
+            place: self.place(binding.address),
+            bytes: self.value(binding.bytes),
+            written: binding.access.writes(),
+        }
     }
 
     fn tensor(&mut self, tensor: &module::ExternalTensor) -> ExternalTensor {

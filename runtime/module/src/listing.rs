@@ -1,6 +1,6 @@
 //! Instructions as text, for people to read.
 
-use crate::{Address, Binding, Buffer, ExternalTensor, Instruction, Kernel, Operand, Register};
+use crate::{Access, Address, Binding, Buffer, ExternalTensor, Instruction, Kernel, Operand, Register};
 use std::fmt::{self, Display, Formatter};
 
 impl Instruction {
@@ -69,7 +69,12 @@ impl Display for Address {
 
 impl Display for Binding {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{}{}:{}", if self.written { "out " } else { "" }, self.address, self.bytes)
+        let access = match self.access {
+            Access::Read => "",
+            Access::Write => "out ",
+            Access::Update => "inout ",
+        };
+        write!(f, "{access}{}:{}", self.address, self.bytes)
     }
 }
 

@@ -53,7 +53,23 @@ pub struct Address {
 pub struct Binding {
     pub address: Address,
     pub bytes: Operand,
-    pub written: bool,
+    pub access: Access,
+}
+
+/// What a kernel does with a binding.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum Access {
+    Read,
+    Write,
+    /// A write that is known to build on what the binding holds. It runs as any other write does.
+    Update,
+}
+
+impl Access {
+    /// Whether the binding may change.
+    pub fn writes(self) -> bool {
+        self != Self::Read
+    }
 }
 
 /// A tensor that an external routine uses.

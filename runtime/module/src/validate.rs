@@ -91,7 +91,9 @@ impl Scope<'_> {
             Instruction::Allocate { buffer, .. } => Err(format!("{buffer} cannot be allocated")),
             Instruction::Dispatch { kernel, bindings, scalars, grid, scratch_bytes } => {
                 exists("kernel", *kernel, self.target.kernels.len())?;
-                bindings.iter().try_for_each(|binding| self.range(binding.address, binding.bytes, binding.written))?;
+                bindings
+                    .iter()
+                    .try_for_each(|binding| self.range(binding.address, binding.bytes, binding.access.writes()))?;
                 self.operands(scalars.iter().chain(grid).chain([scratch_bytes]))
             }
             Instruction::Copy { from, to, bytes } => {

@@ -130,8 +130,8 @@ pub fn compute(result: u32, operation: Operation, left: Operand, right: Operand)
 
 /// The last binding is the one that is written. Each tile has 256 bytes of scratch.
 pub fn dispatch(kernel: u32, bindings: &[(Buffer, Operand)], scalars: &[Operand], tiles: Operand) -> Instruction {
-    let binding =
-        |(position, &(buffer, bytes))| Binding { address: start(buffer), bytes, written: position == bindings.len() };
+    let access = |position| if position == bindings.len() { Access::Write } else { Access::Read };
+    let binding = |(position, &(buffer, bytes))| Binding { address: start(buffer), bytes, access: access(position) };
     Instruction::Dispatch {
         kernel,
         bindings: (1..).zip(bindings).map(binding).collect(),

@@ -5,17 +5,18 @@
 
 use crate::{
     inspect::show_bytes,
-    summary::{Access, accesses},
+    summary::{Use, uses},
 };
 use std::collections::BTreeSet;
 use tenon_runtime::{
     ModuleFile, Signature,
-    module::{Address, Buffer, Function, Instruction, Target},
+    module::{Access, Address, Buffer, Function, Instruction, Target},
 };
 
 pub(crate) fn draw(file: &ModuleFile) -> String {
     let mut lines = vec![
         "digraph module {".into(),
+        "graph [fontname=Helvetica, labeljust=l]".into(),
         "node [shape=box, fontname=Helvetica]".into(),
         "edge [fontname=Helvetica, fontsize=10]".into(),
     ];
@@ -38,7 +39,7 @@ struct Picture<'a> {
     signature: &'a Signature,
     /// For each instruction, those that may run just before it.
     predecessors: Vec<Vec<usize>>,
-    accesses: Vec<Vec<Access>>,
+    uses: Vec<Vec<Use>>,
 }
 
 impl<'a> Picture<'a> {
@@ -53,14 +54,7 @@ impl<'a> Picture<'a> {
                 predecessors[at + 1].push(at);
             }
         }
-        Self {
-            id,
-            target,
-            instructions,
-            signature,
-            predecessors,
-            accesses: instructions.iter().map(accesses).collect(),
-        }
+        Self { id, target, instructions, signature, predecessors, uses: instructions.iter().map(uses).collect() }
     }
 
     fn lines(&self) -> Vec<String> {
@@ -82,20 +76,21 @@ impl<'a> Picture<'a> {
             if jump(instruction).is_some_and(|to| to <= at) {
                 nodes.push("}".into());
             }
-            for read in self.accesses[at].iter().filter(|access| !access.written) {
-                self.connect(*read, at, &format!("{id}step{at}"), &mut edges);
-            }
-            for earlier in self.accesses[at].iter().filter(|it| it.written).filter_map(|it| self.updated(*it, at)) {
-                edges.insert(format!("{id}step{earlier} -> {id}step{at} [label=\"in place\"]"));
+            for used in &self.uses[at] {
+                if used.access != Access::Write {
+                    self.connect(*used, at, &format!("{id}step{at}"), &mut edges);
+                } else if let Some(earlier) = self.overwritten(*used, at) {
+                    edges.insert(format!("{id}step{earlier} -> {id}step{at} [label=\" in place\"]"));
+                }
             }
             if let Instruction::Return { .. } = instruction {
                 for (position, tensor) in (0..).zip(&self.signature.results) {
                     let bytes =
                         tensor.static_shape().and_then(|shape| Some(tensor.stored.tensor_bytes(&shape)? as u64));
-                    let read = Access {
+                    let read = Use {
                         address: Address { buffer: Buffer::Result(position), offset: 0 },
                         bytes,
-                        written: false,
+                        access: Access::Read,
                     };
                     self.connect(read, at, &format!("{id}result{position}"), &mut edges);
                 }
@@ -116,50 +111,53 @@ impl<'a> Picture<'a> {
             Instruction::Read { .. } => ("read by the host".into(), "dotted"),
             _ => return None,
         };
-        let constants = self.accesses[at].iter().filter(|access| matches!(access.address.buffer, Buffer::Constant(_)));
-        if let bytes @ 1.. = constants.filter_map(|access| access.bytes).fold(0, u64::saturating_add) {
+        let constants = self.uses[at].iter().filter(|used| matches!(used.address.buffer, Buffer::Constant(_)));
+        if let bytes @ 1.. = constants.filter_map(|used| used.bytes).fold(0, u64::saturating_add) {
             label += &format!("\nconstants: {}", show_bytes(bytes));
         }
         Some(format!("{}step{at} [style={style}, label={}]", self.id, quoted(&label)))
     }
 
     /// Adds an edge to `node` from each source of what the instruction `at` reads. One from an earlier trip is dashed.
-    fn connect(&self, read: Access, at: usize, node: &str, edges: &mut BTreeSet<String>) {
+    fn connect(&self, read: Use, at: usize, node: &str, edges: &mut BTreeSet<String>) {
         let size = read.bytes.map_or("dynamic".into(), show_bytes);
-        let mut edge =
-            |from: String, style| edges.insert(format!("{}{from} -> {node} [label=\"{size}\"{style}]", self.id));
+        let size = if read.access == Access::Update { format!("{size}, in place") } else { size };
+        let (id, label) = (self.id, format!("label=\" {size}\""));
         match read.address.buffer {
             Buffer::Constant(_) => {}
-            Buffer::Argument(position) => _ = edge(format!("argument{position}"), ""),
-            _ => {
-                for writer in self.writers(read, at) {
-                    edge(format!("step{writer}"), if writer >= at { ", style=dashed, constraint=false" } else { "" });
-                }
-            }
+            Buffer::Argument(position) => _ = edges.insert(format!("{id}argument{position} -> {node} [{label}]")),
+            _ => edges.extend(self.writers(read, at).into_iter().map(|writer| match writer < at {
+                true => format!("{id}step{writer} -> {node} [{label}]"),
+                // Written the other way round, so that a loop is laid out in the order of one trip.
+                false => format!("{node} -> {id}step{writer} [{label}, style=dashed, dir=back]"),
+            })),
         }
     }
 
-    /// A module does not say which writes are updates. One is, if the last use of its bytes was a write of just those.
-    fn updated(&self, write: Access, at: usize) -> Option<usize> {
+    /// The write of just these bytes that nothing has read, if there is one. Then `write` must build on it, as the stages of
+    /// one kernel on a GPU do without saying so.
+    fn overwritten(&self, write: Use, at: usize) -> Option<usize> {
         let (start, end) = range(write);
-        let overlaps = |other: &&Access| {
+        let overlaps = |other: &&Use| {
             other.address.buffer == write.address.buffer && range(**other).0.max(start) < range(**other).1.min(end)
         };
         // Past an `else`, the instructions before this one are on another path.
         let mut before = (0..at).rev().take_while(|&from| self.predecessors[from + 1].contains(&from));
-        let (earlier, access) = before.find_map(|from| Some((from, self.accesses[from].iter().find(overlaps)?)))?;
-        (access.written && range(*access) == (start, end)).then_some(earlier)
+        let (earlier, used) = before.find_map(|from| Some((from, self.uses[from].iter().find(overlaps)?)))?;
+        (used.access.writes() && range(*used) == (start, end)).then_some(earlier)
     }
 
     /// Walks back from `at`, along each path until all the bytes of `read` have been written.
-    fn writers(&self, read: Access, at: usize) -> Vec<usize> {
+    fn writers(&self, read: Use, at: usize) -> Vec<usize> {
         let (mut found, mut seen) = (Vec::new(), vec![false; self.instructions.len()]);
         let mut paths: Vec<_> = self.predecessors[at].iter().map(|&from| (from, vec![range(read)])).collect();
         while let Some((at, mut missing)) = paths.pop() {
             if std::mem::replace(&mut seen[at], true) {
                 continue;
             }
-            for write in self.accesses[at].iter().filter(|it| it.written && it.address.buffer == read.address.buffer) {
+            for write in
+                self.uses[at].iter().filter(|it| it.access.writes() && it.address.buffer == read.address.buffer)
+            {
                 let (start, end) = range(*write);
                 if missing.iter().any(|&(from, to)| from.max(start) < to.min(end)) {
                     found.push(at);
@@ -184,7 +182,7 @@ fn jump(instruction: &Instruction) -> Option<usize> {
     }
 }
 
-fn range(Access { address, bytes, .. }: Access) -> (u64, u64) {
+fn range(Use { address, bytes, .. }: Use) -> (u64, u64) {
     (address.offset, address.offset.saturating_add(bytes.unwrap_or(u64::MAX)))
 }
 

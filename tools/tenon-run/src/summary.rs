@@ -4,7 +4,7 @@ use std::collections::BTreeSet;
 use tenon_gpu_executable::GpuExecutable;
 use tenon_runtime::{
     ModuleFile,
-    module::{Address, Buffer, ExternalTensor, Instruction, LocalExecutable, Operand, Target},
+    module::{Access, Address, Buffer, ExternalTensor, Instruction, LocalExecutable, Operand, Target},
 };
 
 pub(crate) struct TargetSummary<'a> {
@@ -25,8 +25,8 @@ impl<'a> TargetSummary<'a> {
             if let Instruction::External { name, .. } = instruction {
                 routines.insert(name.as_str());
             }
-            for access in accesses(instruction) {
-                if let Buffer::Constant(blob) = access.address.buffer {
+            for used in uses(instruction) {
+                if let Buffer::Constant(blob) = used.address.buffer {
                     constants.insert((blob.0, file.blob(blob).len() as u64));
                 }
             }
@@ -36,31 +36,34 @@ impl<'a> TargetSummary<'a> {
     }
 }
 
+/// What an instruction does with a range of a buffer.
 #[derive(Clone, Copy)]
-pub(crate) struct Access {
+pub(crate) struct Use {
     pub address: Address,
     /// `None` for a dynamic size.
     pub bytes: Option<u64>,
-    pub written: bool,
+    pub access: Access,
 }
 
-pub(crate) fn accesses(instruction: &Instruction) -> Vec<Access> {
+pub(crate) fn uses(instruction: &Instruction) -> Vec<Use> {
     let known = |operand| if let Operand::Constant(size) = operand { u64::try_from(size).ok() } else { None };
-    let access = |address, bytes, written| Access { address, bytes: known(bytes), written };
-    let tensor = |tensor: &ExternalTensor, written| {
+    let of = |address, bytes, access| Use { address, bytes: known(bytes), access };
+    let tensor = |tensor: &ExternalTensor, access| {
         let bytes =
             tensor.shape.iter().try_fold(tensor.element.bytes() as u64, |bytes, &size| bytes.checked_mul(known(size)?));
-        Access { address: tensor.address, bytes, written }
+        Use { address: tensor.address, bytes, access }
     };
     match *instruction {
         Instruction::Dispatch { ref bindings, .. } => {
-            bindings.iter().map(|it| access(it.address, it.bytes, it.written)).collect()
+            bindings.iter().map(|it| of(it.address, it.bytes, it.access)).collect()
         }
-        Instruction::External { ref arguments, ref results, .. } => {
-            arguments.iter().map(|it| tensor(it, false)).chain(results.iter().map(|it| tensor(it, true))).collect()
-        }
-        Instruction::Copy { from, to, bytes } => vec![access(from, bytes, false), access(to, bytes, true)],
-        Instruction::Read { from, bytes, .. } => vec![access(from, Operand::Constant(bytes.into()), false)],
+        Instruction::External { ref arguments, ref results, .. } => arguments
+            .iter()
+            .map(|it| tensor(it, Access::Read))
+            .chain(results.iter().map(|it| tensor(it, Access::Write)))
+            .collect(),
+        Instruction::Copy { from, to, bytes } => vec![of(from, bytes, Access::Read), of(to, bytes, Access::Write)],
+        Instruction::Read { from, bytes, .. } => vec![of(from, Operand::Constant(bytes.into()), Access::Read)],
         _ => Vec::new(),
     }
 }

@@ -5,7 +5,9 @@ use crate::dialect::{invoked_types, sizes_of_all};
 use crate::stream::ARENA_BYTES;
 use tenon_ir::{Assert, External, Size};
 use tenon_mlir::{Attr, Block, Error, Map, Op, Result, TypeKind, Value};
-use tenon_module::{Address, Binding, Buffer, ExternalTensor, Function, Instruction, Operand, Operation, Register};
+use tenon_module::{
+    Access, Address, Binding, Buffer, ExternalTensor, Function, Instruction, Operand, Operation, Register,
+};
 
 pub struct Assembler<'a> {
     function: Function,
@@ -107,9 +109,12 @@ impl Assembler<'_> {
     fn launch(&mut self, op: Op) -> Option<Instruction> {
         let &(kernel, own) = self.tables.kernels.get(op.attr("kernel")?.as_symbol()?)?;
         let (writes, operands, launch) = (op.attr("writes")?.as_ints()?, op.operands(), own.launch()?);
+        let updates = op.attr("updates").and_then(Attr::as_ints).unwrap_or_default();
         let binding = |(at, &written): (usize, &i64)| {
             let bytes = self.operand(operands[writes.len() + at]);
-            Some(Binding { address: *self.addresses.get(&operands[at])?, bytes, written: written != 0 })
+            let write = if updates.contains(&(at as i64)) { Access::Update } else { Access::Write };
+            let access = if written == 0 { Access::Read } else { write };
+            Some(Binding { address: *self.addresses.get(&operands[at])?, bytes, access })
         };
         let bindings = writes.iter().enumerate().map(binding).collect::<Option<_>>()?;
         let scalars = self.operands(&operands[2 * writes.len()..]);

@@ -201,6 +201,8 @@ impl Translator<'_> {
             }
         }
         let writes: Vec<_> = (0..bindings.len()).map(|at| at < updates || at >= tensors.len()).collect();
+        let has_contents = |&at: &usize| origin(tensors[at]).produced_by("tensor.empty").is_none();
+        let updated: Vec<_> = (0..updates).filter(has_contents).map(|at| at as i64).collect();
         let (buffers, bytes): (Vec<_>, Vec<_>) =
             bindings.iter().map(|placed| (placed.buffer, self.bytes(placed))).unzip();
         let scalars = self.scalars.get_all(&scalars[..scalars.len() - carried_types(b, &op.result_types()).len()]);
@@ -208,6 +210,7 @@ impl Translator<'_> {
         launch
             .attrs(op.attr("kernel").map(|name| ("kernel", name)).as_slice())
             .attr("writes", b.bools_attr(&writes))
+            .attrs((!updated.is_empty()).then(|| ("updates", b.i64s_attr(&updated))).as_slice())
             .build();
     }
 
