@@ -2,13 +2,13 @@
 //!
 //! `docs/module-format.md` gives the layout.
 
-use crate::{BlobId, Module, validate::validate};
-use memmap2::{Mmap, MmapMut, MmapOptions};
+use crate::{BlobId, MappedFile, Module, validate::validate};
 use std::{
     fs::File,
     io::{self, Read, Write},
     ops::Range,
     path::Path,
+    sync::Arc,
 };
 use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
@@ -98,20 +98,20 @@ impl<W: Write> Summing<W> {
 /// A module whose checksum and structure have been checked, with its blobs in place.
 #[derive(Debug)]
 pub struct ModuleFile {
-    bytes: Mmap,
+    bytes: Arc<MappedFile>,
     module: Module,
     blobs: Vec<Range<usize>>,
 }
 
 impl ModuleFile {
-    /// Maps a file, or reads it if it is a pipe. A mapped file may be deleted or replaced by a rename, but it must not
-    /// be rewritten in place.
+    /// Maps a file or reads it. Afterwards the file may be deleted, replaced, rewritten or truncated.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FormatError> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
         if metadata.is_file() && metadata.len() > 0 {
-            // SAFETY: the mapping is never written, and the documented condition keeps others from writing the file.
-            return Self::check(unsafe { MmapOptions::new().populate().map(&file)? });
+            let bytes = MappedFile::open(&file)?;
+            bytes.populate();
+            return Self::check(bytes);
         }
         let mut bytes = Vec::new();
         file.read_to_end(&mut bytes)?;
@@ -123,9 +123,7 @@ impl ModuleFile {
         if bytes.is_empty() {
             return Err(FormatError::Empty);
         }
-        let mut copy = MmapMut::map_anon(bytes.len())?;
-        copy.copy_from_slice(bytes);
-        Self::check(copy.make_read_only()?)
+        Self::check(Arc::new(MappedFile::from_bytes(bytes)?))
     }
 
     pub fn module(&self) -> &Module {
@@ -142,7 +140,7 @@ impl ModuleFile {
         &self.bytes
     }
 
-    fn check(bytes: Mmap) -> Result<Self, FormatError> {
+    fn check(bytes: Arc<MappedFile>) -> Result<Self, FormatError> {
         let damaged = |why: &str| FormatError::Damaged(why.into());
         let body = checked_body(&bytes)?;
         let table_bytes = u32_at(body, 12) as usize * TABLE_ENTRY_BYTES;

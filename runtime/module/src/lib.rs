@@ -4,6 +4,7 @@ mod element;
 mod file;
 mod listing;
 mod local;
+mod mapping;
 mod program;
 mod signature;
 mod validate;
@@ -11,6 +12,7 @@ mod validate;
 pub use element::{ElementKind, ElementType};
 pub use file::{BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write};
 pub use local::LocalExecutable;
+pub use mapping::MappedFile;
 pub use program::*;
 pub use signature::*;
 

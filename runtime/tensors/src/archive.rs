@@ -2,18 +2,17 @@
 
 use crate::{Array, cannot_read, npy};
 use flate2::{Crc, CrcReader, bufread::DeflateDecoder};
-use memmap2::Mmap;
 use rawzip::{CompressionMethod, ZipArchive};
 use safetensors::{Dtype, SafeTensors};
 use std::{fs::File, io, path::Path, sync::Arc};
-use tenon_module::ElementType;
+use tenon_module::{ElementType, MappedFile};
 
 /// A message lists so many of a file's keys.
 const KEYS_SHOWN: usize = 8;
 
 pub(crate) enum Archive {
-    Safetensors(Arc<Mmap>),
-    Npz(Arc<Mmap>),
+    Safetensors(Arc<MappedFile>),
+    Npz(Arc<MappedFile>),
 }
 
 impl Archive {
@@ -22,14 +21,17 @@ impl Archive {
         if path == "-" || !path.is_file() {
             return Ok(None);
         }
-        // SAFETY: the caller of `parse` leaves the file alone.
-        let file = Arc::new(File::open(path).and_then(|file| unsafe { Mmap::map(&file) }).map_err(cannot_read)?);
+        let (file, mut start) = (File::open(path).map_err(cannot_read)?, [0; 9]);
+        npy::read_up_to(&mut &file, &mut start)?;
         let is_named = path.extension().is_some_and(|end| end == "safetensors");
-        Ok(match file[..] {
-            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] if !is_named => Some(Self::Npz(file)),
-            [_, _, _, _, 0, 0, 0, 0, b'{', ..] => Some(Self::Safetensors(file)),
-            _ => is_named.then_some(Self::Safetensors(file)),
-        })
+        let kind = match start {
+            [b'P', b'K', 3, 4, ..] | [b'P', b'K', 5, 6, ..] if !is_named => Self::Npz,
+            [_, _, _, _, 0, 0, 0, 0, b'{'] => Self::Safetensors,
+            _ if is_named => Self::Safetensors,
+            _ => return Ok(None),
+        };
+        // SAFETY: `Array::mapped` copies from a file that is not stable, and the caller leaves it whole until then.
+        Ok(Some(kind(unsafe { MappedFile::open_for_parts(&file) }.map_err(cannot_read)?)))
     }
 
     /// A file with one tensor needs no key.
@@ -41,7 +43,7 @@ impl Archive {
     }
 }
 
-fn read_safetensors(file: &Arc<Mmap>, key: Option<&str>) -> Result<Array, String> {
+fn read_safetensors(file: &Arc<MappedFile>, key: Option<&str>) -> Result<Array, String> {
     let tensors = SafeTensors::deserialize(file).map_err(|why| format!("the safetensors file is damaged: {why}"))?;
     let tensor = choose(tensors.tensors(), key)?;
     let element = match tensor.dtype() {
@@ -70,7 +72,7 @@ fn read_safetensors(file: &Arc<Mmap>, key: Option<&str>) -> Result<Array, String
     Array::mapped(element, &shape, file, tensor.data())
 }
 
-fn read_npz(file: &Arc<Mmap>, key: Option<&str>, wanted: Option<ElementType>) -> Result<Array, String> {
+fn read_npz(file: &Arc<MappedFile>, key: Option<&str>, wanted: Option<ElementType>) -> Result<Array, String> {
     let damaged = |why: &dyn std::fmt::Display| format!("the archive is damaged: {why}");
     let zip = ZipArchive::from_slice(&file[..]).map_err(|why| damaged(&why))?;
     let (mut entries, mut members) = (zip.entries(), Vec::new());

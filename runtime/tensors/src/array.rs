@@ -1,10 +1,9 @@
 //! A tensor on the host, in memory of its own or in a mapped file.
 
 use crate::Scalar;
-use memmap2::Mmap;
 use std::{fmt, ops::Range, slice, sync::Arc};
 use tenon_hal::{Allocation, HostMemory};
-use tenon_module::ElementType;
+use tenon_module::{ElementType, MappedFile};
 
 /// Dense, row-major, and aligned for its elements.
 pub struct Array {
@@ -16,7 +15,7 @@ pub struct Array {
 enum Storage {
     /// With the number of bytes that are used.
     Owned(HostMemory, usize),
-    Mapped(Arc<Mmap>, Range<usize>),
+    Mapped(Arc<MappedFile>, Range<usize>),
 }
 
 impl Array {
@@ -28,9 +27,14 @@ impl Array {
         Ok(Self { element, shape: shape.into(), storage: Storage::Owned(memory, size) })
     }
 
-    /// An array whose elements are the first of `bytes`, which are part of `file`. It is a copy only if they are not
-    /// aligned, or are narrower than a byte and so may have stray bits.
-    pub(crate) fn mapped(element: ElementType, shape: &[u64], file: &Arc<Mmap>, bytes: &[u8]) -> Result<Self, String> {
+    /// An array whose elements are the first of `bytes`, which are part of `file`. It is a copy only if the file may
+    /// change, or if they are not aligned, or are narrower than a byte and so may have stray bits.
+    pub(crate) fn mapped(
+        element: ElementType,
+        shape: &[u64],
+        file: &Arc<MappedFile>,
+        bytes: &[u8],
+    ) -> Result<Self, String> {
         let Some(bytes) = element.tensor_bytes(shape).and_then(|size| bytes.get(..size)) else {
             return Err(format!(
                 "the file is truncated: {} does not fit in {} bytes",
@@ -38,7 +42,7 @@ impl Array {
                 bytes.len()
             ));
         };
-        if element.bits() >= 8 && bytes.as_ptr().addr().is_multiple_of(element.bytes()) {
+        if file.is_stable() && element.bits() >= 8 && bytes.as_ptr().addr().is_multiple_of(element.bytes()) {
             let start = bytes.as_ptr().addr() - file.as_ptr().addr();
             return Ok(Self {
                 element,

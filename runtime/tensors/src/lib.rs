@@ -30,7 +30,7 @@ use tenon_module::ElementType;
 /// Reads `@a.npy`, `@a.npz:KEY`, `@a.safetensors:KEY`, `2x2xf32`, `2x2xf32=1`, `2x2xf32=1 2 3 4` or `2x2xf32=@a.bin`.
 ///
 /// NumPy has no name for some element types. `wanted` says which of them a file of NumPy's is meant to hold. An
-/// archive is mapped, so it must not change while the array lives.
+/// archive is mapped, so it must not be truncated before this returns.
 pub fn parse(value: &OsStr, wanted: Option<ElementType>) -> Result<Array, String> {
     let value = value.as_bytes().trim_ascii_start();
     if let Some(place) = value.strip_prefix(b"@") {

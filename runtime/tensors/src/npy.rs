@@ -4,11 +4,11 @@
 //! not read into aligned memory.
 
 use crate::{Array, Scalar, shorten};
-use memmap2::Mmap;
 use std::{
     io::{ErrorKind, Read},
     sync::Arc,
 };
+use tenon_module::MappedFile;
 use tenon_module::{ElementKind, ElementType};
 
 const MAGIC: &[u8] = b"\x93NUMPY";
@@ -45,7 +45,7 @@ pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<A
 }
 
 /// The same for a part of a mapped file. Elements that need no change stay where they are.
-pub(crate) fn map(file: &Arc<Mmap>, bytes: &[u8], wanted: Option<ElementType>) -> Result<Array, String> {
+pub(crate) fn map(file: &Arc<MappedFile>, bytes: &[u8], wanted: Option<ElementType>) -> Result<Array, String> {
     let mut elements = bytes;
     if let Some(header) = Header::parse(&read_header(&mut elements)?)
         && (!header.fortran_order && !header.descr.starts_with('>'))
