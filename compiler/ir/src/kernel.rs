@@ -25,6 +25,8 @@ impl Kernel {
     pub const UPDATES: &str = "tenon.updates";
     /// The attribute of a cloned op whose result is kept for a row at a time: the number of dimensions that pick a row.
     pub const KEPT: &str = "tenon.kept";
+    /// The attribute of an `scf.while` in a lowered kernel that is a loop of the program's own, and so may never end.
+    pub const UNBOUNDED: &str = "tenon.unbounded";
 
     /// The kernels of a program, in order; or the kernel that `module` is.
     pub fn all(module: Op) -> Vec<Self> {

@@ -4,6 +4,7 @@
 //! the processor. LLVM is left with cleaning up, choosing instructions and allocating registers.
 
 mod entry_point;
+mod interrupt;
 mod llvm;
 mod lockstep;
 mod objects;
@@ -39,7 +40,7 @@ impl Plugin for LlvmCpu {
     }
 
     fn passes() -> Vec<Pass> {
-        vec![entry_point::PASS, lockstep::PASS]
+        vec![entry_point::PASS, interrupt::PASS, lockstep::PASS]
     }
 
     fn flags() -> Vec<Flag> {
@@ -75,6 +76,7 @@ impl Backend for LlvmCpu {
             "tenon-emulate-narrow-floats{native-f16=target}",
             math,
             lockstep::PASS.name,
+            interrupt::PASS.name,
             "convert-scf-to-cf",
             "convert-complex-to-llvm",
             "convert-math-to-llvm{approximate-log1p=false}",

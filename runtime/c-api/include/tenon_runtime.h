@@ -4,6 +4,9 @@
 // said. Strings end with a zero, and those that the library returns live as long as the object that they came from.
 // Every object may be used from several threads at once, except by the functions that change or free it.
 //
+// A program that is built against this header runs with every later library. The structs that stand in arrays never
+// change, TenonSignature may grow at its end, and there may be more functions, causes and element types.
+//
 // A module holds native code, so it deserves the trust that one gives a program.
 
 #pragma once
@@ -11,9 +14,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
+// Counts up with each release that adds to this header.
+#define TENON_API_VERSION 1
+
 // A size that is known only in a call.
 #define TENON_DYNAMIC -1
 
+// The kinds of failure.
 typedef enum {
   // The number or the element types of the tensors are not the signature's.
   TENON_CAUSE_ARGUMENT_TYPE = 1,
@@ -25,6 +32,7 @@ typedef enum {
   TENON_CAUSE_INVALID_MODULE,
   // A driver, a device or a feature is missing here.
   TENON_CAUSE_UNAVAILABLE,
+  // The host or the device has too little memory.
   TENON_CAUSE_OUT_OF_MEMORY,
   // The program stopped itself, as with an assertion.
   TENON_CAUSE_PROGRAM,
@@ -43,7 +51,7 @@ typedef struct TenonFunction TenonFunction;
 // A module that is loaded on a device. It may outlive its runtime.
 typedef struct TenonProgram TenonProgram;
 
-// The drivers, and the devices that have been opened by name.
+// The drivers, and the devices that have been opened.
 typedef struct TenonRuntime TenonRuntime;
 
 // One of the constants `TENON_I1` to `TENON_COMPLEX_F64`. An element of fewer than eight bits takes a whole byte.
@@ -79,6 +87,7 @@ typedef struct {
   size_t bytes;
 } TenonType;
 
+// What a function takes and returns.
 typedef struct {
   const char *name;
   // All of it, as in "@main(2x?xf32, i32) -> (2xf32)".
@@ -153,6 +162,9 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
+// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one declares.
+uint32_t tenon_api_version(void);
+
 // The version of the library, such as "0.1.0".
 const char *tenon_version(void);
 
@@ -172,8 +184,10 @@ const char *tenon_element_name(TenonElement element);
 // The room that one element takes. Zero if there is no such type.
 size_t tenon_element_bytes(TenonElement element);
 
+// What a program may act on.
 TenonCause tenon_error_cause(const TenonError *error);
 
+// The cause in words, which may change between releases.
 const char *tenon_error_message(const TenonError *error);
 
 // `error` may be null.
@@ -188,10 +202,10 @@ TenonError *tenon_runtime_load_driver(TenonRuntime *runtime, const char *path);
 // `runtime` may be null.
 void tenon_runtime_free(TenonRuntime *runtime);
 
-// Maps a module's file, which must not change while the program lives, and loads it.
+// Loads a module from its file, which may change or go afterwards.
 //
-// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Programs that name the same
-// device share its threads. Null is the module's first target that can run here.
+// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null is the module's
+// first target that can run here. Programs on the same device share its threads.
 TenonError *tenon_program_open(const TenonRuntime *runtime,
                                const char *path,
                                const char *device,
@@ -216,6 +230,7 @@ const TenonFunction *tenon_program_function_at(const TenonProgram *program, size
 // Finds a function by its name. Null is the only function, or the one named "main".
 TenonError *tenon_program_function(const TenonProgram *program, const char *name, const TenonFunction **function);
 
+// It lives as long as the function.
 const TenonSignature *tenon_function_signature(const TenonFunction *function);
 
 #ifdef __cplusplus

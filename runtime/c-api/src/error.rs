@@ -14,6 +14,7 @@ pub struct TenonError {
     message: CString,
 }
 
+/// The kinds of failure.
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum TenonCause {
@@ -27,6 +28,7 @@ pub enum TenonCause {
     InvalidModule,
     /// A driver, a device or a feature is missing here.
     Unavailable,
+    /// The host or the device has too little memory.
     OutOfMemory,
     /// The program stopped itself, as with an assertion.
     Program,
@@ -36,11 +38,13 @@ pub enum TenonCause {
     Bug,
 }
 
+/// What a program may act on.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_error_cause(error: &TenonError) -> TenonCause {
     error.cause
 }
 
+/// The cause in words, which may change between releases.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_error_message(error: &TenonError) -> *const c_char {
     error.message.as_ptr()

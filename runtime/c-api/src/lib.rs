@@ -4,6 +4,9 @@
 //! said. Strings end with a zero, and those that the library returns live as long as the object that they came from.
 //! Every object may be used from several threads at once, except by the functions that change or free it.
 //!
+//! A program that is built against this header runs with every later library. The structs that stand in arrays never
+//! change, TenonSignature may grow at its end, and there may be more functions, causes and element types.
+//!
 //! A module holds native code, so it deserves the trust that one gives a program.
 
 #![expect(clippy::missing_safety_doc, reason = "the rules above hold for every function")]
@@ -19,6 +22,15 @@ pub use error::*;
 pub use program::*;
 
 use std::ffi::{CString, c_char};
+
+/// Counts up with each release that adds to this header.
+pub const TENON_API_VERSION: u32 = 1;
+
+/// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one declares.
+#[unsafe(no_mangle)]
+pub extern "C" fn tenon_api_version() -> u32 {
+    TENON_API_VERSION
+}
 
 /// The version of the library, such as "0.1.0".
 #[unsafe(no_mangle)]

@@ -2,20 +2,18 @@
 
 use crate::{Outcome, TenonElement, TenonError, c_string, guard, items, required, text};
 use std::{
-    collections::HashMap,
     ffi::{CStr, CString, OsStr, c_char, c_void},
     mem::MaybeUninit,
     os::unix::ffi::OsStrExt,
     path::Path,
     ptr,
-    sync::{Arc, Mutex, PoisonError},
+    sync::Arc,
 };
-use tenon_runtime::{Device, Error, Function, ModuleFile, Program, Runtime, Signature, module::TensorType};
+use tenon_runtime::{Error, Function, ModuleFile, Program, Runtime, Signature, TensorType};
 
-/// The drivers, and the devices that have been opened by name.
+/// The drivers, and the devices that have been opened.
 pub struct TenonRuntime {
     runtime: Runtime,
-    devices: Mutex<HashMap<CString, Device>>,
 }
 
 /// A module that is loaded on a device. It may outlive its runtime.
@@ -34,6 +32,7 @@ pub struct TenonFunction {
     _parts: ([CString; 2], Vec<TenonType>, Vec<Vec<i64>>),
 }
 
+/// What a function takes and returns.
 #[repr(C)]
 pub struct TenonSignature {
     pub name: *const c_char,
@@ -67,7 +66,7 @@ pub unsafe extern "C" fn tenon_runtime_new(
     create(runtime, "runtime", || {
         let mut runtime = Runtime::new();
         runtime.options.threads = (threads != 0).then_some(threads);
-        Ok(TenonRuntime { runtime, devices: Mutex::default() })
+        Ok(TenonRuntime { runtime })
     })
 }
 
@@ -90,10 +89,10 @@ pub unsafe extern "C" fn tenon_runtime_free(runtime: Option<Box<TenonRuntime>>) 
     drop(runtime);
 }
 
-/// Maps a module's file, which must not change while the program lives, and loads it.
+/// Loads a module from its file, which may change or go afterwards.
 ///
-/// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Programs that name the same
-/// device share its threads. Null is the module's first target that can run here.
+/// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null is the module's
+/// first target that can run here. Programs on the same device share its threads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_program_open(
     runtime: Option<&TenonRuntime>,
@@ -163,6 +162,7 @@ pub unsafe extern "C" fn tenon_program_function(
     })
 }
 
+/// It lives as long as the function.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_function_signature(function: &TenonFunction) -> *const TenonSignature {
     &function.signature
@@ -188,19 +188,11 @@ fn as_path(text: &CStr) -> &Path {
 impl TenonRuntime {
     fn load(&self, file: ModuleFile, device: Option<&CStr>) -> Outcome<TenonProgram> {
         let program = Arc::new(match device {
-            Some(name) => self.device(name)?.load(file)?,
+            Some(name) => self.runtime.open(&name.to_string_lossy())?.load(file)?,
             None => self.runtime.load(file)?,
         });
         let functions = (0..program.functions().len()).map(|position| TenonFunction::new(&program, position));
         Ok(TenonProgram { functions: functions.collect(), driver: c_string(program.device().driver()), program })
-    }
-
-    fn device(&self, name: &CStr) -> Outcome<Device> {
-        let mut devices = self.devices.lock().unwrap_or_else(PoisonError::into_inner);
-        if !devices.contains_key(name) {
-            devices.insert(name.into(), self.runtime.open(&name.to_string_lossy())?);
-        }
-        Ok(devices[name].clone())
     }
 }
 

@@ -110,6 +110,7 @@ impl Api {
     /// Opens and initialises the library, once for the process.
     pub fn get() -> Result<&'static Self> {
         static API: OnceLock<Result<Api>> = OnceLock::new();
+        tenon_gpu_queue::check_process()?;
         API.get_or_init(Self::open).as_ref().map_err(Clone::clone)
     }
 

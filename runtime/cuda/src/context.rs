@@ -59,6 +59,7 @@ impl Context {
 
     /// Makes the context current for `calls`, and leaves the thread as it was.
     pub fn with<T>(&self, calls: impl FnOnce(&Api) -> Result<T>) -> Result<T> {
+        tenon_gpu_queue::check_process()?;
         // SAFETY: the context is retained.
         unsafe { self.api.push_context(self.handle)? };
         let outcome = calls(self.api);
@@ -83,6 +84,9 @@ impl Context {
 
 impl Drop for Context {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: it was retained once, and all that was made in it has held it alive.
         _ = unsafe { self.api.release_context(self.properties.device) };
     }

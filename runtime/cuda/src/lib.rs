@@ -15,6 +15,7 @@ use executable::Kernels;
 use std::sync::Arc;
 use tenon_hal::{Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result};
 
+/// Adds `cuda`.
 pub fn register(drivers: &mut Registry) -> Result<()> {
     drivers.register(CudaDriver, Need::Optional)
 }

@@ -14,6 +14,8 @@ use tenon_routines::Tensor;
 /// No routine has more tensors than fit without an allocation.
 type Few<T> = SmallVec<[T; 5]>;
 
+const LARGE_WORKSPACE: usize = 16 << 20;
+
 impl Frame {
     pub(crate) fn call_external(&mut self, function: &Function, step: &ExternalStep) -> Result<()> {
         let failure = |why: &str| function.failure(format_args!("{}: {why}", step.name));
@@ -55,6 +57,11 @@ impl Frame {
                 let bytes = unsafe { slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
                 results.push(Tensor { element, shape, bytes });
             }
+        }
+        // A routine's own allocations cannot fail but by ending the process, so it is first seen that they would fit.
+        if let bytes @ LARGE_WORKSPACE.. = step.routine.workspace_bytes(&arguments, &results) {
+            Block::on_host(bytes)
+                .map_err(|error| function.within(format_args!("the workspace of {}", step.name), error))?;
         }
         let for_each = |count, task: &(dyn Fn(usize) + Sync)| self.queue.for_each(count, task);
         step.routine.call(&arguments, &mut results, &for_each).map_err(|why| failure(&why))?;

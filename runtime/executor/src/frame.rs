@@ -41,6 +41,11 @@ pub(crate) trait Observer {
         Ok(())
     }
 
+    /// Every trip of a loop ends with a jump.
+    fn jumped(&mut self) -> Result<()> {
+        Ok(())
+    }
+
     fn stop(&mut self, _queue: &mut dyn Queue) {}
 }
 
@@ -49,7 +54,8 @@ impl Observer for () {}
 impl Frame {
     pub(crate) fn new(function: &Function) -> Result<Self> {
         let (plan, loaded) = (&function.plan, &function.loaded);
-        let arena = Block::on_device(&loaded.device, plan.arena_bytes as usize)?;
+        let arena = Block::on_device(&loaded.device, plan.arena_bytes as usize);
+        let arena = arena.map_err(|error| function.within("the arena", error))?;
         let mut buffers = vec![Region::default(); plan.buffers.arena];
         buffers.push(arena.region(arena.capacity()));
         buffers.extend(plan.constants.iter().map(|blob| loaded.constants[blob]));
@@ -123,7 +129,10 @@ impl Frame {
                     let value = compute(operation, self.registers[left], self.registers[right]);
                     self.registers[result] = value.ok_or_else(|| function.failure("a size is divided by zero"))?;
                 }
-                Step::Jump { to } => next = to,
+                Step::Jump { to } => {
+                    observer.jumped()?;
+                    next = to;
+                }
                 Step::JumpIfZero { value, to } if self.registers[value] == 0 => next = to,
                 Step::Assert { value, ref message, ref arguments } if self.registers[value] == 0 => {
                     return Err(function.failure(self.fill_in(message, arguments)));
@@ -184,7 +193,9 @@ impl Frame {
 
     fn allocate(&mut self, function: &Function, buffer: usize, bytes: usize) -> Result<()> {
         let table = function.plan.buffers;
-        let fresh = || Block::on_device(function.device(), bytes);
+        let fresh = || {
+            Block::on_device(function.device(), bytes).map_err(|error| function.within(table.describe(buffer), error))
+        };
         self.buffers[buffer] = if let Some(position) = buffer.checked_sub(table.temporaries) {
             let slot = &mut self.temporaries[position];
             if slot.as_ref().is_some_and(|block| block.capacity() < bytes) {
@@ -228,14 +239,10 @@ impl Frame {
         }
         self.scalars.clear();
         self.scalars.extend(step.scalars.iter().map(|&scalar| self.registers[scalar]));
-        let dispatch = Dispatch {
-            kernel: step.kernel,
-            buffers: &self.addresses,
-            extents: &self.extents,
-            scalars: &self.scalars,
-            grid,
-            scratch_bytes: self.size(function, step.scratch_bytes)?,
-        };
+        let mut dispatch = Dispatch::default();
+        (dispatch.kernel, dispatch.grid, dispatch.scratch_bytes) =
+            (step.kernel, grid, self.size(function, step.scratch_bytes)?);
+        (dispatch.buffers, dispatch.extents, dispatch.scalars) = (&self.addresses, &self.extents, &self.scalars);
         // SAFETY: every range is within its buffer, which stays until the queue has finished. Validation keeps written
         // bindings off arguments and constants, and the module is trusted to call its kernels rightly.
         unsafe { self.queue.dispatch(&dispatch) }

@@ -4,14 +4,14 @@ use crate::{
     Device, DeviceArguments, Error, ErrorKind, Profile, Result, Signature, Tensor, TensorView, arguments,
     conversion::{Conversion, extend_signs},
     frame::{Frame, Observer},
-    lock,
     memory::{Bin, Block, Lease},
     plan::Plan,
     profile::Recorder,
     program::Loaded,
+    shelf::Shelf,
     tensor::Shape,
 };
-use std::sync::{Arc, Mutex};
+use std::sync::Arc;
 
 /// A public function of a [`Program`](crate::Program). Several threads may call it at once.
 pub struct Function {
@@ -22,8 +22,7 @@ pub struct Function {
     pub(crate) shares_host_memory: bool,
     signature: Signature,
     /// One for each call that has ever run beside the others.
-    #[expect(clippy::vec_box, reason = "every call moves a frame out and back")]
-    idle: Mutex<Vec<Box<Frame>>>,
+    idle: Box<Shelf<Box<Frame>, 256>>,
 }
 
 /// How one argument or result passes between the caller and the device.
@@ -49,14 +48,16 @@ impl Function {
             loaded,
             plan,
             signature,
-            idle: Mutex::default(),
+            idle: Box::default(),
         }
     }
 
+    /// Its name, and the types of its arguments and results.
     pub fn signature(&self) -> &Signature {
         &self.signature
     }
 
+    /// The device that runs it.
     pub fn device(&self) -> &Device {
         &self.loaded.device
     }
@@ -117,13 +118,12 @@ impl Function {
     }
 
     fn with_frame<T>(&self, work: impl FnOnce(&mut Frame) -> Result<T>) -> Result<T> {
-        let idle = lock(&self.idle).pop();
-        let mut frame = idle.map_or_else(|| Frame::new(self).map(Box::new), Ok)?;
+        let mut frame = self.idle.take().map_or_else(|| Frame::new(self).map(Box::new), Ok)?;
         let outcome = work(&mut frame);
         // After a failure the frame is dropped, which waits for its queue.
         if outcome.is_ok() {
             frame.release();
-            lock(&self.idle).push(frame);
+            self.idle.put(frame);
         }
         outcome
     }
@@ -166,6 +166,12 @@ impl Function {
         Ok(Tensor { element: tensor.declared, shape, size, memory })
     }
 
+    /// Names this function and a part of it before the cause.
+    #[cold]
+    pub(crate) fn within(&self, part: impl std::fmt::Display, error: Error) -> Error {
+        error.at(format_args!("@{}: {part}", self.signature.name))
+    }
+
     /// An error of the host program itself.
     #[cold]
     pub(crate) fn failure(&self, why: impl std::fmt::Display) -> Error {
@@ -189,6 +195,7 @@ impl<'f> DeviceArguments<'f> {
 }
 
 impl DeviceResults<'_> {
+    /// Brings them to the host, in their declared types.
     pub fn download(self) -> Result<Vec<Tensor>> {
         let Self { function, results } = self;
         function.with_frame(|frame| function.download(frame, results))

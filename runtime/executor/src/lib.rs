@@ -13,17 +13,23 @@
 //! ```
 //!
 //! A module holds native code, so it deserves the trust that one gives a program.
+//!
+//! The types of [`module`] mirror the file format, and grow with it. All else here stays compatible between releases.
+
+#![warn(missing_docs)]
 
 mod arguments;
 mod conversion;
 mod external;
 mod frame;
 mod function;
+mod interrupt;
 mod memory;
 mod plan;
 mod profile;
 mod program;
 mod results;
+mod shelf;
 mod tensor;
 
 pub use arguments::DeviceArguments;
@@ -32,18 +38,28 @@ pub use profile::{Activity, Event, Profile};
 pub use program::Program;
 pub use results::ResultBuffer;
 pub use tenon_hal::{self as hal, Error, ErrorKind, Result};
-pub use tenon_module::{self as module, ElementType, ModuleFile, Signature};
+pub use tenon_module::{self as module, ElementType, ModuleFile, Signature, TensorType};
 pub use tensor::{Element, Tensor, TensorView};
 
-use hal::{DeviceOptions, Driver, Registry};
-use std::sync::Arc;
+use hal::{DeviceOptions, Registry};
+use std::{
+    collections::HashMap,
+    sync::{Arc, Mutex, PoisonError},
+};
 
-/// The drivers, and the options that their devices are opened with.
+/// The drivers, and the devices that have been opened. Its clones share those.
 #[derive(Clone)]
+#[non_exhaustive]
 pub struct Runtime {
+    /// The built-in ones, and any that are added.
     pub drivers: Registry,
+    /// For the devices that are opened from now on.
     pub options: DeviceOptions,
+    opened: Arc<Mutex<HashMap<DeviceKey, Device>>>,
 }
+
+/// A driver's name, a position among its devices, and the options.
+type DeviceKey = (String, usize, DeviceOptions);
 
 /// An open device. Programs that are loaded on it share its threads.
 #[derive(Clone)]
@@ -60,20 +76,11 @@ impl Runtime {
         tenon_driver_local::register(&mut drivers).expect("the local drivers are always available");
         tenon_driver_cuda::register(&mut drivers).expect("an optional driver with a new name is accepted");
         tenon_driver_vulkan::register(&mut drivers).expect("an optional driver with a new name is accepted");
-        Self { drivers, options: DeviceOptions::default() }
+        Self { drivers, options: DeviceOptions::default(), opened: Arc::default() }
     }
 
     /// Loads a module on the first of its targets that this machine can run. An emulated GPU comes last.
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
-        self.load_opening(file, |driver| self.open(driver))
-    }
-
-    /// [`Self::load`] for a caller that keeps devices open. `open` gives the first device of the driver with a name.
-    pub fn load_opening(
-        &self,
-        file: impl Into<Arc<ModuleFile>>,
-        open: impl Fn(&str) -> Result<Device>,
-    ) -> Result<Program> {
         let file = file.into();
         let mut causes = Vec::new();
         for emulated in [false, true] {
@@ -84,7 +91,7 @@ impl Runtime {
                     causes.push(format!("no driver runs the module's target '{}'", target.device));
                 }
                 for driver in drivers.filter(|driver| driver.is_emulated(0) == emulated) {
-                    match open(driver.name()).and_then(|device| Program::new(device, file.clone(), target)) {
+                    match self.open(driver.name()).and_then(|device| Program::new(device, file.clone(), target)) {
                         Err(error) if error.kind() == ErrorKind::Unavailable => causes.push(error.to_string()),
                         outcome => return outcome,
                     }
@@ -96,18 +103,18 @@ impl Runtime {
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
-    /// Opens `DRIVER`, or `DRIVER://N` for one of several devices.
+    /// Opens `DRIVER`, or `DRIVER://N` for one of several devices. With the same options, it gives the same device again.
     pub fn open(&self, device: &str) -> Result<Device> {
         let (name, index) = device.split_once("://").unwrap_or((device, ""));
         let index = if index.is_empty() { Ok(0) } else { index.parse() };
         let index = index.map_err(|_| {
             Error::new(ErrorKind::InvalidArgument, format_args!("'{device}' is not a device: write {name}://NUMBER"))
         })?;
-        self.open_with(self.drivers.find(name)?, index)
-    }
-
-    fn open_with(&self, driver: &dyn Driver, index: usize) -> Result<Device> {
-        let name = driver.name();
+        let (driver, key) = (self.drivers.find(name)?, (name.to_owned(), index, self.options.clone()));
+        let opened = || self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        if let Some(device) = opened().get(&key) {
+            return Ok(device.clone());
+        }
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
         let devices =
             driver.devices().map_err(|why| unavailable(format!("the driver '{name}' is unavailable: {why}")))?;
@@ -115,7 +122,8 @@ impl Runtime {
             return Err(unavailable(format!("there is no device {name}://{index}: the driver has {}", devices.len())));
         }
         let hal = driver.open(index, &self.options).map_err(|error| error.at(name))?;
-        Ok(Device { driver: name.into(), target_device: driver.target_device().into(), hal })
+        let device = Device { driver: name.into(), target_device: driver.target_device().into(), hal };
+        Ok(opened().entry(key).or_insert(device).clone())
     }
 }
 
@@ -156,9 +164,4 @@ impl Device {
         }
         outcome
     }
-}
-
-/// Locks a mutex whose contents no panic can leave half changed.
-fn lock<T>(mutex: &std::sync::Mutex<T>) -> std::sync::MutexGuard<'_, T> {
-    mutex.lock().unwrap_or_else(std::sync::PoisonError::into_inner)
 }

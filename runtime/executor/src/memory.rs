@@ -1,10 +1,7 @@
 //! Blocks of memory, and the bins that keep those of results for the next call.
 
-use crate::{Device, Result, lock};
-use std::{
-    slice,
-    sync::{Arc, Mutex},
-};
+use crate::{Device, Result, shelf::Shelf};
+use std::{slice, sync::Arc};
 use tenon_hal::{Allocation, DeviceAddress, HostMemory, Queue};
 
 /// A range of a device's memory.
@@ -85,16 +82,15 @@ impl Block {
 }
 
 /// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their pages in again.
+///
+/// Eight are enough for a few threads that each hold one result while they compute the next.
 #[derive(Default)]
-pub(crate) struct Bin(Mutex<Vec<Block>>);
+pub(crate) struct Bin(Shelf<Block, 8>);
 
 impl Bin {
-    /// Enough for a few threads that each hold one result while they compute the next.
-    const KEPT: usize = 8;
-
     /// A kept block that is not much too large, or else a fresh one.
     pub(crate) fn take(self: &Arc<Self>, bytes: usize, fresh: impl FnOnce() -> Result<Block>) -> Result<Lease> {
-        let kept = lock(&self.0).pop();
+        let kept = self.0.take();
         let kept = kept.filter(|block| bytes <= block.capacity && block.capacity / 4 <= bytes.max(4096));
         Ok(Lease { block: Some(kept.map_or_else(fresh, Ok)?), bin: Some(self.clone()) })
     }
@@ -128,11 +124,8 @@ impl std::ops::DerefMut for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let Some(bin) = &self.bin {
-            let mut kept = lock(&bin.0);
-            if kept.len() < Bin::KEPT {
-                kept.extend(self.block.take());
-            }
+        if let (Some(bin), Some(block)) = (&self.bin, self.block.take()) {
+            bin.0.put(block);
         }
     }
 }

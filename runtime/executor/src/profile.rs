@@ -6,6 +6,7 @@ use tenon_hal::{Queue, Span};
 
 /// The steps of the calls that [`Function::profile`](crate::Function::profile) has made.
 #[derive(Debug, Default)]
+#[non_exhaustive]
 pub struct Profile {
     /// In order. Each includes the host's work since the one before.
     pub events: Vec<Event>,
@@ -13,20 +14,30 @@ pub struct Profile {
     pub spans: Option<Vec<Span>>,
 }
 
+/// One step of a call.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Event {
+    /// What it did.
     pub activity: Activity,
+    /// When the step before it ended.
     pub start: Instant,
+    /// When the device had finished it.
     pub end: Instant,
 }
 
+/// The kinds of step that do work on tensors.
 #[derive(Clone, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Activity {
     /// A position in [`Program::kernels`](crate::Program::kernels).
     Kernel(usize),
+    /// A copy between two buffers.
     Copy {
+        /// Its size.
         bytes: u64,
     },
+    /// A routine of the host, by its name.
     External(String),
 }
 

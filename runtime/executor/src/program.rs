@@ -66,6 +66,7 @@ impl Program {
         Ok(Self { functions: functions.collect(), loaded })
     }
 
+    /// The device that it is loaded on.
     pub fn device(&self) -> &Device {
         &self.loaded.device
     }
@@ -75,10 +76,12 @@ impl Program {
         &self.loaded.kernels
     }
 
+    /// Its public functions, in the order of the module's signatures.
     pub fn functions(&self) -> &[Function] {
         &self.functions
     }
 
+    /// The function of that name, which has no `@`.
     pub fn function(&self, name: &str) -> Result<&Function> {
         let found = self.functions.iter().find(|function| function.signature().name == name);
         found.ok_or_else(|| self.lacking(format_args!("the module has no function @{name}")))

@@ -13,10 +13,12 @@ pub struct ResultBuffer<'a> {
 }
 
 impl<'a> ResultBuffer<'a> {
+    /// Room for a result of any type.
     pub fn new(memory: &'a mut [u8]) -> Self {
         Self { memory, held: None }
     }
 
+    /// The same, on the bytes of a slice. The result's type is not held against `T`.
     pub fn from_slice<T: Element>(elements: &'a mut [T]) -> Self {
         // SAFETY: an `Element` has no padding, and any bits are a value of it.
         Self::new(unsafe { slice::from_raw_parts_mut(elements.as_mut_ptr().cast(), size_of_val(elements)) })

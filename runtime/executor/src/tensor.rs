@@ -32,11 +32,13 @@ impl Tensor {
         Ok(Self { element, shape: shape.into(), size, memory: Block::on_host(size)?.into() })
     }
 
+    /// Its type and its elements.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
         TensorView { element: self.element, shape: &self.shape, bytes: &self.memory.bytes()[..self.size] }
     }
 
+    /// Its elements, to change.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
         &mut self.memory.bytes_mut()[..self.size]
     }
@@ -53,21 +55,25 @@ impl<'a> TensorView<'a> {
         Ok(view)
     }
 
+    /// A tensor whose element type is that of the slice.
     pub fn from_slice<T: Element>(shape: &'a [u64], elements: &'a [T]) -> Result<Self> {
         // SAFETY: an `Element` has no padding.
         Self::new(T::TYPE, shape, unsafe { slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) })
     }
 
+    /// The type of its elements.
     #[inline]
     pub fn element(self) -> ElementType {
         self.element
     }
 
+    /// Its sizes, the outermost first.
     #[inline]
     pub fn shape(self) -> &'a [u64] {
         self.shape
     }
 
+    /// Its elements, in the host's byte order.
     #[inline]
     pub fn bytes(self) -> &'a [u8] {
         self.bytes
@@ -124,6 +130,7 @@ impl fmt::Debug for Tensor {
 ///
 /// It has the size of [`Self::TYPE`] and no padding, and any bits are a value of it.
 pub unsafe trait Element: Copy {
+    /// The element type that it stands for.
     const TYPE: ElementType;
 }
 

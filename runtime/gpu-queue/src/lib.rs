@@ -5,11 +5,13 @@
 //! the host waits. It knows a run that it has seen before, and hands the stream its recording of it.
 
 mod order;
+mod process;
 mod queue;
 mod recordings;
 mod run;
 mod staging;
 
+pub use process::{check_process, has_forked};
 pub use queue::GpuQueue;
 pub use run::{Command, Run};
 

@@ -1,12 +1,13 @@
 //! A whole queue on top of a device's stream.
 
-use crate::{Run, Stream, recordings::Recordings, run::Access, staging::Staging};
+use crate::{Run, Stream, check_process, recordings::Recordings, run::Access, staging::Staging};
 use std::{mem, ptr};
 use tenon_hal::{DeviceAddress, Dispatch, Error, ErrorKind, Queue, Result};
 
 /// A run is started when it is this long, so that the device works while the host collects the next.
 const RUN_COMMANDS: usize = 1024;
 
+/// A [`Queue`] that collects commands into runs for a [`Stream`].
 pub struct GpuQueue<S: Stream> {
     /// The commands that have not been submitted.
     run: Run,
@@ -42,8 +43,8 @@ impl<S: Stream> GpuQueue<S> {
         if self.run.is_empty() {
             return Ok(());
         }
-        let mut outcome = Ok(());
-        if self.recordings.is_full() {
+        let mut outcome = check_process();
+        if outcome.is_ok() && self.recordings.is_full() {
             outcome = self.stream.wait();
             self.recordings.trim();
         }
@@ -59,6 +60,7 @@ impl<S: Stream> GpuQueue<S> {
 
     /// Where the device and the host see `bytes` of staging memory, which are at most [`Staging::MOST`].
     fn stage(&mut self, bytes: usize) -> Result<(DeviceAddress, *mut u8)> {
+        check_process()?;
         if let Some(place) = self.staging.take(bytes) {
             return Ok(place);
         }
@@ -71,7 +73,7 @@ impl<S: Stream> GpuQueue<S> {
 
 impl<S: Stream> Queue for GpuQueue<S> {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        let Dispatch { kernel, buffers, extents, scalars, grid, scratch_bytes } = *dispatch;
+        let Dispatch { kernel, buffers, extents, scalars, grid, scratch_bytes, .. } = *dispatch;
         let Ok(workgroups) = i32::try_from(grid.iter().product::<u64>()) else {
             let message = format_args!("a grid of {grid:?} has more workgroups than a GPU launches");
             return Err(Error::new(ErrorKind::Program, message));

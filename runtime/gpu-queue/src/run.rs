@@ -12,6 +12,7 @@ pub struct Run {
     accesses: Vec<Access>,
 }
 
+/// One step of a [`Run`].
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Command<'a> {
     Launch {

@@ -1,7 +1,9 @@
 /* A runtime driver for Tenon, in a shared library that `tenon run --load-driver=PATH` loads.
  *
  * This mirrors the traits of the tenon-hal crate, whose documentation is the contract. Tables carry their size and grow
- * only at the end. A library is never unloaded. A queue is used by one thread at a time, and all else by any number.
+ * only at the end: neither side reads a field that the other's size leaves out. TenonSink and TenonExtent never change.
+ *
+ * A library is never unloaded. A queue is used by one thread at a time, and all else by any number.
  */
 #ifndef TENON_DRIVER_H
 #define TENON_DRIVER_H
@@ -15,8 +17,9 @@ extern "C" {
 #endif
 
 /* Changes only when a library must be rebuilt. */
-#define TENON_DRIVER_ABI_HASH UINT64_C(0x7e40d21f5a3c0001)
+#define TENON_DRIVER_ABI_HASH UINT64_C(0x7e40d21f5a3c0002)
 
+/* The kinds of a failure. One that the runtime does not know counts as the first. */
 enum {
   TENON_ERROR_DEVICE = 0,
   TENON_ERROR_UNAVAILABLE = 1,
@@ -30,12 +33,15 @@ typedef struct TenonSink {
   void (*send)(void *context, uint32_t kind, const char *text);
 } TenonSink;
 
+/* How a kernel uses a binding. */
 typedef struct TenonExtent {
   uint64_t bytes;
   bool written;
 } TenonExtent;
 
+/* One run of a kernel over a grid of tiles. Each binding has an address in `buffers`, and an extent. */
 typedef struct TenonDispatch {
+  size_t size;
   size_t kernel;
   size_t binding_count;
   const uint64_t *buffers;
@@ -77,6 +83,7 @@ typedef struct TenonDriver {
 
 /* Takes a copy of a driver's table and its names. */
 typedef struct TenonRegistrar {
+  size_t size;
   void *context;
   void (*add)(void *context, const TenonDriver *driver);
 } TenonRegistrar;
@@ -89,6 +96,7 @@ typedef struct TenonDriverInfo {
   void (*register_drivers)(const TenonRegistrar *registrar, const TenonSink *error);
 } TenonDriverInfo;
 
+/* The one symbol that a library exports. */
 const TenonDriverInfo *tenon_get_driver_info(void);
 
 #ifdef __cplusplus

@@ -3,6 +3,7 @@
 use std::fmt::Display;
 use tenon_module::FormatError;
 
+/// The outcome of anything that the runtime does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// A cause in words, and its kind. It is boxed so that a [`Result`] costs little where nothing fails.
@@ -10,6 +11,7 @@ pub type Result<T, E = Error> = std::result::Result<T, E>;
 #[error("{}", .0.1)]
 pub struct Error(Box<(ErrorKind, String)>);
 
+/// What a program may act on. The words of a message may change between releases.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 #[non_exhaustive]
 pub enum ErrorKind {
@@ -21,19 +23,24 @@ pub enum ErrorKind {
     InvalidModule,
     /// A driver, a device or a feature is missing here.
     Unavailable,
+    /// The host or the device has too little memory.
     OutOfMemory,
     /// The program stopped itself, as with an assertion.
     Program,
     /// The device or its driver failed.
     Device,
+    /// The caller gave the call up.
+    Interrupted,
 }
 
 impl Error {
+    /// The message starts in lower case, and has no full stop.
     #[cold]
     pub fn new(kind: ErrorKind, message: impl Display) -> Self {
         Self(Box::new((kind, message.to_string())))
     }
 
+    /// What kind of cause it has.
     pub fn kind(&self) -> ErrorKind {
         self.0.0
     }

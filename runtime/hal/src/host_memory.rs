@@ -1,6 +1,6 @@
 //! Aligned memory of the host, on huge pages when it is large.
 
-use crate::{ALIGNMENT, Allocation, DeviceAddress, Error, ErrorKind, Result};
+use crate::{ALIGNMENT, Allocation, DeviceAddress, Error, ErrorKind, Result, available::Reservation};
 use memmap2::MmapMut;
 use std::{
     alloc::{self, Layout},
@@ -27,7 +27,7 @@ pub struct HostMemory {
 #[derive(Debug)]
 enum Owner {
     Heap(Layout),
-    Mapping { _mapping: MmapMut },
+    Mapping { _mapping: MmapMut, _reservation: Reservation },
 }
 
 // SAFETY: it owns its bytes, as a `Vec<u8>` does.
@@ -36,9 +36,16 @@ unsafe impl Send for HostMemory {}
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
+    /// Fails if the process cannot have that much, although the system would grant it until its pages are touched.
     pub fn new(bytes: usize) -> Result<Self> {
-        let memory = if bytes < HUGE_PAGE / 2 { Self::on_heap(bytes) } else { Self::on_huge_pages(bytes) };
-        memory.ok_or_else(|| Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes")))
+        let refuse =
+            |why: &str| Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes: {why}"));
+        let memory = if bytes < HUGE_PAGE / 2 {
+            Self::on_heap(bytes)
+        } else {
+            Self::on_huge_pages(bytes, Reservation::new(bytes as u64).map_err(|why| refuse(&why))?)
+        };
+        memory.ok_or_else(|| refuse("the system refuses this process more memory"))
     }
 
     fn on_heap(bytes: usize) -> Option<Self> {
@@ -49,7 +56,7 @@ impl HostMemory {
         Some(Self { start, bytes, owner: Owner::Heap(layout) })
     }
 
-    fn on_huge_pages(bytes: usize) -> Option<Self> {
+    fn on_huge_pages(bytes: usize, reservation: Reservation) -> Option<Self> {
         static NEXT_COLOUR: AtomicUsize = AtomicUsize::new(0);
         let colour = NEXT_COLOUR.fetch_add(5, Ordering::Relaxed) % COLOURS * PAGE;
         // The slack is never touched, and costs only addresses.
@@ -63,7 +70,7 @@ impl HostMemory {
             (colour + bytes + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE,
         );
         let start = NonNull::new(mapping[edge + colour..].as_mut_ptr())?;
-        Some(Self { start, bytes, owner: Owner::Mapping { _mapping: mapping } })
+        Some(Self { start, bytes, owner: Owner::Mapping { _mapping: mapping, _reservation: reservation } })
     }
 }
 

@@ -2,19 +2,24 @@
 //!
 //! A [`Driver`] opens a [`Device`], which allocates memory and loads an [`Executable`], whose [`Queue`]s run its
 //! kernels. The layer is small and unchecked: the executor validates every range before it gets here.
+//!
+//! The traits grow only by methods that have a default.
 
 #[doc(hidden)]
 pub mod abi;
+mod available;
 mod error;
 mod host_memory;
+mod interrupt;
 mod registry;
 
 pub use error::{Error, ErrorKind, Result};
 pub use host_memory::HostMemory;
+pub use interrupt::{asking, should_stop};
 pub use registry::{Need, Registry};
 pub use tenon_module::Kernel;
 
-use std::{sync::Arc, time::Instant};
+use std::{ops::Range, sync::Arc, time::Instant};
 
 /// A byte of a device's memory. Where the device [shares the host's](Device::shares_host_memory), it is a pointer.
 pub type DeviceAddress = u64;
@@ -27,6 +32,7 @@ pub trait Driver: Send + Sync {
     /// What `--device` calls it, such as `local-task`.
     fn name(&self) -> &str;
 
+    /// One line, for `--list_drivers`.
     fn description(&self) -> &str;
 
     /// The target device whose executables it runs, such as `local`.
@@ -45,7 +51,8 @@ pub trait Driver: Send + Sync {
     fn open(&self, index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>>;
 }
 
-#[derive(Clone, Debug, Default)]
+/// How a device is opened. A driver passes over what does not concern it.
+#[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct DeviceOptions {
     /// Threads on the host, the caller's included. `None` is one for each core that the process may use.
@@ -70,6 +77,7 @@ pub unsafe trait Device: Send + Sync {
 
 /// Memory of a device, freed when this is dropped. No queue uses it by then.
 pub trait Allocation: Send + Sync {
+    /// Where it starts, a multiple of [`ALIGNMENT`].
     fn address(&self) -> DeviceAddress;
 }
 
@@ -137,8 +145,9 @@ pub trait Queue: Send {
     }
 }
 
-/// One run of a kernel over a grid of tiles.
-#[derive(Clone, Copy, Debug)]
+/// One run of a kernel over a grid of tiles. To make one, set the fields of the default.
+#[derive(Clone, Copy, Debug, Default)]
+#[non_exhaustive]
 pub struct Dispatch<'a> {
     /// A position among the kernels that were loaded.
     pub kernel: usize,
@@ -162,10 +171,20 @@ pub struct Extent {
 
 /// A time that one thread spent on consecutive tiles of a kernel.
 #[derive(Clone, Debug)]
+#[non_exhaustive]
 pub struct Span {
+    /// The caller's is 0.
     pub thread: usize,
+    /// As in [`Dispatch::kernel`].
     pub kernel: usize,
-    pub tiles: std::ops::Range<u64>,
+    pub tiles: Range<u64>,
     pub start: Instant,
     pub end: Instant,
+}
+
+impl Span {
+    /// One that lasted for `time`.
+    pub fn new(thread: usize, kernel: usize, tiles: Range<u64>, time: Range<Instant>) -> Self {
+        Self { thread, kernel, tiles, start: time.start, end: time.end }
+    }
 }

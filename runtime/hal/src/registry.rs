@@ -5,8 +5,11 @@ use std::sync::Arc;
 
 /// Whether a driver may be unavailable on this machine.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
 pub enum Need {
+    /// Registering it fails if it cannot list its devices.
     Required,
+    /// It is passed over where it has no device.
     Optional,
 }
 
@@ -34,10 +37,12 @@ impl Registry {
         Ok(())
     }
 
+    /// All of them, the preferred first.
     pub fn drivers(&self) -> impl Iterator<Item = &dyn Driver> {
         self.drivers.iter().map(|driver| &**driver)
     }
 
+    /// The driver of that name.
     pub fn find(&self, name: &str) -> Result<&dyn Driver> {
         self.drivers().find(|driver| driver.name() == name).ok_or_else(|| {
             let known = self.drivers().map(Driver::name).collect::<Vec<_>>().join(", ");

@@ -83,7 +83,8 @@ impl GuardedQueue {
         }
 
         let (function, name) = (self.loaded.kernels[dispatch.kernel], &self.loaded.names[dispatch.kernel]);
-        let dispatch = Dispatch { buffers: &buffers, ..*dispatch };
+        let mut dispatch = *dispatch;
+        dispatch.buffers = &buffers;
         self.loaded.pool.run(dispatch.grid.iter().product(), &|tiles, thread| {
             for tile in tiles {
                 let running = Running { name, dispatch: &dispatch, tile, scratch: scratch[thread] };

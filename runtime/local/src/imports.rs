@@ -6,7 +6,7 @@
 use half::{bf16, f16};
 
 pub(crate) fn find(name: &str) -> Option<usize> {
-    from_system(name).or_else(|| half_precision(name)).or_else(|| wide_integer(name)).or_else(|| rounding(name))
+    [from_system, half_precision, wide_integer, rounding, from_runtime].into_iter().find_map(|table| table(name))
 }
 
 fn from_system(name: &str) -> Option<usize> {
@@ -48,6 +48,10 @@ macro_rules! defined_here {
             }
         }
     };
+}
+
+defined_here! { from_runtime:
+    tenon_should_stop() -> i32 = tenon_hal::should_stop().into();
 }
 
 defined_here! { half_precision:

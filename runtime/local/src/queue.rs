@@ -34,11 +34,10 @@ impl LocalQueue {
     #[cold]
     fn grow_scratch(&mut self, threads: usize, bytes: usize) -> Result<()> {
         if bytes > self.scratch_bytes {
-            self.scratch = vec![HostMemory::new(bytes)?];
-            self.scratch_bytes = bytes;
+            (self.scratch, self.scratch_bytes) = (Vec::new(), bytes);
         }
         while self.scratch.len() < threads {
-            self.scratch.push(HostMemory::new(self.scratch_bytes)?);
+            self.scratch.push(HostMemory::new(self.scratch_bytes).map_err(|error| error.at("a kernel's scratch"))?);
         }
         Ok(())
     }
@@ -66,7 +65,7 @@ impl Queue for LocalQueue {
             Some(spans) => self.loaded.pool.run(tiles, &|tiles, thread| {
                 let start = Instant::now();
                 run(tiles.clone(), thread);
-                let span = Span { thread, kernel, tiles, start, end: Instant::now() };
+                let span = Span::new(thread, kernel, tiles, start..Instant::now());
                 spans[thread].lock().unwrap_or_else(PoisonError::into_inner).push(span);
             }),
         }

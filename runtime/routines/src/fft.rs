@@ -7,7 +7,7 @@ use realfft::{ComplexToReal, RealFftPlanner, RealToComplex};
 use rustfft::{Fft, FftDirection, FftNum, FftPlanner, num_traits::Zero};
 use std::{
     any::Any,
-    sync::{Arc, Mutex, PoisonError},
+    sync::{Arc, Mutex},
 };
 use tenon_module::{ElementKind, ElementType};
 
@@ -75,6 +75,15 @@ impl Transform {
         Some(())
     }
 
+    /// Generously: two copies of the spectrum to turn its leading dimensions, and for each length the tables and the
+    /// scratch of Bluestein's method, which pads a line to as much as four times its length.
+    pub(crate) fn workspace_bytes(&self, input: &Argument, output: &Output) -> usize {
+        let (spectrum, element) = (input.bytes.len().max(output.bytes.len()), 2 * real_part(input.element).bytes());
+        let sizes = input.shape.iter().zip(output.shape).rev().take(self.rank).map(|(&a, &b)| a.max(b) as usize);
+        let tables = sizes.map(|size| size.saturating_mul(element * if size.is_power_of_two() { 4 } else { 16 }));
+        tables.fold(if self.rank > 1 { 2 * spectrum } else { 0 }, usize::saturating_add)
+    }
+
     fn run<T: FftNum + Pod>(&self, lengths: &[u64], input: &[u8], output: &mut [u8], for_each: ForEach) {
         let plan = self.plan::<T>(lengths);
         let length = plan.lengths[self.rank - 1];
@@ -130,12 +139,15 @@ impl Transform {
 
     fn plan<T: FftNum>(&self, lengths: &[u64]) -> Arc<Plan<T>> {
         let lengths = lengths.iter().map(|&length| length as usize);
-        let mut kept = self.plan.lock().unwrap_or_else(PoisonError::into_inner);
-        let plan = kept.clone().and_then(|plan| plan.downcast::<Plan<T>>().ok());
-        let plan = plan.filter(|plan| lengths.clone().eq(plan.lengths.iter().copied()));
-        let plan = plan.unwrap_or_else(|| Arc::new(Plan::new(self.kind, lengths.collect())));
-        *kept = Some(plan.clone());
-        plan
+        // Nothing waits for the lock, which a `fork` may have left taken.
+        let kept = self.plan.try_lock().ok().and_then(|kept| kept.clone()?.downcast::<Plan<T>>().ok());
+        kept.filter(|plan| lengths.clone().eq(plan.lengths.iter().copied())).unwrap_or_else(|| {
+            let plan = Arc::new(Plan::new(self.kind, lengths.collect()));
+            if let Ok(mut kept) = self.plan.try_lock() {
+                *kept = Some(plan.clone());
+            }
+            plan
+        })
     }
 }
 

@@ -17,7 +17,9 @@ pub struct Tensor<'a, Bytes> {
     pub bytes: Bytes,
 }
 
+/// A tensor that a routine reads.
 pub type Argument<'a> = Tensor<'a, &'a [u8]>;
+/// One that it writes.
 pub type Output<'a> = Tensor<'a, &'a mut [u8]>;
 
 /// Runs a task for each of `0..count`, on any threads and in any order.
@@ -33,6 +35,7 @@ enum Family {
 }
 
 impl Routine {
+    /// Fails if there is no such routine, or it has other parameters.
     pub fn new(name: &str, parameters: &[i64]) -> Result<Self, String> {
         let family = fft::Transform::new(name, parameters).map(Family::Fft);
         #[cfg(feature = "linear-algebra")]
@@ -40,6 +43,19 @@ impl Routine {
         family.map(Self).ok_or_else(|| format!("this runtime has no routine '{name}' with parameters {parameters:?}"))
     }
 
+    /// An estimate of the memory that [`Self::call`] allocates for itself, on one thread.
+    pub fn workspace_bytes(&self, arguments: &[Argument], results: &[Output]) -> usize {
+        match (&self.0, arguments, results) {
+            (Family::Fft(transform), [input], [output]) if !output.bytes.is_empty() => {
+                transform.workspace_bytes(input, output)
+            }
+            #[cfg(feature = "linear-algebra")]
+            (Family::LinearAlgebra(operation), ..) => operation.workspace_bytes(arguments, results),
+            _ => 0,
+        }
+    }
+
+    /// Fails if the tensors do not have the types and the shapes that the routine takes.
     pub fn call(&self, arguments: &[Argument], results: &mut [Output], for_each: ForEach) -> Result<(), String> {
         let sound = arguments.iter().all(Tensor::is_sound) && results.iter().all(Tensor::is_sound);
         let done = match &self.0 {

@@ -60,6 +60,9 @@ impl Gpu {
 
 impl Drop for Gpu {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: each of its objects keeps it, so none is left, and each stream has waited for its work.
         unsafe {
             let _ = self.api.device_wait_idle();

@@ -49,6 +49,9 @@ impl Instance {
 
 impl Drop for Instance {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: every open device keeps its instance, so none is left.
         unsafe { self.api.destroy_instance(None) }
     }

@@ -20,6 +20,7 @@ use memory::Heap;
 use pipelines::Pipelines;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use tenon_gpu_executable::{GpuExecutable, vulkan};
+use tenon_gpu_queue::check_process;
 use tenon_hal::{Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result};
 
 /// Adds `vulkan`.
@@ -32,6 +33,7 @@ struct VulkanDriver(OnceLock<Result<Arc<Instance>>>);
 
 impl VulkanDriver {
     fn instance(&self) -> Result<Arc<Instance>> {
+        check_process()?;
         self.0.get_or_init(|| Instance::new().map(Arc::new)).clone()
     }
 }
@@ -72,10 +74,12 @@ unsafe impl Device for VulkanDevice {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
+        check_process()?;
         Ok(Box::new(self.0.allocate(bytes)?))
     }
 
     fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>> {
+        check_process()?;
         let executable = GpuExecutable::decode_for(code, kernels)?;
         self.0.gpu.abilities().require(&executable)?;
         Ok(Arc::new(Pipelines::new(self.0.clone(), &executable, kernels)?))

@@ -149,6 +149,9 @@ fn memory_type(
 
 impl Drop for Chunk {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         lock(&self.heap.chunks).remove(&self.address);
         // SAFETY: no queue uses an allocation that has been dropped. A handle that was never made is null, and ignored.
         unsafe {
@@ -172,6 +175,9 @@ impl Allocation for Piece {
 
 impl Drop for Piece {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         if let Some(free) = &self.chunk.free {
             lock(free).give_back(self.address, self.bytes);
         }

@@ -102,6 +102,9 @@ impl Executable for Pipelines {
 
 impl Drop for Pipelines {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         let api = &self.heap.gpu.api;
         // SAFETY: every stream keeps these, and has waited for its work.
         unsafe {

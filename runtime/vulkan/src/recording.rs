@@ -165,6 +165,9 @@ const ACCESSES: AccessFlags = AccessFlags::from_raw(
 
 impl Drop for Recording {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: a recording is dropped only when it is not running.
         unsafe { self.api().free_command_buffers(self.pool.handle, &[self.commands]) }
     }
@@ -172,6 +175,9 @@ impl Drop for Recording {
 
 impl Drop for Pool {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: its recordings keep it, so none is left.
         unsafe { self.pipelines.heap.gpu.api.destroy_command_pool(self.handle, None) }
     }

@@ -35,6 +35,7 @@ unsafe impl Send for Fault {}
 
 impl VulkanStream {
     pub(crate) fn new(pipelines: Arc<Pipelines>) -> Result<Self> {
+        tenon_gpu_queue::check_process()?;
         let (pool, mut fault) = (Pool::new(pipelines)?, None);
         let heap = &pool.pipelines.heap;
         if heap.gpu.abilities().cuts_loops_short {
@@ -118,6 +119,9 @@ impl Fault {
 
 impl Drop for VulkanStream {
     fn drop(&mut self) {
+        if tenon_gpu_queue::has_forked() {
+            return;
+        }
         // SAFETY: the queue has waited for all runs.
         unsafe { self.heap().gpu.api.destroy_semaphore(self.ended, None) }
     }

@@ -3,25 +3,17 @@
 use crate::errors::from_runtime;
 use pyo3::prelude::*;
 use std::{
-    collections::HashMap,
     path::PathBuf,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
-use tenon_runtime::{Device, ModuleFile, Program, Result, Runtime};
-
-#[derive(Default)]
-struct Devices {
-    runtime: Runtime,
-    /// By name and number of threads.
-    open: HashMap<(String, Option<usize>), Device>,
-}
+use tenon_runtime::{ModuleFile, Program, Result, Runtime};
 
 /// Loads a module on a device, or with none named on the first of its targets that is present.
 pub fn load(file: &Arc<ModuleFile>, device: Option<&str>, threads: Option<usize>) -> Result<Program> {
-    if let Some(device) = device {
-        return open(device, threads)?.load(file.clone());
+    match device {
+        Some(device) => runtime(threads).open(device)?.load(file.clone()),
+        None => runtime(threads).load(file.clone()),
     }
-    runtime(threads).load_opening(file.clone(), |driver| open(driver, threads))
 }
 
 /// The name and the description of each device that is present, for one driver or for all.
@@ -46,27 +38,16 @@ pub fn target_device(py: Python, driver: &str) -> PyResult<String> {
 #[pyfunction]
 pub fn load_driver(py: Python, path: PathBuf) -> PyResult<()> {
     // SAFETY: the user asked for this library, and trusts it as a program.
-    py.detach(|| unsafe { lock().runtime.drivers.load(&path) }).map_err(from_runtime)
-}
-
-fn open(name: &str, threads: Option<usize>) -> Result<Device> {
-    let (runtime, key) = (runtime(threads), (name.trim_end_matches("://0").to_owned(), threads));
-    let mut devices = lock();
-    if let Some(device) = devices.open.get(&key) {
-        return Ok(device.clone());
-    }
-    let device = runtime.open(name)?;
-    devices.open.insert(key, device.clone());
-    Ok(device)
+    py.detach(|| unsafe { lock().drivers.load(&path) }).map_err(from_runtime)
 }
 
 fn runtime(threads: Option<usize>) -> Runtime {
-    let mut runtime = lock().runtime.clone();
+    let mut runtime = lock().clone();
     runtime.options.threads = threads;
     runtime
 }
 
-fn lock() -> MutexGuard<'static, Devices> {
-    static DEVICES: LazyLock<Mutex<Devices>> = LazyLock::new(Mutex::default);
-    DEVICES.lock().unwrap_or_else(PoisonError::into_inner)
+fn lock() -> MutexGuard<'static, Runtime> {
+    static RUNTIME: LazyLock<Mutex<Runtime>> = LazyLock::new(Mutex::default);
+    RUNTIME.lock().unwrap_or_else(PoisonError::into_inner)
 }

@@ -1,6 +1,6 @@
 //! Calls of a compiled function, from Python's arguments to Python's results.
 
-use crate::{arrays, errors::from_runtime};
+use crate::{arrays, errors::from_runtime, signals};
 use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
 use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
@@ -9,7 +9,7 @@ use pyo3::{
 };
 use smallvec::SmallVec;
 use std::sync::Arc;
-use tenon_runtime::{ElementType, Program, Signature, TensorView, module::TensorType};
+use tenon_runtime::{ElementType, Program, Signature, TensorType, TensorView};
 
 /// A function of a module. Several threads may call it at once.
 ///
@@ -54,7 +54,7 @@ impl Function {
         }
 
         let function = self.function();
-        let results = py.detach(|| function.call(&views)).map_err(from_runtime)?;
+        let results = py.detach(|| signals::call(function, &views))?;
         let results = results.into_iter().zip(&self.result_dtypes);
         let mut results = results.map(|(tensor, dtype)| arrays::from_tensor(tensor, dtype.bind(py)));
         if self.result_dtypes.len() <= 1 {

@@ -10,6 +10,7 @@ mod dlpack;
 mod errors;
 mod function;
 mod module;
+mod signals;
 
 use pyo3::prelude::*;
 use std::{

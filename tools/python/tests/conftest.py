@@ -1,12 +1,16 @@
 """What the tests share. `cargo xtask test package` runs them on the development build."""
 
 import os
+from pathlib import Path
 
 import pytest
 
 import tenon
 
 os.environ["JAX_PLATFORMS"] = "cpu"
+# A development build has the stand-in for libcuda beside it.
+if (stand_in := Path(tenon._native.__file__).resolve().with_name("libtenon_cuda_stand_in.so")).exists():
+    os.environ.setdefault("TENON_CUDA_LIBRARY", str(stand_in))
 
 
 @pytest.fixture(autouse=True)

@@ -29,6 +29,7 @@ pub struct InspectFlags {
 }
 
 impl Tool<'_> {
+    /// The subcommand `inspect`.
     pub fn inspect(&self, flags: &InspectFlags) -> Result<(), Failure> {
         let prints_graph = flags.graph.as_deref().is_some_and(|path| path == "-");
         if prints_graph && flags.json {

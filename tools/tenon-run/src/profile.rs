@@ -51,7 +51,7 @@ impl<'p> Table<'p> {
                     Activity::Copy { bytes } => {
                         (others.entry(name(program, &event.activity)).or_default(), 0, 2 * bytes)
                     }
-                    Activity::External(_) => (others.entry(name(program, &event.activity)).or_default(), 0, 0),
+                    _ => (others.entry(name(program, &event.activity)).or_default(), 0, 0),
                 };
                 row.calls += 1.0;
                 row.seconds += (event.end - event.start).as_secs_f64();
@@ -127,7 +127,8 @@ pub(crate) fn write_trace(
     arguments: &[TensorView],
     path: &Path,
 ) -> Result<(), Failure> {
-    let mut profile = Profile { spans: Some(Vec::new()), ..Profile::default() };
+    let mut profile = Profile::default();
+    profile.spans = Some(Vec::new());
     let origin = Instant::now();
     function.profile(arguments, &mut profile).map_err(Failure::refused)?;
     let spans = profile.spans.unwrap_or_default();
@@ -146,7 +147,7 @@ pub(crate) fn write_trace(
         let details = match event.activity {
             Activity::Kernel(position) => json!({"sources": program.kernels()[position].sources}),
             Activity::Copy { bytes } => json!({"bytes": bytes}),
-            Activity::External(_) => json!({}),
+            _ => json!({}),
         };
         slice(&name(program, &event.activity), 0, event.start, event.end, details)
     });
@@ -172,5 +173,6 @@ fn name(program: &Program, activity: &Activity) -> String {
         Activity::Kernel(position) => program.kernels()[*position].name.clone(),
         Activity::Copy { .. } => "(copies)".into(),
         Activity::External(routine) => format!("({routine})"),
+        _ => "(other)".into(),
     }
 }

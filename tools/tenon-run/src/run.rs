@@ -45,6 +45,7 @@ pub struct RunFlags {
 }
 
 impl Tool<'_> {
+    /// The subcommand `run`.
     pub fn run(&self, flags: &RunFlags) -> Result<(), Failure> {
         let Some(program) = self.load(&flags.module, &flags.device)? else { return Ok(()) };
         let function = flags.function(&program)?;

@@ -42,6 +42,7 @@ pub(crate) struct DeviceFlags {
 }
 
 impl ModuleFlags {
+    /// The file that is named, either way.
     pub fn path(&self) -> Option<&Path> {
         self.module_file.as_deref().or(self.module.as_deref())
     }

@@ -2,6 +2,7 @@
 
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Serial};
+use tenon_ir::Kernel;
 use tenon_mlir::Value;
 
 /// Builds all of it, for one thread.
@@ -30,6 +31,9 @@ pub fn serial(e: &mut Emitter, work: Serial) {
             })
         },
     );
+    if let Some(op) = last.first().and_then(|value| value.producer()) {
+        op.set_attr(Kernel::UNBOUNDED, b.unit_attr());
+    }
     let e = e.into_inner();
     let results = at(e, &last).stores(&mut e.f, &work.results);
     e.store_all(&results);

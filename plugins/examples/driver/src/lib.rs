@@ -103,8 +103,10 @@ impl Queue for StagedQueue {
         let (extents, scalars) = (dispatch.extents.to_vec(), dispatch.scalars.to_vec());
         // SAFETY: the caller keeps the memory until the queue has finished.
         self.record(move |hardware| unsafe {
-            let (buffers, extents, scalars) = (&buffers, &extents, &scalars);
-            hardware.dispatch(&Dispatch { kernel, buffers, extents, scalars, grid, scratch_bytes })
+            let mut own = Dispatch::default();
+            (own.kernel, own.grid, own.scratch_bytes) = (kernel, grid, scratch_bytes);
+            (own.buffers, own.extents, own.scalars) = (&buffers, &extents, &scalars);
+            hardware.dispatch(&own)
         })
     }
 

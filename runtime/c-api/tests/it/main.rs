@@ -30,18 +30,28 @@ fn the_example_calls_a_module() {
     assert_eq!(run("examples/embed.c", &TestModule::add()), "@main(4xf32, 4xf32) -> (4xf32) on local-task\n2 4 6 8\n");
 }
 
-#[test]
-fn mistakes_are_errors() {
+/// Has a function of static shape, and one of dynamic shape.
+fn two_functions() -> TestModule {
     let body = [
         compute(1, Operation::Multiply, register(0), constant(8)),
         allocate(Buffer::Result(0), register(1)),
         copy(Buffer::Argument(0), Buffer::Result(0), register(1)),
         finish(&[register(0)]),
     ];
-    insta::assert_snapshot!(run(
-        "tests/fixtures/misuse.c",
-        &TestModule::add().function("same", "?xi64 -> ?xi64", &body)
-    ));
+    TestModule::add().function("same", "?xi64 -> ?xi64", &body)
+}
+
+#[test]
+fn mistakes_are_errors() {
+    insta::assert_snapshot!(run("tests/fixtures/misuse.c", &two_functions()));
+}
+
+#[test]
+fn a_million_calls_leak_nothing() {
+    let mut module = two_functions();
+    // So that its file is mapped.
+    module.blobs.push(vec![0; 1 << 20]);
+    assert_eq!(run("tests/fixtures/soak.c", &module), "nothing leaks\n");
 }
 
 #[test]

@@ -132,7 +132,10 @@ fn sizes_that_disagree_fail_the_call() {
     );
     assert_eq!(failure(&[allocate(Result(0), second), finish(&[first])]), "@f: result 0 has 3 bytes, too few for [5]");
     assert_eq!(failure(&[allocate(Result(0), constant(-1)), finish(&[first])]), "@f: a size is -1");
-    assert!(failure(&[allocate(Result(0), constant(1 << 60)), finish(&[first])]).starts_with("cannot allocate"));
+    assert!(
+        failure(&[allocate(Result(0), constant(1 << 60)), finish(&[first])])
+            .starts_with("@f: result 0: cannot allocate")
+    );
 }
 
 #[test]

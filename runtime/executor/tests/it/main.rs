@@ -1,7 +1,9 @@
 mod calls;
+mod changing_files;
 mod drivers;
 mod embedding;
 mod format;
+mod interrupts;
 mod linking;
 mod steady;
 

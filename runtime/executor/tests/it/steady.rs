@@ -5,7 +5,7 @@ use std::{
     alloc::{GlobalAlloc, Layout, System},
     cell::Cell,
 };
-use tenon_runtime::TensorView;
+use tenon_runtime::{ModuleFile, Runtime, TensorView};
 
 thread_local! {
     /// Allocations and releases.
@@ -42,4 +42,24 @@ fn a_steady_call_reuses_all_its_memory() {
     COUNTS.set([0; 2]);
     assert!((0..10_000).all(|_| address() == first));
     assert_eq!(COUNTS.get(), [10_000; 2]);
+}
+
+#[test]
+fn a_million_calls_and_a_thousand_loads_leak_nothing() {
+    let (file, values) = (doubling().bytes(), [1; 40]);
+    let device = Runtime::new().open("local-sync").unwrap();
+    COUNTS.set([0; 2]);
+    for _ in 0..1000 {
+        let program = device.load(ModuleFile::from_bytes(&file).unwrap()).unwrap();
+        let function = program.default_function().unwrap();
+        for call in 0..1000 {
+            // Every tenth fails, in the program or for lack of an argument.
+            let (shape, count) = ([call % 40], [if call % 20 == 0 { -1 } else { 1 }]);
+            let x = TensorView::from_slice(&shape, &values[..shape[0] as usize]).unwrap();
+            let arguments = [x, TensorView::from_slice(&[1], &count).unwrap()];
+            assert_eq!(function.call(&arguments[..if call % 20 == 10 { 1 } else { 2 }]).is_err(), call % 10 == 0);
+        }
+    }
+    let [allocations, releases] = COUNTS.get();
+    assert!(allocations > 1_000_000 && allocations == releases, "{allocations} {releases}");
 }

@@ -53,8 +53,9 @@ unsafe fn drivers_of(path: &Path) -> Result<Vec<(Foreign, Need)>> {
         }
     };
     let mut added = Added::new();
+    let registrar = Registrar { size: size_of::<Registrar>(), context: (&raw mut added).cast(), add };
     // SAFETY: the registrar and its context outlive the call.
-    checked(|error| unsafe { register(&Registrar { context: (&raw mut added).cast(), add }, error) })?;
+    checked(|error| unsafe { register(&registrar, error) })?;
     added.into_iter().collect()
 }
 
@@ -219,6 +220,7 @@ impl Executable for ForeignExecutable {
 impl Queue for ForeignQueue {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let raw = RawDispatch {
+            size: size_of::<RawDispatch>(),
             kernel: dispatch.kernel,
             binding_count: dispatch.buffers.len(),
             buffers: dispatch.buffers.as_ptr(),

@@ -8,7 +8,7 @@ use std::ffi::{CStr, CString, c_char, c_void};
 
 pub use export::register_exported;
 
-const ABI_HASH: u64 = 0x7e40_d21f_5a3c_0001;
+const ABI_HASH: u64 = 0x7e40_d21f_5a3c_0002;
 
 /// In the order of their numbers. Any other kind crosses as the first.
 const ERROR_KINDS: [ErrorKind; 4] =
@@ -31,6 +31,7 @@ impl DriverInfo {
 
 #[repr(C)]
 pub struct Registrar {
+    size: usize,
     context: Handle,
     add: unsafe extern "C" fn(Handle, *const RawDriver),
 }
@@ -43,6 +44,7 @@ pub struct Sink {
 
 #[repr(C)]
 struct RawDispatch {
+    size: usize,
     kernel: usize,
     binding_count: usize,
     buffers: *const u64,

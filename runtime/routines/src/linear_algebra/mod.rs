@@ -100,6 +100,18 @@ impl Operation {
         Some(())
     }
 
+    /// Some copies of the largest matrix. The spectral ones are in double precision.
+    pub(crate) fn workspace_bytes(self, arguments: &[Argument], results: &[Output]) -> usize {
+        let Some((batch, _)) = self.check(arguments, results) else { return 0 };
+        let sizes = arguments.iter().map(|it| it.bytes.len()).chain(results.iter().map(|it| it.bytes.len()));
+        let matrices = batch.iter().fold(1u64, |count, &size| count.saturating_mul(size));
+        let copies = match self {
+            Self::Eigh { .. } | Self::Svd { .. } => 8 * size_of::<f64>() / real_part(arguments[0].element).bytes(),
+            _ => 2,
+        };
+        (sizes.max().unwrap_or(0) / matrices.max(1) as usize).saturating_mul(copies)
+    }
+
     /// The batch and the sizes, if every tensor has the type and the shape that the contract gives.
     fn check<'a>(self, arguments: &[Argument<'a>], results: &[Output]) -> Option<(&'a [u64], Sizes)> {
         let main = arguments.get(usize::from(matches!(self, Self::TriangularSolve(_))))?;

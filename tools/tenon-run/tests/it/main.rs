@@ -2,6 +2,7 @@ mod archives;
 mod bad_input;
 mod commands;
 mod drivers;
+mod faults;
 mod guard_pages;
 mod tensors;
 
