@@ -1,6 +1,6 @@
 //! Numbers with operators, so that a lowering reads like its formula.
 
-use crate::{Builder, Dense, Type, TypeKind, Value};
+use crate::{Builder, Dense, FloatPredicate, IntPredicate, Predicate, Type, TypeKind, Value};
 use std::ops;
 
 /// A number, or a vector of numbers, on a builder. Each operation picks the op of `arith`, `math` or `complex` for its
@@ -87,10 +87,11 @@ macro_rules! functions {
 
 /// Comparisons: the method, and `arith`'s predicate for floats, signed integers and unsigned ones.
 macro_rules! comparisons {
-    ($($(#[$doc:meta])* $method:ident: $float:literal, $signed:literal, $unsigned:literal;)*) => {$(
+    ($($(#[$doc:meta])* $method:ident: $float:ident, $signed:ident, $unsigned:ident;)*) => {$(
         $(#[$doc])*
         pub fn $method(self, other: impl IntoScalar) -> Self {
-            self.compare(other, $float, if self.unsigned { $unsigned } else { $signed })
+            let integer = if self.unsigned { IntPredicate::$unsigned } else { IntPredicate::$signed };
+            if self.is_float() { self.compare(FloatPredicate::$float, other) } else { self.compare(integer, other) }
         }
     )*};
 }
@@ -207,17 +208,17 @@ impl<'b> Scalar<'b> {
     }
 
     comparisons! {
-        eq: 1, 0, 0;
+        eq: Oeq, Eq, Eq;
         /// True also where either is a NaN.
-        ne: 13, 1, 1;
-        lt: 4, 2, 6;
-        le: 5, 3, 7;
-        gt: 2, 4, 8;
-        ge: 3, 5, 9;
+        ne: Une, Ne, Ne;
+        lt: Olt, Slt, Ult;
+        le: Ole, Sle, Ule;
+        gt: Ogt, Sgt, Ugt;
+        ge: Oge, Sge, Uge;
     }
 
     pub fn is_nan(self) -> Self {
-        self.compare(self, 14, 1)
+        if self.is_float() { self.compare(FloatPredicate::Uno, self) } else { self.ne(self) }
     }
 
     /// `then` where this condition holds, and else `otherwise`.
@@ -288,10 +289,9 @@ impl<'b> Scalar<'b> {
         self.call(name, &[other.beside(self)])
     }
 
-    fn compare(self, other: impl IntoScalar, float: i64, integer: i64) -> Self {
-        let (name, predicate) = if self.is_float() { ("arith.cmpf", float) } else { ("arith.cmpi", integer) };
-        let op = self.b.op(name).operands(&[self.value, other.beside(self)]);
-        self.b.scalar(op.attr("predicate", self.b.i64_attr(predicate)).value(self.ty().with_element(self.b.bool())))
+    fn compare<P: Predicate>(self, predicate: P, other: impl IntoScalar) -> Self {
+        let op = self.b.op(P::OP).operands(&[self.value, other.beside(self)]).attrs(&[predicate.attr(self.b.ctx())]);
+        self.b.scalar(op.value(self.ty().with_element(self.b.bool())))
     }
 }
 

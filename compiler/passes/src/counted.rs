@@ -1,9 +1,6 @@
 //! Loops whose number of steps is known.
 
-use tenon_mlir::{Builder, Op, Value};
-
-/// `arith.cmpi`'s predicate for a signed `<`.
-const LESS: i64 = 2;
+use tenon_mlir::{Builder, IntPredicate, Op, Predicate, Value};
 
 /// The steps of an `scf.while` that counts from one constant up to another.
 pub fn steps(op: Op) -> Option<i64> {
@@ -13,7 +10,7 @@ pub fn steps(op: Op) -> Option<i64> {
     let inside = op.body(1).arg(yielded[1..].iter().position(|&own| own == counter)?);
     let next = op.body(1).yielded()[counter.position()].produced_by("arith.addi")?;
     let (start, end) = (op.operand(counter.position()).constant_int()?, test.operand(1).constant_int()?);
-    let counts_up = test.attr("predicate")?.as_int() == Some(LESS)
+    let counts_up = IntPredicate::of(test) == Some(IntPredicate::Slt)
         && next.operand(0) == inside
         && next.operand(1).constant_int() == Some(1);
     (counts_up && counter.ty().bits() > Some(1)).then_some(end.checked_sub(start)?.max(0))

@@ -4,7 +4,7 @@ use super::{Access, Formula, Node, Reduction, Term};
 use std::rc::Rc;
 use tenon_index::{Index, Var};
 use tenon_ir::Combiner;
-use tenon_mlir::{Attr, Type};
+use tenon_mlir::{Attr, IntPredicate, Predicate, Type};
 
 /// One accumulator that is updated by a commutative and associative op.
 #[derive(Clone, Copy, Debug)]
@@ -103,6 +103,11 @@ impl Formula {
         self.call("arith.select", vec![condition, then, otherwise])
     }
 
+    /// An `arith.cmpi` or an `arith.cmpf`.
+    pub fn compare<P: Predicate>(&mut self, predicate: P, left: Term, right: Term) -> Term {
+        self.apply(P::OP, [predicate.attr(self.ctx)].into(), vec![left, right], self.ctx.bool())
+    }
+
     /// The number at a place in a buffer.
     pub fn load(&mut self, access: Access) -> Term {
         let element = self.buffers[access.buffer].element;
@@ -134,7 +139,7 @@ impl Formula {
             ("arith.andi", &[Term::FALSE, _] | &[_, Term::FALSE]) => Term::FALSE,
             ("arith.select", &[Term::TRUE, chosen, _] | &[Term::FALSE, _, chosen]) => chosen,
             ("arith.select", &[_, then, otherwise]) if then == otherwise => then,
-            ("arith.cmpi", &[left, right]) if let Some(truth) = self.compare(&attrs, left, right) => truth,
+            ("arith.cmpi", &[left, right]) if let Some(truth) = self.decided(&attrs, left, right) => truth,
             _ => match self.symbolic(name, &args, ty) {
                 Some(index) => self.intern(Node::Integer(index), ty),
                 None => self.intern(Node::Apply { name, attrs, args }, ty),
@@ -185,21 +190,11 @@ impl Formula {
     }
 
     /// A signed comparison that the ranges of its operands decide.
-    fn compare(&self, attrs: &[(&str, Attr)], left: Term, right: Term) -> Option<Term> {
+    fn decided(&self, attrs: &[(&str, Attr)], left: Term, right: Term) -> Option<Term> {
         let (low, high) = (self.small_integer(left)? - self.small_integer(right)?).bounds();
-        let (apart, same) = (low > 0 || high < 0, low == 0 && high == 0);
-        let predicate = attrs.iter().find(|(name, _)| *name == "predicate")?.1.as_int()?;
-        // For eq, ne, slt, sle, sgt and sge: when it always holds, and when it never does.
-        let cases = [
-            (same, apart),
-            (apart, same),
-            (high < 0, low >= 0),
-            (high <= 0, low > 0),
-            (low > 0, high <= 0),
-            (low >= 0, high < 0),
-        ];
-        let &(always, never) = cases.get(predicate as usize)?;
-        (always || never).then_some(if always { Term::TRUE } else { Term::FALSE })
+        let predicate = IntPredicate::among(attrs).filter(|predicate| !predicate.is_unsigned())?;
+        let [first, others @ ..] = [low, 0.min(high).max(low), high].map(|gap| predicate.holds(gap.cmp(&0)));
+        (others == [first; 2]).then_some(if first { Term::TRUE } else { Term::FALSE })
     }
 
     /// The final accumulators of a reduction.

@@ -2,6 +2,7 @@
 
 use super::{Formula, Nest, Node, Term};
 use tenon_index::{Var, is_static};
+use tenon_mlir::FloatPredicate;
 
 /// A nest around the reduction that `tenon_ir::Attention` builds.
 pub struct Attention {
@@ -36,10 +37,6 @@ const REPLACING: f64 = -1e3;
 const ADDED: f64 = -1e30;
 /// `exp` is zero below this, in `f64` too.
 const UNDERFLOW: f64 = -746.0;
-/// Predicates of `arith.cmpf`, both false for NaN.
-const ABOVE: i64 = 2;
-const AT_MOST: i64 = 5;
-
 impl Attention {
     /// The attention that a nest is, if it has the form that the schedules need.
     pub fn read(f: &mut Formula, nest: &Nest) -> Option<Self> {
@@ -92,7 +89,7 @@ impl Attention {
         if self.stores_maximum {
             return f.call("arith.maximumf", vec![maximum, score]);
         }
-        let is_higher = f.compare_floats(ABOVE, score, maximum);
+        let is_higher = f.compare(FloatPredicate::Ogt, score, maximum);
         f.select(is_higher, score, maximum)
     }
 }
@@ -101,7 +98,7 @@ impl Mask {
     /// Whether skipping hidden keys was right for a query with this maximum.
     pub fn holds(&self, f: &mut Formula, maximum: Term) -> Term {
         let floor = f.constant(f.ty(maximum).float_attr(self.floor));
-        f.compare_floats(ABOVE, maximum, floor)
+        f.compare(FloatPredicate::Ogt, maximum, floor)
     }
 }
 
@@ -134,7 +131,7 @@ impl Formula {
                 let bias = addends.iter().copied().find(|&own| is_known(self, own) && !self.needs(own).is_empty())?;
                 // A type too narrow for the limit has only -∞ below it.
                 let limit = self.constant(self.ty(bias).float_attr(ADDED));
-                Some((self.compare_floats(AT_MOST, bias, limit), ADDED / 2.0))
+                Some((self.compare(FloatPredicate::Ole, bias, limit), ADDED / 2.0))
             }
             _ => None,
         }
@@ -143,14 +140,5 @@ impl Formula {
     /// The value of a constant float.
     fn float(&self, term: Term) -> Option<f64> {
         if let Node::Constant(value) = self.node(term) { value.as_float() } else { None }
-    }
-
-    fn compare_floats(&mut self, predicate: i64, left: Term, right: Term) -> Term {
-        self.apply(
-            "arith.cmpf",
-            [("predicate", self.ctx.i64_attr(predicate))].into(),
-            vec![left, right],
-            self.ctx.bool(),
-        )
     }
 }

@@ -6,7 +6,7 @@ use super::{cost, map};
 use crate::emit::Emitter;
 use crate::formula::{Access, Nest, Node, Rewrite, Sort, Store, Term};
 use tenon_index::Index;
-use tenon_mlir::{Scalar, Value};
+use tenon_mlir::{IntPredicate, Predicate, Scalar, Value};
 
 const DIGIT_BITS: i64 = 8;
 const DIGITS: i64 = 1 << DIGIT_BITS;
@@ -45,8 +45,13 @@ fn radix_key(e: &mut Emitter, sort: &Sort) -> Option<Term> {
     let Node::Apply { name: "arith.cmpi", attrs, args } = e.f.node(sort.before).clone() else { return None };
     let ty = Some(e.f.ty(args[0])).filter(|ty| !ty.is_index() && ty.bits().is_some_and(|bits| bits % 8 == 0))?;
     let sign = 1i64 << (ty.bits()? - 1);
-    // For slt, sgt, ult and ugt.
-    let flip = [(2, sign), (4, !sign), (6, 0), (8, -1)].into_iter().find(|own| attrs[0].1.as_int() == Some(own.0))?.1;
+    let flip = match IntPredicate::among(&attrs)? {
+        IntPredicate::Slt => sign,
+        IntPredicate::Sgt => !sign,
+        IntPredicate::Ult => 0,
+        IntPredicate::Ugt => -1,
+        _ => return None,
+    };
     let of_second = Rewrite::default().replacing(&sort.first, &sort.second).term(&mut e.f, args[0]);
     let uses_second = e.f.walk(&args[..1], |_| true).iter().any(|term| sort.second.contains(term));
     if of_second != args[1] || uses_second {

@@ -1,7 +1,7 @@
 //! Scalars on the host. A register holds an integer extended by its sign, an `i1` as 0 or 1, and a float as its bits.
 
 use super::instructions::Assembler;
-use tenon_mlir::{Affine, Dense, Op, Type};
+use tenon_mlir::{Affine, Dense, IntPredicate, Op, Predicate, Type};
 use tenon_module::{Operand, Operation};
 
 /// Whether the host can run an op on scalars.
@@ -87,16 +87,16 @@ impl Assembler<'_> {
                 if name == "minui" { self.select(less, left, right) } else { self.select(less, right, left) }
             }
             "cmpi" => {
-                // The predicates are eq, ne, and then lt, le, gt, ge for signed and for unsigned operands.
-                let predicate = op.attr("predicate")?.as_int()?;
-                let (left, right) = (arg(self, 0, predicate >= 6), arg(self, 1, predicate >= 6));
-                let less = if predicate >= 6 { Operation::LessUnsigned } else { Operation::Less };
+                use IntPredicate::*;
+                let predicate = IntPredicate::of(op)?;
+                let (left, right) = (arg(self, 0, predicate.is_unsigned()), arg(self, 1, predicate.is_unsigned()));
+                let less = if predicate.is_unsigned() { Operation::LessUnsigned } else { Operation::Less };
                 let truth = match predicate {
-                    0 | 1 => self.compute(Operation::Equal, left, right),
-                    2 | 5 | 6 | 9 => self.compute(less, left, right),
-                    _ => self.compute(less, right, left),
+                    Eq | Ne => self.compute(Operation::Equal, left, right),
+                    Slt | Sge | Ult | Uge => self.compute(less, left, right),
+                    Sgt | Sle | Ugt | Ule => self.compute(less, right, left),
                 };
-                return Some(if predicate % 2 == 1 {
+                return Some(if matches!(predicate, Ne | Sge | Sle | Uge | Ule) {
                     self.compute(Operation::Xor, truth, Operand::Constant(1))
                 } else {
                     truth

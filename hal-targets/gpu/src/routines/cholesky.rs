@@ -5,15 +5,13 @@
 
 use super::number::{Tensor, conjugate, constant, each, less_products, negated, plus_product};
 use super::panels::{counters_of, padded_triangle, panel_width};
-use crate::schedule::{EQUAL, compare, nest};
+use crate::schedule::nest;
 use crate::sizes::threads_for;
 use crate::stages::{Grid, Stages};
 use crate::thread::{choose, clamp, wide};
 use tenon_codegen::formula::{Formula, Nest, Store, Term};
 use tenon_index::{Index, Var};
-
-/// A predicate of `arith.cmpf`.
-const ABOVE: i64 = 2;
+use tenon_mlir::{FloatPredicate, IntPredicate};
 
 pub fn build(s: &mut Stages, is_lower: bool, a: &Tensor, factor: &Tensor, info: &Tensor) {
     let ([a, factor], info) = ([a, factor].map(|own| own.batched(2)), info.batched(0));
@@ -47,7 +45,8 @@ pub fn build(s: &mut Stages, is_lower: bool, a: &Tensor, factor: &Tensor, info: 
     let (f, counters) = counters_of(s, &factor);
     let place = counters.each_ref().map(Var::index);
     let (source, status) = (oriented(place.clone()), info.load(f, &place[..1])[0]);
-    let (is_inside, succeeded) = (f.within(source[2].clone(), &source[1] + 1), compare(f, EQUAL, status, success));
+    let (is_inside, succeeded) =
+        (f.within(source[2].clone(), &source[1] + 1), f.compare(IntPredicate::Eq, status, success));
     let (own, zero) = (lower.load_if(f, is_inside, &source), constant(f, part, a.parts, 0.0));
     let (own, nan) = (choose(f, is_inside, &own, &zero), vec![f.constant(part.float_attr(f64::NAN)); a.parts]);
     let stores = factor.stores(&place, &choose(f, succeeded, &own, &nan));
@@ -111,9 +110,8 @@ fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index
 /// The order of the first leading minor that is not positive definite, or zero, once `column` has its `pivot`.
 fn status_after(f: &mut Formula, status: Term, pivot: Term, column: Index) -> Term {
     let ([zero, success], order) = ([pivot, status].map(|own| f.anything(f.ty(own))), f.integer(column + 1));
-    let is_positive =
-        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(ABOVE))].into(), vec![pivot, zero], f.ctx.bool());
+    let is_positive = f.compare(FloatPredicate::Ogt, pivot, zero);
     let order = f.apply("arith.index_cast", [].into(), vec![order], f.ty(status));
-    let (verdict, was_fine) = (f.select(is_positive, success, order), compare(f, EQUAL, status, success));
+    let (verdict, was_fine) = (f.select(is_positive, success, order), f.compare(IntPredicate::Eq, status, success));
     f.select(was_fine, verdict, status)
 }

@@ -17,12 +17,8 @@ mod transpose;
 
 use crate::stages::{Grid, Stages};
 use fold::Reducing;
-use tenon_codegen::formula::{Attention, Formula, Nest, Node, Rewrite, Store, Term, Work};
+use tenon_codegen::formula::{Attention, Nest, Node, Rewrite, Store, Term, Work};
 use tenon_index::{Var, extent_of, flatten};
-
-/// Predicates of `arith.cmpi`.
-pub const EQUAL: i64 = 0;
-const LESS: i64 = 2;
 
 pub fn kernel(s: &mut Stages, work: Work) {
     match work {
@@ -92,9 +88,4 @@ pub fn through_scratch(s: &mut Stages, counters: &[Var], values: &[Term]) -> (Ve
     let stores = Store::each(&buffers, &address, values.to_vec());
     let loads = stores.iter().map(|store| s.f.load(store.to.clone())).collect();
     (stores, loads)
-}
-
-/// An `arith.cmpi`.
-pub fn compare(f: &mut Formula, predicate: i64, left: Term, right: Term) -> Term {
-    f.apply("arith.cmpi", [("predicate", f.ctx.i64_attr(predicate))].into(), vec![left, right], f.ctx.bool())
 }

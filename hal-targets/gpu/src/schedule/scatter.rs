@@ -6,12 +6,13 @@
 use super::fold::Monoid;
 use super::scan::Scanning;
 use super::sort::Sorting;
-use super::{EQUAL, LESS, compare, map, through_scratch};
+use super::{map, through_scratch};
 use crate::sizes::threads_for;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Combiner, choose, clamp, point, wide};
 use tenon_codegen::formula::{Access, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term};
 use tenon_index::{Index, Var, extent_of};
+use tenon_mlir::IntPredicate;
 
 /// Up to this many items, one launch that takes them in order is faster than several.
 const FEW_ITEMS: i64 = 32;
@@ -98,13 +99,13 @@ fn sort_by_place(s: &mut Stages, items: &[Var], apart: &[Var], to: &Access) -> S
     let values = [s.f.select(corner.guard, place, outside), cast(&mut s.f, position.index(), integer(&count))];
     let (stores, loads) = through_scratch(s, std::slice::from_ref(&rank), &values);
     let [first, second] = [(); 2].map(|()| s.f.slot(key_type));
-    let before = compare(&mut s.f, LESS, first, second);
+    let before = s.f.compare(IntPredicate::Slt, first, second);
     let (keys, first, second) = (vec![values[0]], vec![first], vec![second]);
     Sorting { lines: Vec::new(), position, keys, first, second, before, rank: rank.clone(), stores }.schedule(s);
 
     let (following, has_following) = clamp(&mut s.f, &rank + 1, &count);
     let following = Rewrite::of(&[(rank.clone(), following)]).term(&mut s.f, loads[0]);
-    let is_same = compare(&mut s.f, EQUAL, loads[0], following);
+    let is_same = s.f.compare(IntPredicate::Eq, loads[0], following);
     let goes_on = s.f.and(has_following, is_same);
     let origin = s.f.apply("arith.index_cast", [].into(), vec![loads[1]], ctx.index());
     let origin = s.f.index(origin);
@@ -116,7 +117,7 @@ fn sort_by_place(s: &mut Stages, items: &[Var], apart: &[Var], to: &Access) -> S
 /// A combiner that has a key as its last part, and starts anew where that changes.
 fn by_key(f: &mut Formula, mut own: Combiner, key: Term) -> Combiner {
     let [left, right] = [(); 2].map(|()| f.slot(f.ty(key)));
-    let is_same = compare(f, EQUAL, left, right);
+    let is_same = f.compare(IntPredicate::Eq, left, right);
     let combined = [choose(f, is_same, &own.combined, &own.right), vec![right]].concat();
     own.left.push(left);
     own.right.push(right);

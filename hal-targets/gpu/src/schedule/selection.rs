@@ -6,7 +6,7 @@
 
 use crate::thread::Combiner;
 use tenon_codegen::formula::{Formula, Node, Reduction, Rewrite, Term};
-use tenon_mlir::{Map, Set};
+use tenon_mlir::{Attr, FloatPredicate, IntPredicate, Map, Predicate, Set};
 
 /// The table of the operation has up to `4^(2n)` entries for `n` accumulators.
 const MOST_ACCUMULATORS: usize = 3;
@@ -133,7 +133,7 @@ impl Order<'_> {
             ("ori", &[Truth(x), Truth(y)]) => Truth(x | y),
             ("xori", &[Truth(x), Truth(y)]) => Truth(x ^ y),
             (name, &[Number(column, x), Number(other, y)]) if column == other => {
-                self.on_numbers(name, attrs.first().and_then(|own| own.1.as_int()), column, [x, y])?
+                self.on_numbers(name, attrs, column, [x, y])?
             }
             _ => return None,
         };
@@ -141,22 +141,21 @@ impl Order<'_> {
         Some(known)
     }
 
-    fn on_numbers(&mut self, name: &str, predicate: Option<i64>, column: usize, [x, y]: [usize; 2]) -> Option<Known> {
+    fn on_numbers(&mut self, name: &str, attrs: &[(&str, Attr)], column: usize, [x, y]: [usize; 2]) -> Option<Known> {
         let is_unordered = x == NAN || y == NAN;
         let mut ordered_as =
             |is_unsigned| (*self.is_unsigned.entry(column).or_insert(is_unsigned) == is_unsigned).then_some(());
-        Some(match (name, predicate.unwrap_or(0) as usize) {
-            ("cmpf", predicate @ 1..=14) => {
-                let ordered = [x == y, x > y, x >= y, x < y, x <= y, x != y, predicate == 7][(predicate - 1) % 7];
-                Known::Truth(if is_unordered { predicate > 7 } else { ordered })
+        Some(match name {
+            "cmpf" => Known::Truth(FloatPredicate::among(attrs)?.holds((!is_unordered).then(|| x.cmp(&y)))),
+            "cmpi" => {
+                let predicate = IntPredicate::among(attrs)?;
+                if predicate.is_signed() || predicate.is_unsigned() {
+                    ordered_as(predicate.is_unsigned())?;
+                }
+                Known::Truth(predicate.holds(x.cmp(&y)))
             }
-            ("cmpi", predicate @ 0..=1) => Known::Truth((x == y) == (predicate == 0)),
-            ("cmpi", predicate @ 2..=9) => {
-                ordered_as(predicate >= 6)?;
-                Known::Truth([x < y, x <= y, x > y, x >= y][(predicate - 2) % 4])
-            }
-            ("maximumf" | "minimumf", _) if is_unordered => Known::Number(column, NAN),
-            ("maximumf" | "minimumf" | "maxsi" | "minsi" | "maxui" | "minui", _) => {
+            "maximumf" | "minimumf" if is_unordered => Known::Number(column, NAN),
+            "maximumf" | "minimumf" | "maxsi" | "minsi" | "maxui" | "minui" => {
                 ordered_as(name.ends_with("ui"))?;
                 Known::Number(column, if name.starts_with("max") { x.max(y) } else { x.min(y) })
             }

@@ -2,9 +2,9 @@
 
 use super::{Emitter, Id, held_bits, lane_count, unsupported, width};
 use spirv::{Decoration, GlslStd450Op as Glsl, Op as Code};
-use tenon_plugin::mlir::{Dense, Op, Result};
+use tenon_plugin::mlir::{Dense, FloatPredicate, IntPredicate, Op, Predicate, Result};
 
-/// By `arith`'s predicates.
+/// In the order of [`IntPredicate`].
 const INTEGER_COMPARISONS: [Code; 10] = [
     Code::IEqual,
     Code::INotEqual,
@@ -16,16 +16,6 @@ const INTEGER_COMPARISONS: [Code; 10] = [
     Code::ULessThanEqual,
     Code::UGreaterThan,
     Code::UGreaterThanEqual,
-];
-
-/// By `arith`'s predicates from 1 on: the ordered form, and the unordered one, which is 7 further.
-const FLOAT_COMPARISONS: [[Code; 2]; 6] = [
-    [Code::FOrdEqual, Code::FUnordEqual],
-    [Code::FOrdGreaterThan, Code::FUnordGreaterThan],
-    [Code::FOrdGreaterThanEqual, Code::FUnordGreaterThanEqual],
-    [Code::FOrdLessThan, Code::FUnordLessThan],
-    [Code::FOrdLessThanEqual, Code::FUnordLessThanEqual],
-    [Code::FOrdNotEqual, Code::FUnordNotEqual],
 ];
 
 impl Emitter {
@@ -57,7 +47,6 @@ impl Emitter {
     pub(super) fn arithmetic(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
         let ty = self.held_type(op.result(0))?;
         let (from, to) = (width(op.operand(0).ty()), width(op.result(0).ty()));
-        let predicate = || op.attr("predicate").and_then(|attr| attr.as_int()).unwrap_or(0) as usize;
         let (_, name) = op.name().split_once('.').unwrap_or_default();
         Ok(match name {
             "addf" => self.rounded(Code::FAdd, ty, operands),
@@ -74,11 +63,10 @@ impl Emitter {
             "ceil" => self.w.glsl(Glsl::Ceil, ty, operands),
             "trunc" => self.w.glsl(Glsl::Trunc, ty, operands),
             "roundeven" => self.w.glsl(Glsl::RoundEven, ty, operands),
-            "cmpf" => self.compare_floats(predicate(), operands),
-            "cmpi" => {
-                let signed = (2..6).contains(&predicate());
-                let operands = [0, 1].map(|at| self.extended(operands[at], from, signed));
-                self.w.op(INTEGER_COMPARISONS[predicate()], ty, &operands)
+            "cmpf" if let Some(predicate) = FloatPredicate::of(op) => self.compare_floats(predicate, operands),
+            "cmpi" if let Some(predicate) = IntPredicate::of(op) => {
+                let operands = [0, 1].map(|at| self.extended(operands[at], from, predicate.is_signed()));
+                self.w.op(INTEGER_COMPARISONS[predicate as usize], ty, &operands)
             }
             "select" => self.w.op(Code::Select, ty, operands),
             "bitcast" if op.operand(0).ty() == op.result(0).ty() => operands[0],
@@ -111,18 +99,30 @@ impl Emitter {
         result
     }
 
-    fn compare_floats(&mut self, predicate: usize, operands: &[Id]) -> Id {
+    fn compare_floats(&mut self, predicate: FloatPredicate, operands: &[Id]) -> Id {
+        use FloatPredicate as P;
         let ty = self.w.bool();
-        match predicate {
-            1..=6 => self.w.op(FLOAT_COMPARISONS[predicate - 1][0], ty, operands),
-            8..=13 => self.w.op(FLOAT_COMPARISONS[predicate - 8][1], ty, operands),
-            7 | 14 => {
+        let code = match predicate {
+            P::Oeq => Code::FOrdEqual,
+            P::Ogt => Code::FOrdGreaterThan,
+            P::Oge => Code::FOrdGreaterThanEqual,
+            P::Olt => Code::FOrdLessThan,
+            P::Ole => Code::FOrdLessThanEqual,
+            P::One => Code::FOrdNotEqual,
+            P::Ueq => Code::FUnordEqual,
+            P::Ugt => Code::FUnordGreaterThan,
+            P::Uge => Code::FUnordGreaterThanEqual,
+            P::Ult => Code::FUnordLessThan,
+            P::Ule => Code::FUnordLessThanEqual,
+            P::Une => Code::FUnordNotEqual,
+            P::Ord | P::Uno => {
                 let each = [0, 1].map(|at| self.w.op(Code::IsNan, ty, &[operands[at]]));
                 let unordered = self.w.op(Code::LogicalOr, ty, &each);
-                if predicate == 14 { unordered } else { self.w.op(Code::LogicalNot, ty, &[unordered]) }
+                return if predicate == P::Uno { unordered } else { self.w.op(Code::LogicalNot, ty, &[unordered]) };
             }
-            _ => self.truth(predicate == 15),
-        }
+            P::False | P::True => return self.truth(predicate == P::True),
+        };
+        self.w.op(code, ty, operands)
     }
 
     /// An op whose operands and result are integers of `bits`.

@@ -5,14 +5,14 @@
 mod blocks;
 mod merge;
 
-use super::{LESS, compare, through_scratch};
+use super::through_scratch;
 use crate::sizes::{round_down, round_up};
 use crate::stages::Stages;
 use crate::thread::Point;
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Formula, Node, Rewrite, Sort, Store, Term, TopK};
 use tenon_index::{Index, Var, extent_of};
-use tenon_mlir::{Scalar, Type};
+use tenon_mlir::{FloatPredicate, IntPredicate, Predicate, Scalar, Type};
 
 /// The longest block: two pairs for each thread. A longer one would leave processors idle.
 const LONGEST_BLOCK: i64 = 1024;
@@ -63,12 +63,15 @@ pub fn sort(s: &mut Stages, Sort { lines, position, stores, first, second, befor
 /// A plain comparison of floats, made an order by putting NaNs last.
 fn with_nans_last(f: &mut Formula, before: Term, first: &[Term]) -> Term {
     let Node::Apply { name: "arith.cmpf", attrs, args } = f.node(before).clone() else { return before };
-    let Some(predicate @ 2..=5) = attrs[0].1.as_int() else { return before };
+    let or_nan = match FloatPredicate::among(&attrs) {
+        Some(FloatPredicate::Ogt) => FloatPredicate::Ugt,
+        Some(FloatPredicate::Oge) => FloatPredicate::Uge,
+        Some(FloatPredicate::Olt) => FloatPredicate::Ult,
+        Some(FloatPredicate::Ole) => FloatPredicate::Ule,
+        _ => return before,
+    };
     let Some(&own) = args.iter().find(|arg| first.contains(arg)) else { return before };
-    // Seven more is the predicate that also holds for a NaN, and seven itself is "neither is a NaN".
-    let [holds, is_number] = [(predicate + 7, args), (7, vec![own, own])].map(|(predicate, args)| {
-        f.apply("arith.cmpf", [("predicate", f.ctx.i64_attr(predicate))].into(), args, f.ctx.bool())
-    });
+    let (holds, is_number) = (f.compare(or_nan, args[0], args[1]), f.compare(FloatPredicate::Ord, own, own));
     f.and(holds, is_number)
 }
 
@@ -88,7 +91,7 @@ pub fn top_k(s: &mut Stages, TopK { lines, position, element, unsigned, rank, st
         key = f.call("arith.xori", vec![element, top]);
     }
     let [first, second] = [(); 2].map(|()| f.slot(f.ty(key)));
-    let before = compare(f, LESS, second, first);
+    let before = f.compare(IntPredicate::Slt, second, first);
     Sorting { lines, position, keys: vec![key], first: vec![first], second: vec![second], before, rank, stores }
         .schedule(s);
 }
