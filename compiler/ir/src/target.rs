@@ -53,8 +53,12 @@ target! {
     far_cache_bytes = 0,
     /// The number of simple operations that is worth a tile of its own, or 0 for one tile a kernel.
     tile_work = 0,
-    /// The most threads of a workgroup, or 0 for a target that is not a GPU.
-    workgroup_threads = 0,
+    /// 1 where the backend's schedules share out a long reduction, so that it need not become two kernels.
+    splits_reductions = 0,
+    /// 1 where a contraction reads each element once for a whole tile, so that a padded operand need not be stored.
+    stages_operands = 0,
+    /// 1 where a row that several loops of a kernel need is held in registers, and not in scratch memory.
+    rows_in_registers = 0,
     /// The fewest queries for which attention becomes one kernel, or 0 to leave it as its products and its softmax.
     attention_queries = 0,
     /// The operations on scalars that take as long as starting a kernel, or 0 if a loop is never to become one kernel.

@@ -27,7 +27,9 @@ impl Gpu {
     /// thread for each result and accumulate in the program's order.
     pub fn describe(&self, ctx: Ctx, optimize: bool) -> Vec<(&'static str, Attr)> {
         let plain = Target {
-            workgroup_threads: self.workgroup_threads,
+            splits_reductions: 1,
+            stages_operands: 1,
+            rows_in_registers: 1,
             native_f16: self.native_f16.into(),
             ..Target::default()
         };
@@ -46,6 +48,7 @@ impl Gpu {
             ..plain
         };
         let own = [
+            ("workgroup_threads", self.workgroup_threads),
             ("subgroup_size", self.subgroup_size.unwrap_or(0)),
             ("shared_bytes", self.shared_bytes),
             ("processors", self.processors),
@@ -70,8 +73,8 @@ impl Gpu {
         let description = op.ancestors().find_map(|op| op.attr(Target::ATTR))?;
         let (target, get) = (Target::read(description), |name| description.get(name).and_then(Attr::as_int));
         let power_of_two = |value: i64| 1 << value.ilog2();
-        (target.workgroup_threads > 0).then(|| Self {
-            workgroup_threads: power_of_two(target.workgroup_threads.max(128)),
+        get("workgroup_threads").filter(|&threads| threads > 0).map(|threads| Self {
+            workgroup_threads: power_of_two(threads.max(128)),
             subgroup_size: get("subgroup_size").filter(|&size| size > 0).map(power_of_two),
             shared_bytes: get("shared_bytes").unwrap_or(0).max(16 << 10),
             processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),

@@ -110,8 +110,7 @@ impl Reader {
                 Ok(self.load(Access { guard, ..Access::new(op.operand(0).position(), address) }, ty))
             }
             "linalg.generic" => match op.attr(Kernel::KEPT).and_then(|dims| dims.as_int()) {
-                // A GPU's threads hold a row in their registers.
-                Some(dims) if self.target.workgroup_threads == 0 => self.kept(tensor, index, dims as usize, guard),
+                Some(dims) if self.target.rows_in_registers == 0 => self.kept(tensor, index, dims as usize, guard),
                 _ => self.computed(tensor, index, guard),
             },
             "tensor.from_elements" => {

@@ -233,9 +233,8 @@ impl Planner<'_> {
         match profile.role {
             Role::View => true,
             // A pad joins a contraction only if no loop reads it again, as in a depthwise convolution.
-            // A GPU checks each element once for a whole tile, as it stages it.
             Role::Guarded if in_contraction => {
-                op.is("tensor.pad") && (self.target.workgroup_threads > 0 || reaches.iter().all(uses_every_loop))
+                op.is("tensor.pad") && (self.target.stages_operands > 0 || reaches.iter().all(uses_every_loop))
             }
             Role::Guarded => true,
             _ if reaches.iter().any(|reach| reach.is_irregular) => {

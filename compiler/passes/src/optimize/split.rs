@@ -9,8 +9,7 @@ use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 pub const PASS: Pass =
     Pass::new("tenon-split-reductions", "Split long reductions with few results into two stages", |module, _| {
         let target = Target::around(module);
-        // A GPU's schedules split reductions themselves, those of dynamic size too.
-        if target.workgroup_threads > 0 {
+        if target.splits_reductions > 0 {
             return Ok(());
         }
         rewrite(module, |b, op| {
