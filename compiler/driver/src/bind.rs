@@ -75,16 +75,22 @@ fn constant(text: &OsStr, ty: Type, declared: Type, argument: &str) -> Result<At
         .zip(declared)
         .filter(|_| ty.is_tensor())
         .ok_or_else(|| format!("{argument} is {ty}, which cannot be bound"))?;
-    let array = tenon_tensors::parse(text, Some(declared))?;
-    let shape: Vec<_> = array.shape().iter().map(|&size| i64::try_from(size).unwrap_or(i64::MAX)).collect();
+    let whole = || tenon_tensors::parse(text, Some(declared)).map(|array| (array.shape().to_vec(), array));
+    let repeated = text.to_str().and_then(tenon_tensors::parse_repeated);
+    let (given, array) = repeated.map_or_else(whole, |(one, shape)| Ok((shape, one)))?;
+    let shape: Vec<_> = given.iter().map(|&size| i64::try_from(size).unwrap_or(i64::MAX)).collect();
+    let given = format!("{}{}", given.iter().map(|size| format!("{size}x")).collect::<String>(), array.element());
     let fits =
         shape.len() == ty.rank() && ty.shape().iter().zip(&shape).all(|(own, size)| own.is_none_or(|own| own == *size));
     if !fits || array.element() != declared {
         let sizes: String = ty.shape().iter().map(|size| size.map_or("?x".into(), |size| format!("{size}x"))).collect();
-        return Err(format!("it is {array}, and {argument} must be {sizes}{declared}"));
+        return Err(format!("it is {given}, and {argument} must be {sizes}{declared}"));
     }
     let element = if ty.element().is_integer() { ty.ctx().int(stored.bits()) } else { ty.element() };
-    Ok(Dense::from_bytes(element.static_tensor(&shape), &as_stored(&array, stored)?).attr())
+    let ty = element.static_tensor(&shape);
+    // MLIR counts a constant's bits in 64 of them.
+    ty.element_count().and_then(|count| count.checked_mul(128)).ok_or(format!("{given} is larger than any memory"))?;
+    Ok(Dense::from_bytes(ty, &as_stored(&array, stored)?).attr())
 }
 
 /// The elements as kernels hold them, after the type flags.

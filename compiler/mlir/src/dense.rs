@@ -11,6 +11,7 @@ use std::borrow::Cow;
 pub struct Dense(Attr);
 
 impl Attr {
+    /// This attribute, if it is a `dense<...>` of numbers.
     pub fn as_dense(self) -> Option<Dense> {
         (mlir!(mlirAttributeIsADenseElements(self.0)) && self.ty().element().bits().is_some()).then_some(Dense(self))
     }
@@ -22,12 +23,8 @@ impl Dense {
         let (size, elements) = (ty.element().bytes(), ty.element_count().expect("a constant's shape is static"));
         assert!(bytes.len() == size || bytes.len() == size * elements as usize, "{} bytes for {ty}", bytes.len());
         let bytes = if elements == 0 { &[] } else { bytes };
-        Self(Attr(if ty.element().is_bool() {
-            let values: Vec<i32> = bytes.iter().map(|&byte| (byte & 1).into()).collect();
-            mlir!(mlirDenseElementsAttrBoolGet(ty.0, count(&values), values.as_ptr()))
-        } else {
-            mlir!(mlirDenseElementsAttrRawBufferGet(ty.0, bytes.len(), bytes.as_ptr().cast()))
-        }))
+        let stored = if ty.element().is_bool() { packed_bits(bytes).into() } else { Cow::Borrowed(bytes) };
+        Self(Attr(mlir!(mlirDenseElementsAttrRawBufferGet(ty.0, stored.len(), stored.as_ptr().cast()))))
     }
 
     /// A constant of integers, from the low bits of `values`.
@@ -49,18 +46,22 @@ impl Dense {
         Self(Attr(mlir!(mlirDenseElementsAttrSplatGet(ty.0, element.0))))
     }
 
+    /// This constant as an attribute.
     pub fn attr(self) -> Attr {
         self.0
     }
 
+    /// Its tensor or vector type.
     pub fn ty(self) -> Type {
         self.0.ty()
     }
 
+    /// The number of elements.
     pub fn len(self) -> usize {
         mlir!(mlirElementsAttrGetNumElements(self.0.0)) as usize
     }
 
+    /// Whether it has no elements.
     pub fn is_empty(self) -> bool {
         self.len() == 0
     }
@@ -80,14 +81,14 @@ impl Dense {
     pub fn bytes(self) -> Cow<'static, [u8]> {
         let stored = if self.is_splat() { 1 } else { self.len() };
         if stored == 0 {
-            Cow::Borrowed(&[])
-        } else if self.ty().element().is_bool() {
-            (0..stored).map(|at| u8::from(mlir!(mlirDenseElementsAttrGetBoolValue(self.0.0, at as isize)))).collect()
-        } else {
-            let data = mlir!(mlirDenseElementsAttrGetRawData(self.0.0));
-            // SAFETY: the attribute stores this many elements in whole bytes, and its context never frees them.
-            Cow::Borrowed(unsafe { std::slice::from_raw_parts(data.cast(), stored * self.ty().element().bytes()) })
+            return Cow::Borrowed(&[]);
         }
+        let (element, data) = (self.ty().element(), mlir!(mlirDenseElementsAttrGetRawData(self.0.0)));
+        let len = if element.is_bool() { stored.div_ceil(8) } else { stored * element.bytes() };
+        // SAFETY: the attribute stores a bit for each boolean and whole bytes for any other element, and its context
+        // never frees them.
+        let raw: &[u8] = unsafe { std::slice::from_raw_parts(data.cast(), len) };
+        if element.is_bool() { (0..stored).map(|at| raw[at / 8] >> (at % 8) & 1).collect() } else { raw.into() }
     }
 
     /// The bytes of every element, those of a splat repeated.
@@ -110,5 +111,14 @@ impl Dense {
     /// The same bytes as another type with as many elements, each as wide.
     pub fn reinterpret(self, ty: Type) -> Self {
         if ty == self.ty() { self } else { Self::from_bytes(ty, &self.bytes()) }
+    }
+}
+
+/// Booleans as MLIR stores them: eight to a byte, or one in all the bits of a byte. Its own constructor counts them in
+/// 32 bits.
+fn packed_bits(truths: &[u8]) -> Vec<u8> {
+    match truths {
+        [only] => vec![(only & 1) * u8::MAX],
+        _ => truths.chunks(8).map(|own| own.iter().rev().fold(0, |bits, truth| bits << 1 | truth & 1)).collect(),
     }
 }

@@ -58,6 +58,16 @@ pub fn parse(value: &OsStr, wanted: Option<ElementType>) -> Result<Array, String
     Ok(array)
 }
 
+/// Reads `2x2xf32` or `2x2xf32=1` as its one element and its shape, which may be larger than any memory. There is none
+/// for any other text.
+pub fn parse_repeated(value: &str) -> Option<(Array, Vec<u64>)> {
+    let (ty, elements) = value.split_once('=').map_or((value, None), |(ty, elements)| (ty, Some(elements)));
+    let (element, shape) = text::parse_type(ty).ok()?;
+    let mut one = Array::zeros(element, &[]).ok()?;
+    elements.map(|elements| text::parse_elements(elements, &mut one)).transpose().ok()?;
+    Some((one, shape))
+}
+
 /// A flag's value, short enough for a message. A file's name stays whole.
 pub fn shorten(value: &OsStr) -> String {
     let value = value.to_string_lossy();
