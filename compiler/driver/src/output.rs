@@ -3,7 +3,7 @@
 use crate::invocation::{Invocation, Stop};
 use crate::{Diagnostic, Error, Source};
 use std::borrow::Cow;
-use std::collections::HashMap;
+use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::rc::Rc;
@@ -52,7 +52,7 @@ impl Compiled {
             Product::Text(module) => module.write_text(&mut output, &self.printing)?,
             Product::Bytecode(module) => module.write_bytecode(&mut output)?,
             Product::Module(assembly) => {
-                let blobs: Vec<&[u8]> = assembly.blobs.iter().map(|blob| &**blob).collect();
+                let blobs: Vec<&[u8]> = assembly.blobs.iter().map(|blob| &***blob).collect();
                 tenon_module::write(output, &assembly.module, &blobs)?;
             }
         }
@@ -89,19 +89,16 @@ impl fmt::Debug for Compiled {
 #[derive(Default)]
 pub(crate) struct Assembly {
     pub module: tenon_module::Module,
-    blobs: Vec<Cow<'static, [u8]>>,
-    /// The blobs by their length and first bytes, which tell weights apart without reading them whole.
-    similar: HashMap<(usize, Vec<u8>), Vec<BlobId>>,
+    blobs: Vec<Rc<Cow<'static, [u8]>>>,
+    /// Comparing, unlike hashing, tells weights apart without reading them whole.
+    ids: BTreeMap<Rc<Cow<'static, [u8]>>, BlobId>,
 }
 
 impl Assembly {
     pub fn add_blob(&mut self, bytes: Cow<'static, [u8]>) -> BlobId {
-        let similar = self.similar.entry((bytes.len(), bytes[..bytes.len().min(64)].to_vec())).or_default();
-        similar.iter().copied().find(|id| self.blobs[id.0 as usize] == bytes).unwrap_or_else(|| {
-            let id = BlobId(self.blobs.len() as u32);
-            self.blobs.push(bytes);
-            similar.push(id);
-            id
+        *self.ids.entry(Rc::new(bytes)).or_insert_with_key(|bytes| {
+            self.blobs.push(bytes.clone());
+            BlobId(self.blobs.len() as u32 - 1)
         })
     }
 
