@@ -3,6 +3,7 @@
 use crate::{Size, Tensors};
 use tenon_mlir::{AffineMap, Attr, Block, Builder, Dim, Op, Region, Type, Value};
 
+/// Whether a loop's steps each give their own results, or accumulate into the same.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Loop {
     Parallel,
@@ -24,6 +25,7 @@ const PARALLEL: &str = "#linalg.iterator_type<parallel>";
 const REDUCTION: &str = "#linalg.iterator_type<reduction>";
 
 impl Generic {
+    /// The parts of `op`, if it is a `linalg.generic`.
     pub fn read(op: Op) -> Option<Self> {
         if !op.is("linalg.generic") {
             return None;
@@ -68,10 +70,12 @@ impl Generic {
         self.inputs.iter().chain(&self.outputs)
     }
 
+    /// The positions of the loops of one kind.
     pub fn loops_of(&self, kind: Loop) -> Vec<usize> {
         (0..self.loops.len()).filter(|&at| self.loops[at] == kind).collect()
     }
 
+    /// Whether it has a reduction loop.
     pub fn reduces(&self) -> bool {
         self.loops.contains(&Loop::Reduction)
     }

@@ -34,6 +34,7 @@ impl Kernel {
         all.filter(|op| op.is("builtin.module") && op.parent().is_some() && op.symbol().is_some()).map(Self).collect()
     }
 
+    /// The name of the module and of its function.
     pub fn name(self) -> &'static str {
         self.0.symbol().expect("a kernel has a name")
     }
@@ -43,6 +44,7 @@ impl Kernel {
         self.0.body(0).ops().into_iter().find(|op| op.is("func.func") && op.symbol() == Some(self.name()))
     }
 
+    /// Its [`Self::UPDATES`].
     pub fn updates(self) -> usize {
         self.function().and_then(|function| function.attr(Self::UPDATES)?.as_int()).unwrap_or(0) as usize
     }
@@ -55,15 +57,18 @@ impl Kernel {
         }
     }
 
+    /// Records what [`Self::cost`] gives.
     pub fn set_cost(self, operations: i64, bytes: i64) {
         self.0.set_attr(COST, self.0.ctx().i64s_attr(&[operations, bytes]));
     }
 
+    /// How it is run, once it has been lowered.
     pub fn launch(self) -> Option<Launch> {
         let [x, y, z, scratch_bytes] = self.0.attr(LAUNCH).and_then(Attr::as_map)?.results.try_into().ok()?;
         Some(Launch { grid: [x, y, z], scratch_bytes })
     }
 
+    /// Records how it is run, in terms of so many `scalars`.
     pub fn set_launch(self, scalars: usize, Launch { grid, scratch_bytes }: Launch) {
         let results = grid.into_iter().chain([scratch_bytes]).collect();
         self.0.set_attr(LAUNCH, AffineMap { dims: 0, symbols: scalars, results }.attr(self.0.ctx()));

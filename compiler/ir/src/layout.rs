@@ -72,6 +72,7 @@ impl Pad {
         }
     }
 
+    /// The padded tensor; or the source, if every amount is zero.
     pub fn build(&self, b: &Builder) -> Value {
         if self.low.iter().chain(&self.high).all(|&amount| amount == Size::Static(0)) {
             return self.source;

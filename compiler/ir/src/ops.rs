@@ -11,6 +11,7 @@ pub struct Sort {
 }
 
 impl Sort {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         Self { operands: op.operands(), dim: dimension(op) }
     }
@@ -35,6 +36,7 @@ pub struct TopK {
 }
 
 impl TopK {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         let k = op.result(0).ty().shape().last().copied().flatten().expect("k is static");
         Self { operand: op.operand(0), k, unsigned: op.attr("unsigned").is_some() }
@@ -50,6 +52,7 @@ impl TopK {
         bits ^ ((bits >> sign) & (1i64 << sign).wrapping_sub(1))
     }
 
+    /// Gives the elements and their positions.
     pub fn build(&self, b: &Builder) -> [Value; 2] {
         let mut shape = self.operand.ty().shape();
         *shape.last_mut().expect("top-k needs a dimension") = Some(self.k);
@@ -69,6 +72,7 @@ pub struct Scan {
 }
 
 impl Scan {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         Self { operands: op.operands(), dim: dimension(op), reverse: op.attr("reverse").is_some() }
     }
@@ -95,6 +99,7 @@ pub struct Scatter {
 }
 
 impl Scatter {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         let (operands, count) = (op.operands(), op.result_count());
         let dims = op.attr("dimensions").and_then(Attr::as_ints).unwrap_or_default();
@@ -128,6 +133,7 @@ pub struct External<'a> {
 }
 
 impl External<'_> {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         Self {
             name: op.attr("name").and_then(Attr::as_str).unwrap_or_default(),
@@ -158,6 +164,7 @@ pub struct Assert<'a> {
 }
 
 impl Assert<'_> {
+    /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         let message = op.attr("message").and_then(Attr::as_str).unwrap_or_default();
         Self { condition: op.operand(0), message, arguments: op.operands().split_off(1) }
@@ -170,6 +177,7 @@ impl Assert<'_> {
         format!(" at {}:{line}:{column}", path.rsplit(['/', '\\']).next().unwrap_or(path))
     }
 
+    /// Builds the op.
     pub fn build(&self, b: &Builder) {
         let op = b.op("tenon.assert").operands(&[self.condition]).operands(&self.arguments);
         op.attr("message", b.string_attr(self.message)).build();

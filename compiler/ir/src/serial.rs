@@ -17,11 +17,13 @@ impl SerialLoop {
     /// The most elements of a small tensor.
     pub const SMALL: i64 = 64;
 
+    /// The mark of `op`, if it is such a loop.
     pub fn read(op: Op) -> Option<Self> {
         let updates = op.is("scf.while").then(|| op.attr(MARK)?.as_int())??;
         Some(Self { updates: usize::try_from(updates).ok().filter(|&count| count <= op.result_count())? })
     }
 
+    /// Marks an `scf.while` as such a loop.
     pub fn mark(self, op: Op) {
         op.set_attr(MARK, op.ctx().i64_attr(self.updates as i64));
     }

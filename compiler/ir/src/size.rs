@@ -29,6 +29,7 @@ impl From<Scalar<'_>> for Size {
 }
 
 impl Size {
+    /// Its number, if it is a constant.
     pub fn as_static(self) -> Dim {
         if let Self::Static(size) = self { Some(size) } else { None }
     }
@@ -41,6 +42,7 @@ impl Size {
         }
     }
 
+    /// The sum. It builds an op only where constants do not settle it.
     pub fn plus(self, b: &Builder, other: impl Into<Size>) -> Self {
         match (self, other.into()) {
             (Self::Static(left), Self::Static(right)) => Self::Static(left.wrapping_add(right)),
@@ -49,6 +51,7 @@ impl Size {
         }
     }
 
+    /// The difference, built as a sum is.
     pub fn minus(self, b: &Builder, other: impl Into<Size>) -> Self {
         match other.into() {
             Self::Static(right) => self.plus(b, right.wrapping_neg()),
@@ -57,6 +60,7 @@ impl Size {
         }
     }
 
+    /// The product, built as a sum is.
     pub fn times(self, b: &Builder, other: impl Into<Size>) -> Self {
         match (self, other.into()) {
             (Self::Static(left), Self::Static(right)) => Self::Static(left.wrapping_mul(right)),
@@ -66,6 +70,7 @@ impl Size {
         }
     }
 
+    /// The product of all.
     pub fn product(b: &Builder, sizes: &[Size]) -> Self {
         sizes.iter().fold(Self::Static(1), |product, &size| product.times(b, size))
     }
@@ -78,6 +83,7 @@ impl Size {
     }
 }
 
+/// The sizes of a static shape.
 pub fn static_sizes(shape: &[i64]) -> Vec<Size> {
     shape.iter().copied().map(Size::Static).collect()
 }

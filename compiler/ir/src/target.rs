@@ -74,6 +74,7 @@ impl Target {
         op.ancestors().find_map(|op| op.attr(Self::ATTR)).map(Self::read).unwrap_or_default()
     }
 
+    /// Its dictionary, for [`Self::ATTR`].
     pub fn attr(&self, ctx: Ctx) -> Attr {
         ctx.dictionary_attr(&self.entries(ctx))
     }

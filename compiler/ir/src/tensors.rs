@@ -3,14 +3,22 @@
 use crate::{Generic, Loop, Pad, Size, Slice, dims_of, dynamic_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Scalar, Type, Value};
 
+/// The most ops that [`Tensors::with_near_sizes`] lets a size come through.
+const FARTHEST_SIZE: usize = 32;
+
 /// Tensor ops on a [`Builder`].
 pub trait Tensors {
     /// The size of a dimension, taken from the op that made the tensor where that says it.
     fn size(&self, tensor: Value, dim: usize) -> Size;
 
+    /// The size of every dimension.
     fn sizes(&self, tensor: Value) -> Vec<Size> {
         (0..tensor.ty().rank()).map(|dim| self.size(tensor, dim)).collect()
     }
+
+    /// `tensor`, behind a reshape that states its dynamic sizes if they come through many ops. Where each op of a chain
+    /// is given this, [`Self::size`] never has far to look.
+    fn with_near_sizes(&self, tensor: Value) -> Value;
 
     /// A tensor whose elements are undefined.
     fn empty(&self, element: Type, sizes: &[Size]) -> Value;
@@ -30,6 +38,7 @@ pub trait Tensors {
     /// The same elements with other sizes. It also makes a static size dynamic, or the reverse.
     fn reshape(&self, tensor: Value, sizes: &[Size]) -> Value;
 
+    /// Tensors joined along `dim`.
     fn concat(&self, tensors: &[Value], dim: usize) -> Value;
 
     /// Tensors of `sizes` with the `elements` types, computed element by element. `body` gets one element of each
@@ -90,18 +99,30 @@ impl Tensors for Builder {
                 return size.into();
             }
             let Some(op) = tensor.producer() else { break };
-            tensor = match op.name() {
-                "linalg.generic" => op.operand(op.operand_count() - op.result_count() + tensor.position()),
-                "tenon.sort" | "tenon.scan" | "tenon.scatter" => op.operand(tensor.position()),
-                "tensor.insert_slice" | "tensor.insert" => op.operand(1),
-                "tensor.cast" | "tensor.bitcast" | "tenon.top_k" => op.operand(0),
-                _ => match stated_size(self, op, tensor, dim) {
-                    Some(size) => return size,
-                    None => break,
-                },
+            let Some(source) = sized_like(op, tensor) else {
+                if let Some(size) = stated_size(self, op, tensor, dim) {
+                    return size;
+                }
+                break;
             };
+            tensor = source;
         }
         Size::Dynamic(self.apply("tensor.dim", &[tensor, self.idx(dim as i64).value], self.index()))
+    }
+
+    fn with_near_sizes(&self, tensor: Value) -> Value {
+        let mut pending = vec![tensor];
+        for _ in 0..FARTHEST_SIZE {
+            let Some(own) = pending.pop() else { return tensor };
+            match own.producer().filter(|_| own.ty().static_shape().is_none()) {
+                Some(op) if op.is("tensor.concat") => pending.extend(op.operands()),
+                Some(op) if op.is("tensor.pad") => pending.push(op.operand(0)),
+                op => pending.extend(op.and_then(|op| sized_like(op, own))),
+            }
+        }
+        let sizes = self.sizes(tensor).into_iter().zip(tensor.ty().shape()).filter(|(_, stated)| stated.is_none());
+        let sizes: Vec<_> = sizes.map(|(size, _)| size.scalar(self).value).collect();
+        self.op("tenon.reshape").operands(&[tensor]).operands(&sizes).value(tensor.ty())
     }
 
     fn empty(&self, element: Type, sizes: &[Size]) -> Value {
@@ -155,6 +176,17 @@ impl Tensors for Builder {
         let outputs = elements.iter().map(|&ty| (self.empty(ty, sizes), AffineMap::identity(sizes.len()))).collect();
         Generic { loops: vec![Loop::Parallel; sizes.len()], inputs, outputs }.build(self, |inputs, _| body(inputs))
     }
+}
+
+/// The operand from which `result` has its dynamic sizes, if it has those of one.
+fn sized_like(op: Op, result: Value) -> Option<Value> {
+    Some(op.operand(match op.name() {
+        "linalg.generic" => op.operand_count() - op.result_count() + result.position(),
+        "tenon.sort" | "tenon.scan" | "tenon.scatter" => result.position(),
+        "tensor.insert_slice" | "tensor.insert" => 1,
+        "tensor.cast" | "tensor.bitcast" | "tenon.top_k" => 0,
+        _ => return None,
+    }))
 }
 
 /// A dynamic size of `result`, if it follows from the operands of its `op`.

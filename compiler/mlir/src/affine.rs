@@ -5,6 +5,7 @@ use crate::{Attr, Ctx};
 use mlir_sys::MlirAffineExpr;
 use std::ops::{Add, Mul, Sub};
 
+/// An expression in the dimensions and symbols of a map.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub enum Affine {
     Constant(i64),
@@ -17,6 +18,7 @@ pub enum Affine {
     Mod(Box<Affine>, Box<Affine>),
 }
 
+/// A function from so many dimensions and symbols to some integers.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct AffineMap {
     pub dims: usize,
@@ -25,10 +27,12 @@ pub struct AffineMap {
 }
 
 impl AffineMap {
+    /// A map with no symbols.
     pub fn new(dims: usize, results: impl IntoIterator<Item = Affine>) -> Self {
         Self { dims, symbols: 0, results: results.into_iter().collect() }
     }
 
+    /// The map whose results are its dimensions, in order.
     pub fn identity(dims: usize) -> Self {
         Self::select(dims, 0..dims)
     }
@@ -43,10 +47,12 @@ impl AffineMap {
         self.results.iter().map(Affine::as_dim).collect()
     }
 
+    /// Whether its results are its dimensions, in order.
     pub fn is_identity(&self) -> bool {
         *self == Self::identity(self.dims)
     }
 
+    /// Whether dimension `dim` occurs in it.
     pub fn uses(&self, dim: usize) -> bool {
         self.results.iter().any(|result| result.uses(dim))
     }
@@ -56,6 +62,7 @@ impl AffineMap {
         Self::new(inner.dims, self.results.iter().map(|result| result.substitute(&inner.results)))
     }
 
+    /// This map as an attribute.
     pub fn attr(&self, ctx: Ctx) -> Attr {
         let mut results: Vec<_> = self.results.iter().map(|result| result.to_raw(ctx)).collect();
         let (dims, symbols) = (self.dims as isize, self.symbols as isize);
@@ -65,6 +72,7 @@ impl AffineMap {
 }
 
 impl Attr {
+    /// The map of an `affine_map<...>`.
     pub fn as_map(self) -> Option<AffineMap> {
         mlir!(mlirAttributeIsAAffineMap(self.0)).then(|| {
             let map = mlir!(mlirAffineMapAttrGetValue(self.0));
@@ -79,18 +87,22 @@ impl Attr {
 }
 
 impl Affine {
+    /// The dimension that it is, if it is no more than that.
     pub fn as_dim(&self) -> Option<usize> {
         if let Self::Dim(dim) = *self { Some(dim) } else { None }
     }
 
+    /// The quotient, rounded down.
     pub fn floor_div(self, divisor: impl Into<Affine>) -> Self {
         Self::FloorDiv(self.into(), divisor.into().into())
     }
 
+    /// The remainder, which is not negative.
     pub fn modulo(self, divisor: impl Into<Affine>) -> Self {
         Self::Mod(self.into(), divisor.into().into())
     }
 
+    /// Whether dimension `dim` occurs in it.
     pub fn uses(&self, dim: usize) -> bool {
         match self {
             Self::Constant(_) | Self::Symbol(_) => false,

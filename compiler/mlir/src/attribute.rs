@@ -11,18 +11,22 @@ handle! {
 printed_by!(Attr, mlirAttributePrint);
 
 impl Ctx {
+    /// The attribute that says only that it is there.
     pub fn unit_attr(self) -> Attr {
         Attr(mlir!(mlirUnitAttrGet(self.0)))
     }
 
+    /// `true` or `false`
     pub fn bool_attr(self, value: bool) -> Attr {
         Attr(mlir!(mlirBoolAttrGet(self.0, value.into())))
     }
 
+    /// An integer of type `i64`.
     pub fn i64_attr(self, value: i64) -> Attr {
         self.int(64).int_attr(value)
     }
 
+    /// `"text"`
     pub fn string_attr(self, text: &str) -> Attr {
         Attr(mlir!(mlirStringAttrGet(self.0, string_ref(text))))
     }
@@ -32,6 +36,7 @@ impl Ctx {
         Attr(mlir!(mlirFlatSymbolRefAttrGet(self.0, string_ref(name))))
     }
 
+    /// `[...]`
     pub fn array_attr(self, items: &[Attr]) -> Attr {
         Attr(mlir!(mlirArrayAttrGet(self.0, count(items), items.as_ptr().cast())))
     }
@@ -52,6 +57,7 @@ impl Ctx {
         Attr(mlir!(mlirDenseBoolArrayGet(self.0, count(&values), values.as_ptr())))
     }
 
+    /// `{name = ...}`
     pub fn dictionary_attr(self, entries: &[(&str, Attr)]) -> Attr {
         let entries: Vec<_> = entries.iter().map(|&(name, value)| value.named(name)).collect();
         Attr(mlir!(mlirDictionaryAttrGet(self.0, count(&entries), entries.as_ptr())))
@@ -95,6 +101,7 @@ impl Type {
 }
 
 impl Attr {
+    /// The context that owns it.
     pub fn ctx(self) -> Ctx {
         Ctx(mlir!(mlirAttributeGetContext(self.0)))
     }
@@ -104,10 +111,12 @@ impl Attr {
         Type(mlir!(mlirAttributeGetType(self.0)))
     }
 
+    /// Whether it is [`Ctx::unit_attr`].
     pub fn is_unit(self) -> bool {
         mlir!(mlirAttributeIsAUnit(self.0))
     }
 
+    /// The value of `true` or `false`.
     pub fn as_bool(self) -> Option<bool> {
         mlir!(mlirAttributeIsABool(self.0)).then(|| mlir!(mlirBoolAttrGetValue(self.0)))
     }
@@ -123,22 +132,27 @@ impl Attr {
         }
     }
 
+    /// A float of any type, as the nearest `f64`.
     pub fn as_float(self) -> Option<f64> {
         mlir!(mlirAttributeIsAFloat(self.0)).then(|| mlir!(mlirFloatAttrGetValueDouble(self.0)))
     }
 
+    /// The text of a string, up to its first byte that is not UTF-8.
     pub fn as_str(self) -> Option<&'static str> {
         mlir!(mlirAttributeIsAString(self.0)).then(|| interned(mlir!(mlirStringAttrGetValue(self.0))))
     }
 
+    /// The name of an `@name`.
     pub fn as_symbol(self) -> Option<&'static str> {
         mlir!(mlirAttributeIsAFlatSymbolRef(self.0)).then(|| interned(mlir!(mlirFlatSymbolRefAttrGetValue(self.0))))
     }
 
+    /// The type that it holds.
     pub fn as_type(self) -> Option<Type> {
         mlir!(mlirAttributeIsAType(self.0)).then(|| Type(mlir!(mlirTypeAttrGetValue(self.0))))
     }
 
+    /// The items of a `[...]`.
     pub fn as_array(self) -> Option<Vec<Attr>> {
         mlir!(mlirAttributeIsAArray(self.0)).then(|| {
             let items = 0..mlir!(mlirArrayAttrGetNumElements(self.0));
@@ -160,6 +174,7 @@ impl Attr {
         }
     }
 
+    /// The entries of a `{name = ...}`, sorted by name.
     pub fn as_dictionary(self) -> Option<Vec<(&'static str, Attr)>> {
         mlir!(mlirAttributeIsADictionary(self.0)).then(|| {
             let entries = 0..mlir!(mlirDictionaryAttrGetNumElements(self.0));

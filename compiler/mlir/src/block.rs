@@ -15,24 +15,29 @@ handle! {
 }
 
 impl Block {
+    /// Its arguments, in order.
     pub fn args(self) -> Vec<Value> {
         (0..mlir!(mlirBlockGetNumArguments(self.0))).map(|at| Value(mlir!(mlirBlockGetArgument(self.0, at)))).collect()
     }
 
+    /// One of its arguments.
     pub fn arg(self, position: usize) -> Value {
         assert!((position as isize) < mlir!(mlirBlockGetNumArguments(self.0)), "the block has no argument {position}");
         Value(mlir!(mlirBlockGetArgument(self.0, position as isize)))
     }
 
+    /// Adds a last argument.
     pub fn add_arg(self, ty: Type, loc: Loc) -> Value {
         Value(mlir!(mlirBlockAddArgument(self.0, ty.0, loc.0)))
     }
 
+    /// Erases an argument that nothing uses.
     pub fn erase_arg(self, position: usize) {
         assert!(!self.arg(position).is_used(), "argument {position} is still used");
         mlir!(mlirBlockEraseArgument(self.0, position as u32));
     }
 
+    /// Its first op, unless it is empty.
     pub fn first_op(self) -> Option<Op> {
         Op::checked(mlir!(mlirBlockGetFirstOperation(self.0)))
     }
@@ -49,6 +54,7 @@ impl Block {
         ops
     }
 
+    /// Its last op, if that is of a kind that ends a block.
     pub fn terminator(self) -> Option<Op> {
         Op::checked(mlir!(mlirBlockGetTerminator(self.0)))
     }
@@ -58,6 +64,7 @@ impl Block {
         self.terminator().map(Op::operands).unwrap_or_default()
     }
 
+    /// The op whose region holds it.
     pub fn parent(self) -> Option<Op> {
         Op::checked(mlir!(mlirBlockGetParentOperation(self.0)))
     }
@@ -69,14 +76,17 @@ impl Region {
         Self(mlir!(mlirRegionCreate()))
     }
 
+    /// Its first block, unless it is empty.
     pub fn entry(self) -> Option<Block> {
         Block::checked(mlir!(mlirRegionGetFirstBlock(self.0)))
     }
 
+    /// Its blocks, in order.
     pub fn blocks(self) -> Vec<Block> {
         std::iter::successors(self.entry(), |block| Block::checked(mlir!(mlirBlockGetNextInRegion(block.0)))).collect()
     }
 
+    /// Adds a last block, whose arguments have these types.
     pub fn add_block(self, args: &[Type], loc: Loc) -> Block {
         let locs = vec![loc.0; args.len()];
         let block = mlir!(mlirBlockCreate(count(args), args.as_ptr().cast(), locs.as_ptr()));

@@ -32,10 +32,12 @@ impl Builder {
         Self::new(Point { block: op.block().expect("the op is in a block"), before: op.next() }, op.loc())
     }
 
+    /// Inserts before the ops that `block` has now.
     pub fn at_start(block: Block, loc: Loc) -> Self {
         Self::new(Point { block, before: block.first_op() }, loc)
     }
 
+    /// Appends to `block`, after its terminator if it has one.
     pub fn at_end(block: Block, loc: Loc) -> Self {
         Self::new(Point { block, before: None }, loc)
     }
@@ -44,14 +46,17 @@ impl Builder {
         Self { ctx: loc.ctx(), point: point.into(), loc: loc.into() }
     }
 
+    /// The context that it builds in.
     pub fn ctx(&self) -> Ctx {
         self.ctx
     }
 
+    /// The location that new ops get.
     pub fn loc(&self) -> Loc {
         self.loc.get()
     }
 
+    /// Gives the ops that follow another location.
     pub fn set_loc(&self, loc: Loc) {
         self.loc.set(loc);
     }
@@ -132,6 +137,7 @@ pub struct NewOp<'b> {
 }
 
 impl NewOp<'_> {
+    /// Adds operands.
     pub fn operands(mut self, values: &[Value]) -> Self {
         self.operands.extend(values);
         self
@@ -143,16 +149,19 @@ impl NewOp<'_> {
         self.operands(values)
     }
 
+    /// Adds results of these types.
     pub fn results(mut self, types: &[Type]) -> Self {
         self.results.extend(types);
         self
     }
 
+    /// Adds an attribute, inherent or not.
     pub fn attr(mut self, name: &str, value: Attr) -> Self {
         self.attrs.push(value.named(name));
         self
     }
 
+    /// Adds several attributes.
     pub fn attrs(self, attrs: &[(&str, Attr)]) -> Self {
         attrs.iter().fold(self, |op, &(name, value)| op.attr(name, value))
     }

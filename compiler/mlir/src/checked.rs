@@ -19,10 +19,12 @@ pub struct QuantizedParts {
 }
 
 impl Ctx {
+    /// `none`
     pub fn none_type(self) -> Type {
         Type(mlir!(mlirNoneTypeGet(self.0)))
     }
 
+    /// `tf32`, which no tensor of the core may hold.
     pub fn tf32(self) -> Type {
         Type(mlir!(mlirTF32TypeGet(self.0)))
     }
@@ -34,6 +36,7 @@ impl Ctx {
 }
 
 impl Type {
+    /// A complex type with parts of this type.
     pub fn checked_complex(self) -> Option<Type> {
         (self.is_float() || self.is_integer()).then(|| self.complex())
     }
@@ -48,6 +51,7 @@ impl Type {
         Some(Type(mlir!(mlirRankedTensorTypeGet(count(&shape), shape.as_ptr(), self.0, encoding))))
     }
 
+    /// A contiguous `memref` of this element type.
     pub fn checked_memref(self, shape: &[Dim]) -> Option<Type> {
         let (shape, none) = (sizes(shape).filter(|_| self.is_element())?, mlir!(mlirAttributeGetNull()));
         Some(Type(mlir!(mlirMemRefTypeContiguousGet(self.0, count(&shape), shape.as_ptr(), none))))

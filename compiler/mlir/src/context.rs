@@ -20,19 +20,23 @@ handle! {
 printed_by!(Loc, mlirLocationPrint);
 
 impl Loc {
+    /// No place.
     pub fn unknown(ctx: Ctx) -> Self {
         Self(mlir!(mlirLocationUnknownGet(ctx.0)))
     }
 
+    /// A place in a file. Lines and columns count from 1.
     pub fn file(ctx: Ctx, name: &str, line: u32, column: u32) -> Self {
         Self(mlir!(mlirLocationFileLineColGet(ctx.0, string_ref(name), line, column)))
     }
 
+    /// Several places at once, each named once.
     pub fn fused(ctx: Ctx, parts: &[Loc]) -> Self {
         let none = mlir!(mlirAttributeGetNull());
         Self(mlir!(mlirLocationFusedGet(ctx.0, count(parts), parts.as_ptr().cast(), none)))
     }
 
+    /// The context that owns it.
     pub fn ctx(self) -> Ctx {
         Ctx(mlir!(mlirLocationGetContext(self.0)))
     }

@@ -3,6 +3,7 @@
 use crate::{Loc, Op, Value};
 use std::fmt;
 
+/// The outcome of a pass, or of a part of one.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
 /// Why a pass failed. The exit status follows from the kind.
@@ -27,18 +28,22 @@ pub struct Error {
 }
 
 impl Error {
+    /// An [`ErrorKind::Invalid`].
     pub fn invalid(at: impl Into<Loc>, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Invalid, loc: at.into(), message: message.into() }
     }
 
+    /// An [`ErrorKind::Unsupported`].
     pub fn unsupported(at: impl Into<Loc>, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Unsupported, loc: at.into(), message: message.into() }
     }
 
+    /// An [`ErrorKind::OverLimit`].
     pub fn over_limit(at: impl Into<Loc>, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::OverLimit, loc: at.into(), message: message.into() }
     }
 
+    /// An [`ErrorKind::Bug`].
     pub fn bug(at: impl Into<Loc>, message: impl Into<String>) -> Self {
         Self { kind: ErrorKind::Bug, loc: at.into(), message: message.into() }
     }

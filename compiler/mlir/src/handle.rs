@@ -18,6 +18,7 @@ macro_rules! handle {
                 Self(raw)
             }
 
+            /// The handle of MLIR's C API.
             pub fn raw(self) -> mlir_sys::$raw {
                 self.0
             }
@@ -90,7 +91,9 @@ pub(crate) fn interned(text: MlirStringRef) -> &'static str {
     unsafe { from_string_ref(text) }
 }
 
-unsafe fn bytes_of<'a>(text: MlirStringRef) -> &'a [u8] {
+/// # Safety
+/// The bytes stay alive and unchanged for `'a`.
+pub(crate) unsafe fn bytes_of<'a>(text: MlirStringRef) -> &'a [u8] {
     // SAFETY: the caller keeps `length` bytes at `data` alive, and an empty string's pointer is not used.
     if text.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(text.data.cast(), text.length) } }
 }

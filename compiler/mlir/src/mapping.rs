@@ -7,23 +7,27 @@ use crate::{Block, Builder, Map, Op, Value};
 pub struct Mapping(Map<Value, Value>);
 
 impl Mapping {
+    /// What `value` stands for.
     pub fn get(&self, value: Value) -> Value {
         self.0.get(&value).copied().unwrap_or(value)
     }
 
+    /// What each of `values` stands for.
     pub fn get_all(&self, values: &[Value]) -> Vec<Value> {
         values.iter().map(|&value| self.get(value)).collect()
     }
 
+    /// Whether `value` has been given another.
     pub fn contains(&self, value: Value) -> bool {
         self.0.contains_key(&value)
     }
 
+    /// Makes `from` stand for `to`.
     pub fn set(&mut self, from: Value, to: Value) {
         self.0.insert(from, to);
     }
 
-    pub fn set_all(&mut self, from: &[Value], to: &[Value]) {
+    fn set_all(&mut self, from: &[Value], to: &[Value]) {
         assert_eq!(from.len(), to.len());
         self.0.extend(from.iter().copied().zip(to.iter().copied()));
     }

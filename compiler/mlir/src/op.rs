@@ -1,7 +1,7 @@
 //! Operations: reading, changing and walking them.
 
 use crate::attribute::unnamed;
-use crate::handle::{count, interned, string_ref};
+use crate::handle::{bytes_of, count, interned, string_ref};
 use crate::{Attr, Block, Ctx, Loc, Region, Set, Type, Value, collect_text};
 use std::fmt;
 
@@ -17,40 +17,54 @@ impl From<&melior::ir::Module<'_>> for Op {
 }
 
 impl Op {
+    /// Its name, with its dialect's.
     pub fn name(self) -> &'static str {
-        let name = mlir!(mlirOperationGetName(self.0));
-        interned(mlir!(mlirIdentifierStr(name)))
+        interned(self.raw_name())
     }
 
+    /// Whether it has this name.
     pub fn is(self, name: &str) -> bool {
-        self.name() == name
+        // SAFETY: a context never frees or changes an interned string.
+        name.as_bytes() == unsafe { bytes_of(self.raw_name()) }
     }
 
+    fn raw_name(self) -> mlir_sys::MlirStringRef {
+        let name = mlir!(mlirOperationGetName(self.0));
+        mlir!(mlirIdentifierStr(name))
+    }
+
+    /// The part of its name before the first dot.
     pub fn dialect(self) -> &'static str {
         self.name().split('.').next().unwrap_or_default()
     }
 
+    /// The context that it lives in.
     pub fn ctx(self) -> Ctx {
         Ctx(mlir!(mlirOperationGetContext(self.0)))
     }
 
+    /// Where it came from.
     pub fn loc(self) -> Loc {
         Loc(mlir!(mlirOperationGetLocation(self.0)))
     }
 
+    /// Says where it came from.
     pub fn set_loc(self, loc: Loc) {
         mlir!(mlirOperationSetLocation(self.0, loc.0));
     }
 
+    /// The number of its operands.
     pub fn operand_count(self) -> usize {
         mlir!(mlirOperationGetNumOperands(self.0)) as usize
     }
 
+    /// One of its operands.
     pub fn operand(self, position: usize) -> Value {
         assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
         Value(mlir!(mlirOperationGetOperand(self.0, position as isize)))
     }
 
+    /// Its operands, in order.
     pub fn operands(self) -> Vec<Value> {
         (0..self.operand_count()).map(|at| Value(mlir!(mlirOperationGetOperand(self.0, at as isize)))).collect()
     }
@@ -62,32 +76,39 @@ impl Op {
         sizes.into_iter().map(|size| operands.by_ref().take(size as usize).collect()).collect()
     }
 
+    /// Replaces one operand.
     pub fn set_operand(self, position: usize, value: Value) {
         assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
         mlir!(mlirOperationSetOperand(self.0, position as isize, value.0));
     }
 
+    /// Replaces all operands, with any number.
     pub fn set_operands(self, values: &[Value]) {
         mlir!(mlirOperationSetOperands(self.0, count(values), values.as_ptr().cast()));
     }
 
+    /// The number of its results.
     pub fn result_count(self) -> usize {
         mlir!(mlirOperationGetNumResults(self.0)) as usize
     }
 
+    /// One of its results.
     pub fn result(self, position: usize) -> Value {
         assert!(position < self.result_count(), "{} has no result {position}", self.name());
         Value(mlir!(mlirOperationGetResult(self.0, position as isize)))
     }
 
+    /// Its results, in order.
     pub fn results(self) -> Vec<Value> {
         (0..self.result_count()).map(|at| Value(mlir!(mlirOperationGetResult(self.0, at as isize)))).collect()
     }
 
+    /// The type of each result.
     pub fn result_types(self) -> Vec<Type> {
         self.results().into_iter().map(Value::ty).collect()
     }
 
+    /// One attribute, inherent or discardable.
     pub fn attr(self, name: &str) -> Option<Attr> {
         Attr::checked(mlir!(mlirOperationGetAttributeByName(self.0, string_ref(name))))
     }
@@ -98,10 +119,12 @@ impl Op {
         all.map(|at| unnamed(mlir!(mlirOperationGetAttribute(self.0, at)))).collect()
     }
 
+    /// Adds or replaces an attribute.
     pub fn set_attr(self, name: &str, value: Attr) {
         mlir!(mlirOperationSetAttributeByName(self.0, string_ref(name), value.0));
     }
 
+    /// Removes an attribute, if it has it.
     pub fn remove_attr(self, name: &str) {
         mlir!(mlirOperationRemoveAttributeByName(self.0, string_ref(name)));
     }
@@ -111,6 +134,7 @@ impl Op {
         self.attr("sym_name")?.as_str()
     }
 
+    /// Its regions, in order.
     pub fn regions(self) -> Vec<Region> {
         let all = 0..mlir!(mlirOperationGetNumRegions(self.0));
         all.map(|at| Region(mlir!(mlirOperationGetRegion(self.0, at)))).collect()
@@ -127,10 +151,12 @@ impl Op {
         self.regions().into_iter().flat_map(Region::blocks).collect()
     }
 
+    /// The block that holds it.
     pub fn block(self) -> Option<Block> {
         Block::checked(mlir!(mlirOperationGetBlock(self.0)))
     }
 
+    /// The op whose region holds it.
     pub fn parent(self) -> Option<Op> {
         Self::checked(mlir!(mlirOperationGetParentOperation(self.0)))
     }
@@ -150,6 +176,7 @@ impl Op {
         value.block().parent().is_some_and(|parent| parent.ancestors().any(|op| op == self))
     }
 
+    /// The op after it in its block.
     pub fn next(self) -> Option<Op> {
         Self::checked(mlir!(mlirOperationGetNextInBlock(self.0)))
     }
@@ -190,18 +217,17 @@ impl Op {
         [self.operands(), self.captures()].concat()
     }
 
+    /// Whether any of its results is used.
     pub fn is_used(self) -> bool {
         self.results().into_iter().any(Value::is_used)
     }
 
+    /// Moves it to just before `other`, in any block.
     pub fn move_before(self, other: Op) {
         mlir!(mlirOperationMoveBefore(self.0, other.0));
     }
 
-    pub fn move_after(self, other: Op) {
-        mlir!(mlirOperationMoveAfter(self.0, other.0));
-    }
-
+    /// Destroys an op that nothing uses, with all inside it.
     pub fn erase(self) {
         assert!(!self.is_used(), "{} is still used", self.name());
         mlir!(mlirOperationDestroy(self.0));

@@ -5,6 +5,7 @@ use crate::{Op, Result};
 /// A named transformation. It runs on whichever op its pipeline is anchored on, usually a module, changes only what is
 /// inside that op, and may run on several such ops at once.
 #[derive(Clone, Copy, Debug)]
+#[non_exhaustive]
 pub struct Pass {
     /// Its name in a pipeline, and its flag in `tenon opt`.
     pub name: &'static str,
@@ -20,6 +21,7 @@ impl Pass {
         Self { name, summary, options: &[], run }
     }
 
+    /// The same pass, which takes these options.
     pub const fn with_options(self, options: &'static [PassOption]) -> Self {
         Self { options, ..self }
     }
@@ -38,6 +40,7 @@ pub struct PassOption {
 pub struct PassOptions(Vec<(String, String)>);
 
 impl PassOptions {
+    /// The value of an option that the pass declares.
     pub fn get(&self, name: &str) -> &str {
         let found = self.0.iter().find(|(own, _)| own == name);
         &found.unwrap_or_else(|| panic!("the pass declares no option {name}")).1

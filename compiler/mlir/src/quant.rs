@@ -22,6 +22,7 @@ impl Type {
         mlir!(mlirTypeIsAUniformQuantizedType(self.0)) || mlir!(mlirTypeIsAUniformQuantizedPerAxisType(self.0))
     }
 
+    /// The parts of a uniform quantized element type.
     pub fn as_quantized(self) -> Option<Quantized> {
         let (axis, scales, zero_points) = if mlir!(mlirTypeIsAUniformQuantizedType(self.0)) {
             let scale = mlir!(mlirUniformQuantizedTypeGetScale(self.0));

@@ -45,6 +45,7 @@ impl IntoScalar for i64 {
 }
 
 impl Builder {
+    /// A value with operators, as a signed number unless it is an `i1`.
     pub fn scalar(&self, value: Value) -> Scalar<'_> {
         Scalar { b: self, value, unsigned: value.ty().element().is_bool() }
     }
@@ -97,18 +98,22 @@ macro_rules! comparisons {
 }
 
 impl<'b> Scalar<'b> {
+    /// The type of its value.
     pub fn ty(self) -> Type {
         self.value.ty()
     }
 
+    /// Whether it is a real float, or a vector of those.
     pub fn is_float(self) -> bool {
         self.ty().element().is_float()
     }
 
+    /// Whether it is a complex number.
     pub fn is_complex(self) -> bool {
         self.ty().is_complex()
     }
 
+    /// Whether it counts as unsigned.
     pub fn is_unsigned(self) -> bool {
         self.unsigned
     }
@@ -118,14 +123,17 @@ impl<'b> Scalar<'b> {
         self.ty().element().bits().expect("a scalar is a number")
     }
 
+    /// The same value, counted as unsigned.
     pub fn unsigned(self) -> Self {
         self.unsigned_if(true)
     }
 
+    /// The same value, counted as signed.
     pub fn signed(self) -> Self {
         self.unsigned_if(false)
     }
 
+    /// The same value, with this signedness.
     pub fn unsigned_if(self, unsigned: bool) -> Self {
         Self { unsigned: unsigned || self.ty().element().is_bool(), ..self }
     }
@@ -180,14 +188,17 @@ impl<'b> Scalar<'b> {
         }
     }
 
+    /// This to the power of `exponent`.
     pub fn pow(self, exponent: impl IntoScalar) -> Self {
         self.binary(exponent, ["math.powf", "math.ipowi", "math.ipowi", "complex.pow"])
     }
 
+    /// The angle of the point whose `y` this is.
     pub fn atan2(self, x: impl IntoScalar) -> Self {
         self.binary(x, ["math.atan2", "", "", "complex.atan2"])
     }
 
+    /// This magnitude, with the sign of `sign`.
     pub fn copysign(self, sign: impl IntoScalar) -> Self {
         self.binary(sign, ["math.copysign", "", "", ""])
     }
@@ -217,6 +228,7 @@ impl<'b> Scalar<'b> {
         ge: Oge, Sge, Uge;
     }
 
+    /// Whether it is a NaN, which no integer is.
     pub fn is_nan(self) -> Self {
         if self.is_float() { self.compare(FloatPredicate::Uno, self) } else { self.ne(self) }
     }

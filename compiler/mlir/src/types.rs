@@ -29,6 +29,7 @@ pub enum TypeKind {
     Other,
 }
 
+/// Whether an integer type is spelled `i`, `si` or `ui`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash)]
 pub enum Signedness {
     Signless,
@@ -43,8 +44,10 @@ macro_rules! float_kinds {
         pub enum FloatKind { $($kind),* }
 
         impl FloatKind {
+            /// Every format.
             pub const ALL: &[Self] = &[$(Self::$kind),*];
 
+            /// The width of one number.
             pub fn bits(self) -> u32 {
                 match self { $(Self::$kind => $bits),* }
             }
@@ -56,6 +59,7 @@ macro_rules! float_kinds {
         }
 
         impl Ctx {
+            /// A float type.
             pub fn float(self, kind: FloatKind) -> Type {
                 Type(match kind { $(FloatKind::$kind => mlir!($get(self.0))),* })
             }
@@ -82,6 +86,7 @@ float_kinds! {
 }
 
 impl Ctx {
+    /// `index`
     pub fn index(self) -> Type {
         Type(mlir!(mlirIndexTypeGet(self.0)))
     }
@@ -91,18 +96,22 @@ impl Ctx {
         Type(mlir!(mlirIntegerTypeGet(self.0, bits)))
     }
 
+    /// An unsigned integer type.
     pub fn uint(self, bits: u32) -> Type {
         Type(mlir!(mlirIntegerTypeUnsignedGet(self.0, bits)))
     }
 
+    /// `i1`
     pub fn bool(self) -> Type {
         self.int(1)
     }
 
+    /// `f32`
     pub fn f32(self) -> Type {
         self.float(FloatKind::F32)
     }
 
+    /// `f64`
     pub fn f64(self) -> Type {
         self.float(FloatKind::F64)
     }
@@ -112,10 +121,12 @@ impl Ctx {
         Type(mlir!(mlirOpaqueTypeGet(self.0, crate::string_ref(dialect), crate::string_ref(text))))
     }
 
+    /// `tuple<...>`
     pub fn tuple(self, members: &[Type]) -> Type {
         Type(mlir!(mlirTupleTypeGet(self.0, count(members), members.as_ptr().cast())))
     }
 
+    /// `(inputs) -> results`
     pub fn function(self, inputs: &[Type], results: &[Type]) -> Type {
         let (input_types, result_types) = (inputs.as_ptr().cast(), results.as_ptr().cast());
         Type(mlir!(mlirFunctionTypeGet(self.0, count(inputs), input_types, count(results), result_types)))
@@ -123,10 +134,12 @@ impl Ctx {
 }
 
 impl Type {
+    /// The context that owns it.
     pub fn ctx(self) -> Ctx {
         Ctx(mlir!(mlirTypeGetContext(self.0)))
     }
 
+    /// What it is, to match on.
     pub fn kind(self) -> TypeKind {
         if mlir!(mlirTypeIsARankedTensor(self.0)) {
             TypeKind::Tensor
@@ -176,10 +189,12 @@ impl Type {
         })
     }
 
+    /// Whether this is a ranked tensor.
     pub fn is_tensor(self) -> bool {
         mlir!(mlirTypeIsARankedTensor(self.0))
     }
 
+    /// Whether this is a `tensor<*x...>`.
     pub fn is_unranked_tensor(self) -> bool {
         mlir!(mlirTypeIsAUnrankedTensor(self.0))
     }
@@ -189,6 +204,7 @@ impl Type {
         self.is_tensor().then(|| crate::Attr::checked(mlir!(mlirRankedTensorTypeGetEncoding(self.0))))?
     }
 
+    /// Whether this is `index`.
     pub fn is_index(self) -> bool {
         mlir!(mlirTypeIsAIndex(self.0))
     }
@@ -198,18 +214,22 @@ impl Type {
         mlir!(mlirTypeIsAInteger(self.0))
     }
 
+    /// Whether this is an integer type of one bit.
     pub fn is_bool(self) -> bool {
         matches!(self.kind(), TypeKind::Integer(1, _))
     }
 
+    /// Whether this is an integer type that is spelled `ui`.
     pub fn is_unsigned(self) -> bool {
         matches!(self.kind(), TypeKind::Integer(_, Signedness::Unsigned))
     }
 
+    /// Whether this is a float type, of any format that MLIR knows.
     pub fn is_float(self) -> bool {
         mlir!(mlirTypeIsAFloat(self.0))
     }
 
+    /// Whether this is a `complex<...>`.
     pub fn is_complex(self) -> bool {
         mlir!(mlirTypeIsAComplex(self.0))
     }
@@ -293,6 +313,7 @@ impl Type {
         if ranked { mlir!(mlirShapedTypeGetRank(self.0)) as usize } else { 0 }
     }
 
+    /// The size of each dimension.
     pub fn shape(self) -> Vec<Dim> {
         let size = |dim| mlir!(mlirShapedTypeGetDimSize(self.0, dim as isize));
         (0..self.rank()).map(|dim| Some(size(dim)).filter(|&size| size >= 0)).collect()

@@ -16,14 +16,17 @@ pub struct Use {
 }
 
 impl Value {
+    /// Its type.
     pub fn ty(self) -> Type {
         Type(mlir!(mlirValueGetType(self.0)))
     }
 
+    /// Changes its type, and nothing about its op or its uses.
     pub fn set_type(self, ty: Type) {
         mlir!(mlirValueSetType(self.0, ty.0));
     }
 
+    /// Where it came from.
     pub fn loc(self) -> Loc {
         Loc(mlir!(mlirValueGetLocation(self.0)))
     }
@@ -74,6 +77,7 @@ impl Value {
         })
     }
 
+    /// Whether any op has it as an operand.
     pub fn is_used(self) -> bool {
         self.uses().next().is_some()
     }
@@ -84,6 +88,7 @@ impl Value {
         uses.next().filter(|_| uses.next().is_none())
     }
 
+    /// Gives all its uses to another value.
     pub fn replace_uses(self, with: Value) {
         if self != with {
             mlir!(mlirValueReplaceAllUsesOfWith(self.0, with.0));
@@ -91,6 +96,7 @@ impl Value {
     }
 }
 
+/// The type of each value.
 pub fn types_of(values: &[Value]) -> Vec<Type> {
     values.iter().map(|value| value.ty()).collect()
 }

@@ -61,7 +61,10 @@ impl<'a> Lowering<'a> {
                 return Err(error);
             }
             for (result, lowered) in op.results().into_iter().zip(results?) {
-                self.set(result, self.refine(op, lowered, result.ty())?);
+                match self.refine(op, lowered, result.ty())? {
+                    Lowered::Whole(tensor) => self.set(result, Lowered::Whole(self.b.with_near_sizes(tensor))),
+                    scalars => self.set(result, scalars),
+                }
             }
         }
         self.b.set_loc(loc);
