@@ -179,6 +179,13 @@ impl Index {
         self.terms.iter().flat_map(|(atoms, _)| atoms).filter(|atom| !matches!(atom, Atom::Var(_))).count()
     }
 
+    /// How often variables occur in it, inside quotients and remainders too: a measure of the work that it takes.
+    pub fn occurrences(&self) -> usize {
+        let mut count = 0;
+        self.visit_vars(&mut |_| count += 1);
+        count
+    }
+
     /// The terms that `test` accepts, and the rest with the constant.
     pub fn partition(&self, test: impl Fn(&Index) -> bool) -> (Index, Index) {
         let alone = |term: &(Vec<Atom>, i64)| Self { terms: vec![term.clone()], constant: 0 };

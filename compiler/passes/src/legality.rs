@@ -152,13 +152,13 @@ fn check_type(op: Op, ty: Type) -> Result<()> {
 pub fn check_size(ty: Type) -> Result<(), String> {
     let element = ty.element().bits().map_or(1, |bits| i64::from(bits.div_ceil(8)));
     match ty.shape().into_iter().flatten().try_fold(element.max(1), |bytes, size| bytes.checked_mul(size.max(1))) {
-        Some(..=LARGEST_TENSOR) => Ok(()),
+        Some(..=MOST_BYTES) => Ok(()),
         _ => Err(format!("{ty} is larger than the limit of 2^48 bytes")),
     }
 }
 
 /// The size of today's address spaces. Index arithmetic relies on sums and small multiples of it fitting 64 bits.
-const LARGEST_TENSOR: i64 = 1 << 48;
+pub const MOST_BYTES: i64 = 1 << 48;
 
 fn check_outputs(op: Op, generic: &Generic) -> Result<()> {
     let is_permutation = |mut loops: Vec<usize>| {

@@ -3,13 +3,13 @@
 //! Each folder is a phase, and each file in it is one pass or one analysis.
 
 mod bounds;
-mod counted;
 mod dead_code;
 mod dialect;
 mod dispatch;
 mod host;
 mod input;
 mod legality;
+mod loops;
 mod optimize;
 mod stream;
 
@@ -21,6 +21,7 @@ pub use legality::check_size;
 use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};
 
+/// Every pass of this crate, in the order in which a compilation first runs them.
 pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
     input::bind::PASS,
@@ -48,6 +49,9 @@ pub const PASSES: &[Pass] = &[
     stream::arena::PASS,
     legality::STREAM,
 ];
+
+/// An index with more occurrences of variables is followed no further. Each reshape after a transpose may double them.
+const LONGEST_INDEX: usize = 128;
 
 /// The program's own functions, without those of its kernels.
 fn functions(module: Op) -> Vec<Op> {

@@ -4,37 +4,51 @@
 use crate::host::can_compute;
 use crate::outer_ops;
 use tenon_ir::{Slice, Tensors, dynamic_sizes};
-use tenon_mlir::{Builder, Error, Op, Result, Set, Value};
+use tenon_mlir::{Builder, Error, Map, Op, Result, Set, Value};
 
-pub struct HostScalars(Set<Value>);
+/// The most ops that a kernel repeats for one scalar. Along a chain, each kernel would otherwise repeat all of it.
+const MOST_REPEATED: usize = 256;
+
+#[derive(Default)]
+pub struct HostScalars {
+    found: Set<Value>,
+    /// Those that the host needs and cannot compute. It reads each back from the device.
+    moved: Set<Value>,
+}
 
 /// Finds them, and moves to the device those of their ops that the host cannot run.
 pub fn settle(function: Op) -> Result<HostScalars> {
-    let mut pending: Vec<_> = outer_ops(function).into_iter().flat_map(host_operands).collect();
-    let mut found = Set::default();
-    while let Some(scalar) = pending.pop() {
-        if scalar.ty().is_tensor() || found.contains(&scalar) {
-            continue;
-        }
-        if scalar.ty().is_complex() {
-            return Err(Error::unsupported(scalar, "control flow cannot carry a complex scalar; put it in a tensor"));
-        }
-        match scalar.producer() {
-            Some(op) if op.dialect() != "scf" && !can_compute(op) => {
-                let uses: Vec<_> = scalar.uses().collect();
-                let b = Builder::after(op);
-                let read = b.extract(b.splat(scalar, &[]), &[]).value;
-                uses.into_iter().for_each(|own| own.op.set_operand(own.position, read));
-                pending.iter_mut().filter(|other| **other == scalar).for_each(|other| *other = read);
-                found.insert(read);
+    let (mut on_host, ops) = (HostScalars::default(), outer_ops(function));
+    on_host.add(ops.iter().copied().flat_map(host_operands).collect())?;
+
+    let mut repeated = Map::default();
+    for op in ops {
+        for scalar in op.results().into_iter().filter(|result| !result.ty().is_tensor()) {
+            if on_host.is_passed(scalar) {
                 continue;
             }
-            Some(op) => pending.extend(op.operands()),
-            None => {}
+            let before = op.operands().into_iter().filter_map(|operand| repeated.get(&operand));
+            let count = before.copied().fold(1, usize::saturating_add);
+            if count <= MOST_REPEATED || scalar.ty().is_complex() {
+                repeated.insert(scalar, count);
+            } else if scalar.ty().is_index() {
+                // Index arithmetic looks through sums and products, and not through a cast.
+                let cast = reroute(op, scalar, |b| b.scalar(scalar).to(b.int(64)).to(b.index()).value);
+                on_host.add(vec![cast])?;
+            } else {
+                on_host.add(vec![scalar])?;
+            }
         }
-        found.insert(scalar);
     }
-    Ok(HostScalars(found))
+    Ok(on_host)
+}
+
+/// Gives the uses of `scalar` to what `build` makes of it after its `op`.
+fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Value {
+    let uses: Vec<_> = scalar.uses().collect();
+    let new = build(&Builder::after(op));
+    uses.into_iter().for_each(|own| own.op.set_operand(own.position, new));
+    new
 }
 
 /// The operands of an op that the host needs.
@@ -48,8 +62,32 @@ fn host_operands(op: Op) -> Vec<Value> {
 }
 
 impl HostScalars {
+    /// Adds scalars, and those that they are computed from.
+    fn add(&mut self, mut pending: Vec<Value>) -> Result<()> {
+        while let Some(scalar) = pending.pop() {
+            if scalar.ty().is_tensor() || self.contains(scalar) || self.moved.contains(&scalar) {
+                continue;
+            }
+            if scalar.ty().is_complex() {
+                let message = "control flow cannot carry a complex scalar; put it in a tensor";
+                return Err(Error::unsupported(scalar, message));
+            }
+            match scalar.producer() {
+                Some(op) if op.dialect() != "scf" && !can_compute(op) => {
+                    self.found.insert(reroute(op, scalar, |b| b.extract(b.splat(scalar, &[]), &[]).value));
+                    self.moved.insert(scalar);
+                }
+                producer => {
+                    pending.extend(producer.filter(|op| op.dialect() != "scf").into_iter().flat_map(Op::operands));
+                    self.found.insert(scalar);
+                }
+            }
+        }
+        Ok(())
+    }
+
     pub fn contains(&self, scalar: Value) -> bool {
-        self.0.contains(&scalar)
+        self.found.contains(&scalar)
     }
 
     /// Whether a kernel gets this scalar from the host. It repeats sums and products of sizes itself, so that code

@@ -33,6 +33,10 @@ pub struct Profile {
     pub chain: i64,
     /// Whether computing it again in each kernel is cheaper than storing it, as for a mask that is made of counters.
     pub is_light: bool,
+    /// Whether it is stored because so many views lead to it, which every later kernel would otherwise repeat.
+    pub ends_views: bool,
+    /// The views in a row that end here, since the last that is stored.
+    views: usize,
     /// The operations and the elements read, if it were computed from the nearest stored tensors.
     from_scratch: (i64, i64),
 }
@@ -41,6 +45,7 @@ pub struct Profile {
 pub const EPILOGUE: i64 = 1 << 20;
 const LIGHT_OPERATIONS: i64 = 8;
 const FEW_ELEMENTS: i64 = 16;
+const MOST_VIEWS: usize = 32;
 
 pub fn profiles(function: Op) -> Map<Op, Profile> {
     let mut profiles = Map::<Op, Profile>::default();
@@ -48,11 +53,12 @@ pub fn profiles(function: Op) -> Map<Op, Profile> {
         let role = Role::of(op);
         let size = op.results().first().map_or(0, |&result| elements(result));
         let own = if role == Role::View { 0 } else { body_cost(op).max(1) };
-        let (mut chain, mut from_scratch) = (own, (own, 0i64));
+        let (mut chain, mut from_scratch, mut views) = (own, (own, 0i64), 0);
         for input in op.inputs().into_iter().filter(|input| input.ty().is_tensor()) {
             let before = input.producer().and_then(|producer| profiles.get(&producer));
             let (operations, read) = before.map_or((0, elements(input)), |before| before.from_scratch);
             from_scratch = (from_scratch.0 + operations, from_scratch.1.saturating_add(read));
+            views = before.map_or(views, |before| before.views.max(views));
             if input.uses().all(|own| own.op == op) && elements(input) >= size {
                 chain = (chain + before.map_or(0, |before| before.chain)).min(EPILOGUE);
             }
@@ -68,7 +74,9 @@ pub fn profiles(function: Op) -> Map<Op, Profile> {
             Role::RowReduction | Role::Ordered { .. } | Role::Host => chain = 0,
             _ => {}
         }
-        profiles.insert(op, Profile { role, chain, is_light, from_scratch });
+        let ends_views = role == Role::View && views == MOST_VIEWS;
+        let views = if role == Role::View && !ends_views { views + 1 } else { 0 };
+        profiles.insert(op, Profile { role, chain, is_light, ends_views, views, from_scratch });
     }
     profiles
 }

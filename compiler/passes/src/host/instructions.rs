@@ -212,11 +212,12 @@ impl Assembler<'_> {
         registers
     }
 
-    /// Sets all `registers` at once.
+    /// Sets all `registers`, which are in ascending order, at once.
     fn assign(&mut self, registers: &[Register], values: &[Operand]) {
         let mut values = values.to_vec();
         for (at, value) in values.iter_mut().enumerate() {
-            if matches!(value, Operand::Register(own) if registers[..at].contains(own)) {
+            if matches!(value, Operand::Register(own) if registers[..at].binary_search_by_key(&own.0, |earlier| earlier.0).is_ok())
+            {
                 let result = self.register();
                 self.push(Instruction::Move { result, value: std::mem::replace(value, Operand::Register(result)) });
             }

@@ -3,7 +3,8 @@
 //! One element of a result is followed back symbolically. With `e = exp(s - max(s))`, it must be `Σ e / Σ e * v` or
 //! `(Σ e * v) / Σ e`, where both sums and the maximum run over one key, and the scores `s` come from a product.
 
-use super::{rewrite, splat_value};
+use super::{MOST_VIEWS, rewrite, splat_value};
+use crate::LONGEST_INDEX;
 use tenon_index::{Index, Space, Var};
 use tenon_ir::{Attention, Combiner, Generic, Loop, Target, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Set, Type, Value};
@@ -111,11 +112,15 @@ impl Tracer {
 
     /// The element that `element` is a copy of, perhaps as another type of float.
     fn source(&mut self, element: &Element) -> Element {
-        let Some((op, earlier)) = element.tensor.producer().and_then(|op| Some((op, self.copied(op, element)?))) else {
-            return element.clone();
-        };
-        self.passed.insert(op);
-        self.source(&earlier)
+        let mut element = element.clone();
+        for _ in 0..MOST_VIEWS {
+            let op =
+                element.tensor.producer().filter(|_| element.index.iter().all(|at| at.occurrences() <= LONGEST_INDEX));
+            let Some((op, earlier)) = op.and_then(|op| Some((op, self.copied(op, &element)?))) else { break };
+            self.passed.insert(op);
+            element = earlier;
+        }
+        element
     }
 
     fn copied(&mut self, op: Op, element: &Element) -> Option<Element> {

@@ -19,6 +19,9 @@ use crate::{functions, outer_ops};
 use tenon_ir::Generic;
 use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
 
+/// How many views in a row a rule looks through. Without a limit, each op along a chain would walk all of it.
+const MOST_VIEWS: usize = 64;
+
 /// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new results. What a rule
 /// builds is not offered again.
 fn rewrite(module: Op, mut rule: impl FnMut(&Builder, Op) -> Option<Vec<Value>>) -> Result<()> {
@@ -45,14 +48,18 @@ fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
 }
 
 /// The constant that fills a tensor.
-fn splat_value(tensor: Value) -> Option<Attr> {
-    if let Some(dense) = tensor.constant().and_then(Attr::as_dense) {
-        return dense.splat_value();
+fn splat_value(mut tensor: Value) -> Option<Attr> {
+    for _ in 0..MOST_VIEWS {
+        if let Some(dense) = tensor.constant().and_then(Attr::as_dense) {
+            return dense.splat_value();
+        }
+        let op = tensor.producer()?;
+        let generic = Generic::read(op).filter(|own| !own.reduces())?;
+        let yielded = op.body(0).yielded()[tensor.position()];
+        match op.body(0).args().iter().position(|&arg| arg == yielded) {
+            Some(at) => tensor = generic.inputs.get(at)?.0,
+            None => return yielded.constant(),
+        }
     }
-    let op = tensor.producer()?;
-    let (generic, yielded) = (Generic::read(op).filter(|own| !own.reduces())?, op.body(0).yielded()[tensor.position()]);
-    match op.body(0).args().iter().position(|&arg| arg == yielded) {
-        Some(at) => splat_value(generic.inputs.get(at)?.0),
-        None => yielded.constant(),
-    }
+    None
 }

@@ -1,7 +1,7 @@
 //! Rewrites the core IR's many spellings into the few that later passes know.
 
 use super::rewrite;
-use crate::functions;
+use crate::{functions, outer_ops};
 use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
 use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
 
@@ -12,6 +12,7 @@ pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into
         op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
     }
     rewrite(module, normalize)?;
+    functions(module).into_iter().flat_map(outer_ops).for_each(keep_sizes_near);
     // Sizes come last, so that they are taken from the normal forms.
     for op in functions(module).into_iter().flat_map(|function| function.find_all("tensor.dim")) {
         if let Some(dim) = op.operand(1).constant_int().filter(|&dim| (dim as usize) < op.operand(0).ty().rank()) {
@@ -86,6 +87,14 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         _ => return None,
     };
     Some(vec![result])
+}
+
+fn keep_sizes_near(op: Op) {
+    for result in op.results().into_iter().filter(|result| result.ty().static_shape().is_none()) {
+        let uses: Vec<_> = result.uses().collect();
+        let near = Builder::after(op).with_near_sizes(result);
+        uses.into_iter().for_each(|own| own.op.set_operand(own.position, near));
+    }
 }
 
 /// A generic may take scalars among its inputs, as that of `linalg.fill` does. Its body can use them directly.

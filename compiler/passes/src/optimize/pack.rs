@@ -4,24 +4,27 @@
 //! A panel is a few vectors of columns wide and has all of the depth, so a kernel reads it as one stream.
 
 use super::strided::{self, Layout};
-use super::{rewrite, transposed};
+use super::{MOST_VIEWS, rewrite, transposed};
 use tenon_ir::{Combiner, Generic, Loop, Target, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Builder, Dense, Op, Pass, Value};
+use tenon_mlir::{Affine, AffineMap, Builder, Dense, Map, Op, Pass, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-pack-weights", "Pack constant and loop-invariant operands of contractions", |module, _| {
-        let target = Target::around(module);
+        let (target, mut packed) = (Target::around(module), Map::default());
         rewrite(module, |b, op| {
             let mut generic = Generic::read(op).filter(|generic| generic.inputs.len() == 2 && generic.reduces())?;
             let (at, weights) =
                 [1, 0].into_iter().find_map(|at| Some((at, Weights::read(op, &generic, at, &target)?)))?;
-            generic.inputs[at] = (weights.pack(b, op)?, weights.packed_map(generic.loops.len()));
+            generic.inputs[at] = (weights.pack(b, op, &mut packed)?, weights.packed_map(generic.loops.len()));
             Some(generic.build_around(b, op.regions()[0].take()).results())
         })
     });
 
 /// With fewer rows a kernel streams its weights as they are, and a packed copy would only take memory.
 const FEWEST_ROWS: i64 = 4;
+
+/// A constant, with the shape, the order, the column and the panel of [`Weights`]. Steps that share it pack it once.
+type Packing = (Dense, Vec<i64>, Vec<usize>, usize, i64);
 
 struct Weights {
     tensor: Value,
@@ -39,7 +42,8 @@ impl Weights {
     fn read(op: Op, generic: &Generic, at: usize, target: &Target) -> Option<Self> {
         Combiner::read_all(op.body(0)).filter(|_| op.body(0).args()[..2].iter().all(|arg| arg.is_used()))?;
         let ((mut tensor, mut map), other) = (generic.inputs[at].clone(), &generic.inputs[1 - at].1);
-        while let Some((source, to_source)) = transposed(tensor) {
+        for _ in 0..MOST_VIEWS {
+            let Some((source, to_source)) = transposed(tensor) else { break };
             (tensor, map) = (source, to_source.after(&map));
         }
         let (shape, loops, extents) = (tensor.ty().static_shape()?, map.selected()?, generic.extents());
@@ -91,10 +95,12 @@ impl Weights {
         AffineMap::new(loops, self.order.iter().map(index).chain([own(self.column).modulo(self.panel)]))
     }
 
-    fn pack(&self, b: &Builder, user: Op) -> Option<Value> {
+    fn pack(&self, b: &Builder, user: Op, packed: &mut Map<Packing, Dense>) -> Option<Value> {
         let source = self.tensor.produced_by("tenon.reshape").map_or(self.tensor, |reshape| reshape.operand(0));
         if let Some(dense) = source.constant().and_then(|value| value.as_dense()) {
-            return (!dense.is_splat()).then(|| b.constant(self.pack_constant(dense).attr()));
+            let key = (dense, self.shape.clone(), self.order.clone(), self.column, self.panel);
+            let entry = (!dense.is_splat()).then(|| packed.entry(key))?;
+            return Some(b.constant(entry.or_insert_with(|| self.pack_constant(dense)).attr()));
         }
         let is_loop = |op: &Op| op.is("scf.while") || op.is("scf.for");
         let outermost = user.ancestors().take_while(|op| !op.encloses(self.tensor)).filter(is_loop).last()?;
@@ -112,7 +118,7 @@ impl Weights {
 
     /// The last panel is filled up with zeros.
     fn pack_constant(&self, dense: Dense) -> Dense {
-        let (element, packed) = (dense.ty().element(), self.packed_shape());
+        let (element, source, packed) = (dense.ty().element(), dense.bytes(), self.packed_shape());
         let mut bytes = vec![0; packed.iter().product::<i64>() as usize * element.bytes()];
         let strides = Layout::row_major(&self.shape).strides;
         let stride = |&dim: &usize| strides[dim] * if dim == self.column { self.panel } else { 1 };
@@ -125,7 +131,7 @@ impl Weights {
         for (panels, width) in [(columns / self.panel, self.panel), (1, columns % self.panel)] {
             let mut part = packed.clone();
             (part[at], part[self.order.len()]) = (panels, width);
-            strided::copy(&part, element.bytes(), (&dense.bytes(), &from), (&mut bytes, &to));
+            strided::copy(&part, element.bytes(), (&source, &from), (&mut bytes, &to));
             from.start += panels * from.strides[at];
             to.start += panels * to.strides[at];
         }

@@ -1,7 +1,7 @@
 //! Marks the loops that are faster as one kernel on scalars than as a few tiny kernels for each step.
 
 use crate::dispatch::body_cost;
-use crate::{functions, outer_ops};
+use crate::{functions, loops, outer_ops};
 use tenon_ir::{Generic, SerialLoop, Slice, Target, Tensors, dynamic_sizes, scalar_cost};
 use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
 
@@ -21,12 +21,18 @@ pub const PASS: Pass =
 
 /// A longer step would take long to compile, and spill.
 const MOST_WORK: i64 = 2048;
+/// Ops that only move elements are no work, and still take time to compile. What is carried counts too.
+const MOST_OPS: usize = 2048;
 
 /// None if the loop cannot be one kernel.
 fn is_worthwhile(op: Op, launch_work: i64) -> Option<bool> {
     let (state, passed) = (op.body(0).args(), op.body(0).yielded().split_off(1));
-    let is_passed_on = |(at, value): (usize, &Value)| state.contains(value) && !passed[..at].contains(value);
-    if SerialLoop::read(op).is_some() || op.result_count() == 0 || !passed.iter().enumerate().all(is_passed_on) {
+    let inner: Vec<_> = op.blocks().into_iter().flat_map(Block::inner_ops).filter(|own| !is_invariant(*own)).collect();
+    if SerialLoop::read(op).is_some()
+        || op.result_count() == 0
+        || loops::forwarded(op).contains(&None)
+        || state.len() + inner.len() > MOST_OPS
+    {
         return None;
     }
     let mut updates = Set::default();
@@ -40,7 +46,7 @@ fn is_worthwhile(op: Op, launch_work: i64) -> Option<bool> {
     }
 
     let (mut work, mut kernels) = (0, 1);
-    for inner in op.blocks().into_iter().flat_map(Block::inner_ops).filter(|inner| !is_invariant(*inner)) {
+    for inner in inner {
         if !updates.contains(&inner) && inner.results().into_iter().any(is_large) {
             return None;
         }

@@ -1,16 +1,16 @@
 //! Unrolls short loops of elementwise ops on large tensors, such as the rounds of a random generator. Their steps then
 //! fuse, and keep in registers what went through memory.
 
-use crate::{counted, functions, outer_ops};
+use crate::{functions, loops, outer_ops};
 use tenon_ir::{Generic, SerialLoop};
 use tenon_mlir::{Block, Builder, Op, Pass};
 
 pub const PASS: Pass = Pass::new("tenon-unroll-loops", "Unroll short loops of elementwise ops", |module, _| {
     for op in functions(module).into_iter().flat_map(outer_ops).rev() {
-        if let Some(steps) = counted::steps(op).filter(|&steps| is_worthwhile(op, steps)) {
+        if let Some(steps) = loops::steps(op).filter(|&steps| is_worthwhile(op, steps)) {
             let b = Builder::before(op);
-            let last = (0..steps).fold(op.operands(), |state, _| counted::step(&b, op, &state));
-            op.replace(&counted::passed_on(&b, op, &last));
+            let last = (0..steps).fold(op.operands(), |state, _| loops::step(&b, op, &state));
+            op.replace(&loops::passed_on(&b, op, &last));
         }
     }
     Ok(())

@@ -3,16 +3,16 @@
 //! A step that reads the old state while it writes the new one needs a second buffer. The next step can write the first
 //! buffer again.
 
-use super::lifetime::{ends_at, first_writer, updates};
+use super::lifetime::{Lifetimes, updates};
 use crate::dead_code::erase_dead_ops;
-use crate::{counted, functions, outer_ops};
+use crate::{functions, loops, outer_ops};
 use tenon_mlir::{Builder, Op, Pass, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-alternate-buffers", "Take two steps of a loop at a time, and copy no state", |module, _| {
         for function in functions(module) {
             for op in outer_ops(function) {
-                if let Some(steps) = counted::steps(op).filter(|&steps| steps > 2 && copies_state(op)) {
+                if let Some(steps) = loops::steps(op).filter(|&steps| steps > 2 && copies_state(op)) {
                     double(op, steps);
                 }
             }
@@ -23,10 +23,10 @@ pub const PASS: Pass =
 
 fn double(op: Op, steps: i64) {
     if steps % 2 == 1 {
-        op.set_operands(&counted::step(&Builder::before(op), op, &op.operands()));
+        op.set_operands(&loops::step(&Builder::before(op), op, &op.operands()));
     }
     let end = op.body(1).terminator().expect("a body has a terminator");
-    end.set_operands(&counted::step(&Builder::before(end), op, &end.operands()));
+    end.set_operands(&loops::step(&Builder::before(end), op, &end.operands()));
 }
 
 /// Smaller copies cost no more than starting a kernel.
@@ -34,13 +34,13 @@ const FEWEST_BYTES: i64 = 4096;
 
 /// Only an innermost loop is doubled, so that the program does not grow exponentially.
 fn copies_state(op: Op) -> bool {
-    let (state, passed) = (op.body(0).args(), op.body(0).yielded().split_off(1));
+    let (forwarded, next, lifetimes) = (loops::forwarded(op), op.body(1).yielded(), Lifetimes::default());
     let is_copied = |old: &Value| {
-        let at = state.iter().position(|&own| own == passed[old.position()])?;
+        let at = forwarded[old.position()]?;
         let bytes = old.ty().element_count()?.saturating_mul(old.ty().element().bytes() as i64);
-        let first = first_writer(op.body(1).yielded()[at]).filter(|first| first.block() == op.body(1))?;
+        let first = lifetimes.first_writer(next[at]).filter(|first| first.block() == op.body(1))?;
         let writer = first.producer()?;
-        Some(bytes >= FEWEST_BYTES && first.position() >= updates(writer) && !ends_at(*old, writer, None))
+        Some(bytes >= FEWEST_BYTES && first.position() >= updates(writer) && !lifetimes.ends_at(*old, writer, None))
     };
     // The condition is built once more than it is needed, so it must have no effects.
     op.body(0).inner_ops().iter().all(|inner| inner.dialect() == "arith")

@@ -1,19 +1,19 @@
 //! Places buffers by their lifetimes: those of static size at offsets in one arena, and the others in temporaries.
 
 use super::ARENA_BYTES;
+use crate::legality::MOST_BYTES;
 use crate::{functions, outer_ops};
-use std::collections::BTreeMap;
-use tenon_mlir::{Map, Op, Pass};
+use std::collections::{BTreeMap, BTreeSet};
+use tenon_mlir::{Error, Map, Op, Pass, Result};
 
 pub const PASS: Pass = Pass::new("tenon-plan-arena", "Overlap buffers whose lifetimes do not", |module, _| {
-    functions(module).into_iter().for_each(plan);
-    Ok(())
+    functions(module).into_iter().try_for_each(plan)
 });
 
 /// Buffers start on cache lines, so threads that write different ones share none.
 const ALIGNMENT: i64 = 64;
 
-fn plan(function: Op) {
+fn plan(function: Op) -> Result<()> {
     let ctx = function.ctx();
     let (mut arena, mut temporaries) = (Arena::default(), Arena::default());
     let mut offsets = Map::default();
@@ -29,8 +29,13 @@ fn plan(function: Op) {
             offsets.insert(allocation, offset);
             allocation.set_attr(attr, ctx.i64_attr(offset));
         }
+        if arena.size > MOST_BYTES {
+            let message = "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
+            return Err(Error::over_limit(allocation, message));
+        }
     }
     function.set_attr(ARENA_BYTES, ctx.i64_attr(arena.size));
+    Ok(())
 }
 
 /// The start and the end of each buffer's life, in order. What starts at an op comes before what ends there.
@@ -63,29 +68,44 @@ struct Arena {
     size: i64,
     /// The size of each free range, by its start.
     free: BTreeMap<i64, i64>,
+    /// The size and the start of each of those.
+    by_size: BTreeSet<(i64, i64)>,
 }
 
 impl Arena {
     /// The tightest free range that fits, or else the end.
     fn take(&mut self, size: i64) -> i64 {
-        let fitting = self.free.iter().filter(|&(_, &room)| room >= size).min_by_key(|&(_, &room)| room);
-        let at_end = self.free.last_key_value().filter(|&(start, room)| start + room == self.size);
-        let (start, room) = fitting.or(at_end).map_or((self.size, 0), |(&start, &room)| (start, room));
-        self.free.remove(&start);
+        let fitting = self.by_size.range((size, 0)..).next().map(|&(_, start)| start);
+        let start = fitting.or(self.free_up_to(self.size)).unwrap_or(self.size);
+        let room = self.occupy(start);
         if room > size {
-            self.free.insert(start + size, room - size);
+            self.add_free(start + size, room - size);
         }
         self.size = self.size.max(start + size);
         start
     }
 
-    fn release(&mut self, mut start: i64, mut size: i64) {
-        size += self.free.remove(&(start + size)).unwrap_or(0);
-        if let Some((&before, &room)) = self.free.range(..start).next_back().filter(|&(own, room)| own + room == start)
-        {
-            (start, size) = (before, size + room);
-        }
+    fn release(&mut self, start: i64, size: i64) {
+        let first = self.free_up_to(start).unwrap_or(start);
+        let joined = self.occupy(first) + size + self.occupy(start + size);
+        self.add_free(first, joined);
+    }
+
+    /// The start of the free range that ends at `end`.
+    fn free_up_to(&self, end: i64) -> Option<i64> {
+        self.free.range(..end).next_back().filter(|&(start, room)| start + room == end).map(|(&start, _)| start)
+    }
+
+    /// Removes the free range at `start`, if there is one, and gives its size.
+    fn occupy(&mut self, start: i64) -> i64 {
+        let room = self.free.remove(&start).unwrap_or(0);
+        self.by_size.remove(&(room, start));
+        room
+    }
+
+    fn add_free(&mut self, start: i64, size: i64) {
         self.free.insert(start, size);
+        self.by_size.insert((size, start));
     }
 }
 

@@ -6,10 +6,11 @@
 //! - what a loop or a branch carries has one buffer throughout, a *slot*. The next value is computed straight into the
 //!   slot if the old one has ended by then, and is copied there otherwise.
 
-use super::lifetime::{ends_at, first_writer, origin, updates};
+use super::lifetime::{Lifetimes, origin, updates};
+use super::moves::{self, Step};
 use super::{DECLARED_TYPE, STORED_TYPE};
 use crate::dialect::sizes_of_all;
-use crate::{functions, is_public};
+use crate::{functions, is_public, loops};
 use tenon_ir::{DECLARED, External, Size, dynamic_sizes};
 use tenon_mlir::{Block, Builder, Error, Map, Mapping, Op, Pass, Region, Result, Type, Value, types_of};
 
@@ -40,6 +41,7 @@ struct Translator<'b> {
     holds: Map<Value, Value>,
     /// The slot that a dispatch's result is headed for.
     headed_for: Map<Value, Value>,
+    lifetimes: Lifetimes,
 }
 
 fn bufferize(function: Op) -> Result<()> {
@@ -50,8 +52,8 @@ fn bufferize(function: Op) -> Result<()> {
 
     let mut outcome = Ok(());
     let new = b.func(function.symbol().unwrap_or_default(), &inputs, |args| {
-        let (tensors, scalars, holds, headed_for) = Default::default();
-        let mut translator = Translator { b: &b, tensors, scalars, holds, headed_for };
+        let (tensors, scalars, holds, headed_for, lifetimes) = Default::default();
+        let mut translator = Translator { b: &b, tensors, scalars, holds, headed_for, lifetimes };
         let (buffers, sizes) = args.split_at(arguments.len());
         translator.receive(&body.args(), &buffers.iter().copied().map(Some).collect::<Vec<_>>(), sizes);
         outcome = translator.ops(body, &[]);
@@ -78,7 +80,8 @@ impl Translator<'_> {
     /// Translates a block but for its terminator, whose operands are going to `slots`.
     fn ops(&mut self, block: Block, slots: &[Option<Value>]) -> Result<()> {
         for (tensor, slot) in block.yielded().into_iter().rev().zip(slots.iter().rev()) {
-            if let (Some(first), Some(slot)) = (first_writer(tensor).filter(|first| first.block() == block), slot)
+            if let (Some(first), Some(slot)) =
+                (self.lifetimes.first_writer(tensor).filter(|first| first.block() == block), slot)
                 && [tensor, first].iter().all(|own| own.ty().static_shape().is_some())
                 && is_static(*slot)
             {
@@ -156,8 +159,9 @@ impl Translator<'_> {
 
     /// Gives memory to a result of `op`: the slot that it is headed for if that is free, and else a new buffer.
     fn place_new(&mut self, tensor: Value, sizes: Vec<Size>, op: Op) -> Placed {
-        let is_free =
-            |slot: &Value| self.holds.get(slot).is_none_or(|&old| ends_at(old, op, None) && old.producer() != Some(op));
+        let is_free = |slot: &Value| {
+            self.holds.get(slot).is_none_or(|&old| self.lifetimes.ends_at(old, op, None) && old.producer() != Some(op))
+        };
         let buffer =
             self.headed_for.get(&tensor).copied().filter(is_free).unwrap_or_else(|| self.allocate(tensor.ty()));
         let placed = Placed { buffer, ty: tensor.ty(), sizes };
@@ -179,7 +183,8 @@ impl Translator<'_> {
     /// Whether operand `position` of `op` is the last use of memory that may be written.
     fn may_take(&self, op: Op, position: usize) -> bool {
         let tensor = op.operand(position);
-        self.tensors[&tensor].buffer.produced_by("tenon.allocate").is_some() && ends_at(tensor, op, Some(position))
+        self.tensors[&tensor].buffer.produced_by("tenon.allocate").is_some()
+            && self.lifetimes.ends_at(tensor, op, Some(position))
     }
 
     fn dispatch(&mut self, op: Op) {
@@ -239,16 +244,10 @@ impl Translator<'_> {
                 _ => carried.push(self.scalars.get(*value)),
             }
         }
-        // A slot is written once no other move reads it. In a cycle, one of them is first set aside.
-        while !moves.is_empty() {
-            match moves.iter().position(|(_, slot)| moves.iter().all(|(from, _)| from.buffer != *slot)) {
-                Some(ready) => {
-                    let (from, slot) = moves.remove(ready);
-                    self.copy(&from, slot);
-                }
-                None => {
-                    let is_written = |from: &Placed| moves.iter().any(|(_, slot)| *slot == from.buffer);
-                    let at = moves.iter().position(|(from, _)| is_written(from)).expect("there is a cycle");
+        for step in moves::in_order(&moves.iter().map(|(from, slot)| (from.buffer, *slot)).collect::<Vec<_>>()) {
+            match step {
+                Step::Move(at) => self.copy(&moves[at].0, moves[at].1),
+                Step::SetAside(at) => {
                     let aside = self.allocate(moves[at].0.ty);
                     self.copy(&moves[at].0, aside);
                     moves[at].0.buffer = aside;
@@ -339,11 +338,8 @@ impl Translator<'_> {
         // What the condition passes on as it came stays in its slot.
         let passed = op.body(0).yielded().split_off(1);
         let slot =
-            |(at, value): (usize, &Value)| match op.body(0).args().contains(value) && !passed[..at].contains(value) {
-                true => before[value.position()],
-                false => self.new_slots(&[*value])[0],
-            };
-        let after: Vec<_> = passed.iter().enumerate().map(slot).collect();
+            |(value, at): (Value, Option<usize>)| at.map_or_else(|| self.new_slots(&[value])[0], |at| before[at]);
+        let after: Vec<_> = passed.into_iter().zip(loops::forwarded(op)).map(slot).collect();
         let regions = vec![self.region(op.body(0), &before, &after)?, self.region(op.body(1), &after, &before)?];
         self.finish(op, &operands, regions, &after);
         Ok(())

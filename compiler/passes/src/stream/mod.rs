@@ -5,6 +5,7 @@ pub mod arena;
 pub mod bufferize;
 
 mod lifetime;
+mod moves;
 
 /// Attributes of a public function once it takes buffers: its signature as callers see it, and as it is stored.
 pub const DECLARED_TYPE: &str = "tenon.declared_type";

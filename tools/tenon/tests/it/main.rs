@@ -8,6 +8,7 @@ mod cuda;
 mod embedding;
 mod gpu_routines;
 mod gpu_schedules;
+mod growth;
 mod harness;
 mod interrupted;
 mod invariants;

@@ -1,6 +1,6 @@
-//! Loops whose number of steps is known.
+//! Reading an `scf.while`, and building its steps.
 
-use tenon_mlir::{Builder, IntPredicate, Op, Predicate, Value};
+use tenon_mlir::{Builder, IntPredicate, Op, Predicate, Set, Value};
 
 /// The steps of an `scf.while` that counts from one constant up to another.
 pub fn steps(op: Op) -> Option<i64> {
@@ -14,6 +14,13 @@ pub fn steps(op: Op) -> Option<i64> {
         && next.operand(0) == inside
         && next.operand(1).constant_int() == Some(1);
     (counts_up && counter.ty().bits() > Some(1)).then_some(end.checked_sub(start)?.max(0))
+}
+
+/// For each value that the condition passes on, its position in the state, if it comes unchanged and for the first
+/// time.
+pub fn forwarded(op: Op) -> Vec<Option<usize>> {
+    let mut state: Set<_> = op.body(0).args().into_iter().collect();
+    op.body(0).yielded()[1..].iter().map(|value| state.remove(value).then(|| value.position())).collect()
 }
 
 /// Builds one step of a loop from `state`, whatever its condition, and gives the next state.

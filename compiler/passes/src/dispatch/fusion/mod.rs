@@ -4,72 +4,32 @@
 //! ops that it has taken in. So when an op's turn comes, it is known at which indices and how often each kernel would
 //! compute it. It joins the kernel if that repeats little work, and otherwise becomes a root, whose result is stored.
 
+mod follow;
+mod group;
+mod reach;
+mod scores;
+
+pub use group::Group;
+
 use super::host_scalars::HostScalars;
 use super::role::{self, EPILOGUE, Profile, Role};
-use crate::outer_ops;
-use tenon_index::{Index, Space, Var, extent_of, flatten, product};
-use tenon_ir::{Attention, Generic, Loop, Target};
+use crate::{LONGEST_INDEX, outer_ops};
+use reach::{Reach, around, count, is_linear, is_regular, point_in, uses_every_loop};
+use std::collections::BTreeMap;
+use tenon_index::{Index, Space, extent_of, flatten, product};
+use tenon_ir::{Generic, Target};
 use tenon_mlir::{Map, Op, Set, Value};
 
 /// A chain of up to this many operations may be computed a few times over.
 const CHEAP: i64 = 6;
 /// The most indices at which a kernel computes one op. Without it, a chain of stencils would grow exponentially.
 const MOST_POINTS: usize = 9;
+/// The most sets of conditions under which a kernel computes one op. Each pad beside a plain use doubles them.
+const MOST_GUARDS: usize = 32;
 /// The most ops in a kernel.
 const MOST_OPS: usize = 384;
-/// The most tensors that a kernel's ops read. A GPU takes only 4 KiB of parameters.
-const MOST_INPUTS: usize = 448;
 /// A constant that repeats one value is stored if it has at most this many elements, and filled by a kernel otherwise.
 const STORED_SPLAT: i64 = 256;
-
-/// Queries and keys are packed whole, so a deeper product stays a kernel of its own.
-const DEEPEST_SCORE: i64 = 1024;
-
-/// The ops of one kernel.
-pub struct Group {
-    pub root: Op,
-    pub members: Set<Op>,
-    /// The root's results, and then those of members that are needed elsewhere too.
-    pub outputs: Vec<Value>,
-    pub updates: usize,
-    /// The members that are computed a row at a time, each with the number of dimensions that pick a row.
-    pub kept: Map<Op, usize>,
-    /// The tensors that its members read and no member makes.
-    inputs: Set<Value>,
-    counters: Vec<Var>,
-    /// The position of the root's element, if other outputs may be written beside it.
-    position: Option<Index>,
-    /// The kind of reduction that it has, if any.
-    reduction: Option<Role>,
-    /// Whether its attention's scores have their product.
-    has_product: bool,
-}
-
-impl Group {
-    fn has_room(&self, most_ops: usize) -> bool {
-        self.members.len() < most_ops && self.inputs.len() < MOST_INPUTS
-    }
-
-    /// The tensors that it updates in place.
-    pub fn destinations(&self) -> Vec<Value> {
-        self.root.operands().into_iter().skip(self.root.is("tensor.insert_slice").into()).take(self.updates).collect()
-    }
-}
-
-/// One place where a kernel needs the elements of an op.
-#[derive(Clone, PartialEq)]
-struct Reach {
-    group: usize,
-    /// The index in the result; for a generic, the values of its parallel loops.
-    point: Vec<Index>,
-    /// The loops around it, outermost first.
-    loops: Vec<Var>,
-    in_contraction: bool,
-    /// Whether it is part of attention's scores, each of which is computed once, between two contractions.
-    in_scores: bool,
-    /// Whether it is under a condition, or at an index that is data.
-    is_irregular: bool,
-}
 
 struct Planner<'a> {
     space: Space,
@@ -78,7 +38,10 @@ struct Planner<'a> {
     on_host: &'a HostScalars,
     fuse: bool,
     groups: Vec<Group>,
-    reaches: Map<Op, Vec<Reach>>,
+    /// Where each op is needed, by the number of the group.
+    reaches: Map<Op, BTreeMap<usize, Vec<Reach>>>,
+    /// How many sets of conditions have been numbered.
+    guards: usize,
     /// The first op that needs each op's results in memory.
     stored_for: Map<Op, Op>,
 }
@@ -86,8 +49,8 @@ struct Planner<'a> {
 /// The kernels of a function, in the order of their roots.
 pub fn plan(function: Op, on_host: &HostScalars, fuse: bool) -> Vec<Group> {
     let (profiles, target) = (role::profiles(function), Target::around(function));
-    let (space, groups, reaches, stored_for) = Default::default();
-    let mut planner = Planner { space, target, profiles, on_host, fuse, groups, reaches, stored_for };
+    let (space, groups, reaches, guards, stored_for) = Default::default();
+    let mut planner = Planner { space, target, profiles, on_host, fuse, groups, reaches, guards, stored_for };
     for op in outer_ops(function).into_iter().rev() {
         planner.place(op);
     }
@@ -107,9 +70,8 @@ impl Planner<'_> {
 
         let mut reaches = self.reaches.remove(&op).unwrap_or_default();
         // A kernel that overwrites a tensor reads it from a copy, which is in memory.
-        reaches.retain(|reach| !self.groups[reach.group].destinations().iter().any(|own| own.producer() == Some(op)));
-        reaches.sort_by_key(|reach| reach.group);
-        let mut by_group: Vec<_> = reaches.chunk_by(|a, b| a.group == b.group).collect();
+        reaches.retain(|&group, _| !self.groups[group].destinations().iter().any(|own| own.producer() == Some(op)));
+        let mut by_group: Vec<_> = reaches.values().map(Vec::as_slice).collect();
         let is_stored = self.stored_for.contains_key(&op);
         if profile.role == Role::View || (profile.is_light && !is_stored) {
             // Each kernel decides for itself.
@@ -175,6 +137,7 @@ impl Planner<'_> {
             group: self.groups.len(),
             point,
             loops: counters.clone(),
+            guards: vec![0],
             in_contraction: false,
             in_scores: false,
             is_irregular: false,
@@ -221,7 +184,7 @@ impl Planner<'_> {
         if profile.role == Role::View && !reads {
             return true;
         }
-        if !self.fuse || !group.has_room(2 * MOST_OPS) || reaches.len() > MOST_POINTS {
+        if !self.fuse || !group.has_room(2 * MOST_OPS) || profile.ends_views || are_tangled(reaches) {
             return false;
         }
         // The inner loop of a contraction has no time for divisions. After a reshape they may yet cancel.
@@ -243,8 +206,7 @@ impl Planner<'_> {
             _ if repeats <= 1.0 => true,
             // A contraction widens what it packs, and reads less for it.
             _ if in_contraction && role::only_widens(op) => true,
-            // Beside a score's products, the mask that all heads share costs little.
-            _ if !in_contraction && reaches.iter().all(|reach| reach.in_scores) => profile.chain <= 2 * CHEAP,
+            _ if !in_contraction && reaches.iter().all(|reach| reach.in_scores) => profile.chain <= scores::CHEAP,
             _ => !in_contraction && profile.chain <= if repeats <= MOST_POINTS as f64 { CHEAP } else { CHEAP / 3 },
         }
     }
@@ -314,25 +276,6 @@ impl Planner<'_> {
         true
     }
 
-    /// Attention takes in one product of static depth, which it computes once for each score.
-    fn join_scores(&mut self, op: Op, reach: &Reach) -> bool {
-        let generic = Generic::read(op).expect("a contraction is a generic");
-        let (extents, reaches) = (generic.extents(), std::slice::from_ref(reach));
-        let depth =
-            generic.loops_of(Loop::Reduction).into_iter().try_fold(1i64, |all, at| all.checked_mul(extents[at]?));
-        let joins = !self.groups[reach.group].has_product
-            && op.result_count() == 1
-            && depth.is_some_and(|depth| depth <= DEEPEST_SCORE)
-            && is_regular(reach)
-            && is_linear(&reach.point)
-            && self.repeats(op, reaches) <= 1.0;
-        if joins {
-            self.groups[reach.group].has_product = true;
-            self.join(op, reaches);
-        }
-        joins
-    }
-
     /// An op that is needed elsewhere too is stored by the first kernel that uses it, if that visits it in order.
     fn join_as_output(&mut self, op: Op, reaches: &[Reach], later: &[&[Reach]]) -> bool {
         let ([reach], Some(generic), 1) = (reaches, Generic::read(op), op.result_count()) else { return false };
@@ -354,130 +297,11 @@ impl Planner<'_> {
         self.join(op, reaches);
         true
     }
-
-    /// Notes what `op` reads at one of its reaches.
-    fn follow(&mut self, op: Op, reach: &Reach) {
-        let mut inner = Reach { loops: around(reach, &reach.point).to_vec(), ..reach.clone() };
-        if let Some(generic) = Generic::read(op) {
-            let (mut loops, outer) = (reach.point.clone(), inner.clone());
-            inner.loops.extend(self.space.open_loops(&generic, Loop::Reduction, &mut loops));
-            inner.in_contraction |= self.profiles[&op].role == Role::Contraction;
-            for (at, (tensor, map)) in generic.operands().enumerate() {
-                let is_read = op.body(0).arg(at).is_used() || (at >= generic.inputs.len() && generic.reduces());
-                let around = if at < generic.inputs.len() { &inner } else { &outer };
-                // An operand that only gives a size is not worth fusing, unless it is made of nothing.
-                let mut own = Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() };
-                let index = Space::apply(map, &loops);
-                if at == 0 && Attention::is(op) {
-                    own.loops.retain(|counter| index.iter().any(|index| index.uses(counter)));
-                    (own.in_contraction, own.in_scores) = (false, true);
-                }
-                self.reach(*tensor, &index, own);
-            }
-        }
-        for read in self.space.reads(op, &reach.point).unwrap_or_default() {
-            let is_irregular = reach.is_irregular || !read.checked.is_empty();
-            self.reach(read.tensor, &read.index, Reach { is_irregular, ..inner.clone() });
-        }
-        self.follow_scalars(op, &inner);
-    }
-
-    fn follow_ordered(&mut self, op: Op, updates: usize, reach: Reach) {
-        let mut sources: Vec<_> = op.operands().into_iter().filter(|operand| operand.ty().is_tensor()).collect();
-        let destinations: Vec<_> =
-            if op.is("tensor.insert_slice") { sources.split_off(1) } else { sources.drain(..updates).collect() };
-        destinations.iter().for_each(|&destination| self.store(destination, op));
-        for source in sources {
-            // An update that reads its destination is stored first, so that the destination need not be copied.
-            if self.depends(source, &destinations) {
-                self.store(source, op);
-            } else if op.is("tensor.insert_slice") {
-                self.reach(source, &reach.point, reach.clone());
-            } else {
-                let sizes = self.space.sizes(source);
-                let (point, loops) = self.space.point(&sizes);
-                self.reach(source, &point, Reach { loops, is_irregular: true, ..reach.clone() });
-            }
-        }
-        self.follow_scalars(op, &reach);
-    }
-
-    /// Notes the elements that `op` reads with `tensor.extract`: in its body, and in the scalars that it uses.
-    fn follow_scalars(&mut self, op: Op, reach: &Reach) {
-        let gathered = op.captures().into_iter().filter(|value| value.ty().is_tensor());
-        let mut read: Vec<_> = gathered.map(|tensor| (tensor, reach.loops.clone())).collect();
-        let mut pending = op.inputs();
-        while let Some(scalar) = pending.pop() {
-            if let Some(op) = scalar.producer().filter(|_| !scalar.ty().is_tensor() && !self.on_host.is_passed(scalar))
-                && self.groups[reach.group].members.insert(op)
-            {
-                read.extend(op.is("tensor.extract").then(|| (op.operand(0), Vec::new())));
-                pending.extend(op.operands());
-            }
-        }
-        for (tensor, mut loops) in read {
-            // Data may change at every step of the loops, which a last loop of one step stands for.
-            let anywhere = self.space.counter(1);
-            loops.push(anywhere.clone());
-            let point = vec![anywhere.index(); tensor.ty().rank()];
-            self.reach(tensor, &point, Reach { loops, is_irregular: true, ..reach.clone() });
-        }
-    }
-
-    fn reach(&mut self, tensor: Value, index: &[Index], reach: Reach) {
-        let Some(op) = tensor.producer().filter(|op| self.profiles[op].role != Role::Host) else { return };
-        let (point, known) = (point_in(tensor, index), self.reaches.entry(op).or_default());
-        match known.iter_mut().find(|own| own.group == reach.group && own.point == point) {
-            Some(same) => {
-                same.in_contraction |= reach.in_contraction;
-                same.is_irregular |= reach.is_irregular;
-                same.in_scores &= reach.in_scores;
-            }
-            None => known.push(Reach { point, ..reach }),
-        }
-    }
-
-    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it.
-    fn depends(&self, tensor: Value, others: &[Value]) -> bool {
-        let source = |value: Value| value.produced_by("tenon.reshape").map_or(value, |op| op.operand(0));
-        let (mut pending, mut seen) = (vec![tensor], Set::default());
-        while let Some(value) = pending.pop().filter(|_| seen.len() < MOST_OPS) {
-            if others.iter().any(|&other| source(other) == source(value)) {
-                return true;
-            }
-            let fusable = |op: &Op| matches!(self.profiles[op].role, Role::View | Role::Guarded | Role::Elementwise);
-            if let Some(op) = value.producer().filter(|op| value.ty().is_tensor() && fusable(op) && seen.insert(*op)) {
-                pending.extend(op.inputs());
-            }
-        }
-        false
-    }
 }
 
-/// The point of its op at which an element of a tensor is computed.
-fn point_in(tensor: Value, index: &[Index]) -> Vec<Index> {
-    let generic = tensor.producer().and_then(Generic::read);
-    generic.map_or_else(|| index.to_vec(), |generic| Space::loops_at(&generic, tensor.position(), index))
-}
-
-/// The loops of a reach that what is at `point` cannot be hoisted out of.
-fn around<'a>(reach: &'a Reach, point: &[Index]) -> &'a [Var] {
-    let last = reach.loops.iter().rposition(|counter| point.iter().any(|index| index.uses(counter)));
-    &reach.loops[..last.map_or(0, |last| last + 1)]
-}
-
-fn count(counters: &[Var]) -> f64 {
-    counters.iter().map(|counter| counter.extent().estimate() as f64).product()
-}
-
-fn is_linear(point: &[Index]) -> bool {
-    point.iter().all(|index| index.divisions() == 0)
-}
-
-fn uses_every_loop(reach: &Reach) -> bool {
-    reach.loops.iter().all(|counter| reach.point.iter().any(|index| index.uses(counter)))
-}
-
-fn is_regular(reach: &Reach) -> bool {
-    !reach.in_contraction && !reach.is_irregular
+/// Whether the code for these reaches would be out of all proportion to the op.
+fn are_tangled(reaches: &[Reach]) -> bool {
+    reaches.len() > MOST_POINTS
+        || reaches.iter().map(|reach| reach.guards.len()).sum::<usize>() > MOST_GUARDS
+        || reaches.iter().flat_map(|reach| &reach.point).any(|index| index.occurrences() > LONGEST_INDEX)
 }
