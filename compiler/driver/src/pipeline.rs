@@ -12,6 +12,10 @@ use tenon_files::WholeFile;
 use tenon_mlir::Attr;
 use tenon_plugin::{Hook, Phase};
 
+/// Without the pattern that compares all that a loop carries pair by pair.
+const CANONICALIZE: &str = "canonicalize{disable-patterns='(anonymous namespace)::RemoveDuplicateSuccessorInputUses'}";
+const CSE: &str = "tenon-number-regions,cse,tenon-number-regions{erase}";
+
 /// The core's passes of a phase, at an optimisation level from 0 to 3.
 ///
 /// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the backend's.
@@ -38,21 +42,21 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "symbol-dce",
             "tenon-match-sizes",
             "tenon-unroll-loops",
-            "canonicalize",
+            CANONICALIZE,
             "tenon-normalize",
             "tenon-match-sizes",
             "tenon-guard-accesses",
             "tenon-limit-sizes",
             "tenon-shrink-to-slices",
             "tenon-fold-constants",
-            "cse",
+            CSE,
             "tenon-simplify",
             "tenon-undilate-convolutions",
             "tenon-choose-layouts",
             "tenon-recognize-attention",
             "tenon-pack-weights",
             "tenon-split-reductions",
-            "cse",
+            CSE,
             "tenon-serialize-loops",
         ],
         Phase::DispatchCreation if level == 0 => &["tenon-create-dispatches{fuse=false}", "tenon-deduplicate-kernels"],

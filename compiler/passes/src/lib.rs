@@ -33,6 +33,7 @@ pub const PASSES: &[Pass] = &[
     optimize::normalize::PASS,
     optimize::shrink::PASS,
     optimize::fold::PASS,
+    optimize::regions::PASS,
     optimize::simplify::PASS,
     optimize::undilate::PASS,
     optimize::layouts::PASS,

@@ -5,6 +5,7 @@ pub mod fold;
 pub mod layouts;
 pub mod normalize;
 pub mod pack;
+pub mod regions;
 pub mod serialize;
 pub mod shrink;
 pub mod simplify;
