@@ -22,7 +22,7 @@ pub struct Function {
     pub(crate) shares_host_memory: bool,
     signature: Signature,
     /// One for each call that has ever run beside the others.
-    idle: Box<Shelf<Box<Frame>, 256>>,
+    idle: Shelf<Box<Frame>>,
 }
 
 /// How one argument or result passes between the caller and the device.
@@ -48,7 +48,7 @@ impl Function {
             loaded,
             plan,
             signature,
-            idle: Box::default(),
+            idle: Shelf::new(usize::MAX),
         }
     }
 
@@ -123,7 +123,7 @@ impl Function {
         // After a failure the frame is dropped, which waits for its queue.
         if outcome.is_ok() {
             frame.release();
-            self.idle.put(frame);
+            self.idle.put(&mut Some(frame));
         }
         outcome
     }

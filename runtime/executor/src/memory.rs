@@ -82,10 +82,14 @@ impl Block {
 }
 
 /// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their pages in again.
-///
-/// Eight are enough for a few threads that each hold one result while they compute the next.
-#[derive(Default)]
-pub(crate) struct Bin(Shelf<Block, 8>);
+pub(crate) struct Bin(Shelf<Block>);
+
+impl Default for Bin {
+    /// It has room for a few threads that each hold one result while they compute the next.
+    fn default() -> Self {
+        Self(Shelf::new(8))
+    }
+}
 
 impl Bin {
     /// A kept block that is not much too large, or else a fresh one.
@@ -124,8 +128,8 @@ impl std::ops::DerefMut for Lease {
 
 impl Drop for Lease {
     fn drop(&mut self) {
-        if let (Some(bin), Some(block)) = (&self.bin, self.block.take()) {
-            bin.0.put(block);
+        if let Some(bin) = &self.bin {
+            bin.0.put(&mut self.block);
         }
     }
 }

@@ -1,29 +1,48 @@
-//! Keeps things for later calls, and never makes a thread wait.
+//! Keeps things for later calls, behind a lock that no thread waits long for.
 
-use std::sync::Mutex;
+use std::{
+    sync::{Mutex, MutexGuard},
+    thread,
+};
 
-/// A place that another thread is using is passed over. So one that was locked during a `fork`, and stays locked in the
-/// child, does not hang it.
-pub(crate) struct Shelf<T, const PLACES: usize>([Mutex<Option<T>>; PLACES]);
-
-impl<T, const PLACES: usize> Default for Shelf<T, PLACES> {
-    fn default() -> Self {
-        Self([const { Mutex::new(None) }; PLACES])
-    }
+/// What was put last is taken first, since the cache still has it.
+///
+/// A lock that another thread held during a `fork` stays taken in the child. There the shelf seems both empty and full,
+/// so calls allocate anew and do not hang.
+pub(crate) struct Shelf<T> {
+    items: Mutex<Vec<T>>,
+    room: usize,
 }
 
-impl<T, const PLACES: usize> Shelf<T, PLACES> {
-    #[inline]
-    pub(crate) fn take(&self) -> Option<T> {
-        self.0.iter().find_map(|place| place.try_lock().ok()?.take())
+impl<T> Shelf<T> {
+    /// The lock is held for nanoseconds, and a holder that has lost its core gets it back long before so many yields.
+    const TRIES: usize = 200;
+
+    pub(crate) fn new(room: usize) -> Self {
+        Self { items: Mutex::default(), room }
     }
 
-    /// Drops `item` if there is no room.
     #[inline]
-    pub(crate) fn put(&self, item: T) {
-        if let Some(mut place) = self.0.iter().find_map(|place| place.try_lock().ok().filter(|place| place.is_none())) {
-            *place = Some(item);
+    pub(crate) fn take(&self) -> Option<T> {
+        self.lock()?.pop()
+    }
+
+    /// Takes the item only if there is room.
+    #[inline]
+    pub(crate) fn put(&self, item: &mut Option<T>) {
+        if let Some(mut items) = self.lock().filter(|items| items.len() < self.room) {
+            items.extend(item.take());
         }
+    }
+
+    #[inline]
+    fn lock(&self) -> Option<MutexGuard<'_, Vec<T>>> {
+        self.items.try_lock().ok().or_else(|| self.lock_contended())
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> Option<MutexGuard<'_, Vec<T>>> {
+        (0..Self::TRIES).find_map(|_| self.items.try_lock().inspect_err(|_| thread::yield_now()).ok())
     }
 }
 
@@ -32,10 +51,12 @@ mod tests {
     use super::*;
 
     #[test]
-    fn a_place_that_stays_locked_is_passed_over() {
-        let shelf = Shelf::<u8, 3>::default();
-        std::mem::forget(shelf.0[0].lock());
-        (1..=3).for_each(|item| shelf.put(item));
-        assert_eq!([shelf.take(), shelf.take(), shelf.take()], [Some(1), Some(2), None]);
+    fn the_last_comes_first_and_a_lock_that_stays_taken_hangs_nothing() {
+        let shelf = Shelf::new(3);
+        (1..=4).for_each(|item| shelf.put(&mut Some(item)));
+        assert_eq!([shelf.take(), shelf.take()], [Some(3), Some(2)]);
+        std::mem::forget(shelf.items.lock());
+        shelf.put(&mut Some(5));
+        assert_eq!(shelf.take(), None);
     }
 }
