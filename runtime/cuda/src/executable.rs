@@ -57,7 +57,12 @@ impl Executable for Kernels {
 fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
     let (device, architecture) = (&context.properties, executable.architecture);
     let needed = architecture.strip_prefix("sm_").and_then(|number| number.parse::<i32>().ok());
-    let needed = needed.ok_or_else(|| invalid(format_args!("'{architecture}' is no architecture of NVIDIA's")))?;
+    let unknown = |what| unavailable(format_args!("the module needs {what}, which this runtime does not know"));
+    let needed = needed.ok_or_else(|| unknown(architecture))?;
+    // An architecture says all that the code needs, so any feature is from a later release.
+    if let Some(feature) = executable.features.first() {
+        return Err(unknown(feature));
+    }
     let (name, own) = (&device.name, device.capability);
     let advice = match own {
         70.. => format!("compile it with --iree-cuda-target=sm_{}", own.min(90)),

@@ -1,14 +1,15 @@
 //! The executable format of GPUs: units of code, where each kernel is in them, and what they need of the device.
 //!
-//! After the magic comes a [`GpuExecutable`] in postcard's encoding. `docs/gpu.md` has the kernel ABIs.
+//! `docs/module-format.md` has the encoding and the kernel ABIs.
 
 pub mod vulkan;
 
 use serde::{Deserialize, Serialize};
 use tenon_module::{FormatError, Kernel};
 
-/// The last byte is the version of the format and of the kernel ABIs.
-const MAGIC: &[u8; 8] = b"TNMGPU\0\x01";
+const MAGIC: &[u8] = b"TNMGPU\0";
+/// Of the format and of the kernel ABIs. It follows the magic.
+const VERSION: u8 = 1;
 
 /// The blob that [`Target::executable`](tenon_module::Target::executable) names, for a GPU.
 #[derive(Clone, Debug, PartialEq, Eq, Serialize, Deserialize)]
@@ -43,12 +44,16 @@ pub struct EntryPoint<'a> {
 
 impl<'a> GpuExecutable<'a> {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, MAGIC.to_vec()).expect("strings, bytes and numbers can be encoded")
+        postcard::to_extend(self, [MAGIC, &[VERSION]].concat()).expect("strings, bytes and numbers can be encoded")
     }
 
     /// Reads an executable, whichever its kernels.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, FormatError> {
-        let rest = bytes.strip_prefix(MAGIC).ok_or_else(|| invalid("is in an unknown format"))?;
+        let rest = match bytes.strip_prefix(MAGIC) {
+            Some([VERSION, rest @ ..]) => rest,
+            Some([version, ..]) => return Err(FormatError::Newer(format!("a GPU executable of version {version}"))),
+            _ => return Err(invalid("is in an unknown format")),
+        };
         let executable: Self = postcard::from_bytes(rest).map_err(|_| invalid("cannot be decoded"))?;
         match executable.entry_points.iter().find(|entry| entry.unit as usize >= executable.units.len()) {
             Some(entry) => Err(invalid(&format!("has no code for the kernel {}", entry.name))),

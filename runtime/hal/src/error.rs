@@ -54,6 +54,8 @@ impl Error {
 
 impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
-        Self::new(ErrorKind::InvalidModule, error)
+        // Another of the module's targets may do without it.
+        let is_newer = matches!(error, FormatError::Newer(_));
+        Self::new(if is_newer { ErrorKind::Unavailable } else { ErrorKind::InvalidModule }, error)
     }
 }

@@ -207,7 +207,9 @@ impl<'a> Object<'a> {
             (None, "_GLOBAL_OFFSET_TABLE_") => Ok(base + layout.constants),
             (None, name) => {
                 globals.get(name).map(|offset| base + offset).or_else(|| imports::find(name)).ok_or_else(|| {
-                    invalid(format_args!("it uses '{name}', which it does not define and the runtime does not provide"))
+                    // A later runtime may provide it, and another of the module's targets may do without it.
+                    let why = format!("it uses '{name}', which it does not define and the runtime does not provide");
+                    Error::new(ErrorKind::Unavailable, why)
                 })
             }
         };

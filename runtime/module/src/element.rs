@@ -9,8 +9,9 @@ macro_rules! element_types {
         /// callers see signed integers extended to the byte.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[repr(u8)]
+        #[non_exhaustive]
         pub enum ElementType {
-            $($variant,)*
+            $(#[doc = concat!("`", $name, "`")] $variant,)*
         }
 
         impl ElementType {
@@ -31,6 +32,7 @@ macro_rules! element_types {
                 }
             }
 
+            /// How its bits are read.
             pub const fn kind(self) -> ElementKind {
                 match self {
                     $(Self::$variant => ElementKind::$kind,)*
@@ -40,6 +42,7 @@ macro_rules! element_types {
     };
 }
 
+// A new type goes at the end, since files and the C header hold these positions.
 element_types! {
     I1 "i1" 1 Boolean,
     I2 "i2" 2 Signed,
@@ -73,6 +76,7 @@ element_types! {
     ComplexF64 "complex<f64>" 128 Complex,
 }
 
+/// The families of element types.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum ElementKind {
     Boolean,

@@ -14,6 +14,7 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 
 /// The first bytes of every module. They do not survive a transfer as text, so that shows at once.
 pub const MAGIC: [u8; 8] = *b"\x89TNM\r\n\x1a\n";
+/// The version that is written.
 pub const FORMAT_VERSION: u32 = 1;
 /// Every blob starts at a multiple of this, and at least this many bytes of the file follow the last.
 pub const BLOB_ALIGNMENT: usize = 64;
@@ -24,17 +25,27 @@ const CHECKSUM_BYTES: usize = 8;
 
 /// Why some bytes are not a module that can be used.
 #[derive(Debug, thiserror::Error)]
+#[non_exhaustive]
 pub enum FormatError {
+    /// The file cannot be read.
     #[error("{0}")]
     Io(#[from] io::Error),
+    /// The file has no bytes.
     #[error("the file is empty")]
     Empty,
+    /// It is another kind of file. The text goes on to name that kind, if it is known.
     #[error("this is not a Tenon module{0}")]
     Foreign(&'static str),
+    /// The file has another version than [`FORMAT_VERSION`].
     #[error("the module has format version {0}, and this runtime reads version {FORMAT_VERSION}: upgrade Tenon")]
     Version(u32),
+    /// A later release has written something that it has added to the format.
+    #[error("the module has {0}, which this runtime does not know: upgrade Tenon")]
+    Newer(String),
+    /// The file is shorter than its header says.
     #[error("the module is truncated: it has {found} bytes, and needs {expected}")]
     Truncated { found: u64, expected: u64 },
+    /// The file is not as it was written.
     #[error("the module is damaged: {0}")]
     Damaged(String),
     /// The file is as it was written, and what was written breaks a rule.
@@ -126,6 +137,7 @@ impl ModuleFile {
         Self::check(Arc::new(MappedFile::from_bytes(bytes)?))
     }
 
+    /// The signatures and the targets.
     pub fn module(&self) -> &Module {
         &self.module
     }
@@ -153,7 +165,12 @@ impl ModuleFile {
             (start.is_multiple_of(BLOB_ALIGNMENT) && end <= body.len() - BLOB_ALIGNMENT).then_some(start..end)
         });
         let blobs: Vec<_> = blobs.collect::<Option<_>>().ok_or_else(|| damaged("a blob is misplaced"))?;
-        let module = postcard::from_bytes(index).map_err(|_| damaged("the index cannot be decoded"))?;
+        // What follows the module in the index is for later releases.
+        let module = postcard::from_bytes(index).map_err(|error| match error {
+            // Serde's own complaint, which for these types is about the number of a variant.
+            postcard::Error::SerdeDeCustom => FormatError::Newer("an instruction or an element type".into()),
+            _ => damaged("the index cannot be decoded"),
+        })?;
         validate(&module, &blobs.iter().map(Range::len).collect::<Vec<_>>()).map_err(FormatError::Invalid)?;
         Ok(Self { bytes, module, blobs })
     }

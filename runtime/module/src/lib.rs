@@ -1,4 +1,6 @@
 //! The `.tnm` module format: what the compiler writes and the runtime reads.
+//!
+//! The order of the fields and variants of these types is their encoding. `docs/module-format.md` says how they may grow.
 
 mod element;
 mod file;
@@ -40,6 +42,7 @@ pub struct Target {
     pub backend: String,
     /// The code of all kernels, in the device's own format.
     pub executable: BlobId,
+    /// A dispatch names one by its position here.
     pub kernels: Vec<Kernel>,
     /// One for each of the module's signatures, in the same order.
     pub functions: Vec<Function>,

@@ -1,13 +1,14 @@
 //! The executable format of the `local` device: relocatable ELF objects, and what they need of the processor.
 //!
-//! After the magic come fields, each a little-endian `u64` length, that many bytes, and zeros up to a multiple of
+//! After the magic and the version come fields, each a little-endian `u64` length, that many bytes, and zeros up to a multiple of
 //! eight: the architecture, the features with commas between them, and then one field for each object.
 //! `docs/runtime.md` has the kernel ABI.
 
 use crate::FormatError;
 
-/// The last byte is the version of the format and of the kernel ABI.
-const MAGIC: &[u8; 8] = b"TNMCPU\0\x01";
+const MAGIC: &[u8] = b"TNMCPU\0";
+/// Of the format and of the kernel ABI. It follows the magic.
+const VERSION: u8 = 1;
 
 /// The blob that [`Target::executable`](crate::Target::executable) names, for the `local` device.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -24,9 +25,10 @@ impl<'a> LocalExecutable<'a> {
     /// The name of the device that runs this format.
     pub const DEVICE: &'static str = "local";
 
+    /// The bytes of its blob.
     pub fn encode(&self) -> Vec<u8> {
         let features = self.features.join(",");
-        let mut bytes = MAGIC.to_vec();
+        let mut bytes = [MAGIC, &[VERSION]].concat();
         for field in [self.architecture.as_bytes(), features.as_bytes()].iter().chain(&self.objects) {
             bytes.extend((field.len() as u64).to_le_bytes());
             bytes.extend_from_slice(field);
@@ -35,9 +37,14 @@ impl<'a> LocalExecutable<'a> {
         bytes
     }
 
+    /// Reads a blob. The objects are not looked into.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, FormatError> {
         let invalid = |why| FormatError::Invalid(format!("the executable for the local device {why}"));
-        let mut rest = bytes.strip_prefix(MAGIC).ok_or_else(|| invalid("is in an unknown format"))?;
+        let mut rest = match bytes.strip_prefix(MAGIC) {
+            Some([VERSION, rest @ ..]) => rest,
+            Some([version, ..]) => return Err(FormatError::Newer(format!("a local executable of version {version}"))),
+            _ => return Err(invalid("is in an unknown format")),
+        };
         let mut fields = Vec::new();
         while !rest.is_empty() {
             fields.push(take_field(&mut rest).ok_or_else(|| invalid("is cut short"))?);

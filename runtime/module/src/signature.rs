@@ -4,6 +4,7 @@ use crate::ElementType;
 use serde::{Deserialize, Serialize};
 use std::fmt;
 
+/// The name and the types of a public function.
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 pub struct Signature {
     pub name: String,

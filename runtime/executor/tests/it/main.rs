@@ -4,6 +4,7 @@ mod drivers;
 mod embedding;
 mod format;
 mod interrupts;
+mod later_releases;
 mod linking;
 mod steady;
 
