@@ -3,7 +3,7 @@
 use crate::abi::{TenonReader, TenonReaderTable};
 use std::mem::MaybeUninit;
 use tenon_mlir::sys::MlirStringRef;
-use tenon_mlir::{Attr, Ctx, Dim, Op, Type};
+use tenon_mlir::{Attr, Ctx, Dim, Op, QuantizedParts, Type};
 
 /// Calls a function of the reader's table, and gives the value that it wrote.
 macro_rules! read {
@@ -159,6 +159,21 @@ impl<'a> Reader<'a> {
     pub fn dense(&mut self) -> ReadResult<Attr> {
         let (ty, bytes) = (self.ty()?, self.blob()?);
         Attr::checked_dense(ty, bytes).ok_or_else(|| format!("a constant of {ty} has {} bytes", bytes.len()).into())
+    }
+
+    /// The parts of a `!quant.uniform<...>`, in the order of MLIR's own encoding.
+    pub fn quantized(&mut self, is_per_axis: bool) -> ReadResult<Type> {
+        let (signed, storage, expressed) = (self.varint()? & 1 == 1, self.ty()?, self.ty()?);
+        let (axis, range, scales, zero_points);
+        if is_per_axis {
+            (axis, range) = (Some(i32::try_from(self.varint()?).unwrap_or(-1)), (self.signed()?, self.signed()?));
+            (scales, zero_points) = (self.list(Self::f64)?, self.list(Self::signed)?);
+        } else {
+            (scales, zero_points) = (vec![self.f64()?], vec![self.signed()?]);
+            (axis, range) = (None, (self.signed()?, self.signed()?));
+        }
+        let parts = QuantizedParts { signed, storage, expressed, range, axis, scales, zero_points };
+        Ok(parts.checked_type().ok_or("a quantized type is not valid")?)
     }
 }
 

@@ -93,6 +93,14 @@ pub(super) fn ty(r: &mut Reader) -> ReadResult<Option<Type>> {
     Ok(None)
 }
 
+/// A type of MLIR's `quant` dialect, whose own reader checks nothing.
+pub(super) fn quantized(r: &mut Reader) -> ReadResult<Type> {
+    match r.varint()? {
+        code @ (4 | 5) => r.quantized(code == 5),
+        _ => Err("of quantized types, only those that are uniform per tensor or per axis are read".into()),
+    }
+}
+
 fn attrs(r: &mut Reader) -> ReadResult<()> {
     r.list(Reader::attr).map(drop)
 }

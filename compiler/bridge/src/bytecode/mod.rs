@@ -129,6 +129,9 @@ impl Reading<'_> {
         let decoded = match op {
             // A writer that did not know the op has stored a dictionary.
             Some(op) if !op.is_registered => self.outcome(reader.attr().map(Some)),
+            _ if name == "quant" && kind == abi::TENON_ENTRY_TYPE => {
+                self.outcome(builtin::quantized(&mut reader).map(|ty| Some(ty.attr())))
+            }
             _ if name != "builtin" => {
                 let (size, length) = (size_of::<TenonEntry>(), op.and_then(|op| op.properties).unwrap_or_default());
                 let entry = TenonEntry { size, kind, context: ctx.raw(), op: string_ref(name), length };

@@ -2,7 +2,7 @@
 
 use super::records::{self, enumeration};
 use super::{VHLO_OPS, unknown, upgrade};
-use tenon_mlir::{Attr, Dense, Dim, FloatKind, Op, QuantizedParts, Type, TypeKind};
+use tenon_mlir::{Attr, Dense, Dim, FloatKind, Op, Type, TypeKind};
 use tenon_plugin::{Encoding, ReadResult, Reader};
 
 /// The first version of StableHLO with portable artifacts.
@@ -66,7 +66,7 @@ impl Encoding for Vhlo {
             }
             22 => ctx.opaque_type("stablehlo", "token"),
             23 => ctx.tuple(&r.list(Reader::ty)?),
-            24 | 30 => quantized(r, code == 30)?,
+            24 | 30 => r.quantized(code == 30)?,
             25 => tensor(r, None, None)?,
             27..=29 => float(27, &[F8E4M3FNUZ, F8E5M2FNUZ, F8E4M3B11FNUZ]),
             31 => ctx.int(2),
@@ -121,18 +121,4 @@ fn number(r: &mut Reader, is_float: bool) -> ReadResult<Attr> {
 fn tensor(r: &mut Reader, shape: Option<&[Dim]>, encoding: Option<Attr>) -> ReadResult<Type> {
     let element = r.ty()?;
     Ok(element.checked_tensor(shape, encoding).ok_or_else(|| format!("a tensor cannot hold {element}"))?)
-}
-
-fn quantized(r: &mut Reader, is_per_axis: bool) -> ReadResult<Type> {
-    let (signed, storage, expressed) = (r.varint()? & 1 == 1, r.ty()?, r.ty()?);
-    let (axis, range, scales, zero_points);
-    if is_per_axis {
-        (axis, range) = (Some(i32::try_from(r.varint()?).unwrap_or(-1)), (r.signed()?, r.signed()?));
-        (scales, zero_points) = (r.list(Reader::f64)?, r.list(Reader::signed)?);
-    } else {
-        (scales, zero_points) = (vec![r.f64()?], vec![r.signed()?]);
-        (axis, range) = (None, (r.signed()?, r.signed()?));
-    }
-    let parts = QuantizedParts { signed, storage, expressed, range, axis, scales, zero_points };
-    Ok(parts.checked_type().ok_or("a quantized type is not valid")?)
 }
