@@ -109,3 +109,10 @@ func.func @top_k(%a: tensor<2xf32>) {
     : (tensor<2xf32>) -> (tensor<3xf32>, tensor<3xi32>)
   return
 }
+
+// -----
+
+func.func @other_return(%a: tensor<2xf32>) -> tensor<2xi32> {
+  // expected-error @+1 {{returns (tensor<2xf32>), but the function returns (tensor<2xi32>)}}
+  stablehlo.return %a : tensor<2xf32>
+}

@@ -304,7 +304,7 @@ fn control() -> Vec<OpDef> {
     let (inputs, results) = ([many("inputs", K::VALUE)], [many("results", K::VALUE)]);
     let foreign = K::VALUE | K::FUTURE | K::UNRANKED;
     vec![
-        op("return", &[many("values", K::VALUE | K::FUTURE)], &[], unconstrained)
+        op("return", &[many("values", K::VALUE | K::FUTURE)], &[], ends_region)
             .role(Role::Terminator)
             .syntax(Syntax::Return),
         op("if", &[one("pred", K::BOOL).rank(0)], &results, branches).regions(2),

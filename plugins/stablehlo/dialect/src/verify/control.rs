@@ -31,6 +31,17 @@ pub(crate) fn while_loop(op: Op) -> Check {
     passes_through(op)
 }
 
+/// An op of the dialect checks what its own regions return. A function checks only `func.return`.
+pub(crate) fn ends_region(op: Op) -> Check {
+    let function = op.parent().filter(|parent| parent.is("func.func"));
+    let Some((_, results)) = function.and_then(|it| it.attr("function_type")?.as_type()?.as_function()) else {
+        return Ok(());
+    };
+    let returned = types_of(&op.operands());
+    ensure!(returned == results, "returns {}, but the function returns {}", listed(&returned), listed(&results));
+    Ok(())
+}
+
 /// An op whose results have its operands' types.
 pub(crate) fn passes_through(op: Op) -> Check {
     let (operands, results) = (types_of(&op.operands()), op.result_types());

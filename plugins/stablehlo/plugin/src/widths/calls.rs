@@ -22,5 +22,5 @@ impl Functions {
 /// What each `return` of a function gives.
 pub(super) fn returned(function: Op) -> Vec<Vec<Value>> {
     let ends = function.blocks().into_iter().filter_map(|block| block.terminator());
-    ends.filter(|last| last.is("func.return")).map(Op::operands).collect()
+    ends.filter(|last| last.is("func.return") || last.is("stablehlo.return")).map(Op::operands).collect()
 }
