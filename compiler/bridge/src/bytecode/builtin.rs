@@ -1,6 +1,6 @@
 //! Checks of the builtin attributes and types, each of which starts with a code. MLIR reads what passes again.
 
-use tenon_mlir::{Attr, FloatKind, Type, TypeKind};
+use tenon_mlir::{Attr, FloatKind, Set, Type, TypeKind};
 use tenon_plugin::{ReadResult, Reader};
 
 /// MLIR's limit.
@@ -17,8 +17,7 @@ pub(super) fn attribute(r: &mut Reader) -> ReadResult<Option<Attr>> {
     match r.varint()? {
         // An array, a fusion of locations.
         0 | 12 => attrs(r)?,
-        // A dictionary.
-        1 => drop(r.list(|r| r.attr().and_then(|_| r.attr()))?),
+        1 => dictionary(r)?,
         // A string, and one with a type.
         2 => _ = r.string()?,
         3 => _ = (r.string()?, r.ty()?),
@@ -99,6 +98,16 @@ pub(super) fn quantized(r: &mut Reader) -> ReadResult<Type> {
         code @ (4 | 5) => r.quantized(code == 5),
         _ => Err("of quantized types, only those that are uniform per tensor or per axis are read".into()),
     }
+}
+
+fn dictionary(r: &mut Reader) -> ReadResult<()> {
+    let mut keys = Set::from_iter([r.ctx().string_attr("")]);
+    for (key, _) in r.list(|r| Ok((r.attr()?, r.attr()?)))? {
+        if !keys.insert(key) {
+            return Err("a dictionary has a key twice, or an empty one".into());
+        }
+    }
+    Ok(())
 }
 
 fn attrs(r: &mut Reader) -> ReadResult<()> {
