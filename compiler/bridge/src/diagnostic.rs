@@ -17,6 +17,7 @@ unsafe extern "C" {
 /// A kind crosses as its position here.
 const KINDS: [ErrorKind; 4] = [ErrorKind::Invalid, ErrorKind::Unsupported, ErrorKind::OverLimit, ErrorKind::Bug];
 
+/// How much a diagnostic weighs.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Severity {
     /// MLIR's own errors have the kind `Invalid`.
@@ -35,11 +36,13 @@ pub struct Report {
     pub notes: Vec<Report>,
 }
 
+/// Reports an error to the location's context.
 pub fn emit_error(kind: ErrorKind, loc: Loc, message: &str) {
     let kind = KINDS.iter().position(|&own| own == kind).unwrap_or_default();
     ffi!(tenon_bridge_emit(loc.raw(), true, kind as u32, string_ref(message)));
 }
 
+/// The same for a warning.
 pub fn emit_warning(loc: Loc, message: &str) {
     ffi!(tenon_bridge_emit(loc.raw(), false, 0, string_ref(message)));
 }
@@ -91,6 +94,7 @@ fn read(diagnostic: MlirDiagnostic) -> Report {
 pub struct Expectations<'a>(*mut c_void, PhantomData<&'a Context>);
 
 impl<'a> Expectations<'a> {
+    /// `text` is the source that holds the comments.
     pub fn new(context: &'a Context, name: &str, text: &'a CStr) -> Self {
         let text = MlirStringRef { data: text.as_ptr(), length: text.count_bytes() };
         Self(ffi!(tenon_bridge_expect(context.ctx().raw(), string_ref(name), text)), PhantomData)

@@ -60,10 +60,12 @@ impl Context {
     }
 }
 
+/// The functions of MLIR's parser, as plugins call them.
 pub fn parser_table() -> *const TenonParserTable {
     tenon_bridge_parser_table()
 }
 
+/// The same for its printer.
 pub fn printer_table() -> *const TenonPrinterTable {
     tenon_bridge_printer_table()
 }

@@ -39,6 +39,7 @@ impl Module {
         (!raw.ptr.is_null()).then(|| Self::own(context, raw))
     }
 
+    /// A module with no ops.
     pub fn empty(context: &Rc<Context>, loc: Loc) -> Self {
         let module = ffi!(mlirModuleCreateEmpty(loc.raw()));
         Self::own(context, ffi!(mlirModuleGetOperation(module)))
@@ -59,16 +60,19 @@ impl Module {
         unsafe { Op::from_raw(copy) }
     }
 
+    /// The `builtin.module` itself.
     pub fn op(&self) -> Op {
         self.op
     }
 
+    /// Prints it.
     pub fn write_text(&self, output: &mut dyn Write, printing: &Printing) -> io::Result<()> {
         printing.with_flags(|flags| {
             write_with(output, |write, data| ffi!(mlirOperationPrintWithFlags(self.op.raw(), flags, write, data)))
         })
     }
 
+    /// Writes it as MLIR's bytecode, which every implementation of its dialects reads.
     pub fn write_bytecode(&self, output: &mut dyn Write) -> io::Result<()> {
         let config = ffi!(mlirBytecodeWriterConfigCreate());
         ffi!(mlirBytecodeWriterConfigDesiredEmitVersion(config, BYTECODE_VERSION));

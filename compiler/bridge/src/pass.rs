@@ -99,6 +99,7 @@ impl<'a> PassManager<'a> {
         if status.value == 0 { Err(error) } else { Ok(manager) }
     }
 
+    /// Whether the verifier runs after each pass.
     pub fn verify_each(&self, verify: bool) {
         self.0.enable_verifier(verify);
     }
@@ -119,6 +120,7 @@ impl<'a> PassManager<'a> {
         });
     }
 
+    /// Whether every pass succeeded. One that fails has emitted its error.
     pub fn run(&self, module: &Module) -> bool {
         ffi!(mlirPassManagerRunOnOp(self.0.to_raw(), module.op().raw())).value != 0
     }
@@ -128,6 +130,7 @@ impl<'a> PassManager<'a> {
 pub struct Timer(*mut c_void);
 
 impl Timer {
+    /// Starts the clock.
     pub fn start() -> Self {
         Self(ffi!(tenon_bridge_create_timer()))
     }

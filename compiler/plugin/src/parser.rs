@@ -34,6 +34,7 @@ pub struct Parser(pub(crate) *mut TenonParser);
 #[derive(Debug)]
 pub struct ParseError(());
 
+/// The outcome of a step of parsing, whose error has been reported.
 pub type ParseResult<T = ()> = Result<T, ParseError>;
 
 /// A place in the source, good while this op is being parsed.
@@ -45,6 +46,7 @@ pub struct Position(*const c_char);
 pub struct Operand(TenonOperand);
 
 impl Operand {
+    /// Where the name stands.
     pub fn position(self) -> Position {
         Position(self.0.position)
     }
@@ -53,8 +55,11 @@ impl Operand {
 /// An argument of a region's first block.
 #[derive(Clone, Copy)]
 pub struct Argument {
+    /// What the region calls it.
     pub name: Operand,
+    /// Its type.
     pub ty: Type,
+    /// Without one, it has the location of its name.
     pub loc: Option<Loc>,
 }
 
@@ -64,6 +69,7 @@ fn found(status: u32) -> ParseResult<bool> {
 
 /// Places and errors.
 impl Parser {
+    /// The context that the op is made in.
     pub fn ctx(&self) -> Ctx {
         self.loc().ctx()
     }
@@ -83,6 +89,7 @@ impl Parser {
         Position(parser!(self.position()))
     }
 
+    /// The location of a position.
     pub fn locate(&self, at: Position) -> Loc {
         let raw = parser!(self.locate(at.0));
         // SAFETY: every position has a location.
@@ -94,6 +101,7 @@ impl Parser {
         self.error_at(self.position(), message)
     }
 
+    /// Reports an error at a position.
     pub fn error_at(&self, at: Position, message: impl AsRef<str>) -> ParseError {
         parser!(self.error(at.0, string_ref(message.as_ref())));
         ParseError(())
@@ -126,10 +134,12 @@ impl Parser {
         }
     }
 
+    /// A bare word, such as `dims` or `stablehlo.add`.
     pub fn optional_keyword(&mut self) -> Option<String> {
         optional!(self.keyword(), |text| from_string_ref(text).to_owned()).ok()?
     }
 
+    /// A bare word, which must be next.
     pub fn keyword(&mut self) -> ParseResult<String> {
         let keyword = self.optional_keyword();
         self.required(keyword, "a keyword")
@@ -140,10 +150,12 @@ impl Parser {
         optional!(self.integer(), std::convert::identity)
     }
 
+    /// An integer, which must be next.
     pub fn integer(&mut self) -> ParseResult<i64> {
         self.optional_integer().and_then(|value| self.required(value, "an integer"))
     }
 
+    /// A float, which must be next.
     pub fn float(&mut self) -> ParseResult<f64> {
         optional!(self.float_(), std::convert::identity).and_then(|value| self.required(value, "a float"))
     }
@@ -153,6 +165,7 @@ impl Parser {
         optional!(self.string(), Attr::from_raw).ok()?
     }
 
+    /// A string, which must be next.
     pub fn string(&mut self) -> ParseResult<Attr> {
         let string = self.optional_string();
         self.required(string, "a string")
@@ -163,6 +176,7 @@ impl Parser {
         optional!(self.symbol(), Attr::from_raw).ok()??.as_str()
     }
 
+    /// The name in `@name`, which must be next.
     pub fn symbol(&mut self) -> ParseResult<&'static str> {
         let symbol = self.optional_symbol();
         self.required(symbol, "a symbol such as '@name'")
@@ -200,10 +214,12 @@ impl Parser {
 
 /// Types, attributes and locations.
 impl Parser {
+    /// A type, if one is next.
     pub fn optional_type(&mut self) -> ParseResult<Option<Type>> {
         optional!(self.type_(), Type::from_raw)
     }
 
+    /// A type, which must be next.
     pub fn ty(&mut self) -> ParseResult<Type> {
         self.optional_type().and_then(|ty| self.required(ty, "a type"))
     }
@@ -214,6 +230,7 @@ impl Parser {
         self.ty()?.as_function().ok_or_else(|| self.error_at(at, "expected a type such as '(A, B) -> C'"))
     }
 
+    /// An attribute, with its type if it has one.
     pub fn attribute(&mut self) -> ParseResult<Attr> {
         let untyped = MlirType { ptr: ptr::null() };
         optional!(self.attribute(untyped), Attr::from_raw).and_then(|attr| self.required(attr, "an attribute"))
@@ -237,10 +254,12 @@ impl Parser {
 
 /// Operands and arguments.
 impl Parser {
+    /// `%name`, if it is next.
     pub fn optional_operand(&mut self) -> ParseResult<Option<Operand>> {
         optional!(self.operand(), Operand)
     }
 
+    /// `%name`, which must be next.
     pub fn operand(&mut self) -> ParseResult<Operand> {
         self.optional_operand().and_then(|operand| self.required(operand, "an operand such as '%x'"))
     }
@@ -277,6 +296,7 @@ impl Parser {
         pairs.try_for_each(|(operand, ty)| found(parser!(self.add_operand(operand.0, ty.raw()))).map(drop))
     }
 
+    /// Adds a result of each type.
     pub fn add_results(&mut self, types: &[Type]) {
         types.iter().for_each(|ty| parser!(self.add_result(ty.raw())));
     }

@@ -56,10 +56,12 @@ impl Array {
         Ok(copy)
     }
 
+    /// The type of its elements.
     pub fn element(&self) -> ElementType {
         self.element
     }
 
+    /// Its sizes, outermost first.
     pub fn shape(&self) -> &[u64] {
         &self.shape
     }
@@ -69,6 +71,7 @@ impl Array {
         matches!(self.storage, Storage::Mapped(..))
     }
 
+    /// Its elements as they lie in memory.
     pub fn bytes(&self) -> &[u8] {
         match &self.storage {
             // SAFETY: the memory has that many bytes, which started as zero.
@@ -77,6 +80,8 @@ impl Array {
         }
     }
 
+    /// Its elements, to write.
+    ///
     /// # Panics
     /// If it is mapped.
     pub fn bytes_mut(&mut self) -> &mut [u8] {

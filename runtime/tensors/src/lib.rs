@@ -69,6 +69,7 @@ pub fn parse_repeated(value: &str) -> Option<(Array, Vec<u64>)> {
 }
 
 /// A flag's value, short enough for a message. A file's name stays whole.
+#[doc(hidden)]
 pub fn shorten(value: &OsStr) -> String {
     let value = value.to_string_lossy();
     match value.char_indices().nth(60) {

@@ -4,15 +4,19 @@ use crate::{Array, float_format::FloatFormat};
 use std::fmt;
 use tenon_module::{ElementKind, ElementType};
 
+/// The value of one element, exactly.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Scalar {
     /// Or a boolean.
     Integer(i128),
+    /// Of any width.
     Float(f64),
+    /// The real and the imaginary part.
     Complex(f64, f64),
 }
 
 impl Scalar {
+    /// The values of a tensor's bytes.
     pub fn elements(element: ElementType, bytes: &[u8]) -> impl Iterator<Item = Self> {
         bytes.chunks_exact(element.bytes()).map(move |bytes| Self::load(element, bytes))
     }
@@ -45,16 +49,20 @@ impl Scalar {
         }
     }
 
-    /// `None` if the value is beyond the type's range.
+    /// Writes one element, which `bytes` must be the size of. `None` if the value is of another kind than the type, or
+    /// beyond its range.
     pub fn store(self, element: ElementType, bytes: &mut [u8]) -> Option<()> {
         let encode = |value| FloatFormat::of(element).encode(value).map(u128::from);
-        let bits = match self {
-            Self::Integer(value) => {
+        let bits = match (self, element.kind()) {
+            (Self::Integer(value), ElementKind::Boolean | ElementKind::Signed | ElementKind::Unsigned) => {
                 let lowest = if element.kind() == ElementKind::Signed { -1 << (element.bits() - 1) } else { 0 };
                 (lowest..lowest + (1 << element.bits())).contains(&value).then_some(value as u128)?
             }
-            Self::Float(value) => encode(value)?,
-            Self::Complex(real, imaginary) => encode(real)? | encode(imaginary)? << (element.bits() / 2),
+            (Self::Float(value), ElementKind::Float) => encode(value)?,
+            (Self::Complex(real, imaginary), ElementKind::Complex) => {
+                encode(real)? | encode(imaginary)? << (element.bits() / 2)
+            }
+            _ => return None,
         };
         bytes.copy_from_slice(&bits.to_le_bytes()[..bytes.len()]);
         Some(())
@@ -97,7 +105,7 @@ impl Scalar {
 /// Floats have six significant digits, as in IREE's tools, or as many as the format's precision asks.
 impl fmt::Display for Scalar {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let digits = f.precision().unwrap_or(6);
+        let digits = f.precision().unwrap_or(6).max(1);
         match *self {
             Self::Integer(value) => write!(f, "{value}"),
             Self::Float(value) => f.write_str(&general(value, digits)),
@@ -121,5 +129,22 @@ fn general(value: f64, digits: usize) -> String {
             trim(&format!("{value:.*}", (digits as i32 - 1 - exponent) as usize))
         }
         exponent => format!("{}E{exponent:+03}", trim(mantissa)),
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_value_is_stored_only_as_its_own_kind() {
+        assert_eq!(Scalar::Integer(3).store(ElementType::F32, &mut [0; 4]), None);
+        assert_eq!(Scalar::Float(3.0).store(ElementType::I64, &mut [0; 8]), None);
+        assert_eq!(Scalar::Integer(3).store(ElementType::ComplexF64, &mut [0; 16]), None);
+    }
+
+    #[test]
+    fn a_precision_of_zero_shows_one_digit() {
+        assert_eq!(format!("{:.0}", Scalar::Float(2.75)), "3");
     }
 }

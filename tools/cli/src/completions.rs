@@ -13,6 +13,7 @@ pub struct CompletionsFlags {
 }
 
 impl CompletionsFlags {
+    /// Writes the script for `command` to standard output.
     pub fn print(&self, mut command: Command) -> Result<(), Failure> {
         // The generator panics if it cannot write.
         let (name, mut script) = (command.get_name().to_owned(), Vec::new());

@@ -41,6 +41,7 @@ impl Failure {
         }
     }
 
+    /// The exit status.
     pub fn status(&self) -> u8 {
         match &self.0 {
             Cause::Message { status, .. } | Cause::Silent(status) => *status,

@@ -32,6 +32,7 @@ unsafe extern "C" {
     ) -> MlirOperation;
 }
 
+/// The functions of MLIR's reader of bytecode, as plugins call them.
 pub fn reader_table() -> *const TenonReaderTable {
     tenon_bridge_reader_table()
 }
@@ -53,6 +54,7 @@ pub enum Decoded {
 }
 
 impl<'a> Bytecode<'a> {
+    /// What every file starts with.
     pub const MAGIC: &'static [u8] = b"ML\xefR";
 
     /// Checks the structure. An error says what is wrong, and where.
@@ -65,6 +67,7 @@ impl<'a> Bytecode<'a> {
         &self.outline.producer
     }
 
+    /// The names of the dialects that it uses.
     pub fn dialects(&self) -> &[&'a str] {
         &self.outline.dialects
     }

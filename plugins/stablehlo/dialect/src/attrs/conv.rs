@@ -27,7 +27,7 @@ const LETTERS: [[&str; 2]; 3] = [["b", "f"], ["i", "o"], ["b", "f"]];
 
 impl ConvDims {
     /// The attribute that holds it.
-    pub const ATTR: &str = "dimension_numbers";
+    pub(crate) const ATTR: &str = "dimension_numbers";
 
     pub fn of(op: Op) -> Result<Self> {
         parsed(op, Self::ATTR)

@@ -21,7 +21,7 @@ macro_rules! dimension_numbers {
 
         impl $name {
             /// The attribute that holds it.
-            pub const ATTR: &str = $attr;
+            pub(crate) const ATTR: &str = $attr;
 
             pub fn of(op: Op) -> Result<Self> {
                 parsed(op, Self::ATTR)

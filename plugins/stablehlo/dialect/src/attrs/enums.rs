@@ -13,14 +13,15 @@ macro_rules! enumeration {
 
         impl $name {
             /// The attribute that holds it.
-            pub const ATTR: &str = $attr;
-            pub const MNEMONIC: &str = $mnemonic;
-            pub const KEYWORDS: &[&str] = &[$($keyword),*];
+            pub(crate) const ATTR: &str = $attr;
+            pub(crate) const MNEMONIC: &str = $mnemonic;
+            pub(crate) const KEYWORDS: &[&str] = &[$($keyword),*];
 
             pub fn of(op: Op) -> Result<Self> {
                 parsed(op, Self::ATTR)
             }
 
+            /// As it is written.
             pub fn keyword(self) -> &'static str {
                 Self::KEYWORDS[self as usize]
             }
@@ -50,16 +51,19 @@ macro_rules! enumeration {
 }
 
 enumeration! {
+    /// The relation that a comparison tests.
     ComparisonDirection = "comparison_direction" in "comparison_direction"
         { Eq = "EQ", Ne = "NE", Ge = "GE", Gt = "GT", Le = "LE", Lt = "LT" }
 }
 
 enumeration! {
+    /// The order in which a comparison takes its elements.
     ComparisonType = "comparison_type" in "compare_type"
         { NoType = "NOTYPE", Float = "FLOAT", TotalOrder = "TOTALORDER", Signed = "SIGNED", Unsigned = "UNSIGNED" }
 }
 
 enumeration! {
+    /// Whether a Fourier transform is inverse, and whether its signal is real.
     FftType = "fft_type" in "fft_type" { Fft = "FFT", Ifft = "IFFT", Rfft = "RFFT", Irfft = "IRFFT" }
 }
 
@@ -70,10 +74,12 @@ enumeration! {
 }
 
 enumeration! {
+    /// The generator of `rng_bit_generator`.
     RngAlgorithm = "rng_algorithm" in "rng_algorithm" { Default = "DEFAULT", ThreeFry = "THREE_FRY", Philox = "PHILOX" }
 }
 
 enumeration! {
+    /// What `rng` draws from.
     RngDistribution = "rng_distribution" in "rng_distribution" { Uniform = "UNIFORM", Normal = "NORMAL" }
 }
 

@@ -1,7 +1,8 @@
 //! The encodings of `stablehlo` and `chlo` themselves, which may change from one release to the next.
 
-use super::records::{self, enumeration};
+use super::records::{self, enumeration, record};
 use super::unknown;
+use crate::table::SEGMENTS;
 use crate::{AttrDef, OpDef};
 use tenon_mlir::{Attr, Type};
 use tenon_plugin::{Encoding, ReadResult, Reader};
@@ -11,18 +12,11 @@ type Properties = ReadResult<Vec<(&'static str, Attr)>>;
 /// Attributes that were added to an op which had others, so that an older release leaves no room for them.
 const ADDED_LATER: [&str; 5] = ["algorithm", "has_dynamic_root", "is_stable", "result_tilings", "source_target_pairs"];
 
-/// They follow the other attributes, in a form of their own.
-const SEGMENTS: [&str; 2] = ["operandSegmentSizes", "resultSegmentSizes"];
-
 pub(crate) struct StableHlo;
 
 impl Encoding for StableHlo {
     fn attribute(&self, r: &mut Reader) -> ReadResult<Attr> {
         let (ctx, code) = (r.ctx(), r.varint()?);
-        let record = |r: &mut Reader, mnemonic| {
-            let (start, fields) = records::fields(mnemonic);
-            records::record(r, start, fields)
-        };
         match code {
             1 => record(r, "channel_handle"),
             2 => enumeration(r, "stablehlo", "comparison_direction"),
@@ -79,7 +73,7 @@ impl Encoding for Chlo {
     }
 }
 
-/// An op's attributes, in the order of their names.
+/// An op's attributes, in the order of their names. The sizes of its groups follow, in a form of their own.
 pub(super) fn properties(op: &str, length: usize, r: &mut Reader) -> Properties {
     let def = OpDef::find(op).ok_or_else(|| format!("unknown op '{op}'"))?;
     let (segments, mut attrs): (Vec<&AttrDef>, Vec<_>) =

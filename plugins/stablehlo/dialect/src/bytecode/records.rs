@@ -24,7 +24,8 @@ pub(super) fn enumeration(r: &mut Reader, dialect: &str, mnemonic: &str) -> Read
 }
 
 /// A struct of integers. A field whose name ends in `s` or `map` is a list.
-pub(super) fn record(r: &mut Reader, start: &str, fields: &[&str]) -> ReadResult<Attr> {
+pub(super) fn record(r: &mut Reader, mnemonic: &str) -> ReadResult<Attr> {
+    let (start, fields) = fields(mnemonic);
     let mut field = |name: &&str| {
         let is_list = name.ends_with('s') || name.ends_with("map");
         let value = if is_list { format!("{:?}", r.list(Reader::signed)?) } else { r.signed()?.to_string() };

@@ -25,10 +25,7 @@ impl Encoding for Vhlo {
             6 => dictionary(r),
             7 => enumeration(r, "stablehlo", "fft_type"),
             8 | 9 => number(r, code == 8),
-            10 => {
-                let (start, fields) = records::fields("output_operand_alias");
-                records::record(r, start, fields)
-            }
+            10 => records::record(r, "output_operand_alias"),
             11 => enumeration(r, "stablehlo", "precision"),
             12 => enumeration(r, "stablehlo", "rng_algorithm"),
             13 => enumeration(r, "stablehlo", "rng_distribution"),

@@ -2,6 +2,7 @@
 
 use super::{VERIFIED, spaced_operands, types};
 use crate::OpAttrs;
+use crate::table::SEGMENTS;
 use tenon_mlir::{Builder, Op};
 use tenon_plugin::{Argument, ParseResult, Parser, Printer};
 
@@ -145,8 +146,6 @@ pub(super) fn print_composite(op: Op, p: &mut Printer) {
     }
     p.attr_dict(op, &["name"]).signature(op);
 }
-
-const SEGMENTS: [&str; 2] = ["operandSegmentSizes", "resultSegmentSizes"];
 
 /// `(%x) inits (%carry) dimension = 0 attributes {...} {...} : types`
 pub(super) fn parse_scan(p: &mut Parser) -> ParseResult {

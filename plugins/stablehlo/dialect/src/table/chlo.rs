@@ -1,7 +1,7 @@
 //! The ops of `chlo`. Their tensors may be unranked.
 
 use super::AttrKind::*;
-use super::{Kinds as K, OpDef, Slot, Syntax, Types, many, maybe, needs, one};
+use super::{Kinds as K, OpDef, SEGMENTS, Slot, Syntax, Types, many, maybe, needs, one};
 use crate::verify::chlo::*;
 use crate::verify::{Check, elementwise, shape};
 use tenon_mlir::Op;
@@ -68,7 +68,7 @@ pub(super) fn ops() -> Vec<OpDef> {
         op("scan", &[many("inputs_and_inits", K::TENSOR)], &[many("outputs_and_carries", K::TENSOR)], scan)
             .attrs(&[needs("dimension", I64), maybe("scan_dim_size", I64)])
             .attrs(&[maybe("is_reverse", Bool), maybe("is_associative", Bool)])
-            .attrs(&[needs("operandSegmentSizes", Other), needs("resultSegmentSizes", Other)])
+            .attrs(&SEGMENTS.map(|name| needs(name, Other)))
             .regions(1)
             .syntax(Syntax::Scan),
     ]);

@@ -16,6 +16,9 @@ pub static OPS: LazyLock<Vec<OpDef>> = LazyLock::new(|| {
     ops
 });
 
+/// The attributes that split the operands and the results of an op into groups of any lengths.
+pub(crate) const SEGMENTS: [&str; 2] = ["operandSegmentSizes", "resultSegmentSizes"];
+
 /// One row of the table.
 #[derive(Clone)]
 pub struct OpDef {
@@ -176,12 +179,14 @@ pub(crate) enum Types {
 }
 
 impl OpDef {
+    /// The row of the op with this name, such as `stablehlo.add`.
     pub fn find(name: &str) -> Option<&'static Self> {
         static BY_NAME: LazyLock<Map<&str, &OpDef>> =
             LazyLock::new(|| OPS.iter().map(|def| (def.name.as_str(), def)).collect());
         BY_NAME.get(name).copied()
     }
 
+    /// The part of its name before the dot.
     pub fn dialect(&self) -> &str {
         self.name.split('.').next().unwrap_or_default()
     }
