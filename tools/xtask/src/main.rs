@@ -69,7 +69,7 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<String>,
     },
-    /// Look for programs that are compiled wrongly; see docs/fuzzing.md
+    /// Look for programs that are compiled wrongly, or with --parser for inputs that crash one; see docs/fuzzing.md
     Fuzz {
         /// The tester's own flags, such as --seconds 900 or --jax
         #[arg(allow_hyphen_values = true)]
@@ -112,6 +112,9 @@ fn bench(mlir: &Mlir, flags: &[String]) -> Result {
 }
 
 fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
+    if flags.iter().any(|flag| flag.starts_with("--parser")) {
+        return cargo(mlir).args(["run", "--package=tenon-fuzz-parsers", "--"]).args(flags).run();
+    }
     cargo(mlir).args(["build", "--package=tenon", "--package=tenon-fuzz"]).run()?;
     let mut tester = process::command(target().join("debug/tenon-fuzz"));
     if flags.iter().any(|flag| flag == "--jax") && env::var_os("PYTHON").is_none() {
