@@ -38,13 +38,24 @@ pub fn slice(l: &Lowering, op: Op) -> Result<Vec<Value>> {
 
 /// A box of `tensor`, which may be all of it or empty.
 pub fn cut(l: &Lowering, tensor: Value, slice: Slice) -> Value {
-    if slice.sizes.contains(&0.into()) {
+    if takes_nothing(&slice, tensor) {
         l.b.empty(tensor.ty().element(), &slice.sizes)
     } else if slice.sizes == l.b.sizes(tensor) {
         tensor
     } else {
         slice.extract(l.b, tensor)
     }
+}
+
+/// Whether the box is empty, or is known to leave `tensor` otherwise, so that an assertion fails first. MLIR's verifier
+/// refuses a slice of that kind.
+fn takes_nothing(slice: &Slice, tensor: Value) -> bool {
+    let at_least = |size: Size, least| if let Size::Static(size) = size { i128::from(size) } else { least };
+    tensor.ty().shape().into_iter().enumerate().any(|(dim, whole)| {
+        let size = at_least(slice.sizes[dim], 1);
+        let last = at_least(slice.offsets[dim], 0) + (size - 1) * at_least(slice.strides[dim], 1);
+        size == 0 || whole.is_some_and(|whole| last >= whole.into())
+    })
 }
 
 pub fn dynamic_slice(l: &Lowering, op: Op) -> Result<Vec<Value>> {
@@ -61,7 +72,7 @@ pub fn dynamic_update_slice(l: &Lowering, op: Op) -> Result<Vec<Value>> {
 
 /// `tensor` with `update` in a box, which may be all of it or empty.
 pub fn paste(l: &Lowering, update: Value, tensor: Value, slice: &Slice) -> Value {
-    if slice.sizes.contains(&0.into()) {
+    if takes_nothing(slice, tensor) {
         tensor
     } else if slice.sizes == l.b.sizes(tensor) {
         update
