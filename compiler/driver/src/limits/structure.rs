@@ -28,6 +28,7 @@ impl Walk {
             Self::measure(&mut self.extents, attr, 0).map_err(|why| Error::over_limit(op, why))?;
         }
         check_name(op)?;
+        check_element_count(op)?;
         if !blocks.is_empty() && regions_around == DEEPEST_REGION {
             return Err(Error::over_limit(op, format!("regions are nested deeper than the limit of {DEEPEST_REGION}")));
         }
@@ -58,6 +59,17 @@ impl Walk {
 
 fn check_shape(ty: Type) -> Result<(), String> {
     if ty.rank() > HIGHEST_RANK { Err(too_high(ty.rank())) } else { tenon_passes::check_size(ty) }
+}
+
+/// MLIR's verifier of this op makes a list as long as the result before it looks at the operands.
+fn check_element_count(op: Op) -> Result<()> {
+    let result = op.is("tensor.from_elements").then(|| op.result_types().pop()).flatten();
+    match result.and_then(Type::element_count) {
+        Some(count) if count != op.operand_count() as i64 => {
+            Err(Error::invalid(op, format!("the result has {count} elements, but {} are given", op.operand_count())))
+        }
+        _ => Ok(()),
+    }
 }
 
 /// Names are Rust's strings from here on, so two that differ only in other bytes would be taken for one.

@@ -1,10 +1,10 @@
-//! One scan of a text for what MLIR's parser would recurse on too deeply, or spend too much on.
+//! One scan of a text for what MLIR's parser would recurse on too deeply, spend too much on, or crash on.
 //!
 //! It knows only brackets, strings, comments and aliases. Whatever else is wrong is left to the parser.
 
 use super::{DEEPEST_NESTING, Extent, HIGHEST_RANK, MOST_PARTS, too_deep, too_high, too_many_parts};
 use std::io::BufRead;
-use tenon_mlir::Map;
+use tenon_mlir::{Map, Set};
 
 /// The parser makes room for every result up to `%x#N` before it has seen `%x`.
 const MOST_RESULTS: u64 = 1 << 20;
@@ -30,6 +30,8 @@ struct Scan<'a> {
     aliases: Map<&'a [u8], Extent>,
     /// The alias whose definition `at` is in.
     defining: Option<(&'a [u8], Extent)>,
+    /// The aliases that stand for `index`.
+    indices: Set<&'a [u8]>,
 }
 
 impl<'a> Scan<'a> {
@@ -58,7 +60,17 @@ impl<'a> Scan<'a> {
             }
             _ => {}
         }
-        Ok(())
+        let token = &self.text[start..self.at];
+        if token == b"index" || (byte == b'!' && self.indices.contains(token)) { self.index(start) } else { Ok(()) }
+    }
+
+    /// The parser asks an array's element for its width, and `index` has none.
+    fn index(&mut self, start: usize) -> Result<(), String> {
+        self.indices.extend(self.defining.filter(|_| self.open.is_empty()).map(|(name, _)| name));
+        match self.text[..start].trim_ascii_end().strip_suffix(b"<").map(<[u8]>::trim_ascii_end) {
+            Some(before) if before.ends_with(b"array") => Err("an array cannot hold index; write array<i64>".into()),
+            _ => Ok(()),
+        }
     }
 
     fn skip_while(&mut self, keep: impl Fn(u8) -> bool) {
