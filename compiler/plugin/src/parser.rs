@@ -243,7 +243,11 @@ impl Parser {
 
     /// The entries of `{name = value, ...}`, or none if no brace is next.
     pub fn optional_dictionary(&mut self) -> ParseResult<Vec<(&'static str, Attr)>> {
-        Ok(optional!(self.dictionary(), Attr::from_raw)?.and_then(Attr::as_dictionary).unwrap_or_default())
+        let at = self.position();
+        let Some(dictionary) = optional!(self.dictionary(), Attr::from_raw)? else { return Ok(Vec::new()) };
+        let entries = dictionary.as_dictionary().unwrap_or_default();
+        let is_whole = dictionary.ctx().dictionary_attr(&entries) == dictionary;
+        if is_whole { Ok(entries) } else { Err(self.error_at(at, "the name of an attribute is not UTF-8")) }
     }
 
     /// `loc(...)`. It may be an alias that is defined later, so use it only as the location of an op or an argument.

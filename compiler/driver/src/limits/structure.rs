@@ -9,6 +9,9 @@ pub(crate) fn check(module: Op, file: Loc) -> Result<()> {
     Walk { file, extents: Map::default() }.op(module, 0)
 }
 
+/// It would be cut short where it is read as a Rust string.
+const KEY_NOT_UTF_8: &str = "the name of an attribute is not UTF-8";
+
 struct Walk {
     file: Loc,
     extents: Map<Attr, Extent>,
@@ -24,7 +27,11 @@ impl Walk {
             Self::measure(&mut self.extents, location_attr(loc), 0).map_err(refuse)?;
         }
         let types = arguments.into_iter().chain(op.results()).map(|value| value.ty().attr());
-        for attr in types.chain(op.attrs().into_iter().map(|(_, attr)| attr)) {
+        let attrs = op.attrs();
+        if attrs.iter().any(|&(name, attr)| op.attr(name) != Some(attr)) {
+            return Err(Error::invalid(op, KEY_NOT_UTF_8));
+        }
+        for attr in types.chain(attrs.into_iter().map(|(_, attr)| attr)) {
             Self::measure(&mut self.extents, attr, 0).map_err(|why| Error::over_limit(op, why))?;
         }
         check_name(op)?;
@@ -49,6 +56,9 @@ impl Walk {
         }
         if extent.parts > MOST_PARTS {
             return Err(too_many_parts());
+        }
+        if attr.as_dictionary().is_some_and(|entries| attr.ctx().dictionary_attr(&entries) != attr) {
+            return Err(KEY_NOT_UTF_8.into());
         }
         // A constant does not list its type among its parts.
         check_shape(attr.as_type().unwrap_or_else(|| attr.ty()))?;
