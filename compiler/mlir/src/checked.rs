@@ -73,10 +73,11 @@ impl QuantizedParts {
         let Self { signed, storage, expressed, range: (min, max), axis, ref scales, ref zero_points } = *self;
         let TypeKind::Integer(bits @ 1..=32, _) = storage.kind() else { return None };
         let lowest = if signed { -(1i64 << (bits - 1)) } else { 0 };
+        let rounded = |scale| expressed.float_attr(scale).as_float();
         let is_valid = expressed.is_float()
             && (lowest <= min && min < max && max < lowest + (1 << bits))
             && (!scales.is_empty() && scales.len() == zero_points.len())
-            && scales.iter().all(|scale| scale.is_finite() && *scale > 0.0)
+            && scales.iter().all(|&scale| rounded(scale).is_some_and(|scale| scale.is_finite() && scale > 0.0))
             && axis.map_or(scales.len() == 1, |axis| axis >= 0);
         let (flags, storage, expressed) = (u32::from(signed), storage.0, expressed.0);
         is_valid.then(|| match axis {
