@@ -11,6 +11,8 @@ mod api_source;
 mod authoring;
 mod command;
 mod compile;
+#[cfg(test)]
+mod flag_list;
 mod opt;
 mod plugins;
 mod progress;

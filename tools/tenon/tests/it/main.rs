@@ -4,6 +4,7 @@
 mod attention;
 mod bad_input;
 mod command_line;
+mod compatibility;
 mod cuda;
 mod embedding;
 mod gpu_routines;

@@ -7,7 +7,7 @@ use crate::harness::{Folder, Run, built};
 
 impl Folder {
     /// The command, with the stand-in set up so.
-    fn on_stand_in(&self, settings: &str, arguments: &str) -> Run {
+    pub fn on_stand_in(&self, settings: &str, arguments: &str) -> Run {
         let library = built("deps/libtenon_cuda_stand_in.so");
         self.tenon(arguments).env("TENON_CUDA_LIBRARY", library).env("TENON_STAND_IN", settings)
     }

@@ -22,7 +22,7 @@ impl Folder {
     }
 
     /// The command, for which lavapipe is the only device.
-    fn on_lavapipe(&self, arguments: &str) -> Run {
+    pub fn on_lavapipe(&self, arguments: &str) -> Run {
         let manifests = fs::read_dir("/usr/share/vulkan/icd.d").into_iter().flatten().flatten();
         let own = ["lvp_icd.json".into(), format!("lvp_icd.{}.json", std::env::consts::ARCH)];
         let manifest = manifests.map(|entry| entry.path()).find(|path| own.iter().any(|name| path.ends_with(name)));
