@@ -92,25 +92,24 @@ fn pads_beside_plain_uses() {
 #[test]
 fn sums_of_the_last_two_before_a_product_of_integers() {
     let chain: Chain = |program, steps| {
-        let (floats, ty) = (tensor(&[8, 8], &[]), "tensor<8x8xi32>");
-        let [mut x, mut y, w] = [(); 3].map(|()| {
-            let (name, data) = program.argument(&[8, 8], &[]);
-            let bytes = program.op(format!("stablehlo.convert {name} : ({floats}) -> tensor<8x8xi8>"));
-            let wide = program.op(format!("stablehlo.convert {bytes} : (tensor<8x8xi8>) -> {ty}"));
+        let (ty, row, product) = ("tensor<64x32xi32>", "tensor<1x64xi32>", "tensor<1x32xi32>");
+        let [mut x, mut y, w] = [[64, 32], [64, 32], [1, 64]].map(|shape| {
+            let ((name, data), floats) = (program.argument(&shape, &[]), tensor(&shape, &[]));
+            let [narrow, wide] = ["i8", "i32"].map(|element| floats.replace("f32", element));
+            let bytes = program.op(format!("stablehlo.convert {name} : ({floats}) -> {narrow}"));
+            let wide = program.op(format!("stablehlo.convert {bytes} : ({narrow}) -> {wide}"));
             (wide, data.into_iter().map(|own| own as i32).collect::<Vec<_>>())
         });
         for _ in 0..steps {
             let sums = x.1.iter().zip(&y.1).map(|(x, y)| x.wrapping_add(*y)).collect();
             (x, y) = (y.clone(), (program.op(format!("stablehlo.add {}, {} : {ty}", x.0, y.0)), sums));
         }
-        // With a vector of weights no element of the sums is needed twice, so they are fused with the product.
-        let column = program.op(format!("stablehlo.slice {} [0:8, 0:1] : ({ty}) -> tensor<8x1xi32>", w.0));
-        let product =
-            program.op(format!("stablehlo.dot {}, {column} : ({ty}, tensor<8x1xi32>) -> tensor<8x1xi32>", y.0));
-        let result = program.op(format!("stablehlo.convert {product} : (tensor<8x1xi32>) -> tensor<8x1xf32>"));
+        // One row needs each of the sums once, so they are fused with the product, which asks whether they fit 16 bits.
+        let sums = program.op(format!("stablehlo.dot {}, {} : ({row}, {ty}) -> {product}", w.0, y.0));
+        let result = program.op(format!("stablehlo.convert {sums} : ({product}) -> tensor<1x32xf32>"));
         let sum =
-            |row: usize| (0..8).fold(0i32, |sum, at| sum.wrapping_add(y.1[8 * row + at].wrapping_mul(w.1[8 * at])));
-        program.result(result, tensor(&[8, 1], &[]), (0..8).map(|row| sum(row) as f32).collect());
+            |column: usize| (0..64).map(|at| w.1[at].wrapping_mul(y.1[32 * at + column])).fold(0, i32::wrapping_add);
+        program.result(result, tensor(&[1, 32], &[]), (0..32).map(|column| sum(column) as f32).collect());
     };
     checked_size(chain, 80);
 }
