@@ -52,7 +52,10 @@ impl Lowering<'_> {
         let mut operand = |op: Op, at| self.recomputed(op.operand(at), fuel);
         match (value.constant_int(), op.map(|op| (op, op.name()))) {
             (Some(constant), _) => constant.into(),
-            (_, Some((op, "arith.index_cast" | "arith.extsi" | "arith.trunci"))) => operand(op, 0),
+            (_, Some((op, "arith.index_cast" | "arith.extsi" | "arith.trunci"))) => match operand(op, 0) {
+                Size::Static(wide) if value.ty().bits() == Some(32) => i64::from(wide as i32).into(),
+                size => size,
+            },
             _ if value.ty().is_index() => value.into(),
             (_, Some((op, "arith.addi"))) => operand(op, 0).plus(self.b, operand(op, 1)),
             (_, Some((op, "arith.subi"))) => operand(op, 0).minus(self.b, operand(op, 1)),

@@ -84,6 +84,26 @@ func.func @slice(%x: tensor<4xi32>, %at: tensor<i64>, %stride: tensor<1xi64>) ->
   return %0 : tensor<?xi32>
 }
 
+// A slice that starts at the end, and one whose type cannot fit.
+// RUN: %run %t.tnm --function=at_the_end --input='4xi32=1 2 3 4' --input=1xi32=4 --expected_output=0xi32=
+// RUN: %{fails} --function=too_long --input=1xi32=8
+// CHECK: a slice ends at 8, in a dimension of size 4
+func.func @at_the_end(%x: tensor<4xi32>, %limit: tensor<1xi32>) -> tensor<?xi32> {
+  %start = stablehlo.constant dense<4> : tensor<1xi32>
+  %one = stablehlo.constant dense<1> : tensor<1xi32>
+  %0 = stablehlo.real_dynamic_slice %x, %start, %limit, %one
+    : (tensor<4xi32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<?xi32>
+  return %0 : tensor<?xi32>
+}
+
+func.func @too_long(%x: tensor<4xi32>, %limit: tensor<1xi32>) -> tensor<8xi32> {
+  %start = stablehlo.constant dense<0> : tensor<1xi32>
+  %one = stablehlo.constant dense<1> : tensor<1xi32>
+  %0 = stablehlo.real_dynamic_slice %x, %start, %limit, %one
+    : (tensor<4xi32>, tensor<1xi32>, tensor<1xi32>, tensor<1xi32>) -> tensor<8xi32>
+  return %0 : tensor<8xi32>
+}
+
 // RUN: %run %t.tnm --function=gather --input='4xi32=1 2 3 4' --input=1xui64=3 --expected_output='1x3xi32=2 3 4'
 // RUN: %{fails} --function=gather --input=1xui64=18446744073709551615
 // CHECK: in 'stablehlo.dynamic_gather' at {{.*}}: a size of -1 is negative
