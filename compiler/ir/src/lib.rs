@@ -3,6 +3,7 @@
 //! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the small ones.
 
 mod attention;
+mod declared;
 mod generic;
 mod kernel;
 mod layout;
@@ -13,6 +14,7 @@ mod target;
 mod tensors;
 
 pub use attention::Attention;
+pub use declared::declare_unsigned;
 pub use generic::{Combiner, Generic, Loop, scalar_cost};
 pub use kernel::{Kernel, Launch};
 pub use layout::{Pad, Slice};

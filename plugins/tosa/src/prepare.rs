@@ -1,6 +1,6 @@
 //! What MLIR's lowering leaves to its caller: unsigned and quantized types, indices out of range, and custom ops.
 
-use tenon_plugin::ir::{DECLARED, Tensors};
+use tenon_plugin::ir::{Tensors, declare_unsigned};
 use tenon_plugin::mlir::{Attr, Builder, Error, Op, Pass, PassOptions, Result, Type, Value};
 
 pub const PASS: Pass = Pass::new("tenon-tosa-prepare", "Readies TOSA for MLIR's lowering", prepare);
@@ -111,26 +111,11 @@ fn strip_types(op: Op) {
     let signature = op.attr("function_type").and_then(Attr::as_type).and_then(Type::as_function);
     if let Some((inputs, results)) = signature {
         if op.attr("sym_visibility").and_then(Attr::as_str) != Some("private") {
-            declare(op, "arg_attrs", &inputs);
-            declare(op, "res_attrs", &results);
+            let stored = |types: &[Type]| types.iter().copied().map(storage).collect::<Vec<_>>();
+            declare_unsigned(op, &stored(&inputs), &stored(&results));
         }
         let strip = |types: Vec<Type>| types.into_iter().map(signless).collect::<Vec<_>>();
         op.set_attr("function_type", op.ctx().function(&strip(inputs), &strip(results)).attr());
-    }
-}
-
-fn declare(function: Op, name: &str, types: &[Type]) {
-    let (ctx, given) = (function.ctx(), function.attr(name).and_then(Attr::as_array).unwrap_or_default());
-    let entry = |(position, &ty): (usize, &Type)| {
-        let mut entries = given.get(position).and_then(|attr| attr.as_dictionary()).unwrap_or_default();
-        if storage(ty).is_unsigned() {
-            entries.retain(|(name, _)| *name != DECLARED);
-            entries.push((DECLARED, storage(ty).attr()));
-        }
-        ctx.dictionary_attr(&entries)
-    };
-    if types.iter().any(|&ty| storage(ty).is_unsigned()) {
-        function.set_attr(name, ctx.array_attr(&types.iter().enumerate().map(entry).collect::<Vec<_>>()));
     }
 }
 

@@ -1,7 +1,7 @@
 //! Makes signed and unsigned integers signless in core IR that was written by hand or by another tool.
 
 use crate::{functions, is_public};
-use tenon_ir::DECLARED;
+use tenon_ir::declare_unsigned;
 use tenon_mlir::{Op, Pass, Signedness, Type, TypeKind};
 
 pub const PASS: Pass = Pass::new(
@@ -26,8 +26,7 @@ fn erase_signedness(function: Op) {
         return;
     };
     if is_public(function) {
-        declare(function, "arg_attrs", &inputs);
-        declare(function, "res_attrs", &results);
+        declare_unsigned(function, &inputs, &results);
     }
     let [inputs, results] = [inputs, results].map(|types| types.into_iter().map(signless).collect::<Vec<_>>());
     function.set_attr("function_type", ctx.function(&inputs, &results).attr());
@@ -43,20 +42,4 @@ fn erase_signedness(function: Op) {
             op.replace(&op.operands());
         }
     }
-}
-
-/// Records the unsigned ones among `types` in the list of dictionaries `list`.
-fn declare(function: Op, list: &str, types: &[Type]) {
-    if !types.iter().any(|ty| ty.element().is_unsigned()) {
-        return;
-    }
-    let (ctx, old) = (function.ctx(), function.attr(list).and_then(|list| list.as_array()).unwrap_or_default());
-    let declared = |(at, ty): (usize, &Type)| {
-        let mut entries = old.get(at).and_then(|entries| entries.as_dictionary()).unwrap_or_default();
-        if ty.element().is_unsigned() && entries.iter().all(|(name, _)| *name != DECLARED) {
-            entries.push((DECLARED, ty.element().attr()));
-        }
-        ctx.dictionary_attr(&entries)
-    };
-    function.set_attr(list, ctx.array_attr(&types.iter().enumerate().map(declared).collect::<Vec<_>>()));
 }

@@ -3,7 +3,7 @@
 use crate::foreign;
 use crate::lowering::Lowering;
 use crate::values::{Lowered, stored};
-use tenon_ir::{DECLARED, IN_BOUNDS};
+use tenon_ir::{IN_BOUNDS, declare_unsigned};
 use tenon_mlir::{Attr, Builder, Error, Map, Op, Region, Result, Type};
 
 pub fn lower_all(module: Op) -> Result<()> {
@@ -41,8 +41,7 @@ fn lower(source: Op, functions: &Map<&'static str, Op>) -> Result<()> {
     let args = args.collect();
     let function = b.op("func.func").attrs(&source.attrs()).region(region).build();
     function.set_attr("function_type", b.function(&all_stored(&inputs), &all_stored(&results)).attr());
-    declare(function, "arg_attrs", &inputs);
-    declare(function, "res_attrs", &results);
+    declare_unsigned(function, &inputs, &results);
 
     let translated = b.within(entry, || {
         let lowering = Lowering::new(&b, functions);
@@ -58,22 +57,6 @@ fn lower(source: Op, functions: &Map<&'static str, Op>) -> Result<()> {
         function.erase()
     }
     translated
-}
-
-/// Records the unsigned types among a function's arguments or results, which are stored as signless.
-fn declare(function: Op, list: &str, types: &[Type]) {
-    if !types.iter().any(|ty| ty.element().is_unsigned()) {
-        return;
-    }
-    let (ctx, known) = (function.ctx(), function.attr(list).and_then(Attr::as_array).unwrap_or_default());
-    let dictionaries = types.iter().enumerate().map(|(at, ty)| {
-        let mut entries = known.get(at).and_then(|entries| entries.as_dictionary()).unwrap_or_default();
-        if ty.element().is_unsigned() && entries.iter().all(|&(name, _)| name != DECLARED) {
-            entries.push((DECLARED, ty.element().attr()));
-        }
-        ctx.dictionary_attr(&entries)
-    });
-    function.set_attr(list, ctx.array_attr(&dictionaries.collect::<Vec<_>>()));
 }
 
 /// Rules make constants and sizes without knowing whether anything will need them.
