@@ -16,8 +16,9 @@ pub const PASS: Pass =
 
 fn tie_chains(kernel: Kernel) {
     let register = Target::around(kernel.0).vector_bytes as usize;
-    // The other architectures have registers enough.
-    if register == 0 || kernel.0.ancestors().find_map(Processor::of).is_none_or(|own| own.architecture() != "x86_64") {
+    // The other architectures have registers enough. A description may have wider vectors than any register holds.
+    let needs_ties = |own: Processor| own.architecture() == "x86_64" && register <= own.figures().vector_bytes as usize;
+    if register == 0 || !kernel.0.ancestors().find_map(Processor::of).is_some_and(needs_ties) {
         return;
     }
     for op in kernel.0.find_all("math.fma") {

@@ -92,7 +92,8 @@ impl Processor {
         ctx.dictionary_attr(&entries)
     }
 
-    fn figures(&self) -> Target {
+    /// The description that code is tuned for.
+    pub fn figures(&self) -> Target {
         let has = |feature: &str| self.enabled.iter().any(|name| name == feature);
         let common = Target {
             // Two units with a latency of four cycles.
