@@ -27,6 +27,7 @@ const RULES: &[(Rule, usize)] = &[
     (layout::reshape, 4),
     (layout::broadcast, 2),
     (layout::slice, 3),
+    (layout::corner, 4),
     (layout::pad, 3),
     (layout::concatenate, 3),
     (layout::reverse, 1),

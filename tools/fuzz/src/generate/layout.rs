@@ -42,9 +42,19 @@ pub fn slice(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         limits[dim] -= g.below((x.shape[dim] - starts[dim]).div_ceil(2));
         strides[dim] = g.pick(&[1, 1, 1, 2, 3]);
     }
-    let shape: Vec<_> = (0..x.rank()).map(|dim| (limits[dim] - starts[dim]).div_ceil(strides[dim])).collect();
-    let parts = [array("start_indices", &starts), array("limit_indices", &limits), array("strides", &strides)];
-    Some(g.op("slice", &[x], &format!("{{{}}}", parts.join(", ")), &shape, x.range))
+    Some(g.slice(x, [&starts, &limits, &strides]))
+}
+
+/// A small box, as of a last token, to which the ops before it shrink.
+pub fn corner(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
+    let (mut starts, mut limits) = (vec![0; x.rank()], x.shape.clone());
+    for _ in 0..=g.below(2) {
+        let dim = Some(g.below(x.rank())).filter(|&dim| x.shape.get(dim) > Some(&1))?;
+        let size = 1 + g.below(x.shape[dim] / 2);
+        starts[dim] = g.below(x.shape[dim] - size + 1);
+        limits[dim] = starts[dim] + size;
+    }
+    Some(g.slice(x, [&starts, &limits, &vec![1; x.rank()]]))
 }
 
 pub fn pad(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
@@ -80,6 +90,12 @@ pub fn reverse(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 }
 
 impl Generator {
+    fn slice(&mut self, x: &Tensor, [starts, limits, strides]: [&[usize]; 3]) -> Tensor {
+        let shape: Vec<_> = (0..x.rank()).map(|dim| (limits[dim] - starts[dim]).div_ceil(strides[dim])).collect();
+        let parts = [array("start_indices", starts), array("limit_indices", limits), array("strides", strides)];
+        self.op("slice", &[x], &format!("{{{}}}", parts.join(", ")), &shape, x.range)
+    }
+
     pub(super) fn transpose(&mut self, x: &Tensor, order: &[usize]) -> Tensor {
         self.op("transpose", &[x], &format!("{{{}}}", array("permutation", order)), &sizes(&x.shape, order), x.range)
     }
