@@ -51,6 +51,9 @@ impl Processor {
         if !enabled.iter().any(|name| name == if architecture == "x86_64" { "64bit" } else { "neon" }) {
             return Err(format!("LLVM knows no {architecture} processor '{cpu}' that can run kernels"));
         }
+        if architecture == "x86_64" && !enabled.iter().any(|name| name == "sse2") {
+            return Err("kernels for x86_64 need sse2, in whose registers the C library takes floats".into());
+        }
         if let Some(unknown) = added
             .split(',')
             .find(|name| name.strip_prefix('+').is_some_and(|name| !enabled.iter().any(|own| own == name)))

@@ -40,16 +40,10 @@ impl Generator<'_> {
             let machine = Machine::new(self, settings.opt_level > 0);
             let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .map_while(|at| Some((at, shared.get(at)?)));
-            jobs.map(|(at, (name, kernel))| {
-                (
-                    at,
-                    machine
-                        .as_ref()
-                        .map_err(|why| why.clone().into())
-                        .and_then(|own| self.kernel(own, name, kernel, settings)),
-                )
-            })
-            .collect()
+            let compile = |(name, kernel): &(&str, SharedOp)| {
+                self.kernel(machine.as_ref().map_err(String::clone)?, name, kernel, settings)
+            };
+            jobs.map(|(at, job)| (at, compile(job))).collect()
         };
         let threads = if settings.threading { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
         let mut objects: Vec<_> = thread::scope(|scope| {

@@ -1,14 +1,17 @@
 //! The little of LLVM's C API that backends need, with owners for its objects.
 
 use crate::Generator;
+use llvm_sys::LLVMDiagnosticSeverity;
 use llvm_sys::core::*;
 use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
-use llvm_sys::prelude::{LLVMContextRef, LLVMModuleRef};
+use llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef, LLVMModuleRef};
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
 use llvm_sys::transforms::pass_builder::{LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses};
-use std::ffi::{CStr, CString, c_char};
+use std::cell::Cell;
+use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
+use std::rc::Rc;
 use tenon_plugin::mlir::{Ctx, Op, sys};
 
 pub use llvm_sys::target_machine::LLVMCodeGenFileType as FileKind;
@@ -49,6 +52,8 @@ pub struct Machine {
     raw: LLVMTargetMachineRef,
     context: LLVMContextRef,
     triple: CString,
+    /// The first error that the context has reported since it was last taken. The context points to it.
+    error: Rc<Cell<Option<String>>>,
 }
 
 impl Machine {
@@ -61,7 +66,8 @@ impl Machine {
             LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
         };
         let (mut target, mut error) = (null_mut(), null_mut());
-        // SAFETY: the strings outlive the calls, and the target is used only if it was found.
+        // SAFETY: the strings outlive the calls, and the target is used only if it was found. The cell outlives the
+        // context, and neither leaves this thread.
         unsafe {
             if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut error) != 0 {
                 return Err(take_message(error));
@@ -76,7 +82,9 @@ impl Machine {
                 relocation,
                 model,
             );
-            Ok(Self { raw, context: LLVMContextCreate(), triple })
+            let (context, error) = (LLVMContextCreate(), Rc::<Cell<Option<String>>>::default());
+            LLVMContextSetDiagnosticHandler(context, Some(keep_error), Rc::as_ptr(&error).cast_mut().cast());
+            Ok(Self { raw, context, triple, error })
         }
     }
 
@@ -94,6 +102,17 @@ impl Machine {
             // Locations would put the source's path in the object.
             llvm_sys::debuginfo::LLVMStripModuleDebugInfo(raw);
             Ok(Module { raw, machine: self })
+        }
+    }
+}
+
+/// Without a handler, LLVM prints an error and ends the process.
+extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, cell: *mut c_void) {
+    // SAFETY: LLVM passes a live diagnostic, and the cell that `Machine::new` gave it. The caller owns the description.
+    unsafe {
+        if LLVMGetDiagInfoSeverity(diagnostic) == LLVMDiagnosticSeverity::LLVMDSError {
+            let cell = &*cell.cast::<Cell<Option<String>>>();
+            cell.set(cell.take().or_else(|| Some(take_message(LLVMGetDiagInfoDescription(diagnostic)))));
         }
     }
 }
@@ -122,7 +141,7 @@ impl Module<'_> {
             let error = LLVMRunPasses(self.raw, pipeline.as_ptr(), self.machine.raw, options);
             LLVMDisposePassBuilderOptions(options);
             if error.is_null() {
-                return Ok(());
+                return self.machine.error.take().map_or(Ok(()), Err);
             }
             let message = LLVMGetErrorMessage(error);
             let text = CStr::from_ptr(message).to_string_lossy().into_owned();
@@ -152,7 +171,7 @@ impl Module<'_> {
             let bytes =
                 std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
             LLVMDisposeMemoryBuffer(buffer);
-            Ok(bytes)
+            self.machine.error.take().map_or(Ok(bytes), Err)
         }
     }
 }
