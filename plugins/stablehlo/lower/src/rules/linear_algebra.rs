@@ -3,6 +3,7 @@
 use super::custom_call::{expect, malformed, opaque, setting, sizes_of_result};
 use crate::lowering::Lowering;
 use crate::scalar::convert;
+use crate::values::stored;
 use tenon_ir::{External, Size, Tensors};
 use tenon_mlir::{Op, Result, Type, Value};
 use tenon_stablehlo_dialect::{FftType, OpAttrs, Transpose};
@@ -125,7 +126,7 @@ pub fn lapack(l: &Lowering, op: Op, target: &str) -> Result<Vec<Value>> {
             .ok_or_else(|| malformed(op, &format!("'{name}' to be one of {}", choices.concat())))
     };
     let parameters = routine.parameters.iter().map(parameter).collect::<Result<_>>()?;
-    let result = |at: usize| Ok((op.result(at).ty().element(), sizes_of_result(l, op, at)?));
+    let result = |at: usize| Ok((stored(op.result(at).ty()).element(), sizes_of_result(l, op, at)?));
     let results = (0..routine.results).map(result).collect::<Result<Vec<_>>>()?;
     // The first result of an SVD is the matrix that LAPACK has overwritten.
     let (unspecified, results) = results.split_at(usize::from(routine.name == "svd"));
