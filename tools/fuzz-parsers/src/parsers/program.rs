@@ -104,6 +104,8 @@ fn try_program(session: &Session, input: &[u8]) -> Outcome {
     };
     match print(session, &printed, false) {
         Ok(again) if again == printed => {}
+        // MLIR takes the name @"", and cannot print it.
+        _ if String::from_utf8_lossy(&printed).contains("<<INVALID EMPTY SYMBOL>>") => {}
         Ok(_) => return Outcome::Failed("what is printed reads back as another program".into()),
         Err(error) => return Outcome::Failed(format!("what is printed cannot be read: {}", cause(&error))),
     }
