@@ -5,7 +5,7 @@ use tenon_codegen::formula::{Formula, Term};
 use tenon_ir::Target;
 use tenon_mlir::{Attr, Ctx, Op};
 
-/// What schedules need to know of a GPU.
+/// What schedules need to know of a GPU. It may gain fields, so write one with `..Gpu::default()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Gpu {
     /// The most threads of a workgroup: a power of two, 128 or more.
@@ -20,6 +20,21 @@ pub struct Gpu {
     /// Whether conversions between `f16` and `f32` are instructions.
     pub native_f16: bool,
     pub tensor_cores: TensorCores,
+}
+
+/// The least that the generator works with.
+impl Default for Gpu {
+    fn default() -> Self {
+        Self {
+            workgroup_threads: 128,
+            subgroup_size: None,
+            shared_bytes: 16 << 10,
+            processors: 1,
+            fused_multiply_add: false,
+            native_f16: false,
+            tensor_cores: TensorCores::default(),
+        }
+    }
 }
 
 impl Gpu {
