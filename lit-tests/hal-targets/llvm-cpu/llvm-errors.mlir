@@ -1,6 +1,6 @@
 // An error that LLVM reports while it generates code is a diagnostic, and leaves no file.
 // RUN: tenon compile %s --compile-to=executable-targets \
-// RUN:   | sed 's/llvm.return/llvm.inline_asm has_side_effects "no such instruction", "" : () -> ()\n llvm.return/' > %t.mlir
+// RUN:   | sed 's/llvm.return/%%bad = llvm.inline_asm has_side_effects "", "={nowhere}" : () -> i32\n llvm.return/' > %t.mlir
 // RUN: rm -f %t.tnm
 // RUN: not tenon compile %t.mlir --compile-from=executable-targets -o %t.tnm 2>&1 | FileCheck %s
 // RUN: not test -e %t.tnm
