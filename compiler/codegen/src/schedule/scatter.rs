@@ -1,12 +1,14 @@
 //! Scatters: windows in order, with a part of every window for each tile.
 
 use super::{cost, loops, map};
-use crate::emit::Emitter;
-use crate::formula::{Nest, Rewrite, Scatter, Term};
+use crate::emit::{CACHE_LINE, Emitter};
+use crate::formula::{Access, Nest, Node, Rewrite, Scatter, Store, Term};
 use tenon_index::{Index, Var};
 
 /// The narrowest part of a scatter's windows that is worth a tile: each tile reads all the indices again.
 const NARROWEST_WINDOW: i64 = 64;
+/// The cache lines that are asked for ahead of their use: about as many as a core can wait for at once.
+const LINES_AHEAD: i64 = 48;
 
 pub fn scatter(e: &mut Emitter, Scatter { row, window, apart, fence }: Scatter) -> Index {
     let rows = row.as_ref().map_or(1.into(), Var::extent);
@@ -24,6 +26,10 @@ pub fn scatter(e: &mut Emitter, Scatter { row, window, apart, fence }: Scatter) 
         tiles = count.into();
     }
     e.repeat(&rows, |e, at| {
+        if let (Some(row), [column]) = (&row, &counters[..]) {
+            let stores = Rewrite::of(&point).stores(&mut e.f, &window.stores);
+            prefetch(e, &stores, (row, &at), column);
+        }
         point.extend(row.map(|row| (row, at)));
         let now = e.fence();
         let stores = Rewrite::of(&point).replacing(&[fence], &[now]).stores(&mut e.f, &window.stores);
@@ -37,4 +43,33 @@ pub fn scatter(e: &mut Emitter, Scatter { row, window, apart, fence }: Scatter) 
         });
     });
     tiles
+}
+
+/// Asks for the window of a later row, and for its updates. The processor cannot foresee where an index leads, and a
+/// short window ends before it has learnt from it.
+fn prefetch(e: &mut Emitter, stores: &[Store], (row, at): (&Var, &Index), column: &Var) {
+    let Some(len) = column.extent().as_constant().filter(|_| e.target.vector_bytes > 0) else { return };
+    let bytes = |e: &Emitter, access: &Access| e.f.buffers[access.buffer].element.bytes() as i64;
+    let is_large = |e: &Emitter, access: &Access| {
+        e.f.buffers[access.buffer].len.estimate() > e.target.far_cache_bytes / bytes(e, access)
+    };
+    let loads = e.f.surface(&e.f.roots(stores)).into_iter().filter_map(|term| match e.f.node(term) {
+        Node::Load(load) if load.after.is_none() && e.f.uses(term, row) => Some(load.clone()),
+        _ => None,
+    });
+    let mut runs: Vec<_> = stores.iter().map(|store| store.to.clone()).chain(loads).collect();
+    runs.retain(|run| is_large(e, run) && e.f.stride(&run.address, column).is_some_and(|stride| stride.is(1)));
+    let lines: i64 = runs.iter().map(|run| len * bytes(e, run) / CACHE_LINE).sum();
+    if !(1..=LINES_AHEAD).contains(&lines) {
+        return;
+    }
+    // The row exists, so its indices can be read.
+    let ahead = e.f.min(at + LINES_AHEAD / lines, row.extent() - 1);
+    for run in runs {
+        for offset in (0..len).step_by((CACHE_LINE / bytes(e, &run)) as usize) {
+            let point = [(row.clone(), ahead.clone()), (column.clone(), offset.into())];
+            let address = Rewrite::of(&point).index(&mut e.f, &run.address);
+            e.prefetch(run.buffer, &address);
+        }
+    }
 }
