@@ -22,25 +22,26 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
     let libraries = String::from_utf8(Command::new(bin.join("llvm-config")).arg("--libdir").output()?.stdout)?;
     println!("cargo::rustc-link-arg=-Wl,-rpath,{}", libraries.trim());
 
-    let (root, mut entries) = (Path::new("../..").canonicalize()?, Vec::new());
+    let mut entries = Vec::new();
     for name in API_SOURCE {
         println!("cargo::rerun-if-changed=../../{name}");
-        list(&root, Path::new(name), &mut entries)?;
+        list(Path::new(name), &mut entries)?;
     }
     entries.sort();
     fs::write(PathBuf::from(env::var("OUT_DIR")?).join("api_source.rs"), format!("&[\n{}]\n", entries.concat()))?;
     Ok(())
 }
 
-/// Adds `(name, bytes),` for each file at or below `name`.
-fn list(root: &Path, name: &Path, entries: &mut Vec<String>) -> io::Result<()> {
-    let path = root.join(name);
+/// Adds `(name, bytes),` for each file at or below `name`. It must not say where the checkout is: Cargo keeps this
+/// script's output when a checkout moves, or shares its target folder with another.
+fn list(name: &Path, entries: &mut Vec<String>) -> io::Result<()> {
+    let path = Path::new("../..").join(name);
     if path.is_dir() && !name.ends_with("tests") {
-        fs::read_dir(path)?.try_for_each(|entry| list(root, &name.join(entry?.file_name()), entries))?;
+        fs::read_dir(path)?.try_for_each(|entry| list(&name.join(entry?.file_name()), entries))?;
     } else if name.extension().is_none_or(|end| ["h", "lock", "rs", "toml"].iter().any(|own| end == *own))
         && path.is_file()
     {
-        entries.push(format!("({name:?}, include_bytes!({path:?})),\n"));
+        entries.push(format!("({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {path:?}))),\n"));
     }
     Ok(())
 }

@@ -20,3 +20,9 @@ pub fn checkout() -> Option<PathBuf> {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").canonicalize().ok()?;
     env::current_exe().ok()?.starts_with(&root).then_some(root)
 }
+
+#[test]
+fn the_list_of_files_holds_when_the_checkout_moves() {
+    let list = include_str!(concat!(env!("OUT_DIR"), "/api_source.rs"));
+    assert!(list.contains("../../Cargo.lock") && !list.contains("\"/"), "{list}");
+}
