@@ -11,9 +11,6 @@ from . import _cache
 from ._compile import compile_file, with_target
 from ._module import Module
 
-# The compiler's default would compute 64-bit integers in 32 bits where it sees no harm, and JAX does not.
-_FLAGS = ("--iree-input-demote-i64-to-i32=false",)
-
 Positions = int | Iterable[int] | None
 Names = str | Iterable[str] | None
 
@@ -64,7 +61,7 @@ def jit(
     """
     if any(flag.lstrip("-").partition("=")[0] == "bind" for flag in flags):
         raise ValueError("--bind would change the function's arguments: close over the array to make it a constant")
-    options = _Options(device, (*_FLAGS, *with_target(flags, device)), threads, cache)
+    options = _Options(device, tuple(with_target(flags, device)), threads, cache)
 
     def decorate(fun: Callable[..., Any]) -> Jitted:
         return Jitted(fun, *_static(fun, static_argnums, static_argnames), options)

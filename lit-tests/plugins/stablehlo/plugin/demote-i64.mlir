@@ -1,12 +1,9 @@
-// RUN: tenon opt %s --tenon-stablehlo-change-widths | FileCheck %s
+// With the flag, 64-bit integers are narrowed wherever their width does not show.
+// RUN: tenon opt %s --tenon-stablehlo-change-widths --iree-input-demote-i64-to-i32 | FileCheck %s
 // RUN: tenon opt %s --tenon-stablehlo-change-widths --iree-input-demote-i64-to-i32=false | not grep tenon.declared
 // RUN: tenon opt %s --iree-stablehlo-input-transformation-pipeline --iree-input-demote-i64-to-i32=false | not grep 'declared = i64'
 
-// The default warns once, and the flag does not.
-// RUN: %compile %s -o %t.tnm 2>&1 | FileCheck %s --check-prefix=WARNING
 // RUN: %compile %s -o %t.tnm --iree-input-demote-i64-to-i32 2>&1 | count 0
-// WARNING: warning: @narrow is computed with 32-bit integers {{.*}} --iree-input-demote-i64-to-i32=false
-// WARNING-NOT: warning
 
 // RUN: %run %t.tnm --function=narrow --input='2xi64=-3 4' --expected_output='2xi64=8 18'
 // RUN: not %run %t.tnm --function=narrow --input='2xi64=1 5000000000' 2>&1 | FileCheck %s --check-prefix=UNFIT

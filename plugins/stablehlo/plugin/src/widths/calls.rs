@@ -1,6 +1,6 @@
 //! What each call runs, and what a function returns.
 
-use tenon_mlir::{Map, Op, Value};
+use tenon_mlir::{Attr, Map, Op, Value};
 
 /// The functions that have a body, by their module and their name.
 pub(super) struct Functions(Map<(Op, &'static str), Op>);
@@ -19,8 +19,17 @@ impl Functions {
     }
 }
 
+/// Whether a function can be called from outside the module.
+pub(super) fn is_public(function: Op) -> bool {
+    function.attr("sym_visibility").and_then(Attr::as_str).is_none_or(|word| word == "public")
+}
+
 /// What each `return` of a function gives.
 pub(super) fn returned(function: Op) -> Vec<Vec<Value>> {
     let ends = function.blocks().into_iter().filter_map(|block| block.terminator());
-    ends.filter(|last| last.is("func.return") || last.is("stablehlo.return")).map(Op::operands).collect()
+    ends.filter(|&last| is_return(last)).map(Op::operands).collect()
+}
+
+pub(super) fn is_return(op: Op) -> bool {
+    op.is("func.return") || op.is("stablehlo.return")
 }

@@ -1,4 +1,6 @@
-//! How large the 64-bit integers of a program get, as far as its constants, its types and its shapes tell.
+//! How large the 64-bit integers of a program are likely to get, for a user who has asked for them to be narrowed.
+//!
+//! It takes arguments, dynamic sizes and numbers of trips to be moderate. `ranges` is the analysis that takes nothing on trust.
 
 use super::calls::{Functions, returned};
 use super::is_constant;

@@ -2,6 +2,7 @@
 
 mod calls;
 mod magnitude;
+mod ranges;
 mod wide;
 
 use crate::signature::{Side, defined_by};
@@ -12,18 +13,19 @@ use tenon_plugin::{Flag, Options};
 const DEMOTE_I64: Flag = Flag::bool(
     "iree-input-demote-i64-to-i32",
     true,
-    "Compute 64-bit integers in 32 bits, except where their width shows",
+    "Compute 64-bit integers in 32 bits, except where their width shows. Left out, only those that are proved to fit",
 );
 const DEMOTE_F64: Flag = Flag::bool("iree-input-demote-f64-to-f32", false, "Compute f64 in f32");
 const PROMOTE_BF16: Flag = Flag::bool("iree-input-promote-bf16-to-f32", false, "Compute bf16 in f32");
 
 pub const FLAGS: [Flag; 3] = [DEMOTE_I64, DEMOTE_F64, PROMOTE_BF16];
 
-const WARN: PassOption =
-    PassOption { name: "warn", help: "Warn if demoting i64 narrows a signature", default: "false" };
-
 /// The pass and the pipelines have an option for each flag, under the flag's name.
-pub const OPTIONS: &[PassOption] = &[option(DEMOTE_I64), option(DEMOTE_F64), option(PROMOTE_BF16), WARN];
+pub const OPTIONS: &[PassOption] =
+    &[PassOption { default: PROVED, ..option(DEMOTE_I64) }, option(DEMOTE_F64), option(PROMOTE_BF16)];
+
+/// The value of the option for 64-bit integers that stands for leaving its flag out.
+const PROVED: &str = "proved";
 
 const fn option(flag: Flag) -> PassOption {
     PassOption { name: flag.name, help: flag.help, default: flag.default }
@@ -38,30 +40,52 @@ pub const PASS: Pass =
 
 const ASYNC_START: &str = "stablehlo.async_start";
 
+/// Which 64-bit integers are computed in 32 bits.
+#[derive(Clone, Copy, PartialEq)]
+enum Narrowing {
+    Never,
+    /// Those that fit whatever the arguments are. No signature changes.
+    Proved,
+    /// Those that are likely to fit, in signatures too.
+    Likely,
+}
+
 /// Which types change.
 #[derive(Clone, Copy)]
 pub struct Widths {
-    demote_i64: bool,
+    narrowing: Narrowing,
     demote_f64: bool,
     promote_bf16: bool,
-    warn: bool,
 }
 
 impl Widths {
     pub fn of_session(options: &Options) -> Self {
-        let [demote_i64, demote_f64, promote_bf16] = FLAGS.map(|flag| options.flag(flag.name));
-        Self { demote_i64, demote_f64, promote_bf16, warn: !options.given(DEMOTE_I64.name) }
+        Self::new(options.given(DEMOTE_I64.name), FLAGS.map(|flag| options.flag(flag.name)))
     }
 
     pub fn of_pass(options: &PassOptions) -> Self {
-        let [demote_i64, demote_f64, promote_bf16] = FLAGS.map(|flag| options.flag(flag.name));
-        Self { demote_i64, demote_f64, promote_bf16, warn: options.flag(WARN.name) }
+        Self::new(options.get(DEMOTE_I64.name) != PROVED, FLAGS.map(|flag| options.flag(flag.name)))
+    }
+
+    fn new(is_i64_given: bool, [demote_i64, demote_f64, promote_bf16]: [bool; 3]) -> Self {
+        let narrowing = match (is_i64_given, demote_i64) {
+            (false, _) => Narrowing::Proved,
+            (true, true) => Narrowing::Likely,
+            (true, false) => Narrowing::Never,
+        };
+        Self { narrowing, demote_f64, promote_bf16 }
     }
 
     /// The pass with these options, as a pipeline names it.
     pub fn pass(self) -> String {
-        let values = OPTIONS.iter().zip([self.demote_i64, self.demote_f64, self.promote_bf16, self.warn]);
-        let options: Vec<_> = values.map(|(option, value)| format!("{}={value}", option.name)).collect();
+        let demote_i64 = match self.narrowing {
+            Narrowing::Never => "false",
+            Narrowing::Proved => PROVED,
+            Narrowing::Likely => "true",
+        };
+        let values = [demote_i64.into(), self.demote_f64.to_string(), self.promote_bf16.to_string()];
+        let options: Vec<_> =
+            OPTIONS.iter().zip(values).map(|(option, value)| format!("{}={value}", option.name)).collect();
         format!("{}{{{}}}", PASS.name, options.join(" "))
     }
 
@@ -74,7 +98,10 @@ impl Widths {
             return;
         }
         let functions = &Functions::of(module);
-        let wide = if self.demote_i64 { wide::values(module, functions) } else { Set::default() };
+        let wide = match self.narrowing {
+            Narrowing::Never => Set::default(),
+            narrowing => wide::values(module, functions, narrowing),
+        };
         let ty_of = |value: Value| if wide.contains(&value) { value.ty() } else { self.changed(value.ty()) };
         // An op that sees the bits of its operands keeps its types, behind conversions.
         let kept = ops.iter().filter(|&&op| depends_on_format(op, functions));
@@ -96,54 +123,64 @@ impl Widths {
             for (position, ty) in
                 types.into_iter().enumerate().filter(|&(position, ty)| op.operand(position).ty() != ty)
             {
-                op.set_operand(position, Builder::before(op).apply("stablehlo.convert", &[op.operand(position)], ty));
+                convert_operand(op, position, ty);
             }
         }
-        let narrowed: Vec<_> = ops.into_iter().filter(|&op| op.is("func.func") && self.update_signature(op)).collect();
-        if let Some(&function) = narrowed.first().filter(|_| self.warn) {
-            let (name, flag) = (function.symbol().unwrap_or_default(), DEMOTE_I64.name);
-            let message = format!(
-                "@{name} is computed with 32-bit integers where it declares 64-bit ones, and refuses arguments that \
-                 do not fit; pass --{flag}=false to keep 64 bits"
-            );
-            tenon_plugin::warn(function, &message);
+        for function in ops.into_iter().filter(|op| op.is("func.func")) {
+            if self.narrowing == Narrowing::Proved && calls::is_public(function) {
+                restore_integer_results(function);
+            }
+            update_signature(function);
         }
     }
 
     fn changed(self, ty: Type) -> Type {
         let (ctx, element) = (ty.ctx(), ty.element());
+        let demote_i64 = self.narrowing != Narrowing::Never;
         let new = match element.real().kind() {
             _ if !ty.is_tensor() => return ty,
-            TypeKind::Integer(64, _) if self.demote_i64 && element.is_unsigned() => ctx.uint(32),
-            TypeKind::Integer(64, _) if self.demote_i64 => ctx.int(32),
+            TypeKind::Integer(64, _) if demote_i64 && element.is_unsigned() => ctx.uint(32),
+            TypeKind::Integer(64, _) if demote_i64 => ctx.int(32),
             TypeKind::Float(FloatKind::F64) if self.demote_f64 => ctx.f32(),
             TypeKind::Float(FloatKind::BF16) if self.promote_bf16 => ctx.f32(),
             _ => return ty,
         };
         ty.with_element(if element.is_complex() { new.complex() } else { new })
     }
+}
 
-    /// Makes a function's signature that of its body, and remembers what a public one declared. Gives whether a
-    /// caller's integers are now narrower.
-    fn update_signature(self, function: Op) -> bool {
-        let blocks = function.blocks();
-        let returned = calls::returned(function).into_iter().next();
-        let is_public = function.attr("sym_visibility").and_then(Attr::as_str).is_none_or(|word| word == "public");
-        let mut narrows = false;
-        for (side, values) in Side::BOTH.into_iter().zip([blocks.first().map(|entry| entry.args()), returned]) {
-            let Some(values) = values else { continue };
-            let (types, mut attrs): (Vec<_>, _) = (values.into_iter().map(Value::ty).collect(), side.attrs(function));
-            for ((old, &new), attrs) in side.types(function).into_iter().zip(&types).zip(&mut attrs) {
-                if is_public && old != new && attrs.iter().all(|&(name, _)| name != tenon_ir::DECLARED) {
-                    attrs.push((tenon_ir::DECLARED, old.element().attr()));
-                    narrows |= old.element().is_integer();
-                }
+/// Converts the integers that a function returns back to the types that it declares.
+fn restore_integer_results(function: Op) {
+    let declared = Side::Results.types(function);
+    for end in function.blocks().into_iter().filter_map(|block| block.terminator()).filter(|&end| calls::is_return(end))
+    {
+        for (position, &ty) in declared.iter().enumerate() {
+            if ty.element().is_integer() && end.operand(position).ty() != ty {
+                convert_operand(end, position, ty);
             }
-            side.set_types(function, &types);
-            side.set_attrs(function, &attrs);
         }
-        narrows
     }
+}
+
+/// Makes a function's signature that of its body, and remembers what a public one declared.
+fn update_signature(function: Op) {
+    let parameters = function.blocks().first().map(|entry| entry.args());
+    let returned = calls::returned(function).into_iter().next();
+    for (side, values) in Side::BOTH.into_iter().zip([parameters, returned]) {
+        let Some(values) = values else { continue };
+        let (types, mut attrs): (Vec<_>, _) = (values.into_iter().map(Value::ty).collect(), side.attrs(function));
+        for ((old, &new), attrs) in side.types(function).into_iter().zip(&types).zip(&mut attrs) {
+            if calls::is_public(function) && old != new && attrs.iter().all(|&(name, _)| name != tenon_ir::DECLARED) {
+                attrs.push((tenon_ir::DECLARED, old.element().attr()));
+            }
+        }
+        side.set_types(function, &types);
+        side.set_attrs(function, &attrs);
+    }
+}
+
+fn convert_operand(op: Op, position: usize, ty: Type) {
+    op.set_operand(position, Builder::before(op).apply("stablehlo.convert", &[op.operand(position)], ty));
 }
 
 /// Whether an op's meaning is tied to the exact types that it has, or is not known here.

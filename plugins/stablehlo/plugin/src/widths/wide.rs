@@ -3,16 +3,24 @@
 //! Values that an op relates must keep one type, so they form classes. A class stays wide if the width of any member
 //! shows: in an op that sees the upper bits, or in a magnitude that 32 bits do not hold.
 
-use super::calls::{Functions, returned};
-use super::{depends_on_format, magnitude};
+use super::calls::{Functions, is_public, returned};
+use super::{Narrowing, depends_on_format, magnitude, ranges};
 use crate::signature::defined_by;
 use tenon_mlir::{Map, Op, Set, TypeKind, Value};
 
-pub(super) fn values(module: Op, functions: &Functions) -> Set<Value> {
+pub(super) fn values(module: Op, functions: &Functions, narrowing: Narrowing) -> Set<Value> {
     let mut related = Map::<Value, Vec<Value>>::default();
-    let mut pending = magnitude::too_large(module, functions);
+    let is_proved = narrowing == Narrowing::Proved;
+    let mut pending =
+        if is_proved { ranges::unproved(module, functions) } else { magnitude::too_large(module, functions) };
     for op in module.nested() {
-        for group in groups(op, functions) {
+        // With a range for each value, the two sides of a conversion are judged apart.
+        let groups = if is_proved && op.is("stablehlo.convert") { Vec::new() } else { groups(op, functions) };
+        // A public function keeps its signature, so its other callers get what that declares.
+        if is_proved && functions.callee(op).is_some_and(is_public) {
+            pending.extend(op.results().into_iter().filter(|&value| is_64_bit(value)));
+        }
+        for group in groups {
             let group: Vec<_> = group.into_iter().filter(|&value| is_64_bit(value)).collect();
             for pair in group.windows(2) {
                 related.entry(pair[0]).or_default().push(pair[1]);
