@@ -2,6 +2,7 @@
 //!
 //! Work is split by shape alone, and each piece is done on one thread, so results do not depend on the threads.
 
+mod counter;
 mod fft;
 #[cfg(feature = "linear-algebra")]
 mod linear_algebra;
@@ -29,6 +30,7 @@ pub type ForEach<'a> = &'a dyn Fn(usize, &(dyn Fn(usize) + Sync));
 pub struct Routine(Family);
 
 enum Family {
+    Counter,
     Fft(fft::Transform),
     #[cfg(feature = "linear-algebra")]
     LinearAlgebra(linear_algebra::Operation),
@@ -37,7 +39,8 @@ enum Family {
 impl Routine {
     /// Fails if there is no such routine, or it has other parameters.
     pub fn new(name: &str, parameters: &[i64]) -> Result<Self, String> {
-        let family = fft::Transform::new(name, parameters).map(Family::Fft);
+        let family = (name == counter::NAME && parameters.is_empty()).then_some(Family::Counter);
+        let family = family.or_else(|| fft::Transform::new(name, parameters).map(Family::Fft));
         #[cfg(feature = "linear-algebra")]
         let family = family.or_else(|| linear_algebra::Operation::new(name, parameters).map(Family::LinearAlgebra));
         family.map(Self).ok_or_else(|| format!("this runtime has no routine '{name}' with parameters {parameters:?}"))
@@ -60,6 +63,7 @@ impl Routine {
         let sound = arguments.iter().all(Tensor::is_sound) && results.iter().all(Tensor::is_sound);
         let done = match &self.0 {
             _ if !sound => None,
+            Family::Counter => counter::call(arguments, results),
             Family::Fft(transform) => transform.call(arguments, results, for_each),
             #[cfg(feature = "linear-algebra")]
             Family::LinearAlgebra(operation) => operation.call(arguments, results, for_each),

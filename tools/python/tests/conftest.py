@@ -20,6 +20,22 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+@pytest.fixture(params=["local-task", "vulkan"])
+def run(request):
+    """Runs a JAX function with no flags, on each kind of device. `shapes` makes sizes dynamic, as in `"n, 8"`."""
+    import jax
+
+    if not any(uri.startswith(request.param) for uri in tenon.devices()):
+        pytest.skip(f"there is no {request.param} device")
+
+    def run(function, *arguments, shapes=None):
+        specs = jax.export.symbolic_args_specs(arguments, shapes)
+        return tenon.compile(jax.export.export(jax.jit(function))(*specs), request.param).main(*arguments)
+
+    run.device = request.param
+    return run
+
+
 @pytest.fixture(scope="session")
 def program():
     return """

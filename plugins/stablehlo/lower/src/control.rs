@@ -147,22 +147,30 @@ fn read_early(l: &Lowering, value: Lowered, ty: Type) -> Lowered {
 
 /// The loop, and the positions of the scalars of its state that it would have to fetch from the device.
 fn build_loop(l: &Lowering, op: Op, boundary: &Boundary, initial: &[Lowered]) -> Result<(Op, Vec<usize>)> {
-    let initial = boundary.flatten(l, op, initial)?;
+    // Random numbers depend on the trip, so a loop that may draw them carries a count of its own, in the last place.
+    let counts_trips = l.streams.may_draw(op);
+    let mut initial = boundary.flatten(l, op, initial)?;
+    initial.extend(counts_trips.then(|| l.b.idx(0).value));
     let types: Vec<_> = initial.iter().map(|value| value.ty()).collect();
     let [before, after] = [(); 2].map(|()| l.b.region(&types, |_| {}));
     let built = l.b.op("scf.while").operands(&initial).results(&types).region(before).region(after).build();
     let translate = |at: usize, finish: &mut dyn FnMut(Block, Vec<Lowered>) -> Result<Op>| {
         let block = built.body(at);
-        l.b.within(block, || finish(block, l.block(op.body(at), boundary.regroup(&block.args()))?))
+        let trip = block.args().pop().filter(|_| counts_trips);
+        l.b.within(block, || {
+            finish(block, l.streams.in_trip(trip, || l.block(op.body(at), boundary.regroup(&block.args())))?)
+        })
     };
     translate(0, &mut |block, go_on| {
         Ok(l.b.effect("scf.condition", &[vec![l.element(&go_on[0], &[])], block.args()].concat()))
     })?;
     let mut on_device = Vec::new();
-    translate(1, &mut |_, next| {
+    translate(1, &mut |block, next| {
         let fetched = |&at: &usize| matches!(boundary.0[at].0, Passing::Scalars(_)) && !next[at].is_on_host();
         on_device = (0..next.len()).filter(|at| !l.on_scalars() && fetched(at)).collect();
-        Ok(l.b.effect("scf.yield", &boundary.flatten(l, op, &next)?))
+        let mut next = boundary.flatten(l, op, &next)?;
+        next.extend(block.args().pop().filter(|_| counts_trips).map(|trip| (l.b.scalar(trip) + 1).value));
+        Ok(l.b.effect("scf.yield", &next))
     })?;
     Ok((built, on_device))
 }

@@ -2,6 +2,7 @@
 
 use crate::foreign;
 use crate::lowering::Lowering;
+use crate::streams::Streams;
 use crate::values::{Lowered, stored};
 use tenon_ir::{IN_BOUNDS, declare_unsigned};
 use tenon_mlir::{Attr, Builder, Error, Map, Op, Region, Result, Type};
@@ -14,9 +15,10 @@ pub fn lower_all(module: Op) -> Result<()> {
     }
     let by_name: Map<_, _> = functions.iter().filter_map(|&function| Some((function.symbol()?, function))).collect();
     let mut vouches = functions.iter().flat_map(|function| function.nested()).all(foreign::is_harmless);
+    let has_rng = !module.find_all("stablehlo.rng").is_empty();
     for &function in &functions {
         if function.attr("sym_visibility").and_then(Attr::as_str).is_none_or(|visibility| visibility == "public") {
-            lower(function, &by_name)?;
+            lower(function, &by_name, has_rng)?;
         }
     }
     functions.into_iter().for_each(Op::erase);
@@ -29,7 +31,7 @@ pub fn lower_all(module: Op) -> Result<()> {
 }
 
 /// Puts the translation of `source` before it.
-fn lower(source: Op, functions: &Map<&'static str, Op>) -> Result<()> {
+fn lower(source: Op, functions: &Map<&'static str, Op>, has_rng: bool) -> Result<()> {
     let b = Builder::before(source);
     let signature = source.attr("function_type").and_then(Attr::as_type).and_then(Type::as_function);
     let (inputs, results) = signature.ok_or_else(|| Error::invalid(source, "a function needs a function type"))?;
@@ -44,7 +46,7 @@ fn lower(source: Op, functions: &Map<&'static str, Op>) -> Result<()> {
     declare_unsigned(function, &inputs, &results);
 
     let translated = b.within(entry, || {
-        let lowering = Lowering::new(&b, functions);
+        let lowering = Lowering::new(&b, functions, Streams::new(entry, has_rng));
         let returned = lowering.call(source, source, args)?;
         let terminator = source.body(0).terminator().unwrap_or(source);
         b.set_loc(terminator.loc());

@@ -13,6 +13,7 @@ mod rules;
 mod scalar;
 mod shape_dialect;
 mod sizes;
+mod streams;
 mod unrolled;
 mod values;
 

@@ -1,6 +1,7 @@
 //! The walk over the source: which rule takes an op, and what each value has become.
 
 use crate::scalar::Formula;
+use crate::streams::Streams;
 use crate::values::{Lowered, stored};
 use crate::{control, foreign, rules, unrolled};
 use std::cell::{Cell, RefCell};
@@ -18,7 +19,7 @@ pub struct Lowering<'a> {
     on_scalars: Cell<bool>,
     /// The first error in a region, whose builder has no way to fail.
     deferred: RefCell<Option<Error>>,
-    streams: Cell<i64>,
+    pub streams: Streams,
     /// The results of loops that are known to need the device, so that nested loops find that out only once.
     pub on_device: RefCell<Set<Value>>,
 }
@@ -29,9 +30,18 @@ const DEEPEST_CALL: usize = 256;
 const MOST_CALLS: usize = 1 << 20;
 
 impl<'a> Lowering<'a> {
-    pub fn new(b: &'a Builder, functions: &'a Map<&'static str, Op>) -> Self {
-        let (values, callers, calls, on_scalars, deferred, streams, on_device) = Default::default();
-        Self { b, functions, values, callers, calls, on_scalars, deferred, streams, on_device }
+    pub fn new(b: &'a Builder, functions: &'a Map<&'static str, Op>, streams: Streams) -> Self {
+        Self {
+            b,
+            functions,
+            streams,
+            values: RefCell::default(),
+            callers: RefCell::default(),
+            calls: Cell::new(0),
+            on_scalars: Cell::new(false),
+            deferred: RefCell::default(),
+            on_device: RefCell::default(),
+        }
     }
 
     /// Translates the body of `function` in place of the op `at`.
@@ -135,10 +145,5 @@ impl<'a> Lowering<'a> {
     /// The function with this name, if it has a body.
     pub fn function(&self, name: &str) -> Option<Op> {
         self.functions.get(name).copied()
-    }
-
-    /// A number that no other caller gets, which tells streams of random numbers apart.
-    pub fn next_stream(&self) -> i64 {
-        self.streams.replace(self.streams.get() + 1)
     }
 }

@@ -1,6 +1,6 @@
 // Loops, branches, calls, tokens and collectives, also inside regions on single elements. The expected values follow
 // from the comments.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // The steps of the Collatz sequence: 111 from 27. The count is on the host, and `peak` has to leave it.
 // RUN: %run %t.tnm --function=collatz --input='i32=27' --expected_output='i32=111' --expected_output='i32=9232'

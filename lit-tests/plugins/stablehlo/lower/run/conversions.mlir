@@ -1,5 +1,5 @@
 // Conversions by value and by bits, and the orders of floats. The expected values are XLA's.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // RUN: %run %t.tnm --function=saturate --input='8xf32=nan inf -inf 3e+09 -3e+09 -1.9 255.9 127.5' \
 // RUN:   --expected_output='8xi32=0 2147483647 -2147483648 2147483647 -2147483648 -1 255 127' \

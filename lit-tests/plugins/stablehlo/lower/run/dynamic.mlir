@@ -1,5 +1,5 @@
 // One module for all sizes, and a message for sizes that do not fit. The expected values follow from the comments.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // x[i] + 10 * j, flattened.
 // RUN: %run %t.tnm --function=symbolic --input='2xi32=1 2' --input='2xi32=0 0' --expected_output='4xi32=1 11 2 12'

@@ -1,6 +1,6 @@
 // Gathers, scatters, slices and pads, with indices outside their range. The expected values are XLA's unless a comment
 // says otherwise.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // The simplest kind of gather clamps too.
 // RUN: %run %t.tnm --function=rows --input='4x2xf32=0 1 2 3 4 5 6 7' --input='4xi32=-1 3 4 2147483647' \
@@ -48,9 +48,9 @@ func.func @batched_scatter(%x: tensor<3x2xi32>, %at: tensor<1x2x2xui32>, %new: t
   return %0 : tensor<3x2xi32>
 }
 
-// The specification skips the elements that fall outside, not their whole window.
+// A window that is partly outside is dropped whole.
 // RUN: %run %t.tnm --function=overhang --input='4xi32=0 1 2 3' --input='2x1xi32=-1 3' --input='2x2xi32=10 20 30 40' \
-// RUN:   --expected_output='4xi32=20 1 2 30'
+// RUN:   --expected_output='4xi32=0 1 2 3'
 func.func @overhang(%x: tensor<4xi32>, %at: tensor<2x1xi32>, %new: tensor<2x2xi32>) -> tensor<4xi32> {
   %0 = "stablehlo.scatter"(%x, %at, %new) ({
   ^bb0(%a: tensor<i32>, %b: tensor<i32>):

@@ -1,5 +1,5 @@
 // Integer arithmetic at its edges. The expected values are XLA's.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // RUN: %run %t.tnm --function=division --input='6xi32=7 -7 7 -2147483648 0 -9' --input='6xi32=2 2 0 -1 0 -4' \
 // RUN:   --expected_output='6xi32=3 -3 -1 -2147483648 -1 2' --expected_output='6xi32=1 -1 7 0 0 -1'

@@ -1,7 +1,7 @@
 // Programs that are large in their shapes or in their sharing. The expected values were computed in Python.
 // An interpreter of PTX takes minutes for them.
 // UNSUPPORTED: stand-in
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // Neither the 32 MiB of a row nor a sort's scratch may be on a stack. Sorted, 0, -1, -2, ... starts with its last.
 // RUN: %run %t.tnm --function=long_row --input='f32=-1' --expected_output='2xf32=-8388607 -8388606'

@@ -1,6 +1,6 @@
 // Fourier transforms and factorisations. The expected values are XLA's unless a comment says otherwise.
 // REQUIRES: linear-algebra
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // Every axis is transformed, not only the last.
 // RUN: %run %t.tnm --function=two_axes --input='2x3xf32=5 0 5 3 -4 7' \

@@ -1,5 +1,5 @@
 // Products, convolutions and batch normalisation. The expected values are XLA's unless a comment says otherwise.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // RUN: %run %t.tnm --function=batched --input='2x3x2xf32=5 2 5 7 1 -4 7 6 -1 1 4 -2' \
 // RUN:   --input='3x2x2xf32=-1 6 -1 4 2 7 -1 7 5 8 -4 4' --expected_output='2x2x2xf32=10 73 11 67 7 41 1 23'

@@ -1,5 +1,5 @@
 // Random bits, which are those of XLA.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // RUN: %run %t.tnm --function=threefry --input='2xui64=81985529216486895 18446744073709551615' \
 // RUN:   --expected_output='2xui64=81985529216486895 11' \

@@ -1,5 +1,5 @@
 // Reductions, windows, sorts and scans. The expected values are XLA's unless a comment says otherwise.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // RUN: %run %t.tnm --function=argmax --input='2x4xf32=1 7 7 2 -3 -1 -2 -1' --expected_output='2xf32=7 -1' \
 // RUN:   --expected_output='2xi32=1 1'

@@ -1,5 +1,5 @@
 // Dynamic sizes as torch-mlir writes them. The expected values follow from the comments.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // x + y, where either may have one row.
 // RUN: %run %t.tnm --function=add --input='2x2xf32=1 2 3 4' --input='2x1xf32=10 20' --expected_output='2x2xf32=11 12 23 24'

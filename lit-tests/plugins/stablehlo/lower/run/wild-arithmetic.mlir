@@ -1,6 +1,6 @@
 // Arithmetic that a processor traps on or leaves undefined, wherever it is computed, and as an index. The expected
 // values are those of docs/stablehlo-lowering.md.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // DEFINE: %{edges} = --expected_output='4xi32=-1 -2147483648 0 0' --expected_output='4xi32=7 0 -5 9' \
 // DEFINE:   --expected_output='4xi32=7 0 0 0' --expected_output='4xi32=7 0 0 0' --expected_output='4xi32=7 -1 -1 0'

@@ -1,16 +1,16 @@
 // Indices at the ends of every type. By the specification a read or an update is moved inside its operand, and a
-// scatter skips the elements that fall outside.
+// scatter drops a window that is not wholly inside.
 
 // DEFINE: %{type} =
 // DEFINE: %{indices} =
 // DEFINE: %{written} =
-// DEFINE: %{check} = sed s/INDEX/%{type}/g %s | %compile - --iree-input-demote-i64-to-i32=false -o %t.tnm && \
+// DEFINE: %{check} = sed s/INDEX/%{type}/g %s | %compile - -o %t.tnm && \
 // DEFINE:   %run %t.tnm --input='8x%{type}=%{indices}' --input='5xi32=10 11 12 13 14' \
 // DEFINE:   --expected_output='8xi32=10 10 10 10 13 14 14 14' \
 // DEFINE:   --expected_output='8x2xi32=10 11 10 11 10 11 10 11 13 14 13 14 13 14 13 14' \
 // DEFINE:   --expected_output='2xi32=13 14' --expected_output='5xi32=13 14 12 13 14' %{written}
 
-// REDEFINE: %{written} = --expected_output='20xi32=2 2 2 3 4 4 4 4 4 4 4 4 4 4 4 3 2 2 2 1' \
+// REDEFINE: %{written} = --expected_output='20xi32=1 1 1 2 3 3 3 3 3 3 3 3 3 3 3 3 2 2 2 1' \
 // REDEFINE:   --expected_output='8xi32=3 3 0 4 5 5 7 7'
 // REDEFINE: %{type} = i8
 // REDEFINE: %{indices} = -128 -127 -1 0 3 4 126 127

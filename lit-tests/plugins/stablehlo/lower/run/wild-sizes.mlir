@@ -1,5 +1,5 @@
 // Sizes, offsets and paddings that are data: negative, huge, or such that their sums and products wrap.
-// RUN: %compile %s --iree-input-demote-i64-to-i32=false -o %t.tnm
+// RUN: %compile %s -o %t.tnm
 
 // DEFINE: %{fails} = not %run %t.tnm --input='4xi32=1 2 3 4' 2>>%t.errors
 // RUN: rm -f %t.errors

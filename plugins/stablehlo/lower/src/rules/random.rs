@@ -146,17 +146,20 @@ fn philox<'b>(mut key: [Scalar<'b>; 2], mut x: [Scalar<'b>; 4]) -> [Scalar<'b>; 
     x
 }
 
-/// `rng` has no state, and a module keeps none between calls: each op has a stream of its own, which starts anew
-/// whenever it runs.
+/// `rng` gives new numbers at each use. Its key is a hash of all that tells one use from another: the op, the number of
+/// the call, and the trip of each loop around it.
 pub fn distribution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let (b, sizes, element) = (l.b, l.result_sizes(op, op.operand(2), 0)?, op.result(0).ty().element());
-    let (kind, stream) = (RngDistribution::of(op)?, l.next_stream());
-    let inputs = l.operands::<2>(op).map(|bound| (bound, AffineMap::new(1, []))).to_vec();
+    let (kind, stream) = (RngDistribution::of(op)?, l.streams.next());
+    let [low, high] = l.operands(op);
+    let inputs = [low, high, l.streams.call_number(b)].map(|scalar| (scalar, AffineMap::new(1, []))).to_vec();
     let numbers = b.compute(inputs, &[Size::product(b, &sizes)], &[stored(element)], |parameters| {
         let [first, second] = [0, 1].map(|at| b.scalar(parameters[at]).unsigned_if(element.is_unsigned()));
         let bits = |lane: i64| {
             let key = [stream, lane].map(|part| b.int_of(b.int(32), part).unsigned());
-            whole(threefry(key, halves(b.loop_index(0).to(b.int(64))))).unsigned()
+            let counters = [&parameters[2..], &l.streams.trips(), &[b.loop_index(0).value]].concat();
+            whole(counters.into_iter().fold(key, |key, at| threefry(key, halves(b.scalar(at).to(b.int(64))))))
+                .unsigned()
         };
         // In `[0, 1)`, with as many bits as an `f64` holds or as an `f32` does.
         let unit = |lane: i64, ty: Type| {

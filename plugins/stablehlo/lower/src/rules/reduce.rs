@@ -4,7 +4,7 @@ use super::other_dims;
 use crate::lowering::Lowering;
 use crate::scalar::convert;
 use crate::values::{stored, typed};
-use tenon_ir::{Generic, Loop, Size, Tensors};
+use tenon_ir::{Generic, Loop, Scan, Size, Slice, Tensors};
 use tenon_mlir::{AffineMap, Block, Builder, Op, Result, Type, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
@@ -18,12 +18,30 @@ pub fn reduce(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     if sizes.contains(&0.into()) {
         return Ok(reducer.finish(initial));
     }
+    if reducer.is_log_sum_exp() {
+        return Ok(vec![last_of_scan(l, &reducer, inputs[0], &kept, &reduced)]);
+    }
     let generic = Generic {
         loops: (0..rank).map(|dim| if reduced.contains(&dim) { Loop::Reduction } else { Loop::Parallel }).collect(),
         inputs: inputs.into_iter().map(|input| (input, AffineMap::identity(rank))).collect(),
         outputs: initial.into_iter().map(|output| (output, AffineMap::select(rank, kept.clone()))).collect(),
     };
     Ok(reducer.finish(generic.build(l.b, |elements, sums| reducer.combine(sums, &reducer.promote(elements)))))
+}
+
+/// A reduction as the last result of a scan. The core takes the steps of a reduction in order unless it knows the op, and
+/// loses as much by that as one running sum does. It takes any scan to be associative, and combines a long one as a tree.
+fn last_of_scan(l: &Lowering, reducer: &Reducer, input: Value, kept: &[usize], reduced: &[usize]) -> Value {
+    let (b, sizes) = (l.b, l.b.sizes(input));
+    let [results, line] = [kept, reduced].map(|dims| dims.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>());
+    let (len, with) = (Size::product(b, &line), |last: Size| [&results[..], &[last]].concat());
+    let lines = b.reshape(b.transpose(input, &[kept, reduced].concat()), &with(len));
+    // The initial value comes first, so that no line is empty.
+    let lines = b.concat(&[reducer.initial(&with(1.into()))[0], lines], kept.len());
+    let scan = Scan { operands: vec![lines], dim: kept.len(), reverse: false };
+    let running = scan.build(b, |sums, next| reducer.combine(sums, next))[0];
+    let last = Slice::new([vec![0.into(); kept.len()], vec![len]].concat(), with(1.into()));
+    b.reshape(last.extract(b, running), &results)
 }
 
 /// A reduction whose first loops are the dimensions of `initial`, and whose others are reduced.
@@ -92,6 +110,15 @@ impl<'l> Reducer<'l> {
     pub fn finish(&self, sums: Vec<Value>) -> Vec<Value> {
         let (b, result) = (self.l.b, stored(self.results[0]));
         if self.is_widened { vec![b.map(&sums, result, |sum| b.scalar(sum[0]).to(result).value)] } else { sums }
+    }
+
+    /// Whether it is a sum in the domain of logarithms, which starts at -inf. The specification lets a reduction take any
+    /// body to be associative, with its initial value as the identity. For other bodies, taking the steps in order gives
+    /// what their authors expect even if they are not.
+    pub fn is_log_sum_exp(&self) -> bool {
+        let starts_lowest = |init| self.l.constant(init).and_then(|value| value.as_float()) == Some(-f64::INFINITY);
+        matches!(self.inits[..], [init] if starts_lowest(init) && init.ty().element() == self.results[0])
+            && self.body.inner_ops().iter().any(|op| op.is("stablehlo.log_plus_one"))
     }
 
     /// Whether combining with the initial value surely changes nothing.

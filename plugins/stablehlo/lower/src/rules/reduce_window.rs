@@ -37,7 +37,7 @@ fn lower(l: &Lowering, op: Op, body: Block, window: &[Sliding]) -> Result<Vec<Va
     let inputs = l.tensors(&reducer.inputs);
     let sizes = l.common_sizes(op, &inputs)?;
     if let Some((dim, reverse)) = cumulative(l, window, &sizes)
-        && (reducer.starts_at_identity() || is_log_sum_exp(l, &reducer, body))
+        && (reducer.starts_at_identity() || reducer.is_log_sum_exp())
     {
         let operands = vec![l.tensor_of(reducer.inputs[0], reducer.accumulator(0))];
         return Ok(reducer.finish(Scan { operands, dim, reverse }.build(b, |sums, next| reducer.combine(sums, next))));
@@ -77,12 +77,4 @@ fn cumulative(l: &Lowering, window: &[Sliding], sizes: &[Size]) -> Option<(usize
     let Sliding { size, padding: Padding { low, high, .. }, .. } = window[dim];
     let reaches = |padded: Size, bare: Size| bare == 0.into() && same(padded, size.minus(l.b, 1));
     (same(size, sizes[dim]) && (reaches(low, high) || reaches(high, low))).then_some((dim, low == 0.into()))
-}
-
-/// A sum in the domain of logarithms starts at -inf. The specification lets a reduction take its body to be
-/// associative with that as its identity; for other bodies the slow way gives what their authors expect even if not.
-fn is_log_sum_exp(l: &Lowering, reducer: &Reducer, body: Block) -> bool {
-    let starts_lowest = |&init| l.constant(init).and_then(|value| value.as_float()) == Some(-f64::INFINITY);
-    matches!(&reducer.inits[..], [init] if starts_lowest(init))
-        && body.inner_ops().iter().any(|op| op.is("stablehlo.log_plus_one"))
 }

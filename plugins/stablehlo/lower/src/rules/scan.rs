@@ -45,7 +45,7 @@ pub fn scan(l: &Lowering, op: Op) -> Result<Vec<Value>> {
             b.reshape(cut(l, input, layer(input)), &sizes)
         };
         let args = inputs.iter().map(read).chain(state[outputs..].iter().copied()).map(Lowered::Whole).collect();
-        let next = l.block(body, args).and_then(|next| l.all_as(op, &next, &types));
+        let next = l.streams.in_trip(Some(step), || l.block(body, args)).and_then(|next| l.all_as(op, &next, &types));
         let Ok(mut next) = next.map_err(|error| l.defer(error)) else { return state.to_vec() };
         for (new, &output) in next.iter_mut().zip(&state[..outputs]) {
             *new = paste(l, b.reshape(*new, &layer(output).sizes), output, &layer(output));

@@ -46,8 +46,28 @@ pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
 
     let columns = [&dims.scatter_dims_to_operand_dims[..], &dims.input_batching_dims].concat();
     let indices = b.reshape(index_rows(l, op, &dims, &places)?, &[rows, (columns.len() as i64).into()]);
+    let indices = drop_straddling(l, indices, &dims.scatter_dims_to_operand_dims, &whole, &window);
     let updates = shaped(&[&[rows], &window[..]].concat());
     Ok(Scatter { destinations, indices, updates, dims: columns }.build(b, combine))
+}
+
+/// A window that is partly outside is dropped whole, as XLA does and JAX promises. The core skips single elements, so
+/// such a window is moved to end just before the destination. The first columns of `indices` are starts along `dims`.
+fn drop_straddling(l: &Lowering, indices: Value, dims: &[usize], whole: &[Size], window: &[Size]) -> Value {
+    let b = l.b;
+    let wide: Vec<_> = dims.iter().copied().enumerate().filter(|&(_, dim)| window[dim] != 1.into()).collect();
+    if wide.is_empty() {
+        return indices;
+    }
+    b.map(&[indices], b.int(64), |start| {
+        let start = b.scalar(start[0]).to(b.int(64));
+        let moved = wide.iter().fold(start, |moved, &(column, dim)| {
+            let [size, len] = [whole[dim], window[dim]].map(|size| size.scalar(b).to(b.int(64)));
+            let leaves = start.lt(0) | start.gt(size - len);
+            (b.loop_index(1).eq(column as i64) & leaves).select(-len, moved)
+        });
+        moved.value
+    })
 }
 
 /// The box that the first index vector selects, if that is a constant and the box is inside the destinations.
