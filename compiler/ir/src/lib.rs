@@ -27,6 +27,10 @@ pub use tensors::Tensors;
 /// The attribute of a public function's argument or result that gives the element type which callers see.
 pub const DECLARED: &str = "tenon.declared";
 
+/// The attribute of an `arith.mulf` whose result is used more than once. All uses must see it rounded, so it is not to
+/// be fused with an addition.
+pub const SHARED_PRODUCT: &str = "tenon.shared";
+
 /// The attribute of a module by which its frontend vouches that sizes agree, that indices are in range and that no op
 /// gives poison, whatever the data. The core then adds no checks of those.
 pub const IN_BOUNDS: &str = "tenon.in_bounds";

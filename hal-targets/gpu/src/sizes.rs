@@ -8,6 +8,9 @@ use tenon_index::Index;
 /// About how many threads a multiprocessor needs to hide the latency of memory.
 const RESIDENT_THREADS: i64 = 1024;
 
+/// The most steps that a thread takes one after another in one launch, which keeps it far from any watchdog.
+pub const MOST_STEPS: i64 = 1 << 13;
+
 /// The threads that keep the whole device busy.
 pub fn device_threads(s: &Stages) -> i64 {
     s.gpu.processors * RESIDENT_THREADS

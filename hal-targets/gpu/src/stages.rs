@@ -29,6 +29,8 @@ pub struct Stages {
     pub gpu: Gpu,
     /// Whether accumulations must keep the program's order.
     pub is_plain: bool,
+    /// The counters over the parts of split reductions. Such a counter is short, even where its extent is dynamic.
+    pub part_counters: Vec<Var>,
     source: Op,
     scalars: Vec<Var>,
     bindings: usize,
@@ -50,7 +52,17 @@ pub struct Grid<'a> {
 impl Stages {
     pub fn new(source: Op, gpu: Gpu, f: Formula, scalars: Vec<Var>) -> Self {
         let is_plain = Target::around(source).vector_bytes == 0;
-        Self { bindings: f.buffers.len(), f, gpu, is_plain, source, scalars, turn: None, built: Vec::new() }
+        Self {
+            bindings: f.buffers.len(),
+            f,
+            gpu,
+            is_plain,
+            part_counters: Vec::new(),
+            source,
+            scalars,
+            turn: None,
+            built: Vec::new(),
+        }
     }
 
     /// The threads of an ordinary workgroup: enough to hide latency, and few enough for several on a processor.
@@ -84,8 +96,8 @@ impl Stages {
         }
     }
 
-    /// Adds stages that run `count` times over. Their grids may depend on the turn, and their scratch may not. A
-    /// kernel has one such loop at most.
+    /// Adds stages that run `count` times over. Their scratch may not depend on the turn, and their grids only in a
+    /// kernel's last such loop. Two loops must have another stage between them.
     pub fn repeat(&mut self, count: Index, stages: impl FnOnce(&mut Self, Index)) {
         if count.is(1) {
             return stages(self, 0.into());

@@ -1,7 +1,6 @@
 //! The figures of a GPU, in the target's description.
 
 use crate::TensorCores;
-use tenon_codegen::formula::{Formula, Term};
 use tenon_ir::Target;
 use tenon_mlir::{Attr, Ctx, Op};
 
@@ -72,15 +71,6 @@ impl Gpu {
         entries.extend(own.map(|(name, value)| (name, ctx.i64_attr(value))));
         entries.extend(self.tensor_cores.entries(ctx));
         entries
-    }
-
-    /// `x * y + z`, as one operation if it has that.
-    pub(crate) fn multiply_add(&self, f: &mut Formula, [x, y, z]: [Term; 3]) -> Term {
-        if self.fused_multiply_add {
-            return f.call("math.fma", vec![x, y, z]);
-        }
-        let product = f.call("arith.mulf", vec![x, y]);
-        f.call("arith.addf", vec![product, z])
     }
 
     /// The GPU that is described on `op` or around it, if the target is one.

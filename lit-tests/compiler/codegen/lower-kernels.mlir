@@ -1,7 +1,7 @@
 // RUN: split-file %s %t
 // RUN: tenon opt --tenon-lower-kernels %t/scalar.mlir | FileCheck %s --check-prefix=SCALAR --implicit-check-not=vector
-// RUN: tenon opt --iree-stablehlo-input-transformation-pipeline --tenon-normalize --tenon-create-dispatches --tenon-lower-kernels \
-// RUN:   %t/vector.mlir | FileCheck %s
+// RUN: tenon opt --iree-stablehlo-input-transformation-pipeline --tenon-normalize --tenon-fuse-multiply-add \
+// RUN:   --tenon-create-dispatches --tenon-lower-kernels %t/vector.mlir | FileCheck %s
 
 // With no description of the target, a kernel is loops over scalars, in one tile.
 // SCALAR: #[[LAUNCH:.*]] = affine_map<()[s0] -> (1, 1, 1, 0)>

@@ -1,5 +1,5 @@
 // A widened negative number stays negative, on every device.
-// RUN: %compile %s -o %t.tnm --iree-input-demote-i64-to-i32=false
+// RUN: %compile %s -o %t.tnm
 // RUN: %run %t.tnm --input="3xi32=-1 0 2" --expected_output="3xi1=0 1 1" --expected_output="3xi1=1 0 0"
 
 func.func @main(%x: tensor<3xi32>) -> (tensor<3xi1>, tensor<3xi1>) {

@@ -6,14 +6,18 @@
 mod control;
 mod integer;
 mod memory;
+mod prefix;
+mod summation;
 mod transpose;
 
 pub use memory::{CACHE_LINE, storage_type};
+pub use prefix::{BRANCHES, Prefix, PrefixLoop};
+pub use summation::{LONGEST_RUN, SumLoop};
 
 use crate::formula::{Formula, Node, Term};
 use crate::schedule;
 use tenon_index::{Index, Var};
-use tenon_ir::Target;
+use tenon_ir::{SHARED_PRODUCT, Target};
 use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
 
 /// The term for the sum of the products of the 16-bit halves of two words, at several lanes.
@@ -128,6 +132,7 @@ impl<'b> Emitter<'b> {
                 let lanes = |e: &Self, at, arg| if name == "arith.select" && at == 0 { e.f.width(arg) } else { width };
                 let args: Vec<_> =
                     args.into_iter().enumerate().map(|(at, arg)| self.wide(arg, lanes(self, at, arg))).collect();
+                let attrs: Vec<_> = attrs.iter().copied().filter(|&(name, _)| name != SHARED_PRODUCT).collect();
                 self.b.op(name).operands(&args).attrs(&attrs).value(widened(ty, width))
             }
             Node::Load(access) => self.load(&access, term),

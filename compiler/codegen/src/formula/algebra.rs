@@ -103,6 +103,15 @@ impl Formula {
         self.call("arith.select", vec![condition, then, otherwise])
     }
 
+    /// `x * y + z`, as one operation if `is_fused`.
+    pub fn multiply_add(&mut self, is_fused: bool, [x, y, z]: [Term; 3]) -> Term {
+        if is_fused {
+            return self.call("math.fma", vec![x, y, z]);
+        }
+        let product = self.call("arith.mulf", vec![x, y]);
+        self.call("arith.addf", vec![product, z])
+    }
+
     /// An `arith.cmpi` or an `arith.cmpf`.
     pub fn compare<P: Predicate>(&mut self, predicate: P, left: Term, right: Term) -> Term {
         self.apply(P::OP, [predicate.attr(self.ctx)].into(), vec![left, right], self.ctx.bool())

@@ -1,14 +1,36 @@
-//! Reading a nest as attention, and finding which of its keys a mask hides.
+//! Attention as terms: its definition, the description that its schedules take, and which keys a mask hides.
+//!
+//! The definition is three reductions over the keys, which any schedule can compute:
+//!
+//! ```text
+//! maximum = max(score)
+//! total   = Σ exp(score - maximum)
+//! mean    = Σ exp(score - maximum) / total * value
+//! ```
+//!
+//! Attention's own schedules take the keys in blocks, in one pass, and keep all three up to date. They too divide each
+//! weight by the total before it meets a value. So the mean never exceeds the largest value, where a sum that is divided
+//! at the end would overflow.
 
-use super::{Formula, Nest, Node, Term};
+use super::{Formula, Nest, Node, Reduction, Rewrite, Term};
 use tenon_index::{Var, is_static};
-use tenon_mlir::FloatPredicate;
+use tenon_mlir::{FloatPredicate, Type};
 
-/// A nest around the reduction that `tenon_ir::Attention` builds.
+/// What the reader noted of an op that `tenon_ir::Attention` built.
+#[derive(Clone)]
+pub(super) struct Terms {
+    key: Var,
+    score: Term,
+    value: Term,
+    results: [Term; 3],
+}
+
+/// A nest whose only reductions are those of one attention.
 pub struct Attention {
-    /// The final maximum, total of weights and weighted sum, as the nest's stores name them, and how they start.
-    pub results: Vec<Term>,
-    pub inits: Vec<Term>,
+    /// The final maximum, total and mean, as the nest's stores name them.
+    pub results: [Term; 3],
+    /// What those are before the first key.
+    pub inits: [Term; 3],
     pub key: Var,
     /// The longest counter that the scores have and the values have not.
     pub query: Var,
@@ -19,7 +41,6 @@ pub struct Attention {
     pub score: Term,
     pub value: Term,
     pub mask: Option<Mask>,
-    stores_maximum: bool,
 }
 
 /// Keys whose scores are so low, whatever the product, that they may be skipped.
@@ -32,41 +53,40 @@ pub struct Mask {
     pub floor: f64,
 }
 
+/// The maximum and the total over some keys.
+#[derive(Clone, Copy)]
+pub struct Softmax {
+    pub maximum: Term,
+    pub total: Term,
+}
+
+/// The softmax over two sets of keys, and each set's share of the weight. Their means, times these shares, add up to
+/// the mean over both.
+pub struct Merged {
+    pub softmax: Softmax,
+    pub shares: [Term; 2],
+}
+
 /// A constant that replaces a score hides it from this value down. One that is added must also outweigh any product.
 const REPLACING: f64 = -1e3;
 const ADDED: f64 = -1e30;
 /// `exp` is zero below this, in `f64` too.
 const UNDERFLOW: f64 = -746.0;
+
 impl Attention {
     /// The attention that a nest is, if it has the form that the schedules need.
     pub fn read(f: &mut Formula, nest: &Nest) -> Option<Self> {
-        let [whole] = f.loops(&f.roots(&nest.stores))[..] else { return None };
-        let Node::Reduce(reduction) = f.node(whole).clone() else { return None };
-        let (&[maximum, total, sum], [key]) = (&reduction.accumulators[..], &reduction.counters[..]) else {
-            return None;
-        };
-        let score = *f.arguments(reduction.next[0], "arith.maximumf")?.get(1)?;
-        let value = *f.arguments(*f.arguments(reduction.next[2], "math.fma")?.get(2)?, "arith.mulf")?.get(1)?;
-
-        let highest = f.call("arith.maximumf", vec![maximum, score]);
-        let [fade, weight] = [maximum, score].map(|own| f.exp_of_difference(own, highest));
-        let weighted = f.call("arith.mulf", vec![weight, value]);
-        let next =
-            [highest, f.call("math.fma", vec![total, fade, weight]), f.call("math.fma", vec![sum, fade, weighted])];
-        let carries = |term| f.uses_slots(term, &reduction.accumulators);
-        let is_constant = |&init: &Term| matches!(f.node(init), Node::Constant(_));
-        if reduction.next != next || carries(score) || carries(value) || !reduction.inits.iter().all(is_constant) {
-            return None;
-        }
-
+        let [Terms { key, score, value, results }] = <[Terms; 1]>::try_from(f.attentions.clone()).ok()?;
         let is_plain = |&product: &Term| {
             matches!(f.node(product), Node::Reduce(own) if own.next.len() == 1
                 && is_static(&own.counters)
                 && f.loops(&[own.next[0], own.inits[0]]).is_empty())
         };
-        let (products, (mut batch, features)) =
-            (f.loops(&[score]), nest.counters.iter().cloned().partition::<Vec<_>, _>(|own| f.uses(score, own)));
-        if products.len() > 1
+        let outside = f.walk(&f.roots(&nest.stores), |term| !results.contains(&term));
+        let products = f.loops(&[score]);
+        let (mut batch, features): (Vec<_>, Vec<_>) = nest.counters.iter().cloned().partition(|own| f.uses(score, own));
+        if outside.iter().any(|&term| f.node(term).is_loop())
+            || products.len() > 1
             || !products.iter().all(is_plain)
             || !f.loops(&[value]).is_empty()
             || !is_static(&features)
@@ -76,21 +96,10 @@ impl Attention {
         let queries = (0..batch.len()).filter(|&at| !f.uses(value, &batch[at]));
         let query = batch.remove(queries.max_by_key(|&at| batch[at].extent().estimate())?);
 
-        let results: Vec<_> = (0..3).map(|part| f.intern(Node::Part(whole, part), f.ty(score))).collect();
         let mask =
             f.mask(score).map(|(hidden, highest)| Mask { hidden, floor: (highest - UNDERFLOW).max(highest * 0.999) });
-        let (inits, key) = (reduction.inits.clone(), key.clone());
-        let stores_maximum = f.surface(&f.roots(&nest.stores)).contains(&results[0]);
-        Some(Self { results, inits, key, query, features, batch, score, value, mask, stores_maximum })
-    }
-
-    /// The next maximum. It may pass over a NaN, which is cheaper, since that makes the total NaN anyway.
-    pub fn higher(&self, f: &mut Formula, maximum: Term, score: Term) -> Term {
-        if self.stores_maximum {
-            return f.call("arith.maximumf", vec![maximum, score]);
-        }
-        let is_higher = f.compare(FloatPredicate::Ogt, score, maximum);
-        f.select(is_higher, score, maximum)
+        let inits = f.attention_inits(f.ty(score));
+        Some(Self { results, inits, key, query, features, batch, score, value, mask })
     }
 }
 
@@ -102,7 +111,80 @@ impl Mask {
     }
 }
 
+impl Softmax {
+    /// The next maximum. It passes over a NaN, which is cheaper, since that makes the total NaN anyway.
+    pub fn higher(f: &mut Formula, maximum: Term, score: Term) -> Term {
+        let is_higher = f.compare(FloatPredicate::Ogt, score, maximum);
+        f.select(is_higher, score, maximum)
+    }
+
+    /// The total, were its weights taken relative to a higher maximum.
+    pub fn rescaled(self, f: &mut Formula, maximum: Term) -> Term {
+        let factor = f.exp_of_difference(self.maximum, maximum);
+        f.call("arith.mulf", vec![self.total, factor])
+    }
+
+    /// `1 / total`, or 0 while no key has any weight. The highest key has a weight of 1, so this is never above 1.
+    pub fn normalizer(self, f: &mut Formula) -> Term {
+        let [zero, one] = [0.0, 1.0].map(|number| f.constant(f.ty(self.total).float_attr(number)));
+        let has_no_weight = f.compare(FloatPredicate::Oeq, self.total, zero);
+        let reciprocal = f.call("arith.divf", vec![one, self.total]);
+        f.select(has_no_weight, zero, reciprocal)
+    }
+
+    /// Joins it with the softmax over other keys.
+    pub fn merge(self, f: &mut Formula, other: Self) -> Merged {
+        let maximum = Self::higher(f, self.maximum, other.maximum);
+        let totals = [self, other].map(|part| part.rescaled(f, maximum));
+        let softmax = Self { maximum, total: f.call("arith.addf", totals.into()) };
+        let normalizer = softmax.normalizer(f);
+        Merged { softmax, shares: totals.map(|total| f.call("arith.mulf", vec![total, normalizer])) }
+    }
+}
+
 impl Formula {
+    /// Whether an attention was read.
+    pub fn has_attention(&self) -> bool {
+        !self.attentions.is_empty()
+    }
+
+    /// The maximum, the total and the mean by their definition, in the float `ty`. They are noted for
+    /// [`Attention::read`].
+    pub(super) fn attention(&mut self, key: &Var, score: Term, value: Term, ty: Type) -> [Term; 3] {
+        let [score, value] = [score, value].map(|term| self.convert_float(term, ty));
+        let one = self.constant(ty.float_attr(1.0));
+        let results = self.softmax_mean(key, Softmax { maximum: score, total: one }, value);
+        self.attentions.push(Terms { key: key.clone(), score, value, results });
+        results
+    }
+
+    /// The maximum, the total and the mean over all values of `part`, from those of each part. A single key is a part
+    /// whose maximum is its score, and whose total is 1.
+    pub fn softmax_mean(&mut self, part: &Var, each: Softmax, mean: Term) -> [Term; 3] {
+        let [lowest, zero, _] = self.attention_inits(self.ty(mean));
+        let maximum = self.reduce_along(part, "arith.maximumf", lowest, each.maximum);
+        let weight = each.rescaled(self, maximum);
+        let total = self.reduce_along(part, "arith.addf", zero, weight);
+        let normalizer = Softmax { maximum, total }.normalizer(self);
+        let share = self.call("arith.mulf", vec![weight, normalizer]);
+        let weighted = self.call("arith.mulf", vec![share, mean]);
+        [maximum, total, self.reduce_along(part, "arith.addf", zero, weighted)]
+    }
+
+    /// Combines `term` at each value of `counter` by the op `name`. The loop gets a counter of its own, since `term` may
+    /// hold another reduction along the same one.
+    fn reduce_along(&mut self, counter: &Var, name: &'static str, init: Term, term: Term) -> Term {
+        let fresh = self.space.counter(counter.extent());
+        let term = Rewrite::of(&[(counter.clone(), fresh.index())]).term(self, term);
+        let accumulator = self.slot(self.ty(term));
+        let next = vec![self.call(name, vec![accumulator, term])];
+        self.reduce(Reduction { counters: vec![fresh], accumulators: vec![accumulator], inits: vec![init], next })[0]
+    }
+
+    fn attention_inits(&mut self, ty: Type) -> [Term; 3] {
+        tenon_ir::Attention::inits(ty).map(|number| self.constant(ty.float_attr(number)))
+    }
+
     /// `exp(x - y)`.
     pub fn exp_of_difference(&mut self, x: Term, y: Term) -> Term {
         let difference = self.call("arith.subf", vec![x, y]);

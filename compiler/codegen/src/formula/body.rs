@@ -3,6 +3,7 @@
 use super::read::{Parts, Reader, parts_of};
 use super::{Node, Term};
 use tenon_index::Index;
+use tenon_ir::SHARED_PRODUCT;
 use tenon_mlir::{Block, Error, Map, Op, Result, Value};
 
 /// Where a body is read.
@@ -66,34 +67,14 @@ impl Reader {
             "complex.re" => vec![args[0][0]],
             "complex.im" => vec![args[0][1]],
             "arith.select" => self.choose(args[0][0], &args[1], &args[2]),
-            "arith.addf" | "arith.subf" if let Some(fused) = self.multiply_add(op, &args) => vec![fused],
             "ub.poison" => vec![self.f.anything(op.result(0).ty().real()); parts_of(op.result(0).ty())],
             name if matches!(op.dialect(), "arith" | "math") && op.result_count() == 1 => {
                 // Flags that allow other results, such as fast-math, are dropped.
-                let attrs = op.attrs().into_iter().filter(|(name, _)| *name == "predicate").collect();
-                vec![self.f.apply(name, attrs, args.concat(), op.result(0).ty())]
+                let attrs = op.attrs().into_iter().filter(|(name, _)| ["predicate", SHARED_PRODUCT].contains(name));
+                vec![self.f.apply(name, attrs.collect(), args.concat(), op.result(0).ty())]
             }
             _ => return self.opaque(op, args.concat()),
         }])
-    }
-
-    /// A sum or a difference with a product in it, as one operation.
-    fn multiply_add(&mut self, op: Op, args: &[Parts]) -> Option<Term> {
-        let is_accumulated = args.iter().any(|arg| matches!(self.f.node(arg[0]), Node::Slot(..)));
-        if self.target.fused_multiply_add == 0 || op.result(0).ty().bytes() < 4 || is_accumulated {
-            return None;
-        }
-        let (at, factors) =
-            (0..2).filter(|&at| is_private_product(op.operand(at))).find_map(|at| match self.f.node(args[at][0]) {
-                Node::Apply { name: "arith.mulf", args, .. } => Some((at, args.clone())),
-                _ => None,
-            })?;
-        let mut operands = vec![factors[0], factors[1], args[1 - at][0]];
-        if op.is("arith.subf") {
-            let negated = if at == 0 { 2 } else { 0 };
-            operands[negated] = self.f.call("arith.negf", vec![operands[negated]]);
-        }
-        Some(self.f.call("math.fma", operands))
     }
 
     /// Both branches are computed, each with its loads guarded.
@@ -127,23 +108,5 @@ impl Reader {
             position.by_ref().take(parts_of(ty)).map(|at| self.f.intern(Node::Part(whole, at), ty.real())).collect()
         };
         Ok(op.result_types().into_iter().map(parts).collect())
-    }
-}
-
-/// Whether a scalar is a product that nothing else uses. One that is used twice must be rounded both times, or else
-/// `x * s - max(x * s)` would not be zero where it should.
-fn is_private_product(scalar: Value) -> bool {
-    if scalar.only_use().is_none() {
-        return false;
-    }
-    match scalar.producer() {
-        Some(op) => op.is("arith.mulf"),
-        None => {
-            let generic = scalar.block().parent().filter(|op| op.is("linalg.generic"));
-            let tensor = generic.map(|op| op.operand(scalar.position())).filter(|tensor| tensor.only_use().is_some());
-            let yielded = tensor
-                .and_then(|tensor| Some(tensor.produced_by("linalg.generic")?.body(0).yielded()[tensor.position()]));
-            yielded.is_some_and(|yielded| yielded.produced_by("arith.mulf").is_some() && yielded.only_use().is_some())
-        }
     }
 }

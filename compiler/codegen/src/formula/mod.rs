@@ -3,6 +3,7 @@
 //! Equal terms are one term. A schedule makes vectors, tiles and unrolled copies by substituting for counters, and what
 //! the copies share is then found by identity.
 
+mod accumulators;
 mod algebra;
 mod attention;
 mod body;
@@ -12,8 +13,9 @@ mod rewrite;
 mod serial;
 mod work;
 
+pub use accumulators::Combiner;
 pub use algebra::Combination;
-pub use attention::{Attention, Mask};
+pub use attention::{Attention, Mask, Merged, Softmax};
 pub use read::Reader;
 pub use rewrite::Rewrite;
 pub use serial::Serial;
@@ -115,6 +117,8 @@ pub struct Formula {
     data: Map<u32, Term>,
     variables: Map<Term, Var>,
     lanes: Vec<Var>,
+    /// The attentions that were read.
+    attentions: Vec<attention::Terms>,
 }
 
 /// Scratch buffers start on cache lines.
@@ -148,6 +152,7 @@ impl Formula {
             data: Map::default(),
             variables: Map::default(),
             lanes: Vec::new(),
+            attentions: Vec::new(),
         };
         assert_eq!([false, true].map(|truth| formula.constant(ctx.bool_attr(truth))), [Term::FALSE, Term::TRUE]);
         formula

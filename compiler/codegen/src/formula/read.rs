@@ -4,7 +4,7 @@ use super::serial::Inside;
 use super::work::{parts_at, stores_of};
 use super::{Access, Buffer, Formula, Nest, Node, Reduction, Term, Work};
 use tenon_index::{Index, Read, Space, Var, flatten, product, unflatten};
-use tenon_ir::{Generic, Kernel, Loop, Pad, Target};
+use tenon_ir::{Attention, Generic, Kernel, Loop, Pad, Target};
 use tenon_mlir::{Attr, Dense, Error, Map, Op, Result, Type, Value};
 
 /// One element: a real number, or the two parts of a complex one.
@@ -166,14 +166,25 @@ impl Reader {
             return self.body(op.body(0), args, &loops, guard);
         }
 
+        if let (true, [key], [score, value, _, _, _]) = (Attention::is(op), &counters[..], &args[..]) {
+            let results = self.f.attention(key, score[0], value[0], op.result(0).ty().element());
+            return Ok(results.map(|result| vec![result]).into());
+        }
+
         let inits = args.split_off(generic.inputs.len());
         let accumulators: Vec<_> = op.result_types().into_iter().map(|ty| self.slots(ty.element())).collect();
         args.extend(accumulators.iter().cloned());
         let next = self.body(op.body(0), args, &loops, guard)?.concat();
-        let reduction = Reduction { counters, accumulators: accumulators.concat(), inits: inits.concat(), next };
+        let mut reduction = Reduction { counters, accumulators: accumulators.concat(), inits: inits.concat(), next };
+        let types: Vec<_> = reduction.inits.iter().map(|&init| self.f.ty(init)).collect();
+        if let Some((accumulators, next)) = self.f.widen_steps(&reduction.accumulators, &reduction.next) {
+            let inits = reduction.inits.iter().map(|&init| self.f.widen(init)).collect();
+            reduction = Reduction { accumulators, inits, next, ..reduction };
+        }
         // A target with no vectors gets reductions in the order in which they were written.
         let reduction = self.f.merge_reduction(reduction, self.target.vector_bytes > 0);
-        let mut results = self.f.reduce(reduction).into_iter();
+        let results = self.f.reduce(reduction);
+        let mut results = results.into_iter().zip(types).map(|(result, ty)| self.f.convert_float(result, ty));
         Ok(accumulators.iter().map(|parts| results.by_ref().take(parts.len()).collect()).collect())
     }
 

@@ -1,7 +1,7 @@
 //! The kinds of kernel, each read from the op that makes its results.
 
 use super::read::{Parts, Reader};
-use super::{Access, Serial, Store, Term};
+use super::{Access, Combiner, Rewrite, Serial, Store, Term};
 use tenon_index::{Index, Space, Var, flatten, unflatten};
 use tenon_ir::{Generic, Slice};
 use tenon_mlir::{Error, Op, Result, Value};
@@ -34,17 +34,14 @@ pub struct Scatter {
     pub fence: Term,
 }
 
-/// Independent lines, along each of which accumulators are updated and stored.
+/// Independent lines, along each of which the combination of the elements so far is stored.
 pub struct Scan {
     pub lines: Vec<Var>,
     pub step: Var,
-    pub accumulators: Vec<Term>,
-    /// Slots for what the accumulators are combined with, and the result of that.
-    pub others: Vec<Term>,
-    pub combined: Vec<Term>,
+    pub combiner: Combiner,
     /// The elements at `step`.
     pub elements: Vec<Term>,
-    /// They store the accumulators, once those have taken in the elements at `step`.
+    /// They have the combiner's left slots for the result at `step`.
     pub stores: Vec<Store>,
 }
 
@@ -168,9 +165,27 @@ impl Reader {
             [(); 2].map(|()| scan.operands.iter().map(|operand| self.slots(operand.ty().element())).collect());
         let combined = self.body(op.body(0), [&accumulators[..], &others].concat(), &[], Term::TRUE)?;
         let stores = places.into_iter().zip(&accumulators).flat_map(|(to, own)| stores_of(to, own.clone())).collect();
-        let [accumulators, others, combined, elements] =
-            [accumulators, others, combined, elements].map(|own| own.concat());
-        Ok(Scan { lines, step, accumulators, stores, elements, others, combined })
+        let [left, right, combined, elements] = [accumulators, others, combined, elements].map(|parts| parts.concat());
+        let combiner = Combiner { left, right, combined, commutes: false };
+        Ok(self.with_wide_accumulators(Scan { lines, step, combiner, elements, stores }))
+    }
+
+    /// The same scan, which rounds a narrow float only to store it.
+    fn with_wide_accumulators(&mut self, scan: Scan) -> Scan {
+        let (f, narrow) = (&mut self.f, &scan.combiner);
+        let Some((mut left, combined)) = f.widen_steps(&[&narrow.left[..], &narrow.right].concat(), &narrow.combined)
+        else {
+            return scan;
+        };
+        let right = left.split_off(narrow.left.len());
+        let rounded: Vec<_> =
+            left.iter().zip(&narrow.left).map(|(&wide, &slot)| f.convert_float(wide, f.ty(slot))).collect();
+        Scan {
+            stores: Rewrite::default().replacing(&narrow.left, &rounded).stores(f, &scan.stores),
+            elements: scan.elements.iter().map(|&element| f.widen(element)).collect(),
+            combiner: Combiner { left, right, combined, commutes: false },
+            ..scan
+        }
     }
 
     fn sort(&mut self, op: Op, outputs: &[(Value, usize)]) -> Result<Sort> {

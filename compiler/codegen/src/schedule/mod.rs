@@ -32,7 +32,14 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
         {
             attention::tiled(e, &nest, &found)
         }
-        Work::Map(nest) => map::tiled(e, nest),
+        Work::Map(nest) => {
+            // By its definition, attention computes each score three times. In scalars they have the same bits each
+            // time, as they must where the maximum is subtracted.
+            if e.f.has_attention() {
+                e.target.vector_bytes = 0;
+            }
+            map::tiled(e, nest)
+        }
         Work::Scatter(scatter) => scatter::scatter(e, scatter),
         Work::Scan(scan) => scan::scan(e, scan),
         Work::Serial(work) => {

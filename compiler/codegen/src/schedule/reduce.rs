@@ -1,8 +1,8 @@
 //! The loops of reductions: in order, for many at once; or along the lanes, for one.
 
 use super::cost;
-use super::loops::Piece;
-use crate::emit::{CACHE_LINE, Emitter};
+use super::loops::{Piece, Point};
+use crate::emit::{CACHE_LINE, Emitter, SumLoop};
 use crate::formula::{Access, Combination, Node, Reduction, Rewrite, Term};
 use std::rc::Rc;
 use tenon_index::{Index, Var};
@@ -37,8 +37,7 @@ pub fn in_order(
     width: i64,
     each_step: &mut dyn FnMut(&mut Emitter, &Bindings),
 ) -> Vec<Vec<Term>> {
-    let next: Vec<Vec<_>> =
-        copies.iter().map(|copy| copy.next.iter().map(|&next| fuse(e, copy, next)).collect()).collect();
+    let next: Vec<Vec<_>> = copies.iter().map(|copy| fused_steps(e, copy)).collect();
     let mut inits = Vec::new();
     for &init in copies.iter().flat_map(|copy| &copy.inits) {
         let value = e.wide(init, width);
@@ -47,7 +46,9 @@ pub fn in_order(
     let (counters, parts) = (&copies[0].counters, copies[0].inits.len());
     let step_size = if e.target.vector_bytes > 0 { cost::size(&e.f, &next.concat()).max(1) } else { UNROLLED };
     let unrolled = unrolling(counters, UNROLLED / step_size);
-    let results = steps(e, counters, &unrolled, Vec::new(), inits, &mut |e, point, carried| {
+    let is_sum: Vec<_> = copies.iter().flat_map(|copy| e.f.sums(&copy.accumulators, &copy.next)).collect();
+    let nest = Loops::new(counters, &unrolled, 1);
+    let results = nest.build(e, Vec::new(), inits, &is_sum, &mut |e, point, carried| {
         each_step(e, point);
         let mut stepped = Vec::new();
         for ((copy, next), carried) in copies.iter().zip(&next).zip(carried.chunks(parts)) {
@@ -59,6 +60,11 @@ pub fn in_order(
         stepped
     });
     results.chunks(parts).map(<[Term]>::to_vec).collect()
+}
+
+/// At most how many terms [`in_order`] adds to a sum over these counters, as [`SumLoop`] counts them.
+pub fn terms_in_order(counters: &[Var]) -> i64 {
+    Loops::new(counters, &vec![1; counters.len()], 1).terms()
 }
 
 /// The copies of each counter's loop: the inner ones whole while `room` lasts, or else a few of the innermost.
@@ -81,36 +87,48 @@ fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
 type Bindings = [(Var, Index)];
 type Step<'a> = &'a mut dyn FnMut(&mut Emitter, &Bindings, Vec<Term>) -> Vec<Term>;
 
-/// Loops over `counters`, each unrolled into its number of `copies`, which divides its extent.
-fn steps(
-    e: &mut Emitter,
-    counters: &[Var],
-    copies: &[i64],
-    point: Vec<(Var, Index)>,
-    carried: Vec<Term>,
-    step: Step,
-) -> Vec<Term> {
-    let Some((counter, inner)) = counters.split_first() else { return step(e, &point, carried) };
-    let count = counter.extent().div_mod(copies[0]).0;
-    e.carry([&0.into(), &count, &count], &carried, |e, at, carried| {
-        (0..copies[0]).fold(carried.to_vec(), |carried, copy| {
-            let point = [&point[..], &[(counter.clone(), &at * copies[0] + copy)]].concat();
-            steps(e, inner, &copies[1..], point, carried, step)
-        })
-    })
+/// The loops of a reduction, from one of them inwards.
+enum Loops {
+    /// The innermost body, which adds so many terms to each sum.
+    Body { terms: i64 },
+    /// A loop each of whose steps takes `copies` values of its counter.
+    Loop { counter: Var, copies: i64, sums: SumLoop, inner: Box<Loops> },
 }
 
-/// `accumulator + x * y` as one operation, where the target has that.
-fn fuse(e: &mut Emitter, reduction: &Reduction, next: Term) -> Term {
-    if e.target.fused_multiply_add == 1
-        && e.f.ty(next).bytes() >= 4
-        && let Node::Apply { name: "arith.addf", args, .. } = e.f.node(next)
-        && let Some(at) = args.iter().position(|arg| reduction.accumulators.contains(arg))
-        && let Node::Apply { name: "arith.mulf", args: factors, .. } = e.f.node(args[1 - at])
-    {
-        return e.f.call("math.fma", vec![factors[0], factors[1], args[at]]);
+impl Loops {
+    /// Each counter is unrolled into its number of `copies`, which divides its extent.
+    fn new(counters: &[Var], copies: &[i64], terms: i64) -> Self {
+        counters.iter().zip(copies).rev().fold(Self::Body { terms }, |inner, (counter, &copies)| {
+            let sums = SumLoop { steps: counter.extent().div_mod(copies).0, terms_per_step: copies * inner.terms() };
+            Self::Loop { counter: counter.clone(), copies, sums, inner: inner.into() }
+        })
     }
-    next
+
+    fn terms(&self) -> i64 {
+        match self {
+            Self::Body { terms } => *terms,
+            Self::Loop { sums, .. } => sums.terms(),
+        }
+    }
+
+    /// `point` has the counters of the loops around these.
+    fn build(&self, e: &mut Emitter, point: Point, carried: Vec<Term>, is_sum: &[bool], step: Step) -> Vec<Term> {
+        let Self::Loop { counter, copies, sums, inner } = self else { return step(e, &point, carried) };
+        sums.build(e, &carried, is_sum, |e, at, carried| {
+            (0..*copies).fold(carried.to_vec(), |carried, copy| {
+                let point = [&point[..], &[(counter.clone(), &at * *copies + copy)]].concat();
+                inner.build(e, point, carried, is_sum, step)
+            })
+        })
+    }
+}
+
+/// The next accumulators, with each product fused into its sum where the target can do that.
+fn fused_steps(e: &mut Emitter, reduction: &Reduction) -> Vec<Term> {
+    if e.target.fused_multiply_add == 0 {
+        return reduction.next.clone();
+    }
+    reduction.next.iter().map(|&next| e.f.fuse_product(&reduction.accumulators, next)).collect()
 }
 
 /// Runs one counter along the lanes of a few vectors of partial results, and combines those at the end.
@@ -138,13 +156,17 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
         }
     }
 
-    let next: Vec<_> = reduction.next.iter().map(|&next| fuse(e, reduction, next)).collect();
+    let next = fused_steps(e, reduction);
     let streamed = streamed_loads(e, &next, &counter);
-    let partials = steps(e, &outer, &vec![1; outer.len()], Vec::new(), partials, &mut |e, point, carried| {
+    let is_sum = e.f.sums(&reduction.accumulators, &next).repeat(partials.len() / next.len());
+    let piece_loop = |piece: &Piece| SumLoop { steps: piece.steps.clone(), terms_per_step: 1 };
+    let terms = pieces.iter().map(|piece| piece_loop(piece).terms()).max().unwrap_or(1);
+    let nest = Loops::new(&outer, &vec![1; outer.len()], terms);
+    let partials = nest.build(e, Vec::new(), partials, &is_sum, &mut |e, point, carried| {
         let (mut stepped, mut carried) = (Vec::new(), &carried[..]);
         for piece in &pieces {
             let own = carried.split_off(..piece.copies as usize * next.len()).expect("each piece has its partials");
-            stepped.extend(e.carry([&0.into(), &piece.steps, &piece.steps], own, |e, at, own| {
+            stepped.extend(piece_loop(piece).build(e, own, &is_sum, |e, at, own| {
                 let indices = piece.indices(e, &at);
                 prefetch_ahead(e, &streamed, point, &counter, &indices);
                 let copies = indices.into_iter().zip(own.chunks(next.len()));

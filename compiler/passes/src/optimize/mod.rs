@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod fold;
 pub mod layouts;
+pub mod multiply_add;
 pub mod normalize;
 pub mod pack;
 pub mod regions;
@@ -12,6 +13,7 @@ pub mod simplify;
 pub mod split;
 pub mod undilate;
 pub mod unroll;
+pub mod widen_scatters;
 
 mod strided;
 

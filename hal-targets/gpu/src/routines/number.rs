@@ -77,7 +77,8 @@ pub fn times(f: &mut Formula, gpu: Gpu, x: &[Term], y: &[Term]) -> Number {
 
 /// `sum + x * y`.
 pub fn plus_product(f: &mut Formula, gpu: Gpu, sum: &[Term], x: &[Term], y: &[Term]) -> Number {
-    let first = x.iter().zip(sum).map(|(&part, &sum)| gpu.multiply_add(f, [part, y[0], sum])).collect();
+    let first =
+        x.iter().zip(sum).map(|(&part, &sum)| f.multiply_add(gpu.fused_multiply_add, [part, y[0], sum])).collect();
     imaginary_products(f, gpu, x, y, first)
 }
 
@@ -85,7 +86,7 @@ pub fn plus_product(f: &mut Formula, gpu: Gpu, sum: &[Term], x: &[Term], y: &[Te
 fn imaginary_products(f: &mut Formula, gpu: Gpu, x: &[Term], y: &[Term], sum: Number) -> Number {
     let (&[real, imaginary], &[_, factor]) = (x, y) else { return sum };
     let turned = [negated(f, &[imaginary])[0], real];
-    turned.into_iter().zip(sum).map(|(part, sum)| gpu.multiply_add(f, [part, factor, sum])).collect()
+    turned.into_iter().zip(sum).map(|(part, sum)| f.multiply_add(gpu.fused_multiply_add, [part, factor, sum])).collect()
 }
 
 pub fn quotient(f: &mut Formula, gpu: Gpu, x: &[Term], y: &[Term]) -> Number {

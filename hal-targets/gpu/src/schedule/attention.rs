@@ -5,9 +5,12 @@
 //!   for each block of keys, unless the mask hides it:
 //!     products, as a contraction's tile; scores, and each query's maximum across the threads that share it
 //!     weights and values to workgroup memory
-//!     fade the sums in registers, and add the weighted values
-//!   run the epilogue on the sums
+//!     add up the weighted values, and bring the means in registers up to date
+//!   run the epilogue on the means
 //! ```
+//!
+//! A long row of keys is cut into parts, each for workgroups of its own, and a later stage merges their results. So the
+//! error does not grow with the number of blocks.
 //!
 //! A hidden block is skipped only once every query has seen a key, since one that sees none weights the hidden ones.
 
@@ -15,13 +18,14 @@ use super::access;
 use super::contraction::epilogue::{self, Epilogue};
 use super::contraction::tiling::{PADDING, Tiling};
 use super::contraction::{Contraction, registers};
-use super::fold::Fold;
+use super::fold::{Fold, Parts};
+use super::through_scratch;
 use crate::sizes::{div_ceil, round_up};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Combiner, Point, Slab, Team, Workgroup, clamp, extents, point, wide};
+use crate::thread::{Point, Slab, Team, Workgroup, clamp, extents, point, wide};
 use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Attention, Formula, Mask, Nest, Rewrite, Store, Term};
-use tenon_index::{Index, extent_of};
+use tenon_codegen::formula::{Attention, Combiner, Formula, Mask, Nest, Rewrite, Softmax, Store, Term};
+use tenon_index::{Index, Var, extent_of};
 
 /// A workgroup's queries and keys, and a thread's. The larger share more loads, and the smaller fit any device.
 const BLOCKS: [([i64; 2], [i64; 2]); 6] = [
@@ -36,6 +40,8 @@ const BLOCKS: [([i64; 2], [i64; 2]); 6] = [
 const SUMS: i64 = 32;
 /// The most operations in the unrolled steps over the keys.
 const UNROLLED: i64 = 256;
+/// The most keys that one workgroup takes: 64 of the largest blocks.
+const LONGEST_PART: i64 = 4096;
 
 /// How the queries and keys, and the queries and features, are tiled. A thread has the same queries in both.
 #[derive(Clone, Copy)]
@@ -53,6 +59,8 @@ struct Tile<'a> {
     batch: Point,
     /// The first query and the first feature.
     origin: [Index; 2],
+    /// The first key, which starts a block, and the number of keys.
+    keys: [Index; 2],
 }
 
 /// Says whether it has built the nest.
@@ -76,14 +84,47 @@ pub fn attention(s: &mut Stages, nest: &Nest, attention: &Attention) -> bool {
         threads,
     );
 
-    let mut counts = extents(batch);
+    let count = Parts::count(&key.extent(), 1, LONGEST_PART);
+    let parts = (!count.is(1)).then(|| Parts::new(s, &key.extent(), &count, blocks.sums.depth));
+    let (stores, merge) = match &parts {
+        Some(parts) => {
+            let (stores, merge) = in_parts(s, nest, attention, &parts.part);
+            (stores, Some(merge))
+        }
+        None => (nest.stores.clone(), None),
+    };
+
+    let batch: Vec<_> = parts.iter().map(|parts| &parts.part).chain(batch).cloned().collect();
+    let mut counts = extents(&batch);
     counts.extend([query.extent().div_ceil(sides[0]), extent_of(features).div_ceil(sides[1])]);
     s.launch(Grid { label: "blocks", threads, counts }, |e, w| {
         let origin = [0, 1].map(|side| &w.place[batch.len() + side] * sides[side]);
-        let batch = batch.iter().cloned().zip(w.place.iter().cloned()).collect();
-        Tile { attention, product: product.as_ref(), blocks, values, w, batch, origin }.build(e, &nest.stores);
+        let batch: Point = batch.iter().cloned().zip(w.place.iter().cloned()).collect();
+        let keys = match &parts {
+            Some(Parts { part, each, len }) => {
+                [part * each, len.clone()].map(|at| Rewrite::of(&batch).index(&mut e.f, &at))
+            }
+            None => [0.into(), key.extent()],
+        };
+        Tile { attention, product: product.as_ref(), blocks, values, w, batch, origin, keys }.build(e, &stores);
     });
+    if let Some(merge) = merge {
+        super::nest(s, merge);
+    }
     true
+}
+
+/// Stores of the results of each `part` of the keys, and the nest that merges them and finishes.
+fn in_parts(s: &mut Stages, nest: &Nest, attention: &Attention, part: &Var) -> (Vec<Store>, Nest) {
+    let rows = [std::slice::from_ref(part), &nest.counters].concat();
+    let (stores, loads) = through_scratch(s, &rows, &attention.results);
+    let merged = s.f.softmax_mean(part, Softmax { maximum: loads[0], total: loads[1] }, loads[2]);
+    for result in merged {
+        let counters = s.f.loops(&[result]).into_iter().flat_map(|whole| s.f.node(whole).counters());
+        s.part_counters.extend(counters.cloned());
+    }
+    let finish = Rewrite::default().replacing(&attention.results, &merged).stores(&mut s.f, &nest.stores);
+    (stores, Nest { counters: nest.counters.clone(), stores: finish })
 }
 
 impl Blocks {
@@ -117,52 +158,49 @@ impl Blocks {
 /// What a thread carries from one block of keys to the next, for each of its queries.
 struct State {
     maxima: Vec<Term>,
-    /// Of this thread's keys alone.
     totals: Vec<Term>,
     /// For each of its features too.
-    sums: Vec<Term>,
+    means: Vec<Term>,
 }
 
 impl State {
     fn of(terms: &[Term], queries: i64) -> Self {
         let (maxima, rest) = terms.split_at(queries as usize);
-        let (totals, sums) = rest.split_at(queries as usize);
-        Self { maxima: maxima.into(), totals: totals.into(), sums: sums.into() }
+        let (totals, means) = rest.split_at(queries as usize);
+        Self { maxima: maxima.into(), totals: totals.into(), means: means.into() }
     }
 
     fn terms(self) -> Vec<Term> {
-        [self.maxima, self.totals, self.sums].concat()
+        [self.maxima, self.totals, self.means].concat()
     }
 }
 
 impl Tile<'_> {
     fn build(&self, e: &mut Emitter, stores: &[Store]) {
-        let (Attention { inits, key, query, features, results, .. }, tiling) = (self.attention, self.blocks.sums);
-        let ([queries, each], zero) = (tiling.each.map(|count| count as usize), e.f.anything(e.f.ty(inits[1])));
+        let (Attention { inits, query, features, results, .. }, tiling) = (self.attention, self.blocks.sums);
+        let [queries, each] = tiling.each.map(|count| count as usize);
         let start = State {
             maxima: vec![inits[0]; queries],
-            totals: vec![zero; queries],
-            sums: vec![inits[2]; queries * each],
+            totals: vec![inits[1]; queries],
+            means: vec![inits[2]; queries * each],
         };
-        let blocks = key.extent().div_ceil(tiling.depth);
+        let blocks = self.keys[1].div_ceil(tiling.depth);
         let end = e.carry([&0.into(), &blocks, &blocks], &start.terms(), |e, block, state| {
+            let first_key = |block: &Index| &self.keys[0] + block * tiling.depth;
             let needed = match self.attention.mask.filter(|_| !blocks.is(1)) {
-                Some(mask) => self.is_needed(e, mask, &block, &state[..queries]),
+                Some(mask) => self.is_needed(e, mask, &first_key(&block), &state[..queries]),
                 None => 1.into(),
             };
             e.carry([&0.into(), &needed, &1.into()], state, |e, _, state| {
                 // Naming it here keeps the block's loads inside.
                 let block = e.name(&block, &blocks);
-                self.step(e, &(block * tiling.depth), State::of(state, tiling.each[0])).terms()
+                self.step(e, &first_key(&block), State::of(state, tiling.each[0])).terms()
             })
         });
 
-        let State { maxima, totals, sums } = State::of(&end, tiling.each[0]);
-        let add = combiner(&mut e.f, zero, |f, x, y| f.call("arith.addf", vec![x, y]));
-        let totals = self.team().reduce(e, self.w, &add, totals);
-        let totals = add.apply(&mut e.f, &vec![inits[1]; queries], &totals);
+        let State { maxima, totals, means } = State::of(&end, tiling.each[0]);
         let all: Vec<_> =
-            sums.iter().enumerate().flat_map(|(at, &sum)| [maxima[at / each], totals[at / each], sum]).collect();
+            means.iter().enumerate().flat_map(|(at, &mean)| [maxima[at / each], totals[at / each], mean]).collect();
         let columns: Vec<_> =
             tiling.offsets(&self.w.thread, 1).into_iter().map(|offset| &self.origin[1] + offset).collect();
         let row = |at: &Index| &self.origin[0] + tiling.offset(&self.w.thread, 0, at);
@@ -188,9 +226,9 @@ impl Tile<'_> {
         pairs
     }
 
-    /// 0 for all threads if a block can be skipped, and else 1.
-    fn is_needed(&self, e: &mut Emitter, mask: Mask, block: &Index, maxima: &[Term]) -> Index {
-        let pairs = self.pairs(&mut e.f, &(block * self.blocks.sums.depth));
+    /// 0 for all threads if the block from `first` on can be skipped, and else 1.
+    fn is_needed(&self, e: &mut Emitter, mask: Mask, first: &Index, maxima: &[Term]) -> Index {
+        let pairs = self.pairs(&mut e.f, first);
         let mut conditions: Vec<_> = pairs.into_iter().map(|(mut pair, _)| pair.term(&mut e.f, mask.hidden)).collect();
         conditions.extend(maxima.iter().map(|&maximum| mask.holds(&mut e.f, maximum)));
         wide::build(e, &conditions);
@@ -203,35 +241,47 @@ impl Tile<'_> {
     }
 
     /// Takes in the block of keys from `first` on.
-    fn step(&self, e: &mut Emitter, first: &Index, State { maxima, totals, sums }: State) -> State {
+    fn step(&self, e: &mut Emitter, first: &Index, old: State) -> State {
         let (w, Blocks { scores: tiling, sums: output }) = (self.w, self.blocks);
         let (values, scores) = (self.fetch_values(e, first), self.scores(e, first));
         let (ty, rows) = (e.f.ty(scores[0]), scores.chunks(tiling.each[1] as usize));
 
-        let higher = combiner(&mut e.f, scores[0], |f, x, y| self.attention.higher(f, x, y));
-        let highest =
-            |(row, &old): (&[Term], &Term)| row.iter().fold(old, |x, &y| self.attention.higher(&mut e.f, x, y));
-        let own = rows.clone().zip(&maxima).map(highest).collect();
-        let highest = self.team().reduce(e, w, &higher, own);
+        let higher = combiner(&mut e.f, scores[0], Softmax::higher);
+        let highest = |(row, &old): (&[Term], &Term)| row.iter().fold(old, |x, &y| Softmax::higher(&mut e.f, x, y));
+        let maxima = rows.clone().zip(&old.maxima).map(highest).collect();
+        let maxima = self.team().reduce(e, w, &higher, maxima);
+
+        let weigh = |(row, &maximum): (&[Term], &Term)| -> Vec<Term> {
+            row.iter().map(|&score| e.f.exp_of_difference(score, maximum)).collect()
+        };
+        let weights: Vec<_> = rows.zip(&maxima).map(weigh).collect();
+        let add = |f: &mut Formula, x, y| f.call("arith.addf", vec![x, y]);
+        let totals = weights.iter().filter_map(|row| row.iter().copied().reduce(|x, y| add(&mut e.f, x, y))).collect();
+        let sum = combiner(&mut e.f, scores[0], add);
+        let mut totals = self.team().reduce(e, w, &sum, totals);
 
         let pitches = output.sides.map(|side| side + PADDING);
         let arrays = pitches.map(|pitch| w.shared(e, ty, output.depth * pitch));
-        let (mut next, mut stores) = (State { maxima: highest, totals: Vec::new(), sums: Vec::new() }, Vec::new());
-        for (at, (row, query)) in rows.zip(tiling.offsets(&w.thread, 0)).enumerate() {
-            let fade = e.f.exp_of_difference(maxima[at], next.maxima[at]);
-            let mut total = e.f.call("arith.mulf", vec![totals[at], fade]);
-            for (&score, key) in row.iter().zip(tiling.offsets(&w.thread, 1)) {
-                let weight = e.f.exp_of_difference(score, next.maxima[at]);
-                total = e.f.call("arith.addf", vec![total, weight]);
-                stores.extend(Store::each(&arrays[..1], &(key * pitches[0] + &query), vec![weight]));
+        let (mut old_shares, mut stores) = (Vec::new(), Vec::new());
+        for (at, query) in tiling.offsets(&w.thread, 0).into_iter().enumerate() {
+            let old_total = Softmax { maximum: old.maxima[at], total: old.totals[at] }.rescaled(&mut e.f, maxima[at]);
+            totals[at] = add(&mut e.f, old_total, totals[at]);
+            let normalizer = Softmax { maximum: maxima[at], total: totals[at] }.normalizer(&mut e.f);
+            old_shares.push(e.f.call("arith.mulf", vec![old_total, normalizer]));
+            for (&weight, key) in weights[at].iter().zip(tiling.offsets(&w.thread, 1)) {
+                let share = e.f.call("arith.mulf", vec![weight, normalizer]);
+                stores.extend(Store::each(&arrays[..1], &(key * pitches[0] + &query), vec![share]));
             }
-            next.totals.push(total);
-            let own = &sums[at * output.each[1] as usize..][..output.each[1] as usize];
-            next.sums.extend(own.iter().map(|&sum| e.f.call("arith.mulf", vec![sum, fade])));
         }
         wide::store(e, &stores);
         self.values.put(e, w, &values, &arrays[1..], &|[key, feature]| key * pitches[1] + feature);
-        State { sums: self.add_values(e, arrays, &next.sums), ..next }
+
+        // The block's values are added up first, so the larger old mean is rounded only once.
+        let added = self.add_values(e, arrays, &vec![self.attention.inits[2]; old.means.len()]);
+        let update = |(at, (&mean, added)): (usize, (&Term, Term))| {
+            e.f.multiply_add(self.w.gpu.fused_multiply_add, [mean, old_shares[at / output.each[1] as usize], added])
+        };
+        State { means: old.means.iter().zip(added).enumerate().map(update).collect(), maxima, totals }
     }
 
     /// This thread's share of the block's values, with zeros beyond the last key.
@@ -287,8 +337,10 @@ impl Tile<'_> {
                         .collect::<Vec<_>>()
                 });
                 let pairs = weights.iter().flat_map(|&weight| values.iter().map(move |&value| [weight, value]));
-                let sums: Vec<_> =
-                    pairs.zip(sums).map(|([x, y], sum)| self.w.gpu.multiply_add(&mut e.f, [x, y, sum])).collect();
+                let sums: Vec<_> = pairs
+                    .zip(sums)
+                    .map(|([x, y], sum)| e.f.multiply_add(self.w.gpu.fused_multiply_add, [x, y, sum]))
+                    .collect();
                 wide::build(e, &sums);
                 sums
             })

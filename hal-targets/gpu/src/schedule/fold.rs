@@ -1,9 +1,10 @@
 //! Reductions as schedules see them: over one counter, with what is known about taking them in another order.
 
 use super::{selection, through_scratch};
+use crate::sizes::div_ceil;
 use crate::stages::Stages;
-use crate::thread::{Combiner, point, wide};
-use tenon_codegen::formula::{Formula, Nest, Node, Reduction, Rewrite, Store, Term};
+use crate::thread::{point, wide};
+use tenon_codegen::formula::{Combiner, Formula, Nest, Node, Reduction, Rewrite, Store, Term};
 use tenon_index::{Index, Var, extent_of};
 
 /// A part of a split reduction is a multiple of this long, so that runs and tiles stay aligned.
@@ -31,6 +32,10 @@ pub struct Fold {
     pub next: Vec<Term>,
     /// What stands for the final accumulators in other terms.
     pub results: Vec<Term>,
+    /// Which accumulators are float sums.
+    pub is_sum: Vec<bool>,
+    /// Whether it joins the parts of a split reduction.
+    pub joins_parts: bool,
     /// There is none if the steps must be taken one after another.
     pub monoid: Option<Monoid>,
 }
@@ -43,6 +48,41 @@ pub struct Monoid {
     pub neutral: Vec<Term>,
 }
 
+/// A range that is cut into parts, each for workgroups of its own.
+pub struct Parts {
+    pub part: Var,
+    /// How far apart their starts are.
+    pub each: Index,
+    /// The length of one. The last ones may be shorter, or empty.
+    pub len: Index,
+}
+
+impl Parts {
+    /// At most `count` parts of `whole`, which start at multiples of `granule`.
+    pub fn new(s: &mut Stages, whole: &Index, count: &Index, granule: i64) -> Self {
+        let each = whole.div_ceil(count * granule) * granule;
+        let part = s.f.space.counter(whole.div_ceil(&each).as_constant().map_or(count.clone(), Index::from));
+        s.part_counters.push(part.clone());
+        let len = if part.extent() * &each == *whole {
+            each.clone()
+        } else {
+            let unit = wide::dividing(whole, granule);
+            let [all, each] = [whole, &each].map(|len| len.div_mod(unit).0);
+            let start = s.f.min(&part * &each, all.clone());
+            s.f.min(all - start, each) * unit
+        };
+        Self { part, each, len }
+    }
+
+    /// A number of parts that is at least `fewest`, and makes none longer than `longest`.
+    pub fn count(whole: &Index, fewest: i64, longest: i64) -> Index {
+        match whole.as_constant() {
+            Some(whole) => div_ceil(whole, longest).max(fewest).into(),
+            None => whole.div_mod(longest).0 + fewest,
+        }
+    }
+}
+
 impl Reducing {
     pub fn read(s: &mut Stages, nest: &Nest, rows: &[Var], wholes: &[Term]) -> Self {
         let inner = nest.counters.iter().filter(|counter| !rows.contains(counter)).cloned().collect();
@@ -52,19 +92,10 @@ impl Reducing {
 
     /// Cuts its one reduction, which has a monoid, into at most `parts`. The first job has the part as its outermost
     /// row, and leaves partial results in scratch memory. The nest joins them in order, and finishes.
-    pub fn split(&self, s: &mut Stages, parts: i64) -> (Self, Nest) {
+    pub fn split(&self, s: &mut Stages, parts: &Index) -> (Self, Nest) {
         let fold = &self.folds[0];
         let Monoid { combiner, neutral } = fold.monoid.as_ref().expect("only a monoid is split");
-        let each = fold.len.div_ceil(parts * GRANULE) * GRANULE;
-        let part = s.f.space.counter(fold.len.div_ceil(&each).as_constant().unwrap_or(parts));
-        let len = if part.extent() * &each == fold.len {
-            each.clone()
-        } else {
-            let unit = wide::dividing(&fold.len, GRANULE);
-            let [all, each] = [&fold.len, &each].map(|len| len.div_mod(unit).0);
-            let start = s.f.min(&part * &each, all.clone());
-            s.f.min(all - start, each) * unit
-        };
+        let Parts { part, each, len } = Parts::new(s, &fold.len, parts, GRANULE);
 
         let depth = s.f.space.counter(&each);
         let next = Rewrite::of(&[(fold.depth.clone(), &part * &each + &depth)]).terms(&mut s.f, &fold.next);
@@ -92,10 +123,12 @@ impl Fold {
         let depth = s.f.space.counter(&len);
         let mut next = Rewrite::of(&point(&reduction.counters, &depth.index())).terms(&mut s.f, &reduction.next);
         if s.gpu.fused_multiply_add {
-            next.iter_mut().for_each(|next| *next = fused(&mut s.f, &reduction.accumulators, *next));
+            next.iter_mut().for_each(|next| *next = s.f.fuse_product(&reduction.accumulators, *next));
         }
         let (accumulators, inits) = (reduction.accumulators.clone(), reduction.inits.clone());
-        Self { depth, len, accumulators, inits, next, results: results(&mut s.f, whole), monoid }
+        let is_sum = s.f.sums(&accumulators, &next);
+        let joins_parts = reduction.counters.iter().any(|counter| s.part_counters.contains(counter));
+        Self { depth, len, accumulators, inits, next, results: results(&mut s.f, whole), is_sum, joins_parts, monoid }
     }
 }
 
@@ -116,16 +149,4 @@ impl Monoid {
 pub fn results(f: &mut Formula, whole: Term) -> Vec<Term> {
     let Node::Reduce(reduction) = f.node(whole).clone() else { return Vec::new() };
     reduction.inits.iter().enumerate().map(|(part, &init)| f.intern(Node::Part(whole, part), f.ty(init))).collect()
-}
-
-/// `accumulator + x * y` as one operation.
-fn fused(f: &mut Formula, accumulators: &[Term], next: Term) -> Term {
-    if f.ty(next).bytes() >= 4
-        && let Node::Apply { name: "arith.addf", args, .. } = f.node(next)
-        && let Some(at) = args.iter().position(|arg| accumulators.contains(arg))
-        && let Node::Apply { name: "arith.mulf", args: factors, .. } = f.node(args[1 - at])
-    {
-        return f.call("math.fma", vec![factors[0], factors[1], args[at]]);
-    }
-    next
 }

@@ -5,13 +5,13 @@
 //! unrolled, and then all its reductions and its stores share the same terms: the row is read once, into registers.
 
 use super::fold::{Fold, Reducing};
-use super::{access, nest};
-use crate::sizes::{device_threads, div_ceil, round_down, round_up, threads_for};
+use super::{access, nest, through_scratch};
+use crate::sizes::{MOST_STEPS, device_threads, div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Team, Workgroup, choose, clamp_run, point, wide};
 use tenon_codegen::cost;
-use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Rewrite, Term};
+use tenon_codegen::emit::{Emitter, SumLoop};
+use tenon_codegen::formula::{Nest, Rewrite, Term};
 use tenon_index::{Index, extent_of};
 
 /// The most operations in a thread's unrolled code.
@@ -22,8 +22,6 @@ const HELD: i64 = 40;
 const LINE: i64 = 8;
 /// With fewer elements for each thread, another launch costs more than it saves.
 const WORTH_SPLITTING: i64 = 64;
-/// The most elements that a thread adds up, which keeps it far from any watchdog.
-const LONGEST: i64 = 1 << 13;
 
 /// How a job is shared out.
 struct Layout {
@@ -45,29 +43,59 @@ pub fn reduce(s: &mut Stages, mut job: Reducing) -> bool {
     let (each, busy) = (depth / layout.team.size, extent_of(&job.rows).estimate() / layout.results * layout.team.size);
     let parts = match each {
         ..WORTH_SPLITTING => 1,
-        _ => (device_threads(s) / busy.max(1)).min(each / (4 * layout.width.max(2))).max(div_ceil(each, LONGEST)),
+        _ => (device_threads(s) / busy.max(1)).min(each / (4 * layout.width.max(2))).max(div_ceil(each, MOST_STEPS)),
     };
-    if is_alone && is_free && (parts >= 4 || each > LONGEST) {
-        let (mut first, second) = job.split(s, parts);
+    if is_alone && is_free && (parts >= 4 || each > MOST_STEPS) {
+        let (mut first, second) = job.split(s, &parts.into());
         Layout::choose(s, &mut first).build(s, "parts", &first);
         nest(s, second);
         return true;
     }
+    let is_long_chain = |fold: &Fold| fold.monoid.is_none() && fold.len.bounds().1 > MOST_STEPS.into();
+    if job.folds.iter().any(is_long_chain) {
+        if is_alone {
+            in_turns(s, &job);
+        }
+        return is_alone;
+    }
     let inner = extent_of(&job.inner).estimate();
-    if !job.inner.is_empty() && (!is_free || parts >= 4 || each > LONGEST || inner > 8 * depth.max(32)) {
+    if !job.inner.is_empty() && (!is_free || parts >= 4 || each > MOST_STEPS || inner > 8 * depth.max(32)) {
         return false;
     }
-    if !is_alone && is_free && (parts >= 4 || each > LONGEST) {
+    if !is_alone && is_free && (parts >= 4 || each > MOST_STEPS) {
         return false;
     }
     layout.build(s, "rows", &job);
     true
 }
 
+/// A long reduction whose steps must stay in order. Each launch takes some of them, and leaves its accumulators in
+/// scratch memory for the next.
+fn in_turns(s: &mut Stages, job: &Reducing) {
+    let (fold, rows) = (&job.folds[0], job.rows.clone());
+    let (keep, kept) = through_scratch(s, &rows, &fold.results);
+    let start = Rewrite::default().replacing(&fold.results, &fold.inits).stores(&mut s.f, &keep);
+    nest(s, Nest { counters: rows.clone(), stores: start });
+    s.repeat(fold.len.div_ceil(MOST_STEPS), |s, turn| {
+        let (first, depth) = (turn * MOST_STEPS, s.f.space.counter(MOST_STEPS));
+        let len = s.f.min(&fold.len - &first, MOST_STEPS.into());
+        let next = Rewrite::of(&[(fold.depth.clone(), first + &depth)]).terms(&mut s.f, &fold.next);
+        let folds = vec![Fold { depth, len, inits: kept.clone(), next, ..fold.clone() }];
+        let mut part = Reducing { rows: rows.clone(), inner: Vec::new(), folds, stores: keep };
+        Layout::choose(s, &mut part).build(s, "turn", &part);
+    });
+    let finish = Rewrite::default().replacing(&fold.results, &kept).stores(&mut s.f, &job.stores);
+    nest(s, Nest { counters: rows, stores: finish });
+}
+
 /// The depth to plan for. Where it alone is dynamic, it may well be long.
 fn depth(job: &Reducing) -> i64 {
     let least = if extent_of(&job.rows).as_constant().is_some() { 1 << 18 } else { 256 };
-    let len = |fold: &Fold| fold.depth.extent().as_constant().unwrap_or_else(|| fold.len.estimate().max(least));
+    let len = |fold: &Fold| match fold.depth.extent().as_constant() {
+        Some(len) => len,
+        None if fold.joins_parts => fold.len.estimate(),
+        None => fold.len.estimate().max(least),
+    };
     job.folds.iter().map(len).max().unwrap_or(1)
 }
 
@@ -127,7 +155,7 @@ impl Layout {
                 return wide::store(e, &stores);
             };
             let width = wide::dividing(&last.extent(), self.width);
-            self.along(e, w, (&extent_of(&job.inner), width, true), &[], |e, runs, _| {
+            self.along(e, w, (&extent_of(&job.inner), width, true), (&[], &[]), |e, runs, _| {
                 let mut copies = Vec::new();
                 for (first, inside) in runs {
                     for offset in 0..width {
@@ -152,7 +180,8 @@ impl Layout {
         let (width, commutes) = (wide::dividing(&len, self.width), monoid.is_none_or(|own| own.combiner.commutes));
 
         wide::build(e, &start);
-        let partial = self.along(e, w, (&len, width, commutes), &start, |e, runs, carried| {
+        let is_sum = fold.is_sum.repeat(copies.len());
+        let partial = self.along(e, w, (&len, width, commutes), (&start, &is_sum), |e, runs, carried| {
             let mut carried = carried.to_vec();
             for (first, inside) in runs {
                 let mut stepped = carried.clone();
@@ -179,7 +208,7 @@ impl Layout {
         e: &mut Emitter,
         w: &Workgroup,
         (len, width, in_turns): (&Index, i64, bool),
-        carried: &[Term],
+        (carried, is_sum): (&[Term], &[bool]),
         body: impl FnOnce(&mut Emitter, &[(Index, Term)], &[Term]) -> Vec<Term>,
     ) -> Vec<Term> {
         let (member, runs) = (self.team.place(w).1, len.div_ceil(width * self.team.size));
@@ -190,13 +219,18 @@ impl Layout {
             _ => (few / 2 + 1..=few).rev().find(|&own| runs.is_multiple_of(own)).unwrap_or(few),
         };
         let steps = runs.div_ceil(together);
-        e.carry([&0.into(), &steps, &steps], carried, |e, step, carried| {
-            let run = |at: i64| match &step * together + at {
-                own if in_turns => own * self.team.size + &member,
-                own => &member * &steps * together + own,
-            };
-            let runs: Vec<_> = (0..together).map(|at| clamp_run(&mut e.f, run(at), width, len)).collect();
-            body(e, &runs, carried)
-        })
+        SumLoop { steps: steps.clone(), terms_per_step: together * width }.build(
+            e,
+            carried,
+            is_sum,
+            |e, step, carried| {
+                let run = |at: i64| match &step * together + at {
+                    own if in_turns => own * self.team.size + &member,
+                    own => &member * &steps * together + own,
+                };
+                let runs: Vec<_> = (0..together).map(|at| clamp_run(&mut e.f, run(at), width, len)).collect();
+                body(e, &runs, carried)
+            },
+        )
     }
 }

@@ -4,8 +4,9 @@
 use super::{access, through_scratch};
 use crate::sizes::{device_threads, div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Combiner, Team, choose, clamp, clamp_run, point, wide};
-use tenon_codegen::formula::{Formula, Rewrite, Scan, Store, Term};
+use crate::thread::{Team, clamp, clamp_run, point, wide};
+use tenon_codegen::emit::{Prefix, PrefixLoop};
+use tenon_codegen::formula::{Combiner, Rewrite, Scan, Store, Term};
 use tenon_index::{Var, extent_of};
 
 /// The neighbouring elements that a thread takes of each tile.
@@ -25,11 +26,12 @@ pub struct Scanning {
     pub combiner: Combiner,
     /// They have the combiner's left slots for the result at `step`.
     pub stores: Vec<Store>,
+    /// What comes before each line, where the lines are parts of longer ones.
+    pub start: Option<Prefix>,
 }
 
-pub fn scan(s: &mut Stages, Scan { lines, step, accumulators, stores, elements, others, combined }: Scan) {
-    let combiner = Combiner { left: accumulators, right: others, combined, commutes: false };
-    let job = Scanning { lines, step, elements, combiner, stores };
+pub fn scan(s: &mut Stages, Scan { lines, step, combiner, elements, stores }: Scan) {
+    let job = Scanning { lines, step, elements, combiner, stores, start: None };
     let is_across = job.lines.last().is_some_and(|last| access::runs_along(&mut s.f, &job.stores[0].to, last))
         && !access::runs_along(&mut s.f, &job.stores[0].to, &job.step);
     job.schedule(s, is_across);
@@ -80,6 +82,7 @@ impl Scanning {
             elements,
             combiner: self.combiner.clone(),
             stores: totals,
+            start: None,
         };
         Self { stores: wide::only_if(&mut s.f, is_last, each.stores.clone()), ..each.clone() }
             .build(s, "totals", is_across);
@@ -94,10 +97,9 @@ impl Scanning {
 
         let previous = &part - s.f.min(part.index(), 1.into());
         let before = Rewrite::of(&[(part.clone(), previous)]).terms(&mut s.f, &so_far);
-        let (is_start, is_first) = (s.f.equal(&step.index(), 0), s.f.equal(&part.index(), 0));
-        let continued = after(&mut s.f, &self.combiner, (is_first, &before), &each.elements);
-        let elements = choose(&mut s.f, is_start, &continued, &each.elements);
-        Self { elements, stores: wide::only_if(&mut s.f, inside, stores), ..each }.build(s, "parts", is_across);
+        let start = Prefix { is_empty: s.f.equal(&part.index(), 0), total: before };
+        Self { start: Some(start), stores: wide::only_if(&mut s.f, inside, stores), ..each }
+            .build(s, "parts", is_across);
     }
 
     fn build(&self, s: &mut Stages, label: &str, is_across: bool) {
@@ -108,49 +110,48 @@ impl Scanning {
         s.launch(Grid { label, threads, counts: vec![lines.div_ceil(teams)] }, |e, w| {
             let (number, member) = team.place(w);
             let (line, has_line) = clamp(&mut e.f, &w.place[0] * teams + number, &lines);
-            let none: Vec<_> = self.elements.iter().map(|&element| e.f.anything(e.f.ty(element))).collect();
-            e.carry([&0.into(), &tiles, &tiles], &none, |e, tile, carried| {
-                let (f, mut places) = (&mut e.f, Vec::new());
-                for at in 0..each {
-                    let (run, offset) = ((&tile * team.size + &member) * each + at).div_mod(width);
-                    let (first, inside) = clamp_run(f, run, width, &len);
-                    let at = [point(&self.lines, &line), vec![(self.step.clone(), first + offset)]].concat();
-                    places.push((Rewrite::of(&at), f.and(has_line, inside)));
-                }
-                let elements: Vec<_> = places.iter_mut().map(|(at, _)| at.terms(f, &self.elements)).collect();
-                wide::build(e, &elements.concat());
+            PrefixLoop { pieces: &tiles, combiner: &self.combiner, width: 1 }.build(
+                e,
+                &mut |e, tile, earlier_tiles| {
+                    let (f, mut places) = (&mut e.f, Vec::new());
+                    for at in 0..each {
+                        let (run, offset) = ((&tile * team.size + &member) * each + at).div_mod(width);
+                        let (first, inside) = clamp_run(f, run, width, &len);
+                        let at = [point(&self.lines, &line), vec![(self.step.clone(), first + offset)]].concat();
+                        places.push((Rewrite::of(&at), f.and(has_line, inside)));
+                    }
+                    let elements: Vec<_> = places.iter_mut().map(|(at, _)| at.terms(f, &self.elements)).collect();
+                    wide::build(e, &elements.concat());
 
-                let is_first_tile = e.f.equal(&tile, 0);
-                let (mut is_first, mut running, mut total) = (is_first_tile, carried.to_vec(), None);
-                if team.size > 1 {
-                    let own = elements.iter().cloned().reduce(|x, y| self.combiner.apply(&mut e.f, &x, &y));
-                    let [before, all] = team.scan(e, w, &self.combiner, own.unwrap_or_default());
-                    let [before, all] =
-                        [before, all].map(|own| after(&mut e.f, &self.combiner, (is_first_tile, carried), &own));
-                    let leads = e.f.equal(&member, 0);
-                    (is_first, running, total) =
-                        (e.f.and(is_first, leads), choose(&mut e.f, leads, carried, &before), Some(all));
-                }
-                let mut stores = Vec::new();
-                for ((at, inside), element) in places.into_iter().zip(elements) {
-                    running = after(
-                        &mut e.f,
-                        &self.combiner,
-                        (std::mem::replace(&mut is_first, Term::FALSE), &running),
-                        &element,
-                    );
-                    let own = at.replacing(&self.combiner.left, &running).stores(&mut e.f, &self.stores);
-                    stores.extend(wide::only_if(&mut e.f, inside, own));
-                }
-                wide::store(e, &stores);
-                total.unwrap_or(running)
-            });
+                    // The thread's own elements are combined first, so the large total before them is rounded only once.
+                    let mut running = elements;
+                    for at in 1..running.len() {
+                        running[at] = self.combiner.apply(&mut e.f, &running[at - 1], &running[at]);
+                    }
+                    let (mut before, mut total) = (earlier_tiles.clone(), running[running.len() - 1].clone());
+                    if team.size > 1 {
+                        let [earlier_members, all] = team.scan(e, w, &self.combiner, total);
+                        let earlier_members = Prefix { is_empty: e.f.equal(&member, 0), total: earlier_members };
+                        (before, total) = (before.join(&mut e.f, &self.combiner, &earlier_members), all);
+                    }
+                    if let Some(Prefix { is_empty, total }) = &self.start {
+                        let at_line = &mut places[0].0;
+                        let start = Prefix {
+                            is_empty: at_line.term(&mut e.f, *is_empty),
+                            total: at_line.terms(&mut e.f, total),
+                        };
+                        before = start.join(&mut e.f, &self.combiner, &before);
+                    }
+                    let mut stores = Vec::new();
+                    for ((at, inside), running) in places.into_iter().zip(running) {
+                        let results = before.then(&mut e.f, &self.combiner, &running);
+                        let own = at.replacing(&self.combiner.left, &results).stores(&mut e.f, &self.stores);
+                        stores.extend(wide::only_if(&mut e.f, inside, own));
+                    }
+                    wide::store(e, &stores);
+                    total
+                },
+            );
         });
     }
-}
-
-/// `later` combined with what comes before it, unless there is nothing.
-fn after(f: &mut Formula, combiner: &Combiner, (is_first, before): (Term, &[Term]), later: &[Term]) -> Vec<Term> {
-    let both = combiner.apply(f, before, later);
-    choose(f, is_first, later, &both)
 }

@@ -7,10 +7,10 @@ use super::fold::Monoid;
 use super::scan::Scanning;
 use super::sort::Sorting;
 use super::{map, through_scratch};
-use crate::sizes::threads_for;
+use crate::sizes::{MOST_STEPS, threads_for};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Combiner, choose, clamp, point, wide};
-use tenon_codegen::formula::{Access, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term};
+use crate::thread::{choose, clamp, point, wide};
+use tenon_codegen::formula::{Access, Combiner, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term};
 use tenon_index::{Index, Var, extent_of};
 use tenon_mlir::IntPredicate;
 
@@ -56,20 +56,25 @@ pub fn scatter(s: &mut Stages, Scatter { row, window, apart, fence }: Scatter) {
     let contributions: Vec<_> = combinations.iter().map(|own| own.contribution).collect();
     let elements = [item.terms(&mut s.f, &contributions), vec![key]].concat();
     let (combiner, is_across) = (by_key(&mut s.f, own, key), !apart.is_empty());
-    Scanning { lines: apart, step: rank, elements, combiner, stores }.schedule(s, is_across);
+    Scanning { lines: apart, step: rank, elements, combiner, stores, start: None }.schedule(s, is_across);
 }
 
-/// A thread for each place where windows cannot meet, which takes all items one after another.
+/// A thread for each place where windows cannot meet, which takes all items one after another: in several launches, if
+/// they are many.
 fn in_order(s: &mut Stages, items: &[Var], apart: &[Var], stores: &[Store], fence: Term) {
-    let places = extent_of(apart);
-    let threads = threads_for(s, &places);
-    s.launch(Grid { label: "items", threads, counts: vec![places.div_ceil(threads)] }, |e, w| {
-        let (place, inside) = clamp(&mut e.f, &w.place[0] * threads + &w.thread, &places);
-        e.when(inside, |e| {
-            e.repeat(&extent_of(items), |e, item| {
-                let (at, now) = ([point(apart, &place), point(items, &item)].concat(), e.fence());
-                let stores = Rewrite::of(&at).replacing(&[fence], &[now]).stores(&mut e.f, stores);
-                wide::store(e, &stores);
+    let (places, count) = (extent_of(apart), extent_of(items));
+    let (threads, turns) = (threads_for(s, &places), count.div_ceil(MOST_STEPS));
+    s.repeat(turns.clone(), |s, turn| {
+        s.launch(Grid { label: "items", threads, counts: vec![places.div_ceil(threads)] }, |e, w| {
+            let (place, inside) = clamp(&mut e.f, &w.place[0] * threads + &w.thread, &places);
+            let first = turn * MOST_STEPS;
+            let end = if turns.is(1) { count.clone() } else { e.f.min(&first + MOST_STEPS, count.clone()) };
+            e.when(inside, |e| {
+                e.repeat_between([&first, &end, &count], |e, item| {
+                    let (at, now) = ([point(apart, &place), point(items, &item)].concat(), e.fence());
+                    let stores = Rewrite::of(&at).replacing(&[fence], &[now]).stores(&mut e.f, stores);
+                    wide::store(e, &stores);
+                });
             });
         });
     });

@@ -4,7 +4,7 @@
 //! Such a body cannot tell numbers apart but by their order. So a law that it obeys on all triples drawn from three
 //! ranks and a NaN, it obeys on any numbers.
 
-use crate::thread::Combiner;
+use tenon_codegen::formula::Combiner;
 use tenon_codegen::formula::{Formula, Node, Reduction, Rewrite, Term};
 use tenon_mlir::{Attr, FloatPredicate, IntPredicate, Map, Predicate, Set};
 

@@ -6,7 +6,7 @@
 use super::Workgroup;
 use super::wide::{from_bits, to_bits};
 use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Formula, Rewrite, Store, Term};
+use tenon_codegen::formula::{Combiner, Formula, Store, Term};
 use tenon_index::Index;
 use tenon_mlir::Value;
 
@@ -14,26 +14,6 @@ use tenon_mlir::Value;
 const USUAL_SUBGROUP: i64 = 32;
 /// The most words that a thread posts at once: 8 KiB for a workgroup of 256.
 const MAILBOXES: usize = 8;
-
-/// An associative operation on tuples, as terms over slots for its two operands.
-#[derive(Clone)]
-pub struct Combiner {
-    pub left: Vec<Term>,
-    pub right: Vec<Term>,
-    pub combined: Vec<Term>,
-    pub commutes: bool,
-}
-
-impl Combiner {
-    /// It also takes several tuples on each side, one after another.
-    pub fn apply(&self, f: &mut Formula, left: &[Term], right: &[Term]) -> Vec<Term> {
-        let pairs = left.chunks(self.left.len()).zip(right.chunks(self.left.len()));
-        let apply = |(left, right)| {
-            Rewrite::default().replacing(&self.left, left).replacing(&self.right, right).terms(f, &self.combined)
-        };
-        pairs.flat_map(apply).collect()
-    }
-}
 
 /// Threads that work on the same results: `size` of them, whose numbers are `stride` apart. Both are powers of two.
 #[derive(Clone, Copy, Debug)]

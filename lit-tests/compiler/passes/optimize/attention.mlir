@@ -6,7 +6,7 @@ module attributes {tenon.target = {vector_bytes = 32, accumulators = 8, panel_ve
 // CHECK-LABEL: @attention
 // CHECK: %[[ALL:.*]]:3 = linalg.generic {{.*}}tenon.attention
 // CHECK: ins(%[[ALL]]#1, %[[ALL]]#2
-// CHECK: arith.divf
+// CHECK: arith.select
 // KERNELS-LABEL: func.func @attention(
 // KERNELS: tenon.dispatch {{.*}}@attention_0
 // KERNELS-NEXT: return

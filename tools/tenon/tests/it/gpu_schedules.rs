@@ -60,6 +60,11 @@ fn split_depths_and_products_with_a_vector() {
 }
 
 #[test]
+fn long_sums_are_accurate() {
+    check(&crate::schedules::long_sums(&[[9, 5003, 12], [1, 5003, 64]]), NARROW, &[]);
+}
+
+#[test]
 fn a_convolution_pads_as_it_stages() {
     let mut program = Program::default();
     let ((x, image), (w, filter)) = (program.argument(&[2, 21, 6], &[]), program.argument(&[3, 6, 10], &[]));

@@ -101,6 +101,27 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
     check(&program);
 }
 
+/// Equal terms, whose roundings all go the same way, through each kind of loop over a depth.
+pub fn long_sums(cases: &[[usize; 3]]) -> Program {
+    let mut program = Program::default();
+    program.tolerance = 1e-5;
+    for (&[rows, depth, columns], is_dynamic) in cases.iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {
+        let shapes = [([rows, depth], [false, is_dynamic]), ([depth, columns], [is_dynamic, false])];
+        let [left, right] = shapes.map(|(shape, dynamic)| {
+            (program.argument_of(&shape, &dynamic, vec![0.1; shape[0] * shape[1]]).0, tensor(&shape, &dynamic))
+        });
+        let ty = tensor(&[rows, columns], &[]);
+        let product = program.op(format!("stablehlo.dot {}, {} : ({}, {}) -> {ty}", left.0, right.0, left.1, right.1));
+        program.result(product, ty, vec![(f64::from(0.1f32).powi(2) * depth as f64) as f32; rows * columns]);
+    }
+    program
+}
+
+#[test]
+fn long_sums_are_accurate() {
+    check(&long_sums(&[[1, 100_003, 1], [4, 50_021, 4], [1, 9001, 300], [20, 9001, 70], [20, 2048, 64]]));
+}
+
 /// Gives the kernels and the host program for this machine.
 pub fn check(program: &Program) -> String {
     let folder = Folder::new();

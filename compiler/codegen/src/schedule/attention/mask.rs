@@ -41,7 +41,7 @@ impl Tile<'_> {
         let left = self.attention.query.extent() - &self.first_query;
         let count = e.f.min(left, &self.panels * self.panel());
         let query = e.f.space.counter(count);
-        let maximum = e.elements(&[self.maxima], query.index())[0];
+        let maximum = e.elements(&[self.results().maxima], query.index())[0];
         let (so_far, holds) = (e.f.slot(e.f.ctx.bool()), mask.holds(&mut e.f, maximum));
         let next = vec![e.f.and(so_far, holds)];
         let all = Reduction { counters: vec![query], accumulators: vec![so_far], inits: vec![Term::TRUE], next };

@@ -3,19 +3,21 @@
 //! ```text
 //! tile: a batch and a few panels of queries, which are packed
 //!   for each block of keys:   pack the keys and the values
-//!     for each panel:         products, scores and their maximum, weights and their total, weighted sums
-//!   run the epilogue on the sums
+//!     for each panel:         products, scores and their maximum, weights and their total, weighted means
+//!   run the epilogue on the means
 //! ```
 //!
 //! Queries run along the lanes. So a maximum or a total never crosses lanes, and keys and values are broadcast.
 
+mod groups;
 mod mask;
 mod product;
 
 use super::loops::{self, Axis, FEWEST_TILES, Point, even_share, tile_numbers};
 use super::{cost, map};
-use crate::emit::Emitter;
-use crate::formula::{Attention, Mask, Nest, Reduction, Rewrite, Store, Term};
+use crate::emit::{Emitter, LONGEST_RUN};
+use crate::formula::{Attention, Mask, Nest, Reduction, Rewrite, Softmax, Store, Term};
+use groups::Groups;
 use product::Product;
 use tenon_index::{Index, Var, extent_of, unflatten};
 
@@ -36,7 +38,7 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
         (panels.estimate().saturating_mul(cost::points(batch)) / FEWEST_TILES).clamp(1, MOST_PANELS),
     );
     let block_keys = match key.extent().as_constant() {
-        Some(count) if count <= 2 * BLOCK_KEYS => count,
+        Some(count) if count <= LONGEST_RUN => count,
         _ => BLOCK_KEYS / strip * strip,
     };
 
@@ -56,13 +58,13 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
     let (score, mask) = (pad(attention.score), attention.mask.map(|mask| Mask { hidden: pad(mask.hidden), ..mask }));
 
     let features = extent_of(&attention.features).constant();
+    let blocks = key.extent().div_ceil(block_keys);
     let mut scratch = |len: i64| e.f.scratch(ty, len.into());
     let queries = block_panels * panel;
     let tile = Tile {
-        maxima: scratch(queries),
-        totals: scratch(queries),
-        fades: scratch(queries),
-        sums: scratch(queries * features),
+        state: State::new(queries, features, &mut scratch),
+        groups: Groups::new(&blocks, queries, features, &mut scratch),
+        old_shares: scratch(queries),
         weights: scratch(block_keys * panel),
         values: scratch(block_keys * features),
         seen: e.f.scratch(e.f.ctx.index(), block_panels.into()),
@@ -107,19 +109,39 @@ struct Tile<'a> {
     strip: i64,
     block_keys: i64,
     features: i64,
-    /// Scratch buffers. `[panel][query]`:
-    maxima: usize,
-    totals: usize,
-    /// What a new maximum multiplies the earlier sums by.
-    fades: usize,
-    /// `[panel][feature][query]`.
-    sums: usize,
+    /// The rest are scratch buffers.
+    state: State,
+    groups: Option<Groups>,
+    /// `[panel][query]`: the share of the weight that is left to the earlier blocks.
+    old_shares: usize,
     /// `[key][query]`: scores, and then their weights.
     weights: usize,
     /// `[key][feature]`.
     values: usize,
     /// `[panel]`: how many keys of the block it takes.
     seen: usize,
+}
+
+/// The scratch buffers that hold attention over the keys so far.
+#[derive(Clone, Copy)]
+struct State {
+    /// `[panel][query]`.
+    maxima: usize,
+    totals: usize,
+    /// `[panel][feature][query]`.
+    means: usize,
+}
+
+impl State {
+    fn new(queries: i64, features: i64, scratch: &mut impl FnMut(i64) -> usize) -> Self {
+        Self { maxima: scratch(queries), totals: scratch(queries), means: scratch(queries * features) }
+    }
+
+    /// What it holds now for a query.
+    fn softmax(self, e: &mut Emitter, query: &Index) -> Softmax {
+        let held = e.elements(&[self.maxima, self.totals], query.clone());
+        Softmax { maximum: held[0], total: held[1] }
+    }
 }
 
 /// Some neighbouring keys.
@@ -163,15 +185,34 @@ impl Tile<'_> {
         self.attention.features.iter().cloned().zip(unflatten(&feature.index(), &sizes)).collect()
     }
 
-    /// Goes through all keys, from the initial values.
-    fn sweep(&self, e: &mut Emitter, skips: Term) {
-        let starts = [(self.maxima, 1), (self.totals, 1), (self.sums, self.features)];
-        for ((buffer, each), &value) in starts.into_iter().zip(&self.attention.inits) {
+    /// The state that has taken in all keys, after a sweep.
+    fn results(&self) -> State {
+        self.groups.as_ref().map_or(self.state, |groups| groups.merged)
+    }
+
+    /// Gives a state the values that it has before the first key.
+    fn reset(&self, e: &mut Emitter, state: State) {
+        let buffers = [(state.maxima, 1), (state.totals, 1), (state.means, self.features)];
+        for ((buffer, each), value) in buffers.into_iter().zip(self.attention.inits) {
             let at = e.f.space.counter(&self.panels * (each * self.panel()));
             map::nest(e, Nest { stores: Store::each(&[buffer], &at.index(), vec![value]), counters: vec![at] });
         }
+    }
+
+    /// Goes through all keys.
+    fn sweep(&self, e: &mut Emitter, skips: Term) {
+        let blocks = self.attention.key.extent().div_ceil(self.block_keys);
+        match &self.groups {
+            Some(groups) => self.in_groups(e, groups, &blocks, |e, range| self.sweep_blocks(e, range, skips)),
+            None => self.sweep_blocks(e, [&0.into(), &blocks], skips),
+        }
+    }
+
+    /// Leaves in [`Self::state`] the attention over some blocks of keys alone.
+    fn sweep_blocks(&self, e: &mut Emitter, [first, end]: [&Index; 2], skips: Term) {
+        self.reset(e, self.state);
         let keys = self.attention.key.extent();
-        e.repeat(&keys.div_ceil(self.block_keys), |e, block| {
+        e.repeat_between([first, end, &keys.div_ceil(self.block_keys)], |e, block| {
             let first = block * self.block_keys;
             let mut count = match keys.is_multiple_of(self.block_keys) {
                 true => self.block_keys.into(),
@@ -216,16 +257,16 @@ impl Tile<'_> {
         });
     }
 
-    /// Turns products into weights, and brings the maxima and totals up to date.
+    /// Turns products into weights that are divided by the total so far, and brings the maxima and totals up to date.
     fn weigh(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
         let lane = e.f.lane(self.width);
         let queries: Vec<_> = (0..self.vectors).map(|vector| &lane + vector * self.width).collect();
         let places: Vec<_> = queries.iter().map(|query| panel * self.panel() + query).collect();
         let limits = [&0.into(), &keys.count, &keys.count];
 
-        let before: Vec<_> = places.iter().map(|at| e.elements(&[self.maxima], at.clone())[0]).collect();
-        before.iter().for_each(|&term| _ = e.value(term));
-        let maxima = e.carry(limits, &before, |e, key, maxima| {
+        let before: Vec<_> = places.iter().map(|at| self.state.softmax(e, at)).collect();
+        let maxima: Vec<_> = before.iter().map(|softmax| softmax.maximum).collect();
+        let maxima = e.carry(limits, &maxima, |e, key, maxima| {
             let step = |(query, &maximum): (&Index, &Term)| {
                 let (mut point, place) = (self.at(panel, query.clone()), &key * self.panel() + query);
                 point.push((self.attention.key.clone(), &keys.first + &key));
@@ -235,18 +276,14 @@ impl Tile<'_> {
                 }
                 let score = rewrite.term(&mut e.f, self.score);
                 e.store_all(&Store::each(&[self.weights], &place, vec![score]));
-                self.attention.higher(&mut e.f, maximum, score)
+                Softmax::higher(&mut e.f, maximum, score)
             };
             queries.iter().zip(maxima).map(step).collect()
         });
 
-        let fades: Vec<_> = before.iter().zip(&maxima).map(|(&old, &new)| e.f.exp_of_difference(old, new)).collect();
-        let faded = |(at, &fade): (&Index, &Term)| {
-            let total = e.elements(&[self.totals], at.clone())[0];
-            e.f.call("arith.mulf", vec![total, fade])
-        };
-        let totals: Vec<_> = places.iter().zip(&fades).map(faded).collect();
-        let totals = e.carry(limits, &totals, |e, key, totals| {
+        let zero = e.wide(self.attention.inits[1], self.width);
+        let zeros = vec![e.known(zero); queries.len()];
+        let block_totals = e.carry(limits, &zeros, |e, key, totals| {
             let step = |((query, &maximum), &total): ((&Index, &Term), &Term)| {
                 let place = &key * self.panel() + query;
                 let score = e.elements(&[self.weights], place.clone())[0];
@@ -256,28 +293,46 @@ impl Tile<'_> {
             };
             queries.iter().zip(&maxima).zip(totals).map(step).collect()
         });
+
+        let mut normalizers = Vec::new();
         for (vector, place) in places.iter().enumerate() {
-            let values = vec![maxima[vector], totals[vector], fades[vector]];
-            e.store_all(&Store::each(&[self.maxima, self.totals, self.fades], place, values));
+            let maximum = maxima[vector];
+            let old_total = before[vector].rescaled(&mut e.f, maximum);
+            let total = e.f.call("arith.addf", vec![old_total, block_totals[vector]]);
+            let normalizer = Softmax { maximum, total }.normalizer(&mut e.f);
+            let old_share = e.f.call("arith.mulf", vec![old_total, normalizer]);
+            let buffers = [self.state.maxima, self.state.totals, self.old_shares];
+            e.store_all(&Store::each(&buffers, place, vec![maximum, total, old_share]));
+            normalizers.push(normalizer);
         }
+        e.repeat(&keys.count, |e, key| {
+            for (query, &normalizer) in queries.iter().zip(&normalizers) {
+                let place = &key * self.panel() + query;
+                let weight = e.elements(&[self.weights], place.clone())[0];
+                let share = e.f.call("arith.mulf", vec![weight, normalizer]);
+                e.store_all(&Store::each(&[self.weights], &place, vec![share]));
+            }
+        });
     }
 
+    /// Brings the means up to date. The block's values are added up first, so the larger old mean is rounded only once.
     fn sum_values(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
         let [key, feature, query] =
             [keys.count.clone(), self.features.into(), self.panel().into()].map(|extent| e.f.space.counter(extent));
         let place = (panel * self.features + &feature) * self.panel() + &query;
-        let [sum, fade, value, weight] = [
-            (self.sums, place.clone()),
-            (self.fades, panel * self.panel() + &query),
+        let [mean, old_share, value, weight] = [
+            (self.state.means, place.clone()),
+            (self.old_shares, panel * self.panel() + &query),
             (self.values, &key * self.features + &feature),
             (self.weights, &key * self.panel() + &query),
         ]
         .map(|(buffer, at)| e.elements(&[buffer], at)[0]);
-        let (so_far, term) = (e.f.slot(e.f.ty(sum)), e.f.call("arith.mulf", vec![weight, value]));
-        let (inits, next) =
-            (vec![e.f.call("arith.mulf", vec![sum, fade])], vec![e.f.call("arith.addf", vec![so_far, term])]);
-        let sums = e.f.reduce(Reduction { counters: vec![key], accumulators: vec![so_far], inits, next });
-        self.register_tiles(e, Axis::strips(&feature, self.strip), &query, &Store::each(&[self.sums], &place, sums));
+        let (so_far, term) = (e.f.slot(e.f.ty(mean)), e.f.call("arith.mulf", vec![weight, value]));
+        let (inits, next) = (vec![self.attention.inits[2]], vec![e.f.call("arith.addf", vec![so_far, term])]);
+        let added = e.f.reduce(Reduction { counters: vec![key], accumulators: vec![so_far], inits, next })[0];
+        let mean = e.f.multiply_add(e.target.fused_multiply_add == 1, [mean, old_share, added]);
+        let stores = Store::each(&[self.state.means], &place, vec![mean]);
+        self.register_tiles(e, Axis::strips(&feature, self.strip), &query, &stores);
     }
 
     fn epilogue(&self, e: &mut Emitter, panel: &Index, stores: &[Store]) {
@@ -287,8 +342,9 @@ impl Tile<'_> {
             false => e.f.min(queries - &self.first_query - panel * self.panel(), self.panel().into()),
         };
         let (query, feature) = (e.f.space.counter(count), e.f.space.counter(self.features));
-        let mut results = e.elements(&[self.maxima, self.totals], panel * self.panel() + &query);
-        results.extend(e.elements(&[self.sums], (panel * self.features + &feature) * self.panel() + &query));
+        let State { maxima, totals, means } = self.results();
+        let mut results = e.elements(&[maxima, totals], panel * self.panel() + &query);
+        results.extend(e.elements(&[means], (panel * self.features + &feature) * self.panel() + &query));
         let point = [self.at(panel, query.index()), self.at_feature(&feature)].concat();
         let stores = Rewrite::of(&point).replacing(&self.attention.results, &results).stores(&mut e.f, stores);
         map::nest(e, Nest { counters: vec![query, feature], stores });

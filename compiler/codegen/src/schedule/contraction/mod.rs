@@ -15,6 +15,7 @@ mod blocking;
 mod packing;
 mod pairs;
 mod prefetch;
+mod totals;
 
 use super::loops::{Point, tile_numbers};
 use super::{cost, map, reduce};
@@ -24,6 +25,7 @@ use blocking::{Blocking, runs_along};
 use packing::Packed;
 use std::rc::Rc;
 use tenon_index::{Index, Var, extent_of, product, unflatten};
+use totals::Totals;
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
 const SMALL_EPILOGUE: i64 = 6;
@@ -72,6 +74,13 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     let kept = Index::from(kept_strips * plan.strip * plan.block_panels * plan.panel());
     let sums =
         reduction.inits.iter().filter(|_| !is_direct).map(|&init| e.f.scratch(e.f.ty(init), kept.clone())).collect();
+    let depth = reduction.counters[0].extent();
+    let steps = plan.depth_step.map_or(1.into(), |step| match depth.as_constant() {
+        Some(_) => depth.div_ceil(step),
+        // There is a step even if the depth is zero, to give the initial values.
+        None => depth.div_mod(step).0 + 1,
+    });
+    let totals = plan.depth_step.and_then(|step| Totals::new(e, &reduction, &steps, step, &kept));
 
     let tile = Tile {
         batch: plan.batch.iter().cloned().zip(numbers).collect(),
@@ -83,6 +92,8 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
         rows,
         results,
         sums,
+        totals,
+        steps,
         reduction,
         plan,
     };
@@ -120,6 +131,9 @@ struct Tile<'a> {
     panels: Span,
     /// The buffer of each accumulator between the register tile and the epilogue; none if that runs on the tile.
     sums: Vec<usize>,
+    totals: Option<Totals>,
+    /// The number of steps of the depth.
+    steps: Index,
 }
 
 /// One step of the depth.
@@ -137,20 +151,17 @@ struct Depth {
 
 impl Tile<'_> {
     fn build(&self, e: &mut Emitter) {
-        let outermost = &self.reduction.counters[0];
-        let steps = self.plan.depth_step.map_or(1.into(), |step| match outermost.extent().as_constant() {
-            Some(_) => outermost.extent().div_ceil(step),
-            // There is a step even if the depth is zero, to give the initial values.
-            None => outermost.extent().div_mod(step).0 + 1,
-        });
-        e.repeat(&steps, |e, step| {
-            let depth = self.depth(e, &step, &steps);
+        e.repeat(&self.steps, |e, step| {
+            let depth = self.depth(e, &step, &self.steps);
             let columns = self.pack_columns(e, &depth);
             e.repeat(&self.strips.count, |e, strip| {
                 let rows = self.pack_rows(e, &depth, &strip);
                 e.repeat(&self.panels.count, |e, panel| {
                     self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns])
                 });
+                if let Some(totals) = &self.totals {
+                    self.end_run(e, totals, &depth, &strip);
+                }
                 if !self.sums.is_empty() {
                     e.when(depth.is_last, |e| self.epilogue(e, &strip));
                 }
@@ -270,7 +281,8 @@ impl Tile<'_> {
             _ => e.f.min(left, most.into()),
         };
         let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
-        let sums = e.elements(&self.sums, self.place_of_sum(strip, &row.index(), &column.index()));
+        let buffers = self.totals.as_ref().map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
+        let sums = e.elements(&buffers, self.place_of_sum(strip, &row.index(), &column.index()));
         let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
         point.push((self.column.clone(), start + &column));
         let stores = Rewrite::of(&point).replacing(&self.results, &sums).stores(&mut e.f, self.stores);

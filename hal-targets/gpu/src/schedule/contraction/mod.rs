@@ -8,7 +8,7 @@ mod tensor_cores;
 pub mod tiling;
 
 use super::access;
-use super::fold::{Fold, Reducing};
+use super::fold::{Fold, Parts, Reducing};
 use crate::stages::Stages;
 use crate::thread::{Point, Slab, Workgroup, extents, point, wide};
 use epilogue::Epilogue;
@@ -18,6 +18,8 @@ use tiling::Tiling;
 
 /// With fewer rows, columns or steps, teams of threads that stream the larger operand are faster.
 const FEWEST: i64 = 5;
+/// The most depth that one workgroup takes, which keeps it far from any watchdog.
+const DEEPEST_PART: i64 = 1 << 15;
 
 /// A reduction with its nest's counters sorted by the operands that use them.
 #[derive(Clone)]
@@ -53,8 +55,8 @@ pub fn contraction(s: &mut Stages, job: &Reducing) -> bool {
     true
 }
 
-/// Lets `build` make the stage of a contraction. With several `parts` of the depth, it gets one that has those in its
-/// batch, and a later stage adds them up.
+/// Lets `build` make the stage of a contraction. With several `parts` of the depth, or a depth that may be very long, it
+/// gets one that has the parts in its batch, and a later stage adds them up.
 pub fn in_parts(
     s: &mut Stages,
     job: &Reducing,
@@ -62,10 +64,11 @@ pub fn in_parts(
     parts: i64,
     build: impl FnOnce(&mut Stages, &Contraction),
 ) {
-    if parts == 1 {
+    let parts = Parts::count(&whole.fold.len, parts, DEEPEST_PART);
+    if parts.is(1) || whole.fold.monoid.is_none() {
         return build(s, &whole);
     }
-    let (first, second) = job.split(s, parts);
+    let (first, second) = job.split(s, &parts);
     let part = Contraction::read(&mut s.f, &first).expect("a part of a contraction is one");
     build(s, &part);
     super::nest(s, second);

@@ -15,7 +15,7 @@ use super::{Contraction, epilogue};
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Slab, Workgroup, clamp, point, wide};
 use tenon_codegen::cost;
-use tenon_codegen::emit::Emitter;
+use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Rewrite, Term};
 use tenon_index::Index;
 
@@ -72,7 +72,10 @@ impl Tile<'_> {
         let first = e.carry([&0.into(), &any, &steps], &none, |e, step, _| self.fetch(e, &step));
 
         let next = self.step(e);
-        let mut carried = e.carry([&0.into(), &whole, &whole], &[first, sums].concat(), |e, step, carried| {
+        let results = sums.len() / self.own.fold.is_sum.len();
+        let is_sum = [vec![false; first.len()], self.own.fold.is_sum.repeat(results)].concat();
+        let whole_steps = SumLoop { steps: whole.clone(), terms_per_step: self.tiling.depth };
+        let mut carried = whole_steps.build(e, &[first, sums].concat(), &is_sum, |e, step, carried| {
             let (fetched, sums) = carried.split_at(none.len());
             self.put(e, &step, fetched);
             let following = clamp(&mut e.f, &step + 1, &steps).0;

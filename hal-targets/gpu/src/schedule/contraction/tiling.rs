@@ -3,6 +3,7 @@
 use super::Contraction;
 use crate::sizes::{div_ceil, round_up};
 use crate::stages::Stages;
+use tenon_codegen::emit::LONGEST_RUN;
 use tenon_codegen::formula::Formula;
 use tenon_index::{Index, extent_of};
 
@@ -96,7 +97,9 @@ impl Tiling {
         let ([m, n], [own_m, own_n]) = (self.sides.map(|side| side as f64), self.each.map(|side| side as f64));
         // A word from workgroup memory costs about two operations, and one that is staged there sixteen.
         let operations = m * n * (1.0 + 2.0 * (own_m + own_n) / (own_m * own_n)) + 16.0 * (m + n);
-        let resident = (65536 / (self.threads() * (self.each[0] * self.each[1] + 64))).clamp(1, 8) as f64;
+        // A long sum has a total beside each accumulator.
+        let sums = self.each[0] * self.each[1] * if div_ceil(depth, self.parts) > LONGEST_RUN { 2 } else { 1 };
+        let resident = (65536 / (self.threads() * (sums + 64))).clamp(1, 8) as f64;
         let share = (turns.min(resident) * self.threads() as f64 / SATURATING).min(1.0);
         let busy = turns * steps * self.depth as f64 * operations / (LANES * share);
         let waiting = (turns / resident).ceil() * (steps + 1.0) * LATENCY;

@@ -8,7 +8,7 @@ mod sorting;
 use crate::harness::{Folder, Run, llvm_tool, root};
 use std::fs;
 
-const FLAGS: &str = "--iree-hal-target-device=vulkan --iree-input-demote-i64-to-i32=false";
+const FLAGS: &str = "--iree-hal-target-device=vulkan";
 
 impl Folder {
     /// Compiles `program` to `model.tnm`, and has `spirv-val` check every kernel.

@@ -1,12 +1,13 @@
 //! Choosing the tiles for tensor cores, by an estimate of the time that each choice takes.
 
-use super::SUBGROUP;
 use super::staging::{Factor, RUN, slot_len};
+use super::{FRAGMENT, SUBGROUP};
 use crate::schedule::contraction::Contraction;
 use crate::schedule::contraction::tiling::{LATENCY, LAUNCH, PARTIALS};
 use crate::sizes::div_ceil;
 use crate::stages::Stages;
-use tenon_index::extent_of;
+use tenon_codegen::emit::SumLoop;
+use tenon_index::{Index, extent_of};
 
 /// What a multiprocessor does in a cycle: products on tensor cores, and other operations of one thread.
 const PRODUCTS: f64 = 1024.0;
@@ -20,6 +21,8 @@ const PAUSE: f64 = 80.0;
 const ARRIVAL: f64 = 2.5 * LATENCY;
 /// A thread has 255 registers. The rest is room for error in the estimate.
 const MOST_REGISTERS: i64 = 232;
+/// An instruction adds a whole fragment's products to a sum at once. It may truncate, which is as bad as rounding twice.
+const TERMS_PER_FRAGMENT: i64 = 2;
 
 #[derive(Clone, Copy, Debug)]
 pub struct Blocking {
@@ -33,6 +36,8 @@ pub struct Blocking {
     pub slots: i64,
     /// Into how many parts the whole depth is split.
     pub parts: i64,
+    /// Whether a long depth is added up in runs, which takes a second register for each sum.
+    pub sums_in_runs: bool,
 }
 
 /// What the estimates need of a contraction.
@@ -47,9 +52,9 @@ struct Problem<'a> {
 }
 
 impl Blocking {
-    pub fn choose(s: &Stages, own: &Contraction, factors: &[Factor; 2]) -> Option<Self> {
+    pub fn choose(s: &Stages, own: &Contraction, factors: &[Factor; 2], sums_in_runs: bool) -> Option<Self> {
         // A dynamic size is more likely to be large than small.
-        let guess = |size: tenon_index::Index| size.as_constant().unwrap_or_else(|| size.estimate().max(256));
+        let guess = |size: Index| size.as_constant().unwrap_or_else(|| size.estimate().max(256));
         let widths = [0, 1].map(|side| factors[side].source.is_none().then_some(own.operands[side].width));
         let (sizes, depth) = (own.sizes().map(guess), guess(own.fold.len.clone()));
         let p = Problem { s, own, widths, batch: extent_of(&own.batch).estimate(), sizes, depth };
@@ -64,7 +69,7 @@ impl Blocking {
                     [16, 32, 64].into_iter().flat_map(|depth| (2..=most_slots).map(move |n| (depth, n)))
                 {
                     let parts = (0..8).map(|log| 1 << log).take_while(|&parts| parts <= most_parts);
-                    choices.extend(parts.map(|parts| Self { subgroups, each, depth, slots, parts }));
+                    choices.extend(parts.map(|parts| Self { subgroups, each, depth, slots, parts, sums_in_runs }));
                 }
             }
         }
@@ -86,6 +91,11 @@ impl Blocking {
         self.subgroups[0] * self.subgroups[1] * SUBGROUP
     }
 
+    /// The loop over a depth of `len`.
+    pub fn steps_as_loop(&self, len: &Index) -> SumLoop {
+        SumLoop { steps: len.div_ceil(self.depth), terms_per_step: self.depth / FRAGMENT * TERMS_PER_FRAGMENT }
+    }
+
     fn steps(&self, p: &Problem) -> i64 {
         div_ceil(div_ceil(p.depth, self.parts), self.depth)
     }
@@ -102,7 +112,9 @@ impl Blocking {
         };
         // The fragments of two depths, so that one loads while the other is multiplied.
         let fragments = (self.each[0] + self.each[1]) / 2;
-        self.each[0] * self.each[1] / SUBGROUP + fragments + staging(0) + staging(1) + 20
+        let has_totals = self.sums_in_runs && !self.steps_as_loop(&p.own.fold.len.div_ceil(self.parts)).is_short();
+        let sums = self.each[0] * self.each[1] / SUBGROUP * if has_totals { 2 } else { 1 };
+        sums + fragments + staging(0) + staging(1) + 20
     }
 
     fn cycles(&self, p: &Problem) -> f64 {

@@ -31,7 +31,7 @@ const FRAGMENT: i64 = 16;
 /// Says whether the contraction is one for tensor cores, and has been built.
 pub fn build(s: &mut Stages, job: &Reducing, whole: &Contraction) -> bool {
     let Some(factors) = factors(s, whole) else { return false };
-    let Some(blocking) = Blocking::choose(s, whole, &factors) else { return false };
+    let Some(blocking) = Blocking::choose(s, whole, &factors, keeps_f32(&s.f, whole)) else { return false };
     in_parts(s, job, whole.clone(), blocking.parts, |s, own| {
         let factors = self::factors(s, own).expect("a part has the factors of the whole");
         let grid = Grid { label: "tiles", threads: blocking.threads(), counts: own.grid(blocking.sides()) };
@@ -60,6 +60,13 @@ fn factors(s: &mut Stages, own: &Contraction) -> Option<[Factor; 2]> {
     let fits = is_product && s.f.ty(*next) == s.f.ctx.f32() && s.f.ty(right) == ty && cores.take(ty);
     (fits && s.gpu.subgroup_size == Some(SUBGROUP))
         .then(|| [(0, left), (1, right)].map(|(side, term)| Factor::new(s, term, &own.operands[side], &own.fold.depth)))
+}
+
+/// Whether a sum is used as an `f32`. One that is rounded to 16 bits at once loses more by that than by its additions.
+fn keeps_f32(f: &Formula, contraction: &Contraction) -> bool {
+    let sum = contraction.fold.results[0];
+    let is_rounding = |term| f.arguments(term, "arith.truncf") == Some(&[sum]);
+    f.walk(&f.roots(&contraction.stores), |term| !is_rounding(term)).contains(&sum)
 }
 
 fn unextended(f: &Formula, term: Term) -> Option<Term> {
@@ -106,8 +113,8 @@ impl Tile<'_> {
         e.repeat_between([&0.into(), &first, &ahead.into()], |e, step| stage(e, step, &|_| {}, &mut |_| {}));
 
         let inits = self.inits(e);
-        let most = self.own.fold.depth.extent().div_ceil(self.blocking.depth);
-        let sums = e.carry([&0.into(), &steps, &most], &inits, |e, step, sums| {
+        let is_sum = vec![self.blocking.sums_in_runs; inits.len()];
+        let sums = self.blocking.steps_as_loop(&self.len).build(e, &inits, &is_sum, |e, step, sums| {
             let mut sums: Vec<_> = sums.iter().map(|&sum| e.value(sum)).collect();
             let slot = self.slot(e, &step);
             let mut work = |e: &mut Emitter| self.accumulate(e, rings, &slot, &mut sums);
