@@ -1,7 +1,8 @@
 //! Making ops at an insertion point.
 
 use crate::handle::{count, string_ref};
-use crate::{Attr, Block, Ctx, Loc, Op, Region, Type, Value};
+use crate::value::raw_values;
+use crate::{Attr, Block, Ctx, Loc, Op, Region, Type, Value, liveness};
 use mlir_sys::MlirNamedAttribute;
 use std::cell::Cell;
 
@@ -105,13 +106,19 @@ impl Builder {
 
     /// Moves an op to the insertion point, from wherever it is.
     pub fn insert(&self, op: Op) -> Op {
-        if op.block().is_some() {
-            mlir!(mlirOperationRemoveFromParent(op.0));
-        }
+        liveness::check_may_move(op);
+        self.place(op)
+    }
+
+    pub(crate) fn place(&self, op: Op) -> Op {
         let Point { block, before } = self.point.get();
+        let (block, before) = (block.raw(), before.map(Op::raw));
+        if op.block().is_some() {
+            mlir!(mlirOperationRemoveFromParent(op.raw()));
+        }
         match before {
-            Some(before) => mlir!(mlirBlockInsertOwnedOperationBefore(block.0, before.0, op.0)),
-            None => mlir!(mlirBlockAppendOwnedOperation(block.0, op.0)),
+            Some(before) => mlir!(mlirBlockInsertOwnedOperationBefore(block, before, op.raw())),
+            None => mlir!(mlirBlockAppendOwnedOperation(block, op.raw())),
         }
         op
     }
@@ -166,7 +173,7 @@ impl NewOp<'_> {
         attrs.iter().fold(self, |op, &(name, value)| op.attr(name, value))
     }
 
-    /// Adds a detached region, which the op then owns.
+    /// Adds a detached region. The op takes its blocks, and the handle to the region becomes stale.
     pub fn region(mut self, region: Region) -> Self {
         self.regions.push(region);
         self
@@ -182,12 +189,15 @@ impl NewOp<'_> {
         if !self.groups.is_empty() {
             self.attrs.push(self.builder.i32s_attr(&self.groups).named("operandSegmentSizes"));
         }
+        let operands = raw_values(&self.operands);
+        let regions: Vec<_> = self.regions.iter().map(|region| region.raw()).collect();
+        self.regions.iter().for_each(|region| liveness::note_attached(region.address()));
         let mut state = mlir!(mlirOperationStateGet(string_ref(self.name), self.builder.loc().0));
-        mlir!(mlirOperationStateAddOperands(&mut state, count(&self.operands), self.operands.as_ptr().cast()));
+        mlir!(mlirOperationStateAddOperands(&mut state, count(&operands), operands.as_ptr()));
         mlir!(mlirOperationStateAddResults(&mut state, count(&self.results), self.results.as_ptr().cast()));
         mlir!(mlirOperationStateAddAttributes(&mut state, count(&self.attrs), self.attrs.as_ptr()));
-        mlir!(mlirOperationStateAddOwnedRegions(&mut state, count(&self.regions), self.regions.as_ptr().cast()));
+        mlir!(mlirOperationStateAddOwnedRegions(&mut state, count(&regions), regions.as_ptr()));
         let op = Op::checked(mlir!(mlirOperationCreate(&mut state)));
-        self.builder.insert(op.unwrap_or_else(|| panic!("MLIR could not create {}", self.name)))
+        self.builder.place(op.unwrap_or_else(|| panic!("MLIR could not create {}", self.name)))
     }
 }

@@ -3,7 +3,7 @@
 use mlir_sys::MlirStringRef;
 use std::ffi::c_void;
 
-/// Declares a non-null handle that compares and hashes by address.
+/// Declares a non-null handle to something that lives as long as its context.
 macro_rules! handle {
     ($(#[$doc:meta])* $name:ident($raw:ident)) => {
         $(#[$doc])*
@@ -29,6 +29,53 @@ macro_rules! handle {
             }
         }
 
+        compared_by_address!($name);
+    };
+}
+
+/// Declares a non-null handle to a part of the IR, which may be erased. Each use checks that it has not been.
+macro_rules! ir_handle {
+    ($(#[$doc:meta])* $name:ident($raw:ident), $kind:literal) => {
+        $(#[$doc])*
+        #[derive(Clone, Copy)]
+        pub struct $name(mlir_sys::$raw, $crate::liveness::Birth);
+
+        impl $name {
+            /// # Safety
+            /// `raw` is live and not null.
+            pub unsafe fn from_raw(raw: mlir_sys::$raw) -> Self {
+                Self::new(raw)
+            }
+
+            /// The handle of MLIR's C API. Like every other use, it panics if this handle is stale.
+            #[inline]
+            pub fn raw(self) -> mlir_sys::$raw {
+                self.1.check(self.address(), $kind);
+                self.0
+            }
+
+            #[inline]
+            pub(crate) fn new(raw: mlir_sys::$raw) -> Self {
+                Self(raw, $crate::liveness::Birth::now())
+            }
+
+            #[allow(dead_code, reason = "some kinds of handle are never optional")]
+            pub(crate) fn checked(raw: mlir_sys::$raw) -> Option<Self> {
+                (!raw.ptr.is_null()).then(|| Self::new(raw))
+            }
+
+            #[inline]
+            pub(crate) fn address(self) -> usize {
+                self.0.ptr as usize
+            }
+        }
+
+        compared_by_address!($name);
+    };
+}
+
+macro_rules! compared_by_address {
+    ($name:ident) => {
         impl PartialEq for $name {
             fn eq(&self, other: &Self) -> bool {
                 self.0.ptr == other.0.ptr
@@ -50,7 +97,7 @@ macro_rules! printed_by {
     ($name:ident, $print:ident) => {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(&$crate::collect_text(|callback, data| mlir!($print(self.0, callback, data))))
+                f.write_str(&$crate::collect_text(|callback, data| mlir!($print(self.raw(), callback, data))))
             }
         }
 
@@ -65,8 +112,8 @@ macro_rules! printed_by {
 /// Calls a function of MLIR's C API.
 macro_rules! mlir {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: handles are live and not null. Each caller checks the kind and the position that the function
-        // needs, and passes slices that outlive the call.
+        // SAFETY: no handle is null, and `raw` has checked that those of the IR are live. Each caller checks the kind and
+        // the position that the function needs, and passes slices that outlive the call.
         unsafe { mlir_sys::$function($($argument),*) }
     };
 }

@@ -1,10 +1,11 @@
 //! What melior lacks: small `Copy` handles that hash, plain views of types and attributes, and a typed builder.
 //!
-//! melior owns things here (the context, modules, pass managers), and these handles point into what it owns. As in
-//! MLIR's C++, a handle is good until its op is erased or its context is dropped, so a pass keeps none after it ends.
-//! Asking a handle for something that it does not have, such as a third operand of two, is a bug and panics.
+//! melior owns things here (the context, modules, pass managers), and these handles point into what it owns. A handle to
+//! an op, a value, a block or a region is good until that is erased, or until the pass or hook that got it ends. Using it
+//! later is a bug and panics, as does asking it for something that it does not have, such as a third operand of two.
+//! Types, attributes and locations are good until their context is dropped.
 //!
-//! This crate holds no state and none of the bridge, so every plugin may link its own copy.
+//! This crate holds none of the bridge, and no state that another copy needs, so every plugin may link its own.
 
 #[macro_use]
 mod handle;
@@ -19,6 +20,7 @@ mod control;
 mod dense;
 mod error;
 mod fold;
+mod liveness;
 mod mapping;
 mod op;
 mod pass;
@@ -37,6 +39,8 @@ pub use context::{Ctx, Loc};
 pub use dense::Dense;
 pub use error::{Error, ErrorKind, Result};
 pub use handle::{collect_text, from_string_ref, string_ref};
+#[doc(hidden)]
+pub use liveness::{Rights, hook_on, hook_without_op};
 pub use mapping::Mapping;
 pub use op::Op;
 pub use pass::{Pass, PassOption, PassOptions};

@@ -36,7 +36,7 @@ impl Mapping {
 impl Builder {
     /// Copies an op and its regions, with mapped operands, and maps its results to the copy's.
     pub fn copy(&self, op: Op, mapping: &mut Mapping) -> Op {
-        let copy = self.insert(Op(mlir!(mlirOperationClone(op.0))));
+        let copy = self.place(Op::new(mlir!(mlirOperationClone(op.raw()))));
         for user in copy.nested().into_iter().chain([copy]) {
             for (position, operand) in user.operands().into_iter().enumerate() {
                 if mapping.contains(operand) {

@@ -2,17 +2,18 @@
 
 use crate::attribute::unnamed;
 use crate::handle::{bytes_of, count, interned, string_ref};
-use crate::{Attr, Block, Ctx, Loc, Region, Set, Type, Value, collect_text};
+use crate::value::raw_values;
+use crate::{AffineMap, Attr, Block, Ctx, Loc, Region, Set, Type, Value, collect_text, liveness};
 use std::fmt;
 
-handle! {
+ir_handle! {
     /// An operation that its block, or a melior module, owns.
-    Op(MlirOperation)
+    Op(MlirOperation), "an op"
 }
 
 impl From<&melior::ir::Module<'_>> for Op {
     fn from(module: &melior::ir::Module<'_>) -> Self {
-        Self(mlir!(mlirModuleGetOperation(module.to_raw())))
+        Self::new(mlir!(mlirModuleGetOperation(module.to_raw())))
     }
 }
 
@@ -29,7 +30,7 @@ impl Op {
     }
 
     fn raw_name(self) -> mlir_sys::MlirStringRef {
-        let name = mlir!(mlirOperationGetName(self.0));
+        let name = mlir!(mlirOperationGetName(self.raw()));
         mlir!(mlirIdentifierStr(name))
     }
 
@@ -40,33 +41,35 @@ impl Op {
 
     /// The context that it lives in.
     pub fn ctx(self) -> Ctx {
-        Ctx(mlir!(mlirOperationGetContext(self.0)))
+        Ctx(mlir!(mlirOperationGetContext(self.raw())))
     }
 
     /// Where it came from.
     pub fn loc(self) -> Loc {
-        Loc(mlir!(mlirOperationGetLocation(self.0)))
+        Loc(mlir!(mlirOperationGetLocation(self.raw())))
     }
 
     /// Says where it came from.
     pub fn set_loc(self, loc: Loc) {
-        mlir!(mlirOperationSetLocation(self.0, loc.0));
+        mlir!(mlirOperationSetLocation(self.raw(), loc.0));
     }
 
     /// The number of its operands.
     pub fn operand_count(self) -> usize {
-        mlir!(mlirOperationGetNumOperands(self.0)) as usize
+        mlir!(mlirOperationGetNumOperands(self.raw())) as usize
     }
 
     /// One of its operands.
     pub fn operand(self, position: usize) -> Value {
         assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
-        Value(mlir!(mlirOperationGetOperand(self.0, position as isize)))
+        Value::new(mlir!(mlirOperationGetOperand(self.raw(), position as isize)))
     }
 
     /// Its operands, in order.
     pub fn operands(self) -> Vec<Value> {
-        (0..self.operand_count()).map(|at| Value(mlir!(mlirOperationGetOperand(self.0, at as isize)))).collect()
+        (0..self.operand_count())
+            .map(|at| Value::new(mlir!(mlirOperationGetOperand(self.raw(), at as isize))))
+            .collect()
     }
 
     /// Its operands, in the groups that `operandSegmentSizes` gives.
@@ -79,28 +82,35 @@ impl Op {
     /// Replaces one operand.
     pub fn set_operand(self, position: usize, value: Value) {
         assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
-        mlir!(mlirOperationSetOperand(self.0, position as isize, value.0));
+        mlir!(mlirOperationSetOperand(self.raw(), position as isize, value.raw()));
     }
 
     /// Replaces all operands, with any number.
     pub fn set_operands(self, values: &[Value]) {
-        mlir!(mlirOperationSetOperands(self.0, count(values), values.as_ptr().cast()));
+        let values = raw_values(values);
+        mlir!(mlirOperationSetOperands(self.raw(), count(&values), values.as_ptr()));
+        liveness::note_freed([self.operands_address()]);
+    }
+
+    /// Stands for the storage of its operands, which moves when they grow. Nothing else lies at an odd address.
+    pub(crate) fn operands_address(self) -> usize {
+        self.address() + 1
     }
 
     /// The number of its results.
     pub fn result_count(self) -> usize {
-        mlir!(mlirOperationGetNumResults(self.0)) as usize
+        mlir!(mlirOperationGetNumResults(self.raw())) as usize
     }
 
     /// One of its results.
     pub fn result(self, position: usize) -> Value {
         assert!(position < self.result_count(), "{} has no result {position}", self.name());
-        Value(mlir!(mlirOperationGetResult(self.0, position as isize)))
+        Value::new(mlir!(mlirOperationGetResult(self.raw(), position as isize)))
     }
 
     /// Its results, in order.
     pub fn results(self) -> Vec<Value> {
-        (0..self.result_count()).map(|at| Value(mlir!(mlirOperationGetResult(self.0, at as isize)))).collect()
+        (0..self.result_count()).map(|at| Value::new(mlir!(mlirOperationGetResult(self.raw(), at as isize)))).collect()
     }
 
     /// The type of each result.
@@ -110,23 +120,29 @@ impl Op {
 
     /// One attribute, inherent or discardable.
     pub fn attr(self, name: &str) -> Option<Attr> {
-        Attr::checked(mlir!(mlirOperationGetAttributeByName(self.0, string_ref(name))))
+        Attr::checked(mlir!(mlirOperationGetAttributeByName(self.raw(), string_ref(name))))
     }
 
     /// All its attributes, inherent and discardable.
     pub fn attrs(self) -> Vec<(&'static str, Attr)> {
-        let all = 0..mlir!(mlirOperationGetNumAttributes(self.0));
-        all.map(|at| unnamed(mlir!(mlirOperationGetAttribute(self.0, at)))).collect()
+        let all = 0..mlir!(mlirOperationGetNumAttributes(self.raw()));
+        all.map(|at| unnamed(mlir!(mlirOperationGetAttribute(self.raw(), at)))).collect()
     }
 
     /// Adds or replaces an attribute.
     pub fn set_attr(self, name: &str, value: Attr) {
-        mlir!(mlirOperationSetAttributeByName(self.0, string_ref(name), value.0));
+        mlir!(mlirOperationSetAttributeByName(self.raw(), string_ref(name), value.0));
     }
 
     /// Removes an attribute, if it has it.
     pub fn remove_attr(self, name: &str) {
-        mlir!(mlirOperationRemoveAttributeByName(self.0, string_ref(name)));
+        mlir!(mlirOperationRemoveAttributeByName(self.raw(), string_ref(name)));
+    }
+
+    /// The map from its loops to the indices of each operand, if it is one of `linalg`'s structured ops.
+    pub fn indexing_maps(self) -> Option<Vec<AffineMap>> {
+        let maps = Attr::checked(mlir!(mlirLinalgGetIndexingMapsAttribute(self.raw())))?;
+        maps.as_array()?.into_iter().map(Attr::as_map).collect()
     }
 
     /// The name of a function or another symbol.
@@ -136,8 +152,8 @@ impl Op {
 
     /// Its regions, in order.
     pub fn regions(self) -> Vec<Region> {
-        let all = 0..mlir!(mlirOperationGetNumRegions(self.0));
-        all.map(|at| Region(mlir!(mlirOperationGetRegion(self.0, at)))).collect()
+        let all = 0..mlir!(mlirOperationGetNumRegions(self.raw()));
+        all.map(|at| Region::new(mlir!(mlirOperationGetRegion(self.raw(), at)))).collect()
     }
 
     /// The first block of the region at `position`.
@@ -153,12 +169,12 @@ impl Op {
 
     /// The block that holds it.
     pub fn block(self) -> Option<Block> {
-        Block::checked(mlir!(mlirOperationGetBlock(self.0)))
+        Block::checked(mlir!(mlirOperationGetBlock(self.raw())))
     }
 
     /// The op whose region holds it.
     pub fn parent(self) -> Option<Op> {
-        Self::checked(mlir!(mlirOperationGetParentOperation(self.0)))
+        Self::checked(mlir!(mlirOperationGetParentOperation(self.raw())))
     }
 
     /// This op, its parent, and so on outwards.
@@ -178,13 +194,13 @@ impl Op {
 
     /// The op after it in its block.
     pub fn next(self) -> Option<Op> {
-        Self::checked(mlir!(mlirOperationGetNextInBlock(self.0)))
+        Self::checked(mlir!(mlirOperationGetNextInBlock(self.raw())))
     }
 
     /// Whether it comes before `other`, which is in the same block.
     pub fn is_before(self, other: Op) -> bool {
         assert!(self.block().is_some() && self.block() == other.block());
-        mlir!(mlirOperationIsBeforeInBlock(self.0, other.0))
+        mlir!(mlirOperationIsBeforeInBlock(self.raw(), other.raw()))
     }
 
     /// Every op inside this one, each after the ops inside it, so that erasing one leaves the rest of the list good.
@@ -224,13 +240,40 @@ impl Op {
 
     /// Moves it to just before `other`, in any block.
     pub fn move_before(self, other: Op) {
-        mlir!(mlirOperationMoveBefore(self.0, other.0));
+        liveness::check_may_move(self);
+        mlir!(mlirOperationMoveBefore(self.raw(), other.raw()));
     }
 
-    /// Destroys an op that nothing uses, with all inside it.
+    /// Destroys an op that nothing uses, with all inside it. Any later use of a handle to those panics.
     pub fn erase(self) {
         assert!(!self.is_used(), "{} is still used", self.name());
-        mlir!(mlirOperationDestroy(self.0));
+        let (raw, nested) = (self.raw(), self.nested());
+        liveness::check_may_erase(self, &nested);
+        self.expire(&nested);
+        mlir!(mlirOperationDestroy(raw));
+    }
+
+    /// Makes every handle to this op and its parts stale, before it is freed. `nested` are the ops inside it.
+    pub(crate) fn expire(self, nested: &[Op]) {
+        let inside: Set<Op> = nested.iter().copied().collect();
+        let mut addresses = Vec::new();
+        for &op in nested.iter().chain([&self]) {
+            let mut values = op.results();
+            for region in op.regions() {
+                addresses.push(region.address());
+                for block in region.blocks() {
+                    addresses.push(block.address());
+                    values.extend(block.args());
+                }
+            }
+            for value in values {
+                let is_used_outside = value.uses().any(|used| !inside.contains(&used.op));
+                assert!(!is_used_outside, "a value inside {} is still used outside it", self.name());
+                addresses.push(value.address());
+            }
+            addresses.push(op.address());
+        }
+        liveness::note_freed(addresses);
     }
 
     /// Gives the uses of its results to `values`, and erases it.
@@ -242,7 +285,7 @@ impl Op {
 
     /// Runs MLIR's verifier, which reports to the context's diagnostic handlers.
     pub fn verify(self) -> bool {
-        mlir!(mlirOperationVerify(self.0))
+        mlir!(mlirOperationVerify(self.raw()))
     }
 
     /// Its generic text without locations: the same for two ops that differ only in where they came from.
@@ -254,7 +297,7 @@ impl Op {
         let flags = mlir!(mlirOpPrintingFlagsCreate());
         mlir!(mlirOpPrintingFlagsUseLocalScope(flags));
         configure(flags);
-        let text = collect_text(|callback, data| mlir!(mlirOperationPrintWithFlags(self.0, flags, callback, data)));
+        let text = collect_text(|callback, data| mlir!(mlirOperationPrintWithFlags(self.raw(), flags, callback, data)));
         mlir!(mlirOpPrintingFlagsDestroy(flags));
         text
     }

@@ -1,10 +1,11 @@
 //! SSA values and their uses.
 
+use crate::liveness::Birth;
 use crate::{Attr, Block, Loc, Op, Type};
 
-handle! {
+ir_handle! {
     /// An op's result or a block's argument.
-    Value(MlirValue)
+    Value(MlirValue), "a value"
 }
 printed_by!(Value, mlirValuePrint);
 
@@ -18,22 +19,22 @@ pub struct Use {
 impl Value {
     /// Its type.
     pub fn ty(self) -> Type {
-        Type(mlir!(mlirValueGetType(self.0)))
+        Type(mlir!(mlirValueGetType(self.raw())))
     }
 
     /// Changes its type, and nothing about its op or its uses.
     pub fn set_type(self, ty: Type) {
-        mlir!(mlirValueSetType(self.0, ty.0));
+        mlir!(mlirValueSetType(self.raw(), ty.0));
     }
 
     /// Where it came from.
     pub fn loc(self) -> Loc {
-        Loc(mlir!(mlirValueGetLocation(self.0)))
+        Loc(mlir!(mlirValueGetLocation(self.raw())))
     }
 
     /// The op whose result this is.
     pub fn producer(self) -> Option<Op> {
-        mlir!(mlirValueIsAOpResult(self.0)).then(|| Op(mlir!(mlirOpResultGetOwner(self.0))))
+        mlir!(mlirValueIsAOpResult(self.raw())).then(|| Op::new(mlir!(mlirOpResultGetOwner(self.raw()))))
     }
 
     /// The op whose result this is, if it has this name.
@@ -45,15 +46,15 @@ impl Value {
     pub fn block(self) -> Block {
         match self.producer() {
             Some(op) => op.block().expect("a value's op is in a block"),
-            None => Block(mlir!(mlirBlockArgumentGetOwner(self.0))),
+            None => Block::new(mlir!(mlirBlockArgumentGetOwner(self.raw()))),
         }
     }
 
     /// Its position among its op's results or its block's arguments.
     pub fn position(self) -> usize {
         match self.producer() {
-            Some(_) => mlir!(mlirOpResultGetResultNumber(self.0)) as usize,
-            None => mlir!(mlirBlockArgumentGetArgNumber(self.0)) as usize,
+            Some(_) => mlir!(mlirOpResultGetResultNumber(self.raw())) as usize,
+            None => mlir!(mlirBlockArgumentGetArgNumber(self.raw())) as usize,
         }
     }
 
@@ -70,16 +71,22 @@ impl Value {
     /// Its uses, in no meaningful order. Do not change them while iterating.
     pub fn uses(self) -> impl Iterator<Item = Use> {
         let live = |operand: mlir_sys::MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
-        let first = live(mlir!(mlirValueGetFirstUse(self.0)));
-        std::iter::successors(first, move |&operand| live(mlir!(mlirOpOperandGetNextUse(operand)))).map(|operand| Use {
-            op: Op(mlir!(mlirOpOperandGetOwner(operand))),
-            position: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize,
+        let first = live(mlir!(mlirValueGetFirstUse(self.raw())));
+        let with_owner = |operand| (operand, Op::new(mlir!(mlirOpOperandGetOwner(operand))), Birth::now());
+        let mut next = first.map(with_owner);
+        std::iter::from_fn(move || {
+            let (operand, op, found) = next?;
+            // The caller has had its turn since this use was found.
+            found.check(op.address(), "an op among the uses of a value");
+            found.check(op.operands_address(), "an operand among the uses of a value");
+            next = live(mlir!(mlirOpOperandGetNextUse(operand))).map(with_owner);
+            Some(Use { op, position: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize })
         })
     }
 
     /// Whether any op has it as an operand.
     pub fn is_used(self) -> bool {
-        self.uses().next().is_some()
+        !mlir!(mlirValueGetFirstUse(self.raw())).ptr.is_null()
     }
 
     /// Its use, if it has exactly one.
@@ -91,9 +98,13 @@ impl Value {
     /// Gives all its uses to another value.
     pub fn replace_uses(self, with: Value) {
         if self != with {
-            mlir!(mlirValueReplaceAllUsesOfWith(self.0, with.0));
+            mlir!(mlirValueReplaceAllUsesOfWith(self.raw(), with.raw()));
         }
     }
+}
+
+pub(crate) fn raw_values(values: &[Value]) -> Vec<mlir_sys::MlirValue> {
+    values.iter().map(|value| value.raw()).collect()
 }
 
 /// The type of each value.

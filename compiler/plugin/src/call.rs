@@ -7,8 +7,8 @@ use std::panic::{self, AssertUnwindSafe};
 use std::ptr;
 use std::sync::Once;
 use std::sync::atomic::{AtomicPtr, Ordering};
-use tenon_mlir::sys::{MlirLocation, MlirStringRef};
-use tenon_mlir::{Error, ErrorKind, Loc, from_string_ref, string_ref};
+use tenon_mlir::sys::{MlirLocation, MlirOperation, MlirStringRef};
+use tenon_mlir::{Error, ErrorKind, Loc, Op, Rights, from_string_ref, hook_on, string_ref};
 
 /// Calls a function of the host's table.
 macro_rules! host {
@@ -73,6 +73,20 @@ impl Call {
             Err(message) => (abi::TENON_ERROR_PANIC, nowhere, message),
         };
         host!(fail(self.0, kind, location, string_ref(&message)))
+    }
+
+    /// The same for a hook that is given an op. The handles that `body` makes expire when it ends.
+    ///
+    /// # Safety
+    /// `op` is live and not null.
+    pub unsafe fn guard_on(
+        self,
+        op: MlirOperation,
+        rights: Rights,
+        body: impl FnOnce(Self, Op) -> Result<(), Failure>,
+    ) -> bool {
+        // SAFETY: the caller's promise.
+        self.guard(|call| unsafe { hook_on(op, rights, |op| body(call, op)) })
     }
 
     pub fn reply(self, bytes: impl AsRef<[u8]>) {

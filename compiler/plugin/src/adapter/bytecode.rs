@@ -5,7 +5,7 @@ use crate::call::{Call, Failure, host};
 use crate::{Dialect, Encoding, ReadError, Reader};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirAttribute, MlirOperation};
-use tenon_mlir::{Ctx, Op, Type, from_string_ref};
+use tenon_mlir::{Ctx, Rights, Type, from_string_ref};
 
 pub unsafe extern "C" fn decode(
     data: *mut c_void,
@@ -40,8 +40,10 @@ pub unsafe extern "C" fn decode(
 
 pub unsafe extern "C" fn upgrade(data: *mut c_void, call: *mut TenonCall, module: MlirOperation) -> bool {
     // SAFETY: see the parent module.
-    let (dialect, module) = unsafe { (&*data.cast::<Dialect>(), Op::from_raw(module)) };
-    Call(call).guard(|_| Ok(encoding(dialect).upgrade(module)?))
+    unsafe {
+        let dialect = &*data.cast::<Dialect>();
+        Call(call).guard_on(module, Rights::Inside, |_, module| Ok(encoding(dialect).upgrade(module)?))
+    }
 }
 
 fn encoding(dialect: &Dialect) -> &'static dyn Encoding {

@@ -5,7 +5,7 @@ use crate::call::{Call, Failure};
 use crate::{CustomCall, Dialect, FlagKind, OpDefinition, Parser, Pipeline, Plugin, Printer};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirContext, MlirOperation, MlirStringRef};
-use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, from_string_ref, string_ref};
+use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, Rights, from_string_ref, hook_without_op, string_ref};
 
 pub extern "C" fn initialize<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|_| Ok(P::initialize()?))
@@ -109,8 +109,10 @@ fn add_pass(call: Call, pass: Pass) {
 
 unsafe extern "C" fn run_pass(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool {
     // SAFETY: see the parent module.
-    let (pass, op) = unsafe { (&*data.cast::<Pass>(), Op::from_raw(op)) };
-    Call(call).guard(|call| Ok((pass.run)(op, &option_values(call, pass.options))?))
+    unsafe {
+        let pass = &*data.cast::<Pass>();
+        Call(call).guard_on(op, Rights::Inside, |call, op| Ok((pass.run)(op, &option_values(call, pass.options))?))
+    }
 }
 
 fn add_pipeline(call: Call, pipeline: Pipeline) {
@@ -138,8 +140,10 @@ unsafe extern "C" fn build_pipeline(data: *mut c_void, call: *mut TenonCall) -> 
 
 unsafe extern "C" fn lower_custom_call(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool {
     // SAFETY: see the parent module.
-    let (claim, op) = unsafe { (&*data.cast::<CustomCall>(), Op::from_raw(op)) };
-    Call(call).guard(|_| Ok((claim.lower)(op)?))
+    unsafe {
+        let claim = &*data.cast::<CustomCall>();
+        Call(call).guard_on(op, Rights::Replace, |_, op| Ok((claim.lower)(op)?))
+    }
 }
 
 fn add_dialect(call: Call, dialect: Dialect) {
@@ -192,7 +196,7 @@ unsafe extern "C" fn normalize<const WHICH: usize>(
 unsafe extern "C" fn parse_op(data: *mut c_void, call: *mut TenonCall, parser: *mut TenonParser) -> bool {
     // SAFETY: see the parent module.
     let definition = unsafe { *data.cast::<&dyn OpDefinition>() };
-    Call(call).guard(|_| definition.parse(&mut Parser(parser)).map_err(|_| Failure::Reported))
+    Call(call).guard(|_| hook_without_op(|| definition.parse(&mut Parser(parser))).map_err(|_| Failure::Reported))
 }
 
 unsafe extern "C" fn print_op(
@@ -202,8 +206,8 @@ unsafe extern "C" fn print_op(
     printer: *mut TenonPrinter,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (definition, op) = unsafe { (*data.cast::<&dyn OpDefinition>(), Op::from_raw(op)) };
-    Call(call).guard(|_| {
+    let definition = unsafe { *data.cast::<&dyn OpDefinition>() };
+    let print = |_, op: Op| {
         let mut printer = Printer(printer);
         if definition.has_syntax(op) {
             definition.print(op, printer.op_name(op));
@@ -211,11 +215,15 @@ unsafe extern "C" fn print_op(
             printer.generic(op);
         }
         Ok(())
-    })
+    };
+    // SAFETY: see the parent module.
+    unsafe { Call(call).guard_on(op, Rights::Read, print) }
 }
 
 unsafe extern "C" fn verify_op(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool {
     // SAFETY: see the parent module.
-    let (definition, op) = unsafe { (*data.cast::<&dyn OpDefinition>(), Op::from_raw(op)) };
-    Call(call).guard(|_| Ok(definition.verify(op)?))
+    unsafe {
+        let definition = *data.cast::<&dyn OpDefinition>();
+        Call(call).guard_on(op, Rights::Read, |_, op| Ok(definition.verify(op)?))
+    }
 }

@@ -6,7 +6,7 @@ use crate::{Backend, BackendInfo, Hook, Options, Phase, Plugin, Settings};
 use std::ffi::{OsStr, c_void};
 use std::os::unix::ffi::OsStrExt;
 use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef};
-use tenon_mlir::{Ctx, Op, from_string_ref, string_ref};
+use tenon_mlir::{Ctx, Rights, from_string_ref, string_ref};
 
 pub unsafe extern "C" fn activate<P: Plugin>(_: *mut c_void, call: *mut TenonCall, session: *mut *mut c_void) -> bool {
     Call(call).guard(|call| {
@@ -53,8 +53,13 @@ pub unsafe extern "C" fn detect_input_types<P: Plugin>(
     module: MlirOperation,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (plugin, module) = unsafe { (&*session.cast::<P>(), Op::from_raw(module)) };
-    reply_with(call, || plugin.detect_input_types(module))
+    unsafe {
+        let plugin = &*session.cast::<P>();
+        Call(call).guard_on(module, Rights::Inside, |call, module| {
+            plugin.detect_input_types(module).into_iter().for_each(|name| call.reply(name));
+            Ok(())
+        })
+    }
 }
 
 pub unsafe extern "C" fn input_pipeline<P: Plugin>(
@@ -146,12 +151,13 @@ unsafe extern "C" fn serialize(
     settings: *const TenonSettings,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (backend, module, settings) =
-        unsafe { (&*backend.cast::<Box<dyn Backend>>(), Op::from_raw(module), read(settings)) };
-    Call(call).guard(|call| {
-        call.reply(backend.serialize(module, &settings)?);
-        Ok(())
-    })
+    unsafe {
+        let (backend, settings) = (&*backend.cast::<Box<dyn Backend>>(), read(settings));
+        Call(call).guard_on(module, Rights::Inside, |call, module| {
+            call.reply(backend.serialize(module, &settings)?);
+            Ok(())
+        })
+    }
 }
 
 fn reply_with<I: IntoIterator<Item: AsRef<[u8]>>>(call: *mut TenonCall, answer: impl FnOnce() -> I) -> bool {

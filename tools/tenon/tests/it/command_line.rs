@@ -25,10 +25,10 @@ fn the_list_of_plugins() {
     probe 1.2 (built in; on by default)
       input types   probe
       dialects      everywhere, probe
-      custom calls  probe.copy
+      custom calls  probe.copy, probe.misuse
       devices       bench
       backends      text, other
-      passes        probe-mark, probe-lower, probe-spoil, probe-abort, probe-twice
+      passes        probe-mark, probe-lower, probe-spoil, probe-abort, probe-misuse, probe-twice
       flags         --probe-tag, --probe-preprocess, --probe-everywhere
 
     quiet 1 (built in; on with --iree-plugin=quiet)
