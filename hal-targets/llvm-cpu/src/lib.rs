@@ -4,6 +4,7 @@
 //! the processor. LLVM is left with cleaning up, choosing instructions and allocating registers.
 
 mod entry_point;
+mod features;
 mod interrupt;
 mod llvm;
 mod lockstep;

@@ -1,13 +1,9 @@
 //! The processor that is compiled for, and the figures that code generation takes from it.
 
+use crate::features::Features;
 use crate::llvm;
 use tenon_plugin::ir::Target;
 use tenon_plugin::mlir::{Attr, Ctx, Op};
-
-/// Beside SVE, the features of AArch64 whose instructions LLVM may choose for a kernel. Its hundreds of others name a
-/// processor or a revision, tune, serve the operating system or atomics, or are reached only through intrinsics.
-const AARCH64_INSTRUCTIONS: &str = "aes bf16 cmpbr complxnum cpa cssc dotprod f16mm f32mm f64mm faminmax flagm fp16fml \
-                                    fprcvt fptoint fullfp16 i8mm jsconv mops neon rdm sha3";
 
 pub struct Processor {
     pub triple: String,
@@ -38,7 +34,10 @@ impl Processor {
             name => (name, ""),
         };
         let added = if features == "host" { &host_features } else { features };
-        let features: Vec<_> = implied.split(',').chain(added.split(',')).filter(|name| !name.is_empty()).collect();
+        let known = Features::of(architecture);
+        let removed: Vec<_> = known.removals().collect();
+        let features = implied.split(',').chain(removed.iter().map(String::as_str)).chain(added.split(','));
+        let features: Vec<_> = features.filter(|name| !name.is_empty()).collect();
         let is_word =
             |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
         if let Some(bad) = features.iter().find(|name| !name.strip_prefix(['+', '-']).is_some_and(is_word)) {
@@ -60,14 +59,7 @@ impl Processor {
         {
             return Err(format!("LLVM cannot turn on '{unknown}' for {architecture}"));
         }
-        if is_native && architecture == "x86_64" {
-            // LLVM's list for the host has every instruction set, and none of the features that only tune.
-            enabled.retain(|name| host_features.split(',').any(|known| known.get(1..) == Some(name)));
-        }
-        if architecture == "aarch64" {
-            enabled
-                .retain(|name| name.starts_with("sve") || AARCH64_INSTRUCTIONS.split(' ').any(|known| known == name));
-        }
+        enabled.retain(|name| known.is_usable(name));
         Ok(Self { triple, cpu: cpu.into(), features: features.join(","), enabled })
     }
 

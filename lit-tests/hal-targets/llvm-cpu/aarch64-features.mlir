@@ -3,7 +3,7 @@
 // RUN: %{inspect} | FileCheck %s --check-prefix=GENERIC
 // RUN: %{inspect} --iree-llvmcpu-target-cpu=neoverse-n1 | FileCheck %s --check-prefix=NAMED
 // GENERIC: features: neon{{$}}
-// NAMED: features: aes dotprod fullfp16 neon rdm{{$}}
+// NAMED: features: dotprod fullfp16 neon rdm{{$}}
 
 func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
   %y = arith.addf %x, %x : tensor<4xf32>

@@ -10,6 +10,9 @@ mod pool;
 mod queue;
 mod relocation;
 
+#[doc(hidden)]
+pub use features::can_check_feature;
+
 use guard::GuardedQueue;
 use linker::Image;
 use pool::Pool;
