@@ -21,6 +21,7 @@ from pathlib import Path
 
 # What one multiprocessor has: warps, blocks and KiB of shared memory. All have 64K registers.
 LIMITS = {
+    "sm_60": (64, 32, 64),
     "sm_70": (64, 32, 96),
     "sm_72": (64, 32, 96),
     "sm_75": (32, 16, 64),

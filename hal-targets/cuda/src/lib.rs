@@ -18,7 +18,7 @@ tenon_plugin::export!(Cuda);
 const TARGET: Flag = Flag::text(
     "iree-cuda-target",
     "sm_80",
-    "The oldest GPU to run on: sm_70 to sm_90, or a name such as a100 or hopper",
+    "The oldest GPU to run on: sm_60 to sm_121, or a name such as a100 or hopper",
 );
 const FEATURES: Flag = Flag::text("iree-cuda-target-features", "+ptx78", "The version of PTX to write");
 

@@ -20,6 +20,10 @@ tenon_plugin::export!(VulkanSpirv);
 const BACKEND: &str = "vulkan-spirv";
 const TARGET: Flag =
     Flag::text("iree-vulkan-target", "", "The GPU to tune for, such as rdna3 or ampere; baseline runs on the least");
+/// IREE's choice of how kernels get their buffers. It concerns only a module and its runtime, and changes no result.
+const DISPATCH_ABI: Flag =
+    Flag::text("iree-vulkan-dispatch-abi", "bda", "For IREE's scripts: kernels always reach buffers by address")
+        .with_choices(&["descriptors", "bda", "all"]);
 
 #[derive(Clone)]
 struct VulkanSpirv {
@@ -35,7 +39,7 @@ impl Plugin for VulkanSpirv {
     }
 
     fn flags() -> Vec<Flag> {
-        vec![TARGET]
+        vec![TARGET, DISPATCH_ABI]
     }
 
     fn devices() -> Vec<Device> {

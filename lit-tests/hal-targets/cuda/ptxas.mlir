@@ -1,8 +1,8 @@
 // NVIDIA's assembler takes a kernel of each kind, with the largest tiles, and no contraction spills.
 // REQUIRES: ptxas
 // RUN: %ptxas %s --targets=sm_80,sm_90 | FileCheck %s
-// RUN: %ptxas %S/targets.mlir --targets=sm_70,sm_75 | FileCheck %s
-// RUN: %assembler --gpu-name=sm_70 %root/runtime/cuda/src/copy.ptx -o %t.cubin
+// RUN: %ptxas %S/targets.mlir --targets=sm_60,sm_70,sm_75 | FileCheck %s
+// RUN: %assembler --gpu-name=sm_60 %root/runtime/cuda/src/copy.ptx -o %t.cubin
 // CHECK: {{[1-9][0-9]*}} kernels passed, 0 failed
 
 func.func @single(%x: tensor<2048x512xf32>, %w: tensor<512x2048xf32>) -> tensor<2048x2048xf32> {

@@ -26,8 +26,8 @@
 // SM75: mma.sync.aligned.m16n8k8.row.col.f32.f16.f16.f32
 // PLAIN: .entry contract
 
-// RUN: not %{cuda} --iree-cuda-target=sm_61 2>&1 | FileCheck %s --check-prefix=OLD
-// OLD: 'sm_61' is not a CUDA target. They are sm_70 (volta, v100), {{.*}} sm_90 (hopper, h100, h200)
+// RUN: not %{cuda} --iree-cuda-target=sm_52 2>&1 | FileCheck %s --check-prefix=OLD
+// OLD: 'sm_52' is not a CUDA target. They are sm_60 (pascal, p100), {{.*}} sm_90 (hopper, h100, h200)
 // RUN: not %{cuda} --iree-cuda-target-features=+avx2 2>&1 | FileCheck %s --check-prefix=FEATURE
 // FEATURE: '+avx2' is not a version of PTX from +ptx70 to +ptx88
 // RUN: not %{cuda} --iree-cuda-target=sm_90 --iree-cuda-target-features=+ptx76 2>&1 | FileCheck %s --check-prefix=PTX

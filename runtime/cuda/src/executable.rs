@@ -65,8 +65,8 @@ fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
     }
     let (name, own) = (&device.name, device.capability);
     let advice = match own {
-        70.. => format!("compile it with --iree-cuda-target=sm_{}", own.min(90)),
-        _ => "sm_70 is the oldest that is supported".into(),
+        60.. => format!("compile it with --iree-cuda-target=sm_{}", own.min(90)),
+        _ => "sm_60 is the oldest that is supported".into(),
     };
     if own < needed {
         return Err(unavailable(format_args!("the module is for {architecture}, but {name} is sm_{own}: {advice}")));

@@ -55,6 +55,15 @@ impl WholeFile {
         Ok(Self { writer: Some(BufWriter::new(file)), destination: Some(destination), hidden_name })
     }
 
+    /// The same, and it starts with what `path` holds now, if anything.
+    pub fn extend(path: impl AsRef<Path>) -> io::Result<Self> {
+        let mut file = Self::create(path)?;
+        if let Some(destination) = file.destination.as_ref().filter(|destination| destination.exists()) {
+            io::copy(&mut File::open(destination)?, &mut file)?;
+        }
+        Ok(file)
+    }
+
     /// Ends the writing and gives up the descriptor, so that any number of files can wait to be committed. From here
     /// on it has a hidden name.
     pub fn close(&mut self) -> io::Result<()> {

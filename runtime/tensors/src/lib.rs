@@ -11,17 +11,19 @@ mod array;
 mod float_format;
 mod npy;
 mod scalar;
+mod sequence;
 mod text;
 
 pub use array::Array;
 pub use npy::npy_header;
 pub use scalar::Scalar;
+pub use sequence::Sequence;
 pub use text::show;
 
 use std::{
     ffi::OsStr,
     fs::File,
-    io::{self, BufReader, Read},
+    io::{self, BufRead, BufReader, Read},
     os::unix::ffi::OsStrExt,
     path::Path,
 };
@@ -104,9 +106,10 @@ fn as_path(bytes: &[u8]) -> &Path {
     Path::new(OsStr::from_bytes(bytes))
 }
 
-fn open(path: &Path) -> Result<Box<dyn Read>, String> {
+fn open(path: &Path) -> Result<Box<dyn BufRead>, String> {
     if path == "-" {
-        return Ok(Box::new(io::stdin()));
+        // The buffer is the process's own, so the next value that names it goes on where this one stops.
+        return Ok(Box::new(io::stdin().lock()));
     }
     Ok(Box::new(BufReader::new(File::open(path).map_err(cannot_read)?)))
 }

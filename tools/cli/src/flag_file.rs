@@ -1,6 +1,6 @@
-//! `@file` and `--flagfile=file`: more arguments, split as a shell would.
+//! `@file` and `--flagfile=file`: more arguments, from a file.
 
-use crate::Failure;
+use crate::{Failure, flag_text};
 use encoding_rs::Encoding;
 use std::{
     ffi::{OsStr, OsString},
@@ -70,6 +70,6 @@ fn read(path: &Path) -> Result<Vec<OsString>, Failure> {
         return Err(Failure::usage(format!("{place} does not hold flags; an array is passed as --input=@{place}")));
     }
     text.retain(|&byte| byte != b'\r');
-    let words = shlex::bytes::split(&text).ok_or_else(|| Failure::usage(format!("{place}: a quote is not closed")))?;
+    let words = flag_text::split(&text).ok_or_else(|| Failure::usage(format!("{place}: a quote is not closed")))?;
     Ok(words.into_iter().map(OsString::from_vec).collect())
 }

@@ -3,6 +3,7 @@
 mod completions;
 mod failure;
 mod flag_file;
+mod flag_text;
 mod output;
 mod spelling;
 

@@ -21,11 +21,19 @@ enum Sink {
 impl OutputFile {
     /// Starts the output. Dropped before [`commit`](Self::commit), a file leaves nothing.
     pub fn create(path: impl AsRef<Path>) -> Result<Self, Failure> {
-        let path = path.as_ref();
+        Self::start(path.as_ref(), |path| WholeFile::create(path))
+    }
+
+    /// The same, and what is written follows what the file holds now.
+    pub fn extend(path: impl AsRef<Path>) -> Result<Self, Failure> {
+        Self::start(path.as_ref(), |path| WholeFile::extend(path))
+    }
+
+    fn start(path: &Path, open: fn(&Path) -> io::Result<WholeFile>) -> Result<Self, Failure> {
         if path == Path::new("-") {
             return Ok(Self { sink: Sink::Standard(BufWriter::new(io::stdout())), place: "standard output".into() });
         }
-        let file = WholeFile::create(path).map_err(|error| Failure::writing(path.display(), error))?;
+        let file = open(path).map_err(|error| Failure::writing(path.display(), error))?;
         Ok(Self { sink: Sink::File(file), place: path.display().to_string() })
     }
 

@@ -11,11 +11,11 @@ use std::{
     ffi::{OsStr, OsString},
     io::Write,
     os::unix::ffi::OsStrExt,
-    path::Path,
+    path::{Path, PathBuf},
 };
 use tenon_cli::{Failure, OutputFile};
 use tenon_runtime::{Function, Program, Signature, Tensor, TensorView, module::TensorType};
-use tenon_tensors::{Array, npy_header, shorten};
+use tenon_tensors::{Array, Sequence, npy_header, shorten};
 
 #[derive(Args, Debug)]
 #[command(rename_all = "snake_case")]
@@ -26,10 +26,10 @@ pub struct RunFlags {
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
     /// One for each argument: "2x2xf32=1 2 3 4", 2x2xf32=1, 2x2xf32, f32=1.5, 2x2xf32=@a.bin, @a.npy,
-    /// @a.npz:KEY or @a.safetensors:KEY
+    /// @a.npz:KEY or @a.safetensors:KEY; +a.npy for the next array of a file, *a.npy for all the rest
     #[arg(long, value_name = "TENSOR")]
     pub(crate) input: Vec<OsString>,
-    /// One for each result: @o.npy, @o.bin, - to print it, or nothing to drop it
+    /// One for each result: @o.npy, @o.bin, +o.npy to append, - to print it, or nothing to drop it
     #[arg(long, value_name = "PLACE")]
     output: Vec<OsString>,
     /// The most elements that are printed of one result
@@ -64,15 +64,16 @@ impl RunFlags {
     }
 
     pub(crate) fn arguments(&self, signature: &Signature) -> Result<Vec<Array>, Failure> {
-        let inputs = self.input.iter().enumerate();
-        inputs.map(|(position, input)| tensor_flag("input", input, signature.arguments.get(position))).collect()
+        Ok(read_tensors("input", &self.input, &signature.arguments)?.into_iter().flatten().collect())
     }
 
     /// Reads the flags about results before the call, which may be long.
     pub(crate) fn handling<'a>(&'a self, signature: &'a Signature) -> Result<Handling<'a>, Failure> {
         let count = signature.results.len();
-        for (flag, given) in [("output", self.output.len()), ("expected_output", self.expected_output.len())] {
-            if given != 0 && given != count {
+        let expected = read_tensors(EXPECTED, &self.expected_output, &signature.results)?;
+        let counts = [("output", &self.output, self.output.len()), (EXPECTED, &self.expected_output, expected.len())];
+        for (flag, values, given) in counts {
+            if !values.is_empty() && given != count {
                 let plural = if count == 1 { "" } else { "s" };
                 return Err(Failure::refused(format_args!(
                     "@{} has {count} result{plural}, and got {given} --{flag}\n  signature: {signature}",
@@ -85,10 +86,7 @@ impl RunFlags {
         if self.output.is_empty() && self.expected_output.is_empty() {
             destinations.resize(count, Destination::Print);
         }
-        let expected = self.expected_output.iter().zip(&signature.results).map(|(expected, result)| {
-            (expected != "(ignored)").then(|| tensor_flag("expected_output", expected, Some(result))).transpose()
-        });
-        Ok(Handling { flags: self, signature, destinations, expected: expected.collect::<Result<_, _>>()? })
+        Ok(Handling { flags: self, signature, destinations, expected })
     }
 
     pub(crate) fn asks_for_results(&self) -> bool {
@@ -96,9 +94,23 @@ impl RunFlags {
     }
 }
 
-fn tensor_flag(flag: &str, value: &OsStr, wanted: Option<&TensorType>) -> Result<Array, Failure> {
-    tenon_tensors::parse(value, wanted.map(|tensor| tensor.declared))
-        .map_err(|why| Failure::refused(format_args!("--{flag}={}: {why}", shorten(value))))
+const EXPECTED: &str = "expected_output";
+
+/// The tensors that the values of a flag give, with `None` for a result that is ignored.
+fn read_tensors(flag: &str, values: &[OsString], types: &[TensorType]) -> Result<Vec<Option<Array>>, Failure> {
+    let elements: Vec<_> = types.iter().map(|tensor| tensor.declared).collect();
+    let mut sequence = Sequence::new(values.iter().map(OsString::as_os_str));
+    let mut tensors = Vec::new();
+    for value in values {
+        if flag == EXPECTED && value == "(ignored)" {
+            tensors.push(None);
+            continue;
+        }
+        let arrays = sequence.read(value, elements.get(tensors.len()..).unwrap_or_default());
+        let arrays = arrays.map_err(|why| Failure::refused(format_args!("--{flag}={}: {why}", shorten(value))))?;
+        tensors.extend(arrays.into_iter().map(Some));
+    }
+    Ok(tensors)
 }
 
 pub(crate) fn view(array: &Array) -> TensorView<'_> {
@@ -113,16 +125,18 @@ fn show(tensor: TensorView, limit: u64) -> impl std::fmt::Display {
 enum Destination<'a> {
     Drop,
     Print,
-    File(&'a Path),
+    File { path: &'a Path, appends: bool },
 }
 
 fn destination(output: &OsStr) -> Result<Destination<'_>, Failure> {
     match output.as_bytes() {
         b"" => Ok(Destination::Drop),
         b"-" => Ok(Destination::Print),
-        [b'@', path @ ..] if !path.is_empty() => Ok(Destination::File(Path::new(OsStr::from_bytes(path)))),
+        [sign @ (b'@' | b'+'), path @ ..] if !path.is_empty() => {
+            Ok(Destination::File { path: Path::new(OsStr::from_bytes(path)), appends: *sign == b'+' })
+        }
         _ => Err(Failure::usage(format_args!(
-            "--output={}: write @FILE.npy, @FILE.bin, - to print the result, or nothing to drop it",
+            "--output={}: write @FILE.npy, @FILE.bin, +FILE to append, - to print the result, or nothing to drop it",
             output.display()
         ))),
     }
@@ -172,19 +186,45 @@ impl Handling<'_> {
 
     /// No file takes its name until all have been written.
     fn write_files(&self, results: &[Tensor]) -> Result<(), Failure> {
-        let mut files = Vec::new();
+        let mut contents: Vec<Contents> = Vec::new();
         for (result, destination) in results.iter().zip(&self.destinations) {
-            let Destination::File(path) = *destination else { continue };
-            let mut file = OutputFile::create(path)?;
-            let header = if path.extension() == Some("bin".as_ref()) {
-                Vec::new()
-            } else {
-                npy_header(result.view().element(), result.view().shape())
-            };
-            let written = file.write_all(&header).and_then(|()| file.write_all(result.view().bytes()));
-            written.map_err(|error| file.failure(error))?;
-            files.push(file.close()?);
+            let Destination::File { path, appends } = *destination else { continue };
+            let identity = identity(path);
+            match contents.iter_mut().rfind(|earlier| appends && earlier.identity == identity) {
+                Some(earlier) => earlier.results.push(result),
+                None => contents.push(Contents { path, identity, appends, results: vec![result] }),
+            }
         }
+        let files: Vec<_> = contents.iter().map(Contents::write).collect::<Result<_, _>>()?;
         files.into_iter().try_for_each(OutputFile::commit)
     }
+}
+
+/// The results that go into one file.
+struct Contents<'a> {
+    path: &'a Path,
+    identity: PathBuf,
+    /// Whether they follow what the file holds now.
+    appends: bool,
+    results: Vec<&'a Tensor>,
+}
+
+impl Contents<'_> {
+    fn write(&self) -> Result<OutputFile, Failure> {
+        let mut file = if self.appends { OutputFile::extend(self.path)? } else { OutputFile::create(self.path)? };
+        let is_raw = self.path.extension() == Some("bin".as_ref());
+        for result in self.results.iter().map(|result| result.view()) {
+            let header = if is_raw { Vec::new() } else { npy_header(result.element(), result.shape()) };
+            let written = file.write_all(&header).and_then(|()| file.write_all(result.bytes()));
+            written.map_err(|error| file.failure(error))?;
+        }
+        file.close()
+    }
+}
+
+/// The same for two names of one file, which need not exist yet.
+fn identity(path: &Path) -> PathBuf {
+    let in_real_folder =
+        || Some(std::path::absolute(path).ok()?.parent()?.canonicalize().ok()?.join(path.file_name()?));
+    path.canonicalize().ok().or_else(in_real_folder).unwrap_or_else(|| path.into())
 }

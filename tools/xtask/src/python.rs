@@ -13,7 +13,7 @@ pub const MATURIN: &str = "maturin==1.16.0";
 pub const ML_DTYPES: &str = "ml_dtypes==0.7.0";
 pub const MYPY: &str = "mypy==2.5.0";
 pub const NUMPY: &str = "numpy==2.4.6";
-/// The last that assembles for `sm_70`, and needs no other package.
+/// The last that assembles for `sm_60` and `sm_70`, and needs no other package.
 pub const NVCC: &str = "nvidia-cuda-nvcc-cu12==12.9.86";
 pub const PATCHELF: &str = "patchelf==0.19.3.0";
 pub const PYTEST: &str = "pytest==9.2.0";

@@ -4,6 +4,7 @@ mod commands;
 mod drivers;
 mod faults;
 mod guard_pages;
+mod sequences;
 mod tensors;
 
 use std::{fs, path::PathBuf, process::Command};

@@ -81,7 +81,7 @@ fn each_failure_is_named() {
         ("fail=cuInit:1:803", ""),
         ("fail=cuDevicePrimaryCtxRetain:1:46", ""),
         ("capability=75", ""),
-        ("capability=61", ""),
+        ("capability=52", ""),
         ("memory=2", ""),
         ("fail=cuMemHostAlloc:1:2", ""),
         ("fail=cuStreamSynchronize:3:719", ""),
