@@ -43,6 +43,7 @@ config.substitutions += [
     ("%run", f"{runner} run {run_flags}"),
     ("%assembler", shlex.quote(str(ptxas))),
     ("%ptxas", shlex.join([sys.executable, str(root / "tools/benchmark/ptxas.py"), f"--ptxas={ptxas}"])),
+    ("%python", shlex.quote(sys.executable)),
     ("%tools", shlex.quote(str(tools))),
     ("%root", shlex.quote(str(root))),
 ]

@@ -12,22 +12,18 @@ use tenon_files::WholeFile;
 use tenon_mlir::Attr;
 use tenon_plugin::{Hook, Phase};
 
-/// Without the pattern that compares all that a loop carries pair by pair.
-const CANONICALIZE: &str = "canonicalize{disable-patterns='(anonymous namespace)::RemoveDuplicateSuccessorInputUses'}";
 const CSE: &str = "tenon-number-regions,cse,tenon-number-regions{erase}";
 
 /// The core's passes of a phase, at an optimisation level from 0 to 3.
 ///
+/// Of MLIR's own passes, only those that `docs/upstream-passes.md` lists may stand here.
+///
 /// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the backend's.
 fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
     match phase {
-        Phase::Input => &[
-            "tenon-erase-signedness",
-            "tenon-bind-arguments",
-            "convert-elementwise-to-linalg",
-            "linalg-generalize-named-ops",
-            "tenon-expand-complex",
-        ],
+        Phase::Input => {
+            &["tenon-erase-signedness", "tenon-bind-arguments", "tenon-lower-upstream", "tenon-expand-complex"]
+        }
         Phase::GlobalOptimization if level == 0 => &[
             "inline{default-pipeline=}",
             "symbol-dce",
@@ -42,9 +38,9 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "symbol-dce",
             "tenon-match-sizes",
             "tenon-unroll-loops",
-            CANONICALIZE,
             "tenon-normalize",
             "tenon-match-sizes",
+            "tenon-canonicalize",
             "tenon-guard-accesses",
             "tenon-limit-sizes",
             "tenon-shrink-to-slices",

@@ -35,5 +35,8 @@ pub const SHARED_PRODUCT: &str = "tenon.shared";
 /// gives poison, whatever the data. The core then adds no checks of those.
 pub const IN_BOUNDS: &str = "tenon.in_bounds";
 
+/// The attribute of a `math.fma` that the program itself asks for. One that a schedule makes may round its product too.
+pub const ROUNDS_ONCE: &str = "tenon.rounds_once";
+
 /// The most elements of a tensor of dynamic size. Index arithmetic relies on small multiples of it fitting 64 bits.
 pub const MOST_ELEMENTS: i64 = 1 << 48;

@@ -1,14 +1,16 @@
 //! The check that ends each phase: what may remain, and that anything else is reported once, where it came from.
 
+use crate::input::placement;
 use crate::{functions, is_public, outer_ops};
-use tenon_ir::{Generic, Kernel, Loop};
-use tenon_mlir::{Error, Op, Pass, Result, Signedness, Type, TypeKind};
+use tenon_ir::{Generic, Kernel, Loop, Pad};
+use tenon_mlir::{Attr, Error, Op, Pass, Result, Signedness, Type, TypeKind};
 
 pub const INPUT: Pass = Pass::new("tenon-check-input", "Check that only core IR is left", |module, _| {
     for op in module.body(0).ops() {
         allow(op, op.is("func.func"))?;
     }
-    functions(module).into_iter().try_for_each(check_input)
+    functions(module).into_iter().try_for_each(check_input)?;
+    placement::check(module)
 });
 
 pub const OPTIMIZED: Pass =
@@ -79,7 +81,13 @@ const IN_BODIES: &[&str] = &["linalg.index", "linalg.yield", "tenon.yield", "ten
 
 fn is_scalar_or_control(op: Op) -> bool {
     let on_scalars = op.is("arith.constant") || !op.result_types().iter().any(|ty| ty.is_tensor());
-    ANYWHERE.contains(&op.name()) || (matches!(op.dialect(), "arith" | "math") && on_scalars)
+    let is_arithmetic = matches!(op.dialect(), "arith" | "math") && !op.name().starts_with("arith.scaling_");
+    ANYWHERE.contains(&op.name()) || (is_arithmetic && on_scalars)
+}
+
+/// Whether `op` has no rounding mode, or the usual one: to nearest, with ties to even.
+pub fn rounds_to_nearest(op: Op) -> bool {
+    op.attr("roundingmode").is_none_or(|mode| mode.as_int() == Some(0))
 }
 
 fn allow(op: Op, allowed: bool) -> Result<()> {
@@ -124,9 +132,30 @@ fn check_input(function: Op) -> Result<()> {
         }
         check_type(function, ty)?;
     }
-    for op in function.nested() {
+    // An op comes before those inside it, since it is the one that the author knows.
+    let mut pending: Vec<_> = body.ops().into_iter().rev().collect();
+    while let Some(op) = pending.pop() {
+        pending.extend(op.blocks().into_iter().flat_map(|block| block.ops()).rev());
         let listed = [OTHER_FORMS, NORMAL_FORMS, HOST_TENSOR_OPS, IN_BODIES].iter().any(|ops| ops.contains(&op.name()));
-        allow(op, listed || is_scalar_or_control(op))?;
+        let refuse = |why: &str| Err(Error::unsupported(op, format!("{} {why}", op.name())));
+        match op.name() {
+            "arith.truncf" | "arith.scaling_truncf" if !rounds_to_nearest(op) => {
+                return refuse("rounds only to nearest, with ties to even");
+            }
+            "cf.assert" if op.parent().is_some_and(|parent| !parent.is("func.func")) => {
+                return refuse("in a body must stand directly in a linalg op, and not test its running results");
+            }
+            "arith.constant"
+                if op.result(0).ty().is_tensor() && op.attr("value").and_then(Attr::as_dense).is_none() =>
+            {
+                op.result_types().into_iter().try_for_each(|ty| check_type(op, ty))?;
+                return refuse("of a tensor must be written as dense<...>");
+            }
+            "tensor.pad" if op.encloses(Pad::read(op).fill) && Pad::read(op).fill.constant().is_none() => {
+                return refuse("must have the same padding everywhere");
+            }
+            _ => allow(op, listed || is_scalar_or_control(op))?,
+        }
         op.result_types().into_iter().try_for_each(|ty| check_type(op, ty))?;
         if let Some(generic) = Generic::read(op) {
             check_outputs(op, &generic)?;
@@ -138,11 +167,13 @@ fn check_input(function: Op) -> Result<()> {
 fn check_type(op: Op, ty: Type) -> Result<()> {
     let is_number = match ty.element().kind() {
         TypeKind::Index | TypeKind::Float(_) => true,
-        TypeKind::Integer(bits, Signedness::Signless) => bits <= 64 && (bits.is_power_of_two() || !ty.is_tensor()),
+        TypeKind::Integer(bits, Signedness::Signless) => {
+            (1..=64).contains(&bits) && (bits.is_power_of_two() || !ty.is_tensor())
+        }
         TypeKind::Complex(part) => part.is_float() && part.bytes() >= 4,
         _ => false,
     };
-    if !is_number || !(ty.is_tensor() || ty == ty.element()) {
+    if !is_number || !(ty.is_tensor() || ty == ty.element()) || ty.encoding().is_some() {
         return Err(Error::unsupported(op, format!("the type {ty} is not supported")));
     }
     check_size(ty).map_err(|why| Error::over_limit(op, why))

@@ -5,7 +5,7 @@
 //! small, and so is exact even though the products in it wrap.
 
 use crate::expand::{bits, sign_bit};
-use tenon_plugin::ir::Target;
+use tenon_plugin::ir::{ROUNDS_ONCE, Target};
 use tenon_plugin::mlir::{Builder, Op, Pass, Scalar, Value};
 
 pub const PASS: Pass =
@@ -17,7 +17,8 @@ pub const PASS: Pass =
 /// It runs before `tenon-expand-math`, which says of each of its own whether it must be exact.
 pub const RELAX_PASS: Pass =
     Pass::new("vulkan-relax-fma", "Let a schedule's fused multiply-adds round their products", |root, _| {
-        for op in root.find_all("math.fma").into_iter().filter(|&op| Target::around(op).fused_multiply_add == 1) {
+        let is_scheduled = |&op: &Op| op.attr(ROUNDS_ONCE).is_none() && Target::around(op).fused_multiply_add == 1;
+        for op in root.find_all("math.fma").into_iter().filter(is_scheduled) {
             op.set_attr("fastmath", op.ctx().spelled_attr(CONTRACT));
         }
         Ok(())

@@ -21,14 +21,20 @@ fn expand(op: Op) {
         ("arith.minnumf", &[x, y]) => vec![(x.lt(y) | y.is_nan()).select(x, y)],
         // Vulkan's own is undefined for negative operands.
         ("arith.remsi", &[x, y]) => vec![x - x / y * y],
-        ("arith.addui_extended", &[x, y]) => {
-            let sum = x + y;
-            vec![sum, sum.unsigned().lt(x)]
+        // Lavapipe takes `x + 0` to be `x`, and `x * 0` to be 0, whatever it is told about signed zeros and NaN.
+        ("arith.addf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => vec![with_positive_zero(x)],
+        ("arith.subf", &[x, zero]) if is_constant(zero, -0.0) => vec![with_positive_zero(x)],
+        ("arith.subf", &[zero, x]) if is_constant(zero, 0.0) => {
+            vec![with_positive_zero((bits(x) ^ sign_bit(x)).bitcast(x.ty()))]
         }
-        ("arith.mului_extended", &[x, y]) => vec![x * y, high_product(x, y)],
-        ("arith.mulsi_extended", &[x, y]) => {
-            let where_negative = |sign: Scalar, other| other & (sign.signed() >> i64::from(x.bits() - 1)).value;
-            vec![x * y, high_product(x, y) - where_negative(x, y) - where_negative(y, x)]
+        ("arith.mulf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => {
+            let is_finite = (bits(x) & !sign_bit(x)).lt(bits(x.like(f64::INFINITY)));
+            vec![is_finite.select(bits(x) & sign_bit(x), bits(x.like(f64::NAN))).bitcast(x.ty())]
+        }
+        // Mesa turns a choice between -1 and either zero into a negated conversion, whose zero is -0, and likewise for 1.
+        ("arith.select", &[condition, x, y]) if is_unit_and_other_zero(x, y) || is_unit_and_other_zero(y, x) => {
+            let mask = condition.cast("arith.extsi", bits(x).ty());
+            vec![(bits(y) ^ (mask & (bits(x) ^ bits(y)))).bitcast(x.ty())]
         }
         ("math.ctpop" | "math.ctlz" | "math.cttz", &[x]) if x.bits() != 32 => vec![count_bits(op.name(), x)],
         _ => return,
@@ -62,16 +68,18 @@ fn extreme<'b>(x: Scalar<'b>, y: Scalar<'b>, larger: bool) -> Scalar<'b> {
     x.eq(y).select(tie.bitcast(x.ty()), (wins | x.is_nan()).select(x, y))
 }
 
-/// The high half of the unsigned product.
-fn high_product<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    let (x, y, wide) = (x.unsigned(), y.unsigned(), x.b.int(64));
-    if x.bits() <= 32 {
-        return ((x.to(wide) * y.to(wide)) >> i64::from(x.bits())).to(x.ty());
-    }
-    let [(x0, x1), (y0, y1)] = [x, y].map(|value| (value & 0xffff_ffff, value >> 32));
-    let first = x1 * y0 + ((x0 * y0) >> 32);
-    let second = x0 * y1 + (first & 0xffff_ffff);
-    x1 * y1 + (first >> 32) + (second >> 32)
+fn is_constant(x: Scalar<'_>, value: f64) -> bool {
+    x.value.constant().and_then(|attr| attr.as_float()).is_some_and(|held| held.to_bits() == value.to_bits())
+}
+
+/// Whether they are the constants 1 and -0, or -1 and +0.
+fn is_unit_and_other_zero(unit: Scalar<'_>, zero: Scalar<'_>) -> bool {
+    (is_constant(unit, 1.0) && is_constant(zero, -0.0)) || (is_constant(unit, -1.0) && is_constant(zero, 0.0))
+}
+
+/// `x + 0`, which only turns -0 into +0.
+fn with_positive_zero(x: Scalar<'_>) -> Scalar<'_> {
+    bits(x).ne(sign_bit(x)).select(bits(x), 0).bitcast(x.ty())
 }
 
 /// Vulkan counts the bits of 32-bit integers only.

@@ -3,7 +3,7 @@
 use super::read::{Parts, Reader, parts_of};
 use super::{Node, Term};
 use tenon_index::Index;
-use tenon_ir::SHARED_PRODUCT;
+use tenon_ir::{ROUNDS_ONCE, SHARED_PRODUCT};
 use tenon_mlir::{Block, Error, Map, Op, Result, Value};
 
 /// Where a body is read.
@@ -70,7 +70,8 @@ impl Reader {
             "ub.poison" => vec![self.f.anything(op.result(0).ty().real()); parts_of(op.result(0).ty())],
             name if matches!(op.dialect(), "arith" | "math") && op.result_count() == 1 => {
                 // Flags that allow other results, such as fast-math, are dropped.
-                let attrs = op.attrs().into_iter().filter(|(name, _)| ["predicate", SHARED_PRODUCT].contains(name));
+                let kept = ["predicate", SHARED_PRODUCT, ROUNDS_ONCE];
+                let attrs = op.attrs().into_iter().filter(|(name, _)| kept.contains(name));
                 vec![self.f.apply(name, attrs.collect(), args.concat(), op.result(0).ty())]
             }
             _ => return self.opaque(op, args.concat()),

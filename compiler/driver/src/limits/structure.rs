@@ -36,6 +36,7 @@ impl Walk {
         }
         check_name(op)?;
         check_element_count(op)?;
+        check_transpose(op)?;
         if !blocks.is_empty() && regions_around == DEEPEST_REGION {
             return Err(Error::over_limit(op, format!("regions are nested deeper than the limit of {DEEPEST_REGION}")));
         }
@@ -91,4 +92,13 @@ fn check_name(op: Op) -> Result<()> {
         Some("") if op.is("func.func") => Err(Error::invalid(op, "a function needs a name")),
         _ => Ok(()),
     }
+}
+
+/// MLIR's verifier aborts on a transpose of no dimensions.
+fn check_transpose(op: Op) -> Result<()> {
+    if op.is("linalg.transpose") && op.attr("permutation").and_then(Attr::as_ints).is_some_and(|order| order.is_empty())
+    {
+        return Err(Error::unsupported(op, "linalg.transpose of rank 0 is not supported; use its operand"));
+    }
+    Ok(())
 }

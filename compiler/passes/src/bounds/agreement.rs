@@ -1,6 +1,6 @@
 //! Asserts that the dynamic sizes which an op needs to be equal are so.
 //!
-//! It runs before canonicalisation, which takes them to be equal, and again on the normal forms.
+//! It runs before normalisation, which drops what a cast states, and again on the normal forms.
 
 use super::{check_each_op, require};
 use tenon_ir::{Generic, Pad, Scatter, Size, Slice, Tensors};
@@ -33,7 +33,7 @@ fn equalities(b: &Builder, op: Op) -> Vec<(Size, Size)> {
             let dims = generic.operands().flat_map(|(tensor, map)| map.results.iter().zip(b.sizes(*tensor)));
             dims.filter_map(|(index, size)| Some((size, loops[index.as_dim()?]))).collect()
         }
-        "tensor.cast" => stated(b.sizes(operands[0])),
+        "tensor.cast" | "tensor.bitcast" => stated(b.sizes(operands[0])),
         "tenon.reshape" => {
             vec![(Size::product(b, &b.sizes(operands[0])), Size::product(b, &b.sizes(op.result(0))))]
         }

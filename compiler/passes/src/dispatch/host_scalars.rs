@@ -51,6 +51,13 @@ fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Valu
     new
 }
 
+/// A scalar, stored by a kernel and read back. No tensor holds integers whose width is not a power of two.
+fn through_device(b: &Builder, scalar: Value) -> Value {
+    let ty = scalar.ty();
+    let stored = if ty.is_integer() { b.int(b.scalar(scalar).bits().next_power_of_two()) } else { ty };
+    b.extract(b.splat(b.scalar(scalar).to(stored).value, &[]), &[]).to(ty).value
+}
+
 /// The operands of an op that the host needs.
 fn host_operands(op: Op) -> Vec<Value> {
     match op.name() {
@@ -74,7 +81,7 @@ impl HostScalars {
             }
             match scalar.producer() {
                 Some(op) if op.dialect() != "scf" && !can_compute(op) => {
-                    self.found.insert(reroute(op, scalar, |b| b.extract(b.splat(scalar, &[]), &[]).value));
+                    pending.push(reroute(op, scalar, |b| through_device(b, scalar)));
                     self.moved.insert(scalar);
                 }
                 producer => {

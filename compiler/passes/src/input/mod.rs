@@ -1,4 +1,6 @@
 //! The end of the `input` phase, after a frontend's own passes.
 
 pub mod bind;
+pub mod placement;
 pub mod signatures;
+pub mod upstream;

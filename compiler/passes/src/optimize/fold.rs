@@ -1,17 +1,18 @@
 //! Computes what depends only on constants, where the result is no larger than they are.
 //!
-//! Elements are moved here, on their bytes. Arithmetic is left to MLIR's folders, and to those ops alone that round
-//! exactly, so a folded result has the bits that a kernel would give.
+//! Elements are moved here, on their bytes. Arithmetic is that of [`super::evaluate`], so a folded result has the bits
+//! that a kernel would give.
 
+use super::evaluate::{bits_of, evaluator, from_bytes};
 use super::rewrite;
 use super::strided::{self, Layout};
 use tenon_index::{Index, Space, flatten};
 use tenon_ir::{Generic, Slice};
-use tenon_mlir::{AffineMap, Builder, Dense, Mapping, Op, Pass, Type, Value};
+use tenon_mlir::{AffineMap, Dense, Map, Op, Pass, Type, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-fold-constants", "Compute ops whose operands are all constants", |module, _| {
-        rewrite(module, |b, op| Some(fold(b, op)?.into_iter().map(|dense| b.constant(dense.attr())).collect()))
+        rewrite(module, |b, op| Some(fold(op)?.into_iter().map(|dense| b.constant(dense.attr())).collect()))
     });
 
 /// Larger constants are left to kernels and to weight packing: the context would keep each step's copy.
@@ -23,7 +24,7 @@ fn constant(value: Value) -> Option<Dense> {
     value.constant()?.as_dense().filter(|dense| dense.is_splat() || dense.len() as i64 <= MOST_ELEMENTS)
 }
 
-fn fold(b: &Builder, op: Op) -> Option<Vec<Dense>> {
+fn fold(op: Op) -> Option<Vec<Dense>> {
     let ty = *op.result_types().first()?;
     let shape = ty.static_shape().filter(|_| ty.is_tensor())?;
     Some(vec![match op.name() {
@@ -39,7 +40,7 @@ fn fold(b: &Builder, op: Op) -> Option<Vec<Dense>> {
             let parts: Vec<_> = op.operands().into_iter().map(constant).collect::<Option<_>>()?;
             concatenate(&parts, op.attr("dim")?.as_int()? as usize, ty)?
         }
-        "linalg.generic" => return compute(b, op, &shape),
+        "linalg.generic" => return compute(op, &shape),
         _ => return None,
     }])
 }
@@ -76,8 +77,8 @@ fn concatenate(parts: &[Dense], dim: usize, ty: Type) -> Option<Dense> {
     Some(Dense::from_bytes(ty, &bytes))
 }
 
-/// An elementwise generic: its body is copied as ops on whole constants, which MLIR folds.
-fn compute(b: &Builder, op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
+/// An elementwise generic. Each value of its body is a column of bits: one for each element, or one for all.
+fn compute(op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
     let (generic, body) = (Generic::read(op)?, op.body(0));
     let inputs: Vec<_> = generic.inputs.iter().map(|(input, _)| constant(*input)).collect::<Option<_>>()?;
     let largest = inputs.iter().filter(|input| !input.is_splat()).map(|input| input.len() as i64).max();
@@ -85,46 +86,51 @@ fn compute(b: &Builder, op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
     if !generic.outputs.iter().all(|(_, map)| map.is_identity())
         || reads_outputs
         || largest.is_some_and(|largest| shape.iter().product::<i64>() > largest.max(SMALL))
-        || !body.inner_ops().into_iter().all(is_exact)
+        || !body.inner_ops().into_iter().all(is_on_wide_numbers)
     {
         return None;
     }
 
-    let mut constants = Vec::new();
+    let (mut moved, mut columns) = (Map::default(), Map::<Value, Vec<u64>>::default());
     for ((input, (_, map)), arg) in inputs.into_iter().zip(&generic.inputs).zip(body.args()) {
-        constants.push((arg, rearrange(input, map, shape)?));
-    }
-    let scalars = op.captures().into_iter().chain(body.inner_ops().into_iter().flat_map(Op::results));
-    for scalar in scalars {
-        match scalar.constant() {
-            Some(value) => constants.push((scalar, Dense::splat(scalar.ty().static_tensor(shape), value))),
-            None if !op.encloses(scalar) => return None,
-            None => {}
+        let dense = rearrange(input, map, shape)?;
+        moved.insert(arg, dense);
+        if !arg.ty().is_complex() {
+            columns.insert(arg, dense.bytes().chunks(arg.ty().bytes()).map(from_bytes).collect());
         }
+    }
+    for scalar in op.captures().into_iter().chain(body.inner_ops().into_iter().flat_map(Op::results)) {
+        let column = match scalar.constant() {
+            Some(value) => vec![bits_of(value)?],
+            None => evaluate_column(scalar.producer().filter(|_| op.encloses(scalar))?, &columns)?,
+        };
+        columns.insert(scalar, column);
     }
 
-    b.fold(|| {
-        let mut mapping = Mapping::default();
-        constants.iter().for_each(|&(scalar, dense)| mapping.set(scalar, b.constant(dense.attr())));
-        for op in body.inner_ops().into_iter().filter(|op| !op.is("arith.constant")) {
-            let (operands, ty) = (mapping.get_all(&op.operands()), op.result(0).ty().static_tensor(shape));
-            let result = if op.is("math.rsqrt") {
-                let one = b.constant(Dense::splat(ty, ty.element().float_attr(1.0)).attr());
-                b.apply("arith.divf", &[one, b.apply("math.sqrt", &operands, ty)], ty)
-            } else {
-                b.op(op.name()).operands(&operands).attrs(&op.attrs()).value(ty)
-            };
-            mapping.set(op.result(0), result);
-        }
-        mapping.get_all(&body.yielded())
-    })
-    .into_iter()
-    .map(|result| result?.as_dense())
-    .collect()
+    let result = |scalar: Value| {
+        let size = scalar.ty().bytes();
+        let bytes: Vec<_> =
+            columns.get(&scalar)?.iter().flat_map(|bits| bits.to_le_bytes().into_iter().take(size)).collect();
+        Some(Dense::from_bytes(scalar.ty().static_tensor(shape), &bytes))
+    };
+    body.yielded().into_iter().map(|scalar| moved.get(&scalar).copied().or_else(|| result(scalar))).collect()
 }
 
-fn is_exact(op: Op) -> bool {
+fn evaluate_column(op: Op, columns: &Map<Value, Vec<u64>>) -> Option<Vec<u64>> {
+    let evaluate = evaluator(op)?;
+    let operands: Vec<_> = op.operands().iter().map(|operand| columns.get(operand)).collect::<Option<_>>()?;
+    let is_empty = operands.iter().any(|column| column.is_empty());
+    let len = if is_empty { 0 } else { operands.iter().map(|column| column.len()).max()? };
+    let mut row = vec![0; operands.len()];
+    let element = |at: usize| {
+        row.iter_mut().zip(&operands).for_each(|(bits, column)| *bits = column[at % column.len()]);
+        evaluate(&row)
+    };
+    (0..len).map(element).collect()
+}
+
+/// A narrow float is left to kernels, which may keep it wider, and whose weights are smaller as they are.
+fn is_on_wide_numbers(op: Op) -> bool {
     let is_wide = |value: Value| !value.ty().is_complex() && (!value.ty().is_float() || value.ty().bytes() >= 4);
-    let is_plain = op.result_count() == 1 && op.operands().into_iter().chain(op.results()).all(is_wide);
-    is_plain && (op.dialect() == "arith" || matches!(op.name(), "math.sqrt" | "math.rsqrt" | "math.absf"))
+    op.operands().into_iter().chain(op.results()).all(is_wide)
 }

@@ -1,6 +1,7 @@
 //! The `global-optimization` phase: rewrites of the whole graph, before it is cut into kernels.
 
 pub mod attention;
+pub mod canonicalize;
 pub mod fold;
 pub mod layouts;
 pub mod multiply_add;
@@ -15,6 +16,7 @@ pub mod undilate;
 pub mod unroll;
 pub mod widen_scatters;
 
+mod evaluate;
 mod strided;
 
 use crate::dead_code::erase_dead_ops;

@@ -1,7 +1,7 @@
 //! Rewrites the core IR's many spellings into the few that later passes know.
 
 use super::rewrite;
-use crate::{functions, outer_ops};
+use crate::{functions, is_control_flow, outer_ops};
 use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
 use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
 
@@ -11,14 +11,20 @@ pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into
         let operands = op.operands();
         op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
     }
+    functions(module).into_iter().flat_map(outer_ops).filter(|&op| !is_control_flow(op)).for_each(hoist_from_body);
     rewrite(module, normalize)?;
+    for op in functions(module).into_iter().flat_map(|function| function.find_all("linalg.index")) {
+        // A kernel takes a loop in a body as it is, with no counter of its own inside.
+        if let Some(generic) =
+            op.ancestors().find(|outer| outer.is("linalg.generic")).filter(|&generic| Some(generic) != op.parent())
+        {
+            op.move_before(op.ancestor_in(generic.body(0)).expect("it is in that body"));
+        }
+    }
     functions(module).into_iter().flat_map(outer_ops).for_each(keep_sizes_near);
     // Sizes come last, so that they are taken from the normal forms.
     for op in functions(module).into_iter().flat_map(|function| function.find_all("tensor.dim")) {
-        if let Some(dim) = op.operand(1).constant_int().filter(|&dim| (dim as usize) < op.operand(0).ty().rank()) {
-            let b = Builder::before(op);
-            op.replace(&[b.size(op.operand(0), dim as usize).scalar(&b).value]);
-        }
+        op.replace(&[size_asked_for(op)]);
     }
     rewrite(module, |_, _| None)
 });
@@ -40,8 +46,6 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     };
     let reshape = |tensor, sizes| b.reshape(tensor, &typed(sizes));
     let result = match op.name() {
-        // Canonicalisation makes this of a branch that only chooses between tensors.
-        "arith.select" if ty.is_tensor() => b.if_else(operands[0], || vec![operands[1]], || vec![operands[2]])[0],
         "linalg.generic" if operands.iter().any(|operand| !operand.ty().is_tensor()) => return capture_scalars(b, op),
         "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
         "tensor.collapse_shape" => {
@@ -63,7 +67,10 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
             let size = |dim| b.extract(operands[1], &[b.idx(dim as i64).value]).into();
             reshape(operands[0], (0..ty.rank()).map(size).collect())
         }
-        "tensor.bitcast" => b.map(&operands, ty.element(), |x| b.scalar(x[0]).bitcast(ty.element()).value),
+        "tensor.bitcast" => {
+            let bits = b.map(&operands, ty.element(), |x| b.scalar(x[0]).bitcast(ty.element()).value);
+            if bits.ty() == ty { bits } else { reshape(bits, b.sizes(bits)) }
+        }
         "tensor.splat" => b.splat(operands[0], &b.sizes(op.result(0))),
         "tensor.generate" => b.generate(ty.element(), &b.sizes(op.result(0)), |index| b.inline(op.body(0), index)[0]),
         "tensor.insert" => {
@@ -87,6 +94,29 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         _ => return None,
     };
     Some(vec![result])
+}
+
+/// Moves the constant tensors out of the body of `op`.
+fn hoist_from_body(op: Op) {
+    let is_tensor = |inner: &Op| inner.is("arith.constant") && inner.result(0).ty().is_tensor();
+    op.nested().into_iter().filter(is_tensor).for_each(|constant| constant.move_before(op));
+}
+
+/// The result of a `tensor.dim`. Sizes are taken outside any body. A dimension that the tensor lacks gives some number.
+fn size_asked_for(op: Op) -> Value {
+    let (tensor, dim) = (op.operand(0), op.operand(1));
+    let has_body = |outer: &Op| !is_control_flow(*outer) && !outer.encloses(tensor);
+    let (inside, outside) =
+        (Builder::before(op), Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op)));
+    let size = |at: usize| inside.scalar(outside.size(tensor, at).scalar(&outside).value);
+    match dim.constant_int() {
+        Some(at) if (at as usize) < tensor.ty().rank() => size(at as usize).value,
+        _ => {
+            (0..tensor.ty().rank())
+                .fold(inside.idx(0), |other, at| inside.scalar(dim).eq(at as i64).select(size(at), other))
+                .value
+        }
+    }
 }
 
 fn keep_sizes_near(op: Op) {

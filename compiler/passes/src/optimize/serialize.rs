@@ -3,7 +3,7 @@
 use crate::dispatch::body_cost;
 use crate::{functions, loops, outer_ops};
 use tenon_ir::{Generic, SerialLoop, Slice, Target, Tensors, dynamic_sizes, scalar_cost};
-use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
+use tenon_mlir::{Block, Builder, Op, Pass, Set, Type, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-serialize-loops", "Mark loops over small tensors to be one kernel", |module, _| {
@@ -30,6 +30,7 @@ fn is_worthwhile(op: Op, launch_work: i64) -> Option<bool> {
     let inner: Vec<_> = op.blocks().into_iter().flat_map(Block::inner_ops).filter(|own| !is_invariant(*own)).collect();
     if SerialLoop::read(op).is_some()
         || op.result_count() == 0
+        || !state.iter().all(|value| value.ty().is_tensor() || fits_tensor(value.ty()))
         || loops::forwarded(op).contains(&None)
         || state.len() + inner.len() > MOST_OPS
     {
@@ -56,6 +57,10 @@ fn is_worthwhile(op: Op, launch_work: i64) -> Option<bool> {
             i64::from(reduces || matches!(inner.name(), "tensor.insert_slice" | "tenon.scatter" | "tensor.concat"));
     }
     Some(work <= MOST_WORK.min((kernels + 1) * launch_work))
+}
+
+fn fits_tensor(scalar: Type) -> bool {
+    !scalar.is_integer() || scalar.bits().is_some_and(u32::is_power_of_two)
 }
 
 fn is_large(value: Value) -> bool {
