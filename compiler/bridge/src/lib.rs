@@ -11,6 +11,7 @@ macro_rules! ffi {
     };
 }
 
+mod booleans;
 mod bytecode;
 mod context;
 mod crash;

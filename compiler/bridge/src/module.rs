@@ -1,6 +1,6 @@
 //! Reading, copying and writing modules.
 
-use crate::Context;
+use crate::{Context, booleans};
 use std::ffi::c_void;
 use std::io::{self, Write};
 use std::rc::Rc;
@@ -34,6 +34,7 @@ impl Module {
     /// With `locate`, each location that the text gives becomes a fusion of the op's place in the text and itself.
     pub fn parse(context: &Rc<Context>, name: &str, source: &[u8], locate: bool) -> Option<Self> {
         assert_eq!(source.last(), Some(&0));
+        let source = booleans::with_packed_bits(source);
         let text = MlirStringRef { data: source.as_ptr().cast(), length: source.len() - 1 };
         let raw = ffi!(tenon_bridge_parse(context.ctx().raw(), string_ref(name), text, locate));
         (!raw.ptr.is_null()).then(|| Self::own(context, raw))
@@ -67,9 +68,11 @@ impl Module {
 
     /// Prints it.
     pub fn write_text(&self, output: &mut dyn Write, printing: &Printing) -> io::Result<()> {
+        let output = &mut booleans::WithLists::new(output);
         printing.with_flags(|flags| {
             write_with(output, |write, data| ffi!(mlirOperationPrintWithFlags(self.op.raw(), flags, write, data)))
-        })
+        })?;
+        output.flush()
     }
 
     /// Writes it as MLIR's bytecode, which every implementation of its dialects reads.
