@@ -6,6 +6,8 @@ mod counter;
 mod fft;
 #[cfg(feature = "linear-algebra")]
 mod linear_algebra;
+mod permutation;
+mod sparse;
 
 use std::sync::Mutex;
 use tenon_module::ElementType;
@@ -34,13 +36,19 @@ enum Family {
     Fft(fft::Transform),
     #[cfg(feature = "linear-algebra")]
     LinearAlgebra(linear_algebra::Operation),
+    PivotsToPermutation,
+    CsrProduct,
 }
 
 impl Routine {
     /// Fails if there is no such routine, or it has other parameters.
     pub fn new(name: &str, parameters: &[i64]) -> Result<Self, String> {
-        let family = (name == counter::NAME && parameters.is_empty()).then_some(Family::Counter);
-        let family = family.or_else(|| fft::Transform::new(name, parameters).map(Family::Fft));
+        let family = match (name, parameters) {
+            (counter::NAME, []) => Some(Family::Counter),
+            ("pivots_to_permutation", []) => Some(Family::PivotsToPermutation),
+            ("csr_product", []) => Some(Family::CsrProduct),
+            _ => fft::Transform::new(name, parameters).map(Family::Fft),
+        };
         #[cfg(feature = "linear-algebra")]
         let family = family.or_else(|| linear_algebra::Operation::new(name, parameters).map(Family::LinearAlgebra));
         family.map(Self).ok_or_else(|| format!("this runtime has no routine '{name}' with parameters {parameters:?}"))
@@ -67,6 +75,8 @@ impl Routine {
             Family::Fft(transform) => transform.call(arguments, results, for_each),
             #[cfg(feature = "linear-algebra")]
             Family::LinearAlgebra(operation) => operation.call(arguments, results, for_each),
+            Family::PivotsToPermutation => permutation::from_pivots(arguments, results),
+            Family::CsrProduct => sparse::csr_product(arguments, results, for_each),
         };
         done.ok_or_else(|| format!("it cannot take ({}) and return ({})", list(arguments), list(results)))
     }

@@ -1,13 +1,20 @@
-//! Batches of matrix operations: their parameters, the shapes that they accept, and the walk over the batch.
+//! Batches of matrix operations: their parameters, and the walk over the batch.
 
+mod balance;
+mod general;
+mod hessenberg;
 mod lu;
 mod number;
 mod qr;
+mod reflector;
+mod schur;
+mod signature;
 mod spectral;
 mod triangular;
+mod tridiagonal;
 
 use crate::{Argument, ForEach, Output, real_part, share};
-use bytemuck::{cast_slice, cast_slice_mut};
+use bytemuck::{Pod, cast_slice, cast_slice_mut};
 use faer::{MatMut, MatRef, c32, c64};
 use number::Number;
 use tenon_module::ElementType;
@@ -19,15 +26,23 @@ const PIECE: usize = 1 << 17;
 #[derive(Clone, Copy)]
 pub(crate) enum Operation {
     Cholesky { lower: bool },
+    CholeskyUpdate,
     TriangularSolve(Solve),
+    TridiagonalSolve { perturb: bool },
     Lu,
     Qr,
+    PivotedQr,
     HouseholderProduct,
+    HouseholderMultiply(qr::Side),
+    Hessenberg,
+    Tridiagonalize { lower: bool },
+    Eig,
+    Schur,
     Eigh { lower: bool, vectors: bool },
     Svd { vectors: bool },
 }
 
-/// The sizes of one matrix problem. The first argument is `m` by `n`, but for a solve that is the second.
+/// The sizes of one matrix problem. Its main argument is `m` by `n`.
 #[derive(Clone, Copy)]
 struct Sizes {
     m: usize,
@@ -48,9 +63,19 @@ impl Operation {
                     unit: unit == 1,
                 })
             }
+            ("cholesky_update", []) => Self::CholeskyUpdate,
+            ("tridiagonal_solve", &[perturb @ (0 | 1)]) => Self::TridiagonalSolve { perturb: perturb == 1 },
             ("lu", []) => Self::Lu,
             ("qr", []) => Self::Qr,
             ("householder_product", []) => Self::HouseholderProduct,
+            ("pivoted_qr", []) => Self::PivotedQr,
+            ("householder_multiply", &[left @ (0 | 1), adjoint @ (0 | 1)]) => {
+                Self::HouseholderMultiply(qr::Side { left: left == 1, adjoint: adjoint == 1 })
+            }
+            ("hessenberg", []) => Self::Hessenberg,
+            ("tridiagonalize", &[lower @ (0 | 1)]) => Self::Tridiagonalize { lower: lower == 1 },
+            ("eig", []) => Self::Eig,
+            ("schur", []) => Self::Schur,
             ("eigh", &[lower @ (0 | 1), vectors @ (0 | 1)]) => Self::Eigh { lower: lower == 1, vectors: vectors == 1 },
             ("svd", &[vectors @ (0 | 1)]) => Self::Svd { vectors: vectors == 1 },
             _ => return None,
@@ -67,7 +92,9 @@ impl Operation {
             ElementType::ComplexF64 => Self::solve::<c64>,
             _ => return None,
         };
-        if batch.contains(&0) || sizes.m.min(sizes.n) == 0 && !matches!(self, Self::Svd { vectors: true }) {
+        // An empty matrix still has bases, and an order of its columns.
+        let is_trivial = sizes.m.min(sizes.n) == 0 && !matches!(self, Self::Svd { vectors: true } | Self::PivotedQr);
+        if is_trivial || results.iter().all(|result| result.bytes.is_empty()) {
             results.iter_mut().for_each(|result| result.bytes.fill(0));
             return Some(());
         }
@@ -82,11 +109,11 @@ impl Operation {
         });
         let run = |(mut piece, matrices): (Vec<(usize, &mut [u8])>, std::ops::Range<usize>), for_each: ForEach| {
             for matrix in matrices {
-                let part = |argument: &Argument<'_>| {
-                    let size = argument.bytes.len() / count;
-                    matrix * size..(matrix + 1) * size
-                };
-                let inputs = [&arguments[0], &arguments[arguments.len() - 1]].map(|it| &it.bytes[part(it)]);
+                let inputs = std::array::from_fn(|position| {
+                    let bytes = arguments.get(position).map_or(&[][..], |argument| argument.bytes);
+                    let size = bytes.len() / count;
+                    &bytes[matrix * size..][..size]
+                });
                 let mut outputs = piece.iter_mut().map(|(size, rest)| take(rest, *size));
                 solve(self, sizes, inputs, std::array::from_fn(|_| outputs.next().unwrap_or_default()), for_each);
             }
@@ -100,74 +127,90 @@ impl Operation {
         Some(())
     }
 
-    /// Some copies of the largest matrix. The spectral ones are in double precision.
+    /// Some copies of one matrix problem's tensors.
     pub(crate) fn workspace_bytes(self, arguments: &[Argument], results: &[Output]) -> usize {
         let Some((batch, _)) = self.check(arguments, results) else { return 0 };
-        let sizes = arguments.iter().map(|it| it.bytes.len()).chain(results.iter().map(|it| it.bytes.len()));
-        let matrices = batch.iter().fold(1u64, |count, &size| count.saturating_mul(size));
-        let copies = match self {
-            Self::Eigh { .. } | Self::Svd { .. } => 8 * size_of::<f64>() / real_part(arguments[0].element).bytes(),
-            _ => 2,
-        };
-        (sizes.max().unwrap_or(0) / matrices.max(1) as usize).saturating_mul(copies)
+        let matrices = batch.iter().fold(1u64, |count, &size| count.saturating_mul(size)).max(1) as usize;
+        let argument = arguments.iter().map(|tensor| tensor.bytes.len() / matrices).max().unwrap_or(0);
+        let result = results.iter().map(|tensor| tensor.bytes.len() / matrices).max().unwrap_or(0);
+        match self {
+            // These work in double precision, with several copies of the matrix and one of a larger factor.
+            Self::Eigh { .. } | Self::Svd { .. } | Self::Eig | Self::Schur => {
+                let widening = size_of::<f64>() / real_part(arguments[0].element).bytes();
+                argument.saturating_mul(8).saturating_add(result).saturating_mul(widening)
+            }
+            Self::TridiagonalSolve { .. } => (arguments[0].bytes.len() / matrices).saturating_mul(3),
+            _ => argument.max(result).saturating_mul(2),
+        }
     }
 
-    /// The batch and the sizes, if every tensor has the type and the shape that the contract gives.
-    fn check<'a>(self, arguments: &[Argument<'a>], results: &[Output]) -> Option<(&'a [u64], Sizes)> {
-        let main = arguments.get(usize::from(matches!(self, Self::TriangularSolve(_))))?;
-        let (batch, &[m, n]) = main.shape.split_last_chunk()?;
-        let (element, k) = (main.element, m.min(n));
-        let given =
-            arguments.iter().map(|it| (it.element, it.shape)).chain(results.iter().map(|it| (it.element, it.shape)));
-        let given: Vec<_> = given.map(|(element, shape)| Some((element, shape.strip_prefix(batch)?))).collect();
-        let (matrix, real) = (Some((element, &[m, n][..])), Some((real_part(element), &[k][..])));
-        let info = Some((ElementType::I32, &[][..]));
-        let fits = match (self, arguments.len(), &given[..]) {
-            (Self::Cholesky { .. }, 1, _) => m == n && given == [matrix, matrix, info],
-            (Self::TriangularSolve(solve), 2, _) => {
-                given == [Some((element, &[if solve.left { m } else { n }; 2][..])), matrix, matrix]
-            }
-            (Self::Lu, 1, _) => given == [matrix, matrix, Some((ElementType::I32, &[k][..])), info],
-            (Self::Qr, 1, _) => given == [matrix, matrix, Some((element, &[k][..]))],
-            (Self::HouseholderProduct, 2, &[_, Some((tau, &[reflectors])), q]) => {
-                m >= n && n >= reflectors && (tau, q) == (element, matrix)
-            }
-            (Self::Eigh { .. }, 1, _) => m == n && given == [matrix, matrix, real, info],
-            (Self::Svd { vectors }, 1, &[_, s, u, vh, status]) => {
-                let are =
-                    |rows, columns| (u, vh) == (Some((element, &[m, columns][..])), Some((element, &[rows, n][..])));
-                (s, status) == (real, info) && (!vectors || are(n, m) || are(k, k))
-            }
-            _ => false,
-        };
-        fits.then_some((batch, Sizes { m: m as usize, n: n as usize }))
-    }
-
-    /// One matrix of the batch.
-    fn solve<T: Number>(self, Sizes { m, n }: Sizes, [a, b]: [&[u8]; 2], results: [&mut [u8]; 4], for_each: ForEach) {
-        let [first, second, third, fourth] = results;
+    /// One matrix of the batch. Arguments and results that the operation does not have are empty.
+    fn solve<T: Number>(
+        self,
+        Sizes { m, n }: Sizes,
+        arguments: [&[u8]; 4],
+        results: [&mut [u8]; 4],
+        for_each: ForEach,
+    ) {
+        let ([a, b, c, d], [first, second, third, fourth]) = (arguments, results);
         let report = |info: &mut [u8], status: usize| info.copy_from_slice(&(status as i32).to_ne_bytes());
         match self {
             Self::Cholesky { lower } => report(second, triangular::cholesky::<T>(read(a, m), write(first, m), lower)),
+            Self::CholeskyUpdate => {
+                first.copy_from_slice(a);
+                triangular::update_cholesky::<T>(elements_mut(first), elements(b));
+            }
             Self::TriangularSolve(solve) => {
                 first.copy_from_slice(b);
                 solve.in_place::<T>(read(a, if solve.left { m } else { n }), write(first, m), for_each);
             }
-            Self::Lu => report(third, lu::factor::<T>(read(a, m), write(first, m), cast_slice_mut(second))),
-            Self::Qr => qr::factor::<T>(read(a, m), write(first, m), cast_slice_mut(second)),
-            Self::HouseholderProduct => qr::product::<T>(read(a, m), cast_slice(b), write(first, m)),
+            Self::TridiagonalSolve { perturb } => {
+                first.copy_from_slice(d);
+                let matrix = tridiagonal::Diagonals { lower: elements(a), main: elements(b), upper: elements(c) };
+                report(second, tridiagonal::solve::<T>(matrix, elements_mut(first), perturb));
+            }
+            Self::Lu => report(third, lu::factor::<T>(read(a, m), write(first, m), elements_mut(second))),
+            Self::Qr => qr::factor::<T>(read(a, m), write(first, m), elements_mut(second)),
+            Self::PivotedQr => {
+                let (order, taus) = (elements_mut(second), elements_mut(third));
+                qr::factor_pivoted::<T>(read(a, m), elements(b), write(first, m), order, taus);
+            }
+            Self::HouseholderProduct => qr::product::<T>(read(a, m), elements(b), write(first, m)),
+            Self::HouseholderMultiply(side) => {
+                let reflectors = read(a, if side.left { m } else { n });
+                qr::multiply::<T>(reflectors, elements(b), read(c, m), write(first, m), side);
+            }
+            Self::Hessenberg => hessenberg::factor::<T>(read(a, m), write(first, m), elements_mut(second)),
+            Self::Tridiagonalize { lower } => {
+                first.copy_from_slice(a);
+                let form = hessenberg::Tridiagonal::<T> {
+                    packed: write(first, m),
+                    diagonal: elements_mut(second),
+                    off_diagonal: elements_mut(third),
+                    taus: elements_mut(fourth),
+                };
+                form.reduce(lower);
+            }
+            Self::Eig => {
+                let done = general::eig::<T>(read(a, m), elements_mut(first), wanted(second, m), wanted(third, m));
+                report(fourth, poison_unless(done, [first, second, third]));
+            }
+            Self::Schur => {
+                let done = general::schur::<T>(read(a, m), write(first, m), wanted(second, m), elements_mut(third));
+                report(fourth, poison_unless(done, [first, second, third]));
+            }
             Self::Eigh { lower, vectors } => {
                 first.fill(0);
-                let done =
-                    spectral::eigh::<T>(read(a, m), lower, cast_slice_mut(second), vectors.then(|| write(first, m)));
+                let basis = wanted(first, m).filter(|_| vectors);
+                let done = spectral::eigh::<T>(read(a, m), lower, elements_mut(second), basis);
                 report(third, poison_unless(done, [first, second]));
             }
             Self::Svd { vectors } => {
                 second.fill(0);
                 third.fill(0);
                 let rows = third.len() / size_of::<T>() / n.max(1);
-                let factors = vectors.then(|| (write(second, m), write(third, rows)));
-                let done = spectral::svd::<T>(read(a, m), cast_slice_mut(first), factors);
+                let (u, vh) = if vectors { (wanted(second, m), wanted(third, rows)) } else { (None, None) };
+                let done = spectral::svd::<T>(read(a, m), elements_mut(first), u, vh);
                 report(fourth, poison_unless(done, [first, second, third]));
             }
         }
@@ -178,13 +221,27 @@ fn take<'a>(bytes: &mut &'a mut [u8], count: usize) -> &'a mut [u8] {
     bytes.split_off_mut(..count).expect("the shapes have been checked")
 }
 
+/// An empty tensor's address need not be aligned.
+fn elements<T: Pod>(bytes: &[u8]) -> &[T] {
+    if bytes.is_empty() { &[] } else { cast_slice(bytes) }
+}
+
+fn elements_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
+    if bytes.is_empty() { &mut [] } else { cast_slice_mut(bytes) }
+}
+
 fn read<T: Number>(bytes: &[u8], rows: usize) -> MatRef<'_, T> {
-    MatRef::from_row_major_slice(cast_slice(bytes), rows, bytes.len() / size_of::<T>() / rows.max(1))
+    MatRef::from_row_major_slice(elements(bytes), rows, bytes.len() / size_of::<T>() / rows.max(1))
 }
 
 fn write<T: Number>(bytes: &mut [u8], rows: usize) -> MatMut<'_, T> {
     let columns = bytes.len() / size_of::<T>() / rows.max(1);
-    MatMut::from_row_major_slice_mut(cast_slice_mut(bytes), rows, columns)
+    MatMut::from_row_major_slice_mut(elements_mut(bytes), rows, columns)
+}
+
+/// A factor that the caller may have left out.
+fn wanted<T: Number>(bytes: &mut [u8], rows: usize) -> Option<MatMut<'_, T>> {
+    (!bytes.is_empty()).then(|| write(bytes, rows))
 }
 
 /// Gives `info`. With every bit set, a float of any type is NaN.

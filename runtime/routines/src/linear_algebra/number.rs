@@ -7,13 +7,20 @@ use faer::{
     reborrow::*,
     traits::{ComplexField, RealField},
 };
-use std::ops::Mul;
+use std::ops::{Add, Mul, Sub};
 
-pub(super) trait Number: ComplexField<Real = Self::Part> + Pod + Mul<Output = Self> + PartialEq {
+pub(super) trait Number:
+    ComplexField<Real = Self::Part> + Pod + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + PartialEq
+{
     type Part: Number<Part = Self::Part> + RealField;
 
     /// The type of the same kind in double precision.
     type Double: Number;
+
+    /// The complex type of the same precision.
+    type Complex: Number;
+
+    const IS_COMPLEX: bool;
 
     /// Scalars are worked out in this type, whatever the matrix holds.
     fn widen(self) -> c64;
@@ -27,13 +34,27 @@ pub(super) trait Number: ComplexField<Real = Self::Part> + Pod + Mul<Output = Se
     fn of(value: f64) -> Self {
         Self::narrow(value.into())
     }
+
+    fn conjugate(self) -> Self;
+
+    /// `|re| + |im|`, which is within a factor of two of the modulus and needs no root.
+    fn magnitude(self) -> f64 {
+        self.widen().l1_norm()
+    }
 }
 
 macro_rules! numbers {
     ($real:ty, $complex:ty) => {
         impl Number for $real {
             type Part = $real;
+            type Complex = $complex;
             type Double = f64;
+
+            const IS_COMPLEX: bool = false;
+
+            fn conjugate(self) -> Self {
+                self
+            }
 
             fn widen(self) -> c64 {
                 c64::new(self.into(), 0.0)
@@ -50,7 +71,14 @@ macro_rules! numbers {
 
         impl Number for $complex {
             type Part = $real;
+            type Complex = $complex;
             type Double = c64;
+
+            const IS_COMPLEX: bool = true;
+
+            fn conjugate(self) -> Self {
+                Self::new(self.re, -self.im)
+            }
 
             fn widen(self) -> c64 {
                 c64::new(self.re.into(), self.im.into())
@@ -101,6 +129,16 @@ pub(super) fn copy<T: Number>(from: MatRef<T>, to: MatMut<T>) {
 /// `to -= left * right`
 pub(super) fn subtract_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
     matmul_with_conj(to, Accum::Add, left, Conj::No, right, Conj::No, T::of(-1.0), Par::Seq);
+}
+
+/// `to = left * right`
+pub(super) fn product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
+    matmul_with_conj(to, Accum::Replace, left, Conj::No, right, Conj::No, T::of(1.0), Par::Seq);
+}
+
+/// `to -= left * right^H`
+pub(super) fn subtract_outer_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
+    matmul_with_conj(to, Accum::Add, left, Conj::No, right.transpose(), Conj::Yes, T::of(-1.0), Par::Seq);
 }
 
 /// `to = left^H * right`

@@ -4,7 +4,8 @@
 //! own QR skips dependent columns and keeps complex diagonals.
 
 use super::number::{Number, adjoint_product, by_columns, copy, subtract_product};
-use faer::{ColMut, Mat, MatMut, MatRef, c64, reborrow::*};
+use super::reflector::{Reflector, make_reflector};
+use faer::{Mat, MatMut, MatRef, c64, reborrow::*};
 
 /// Reflectors in a block: deep enough for products near their peak, while the panel's own work stays small.
 const BLOCK: usize = 32;
@@ -33,18 +34,68 @@ pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>) {
     copy(product.as_ref(), q);
 }
 
-/// Replaces `x` with `beta` and then `v` without its leading one, where `(I - tau v v^H)^H x = [beta, 0, ...]`.
-fn make_reflector<T: Number>(mut x: ColMut<T>) -> T {
-    let (head, tail) = (x[0].widen(), x.rb().get(1..).norm_l2().widen().re);
-    if tail == 0.0 && head.im == 0.0 {
-        return T::of(0.0);
+/// Multiplies `c` by the product of the reflectors, or by its adjoint, from the left or from the right.
+pub(super) fn multiply<T: Number>(qr: MatRef<T>, taus: &[T], c: MatRef<T>, mut result: MatMut<T>, side: Side) {
+    // C Q = (Q^H C^H)^H
+    let conjugate_if_right = |x: T| if side.left { x } else { x.conjugate() };
+    let (c, adjoint) = if side.left { (c, side.adjoint) } else { (c.transpose(), !side.adjoint) };
+    let mut target = Mat::from_fn(c.nrows(), c.ncols(), |i, j| conjugate_if_right(c[(i, j)]));
+    let mut blocks: Vec<_> = taus.chunks(BLOCK).zip((0..).step_by(BLOCK)).collect();
+    if !adjoint {
+        blocks.reverse();
     }
-    // With the sign opposite to the head's, their difference does not cancel.
-    let beta = -head.norm().hypot(tail).copysign(head.re);
-    let divisor = T::narrow(head - beta);
-    x.rb_mut().iter_mut().for_each(|element| *element = element.divide(divisor));
-    x[0] = T::of(beta);
-    T::narrow((beta - head) / beta)
+    for (taus, first) in blocks {
+        reflect(qr.get(first.., first..first + taus.len()), taus, target.get_mut(first.., ..), adjoint);
+    }
+    if !side.left {
+        result = result.transpose_mut();
+    }
+    for j in 0..target.ncols() {
+        (0..target.nrows()).for_each(|i| result[(i, j)] = conjugate_if_right(target[(i, j)]));
+    }
+}
+
+/// Where Q stands in a product, and whether as its adjoint.
+#[derive(Clone, Copy)]
+pub(crate) struct Side {
+    pub left: bool,
+    pub adjoint: bool,
+}
+
+/// QR of the columns in another order: first those that `leading` marks, and then at each step the column of which the
+/// most is left. `order` gets their positions in `a`, counted from 1.
+pub(super) fn factor_pivoted<T: Number>(
+    a: MatRef<T>,
+    leading: &[i32],
+    qr: MatMut<T>,
+    order: &mut [i32],
+    taus: &mut [T],
+) {
+    order.iter_mut().zip(1..).for_each(|(slot, position)| *slot = position);
+    let mut fixed = 0;
+    for column in (0..leading.len()).filter(|&column| leading[column] != 0) {
+        order.swap(fixed, column);
+        fixed += 1;
+    }
+    if taus.is_empty() {
+        return;
+    }
+    let mut a = Mat::from_fn(a.nrows(), a.ncols(), |i, j| a[(i, order[j] as usize - 1)]);
+    for (step, tau) in taus.iter_mut().enumerate() {
+        if step >= fixed {
+            // Norms that are updated from step to step lose their digits as a column shrinks, so these are fresh.
+            let norms = (step..a.ncols()).map(|column| (column, a.col(column).get(step..).norm_l2().widen().re));
+            let (longest, _) = norms.fold((step, -1.0), |best, next| if next.1 > best.1 { next } else { best });
+            order.swap(step, longest);
+            for row in 0..a.nrows() {
+                (a[(row, step)], a[(row, longest)]) = (a[(row, longest)], a[(row, step)]);
+            }
+        }
+        let reflector = Reflector::annihilating(a.col_mut(step).get_mut(step..));
+        reflector.apply_adjoint_on_left(a.get_mut(step.., step + 1..));
+        *tau = reflector.tau;
+    }
+    copy(a.as_ref(), qr);
 }
 
 /// Multiplies `target` from the left by the product of the reflectors, `I - V F V^H`, or by its adjoint.

@@ -34,28 +34,36 @@ pub(super) fn eigh<T: Number>(a: MatRef<T>, lower: bool, values: &mut [T::Part],
     outcome.is_ok()
 }
 
-/// Says whether it succeeded. `factors` are U and the adjoint of V, full or thin.
-pub(super) fn svd<T: Number>(a: MatRef<T>, values: &mut [T::Part], factors: Option<(MatMut<T>, MatMut<T>)>) -> bool {
-    let identity = |rows, columns| Mat::<T::Double>::identity(rows, columns);
-    let mut bases = factors.as_ref().map(|(u, vh)| (identity(u.nrows(), u.ncols()), identity(vh.ncols(), vh.nrows())));
+/// Says whether it succeeded. Each of U and the adjoint of V is full, thin or not wanted.
+pub(super) fn svd<T: Number>(
+    a: MatRef<T>,
+    values: &mut [T::Part],
+    u: Option<MatMut<T>>,
+    vh: Option<MatMut<T>>,
+) -> bool {
+    let mut left = u.as_ref().map(|u| Mat::<T::Double>::identity(u.nrows(), u.ncols()));
+    let mut right = vh.as_ref().map(|vh| Mat::<T::Double>::identity(vh.ncols(), vh.nrows()));
     let Some((a, scale)) = normalized(a.nrows(), a.ncols(), &|i, j| a[(i, j)].widen()) else { return false };
     if !values.is_empty() {
-        let wanted = match &bases {
+        let [wants_left, wants_right] = [&left, &right].map(|basis| match basis {
             None => svd::ComputeSvdVectors::No,
-            Some((u, v)) if u.ncols() == v.ncols() => svd::ComputeSvdVectors::Thin,
+            Some(basis) if basis.ncols() == values.len() => svd::ComputeSvdVectors::Thin,
             Some(_) => svd::ComputeSvdVectors::Full,
-        };
-        let size = svd::svd_scratch::<T::Double>(a.nrows(), a.ncols(), wanted, wanted, Par::Seq, Default::default());
+        });
+        let (rows, columns) = a.shape();
+        let size = svd::svd_scratch::<T::Double>(rows, columns, wants_left, wants_right, Par::Seq, Default::default());
         let (mut diagonal, mut scratch) = (Diag::zeros(values.len()), MemBuffer::new(size));
-        let (u, v) = bases.as_mut().map(|(u, v)| (u.as_mut(), v.as_mut())).unzip();
+        let (u, v) = (left.as_mut().map(Mat::as_mut), right.as_mut().map(Mat::as_mut));
         let stack = MemStack::new(&mut scratch);
         if svd::svd(a.as_ref(), diagonal.as_mut(), u, v, Par::Seq, stack, Default::default()).is_err() {
             return false;
         }
         restore::<T>(&diagonal, scale, values);
     }
-    if let Some(((u, vh), (left, right))) = factors.zip(bases) {
+    if let Some((u, left)) = u.zip(left) {
         fill(u, &|i, j| left[(i, j)].widen());
+    }
+    if let Some((vh, right)) = vh.zip(right) {
         fill(vh, &|i, j| right[(j, i)].widen().conj());
     }
     true
@@ -65,7 +73,7 @@ type Elements<'a> = &'a dyn Fn(usize, usize) -> c64;
 
 /// The matrix divided by a power of two near its largest element, so that no square overflows or vanishes, and that
 /// power. `None` if an element is not finite.
-fn normalized<T: Number>(rows: usize, columns: usize, element: Elements) -> Option<(Mat<T>, f64)> {
+pub(super) fn normalized<T: Number>(rows: usize, columns: usize, element: Elements) -> Option<(Mat<T>, f64)> {
     let mut all = (0..rows).flat_map(|i| (0..columns).map(move |j| element(i, j)));
     let larger = |largest: f64, x: c64| x.is_finite().then(|| largest.max(x.re.abs()).max(x.im.abs()));
     let scale = f64::from_bits(all.try_fold(f64::MIN_POSITIVE, larger)?.to_bits() >> 52 << 52);
@@ -78,7 +86,7 @@ fn restore<T: Number>(diagonal: &Diag<T::Double>, scale: f64, values: &mut [T::P
     }
 }
 
-fn fill<T: Number>(mut to: MatMut<T>, element: Elements) {
+pub(super) fn fill<T: Number>(mut to: MatMut<T>, element: Elements) {
     for i in 0..to.nrows() {
         (0..to.ncols()).for_each(|j| to[(i, j)] = T::narrow(element(i, j)));
     }

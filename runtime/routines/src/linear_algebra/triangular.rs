@@ -1,4 +1,4 @@
-//! Cholesky's factorisation, and solving with a triangular matrix.
+//! Cholesky's factorisation and its update, and solving with a triangular matrix.
 
 use super::number::{Number, by_columns, copy};
 use crate::{ForEach, share};
@@ -32,6 +32,25 @@ pub(super) fn cholesky<T: Number>(a: MatRef<T>, factor: MatMut<T>, lower: bool) 
         Err(LltError::NonPositivePivot { index }) => {
             factor.fill(T::narrow(c64::new(f64::NAN, f64::NAN)));
             index + 1
+        }
+    }
+}
+
+/// Replaces the upper triangular R, whose rows `factor` holds, with the factor of `R^H R + w w^H`.
+///
+/// That is the triangle of R with the row `w^H` below it. One rotation for each row of R moves that row's share of it
+/// into R.
+pub(super) fn update_cholesky<T: Number>(factor: &mut [T], w: &[T]) {
+    let mut extra_row: Vec<T> = w.iter().map(|element| element.conjugate()).collect();
+    for (step, row) in factor.chunks_mut(w.len()).enumerate() {
+        let (diagonal, below) = (row[step].widen(), extra_row[step].widen());
+        if below == c64::ZERO {
+            continue;
+        }
+        let length = diagonal.norm().hypot(below.norm());
+        let (cosine, sine) = (T::narrow(diagonal / length), T::narrow(below / length));
+        for (x, y) in row[step..].iter_mut().zip(&mut extra_row[step..]) {
+            (*x, *y) = (cosine.conjugate() * *x + sine.conjugate() * *y, cosine * *y - sine * *x);
         }
     }
 }

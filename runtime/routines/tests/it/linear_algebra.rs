@@ -3,38 +3,38 @@ use num_complex::Complex64;
 use std::ops::{Index, Mul};
 use tenon_module::ElementType::{self, *};
 
-const TYPES: [ElementType; 4] = [F32, F64, ComplexF32, ComplexF64];
+pub const TYPES: [ElementType; 4] = [F32, F64, ComplexF32, ComplexF64];
 /// Small, one past a block, and over two.
 const SHAPES: [(u64, u64); 6] = [(1, 1), (5, 3), (2, 7), (33, 33), (70, 67), (35, 66)];
-const ZERO: Complex64 = Complex64::ZERO;
-const NAN: Complex64 = Complex64::new(f64::NAN, f64::NAN);
+pub const ZERO: Complex64 = Complex64::ZERO;
+pub const NAN: Complex64 = Complex64::new(f64::NAN, f64::NAN);
 
 /// Builds a matrix from a function of row and column.
-fn matrix(element: ElementType, m: u64, n: u64, value: impl Fn(u64, u64) -> Complex64) -> Array {
+pub fn matrix(element: ElementType, m: u64, n: u64, value: impl Fn(u64, u64) -> Complex64) -> Array {
     Array { element, shape: vec![m, n], values: (0..m * n).map(|at| value(at / n, at % n)).collect() }
 }
 
 impl Array {
-    fn map(&self, value: impl Fn(u64, u64, Complex64) -> Complex64) -> Array {
+    pub fn map(&self, value: impl Fn(u64, u64, Complex64) -> Complex64) -> Array {
         matrix(self.element, self.shape[0], self.shape[1], |i, j| value(i, j, self[(i, j)]))
     }
 
-    fn adjoint(&self) -> Array {
+    pub fn adjoint(&self) -> Array {
         matrix(self.element, self.shape[1], self.shape[0], |i, j| self[(j, i)].conj())
     }
 
     /// One triangle, with `other` beside it.
-    fn triangle(&self, lower: bool, other: Complex64) -> Array {
+    pub fn triangle(&self, lower: bool, other: Complex64) -> Array {
         self.map(|i, j, x| if i == j || (i > j) == lower { x } else { other })
     }
 
     #[track_caller]
-    fn assert_is(&self, expected: &Array) {
+    pub fn assert_is(&self, expected: &Array) {
         assert_near(self.element, &self.values, &expected.values);
     }
 
     #[track_caller]
-    fn assert_orthonormal(&self) {
+    pub fn assert_orthonormal(&self) {
         let gram = &self.adjoint() * self;
         gram.assert_is(&gram.map(|i, j, _| f64::from(i == j).into()));
     }
@@ -59,12 +59,12 @@ impl Mul for &Array {
 }
 
 /// Hermitian, with a diagonal that dominates.
-fn definite(element: ElementType, n: u64) -> Array {
+pub fn definite(element: ElementType, n: u64) -> Array {
     let a = Array::random(element, &[n, n]);
     a.map(|i, j, x| (x + a[(j, i)].conj()) / 32.0 + if i == j { 4.0 } else { 0.0 })
 }
 
-fn each_case(test: impl Fn(ElementType, u64, u64)) {
+pub fn each_case(test: impl Fn(ElementType, u64, u64)) {
     TYPES.into_iter().for_each(|element| SHAPES.into_iter().for_each(|(m, n)| test(element, m, n)));
 }
 
@@ -173,6 +173,14 @@ fn svd_is_full_thin_or_values_alone() {
             vh.adjoint().assert_orthonormal();
             assert!(s.values.is_sorted_by_key(|value| -value.re) && info.values == [ZERO]);
             svd(0, columns, rows)[0].assert_is(s);
+            // Each factor alone, up to the phases of its vectors.
+            let alone = |u: &[u64], vh: &[u64]| {
+                call("svd", &[1], &[&a], &[(real(element), &[k]), (element, u), (element, vh), (I32, &[])]).unwrap()
+            };
+            let u = alone(&[m, columns], &[0, 0]).remove(1);
+            (&(&(&u * &sigma) * &sigma.adjoint()) * &u.adjoint()).assert_is(&(&a * &a.adjoint()));
+            let vh = alone(&[0, 0], &[rows, n]).remove(2);
+            (&(&(&vh.adjoint() * &sigma.adjoint()) * &sigma) * &vh).assert_is(&(&a.adjoint() * &a));
         }
     });
 }

@@ -2,6 +2,9 @@
 
 mod fft;
 #[cfg(feature = "linear-algebra")]
+mod general;
+mod indexed;
+#[cfg(feature = "linear-algebra")]
 mod linear_algebra;
 
 use bytemuck::{cast_slice, cast_slice_mut};
@@ -28,6 +31,8 @@ impl Array {
 
     fn words(&self) -> Vec<u64> {
         let bytes = self.values.iter().flat_map(|value| match self.element {
+            I32 => (value.re as i32).to_ne_bytes().to_vec(),
+            I64 => (value.re as i64).to_ne_bytes().to_vec(),
             F32 => (value.re as f32).to_ne_bytes().to_vec(),
             F64 => value.re.to_ne_bytes().to_vec(),
             ComplexF32 => cast_slice(&[value.re as f32, value.im as f32]).to_vec(),

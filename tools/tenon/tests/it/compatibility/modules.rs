@@ -130,8 +130,8 @@ fn the_modules_hold_all_that_the_format_has() {
     assert_covers(&operations, variants!(Operation), 18);
     assert_covers(&buffers, variants!(Buffer).chain(variants!(Access)), 8);
     assert_covers(&elements, variants!(ElementType), 30);
-    let families = ["## Fourier transforms", "## Linear algebra"];
-    assert_covers(&routines, families.iter().flat_map(|family| documented("external-routines.md", family, 0)), 11);
+    let families = ["## Fourier transforms", "## Linear algebra", "## Routines with indices"];
+    assert_covers(&routines, families.iter().flat_map(|family| documented("external-routines.md", family, 0)), 21);
     // A table of strings may hold a name only as the end of another.
     let imports = documented("runtime.md", "### Imports", 1);
     let held = imports.iter().filter(|name| symbols.iter().any(|symbol| symbol.ends_with(*name))).cloned().collect();
