@@ -32,6 +32,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-match-sizes",
             "tenon-guard-accesses",
             "tenon-limit-sizes",
+            "tenon-trim-routines",
         ],
         Phase::GlobalOptimization => &[
             "inline{default-pipeline=}",
@@ -45,6 +46,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-limit-sizes",
             "tenon-shrink-to-slices",
             "tenon-widen-scatters",
+            "tenon-trim-routines",
             "tenon-fold-constants",
             CSE,
             "tenon-simplify",

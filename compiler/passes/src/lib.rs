@@ -35,6 +35,7 @@ pub const PASSES: &[Pass] = &[
     optimize::canonicalize::PASS,
     optimize::shrink::PASS,
     optimize::widen_scatters::PASS,
+    optimize::trim::PASS,
     optimize::fold::PASS,
     optimize::regions::PASS,
     optimize::simplify::PASS,

@@ -12,6 +12,7 @@ pub mod serialize;
 pub mod shrink;
 pub mod simplify;
 pub mod split;
+pub mod trim;
 pub mod undilate;
 pub mod unroll;
 pub mod widen_scatters;
