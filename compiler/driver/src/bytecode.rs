@@ -40,7 +40,7 @@ impl Invocation<'_> {
             let why = format!("{name} is damaged, or '{producer}' has written bytecode that this build cannot read");
             return Err(Error::from(Diagnostic::new(Severity::Note, why)).into());
         };
-        limits::structure::check(module.op(), file)?;
+        self.check_structure(module.op())?;
         for dialect in bytecode.dialects().iter().filter_map(|name| find(name)) {
             let Some(upgrade) = dialect.table.upgrade else { continue };
             // SAFETY: see the top of the file.

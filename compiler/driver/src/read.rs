@@ -2,10 +2,11 @@
 
 use crate::diagnostic::suggestion;
 use crate::invocation::{Invocation, Stop};
+use crate::plugins::DialectRecord;
 use crate::session::DIALECTS;
 use crate::{Diagnostic, Severity, limits};
 use tenon_bridge::{Module, Report, emit_error};
-use tenon_mlir::{ErrorKind, Loc, Op, Set};
+use tenon_mlir::{Attr, ErrorKind, Loc, Op, Set};
 
 /// What printers and people write in place of a constant's elements.
 const ELISIONS: [&str; 5] = ["dense_resource<__elided__>", "\"0xDEADBEEF\">", "...>", "...]", "...\">"];
@@ -35,8 +36,24 @@ impl Invocation<'_> {
             tenon_mlir::Error::over_limit(Loc::file(self.context.ctx(), name, line, column), why)
         })?;
         let module = Module::parse(&self.context, name, self.source.terminated(), locate).ok_or(Stop::EMITTED)?;
-        limits::structure::check(module.op(), self.whole_source())?;
+        self.check_structure(module.op())?;
         Ok(module)
+    }
+
+    /// Checks the limits on a module as it was read, and lets dialects check the tensor types that they annotate.
+    pub(crate) fn check_structure(&self, module: Op) -> Result<(), tenon_mlir::Error> {
+        let dialects = self.session.dialects();
+        for (tensor, op) in limits::structure::check(module, self.whole_source())? {
+            let name = tensor.encoding().and_then(Attr::as_opaque).map(|(name, _)| name);
+            let is_owner = |dialect: &&&DialectRecord| Some(&*dialect.name) == name && !dialect.table.upstream;
+            let Some(dialect) = dialects.iter().find(is_owner) else { continue };
+            let Some(check) = dialect.table.check_tensor else { continue };
+            // SAFETY: the hook gets the `data` of its own table, and a type that outlives the call.
+            let check = |call| unsafe { check(dialect.table.data, call, tensor.raw()) };
+            let hook = format_args!("the check of tensors of '{}'", dialect.name);
+            dialect.owner.call(hook, &[], check).map_err(|fault| fault.located(op.loc()).into_error(op.loc()))?;
+        }
+        Ok(())
     }
 
     fn refuse_other_formats(&self) -> Result<(), tenon_mlir::Error> {

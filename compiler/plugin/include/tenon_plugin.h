@@ -323,6 +323,8 @@ typedef struct TenonDialect {
                  MlirAttribute *value);
   // Runs on a module that was read from bytecode and names the dialect, before anything is verified.
   bool (*upgrade)(void *data, struct TenonCall *call, MlirOperation module);
+  // Checks each tensor type of a source whose encoding is an attribute of the dialect.
+  bool (*check_tensor)(void *data, struct TenonCall *call, MlirType tensor);
 } TenonDialect;
 
 // An op of the dialect that was added last.

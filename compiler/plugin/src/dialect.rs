@@ -1,13 +1,16 @@
 //! Dialects defined in Rust, from a table of ops.
 
 use crate::{Encoding, ParseResult, Parser, Printer, abi};
-use tenon_mlir::{Ctx, Op, Result};
+use tenon_mlir::{Ctx, Op, Result, Type};
 
 /// Checks the text of an attribute or a type, and gives its normal form or says what is wrong.
 ///
 /// The text is `dot<...>` for `#name.dot<...>`, `kind LT` for `#name<kind LT>` and `token` for `!name.token`. The IR
 /// holds the normal form as an opaque attribute or type, and prints it in whichever of these two ways fits.
 pub type TextHook = fn(Ctx, &str) -> Result<String, String>;
+
+/// Says what is wrong with a tensor type whose encoding is an attribute of the dialect.
+type TensorHook = fn(Type) -> Result<(), String>;
 
 /// A dialect that a plugin brings.
 #[derive(Clone)]
@@ -18,18 +21,19 @@ pub struct Dialect {
     pub(crate) attribute: Option<TextHook>,
     pub(crate) ty: Option<TextHook>,
     pub(crate) encoding: Option<&'static dyn Encoding>,
+    pub(crate) check_tensor: Option<TensorHook>,
 }
 
 impl Dialect {
     /// A dialect whose ops are the entries of a table: of [`OpDef`], or of any other [`OpDefinition`].
     pub fn new<T: OpDefinition>(name: &'static str, ops: impl IntoIterator<Item = &'static T>) -> Self {
         let ops = ops.into_iter().map(|op| op as &dyn OpDefinition).collect();
-        Self { name, upstream: false, ops, attribute: None, ty: None, encoding: None }
+        Self { name, upstream: false, ops, attribute: None, ty: None, encoding: None, check_tensor: None }
     }
 
     /// One of MLIR's own dialects, which then exists only where the plugin is active.
     pub fn upstream(name: &'static str) -> Self {
-        Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None, encoding: None }
+        Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None, encoding: None, check_tensor: None }
     }
 
     /// Gives it attributes, which `hook` checks.
@@ -40,6 +44,12 @@ impl Dialect {
     /// Gives it types, which `hook` checks.
     pub fn with_types(self, hook: TextHook) -> Self {
         Self { ty: Some(hook), ..self }
+    }
+
+    /// Has `hook` check each tensor type of a source that has one of its attributes after the element type, wherever the
+    /// type stands.
+    pub fn with_tensor_check(self, hook: fn(Type) -> Result<(), String>) -> Self {
+        Self { check_tensor: Some(hook), ..self }
     }
 
     /// Lets it be read from bytecode that another implementation of the dialect wrote.

@@ -2,11 +2,15 @@
 
 use super::{DEEPEST_NESTING, DEEPEST_REGION, Extent, HIGHEST_RANK, MOST_PARTS, too_deep, too_high, too_many_parts};
 use tenon_bridge::{location_attr, parts};
-use tenon_mlir::{Attr, Error, Loc, Map, Op, Result, Type};
+use tenon_mlir::{Attr, Error, Loc, Map, Op, Result, Type, Value};
 
 /// Checks the nesting of regions, and each attribute, type and location once. `file` is the source as a whole.
-pub(crate) fn check(module: Op, file: Loc) -> Result<()> {
-    Walk { file, extents: Map::default() }.op(module, 0)
+///
+/// It gives the tensor types that have an encoding, which only their dialects can check, each with the first op to use it.
+pub(crate) fn check(module: Op, file: Loc) -> Result<Vec<(Type, Op)>> {
+    let mut walk = Walk { file, extents: Map::default(), encoded_tensors: Vec::new() };
+    walk.op(module, 0)?;
+    Ok(walk.encoded_tensors)
 }
 
 /// It would be cut short where it is read as a Rust string.
@@ -15,6 +19,7 @@ const KEY_NOT_UTF_8: &str = "the name of an attribute is not UTF-8";
 struct Walk {
     file: Loc,
     extents: Map<Attr, Extent>,
+    encoded_tensors: Vec<(Type, Op)>,
 }
 
 impl Walk {
@@ -23,16 +28,18 @@ impl Walk {
         let arguments: Vec<_> = blocks.iter().flat_map(|block| block.args()).collect();
         // A location that is over a limit cannot be the place of its own error.
         for loc in arguments.iter().map(|argument| argument.loc()).chain([op.loc()]) {
-            let refuse = |why| Error::over_limit(self.file, format!("the location of a '{}': {why}", op.name()));
-            Self::measure(&mut self.extents, location_attr(loc), 0).map_err(refuse)?;
+            let file = self.file;
+            let refuse = |why| Error::over_limit(file, format!("the location of a '{}': {why}", op.name()));
+            self.measure(op, location_attr(loc), 0).map_err(refuse)?;
         }
-        let types = arguments.into_iter().chain(op.results()).map(|value| value.ty().attr());
+        let results = op.results().into_iter().filter(|&result| !is_never_stored(op, result));
+        let types = arguments.into_iter().chain(results).map(|value| value.ty().attr());
         let attrs = op.attrs();
         if attrs.iter().any(|&(name, attr)| op.attr(name) != Some(attr)) {
             return Err(Error::invalid(op, KEY_NOT_UTF_8));
         }
         for attr in types.chain(attrs.into_iter().map(|(_, attr)| attr)) {
-            Self::measure(&mut self.extents, attr, 0).map_err(|why| Error::over_limit(op, why))?;
+            self.measure(op, attr, 0).map_err(|why| Error::over_limit(op, why))?;
         }
         check_name(op)?;
         check_element_count(op)?;
@@ -43,9 +50,9 @@ impl Walk {
         blocks.into_iter().flat_map(|block| block.ops()).try_for_each(|inner| self.op(inner, regions_around + 1))
     }
 
-    /// `attr` stands `level` deep in others.
-    fn measure(extents: &mut Map<Attr, Extent>, attr: Attr, level: usize) -> Result<Extent, String> {
-        let known = extents.get(&attr).copied();
+    /// `attr` stands `level` deep in others of `op`.
+    fn measure(&mut self, op: Op, attr: Attr, level: usize) -> Result<Extent, String> {
+        let known = self.extents.get(&attr).copied();
         if level + known.map_or(0, |extent| extent.depth) > DEEPEST_NESTING {
             return Err(too_deep());
         } else if let Some(extent) = known {
@@ -53,7 +60,7 @@ impl Walk {
         }
         let mut extent = Extent { depth: 0, parts: 1 };
         for part in parts(attr) {
-            extent.include(Self::measure(extents, part, level + 1)?, 1);
+            extent.include(self.measure(op, part, level + 1)?, 1);
         }
         if extent.parts > MOST_PARTS {
             return Err(too_many_parts());
@@ -62,10 +69,28 @@ impl Walk {
             return Err(KEY_NOT_UTF_8.into());
         }
         // A constant does not list its type among its parts.
-        check_shape(attr.as_type().unwrap_or_else(|| attr.ty()))?;
-        extents.insert(attr, extent);
+        let ty = attr.as_type().unwrap_or_else(|| attr.ty());
+        check_shape(ty)?;
+        if ty.encoding().is_some() {
+            self.encoded_tensors.push((ty, op));
+        }
+        self.extents.insert(attr, extent);
         Ok(extent)
     }
+}
+
+/// Whether this is a matrix, or a batch of them, that a plugin's op states beside its other results and that nothing uses.
+/// An SVD without vectors states a U that is over the limit on size long before its operand is. The frontend leaves such
+/// a result out, or else the end of its phase refuses it.
+fn is_never_stored(op: Op, result: Value) -> bool {
+    let ty = result.ty();
+    let is_plain = || ty.encoding().is_none() && ty.element().real().is_float() && ty.rank() <= HIGHEST_RANK;
+    op.result_count() > 1
+        && !result.is_used()
+        && ty.is_tensor()
+        && ty.element_count().is_some_and(|count| count > 0)
+        && is_plain()
+        && !tenon_bridge::is_upstream_dialect(op.dialect())
 }
 
 fn check_shape(ty: Type) -> Result<(), String> {

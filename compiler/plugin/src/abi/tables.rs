@@ -2,7 +2,7 @@
 
 use super::{TenonCall, TenonEntry, TenonHost, TenonParser, TenonPrinter, TenonReader};
 use std::ffi::c_void;
-use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef};
+use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef, MlirType};
 
 /// Changes only when the boundary breaks, or with MLIR's major version.
 pub const TENON_ABI_HASH: u64 = 0x3086_9435_a52a_2006;
@@ -194,6 +194,8 @@ pub struct TenonDialect {
     >,
     /// Runs on a module that was read from bytecode and names the dialect, before anything is verified.
     pub upgrade: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, module: MlirOperation) -> bool>,
+    /// Checks each tensor type of a source whose encoding is an attribute of the dialect.
+    pub check_tensor: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, tensor: MlirType) -> bool>,
 }
 
 /// It ends a block.

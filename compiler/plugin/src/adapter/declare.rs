@@ -4,8 +4,8 @@ use crate::abi::{self, *};
 use crate::call::{Call, Failure};
 use crate::{CustomCall, Dialect, FlagKind, OpDefinition, Parser, Pipeline, Plugin, Printer};
 use std::ffi::c_void;
-use tenon_mlir::sys::{MlirContext, MlirOperation, MlirStringRef};
-use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, Rights, from_string_ref, hook_without_op, string_ref};
+use tenon_mlir::sys::{MlirContext, MlirOperation, MlirStringRef, MlirType};
+use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, Rights, Type, from_string_ref, hook_without_op, string_ref};
 
 pub extern "C" fn initialize<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|_| Ok(P::initialize()?))
@@ -146,6 +146,12 @@ unsafe extern "C" fn lower_custom_call(data: *mut c_void, call: *mut TenonCall, 
     }
 }
 
+unsafe extern "C" fn check_tensor(data: *mut c_void, call: *mut TenonCall, tensor: MlirType) -> bool {
+    // SAFETY: see the parent module.
+    let (dialect, tensor) = unsafe { (&*data.cast::<Dialect>(), Type::from_raw(tensor)) };
+    Call(call).guard(|_| Ok(dialect.check_tensor.map_or(Ok(()), |check| check(tensor))?))
+}
+
 fn add_dialect(call: Call, dialect: Dialect) {
     let table = TenonDialect {
         size: size_of::<TenonDialect>(),
@@ -156,6 +162,7 @@ fn add_dialect(call: Call, dialect: Dialect) {
         type_: dialect.ty.and(Some(normalize::<1> as _)),
         decode: dialect.encoding.and(Some(super::bytecode::decode as _)),
         upgrade: dialect.encoding.and(Some(super::bytecode::upgrade as _)),
+        check_tensor: dialect.check_tensor.and(Some(check_tensor as _)),
     };
     host!(add_dialect(call.0, &table));
 

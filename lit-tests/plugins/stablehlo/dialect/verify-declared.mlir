@@ -103,8 +103,8 @@ func.func @empty_region(%a: tensor<i32>) {
 
 // -----
 
+// expected-error @+1 {{tensor<2xf32, #stablehlo.bounds<4>> has a bound on a static dimension}}
 func.func @bound(%a: tensor<2xf32, #stablehlo.bounds<4>>) {
-  // expected-error @+1 {{tensor<2xf32, #stablehlo.bounds<4>> has a bound on a static dimension}}
   %0 = "stablehlo.negate"(%a)
     : (tensor<2xf32, #stablehlo.bounds<4>>) -> tensor<2xf32>
   return

@@ -2,7 +2,7 @@
 
 use crate::bytecode::{Chlo, Sdy, StableHlo, VHLO_OPS, Vhlo};
 use crate::table::Role;
-use crate::verify::attribute;
+use crate::verify::{attribute, valid_bounds};
 use crate::{OPS, OpDef, syntax};
 use tenon_mlir::{Error, Op, Result};
 use tenon_plugin::{Dialect, OpDefinition, ParseResult, Parser, Printer, Traits};
@@ -17,6 +17,7 @@ pub fn dialects() -> Vec<Dialect> {
         dialect("stablehlo")
             .with_attributes(|_, text| attribute::canonical("stablehlo", text).map_err(|violation| violation.0))
             .with_types(|_, text| attribute::own_type(text).map_err(|violation| violation.0))
+            .with_tensor_check(|tensor| valid_bounds(tensor).map_err(|violation| violation.0))
             .with_encoding(&StableHlo),
         dialect("chlo")
             .with_attributes(|_, text| attribute::canonical("chlo", text).map_err(|violation| violation.0))

@@ -1,18 +1,21 @@
 //! Dropping what says how a program is spread over devices. On one device it changes no result.
 
 use crate::signature::Side;
-use tenon_mlir::{Op, Pass, Result};
+use tenon_mlir::{Builder, Op, Pass, Result};
 use tenon_stablehlo_dialect::OpAttrs;
 
 pub const PASS: Pass =
     Pass::new("tenon-stablehlo-drop-sharding", "Drop sharding ops and attributes", |module, _| drop_sharding(module));
 
 /// Custom calls that only annotate their operands.
-const ANNOTATIONS: [&str; 7] = [
+const ANNOTATIONS: [&str; 10] = [
     "Sharding",
     "SPMDFullToShardShape",
     "SPMDShardToFullShape",
     "LayoutConstraint",
+    "MoveToDevice",
+    "MoveToHost",
+    "mhlo.copy",
     "annotate_device_placement",
     "xla.sdy.FuncResultSharding",
     "xla.sdy.PropagationBarrier",
@@ -24,6 +27,8 @@ fn drop_sharding(module: Op) -> Result<()> {
         let operands = op.operands();
         if op.dialect() == "sdy" && op.result_count() == 0 {
             op.erase();
+        } else if let Some(value) = op.attr("value").filter(|_| op.is("sdy.constant")) {
+            op.replace(&[Builder::before(op).op("stablehlo.constant").attr("value", value).value(op.result(0).ty())]);
         } else if (annotates || op.dialect() == "sdy") && operands.iter().map(|value| value.ty()).eq(op.result_types())
         {
             op.replace(&operands);

@@ -71,14 +71,20 @@ pub(super) fn parse_convolution(p: &mut Parser) -> ParseResult {
     let dims = keyed::checked("stablehlo", &format!("conv<{text}>"), at, p)?;
     p.add_attribute(ConvDims::ATTR, dims)?;
     p.expect(", window =")?;
-    p.list("{", "}", |p| {
+    p.expect("{")?;
+    // A comma may follow the last entry.
+    while !p.eat("}") {
         let entry = WINDOW.into_iter().find(|(keyword, _)| p.eat(keyword));
         let (keyword, name) =
             entry.ok_or_else(|| p.error("expected stride, pad, lhs_dilate, rhs_dilate or reverse"))?;
         p.expect("=")?;
         let value = window_value(keyword, p)?;
-        p.add_attribute(name, value)
-    })?;
+        p.add_attribute(name, value)?;
+        if !p.eat(",") {
+            p.expect("}")?;
+            break;
+        }
+    }
     p.attr_dict()?;
     p.signature(&operands)
 }

@@ -6,6 +6,7 @@ use super::elementwise::same_type;
 use super::region::{reducer, scalar, takes};
 use crate::OpAttrs;
 use crate::attrs::Channel;
+use crate::attrs::record::{Record, body, split};
 use tenon_mlir::{Attr, Op, Set, Type};
 
 /// Checks the replica groups, and gives the size of one if it is written out. In `ragged` groups, -1 fills a row.
@@ -28,14 +29,34 @@ fn groups(op: Op, ragged: bool) -> Check<Option<i64>> {
 
 /// The ids and the length of a row, unless the groups are given as axes of a mesh.
 fn replicas(op: Op) -> Check<Option<(Vec<i64>, i64)>> {
-    let attr = op
-        .attr("replica_groups")
-        .filter(|attr| !attr.as_opaque().is_some_and(|(_, text)| text.starts_with("replica_group")));
-    let Some(attr) = attr else { return Ok(None) };
+    let Some(attr) = op.attr("replica_groups") else { return Ok(None) };
+    if let Some((_, text)) = attr.as_opaque().filter(|(_, text)| text.starts_with("replica_group")) {
+        let mesh = Record::parse("replica_group_mesh_axes", text)?.needed("mesh")?;
+        return has_mesh(op, "'replica_groups'", mesh).map(|()| None);
+    }
     match attr.ty().static_shape().as_deref() {
         Some(&[_, size]) if attr.ty().element() == op.ctx().int(64) => Ok(Some((op.ints("replica_groups")?, size))),
         _ => Err(format!("'replica_groups' must be a matrix of i64, but has type {}", attr.ty()).into()),
     }
+}
+
+/// `mesh` is a symbol, which the module must define, or is written out in place.
+fn has_mesh(op: Op, what: &str, mesh: &str) -> Check {
+    let Some(name) = mesh.strip_prefix('@') else { return Ok(()) };
+    let is_named = |symbol: &str| symbol == name.trim_matches('"') || op.ctx().symbol_attr(symbol).to_string() == mesh;
+    let module = op.ancestors().find(|outer| outer.is("builtin.module"));
+    let exists = module.is_some_and(|module| module.body(0).ops().into_iter().filter_map(Op::symbol).any(is_named));
+    ensure!(exists, "{what} names the mesh {mesh}, which this module does not define");
+    Ok(())
+}
+
+/// An op of Shardy that gives its operand a sharding.
+pub(crate) fn sharded(op: Op) -> Check {
+    let parts = op.attr("sharding").and_then(Attr::as_opaque).and_then(|(_, text)| body("sharding", text).ok());
+    if let Some(mesh) = parts.and_then(|parts| split(parts).first().copied()) {
+        has_mesh(op, "the sharding", mesh)?;
+    }
+    same_type(op)
 }
 
 fn unique_ids(what: &str, ids: &[i64]) -> Check {

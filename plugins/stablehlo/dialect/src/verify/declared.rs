@@ -113,14 +113,20 @@ fn either(names: &[&str]) -> String {
     }
 }
 
-/// The constraints on a tensor type itself.
-fn well_formed(ty: Type) -> Check {
+/// The constraints on a tensor type's bounds, if it has them.
+pub(crate) fn valid_bounds(ty: Type) -> Check {
     if let Some(bounds) = bounds(ty) {
         let shape = ty.shape();
         ensure!(bounds.len() == shape.len(), "{ty} has {} bounds for {} dimensions", bounds.len(), shape.len());
         let clash = shape.iter().zip(&bounds).any(|(size, bound)| size.is_some() && bound.is_some());
         ensure!(!clash, "{ty} has a bound on a static dimension");
     }
+    Ok(())
+}
+
+/// The constraints on a tensor type itself.
+fn well_formed(ty: Type) -> Check {
+    valid_bounds(ty)?;
     if let Some(Quantized { min, max, axis, scales, zero_points, .. }) = ty.element().as_quantized() {
         for point in zero_points {
             ensure!((min..=max).contains(&point), "the zero point {point} of {ty} is outside the range [{min}, {max}]");

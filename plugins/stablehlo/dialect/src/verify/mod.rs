@@ -29,7 +29,7 @@ mod agreement;
 mod declared;
 mod region;
 
-pub(crate) use declared::is_of;
+pub(crate) use declared::{is_of, valid_bounds};
 
 use crate::OpDef;
 use tenon_mlir::{Error, Op};
