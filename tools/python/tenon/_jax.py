@@ -27,8 +27,13 @@ Conversion = Callable[[Any], Any]
 
 
 def export(jitted: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
-    """Whatever device Tenon compiles for, its input is what JAX makes for a CPU."""
-    return jax.export.export(jitted, platforms=["cpu"])(*args, **kwargs)
+    """Whatever device Tenon compiles for, its input is what JAX makes for a CPU.
+
+    JAX refuses the custom calls that a later JAX may not read. That does not matter to an export that is compiled at
+    once, and the compiler refuses by name those that it does not serve.
+    """
+    any_custom_call = jax.export.DisabledSafetyCheck.custom_call("ALL")
+    return jax.export.export(jitted, platforms=["cpu"], disabled_checks=[any_custom_call])(*args, **kwargs)
 
 
 def with_plain_signature(exported: Any) -> Any:

@@ -61,3 +61,30 @@ func.func @bad_operands(%x: tensor<2xf32>) {
   stablehlo.custom_call @shape_assertion(%x) {error_message = ""} : (tensor<2xf32>) -> ()
   return
 }
+
+// -----
+
+func.func @unsorted(%a: tensor<2x2xf32>) -> tensor<2xf32> {
+  // expected-error @+1 {{the custom call 'Eigh' is supported only with sorted eigenvalues}}
+  %0:2 = stablehlo.custom_call @Eigh(%a) {backend_config = "1,0,100,1e-6"}
+    : (tensor<2x2xf32>) -> (tensor<2x2xf32>, tensor<2xf32>)
+  return %0#1 : tensor<2xf32>
+}
+
+// -----
+
+func.func @no_matrix(%a: tensor<2xf32>) -> tensor<2xf32> {
+  // expected-error @+1 {{the custom call 'cusolver_syevd_ffi' needs a matrix}}
+  %0:3 = stablehlo.custom_call @cusolver_syevd_ffi(%a) {mhlo.backend_config = {lower = true}}
+    : (tensor<2xf32>) -> (tensor<2xf32>, tensor<2xf32>, tensor<i32>)
+  return %0#1 : tensor<2xf32>
+}
+
+// -----
+
+func.func @other_result(%a: tensor<2x2xf32>, %w: tensor<2xf32>) -> tensor<i32> {
+  // expected-error @+1 {{needs a result like tensor<2xf32> in place of tensor<i32>}}
+  %0:2 = stablehlo.custom_call @cu_cholesky_update_ffi(%a, %w)
+    : (tensor<2x2xf32>, tensor<2xf32>) -> (tensor<2x2xf32>, tensor<i32>)
+  return %0#1 : tensor<i32>
+}

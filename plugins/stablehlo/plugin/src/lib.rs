@@ -1,6 +1,7 @@
 //! The `input_stablehlo` plugin: the dialects, the input types `stablehlo` and `stablehlo_xla`, and the passes that
 //! bring a program into the form that the lowering takes.
 
+mod encoded;
 mod formats;
 mod quantized;
 mod shapes;
@@ -20,7 +21,7 @@ const PLAIN: &str = "stablehlo";
 const XLA: &str = "stablehlo_xla";
 
 /// The passes between tuples and type flags, in order.
-const PREPARE: &[Pass] = &[sharding::PASS, shapes::PASS, quantized::PASS, undefined::PASS];
+const PREPARE: &[Pass] = &[sharding::PASS, encoded::PASS, shapes::PASS, quantized::PASS, undefined::PASS];
 
 /// A session, with the values of the type flags.
 pub struct StableHlo(Widths);
@@ -92,5 +93,5 @@ fn pipeline(input_type: &str, widths: Widths) -> String {
 }
 
 fn is_ours(op: Op) -> bool {
-    matches!(op.dialect(), "stablehlo" | "chlo")
+    matches!(op.dialect(), "stablehlo" | "chlo" | "sdy")
 }

@@ -2,22 +2,35 @@
 //!
 //! The verifier knows nothing of their operands, so each rule checks what it relies on.
 
-use super::{linear_algebra, random, reduce_window, sort};
+use super::{random, reduce_window, solver, sort};
 use crate::lowering::Lowering;
 use crate::values::{Lowered, stored};
 use tenon_ir::{Assert, Size, Tensors};
-use tenon_mlir::{Attr, Block, Error, Op, Result, Type, Value};
+use tenon_mlir::{AffineMap, Attr, Block, Error, Op, Result, Type, Value};
 use tenon_stablehlo_dialect::{Comparison, ComparisonDirection, OpAttrs};
 
 pub fn custom_call(l: &Lowering, op: Op) -> Result<Vec<Value>> {
+    let results = by_target(l, op)?;
+    for (result, stated) in results.iter().zip(op.result_types()) {
+        let (given, expected) = (result.ty(), stored(stated));
+        if (given.element(), given.rank()) != (expected.element(), expected.rank()) {
+            return Err(malformed(op, &format!("a result like {given} in place of {stated}")));
+        }
+    }
+    Ok(results)
+}
+
+fn by_target(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let (target, types, results) = (op.text("call_target_name")?, operand_types(op), op.result_count());
     match target {
         "shape_assertion" => shape_assertion(l, op),
         "mhlo.topk" | "TopK" => {
             expect(op, types.len() == 1 && sort::is_top_k(op), "one operand, and its values and their i32 positions")?;
-            let k = op.attr("mhlo.attributes").and_then(|attrs| attrs.get("k")).and_then(Attr::as_int);
-            let k = k.or_else(|| *op.result(0).ty().shape().last()?);
-            sort::largest(l, op, k.ok_or_else(|| malformed(op, "k"))?.into())
+            let attribute = |name| op.attr("mhlo.attributes")?.get(name);
+            let k = attribute("k").and_then(Attr::as_int).or_else(|| *op.result(0).ty().shape().last()?);
+            let k = k.ok_or_else(|| malformed(op, "k"))?.into();
+            let wants_smallest = attribute("largest").and_then(Attr::as_bool) == Some(false);
+            if wants_smallest { sort::smallest(l, op, k) } else { sort::largest(l, op, k) }
         }
         "stablehlo.dynamic_top_k" => {
             expect(op, types.len() == 2 && is_integers(types[1], 0) && sort::is_top_k(op), "an operand and k")?;
@@ -36,13 +49,17 @@ pub fn custom_call(l: &Lowering, op: Op) -> Result<Vec<Value>> {
             expect(op, fits && op.result(1).ty().is_tensor(), "a state and a shape, and the next state and the bits")?;
             random::bit_generator(l, op)
         }
-        _ if target.starts_with("lapack_") => linear_algebra::lapack(l, op, target),
-        _ => opaque(l, op, target),
+        "cu_threefry2x32_ffi" | "hip_threefry2x32_ffi" => threefry(l, op),
+        // Its elements are unspecified, and zeros keep runs alike.
+        "AllocateBuffer" => arguments(l, op, 0, 1).and_then(|_| Ok(vec![zeros(l, op, 0)?])),
+        // These only steer XLA's scheduler and its removal of dead code.
+        "control_dep" | "dce_sink" if results == 0 => Ok(Vec::new()),
+        _ => solver::lower(l, op, target).unwrap_or_else(|| opaque(l, op, target)),
     }
 }
 
 /// Leaves the call for the plugin that claims its target. If none does, the end of the phase refuses it by name.
-pub fn opaque(l: &Lowering, op: Op, target: &str) -> Result<Vec<Value>> {
+fn opaque(l: &Lowering, op: Op, target: &str) -> Result<Vec<Value>> {
     let mut attrs = op.attrs();
     attrs.retain(|(name, _)| !matches!(*name, "call_target_name" | "target"));
     let types: Vec<_> = op.result_types().into_iter().map(stored).collect();
@@ -58,9 +75,29 @@ pub fn malformed(op: Op, what: &str) -> Error {
     Error::invalid(op, format!("the custom call '{}' needs {what}", op.text("call_target_name").unwrap_or_default()))
 }
 
-/// An entry of the call's configuration.
+/// The operands of a call on tensors that must have so many of them and of results, without those that give shapes.
+pub fn arguments(l: &Lowering, op: Op, operands: usize, results: usize) -> Result<Vec<Value>> {
+    let shapes = op.optional_ints("indices_of_shape_operands")?.map_or(0, |positions| positions.len());
+    let are_tensors = op.operands().into_iter().chain(op.results()).all(|value| value.ty().is_tensor());
+    let fits = are_tensors && op.operand_count() == operands + shapes && op.result_count() == results;
+    expect(op, fits, &format!("{operands} operands and {results} results"))?;
+    Ok(l.tensors(&op.operands()[..operands]))
+}
+
+/// An entry of the call's configuration. A boolean is 0 or 1.
 pub fn setting(op: Op, name: &str) -> Option<i64> {
-    ["mhlo.backend_config", "backend_config"].into_iter().find_map(|config| op.attr(config)?.get(name)?.as_int())
+    let entry = ["mhlo.backend_config", "backend_config"].into_iter().find_map(|config| op.attr(config)?.get(name))?;
+    entry.as_bool().map(i64::from).or_else(|| entry.as_int())
+}
+
+/// A result that is all zeros. Where nothing uses it, it is not even filled, and goes with the other unused ops.
+pub fn zeros(l: &Lowering, op: Op, result: usize) -> Result<Value> {
+    let (element, sizes) = (stored(op.result(result).ty()).element(), sizes_of_result(l, op, result)?);
+    Ok(if op.result(result).is_used() {
+        l.b.splat(l.b.int_of(element, 0).value, &sizes)
+    } else {
+        l.b.empty(element, &sizes)
+    })
 }
 
 /// The sizes of a result: those of its type, or of the operand that `indices_of_shape_operands` names for it.
@@ -71,6 +108,19 @@ pub fn sizes_of_result(l: &Lowering, op: Op, result: usize) -> Result<Vec<Size>>
     let shape = positions.get(result).and_then(|&at| op.operands().get(at as usize).copied());
     let shape = shape.filter(|shape| is_integers(shape.ty(), 1));
     l.result_sizes(op, shape.ok_or_else(|| malformed(op, "a shape operand for each result"))?, result)
+}
+
+/// Two words of a key and two of a counter give two of random bits, element by element.
+fn threefry(l: &Lowering, op: Op) -> Result<Vec<Value>> {
+    let (b, words) = (l.b, arguments(l, op, 4, 2)?);
+    let fits = words.iter().all(|word| (word.ty().element(), word.ty().rank()) == (b.int(32), words[0].ty().rank()));
+    expect(op, fits, "four tensors of 32-bit integers, all of one shape")?;
+    let (words, sizes) = l.alike(op, &words)?;
+    let inputs = words.into_iter().map(|word| (word, AffineMap::identity(sizes.len()))).collect();
+    Ok(b.compute(inputs, &sizes, &[b.int(32); 2], |elements| {
+        let [key, counter] = [[0, 1], [2, 3]].map(|pair| pair.map(|at| b.scalar(elements[at]).unsigned()));
+        random::threefry(key, counter).map(|word| word.value).to_vec()
+    }))
 }
 
 fn shape_assertion(l: &Lowering, op: Op) -> Result<Vec<Value>> {

@@ -20,6 +20,7 @@ mod scan;
 mod scatter;
 mod select_and_scatter;
 mod slice;
+mod solver;
 pub mod sort;
 mod window;
 

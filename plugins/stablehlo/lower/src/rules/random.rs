@@ -121,7 +121,7 @@ fn whole([low, high]: [Scalar<'_>; 2]) -> Scalar<'_> {
 }
 
 /// Threefry-2x32 with 20 rounds.
-fn threefry<'b>(key: [Scalar<'b>; 2], counter: [Scalar<'b>; 2]) -> [Scalar<'b>; 2] {
+pub fn threefry<'b>(key: [Scalar<'b>; 2], counter: [Scalar<'b>; 2]) -> [Scalar<'b>; 2] {
     const ROTATIONS: [[i64; 4]; 2] = [[13, 15, 26, 6], [17, 29, 16, 24]];
     let keys = [key[0], key[1], key[0] ^ key[1] ^ 0x1bd1_1bda];
     let (mut x, mut y) = (counter[0] + keys[0], counter[1] + keys[1]);

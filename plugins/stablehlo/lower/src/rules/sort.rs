@@ -40,6 +40,15 @@ pub fn is_top_k(op: Op) -> bool {
 
 /// The `k` largest along the last dimension of the first operand, and their positions.
 pub fn largest(l: &Lowering, op: Op, k: Size) -> Result<Vec<Value>> {
+    extremes(l, op, k, true)
+}
+
+/// As [`largest`], from the other end.
+pub fn smallest(l: &Lowering, op: Op, k: Size) -> Result<Vec<Value>> {
+    extremes(l, op, k, false)
+}
+
+fn extremes(l: &Lowering, op: Op, k: Size, descending: bool) -> Result<Vec<Value>> {
     let (b, [operand], source) = (l.b, l.operands(op), op.operand(0));
     let (sizes, dim) = (b.sizes(operand), operand.ty().rank() - 1);
     if operand.ty().element().is_complex() {
@@ -48,13 +57,13 @@ pub fn largest(l: &Lowering, op: Op, k: Size) -> Result<Vec<Value>> {
     check_count(l, op, k, sizes[dim])?;
     // Some floats of eight bits or fewer have no sign, or keep their NaN elsewhere, so their bits are not their order.
     let is_tiny_float = operand.ty().element().is_float() && operand.ty().element().bits() < Some(16);
-    if let (Size::Static(k @ 1..), false) = (k, is_tiny_float) {
+    if let (Size::Static(k @ 1..), false, true) = (k, is_tiny_float, descending) {
         let unsigned = source.ty().element().is_unsigned() || source.ty().element().is_bool();
         return Ok(TopK { operand, k, unsigned }.build(b).to_vec());
     }
     let operands = vec![operand, super::layout::counting(b, b.int(32), &sizes, dim)];
     let sorted = Sort { operands, dim }.build(b, |elements| {
-        let [x, y] = [0, 1].map(|at| typed(b, elements[at], source));
+        let [x, y] = if descending { [0, 1] } else { [1, 0] }.map(|at| typed(b, elements[at], source));
         if x.is_float() { total_order_key(x).gt(total_order_key(y)).value } else { x.gt(y).value }
     });
     Ok(first(l, sorted, dim, k))

@@ -35,7 +35,7 @@ impl Formula {
             "abs" => Unary(abs),
             "cbrt" => Unary(special::cbrt),
             "ceil" => Unary(|x| x.ceil()),
-            "conj" => Unary(|x| if x.is_complex() { x.real().with_imag(-x.imag()) } else { x }),
+            "conj" => Unary(conjugate),
             "cosine" => Unary(|x| x.cos()),
             "count_leading_zeros" => Unary(|x| x.leading_zeros()),
             "exponential" => Unary(|x| x.exp()),
@@ -151,6 +151,10 @@ pub fn add<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
 /// The product, which for booleans is their conjunction.
 pub fn multiply<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     if x.ty().is_bool() { x & y } else { x * y }
+}
+
+pub fn conjugate(x: Scalar<'_>) -> Scalar<'_> {
+    if x.is_complex() { x.real().with_imag(-x.imag()) } else { x }
 }
 
 fn abs(x: Scalar<'_>) -> Scalar<'_> {
