@@ -209,9 +209,12 @@ fn large_constants_are_read_as_mlir_reads_them() {
     for text in [&plain, &commented, &complex, &one_line] {
         let arguments = "in.mlir --mlir-print-debuginfo --mlir-print-local-scope";
         let expected = folder.write("in.mlir", text).program(llvm_tool("mlir-opt"), arguments).succeeds().out;
-        let own = folder.tenon(&format!("opt {arguments}")).succeeds().out;
+        let printed = folder.tenon(&format!("opt {arguments}")).succeeds().out;
+        // Tenon prints the booleans as a list, which `mlir-opt` must read as the same constant.
+        let again = arguments.replace("in.mlir", "printed.mlir");
+        let reprinted = folder.write("printed.mlir", printed).program(llvm_tool("mlir-opt"), &again).succeeds().out;
         // The module that is implied around the ops starts at 1:1 here, and at 0:0 there.
-        assert!(own.trim_end().replace("\":1:1)", "\":0:0)") == expected.trim_end());
+        assert!(reprinted.trim_end().replace("\":1:1)", "\":0:0)") == expected.trim_end());
     }
     for (from, to, line) in [("4096xi16", "4095xi16", 3), ("0x00", "0x0g", 4), ("0x00", "0x0", 4), ("%bits", "%a", 5)] {
         let error = folder.write("in.mlir", plain.replace(from, to)).tenon("opt in.mlir").refuses();
