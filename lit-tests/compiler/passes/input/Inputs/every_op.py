@@ -24,7 +24,7 @@ def main() -> None:
     for seed in range(control_flow.SEEDS_AT_ONCE):
         control_flow.add_case(program, seed)
     program.constant(1j, "complex<f32>")
-    cases = tensor_ops.build(dynamic=False, reductions=[])
+    cases = tensor_ops.build("static", reductions=[])
     tensor_ops.elementwise(cases)
     texts = program.lines + cases.lines + [f"linalg.{name}" for name in tensor_ops.REDUCTIONS]
     texts += [case.name for case in scalar_ops.usual_cases()]

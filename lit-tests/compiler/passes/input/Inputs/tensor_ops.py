@@ -7,10 +7,13 @@ import random
 import re
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from typing import Literal, get_args
 
 from program import Number, Program, options, tensor
 
 Index = tuple[int, ...]
+# Hidden sizes are constants that the types call dynamic.
+Sizes = Literal["static", "dynamic", "hidden"]
 STRIDE, DILATION = 2, 3
 
 
@@ -27,9 +30,9 @@ class Tensor:
 
 
 class Cases(Program):
-    def __init__(self, dynamic: bool) -> None:
+    def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.dynamic, self.random = dynamic, random.Random(1)
+        self.sizes, self.dynamic, self.random = sizes, sizes != "static", random.Random(1)
 
     def stated(self, shape: Sequence[int]) -> Sequence[int | str]:
         return ["?"] * len(shape) if self.dynamic else shape
@@ -39,13 +42,14 @@ class Cases(Program):
 
     def input(self, shape: Sequence[int], element: str = "f32", pool: Sequence[Number] = range(-4, 5)) -> Tensor:
         at = {index: self.random.choice(pool) for index in points(shape)}
-        return Tensor(
-            self.argument(element, shape, list(at.values()), self.dynamic), self.type(shape, element), shape, at
-        )
+        name, ty = self.argument(element, shape, list(at.values()), self.sizes == "dynamic"), self.type(shape, element)
+        if self.sizes == "hidden":
+            name = self.op(f"tensor.cast {name} : {tensor(shape, element)} to {ty}")
+        return Tensor(name, ty, shape, at)
 
     def index(self, value: int) -> str:
         """An index that the compiler cannot know, where sizes are dynamic."""
-        if not self.dynamic:
+        if self.sizes != "dynamic":
             return self.constant(value, "index")
         return self.op(f"tensor.extract {self.argument('index', [], [value])}[] : tensor<index>")
 
@@ -345,8 +349,8 @@ def tensor_dialect(cases: Cases) -> None:
     cases.case(text, [2, 3], lambda i, j: 10 * (j + 1) + x.shape[i] * j, "index")
 
 
-def build(dynamic: bool, reductions: Sequence[str]) -> Cases:
-    cases = Cases(dynamic)
+def build(sizes: Sizes, reductions: Sequence[str]) -> Cases:
+    cases = Cases(sizes)
     for name in reductions:
         reduction(cases, name)
     scaling(cases)
@@ -359,9 +363,9 @@ def build(dynamic: bool, reductions: Sequence[str]) -> Cases:
 
 def main() -> None:
     given = options()
-    for dynamic in (False, True):
-        is_whole = given.thorough or not (dynamic or given.brief)
-        cases = build(dynamic, REDUCTIONS if is_whole else REDUCTIONS[3::17])
+    for sizes in get_args(Sizes):
+        is_whole = given.thorough or (sizes == "static" and not given.brief)
+        cases = build(sizes, REDUCTIONS if is_whole else REDUCTIONS[3::17])
         if is_whole:
             elementwise(cases)
         cases.check(given)
