@@ -36,6 +36,10 @@ fn expand(op: Op) {
             let mask = condition.cast("arith.extsi", bits(x).ty());
             vec![(bits(y) ^ (mask & (bits(x) ^ bits(y)))).bitcast(x.ty())]
         }
+        // Lavapipe drops the sign of a double that rounds to zero.
+        (name @ ("math.trunc" | "math.roundeven" | "math.floor" | "math.ceil"), &[x]) if x.bits() == 64 => {
+            vec![(bits(x.call(name, &[])) | bits(x) & sign_bit(x)).bitcast(x.ty())]
+        }
         ("math.ctpop" | "math.ctlz" | "math.cttz", &[x]) if x.bits() != 32 => vec![count_bits(op.name(), x)],
         _ => return,
     };

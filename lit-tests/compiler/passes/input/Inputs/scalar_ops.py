@@ -66,7 +66,7 @@ def samples(element: str) -> list[Number]:
     if is_integer(element):
         top = 1 << width(element) - 1
         return sorted({signed(value, element) for value in (0, 1, -1, 3, -7, top, top - 1)})
-    return [rounded(value, element) for value in (0.0, -0.0, 1.0, 0.3, -2.5, 7.25, INF, -INF, NAN)]
+    return [rounded(value, element) for value in (0.0, -0.0, 1.0, -0.3, -2.5, 7.25, INF, -INF, NAN)]
 
 
 def quotient(x: int, y: int) -> int:
@@ -383,7 +383,8 @@ def conversions_among(types: list[str]) -> list[Case]:
 def usual_cases() -> list[Case]:
     """Every op at least once."""
     casts = {case.name: case for case in conversions_among(["i8", "i32", "index", "f32", "f64"])}
-    return [*integer_cases("i32"), *float_cases("f32"), *complex_cases("f32"), *casts.values()]
+    doubles = [case for case in float_cases("f64") if case.name in ("math.trunc", "math.roundeven", "math.ceil")]
+    return [*integer_cases("i32"), *float_cases("f32"), *doubles, *complex_cases("f32"), *casts.values()]
 
 
 def main() -> None:
