@@ -9,8 +9,8 @@
 //! Phases with equally many taps share a convolution, so there are one or two kinds in each dimension.
 
 use super::{fold, rewrite, splat_value};
-use tenon_ir::{Combiner, Generic, Loop, Pad, Slice, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
+use tenon_ir::{Combiner, Generic, Loop, Pad, Size, Slice, Tensors, static_sizes};
+use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Pass, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-undilate-convolutions", "Leave out the zeros of transposed convolutions", |module, _| {
@@ -19,7 +19,8 @@ pub const PASS: Pass =
 
 struct Transposed {
     generic: Generic,
-    extents: Vec<i64>,
+    /// Those of the axes and of the weights are static. Others, such as the batch, may not be.
+    extents: Vec<Dim>,
     /// The input before it was spread out, with where each of its dimensions starts there.
     image: Value,
     starts: Vec<i64>,
@@ -34,6 +35,7 @@ struct Axis {
     /// The loops over the outputs and over the taps.
     output: usize,
     tap: usize,
+    taps: i64,
     /// The range of `q`.
     first: i64,
     count: i64,
@@ -69,13 +71,12 @@ impl Transposed {
         }
 
         let (slice, image) = (Slice::read(spread), spread.operand(0));
-        let known = |sizes: &[tenon_ir::Size]| sizes.iter().map(|size| size.as_static()).collect::<Option<Vec<_>>>();
+        let known = |sizes: &[Size]| sizes.iter().map(|size| size.as_static()).collect::<Option<Vec<_>>>();
         let (starts, strides) = (known(&slice.offsets)?, known(&slice.strides)?);
-        let extents: Vec<_> =
-            generic.extents().into_iter().collect::<Option<_>>().filter(|all: &Vec<_>| !all.contains(&0))?;
+        let extents = Some(generic.extents()).filter(|all| !all.contains(&Some(0)))?;
         let (window, taps, results) =
             (&generic.inputs[0].1, generic.inputs[1].1.selected()?, generic.outputs[0].1.selected()?);
-        image.ty().static_shape().and(spread.result(0).ty().static_shape())?;
+        generic.inputs[1].0.ty().static_shape()?;
         let axis = |dim: usize| {
             let Affine::Add(left, right) = &window.results[dim] else { return None };
             let mut loops = [left.as_dim()?, right.as_dim()?];
@@ -83,13 +84,14 @@ impl Transposed {
             let ([output, tap], stride) = (loops, strides[dim]);
             let is_alone = |at| window.results.iter().filter(|index| index.uses(at)).count() == 1;
             let is_tap = generic.loops[tap] == Loop::Reduction && taps.iter().filter(|&&at| at == tap).count() == 1;
-            let [first, last] = [0, extents[output] - 1].map(|at| -(starts[dim] - at).div_euclid(stride));
+            image.ty().shape()[dim]?;
+            let [first, last] = [0, extents[output]? - 1].map(|at| -(starts[dim] - at).div_euclid(stride));
             (stride > 1
                 && is_tap
                 && results.contains(&output)
                 && !taps.contains(&output)
                 && loops.into_iter().all(is_alone))
-            .then_some(Axis { dim, stride, output, tap, first, count: last - first + 1 })
+            .then_some(Axis { dim, stride, output, tap, taps: extents[tap]?, first, count: last - first + 1 })
         };
         let mut axes: Vec<_> = (0..strides.len()).filter(|&dim| strides[dim] != 1).map(axis).collect::<Option<_>>()?;
         axes.sort_by_key(|axis| results.iter().position(|&at| at == axis.output));
@@ -103,17 +105,26 @@ impl Transposed {
         loops.into_iter().flat_map(|at| std::iter::once(at).chain(phase(at))).collect()
     }
 
+    /// The sizes of some loops, given the extents of all.
+    fn sizes(&self, b: &Builder, loops: &[usize], extents: &[Dim]) -> Vec<Size> {
+        let dynamic_size = |at| {
+            let (tensor, dim) = self.generic.bound(at);
+            b.size(tensor, dim)
+        };
+        loops.iter().map(|&at| extents[at].map_or_else(|| dynamic_size(at), Size::Static)).collect()
+    }
+
     fn build(&self, b: &Builder, op: Op) -> Value {
         let mut extents = self.extents.clone();
-        self.axes.iter().for_each(|axis| extents[axis.output] = axis.count);
-        extents.extend(self.axes.iter().map(|axis| axis.stride));
+        self.axes.iter().for_each(|axis| extents[axis.output] = Some(axis.count));
+        extents.extend(self.axes.iter().map(|axis| Some(axis.stride)));
         let (loops, element) = (self.result_loops(), op.result(0).ty().element());
-        let sizes = static_sizes(&loops.iter().map(|&at| extents[at]).collect::<Vec<_>>());
+        let sizes = self.sizes(b, &loops, &extents);
         let (image, inits) = (self.padded(b, op), self.left_out(b, op, &extents));
 
         let mut kinds = vec![Vec::new()];
         for axis in &self.axes {
-            let (taps, longer) = (self.extents[axis.tap] / axis.stride, self.extents[axis.tap] % axis.stride);
+            let (taps, longer) = (axis.taps / axis.stride, axis.taps % axis.stride);
             let own = [
                 Phases { last: axis.stride - 1, count: axis.stride - longer, taps },
                 Phases { last: longer - 1, count: longer, taps: taps + 1 },
@@ -127,13 +138,13 @@ impl Transposed {
         for kind in &kinds {
             let (mut starts, mut extents) = (vec![0; extents.len()], extents.clone());
             for (at, (axis, own)) in (self.extents.len()..).zip(self.axes.iter().zip(kind)) {
-                (starts[at], extents[at], extents[axis.tap]) = (axis.stride - 1 - own.last, own.count, own.taps);
+                (starts[at], extents[at], extents[axis.tap]) =
+                    (axis.stride - 1 - own.last, Some(own.count), Some(own.taps));
             }
-            let [starts, sizes] =
-                [&starts, &extents].map(|all| static_sizes(&loops.iter().map(|&at| all[at]).collect::<Vec<_>>()));
-            let slice = Slice::new(starts, sizes);
+            let starts = loops.iter().map(|&at| Size::Static(starts[at])).collect();
+            let slice = Slice::new(starts, self.sizes(b, &loops, &extents));
             let mut part = slice.extract(b, inits);
-            if !extents.contains(&0) {
+            if !extents.contains(&Some(0)) {
                 part = self.convolve(b, op, image, part, kind, &extents);
             }
             phases = if kinds.len() == 1 { part } else { slice.insert(b, part, phases) };
@@ -156,23 +167,25 @@ impl Transposed {
 
     /// The input with the zeros around it, but not those between its elements.
     fn padded(&self, b: &Builder, op: Op) -> Value {
-        let (shape, spread) = (self.image.ty().static_shape(), op.operand(0).ty().static_shape());
-        let (shape, mut low) = (shape.unwrap_or_default(), self.starts.clone());
-        let mut ends: Vec<_> = spread.into_iter().flatten().zip(&low).map(|(size, low)| size - low).collect();
-        for axis in &self.axes {
-            low[axis.dim] = -axis.first;
-            ends[axis.dim] = axis.first + axis.count + (self.extents[axis.tap] - 1) / axis.stride;
+        let image_sizes = Slice::read(op.operand(0).producer().expect("it was read")).sizes;
+        let (mut low, mut high) = (self.starts.clone(), Vec::new());
+        for (dim, spread_size) in b.sizes(op.operand(0)).into_iter().enumerate() {
+            high.push(spread_size.minus(b, image_sizes[dim]).minus(b, low[dim]));
         }
-        let high: Vec<_> = ends.into_iter().zip(shape).map(|(end, size)| (end - size).max(0)).collect();
+        for axis in &self.axes {
+            let end = axis.first + axis.count + (axis.taps - 1) / axis.stride;
+            let size = self.image.ty().shape()[axis.dim].expect("it was checked");
+            (low[axis.dim], high[axis.dim]) = (-axis.first, (end - size).max(0).into());
+        }
         let fill = b.int_of(self.image.ty().element(), 0).value;
-        Pad { source: self.image, fill, low: static_sizes(&low), high: static_sizes(&high) }.build(b)
+        Pad { source: self.image, fill, low: static_sizes(&low), high }.build(b)
     }
 
     /// The products with the zeros that are left out, summed for each result: NaN if a weight among them is not finite.
-    fn left_out(&self, b: &Builder, op: Op, extents: &[i64]) -> Value {
+    fn left_out(&self, b: &Builder, op: Op, extents: &[Dim]) -> Value {
         let ((weights, map), loops) = (&self.generic.inputs[1], self.result_loops());
         let zero = b.int_of(op.result(0).ty().element(), 0);
-        let sizes = |loops: &[usize]| static_sizes(&loops.iter().map(|&at| extents[at]).collect::<Vec<_>>());
+        let sizes = |loops: &[usize]| self.sizes(b, loops, extents);
         if !zero.is_float() || is_finite(*weights) {
             return b.splat(zero.value, &sizes(&loops));
         }
@@ -205,7 +218,7 @@ impl Transposed {
     }
 
     /// The convolution for one kind of phases, whose loops have `extents`.
-    fn convolve(&self, b: &Builder, op: Op, image: Value, inits: Value, kind: &[Phases], extents: &[i64]) -> Value {
+    fn convolve(&self, b: &Builder, op: Op, image: Value, inits: Value, kind: &[Phases], extents: &[Dim]) -> Value {
         let (weights, map) = &self.generic.inputs[1];
         let phases = self.extents.len()..extents.len();
         let loops: Vec<_> = phases.clone().chain(map.selected().into_iter().flatten()).collect();
@@ -214,8 +227,10 @@ impl Transposed {
             let tap = &mut index[map.results.iter().position(|index| index.uses(axis.tap)).expect("it was checked")];
             *tap = tap.clone() * axis.stride + Affine::Dim(at) * -1 + own.last;
         }
-        let (taken, shape): (_, Vec<_>) =
-            (AffineMap::new(loops.len(), index), loops.iter().map(|&at| extents[at]).collect());
+        let (taken, shape): (_, Vec<_>) = (
+            AffineMap::new(loops.len(), index),
+            loops.iter().map(|&at| extents[at].expect("the weights are static")).collect(),
+        );
         let weights = match weights.constant().and_then(|value| fold::rearrange(value.as_dense()?, &taken, &shape)) {
             Some(dense) => b.constant(dense.attr()),
             None => b.rearrange(*weights, taken, &static_sizes(&shape)),
