@@ -1,30 +1,23 @@
-//! The TOSA frontend. MLIR has the dialect and its lowering to `linalg`; this plugin adds a pass before those and one
-//! after.
+//! The TOSA frontend.
+//!
+//! MLIR supplies the dialect's parser, printer and verifier. Every op is lowered here, from the specification, by one
+//! pass that uses no rewrite driver. So none of MLIR's TOSA conversions, canonicalisations and folders runs, several
+//! of which give wrong results, and an op on constants is computed by the same rule as one on arguments.
 
-mod finish;
-mod prepare;
+mod lowering;
+mod pass;
+mod rules;
+mod scalar;
+mod sizes;
+mod types;
 
 use tenon_plugin::mlir::{Op, Pass};
 use tenon_plugin::{Dialect, Options, Pipeline, Plugin, Settings};
 
 tenon_plugin::export!(Tosa);
 
-const PIPELINE: Pipeline = Pipeline::new("iree-tosa-input-transformation-pipeline", "Converts TOSA to core IR", |_| {
-    format!("func.func(tosa-infer-shapes),tenon-tosa-prepare,func.func({}),tenon-tosa-finish", LOWERING.join(","))
-});
-
-/// MLIR's passes. `tosa-validate` is not among them: it holds a program to a hardware profile, and Tenon has none.
-const LOWERING: &[&str] = &[
-    "tosa-to-scf",
-    "tosa-optional-decompositions",
-    "canonicalize",
-    "tosa-make-broadcastable",
-    "tosa-to-linalg-named",
-    "tosa-to-linalg",
-    "tosa-to-arith{include-apply-rescale}",
-    "tosa-to-tensor",
-    "canonicalize",
-];
+const PIPELINE: Pipeline =
+    Pipeline::new("iree-tosa-input-transformation-pipeline", "Converts TOSA to core IR", |_| pass::PASS.name.into());
 
 struct Tosa;
 
@@ -33,7 +26,7 @@ impl Plugin for Tosa {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        vec![prepare::PASS, finish::PASS]
+        vec![pass::PASS]
     }
 
     fn pipelines() -> Vec<Pipeline> {
