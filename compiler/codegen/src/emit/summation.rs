@@ -93,11 +93,14 @@ impl SumLoop {
             }
 
             let first = run * run_steps;
-            let end = match self.steps.is_multiple_of(run_steps) {
-                true => &first + run_steps,
-                false => e.f.min(&first + run_steps, self.steps.clone()),
+            let mut next = if self.steps.is_multiple_of(run_steps) {
+                // A constant count needs no test before the first step.
+                let count = run_steps.into();
+                e.carry([&0.into(), &count, &count], &starts, |e, step, carried| body(e, first + step, carried))
+            } else {
+                let end = e.f.min(&first + run_steps, self.steps.clone());
+                e.carry([&first, &end, &self.steps], &starts, body)
             };
-            let mut next = e.carry([&first, &end, &self.steps], &starts, body);
             for &at in &sums {
                 if is_compensated {
                     let (total, error) = e.f.add_with_error(totals[at], next[at]);

@@ -1,13 +1,17 @@
 //! Top-k for a small k: one pass over each line, with the best so far in a sorted list.
 //!
-//! Few elements beat the last of the list, so most cost one comparison.
+//! Few elements beat the last of the list. So a block of them is first compared with it all at once, in vectors, and most
+//! blocks cost no more than that.
 
 use super::loops::{self, Axis};
 use super::{cost, map};
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite, Store, Term, TopK};
-use tenon_index::Index;
+use tenon_index::{Index, Var};
 use tenon_mlir::{Scalar, Value};
+
+/// The vectors of a block. With more, too many blocks would hold an element that enters the list.
+const BLOCK_VECTORS: i64 = 2;
 
 pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     let (b, len, k) = (e.b, top.position.extent(), top.rank.extent());
@@ -16,19 +20,17 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     let list = [key_type, b.index()].map(|ty| e.f.scratch(ty, &k + 1));
     let mut axes: Vec<_> = top.lines.iter().map(Axis::scalar).collect();
     let tiles = loops::share_out(e, &mut axes, cost::points(&top.lines).saturating_mul(4 * len.estimate()));
+    let block = BLOCK_VECTORS * cost::lanes(e, &[top.element]);
+    let blocks = if e.target.vector_bytes > 0 { len.div_mod(block).0 } else { 0.into() };
 
     loops::walk(e, &axes, &mut |e, points| {
-        let (k, start) = (b.scalar(e.index(&k)), e.known(b.int_of(key_type, 0).value));
-        e.carry([&0.into(), &len, &len], &[start], |e, at, last| {
-            let element = Rewrite::of(&[&points[0][..], &[(top.position.clone(), at.clone())]].concat())
-                .term(&mut e.f, top.element);
-            let (key, at, last) = (b.scalar(e.value(element)), b.scalar(e.index(&at)), e.value(last[0]));
-            let key = tenon_ir::TopK::key(key, top.unsigned);
-            let enters = at.lt(k) | key.gt(last);
-            let enter = || e.inside(|e| vec![insert(e, &list, key, at, k)]);
-            let last = b.if_else(enters.value, enter, || vec![last]);
-            vec![e.known(last[0])]
+        let element = Rewrite::of(&points[0]).term(&mut e.f, top.element);
+        let line = Line { element, position: &top.position, unsigned: top.unsigned, list, k: b.scalar(e.index(&k)) };
+        let last = e.known(b.int_of(key_type, 0).value);
+        let last = e.carry([&0.into(), &blocks, &blocks], &[last], |e, at, last| {
+            vec![line.take_block(e, &(at * block), block, last[0])]
         });
+        line.take_each(e, [&(&blocks * block), &len], last[0]);
 
         let position = e.elements(&list[1..], top.rank.index())[0];
         let point = [&points[0][..], &[(top.position.clone(), e.f.index(position))]].concat();
@@ -36,6 +38,50 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
         map::nest(e, Nest { counters: vec![top.rank.clone()], stores });
     });
     tiles
+}
+
+/// One line, with its list. Its methods take the key of the list's last entry, and give the next one.
+struct Line<'a> {
+    element: Term,
+    position: &'a Var,
+    unsigned: bool,
+    list: [usize; 2],
+    k: Scalar<'a>,
+}
+
+impl Line<'_> {
+    /// Takes the `len` elements from `first` on, unless the list is full and none of them beats its last.
+    fn take_block(&self, e: &mut Emitter, first: &Index, len: i64, last: Term) -> Term {
+        let (b, lane) = (e.b, e.f.lane(len));
+        let beats = self.key(e, first + lane, len).gt(e.wide(last, len));
+        let any = b.op("vector.reduction").operands(&[beats.value]).attr("kind", b.spelled_attr("#vector.kind<or>"));
+        let is_needed = b.scalar(any.value(b.bool())) | b.scalar(e.index(first)).lt(self.k.value);
+        let unchanged = e.value(last);
+        let take = || {
+            e.inside(|e| {
+                let last = self.take_each(e, [first, &(first + len)], last);
+                vec![e.value(last)]
+            })
+        };
+        let last = b.if_else(is_needed.value, take, || vec![unchanged]);
+        e.known(last[0])
+    }
+
+    fn take_each(&self, e: &mut Emitter, [first, end]: [&Index; 2], last: Term) -> Term {
+        let b = e.b;
+        e.carry([first, end, &self.position.extent()], &[last], |e, at, last| {
+            let (key, at, last) = (self.key(e, at.clone(), 1), b.scalar(e.index(&at)), e.value(last[0]));
+            let enters = at.lt(self.k.value) | key.gt(last);
+            let enter = || e.inside(|e| vec![insert(e, &self.list, key, at, self.k)]);
+            let last = b.if_else(enters.value, enter, || vec![last]);
+            vec![e.known(last[0])]
+        })[0]
+    }
+
+    fn key<'b>(&self, e: &mut Emitter<'b>, at: Index, width: i64) -> Scalar<'b> {
+        let element = Rewrite::of(&[(self.position.clone(), at)]).term(&mut e.f, self.element);
+        tenon_ir::TopK::key(e.b.scalar(e.wide(element, width)), self.unsigned)
+    }
 }
 
 /// Puts an entry behind those that are at least as large, and gives the key of the list's last.
