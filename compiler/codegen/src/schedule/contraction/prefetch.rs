@@ -6,6 +6,9 @@ use crate::formula::{Node, Rewrite};
 use crate::schedule::loops::Point;
 use tenon_index::{Index, Var, flatten, product, unflatten};
 
+/// Spread over more strips than so many times the fewest, the next block would push this one out of the cache.
+const MOST_REPEATS: i64 = 4;
+
 impl Tile<'_> {
     /// Asks for a line of the next block of columns, at every few steps of the last strips. Memory then works while the
     /// processor does, where it would otherwise be waited for at the start of each block.
@@ -20,9 +23,12 @@ impl Tile<'_> {
             return;
         }
 
-        // The strips before the last few ask for the first lines again, which costs next to nothing.
-        let early = e.f.min(strip.clone(), (plan.block_strips - period * per_panel).max(0).into());
-        let number = ((strip - early) * plan.block_panels + panel) * (steps / period) + turn;
+        // Asking for a line twice costs next to nothing. So with strips to spare each line is asked for several times,
+        // which gives memory longer to deliver; and the strips before the last few ask for the first lines again.
+        let repeats = 1 << (plan.block_strips / (period * per_panel)).clamp(1, MOST_REPEATS).ilog2();
+        let early = e.f.min(strip.clone(), (plan.block_strips - repeats * period * per_panel).max(0).into());
+        let request = ((strip - early) * plan.block_panels + panel) * (steps / period) + turn;
+        let number = request.div_mod(repeats).0;
         let innermost = &self.reduction.counters[depth.counters.len() - 1];
         let is_in_panels = load.address.stride(innermost).is_some_and(|stride| stride.is(plan.panel()));
         let (step, column) = if is_in_panels {
