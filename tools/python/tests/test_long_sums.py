@@ -82,6 +82,7 @@ def test_a_sum_beside_another_reduction(run):
 
 def test_complex_and_double_sums(run):
     assert_close(run(jnp.sum, np.full(1_000_003, 0.1 + 0.3j, np.complex64)), 1_000_003 * (0.1 + 0.3j))
+    assert_close(run(jnp.cumsum, np.full(100_003, 0.1 + 0.3j, np.complex64)), np.arange(1, 100_004) * (0.1 + 0.3j))
     with jax.enable_x64():
         assert_close(run(lambda x: x.sum(0), np.full((1_000_003, 4), 0.1)), np.full(4, 100_000.3), 2e-14)
 

@@ -45,8 +45,8 @@ enum Stage {
     Conformance,
 }
 
-/// Every so many cases of a conformance suite are run.
-const SAMPLE: &str = "--every=23";
+/// Every so many cases of a conformance suite are run, with the flags that users get.
+const SAMPLE: [&str; 2] = ["--every=23", "--defaults"];
 
 #[derive(Debug, Default, PartialEq)]
 struct Count {
@@ -128,7 +128,7 @@ impl Stage {
             Self::Conformance => {
                 build()?;
                 let mut python = command(python::with(&[python::NUMPY, python::ML_DTYPES])?);
-                python.args(&flags.conformance).arg(SAMPLE).env("TENON", target().join("debug/tenon")).run()
+                python.args(&flags.conformance).args(SAMPLE).env("TENON", target().join("debug/tenon")).run()
             }
         }
     }

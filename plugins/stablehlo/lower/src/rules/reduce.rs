@@ -3,9 +3,9 @@
 use super::other_dims;
 use crate::lowering::Lowering;
 use crate::scalar::convert;
-use crate::values::{stored, typed};
+use crate::values::{Lowered, dense_of, stored, typed};
 use tenon_ir::{Generic, Loop, Scan, Size, Slice, Tensors};
-use tenon_mlir::{AffineMap, Block, Builder, Op, Result, Type, Value};
+use tenon_mlir::{AffineMap, Block, Builder, Dense, Op, Result, Type, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
 pub fn reduce(l: &Lowering, op: Op) -> Result<Vec<Value>> {
@@ -124,9 +124,14 @@ impl<'l> Reducer<'l> {
     /// Whether combining with the initial value surely changes nothing.
     pub fn starts_at_identity(&self) -> bool {
         let ([init], ty) = (&self.inits[..], self.results[0]) else { return false };
-        let Some(value) = self.l.constant(*init).filter(|_| init.ty().element() == ty) else { return false };
-        let Some(op) = only_op(self.body) else { return false };
+        let Some(op) = only_op(self.body).filter(|_| init.ty().element() == ty) else { return false };
         let name = op.name().strip_prefix("stablehlo.").unwrap_or_default();
+        if ty.is_complex() {
+            let is_zero = |dense: Dense| dense.bytes().iter().all(|&byte| byte == 0);
+            return name == "add"
+                && matches!(self.l.get(*init), Lowered::Whole(tensor) if dense_of(tensor).is_some_and(is_zero));
+        }
+        let Some(value) = self.l.constant(*init) else { return false };
         if let Some(number) = value.as_float() {
             let identities = [("add", 0.0), ("multiply", 1.0), ("maximum", -f64::INFINITY), ("minimum", f64::INFINITY)];
             return identities.contains(&(name, number));
