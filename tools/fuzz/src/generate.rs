@@ -1,126 +1,201 @@
-//! Random valid programs. Each step takes a value, usually the newest, and applies one rule to it.
+//! Random valid programs. Each step takes a value, usually the newest, and applies one of its dialect's rules to it.
+//!
+//! A rule writes an op's text and gives its meaning to the reference. It never looks at data: the reference finds out
+//! what is left open by an overflow or a division by zero, so every rule suits any values.
 
-mod attention;
-mod control;
-mod elementwise;
-mod indexing;
-mod layout;
-mod product;
-mod reduction;
+mod core_ir;
+mod data;
+mod stablehlo;
+mod tosa;
 
-use crate::program::{HIDDEN, Program, Statement, list, types};
-use crate::tensor::{Element, Range, Tensor};
+use crate::element::Element;
+use crate::program::{Program, Region, Statement, declarations, generic_op, prune};
+use crate::reference::{Array, Latitude, Machine, Stop, Value};
+use crate::tensor::Tensor;
+use data::Palette;
 use fastrand::Rng;
-use std::collections::HashSet;
+use std::collections::{BTreeMap, HashSet};
+use std::rc::Rc;
 
 /// A rule gives nothing where the value does not suit it.
 type Rule = fn(&mut Generator, &Tensor) -> Option<Tensor>;
 
-/// The rules, and how often each is tried.
-const RULES: &[(Rule, usize)] = &[
-    (elementwise::unary, 3),
-    (elementwise::function, 2),
-    (elementwise::binary, 10),
-    (elementwise::select, 3),
-    (elementwise::convert, 2),
-    (layout::transpose, 4),
-    (layout::reshape, 4),
-    (layout::broadcast, 2),
-    (layout::slice, 3),
-    (layout::corner, 4),
-    (layout::pad, 3),
-    (layout::concatenate, 3),
-    (layout::reverse, 1),
-    (indexing::dynamic_slice, 2),
-    (indexing::update_slice, 3),
-    (indexing::gather, 2),
-    (indexing::scatter, 2),
-    (indexing::sort, 1),
-    (indexing::top_k, 1),
-    (reduction::reduce, 4),
-    (reduction::reduce_and_combine, 3),
-    (reduction::arg_max, 1),
-    (reduction::window, 2),
-    (reduction::running, 1),
-    (reduction::softmax, 1),
-    (product::dot, 6),
-    (product::convolution, 4),
-    (product::transposed_convolution, 2),
-    (product::quantized, 1),
-    (attention::attention, 2),
-    (control::repeat, 3),
-    (control::rounds, 1),
-    (control::stencil, 1),
-    (control::recurrence, 1),
-    (control::branch, 1),
-];
+/// Rules, and how often each is tried.
+type Rules = &'static [(Rule, usize)];
 
 /// Small sizes, primes, and sizes at and beside the widths of vectors and tiles.
 const SIZES: &[usize] =
     &[1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 64, 65, 97, 128, 257, 600];
 
-const I32: Element = Element::Signed(32);
+/// Lengths of a long axis. The shorter ones are those at which a compiler may not yet bother to split a sum.
+const LONG_SIZES: &[usize] = &[4_099, 20_000, 160_000, 1_000_000, 1_000_003, 1_000_003, 1 << 20];
+
+/// About how many elements a value with a long axis may have. The reference takes 32 bytes for each.
+const LONG_LIMIT: usize = 4_200_000;
+
+/// The most elements of a constant. A larger one would make the program's text slow to read.
+const MAX_CONSTANT: usize = 150_000;
+
+/// How deep loops and branches nest.
+const MAX_DEPTH: usize = 2;
+
+#[derive(Clone, Copy, Debug, PartialEq, clap::ValueEnum)]
+pub enum Kind {
+    Stablehlo,
+    Tosa,
+    /// The core IR: scf, arith, linalg and tensor
+    Core,
+    /// A few ops of any dialect along an axis of up to a million elements
+    Long,
+}
+
+impl Kind {
+    pub fn of(seed: u64) -> Self {
+        Self::draw(&mut Rng::with_seed(seed))
+    }
+
+    /// A long program takes several times as long as another, so it is the rarest.
+    fn draw(rng: &mut Rng) -> Self {
+        match rng.u32(..100) {
+            0..48 => Self::Stablehlo,
+            48..70 => Self::Tosa,
+            70..92 => Self::Core,
+            _ => Self::Long,
+        }
+    }
+}
+
+/// What differs between the languages of programs.
+struct Dialect {
+    rules: Rules,
+    /// For a value that has the long axis.
+    long_rules: Rules,
+    /// Types, and how often each is drawn.
+    elements: &'static [(Element, usize)],
+    /// About how many elements a value may have. One of these is drawn for a program.
+    limits: &'static [usize],
+    ranks: &'static [usize],
+    /// How many values that nothing uses become results too. More show more faults, but leave less to fuse and to drop.
+    max_loose_ends: usize,
+    /// Whether sizes may be dynamic, or zero.
+    has_any_size: bool,
+    /// The op that makes a constant tensor, and the name of its attribute.
+    constant: [&'static str; 2],
+}
 
 /// The program of a seed. With a `cap` on the sizes that it draws, it keeps much of its structure.
 pub fn program(seed: u64, cap: usize) -> Program {
-    let mut rng = Rng::with_seed(seed);
-    let limit = [500, 8_000, 8_000, 150_000][rng.usize(..4)];
-    let (hidden, ids, depth, arguments, statements, pool) = Default::default();
-    let mut g = Generator { rng, cap, limit, hidden, ids, depth, arguments, statements, pool };
-    let (rank, element) = ([0, 1, 2, 2, 2, 3, 3, 4, 4][g.rng.usize(..9)], g.element());
-    let mut shape = Vec::new();
-    for _ in 0..rank {
-        shape.insert(0, g.size_beside(shape.iter().product()));
-    }
-    if rank > 0 && g.one_in(4) {
-        let dim = g.below(rank);
-        shape[dim] *= usize::from(!g.one_in(8));
-        g.hidden = Some(shape[dim]).filter(|&size| size != 1);
-    }
-    let (first, steps) = (g.argument(&shape, element), g.rng.usize(1..=20));
+    let mut g = Generator::new(seed, cap);
+    let (shape, element) = (g.first_shape(), g.element());
+    let first = g.argument(&shape, element);
+    let steps = g.rng.usize(1..=if g.long.is_some() { 3 } else { 20 });
     let mut results = vec![g.steps(first, steps)];
     for _ in 0..g.rng.usize(..3) {
         results.push(g.earlier());
     }
     // A step that went back to an earlier value left the newest unused.
-    let used: HashSet<_> = g.statements.iter().flat_map(Statement::operands).collect();
-    let ends = g.pool.iter().filter(|value| !used.contains(&value.id) && value.id != results[0].id);
-    results.extend(ends.take(3).cloned().collect::<Vec<_>>());
-    Program { hidden: g.hidden, arguments: g.arguments, statements: g.statements, results }.pruned()
+    let used: HashSet<_> = g.statements.iter().flat_map(Statement::uses).collect();
+    let is_argument = |value: &Tensor| g.arguments.iter().any(|(argument, _)| argument.id == value.id);
+    let ends = g.pool.iter().filter(|value| !used.contains(&value.id) && !is_argument(value));
+    for end in ends.take(g.dialect.max_loose_ends) {
+        if results.iter().all(|result| result.id != end.id) {
+            results.push(end.clone());
+        }
+    }
+    let Generator { hidden, arguments, statements, functions, .. } = g;
+    Program { hidden, arguments, statements, results, functions }.pruned()
 }
 
-pub struct Generator {
+struct Generator {
     rng: Rng,
+    dialect: &'static Dialect,
+    palette: Palette,
     cap: usize,
     /// About how many elements a value may have.
     limit: usize,
     /// The size that types leave dynamic.
     hidden: Option<usize>,
-    ids: usize,
+    /// The length of the long axis.
+    long: Option<usize>,
+    last_id: usize,
     /// How many regions are around the statements.
     depth: usize,
-    arguments: Vec<Tensor>,
+    /// Whether the statements are in a region that may use nothing from outside.
+    is_isolated: bool,
+    /// Whether the statements are in the body of a `linalg` op, where all values are scalars.
+    is_in_body: bool,
+    arguments: Vec<(Tensor, Array)>,
     statements: Vec<Statement>,
+    functions: BTreeMap<String, String>,
     /// The values that later steps may use.
     pool: Vec<Tensor>,
 }
 
 /// Choices.
 impl Generator {
+    fn new(seed: u64, cap: usize) -> Self {
+        let mut rng = Rng::with_seed(seed);
+        let kind = Kind::draw(&mut rng);
+        let (dialect, long) = match (kind, rng.u32(..10)) {
+            (Kind::Tosa, _) | (Kind::Long, 0) => (&tosa::DIALECT, kind == Kind::Long),
+            (Kind::Core, _) | (Kind::Long, 1) => (&core_ir::DIALECT, kind == Kind::Long),
+            _ => (&stablehlo::DIALECT, kind == Kind::Long),
+        };
+        Self {
+            palette: Palette::draw(&mut rng, long),
+            limit: if long { LONG_LIMIT } else { dialect.limits[rng.usize(..dialect.limits.len())] },
+            long: long.then(|| LONG_SIZES[rng.usize(..LONG_SIZES.len())].min(cap)),
+            rng,
+            dialect,
+            cap,
+            hidden: None,
+            last_id: 0,
+            depth: 0,
+            is_isolated: false,
+            is_in_body: false,
+            arguments: Vec::new(),
+            statements: Vec::new(),
+            functions: BTreeMap::new(),
+            pool: Vec::new(),
+        }
+    }
+
+    /// The shape of the first argument. It also settles which size is hidden.
+    fn first_shape(&mut self) -> Vec<usize> {
+        if let Some(long) = self.long {
+            self.hidden = Some(long).filter(|_| self.dialect.has_any_size && self.one_in(3));
+            let mut shape = self.pick(&[&[][..], &[1], &[2], &[3], &[4], &[4], &[2, 2]]).to_vec();
+            let at = self.below(shape.len() + 1);
+            shape.insert(at, long);
+            return shape;
+        }
+        let mut shape = Vec::new();
+        for _ in 0..self.pick(self.dialect.ranks) {
+            shape.insert(0, self.size_beside(shape.iter().product()));
+        }
+        if self.dialect.has_any_size && !shape.is_empty() && self.one_in(4) {
+            let dim = self.below(shape.len());
+            shape[dim] *= usize::from(!self.one_in(8));
+            self.hidden = Some(shape[dim]).filter(|&size| size != 1);
+        }
+        shape
+    }
+
     fn steps(&mut self, mut newest: Tensor, count: usize) -> Tensor {
         for _ in 0..count {
             let x = if self.one_in(5) { self.earlier() } else { newest };
-            // No rule multiplies a magnitude by enough to overflow from here.
-            let limit = if x.element == Element::F16 { 4.0 } else { 300.0 };
-            let x = if x.range.bound > limit { self.tame(&x, limit as usize) } else { x };
-            let rules: Vec<_> = RULES.iter().flat_map(|&(rule, weight)| vec![rule; weight]).collect();
+            let rules = if self.long_dimension(&x).is_some() { self.dialect.long_rules } else { self.dialect.rules };
             newest = loop {
-                let rule = self.pick(&rules);
+                let rule = self.pick_weighted(rules);
                 if let Some(result) = rule(self, &x).filter(|result| result.count() <= 2 * self.limit.max(x.count())) {
                     break result;
                 }
             };
             self.pool.push(newest.clone());
+            // What is left of a long axis goes on as an ordinary small value.
+            if self.long.is_some() && self.long_dimension(&newest).is_none() {
+                self.limit = self.dialect.limits[0];
+            }
         }
         newest
     }
@@ -138,9 +213,21 @@ impl Generator {
         choices[self.below(choices.len())].clone()
     }
 
+    fn pick_weighted<T: Copy>(&mut self, choices: &[(T, usize)]) -> T {
+        self.pick(&choices.iter().flat_map(|&(choice, weight)| vec![choice; weight]).collect::<Vec<_>>())
+    }
+
     fn earlier(&mut self) -> Tensor {
         let at = self.below(self.pool.len());
         self.pool[at].clone()
+    }
+
+    /// An earlier value that suits, if there is one. Half of the time it is one of the newest, which in a region are
+    /// its own.
+    fn earlier_where(&mut self, suits: impl Fn(&Tensor) -> bool) -> Option<Tensor> {
+        let count = self.pick(&[4, usize::MAX]);
+        let suitable: Vec<_> = self.pool.iter().rev().filter(|value| suits(value)).take(count).cloned().collect();
+        suitable.get(self.below(suitable.len())).cloned()
     }
 
     fn permutation(&mut self, count: usize) -> Vec<usize> {
@@ -149,14 +236,19 @@ impl Generator {
         order
     }
 
-    /// Some of the dimensions of `x`, in order.
+    /// Some of the dimensions of `x`, in order. The long one is always among them.
     fn dimensions(&mut self, x: &Tensor) -> Vec<usize> {
-        (0..x.rank()).filter(|_| self.rng.bool()).collect()
+        (0..x.rank()).filter(|&dim| self.rng.bool() || self.long == Some(x.shape[dim])).collect()
     }
 
-    /// A dimension of `x`, if it has one, and most often the last.
+    /// A dimension of `x`, if it has one: the long one, or else most often the last.
     fn dimension(&mut self, x: &Tensor) -> Option<usize> {
-        Some(self.below(x.rank() + 1).min(x.rank().checked_sub(1)?))
+        let any = self.below(x.rank() + 1).min(x.rank().checked_sub(1)?);
+        self.long_dimension(x).or(Some(any))
+    }
+
+    fn long_dimension(&self, x: &Tensor) -> Option<usize> {
+        x.shape.iter().position(|&size| Some(size) == self.long)
     }
 
     /// A size for one more dimension of a value that has `count` elements without it.
@@ -164,7 +256,7 @@ impl Generator {
         let fitting = SIZES.partition_point(|size| size * count.max(1) <= self.limit).max(1);
         match self.hidden.filter(|&size| size <= SIZES[fitting - 1]) {
             Some(hidden) if self.one_in(5) => hidden,
-            _ if self.one_in(80) => 0,
+            _ if self.dialect.has_any_size && self.one_in(80) => 0,
             _ => self.one_size_of(&SIZES[..fitting]),
         }
     }
@@ -173,172 +265,226 @@ impl Generator {
         self.pick(sizes).min(self.cap)
     }
 
-    /// The type of an index.
-    fn index_element(&mut self) -> Element {
-        let (bits, is_signed) = (self.pick(&[8, 16, 32, 32, 32, 64]), !self.one_in(3));
-        if is_signed { Element::Signed(bits) } else { Element::Unsigned(bits) }
+    fn element(&mut self) -> Element {
+        self.pick_weighted(self.dialect.elements)
     }
 
-    fn element(&mut self) -> Element {
-        use Element::*;
-        let rare = [Bool, Signed(8), Signed(16), Signed(64), Unsigned(8), Unsigned(32), BF16, BF16, F16, F64];
-        if self.one_in(3) { self.pick(&rare) } else { self.pick(&[F32, F32, F32, F32, I32]) }
+    /// The most multiplications or taps in one op. The reference does them one by one, on each trip of a loop.
+    fn max_work(&self) -> usize {
+        20_000_000 >> (3 * self.depth)
     }
 }
 
 /// Values.
 impl Generator {
-    /// A name for a value that nothing defines yet.
-    fn tensor(&mut self, shape: &[usize], element: Element, range: Range) -> Tensor {
-        self.ids += 1;
-        Tensor { id: self.ids, shape: shape.to_vec(), element, range: range.rounded(element, 0), hidden: self.hidden }
+    /// A name for a tensor that nothing defines yet.
+    fn tensor(&mut self, shape: &[usize], element: Element) -> Tensor {
+        self.last_id += 1;
+        Tensor { id: self.last_id, shape: shape.to_vec(), element, hidden: self.hidden, is_scalar: false }
+    }
+
+    /// A new name with the type of `model`.
+    fn like(&mut self, model: &Tensor) -> Tensor {
+        Tensor { id: self.tensor(&[], model.element).id, ..model.clone() }
+    }
+
+    fn all_like(&mut self, models: &[Tensor]) -> Vec<Tensor> {
+        models.iter().map(|model| self.like(model)).collect()
+    }
+
+    /// Values from the program's palette. They use the same randomness whatever their count.
+    fn data(&mut self, shape: &[usize], element: Element) -> Array {
+        data::draw(&mut self.rng.fork(), self.palette, shape, element)
+    }
+
+    /// Integers from `low` up to but not including `high`.
+    fn data_between(&mut self, shape: &[usize], element: Element, low: i128, high: i128) -> Array {
+        let mut rng = self.rng.fork();
+        Array::tabulate(shape, element, |_| Value::Integer(rng.i128(low..high)))
     }
 
     fn argument(&mut self, shape: &[usize], element: Element) -> Tensor {
-        let argument = self.tensor(shape, element, Range::exact(3));
-        self.arguments.push(argument.clone());
+        let data = self.data(shape, element);
+        self.argument_of(data)
+    }
+
+    fn argument_of(&mut self, data: Array) -> Tensor {
+        let argument = self.tensor(&data.shape, data.element);
+        self.arguments.push((argument.clone(), data));
         self.pool.push(argument.clone());
         argument
     }
 
-    fn constant(&mut self, shape: &[usize], element: Element, literal: &str, bound: usize) -> Tensor {
-        let result = self.tensor(shape, element, Range::exact(bound));
-        if result.is_dynamic() {
-            let scalar = self.constant(&[], element, literal, bound);
-            return self.broadcast(&scalar, shape, &[]);
-        }
-        self.define(&[&result], format!("stablehlo.constant dense<{literal}> : {}", result.ty()));
-        result
+    /// The line that defines `name` as a constant of these values, or of this one value throughout.
+    fn constant_text(&self, name: &Tensor, data: &Array) -> String {
+        let [op, attribute] = self.dialect.constant;
+        generic_op(op, &[], &format!("{{{attribute} = dense<{}> : {}}}", data::literal(data), name.ty()), &[name])
     }
 
-    fn splat(&mut self, shape: &[usize], element: Element, value: i64) -> Tensor {
-        self.constant(shape, element, &element.literal(value), value.unsigned_abs() as usize)
+    /// A constant of static shape. `data` has that shape, or is a scalar for all of it.
+    fn constant(&mut self, shape: &[usize], data: Array) -> Tensor {
+        let (result, shape) = (self.tensor(shape, data.element), shape.to_vec());
+        let text = self.constant_text(&result, &data);
+        self.define(result, &[], text, move |_, _| match data.rank() {
+            0 => Array::filled(&shape, data.element, data.first()),
+            _ => data.clone(),
+        })
+    }
+
+    /// A constant of rank 0.
+    fn number(&mut self, element: Element, number: f64) -> Tensor {
+        self.constant(&[], Array::filled(&[], element, element.nearest(number)))
     }
 
     /// An argument, or a constant such as a weight.
     fn input(&mut self, shape: &[usize], element: Element) -> Tensor {
-        let weight = self.tensor(shape, element, Range::exact(3));
-        if self.rng.bool() || element == Element::Bool || weight.count() == 0 || weight.is_dynamic() {
-            return self.argument(shape, element);
-        }
-        let digits: String = weight.data().iter().map(|byte| format!("{byte:02X}")).collect();
-        self.constant(shape, element, &format!("\"0x{digits}\""), 3)
+        let data = self.data(shape, element);
+        self.input_of(data)
     }
 
-    /// A second operand: an earlier value where one fits, a broadcast, an iota, a splat or an input.
-    fn operand(&mut self, shape: &[usize], element: Element) -> Tensor {
-        let count = shape.iter().product::<usize>();
-        let fits = |value: &&Tensor| value.element == element && value.count() == count;
-        let fitting: Vec<_> = self.pool.iter().filter(fits).cloned().collect();
-        match self.below(10) {
-            0..5 if !fitting.is_empty() => {
-                let value = self.pick(&fitting);
-                let value = if value.range.bound > 8.0 { self.tame(&value, 8) } else { value };
-                if value.shape == shape { value } else { self.reshape(&value, shape) }
-            }
-            5 | 6 => {
-                let kept: Vec<_> = (0..shape.len()).filter(|_| self.rng.bool()).collect();
-                let small = self.input(&kept.iter().map(|&dim| shape[dim]).collect::<Vec<_>>(), element);
-                self.broadcast(&small, shape, &kept)
-            }
-            7 if !shape.is_empty() => {
-                let dim = self.below(shape.len());
-                let iota = self.iota(shape, dim);
-                self.convert(&iota, element)
-            }
-            8 => {
-                let value = self.rng.i64(-2..=3);
-                self.splat(shape, element, value)
-            }
-            _ => self.input(shape, element),
+    fn input_of(&mut self, data: Array) -> Tensor {
+        let is_static = self.hidden.is_none_or(|size| !data.shape.contains(&size));
+        let may_be_constant = is_static && (1..=MAX_CONSTANT).contains(&data.values.len());
+        if (self.rng.bool() && may_be_constant) || self.is_isolated {
+            return self.constant(&data.shape.clone(), data);
         }
-    }
-
-    /// A value that depends on `x`, with a magnitude of at most `bound`.
-    fn tame(&mut self, x: &Tensor, bound: usize) -> Tensor {
-        let (high, range) = (self.splat(&x.shape, x.element, bound as i64), Range { bound: bound as f64, ..x.range });
-        if x.range.is_exact() {
-            return self.map("remainder", &[x, &high], range);
-        }
-        let low = self.splat(&x.shape, x.element, -(bound as i64));
-        self.map("clamp", &[&low, x, &high], range)
+        self.argument_of(data)
     }
 }
 
-/// Ops.
+/// Statements.
 impl Generator {
-    fn define(&mut self, results: &[&Tensor], op: String) {
-        let text = format!("{} = {op}", list(results));
-        self.statements.push(Statement { results: results.iter().map(|&result| result.clone()).collect(), text });
+    /// Adds a statement with one result and no regions.
+    fn define(
+        &mut self,
+        result: Tensor,
+        operands: &[&Tensor],
+        text: String,
+        meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
+    ) -> Tensor {
+        self.define_decided(result, operands, text, move |operands, latitude| Ok(meaning(operands, latitude)))
     }
 
-    /// An op of StableHLO in generic syntax. `rest` holds its regions and its attributes.
-    fn generic(&mut self, name: &str, operands: &[&Tensor], rest: &str, results: &[&Tensor]) {
-        let signature = format!("({}) -> ({})", types(operands.iter().copied()), types(results.iter().copied()));
-        let rest = if rest.is_empty() { String::new() } else { format!(" {rest}") };
-        self.define(results, format!("\"stablehlo.{name}\"({}){rest} : {signature}", list(operands)));
+    /// The same for a statement whose whole result is open if one of its indices is.
+    fn define_decided(
+        &mut self,
+        result: Tensor,
+        operands: &[&Tensor],
+        text: String,
+        meaning: impl Fn(&[Array], Latitude) -> Result<Array, Stop> + 'static,
+    ) -> Tensor {
+        self.define_all(vec![result.clone()], operands, text, Vec::new(), move |machine, operands, _| {
+            Ok(vec![meaning(operands, machine.latitude)?])
+        });
+        result
     }
 
-    /// An op that needs to be told the sizes of its result. Where one is hidden, it is the op's dynamic twin.
-    fn sized(&mut self, name: &str, operands: &[&Tensor], rest: &str, result: Tensor) -> Tensor {
-        if !result.is_dynamic() {
-            self.generic(name, operands, rest, &[&result]);
-            return result;
-        }
-        self.together(|g| {
-            let vector = |g: &mut Self, len| Tensor { hidden: None, ..g.tensor(&[len], I32, Range::default()) };
-            let parts: Vec<_> = result.shape.iter().map(|_| vector(g, 1)).collect();
-            for (part, &size) in parts.iter().zip(&result.shape) {
-                match Some(size) == g.hidden {
-                    true => g.define(&[part], format!("stablehlo.reshape {HIDDEN} : (tensor<i32>) -> {}", part.ty())),
-                    false => g.define(&[part], format!("stablehlo.constant dense<{size}> : {}", part.ty())),
+    fn define_all(
+        &mut self,
+        results: Vec<Tensor>,
+        operands: &[&Tensor],
+        text: String,
+        regions: Vec<Region>,
+        meaning: impl Fn(&mut Machine, &[Array], &[Region]) -> Result<Vec<Array>, Stop> + 'static,
+    ) -> Vec<Tensor> {
+        let operands = operands.iter().copied().cloned().collect();
+        self.statements.push(Statement {
+            results: results.clone(),
+            operands,
+            text,
+            regions,
+            meaning: Rc::new(meaning),
+        });
+        results
+    }
+
+    /// Adds one op in generic syntax. `rest` holds its attributes, and any regions that are only text.
+    fn op(
+        &mut self,
+        name: &str,
+        operands: &[&Tensor],
+        rest: &str,
+        result: Tensor,
+        meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
+    ) -> Tensor {
+        let text = generic_op(name, operands, rest, &[&result]);
+        self.define(result, operands, text, meaning)
+    }
+
+    /// The text of the statements that `build` adds, which are taken out again, and what it returns.
+    fn text_of<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (String, T) {
+        let (start, pool) = (self.statements.len(), self.pool.len());
+        let built = build(self);
+        self.pool.truncate(pool);
+        let lines: Vec<_> = self.statements.drain(start..).map(|statement| statement.to_string()).collect();
+        (lines.join("\n"), built)
+    }
+
+    /// Makes one statement of all that `build` adds, with a meaning of its own. Shrinking keeps it whole.
+    fn as_one(
+        &mut self,
+        operands: &[&Tensor],
+        build: impl FnOnce(&mut Self) -> Tensor,
+        meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
+    ) -> Tensor {
+        let (text, result) = self.text_of(build);
+        self.define(result, operands, text, meaning)
+    }
+
+    /// A region of the statements that `build` adds. It yields what `build` returns.
+    fn region(
+        &mut self,
+        arguments: &[Tensor],
+        terminator: &'static str,
+        build: impl FnOnce(&mut Self) -> Vec<Tensor>,
+    ) -> Region {
+        let (outer_statements, outer_pool) = (std::mem::take(&mut self.statements), self.pool.clone());
+        self.pool.extend_from_slice(arguments);
+        self.depth += 1;
+        let yielded = build(self);
+        self.depth -= 1;
+        self.pool = outer_pool;
+        let mut statements = std::mem::replace(&mut self.statements, outer_statements);
+        prune(&mut statements, &yielded);
+        let header = format!("^bb0({}):", declarations(arguments));
+        Region { header, arguments: arguments.to_vec(), statements, terminator, yielded }
+    }
+}
+
+fn references(values: &[Tensor]) -> Vec<&Tensor> {
+    values.iter().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::reference;
+
+    /// Whether a result outside 1% of the true one, or of 1 if that is larger, would be noticed.
+    fn is_tight(value: &Value) -> bool {
+        let Value::Real(real) = *value else { return value.integer().is_some() };
+        let is_narrow = real.is_finite() && real.high - real.low <= 0.01 * real.low.abs().max(1.0);
+        is_narrow || real.must_be_nan() || real.point().is_some()
+    }
+
+    /// A reference that allowed anything would raise no false alarm either.
+    #[test]
+    fn the_reference_pins_down_most_results() {
+        for kind in [Kind::Stablehlo, Kind::Tosa, Kind::Core, Kind::Long] {
+            let mut shares = Vec::new();
+            for seed in (0..).filter(|&seed| Kind::of(seed) == kind).take(100) {
+                let program = program(seed, if kind == Kind::Long { 1_025 } else { 17 });
+                let results = reference::evaluate(&program, &program.results, Latitude::default()).unwrap();
+                for result in results.iter().filter(|result| !result.values.is_empty()) {
+                    shares.push(
+                        result.values.iter().filter(|value| is_tight(value)).count() as f64
+                            / result.values.len() as f64,
+                    );
                 }
             }
-            let shape = vector(g, parts.len());
-            g.generic("concatenate", &parts.iter().collect::<Vec<_>>(), "{dimension = 0}", &[&shape]);
-            g.generic(&format!("dynamic_{name}"), &[operands, &[&shape]].concat(), rest, &[&result]);
-            result
-        })
+            let mean = shares.iter().sum::<f64>() / shares.len() as f64;
+            println!("{kind:?}: {mean:.3}");
+            assert!(mean > 0.8, "only {mean} of the results of {kind:?} programs are pinned down");
+        }
     }
-
-    /// An op with one result, which has the element type of the first operand.
-    fn op(&mut self, name: &str, operands: &[&Tensor], rest: &str, shape: &[usize], range: Range) -> Tensor {
-        let result = self.tensor(shape, operands[0].element, range);
-        self.generic(name, operands, rest, &[&result]);
-        result
-    }
-
-    /// An elementwise op, whose result has the type of the last operand.
-    fn map(&mut self, name: &str, operands: &[&Tensor], range: Range) -> Tensor {
-        let like = operands[operands.len() - 1];
-        let result = self.tensor(&like.shape, like.element, range);
-        self.generic(name, operands, "", &[&result]);
-        result
-    }
-
-    /// Makes one statement of all that `build` adds, so that shrinking cannot break what one op promises the next.
-    fn together(&mut self, build: impl FnOnce(&mut Self) -> Tensor) -> Tensor {
-        let (start, pool) = (self.statements.len(), self.pool.len());
-        let result = build(self);
-        let lines: Vec<_> = self.statements.drain(start..).map(|statement| statement.text).collect();
-        self.statements.push(Statement { results: vec![result.clone()], text: lines.join("\n") });
-        self.pool.truncate(pool);
-        result
-    }
-}
-
-/// `name = array<i64: ...>`
-fn array<T: ToString>(name: &str, values: &[T]) -> String {
-    let colon = if values.is_empty() { "" } else { ": " };
-    format!("{name} = array<i64{colon}{}>", list(values.iter().map(T::to_string)))
-}
-
-/// The sizes of these dimensions.
-fn sizes(shape: &[usize], dims: &[usize]) -> Vec<usize> {
-    dims.iter().map(|&dim| shape[dim]).collect()
-}
-
-/// The dimensions below `rank` that are not among `dims`.
-fn others(rank: usize, dims: &[usize]) -> Vec<usize> {
-    (0..rank).filter(|dim| !dims.contains(dim)).collect()
 }

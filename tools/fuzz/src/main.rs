@@ -1,20 +1,32 @@
-//! The differential tester. It compiles random StableHLO at `O0` and at `O3`, compares the results, and shrinks each
-//! program on which they disagree. `docs/fuzzing.md` is its manual.
+//! The differential tester. It compiles random StableHLO, TOSA and core IR as a user would, judges the results by a
+//! reference of its own, and shrinks each program that fails. `docs/fuzzing.md` is its manual.
 
+mod element;
 mod generate;
+mod judge;
 mod program;
+mod reference;
 mod shrink;
 mod tensor;
 mod trial;
 
 use clap::Parser;
+use generate::Kind;
+use program::Program;
 use std::path::{Path, PathBuf};
 use std::process::{Command, ExitCode};
 use std::time::{Instant, SystemTime};
 use std::{env, fs, io};
-use trial::Trial;
+use trial::{Failure, Outcome, Trial};
 
-/// Compare optimised with unoptimised code on random programs
+/// One program in this many is also compiled at `O0`, which has code paths of its own but few users.
+const UNOPTIMIZED_PERIOD: u64 = 4;
+
+/// Before ops are cut from a failing program, it is generated again with no size above each of these. They are just
+/// over the widths of vectors and the lengths of blocks, so that a remainder is left.
+const SIZE_CAPS: [usize; 5] = [3, 9, 33, 1_025, 32_769];
+
+/// Compare Tenon with a reference on random programs
 #[derive(Parser)]
 struct Options {
     /// The first program's seed; the next ones count up [default: from the clock]
@@ -22,10 +34,13 @@ struct Options {
     seed: Option<u64>,
     /// Stop after this many programs
     #[arg(long, default_value_t = 100, conflicts_with = "seconds")]
-    cases: u64,
+    cases: usize,
     /// Start no program after this long
     #[arg(long)]
     seconds: Option<u64>,
+    /// Pass over the seeds of other kinds of program [default: try all]
+    #[arg(long, value_name = "KIND", value_delimiter = ',', conflicts_with = "jax")]
+    only: Vec<Kind>,
     /// Where each failure is kept, in a folder named for its seed
     #[arg(long, default_value = "target/fuzz", value_name = "DIR")]
     keep: PathBuf,
@@ -35,19 +50,25 @@ struct Options {
     /// Compare JAX functions with XLA instead, using $PYTHON or python3
     #[arg(long)]
     jax: bool,
+    /// With --jax, pass over the seeds of other families of function [default: try all]
+    #[arg(long, value_parser = ["layers", "exact", "sums"], requires = "jax")]
+    family: Option<String>,
     /// Print the programs, and run nothing
     #[arg(long, conflicts_with = "jax")]
     print: bool,
+    /// Judge the results in the folder of a failure, as its repro.sh does
+    #[arg(long, value_name = "DIR", exclusive = true)]
+    judge: Option<PathBuf>,
     /// The compiler [default: the one beside this program]
     #[arg(long, value_name = "PATH")]
     tenon: Option<PathBuf>,
-    /// A device for the optimised code, such as local or vulkan://1 [default: all that are present]
+    /// A device to run on, such as local or vulkan://1 [default: all that are present]
     #[arg(long, value_name = "DEVICE", conflicts_with = "jax")]
     device: Vec<String>,
-    /// A flag for the optimised compilation, such as another backend
+    /// A flag for the compiler, such as another backend
     #[arg(long, value_name = "FLAG", allow_hyphen_values = true)]
     compile_flag: Vec<String>,
-    /// Change a number in the optimised target's description, such as vector_bytes=64
+    /// Change a number in the target's description, such as vector_bytes=64
     #[arg(long, value_name = "NAME=N", value_parser = figure, value_delimiter = ',', conflicts_with = "jax")]
     figure: Vec<(String, u32)>,
 }
@@ -70,7 +91,11 @@ fn main() -> ExitCode {
 
 /// Whether every program passed.
 fn fuzz(options: &Options) -> io::Result<bool> {
-    let first = options.seed.unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+    if let Some(folder) = &options.judge {
+        let fault = judge::first_fault(&judge::load(folder)?, folder)?;
+        println!("{}", fault.as_deref().unwrap_or("the results are right"));
+        return Ok(fault.is_none());
+    }
     let tenon = match &options.tenon {
         Some(path) => std::path::absolute(path)?,
         None => env::current_exe()?.with_file_name("tenon"),
@@ -78,22 +103,38 @@ fn fuzz(options: &Options) -> io::Result<bool> {
     if options.jax {
         return against_xla(&tenon);
     }
-    let devices = if options.print { Vec::new() } else { devices(options, &tenon)? };
-    let trial = Trial { tenon, devices, flags: options.compile_flag.clone(), figures: options.figure.clone() };
-    let (start, mut tried, mut failed) = (Instant::now(), 0, 0);
-    while options.seconds.map_or(tried < options.cases, |seconds| start.elapsed().as_secs() < seconds) {
-        let seed = first.wrapping_add(tried);
-        tried += 1;
-        if options.print {
-            println!("// seed {seed}\n{}// -----", generate::program(seed, usize::MAX));
-        } else if !try_seed(seed, &trial, options)? {
-            failed += 1;
-        }
+    let first = options.seed.unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+    let start = Instant::now();
+    let seeds = (0..)
+        .map(|offset| first.wrapping_add(offset))
+        .filter(|&seed| options.only.is_empty() || options.only.contains(&Kind::of(seed)))
+        .take(if options.seconds.is_some() { usize::MAX } else { options.cases })
+        .take_while(|_| options.seconds.is_none_or(|seconds| start.elapsed().as_secs() < seconds));
+    if options.print {
+        seeds.for_each(|seed| println!("// seed {seed}\n{}// -----", generate::program(seed, usize::MAX)));
+        return Ok(true);
     }
-    if !options.print {
-        println!("{} passed, {failed} failed, from seed {first}", tried - failed);
+    let usual = Trial { tenon, device: None, flags: options.compile_flag.clone(), figures: options.figure.clone() };
+    let unoptimized = Trial { flags: vec![trial::UNOPTIMIZED.into()], figures: Vec::new(), ..usual.clone() };
+    let devices = devices(options, &usual.tenon)?;
+    let trials: Vec<_> = devices.into_iter().map(|device| Trial { device, ..usual.clone() }).collect();
+    let mut tally = Tally::default();
+    for seed in seeds {
+        let trials = trials.iter().chain(seed.is_multiple_of(UNOPTIMIZED_PERIOD).then_some(&unoptimized));
+        try_seed(seed, trials, options, &mut tally)?;
     }
-    Ok(failed == 0)
+    if tally.beyond_device > 0 {
+        println!("{} had loops too long for lavapipe, and were not judged there", tally.beyond_device);
+    }
+    println!("{} passed, {} failed, from seed {first}", tally.passed, tally.failed);
+    Ok(tally.failed == 0)
+}
+
+#[derive(Default)]
+struct Tally {
+    passed: usize,
+    failed: usize,
+    beyond_device: usize,
 }
 
 /// `None` leaves the choice to the compiler's flags.
@@ -120,19 +161,57 @@ fn against_xla(tenon: &Path) -> io::Result<bool> {
     Ok(status.map_err(|error| io::Error::other(format!("cannot run {}: {error}", python.display())))?.success())
 }
 
-/// Whether the program of this seed passes. If not, it is reported and kept.
-fn try_seed(seed: u64, trial: &Trial, options: &Options) -> io::Result<bool> {
-    let attempt = |program: &_| trial.run(program, tempfile::tempdir()?.path());
-    let mut program = generate::program(seed, usize::MAX);
-    let Some(failure) = attempt(&program)? else { return Ok(true) };
-    if !options.no_shrink {
-        let fails = |program: &_| matches!(attempt(program), Ok(Some(other)) if other.stage == failure.stage);
-        let smaller = [3, 9, 33].into_iter().map(|cap| generate::program(seed, cap)).find(fails);
-        program = shrink::shrink(smaller.unwrap_or(program), fails);
+/// Tries the program of a seed in each way, until one fails.
+fn try_seed<'a>(
+    seed: u64,
+    trials: impl Iterator<Item = &'a Trial>,
+    options: &Options,
+    tally: &mut Tally,
+) -> io::Result<()> {
+    let program = generate::program(seed, usize::MAX);
+    for trial in trials {
+        match attempt(&program, trial, tempfile::tempdir()?.path())? {
+            Outcome::Passed => {}
+            Outcome::BeyondDevice => tally.beyond_device += 1,
+            Outcome::Failed(failure) => {
+                tally.failed += 1;
+                let program = if options.no_shrink { program } else { smallest(seed, program, trial, &failure) };
+                return keep(&program, trial, failure, &options.keep.join(seed.to_string()));
+            }
+        }
     }
-    let folder = options.keep.join(seed.to_string());
-    fs::create_dir_all(&folder)?;
-    let failure = trial.run(&program, &folder)?.unwrap_or(failure);
+    tally.passed += 1;
+    Ok(())
+}
+
+/// A program that never ends, as shrinking may make one, is not run.
+fn attempt(program: &Program, trial: &Trial, folder: &Path) -> io::Result<Outcome> {
+    let allowed = reference::evaluate(program, &program.results, trial.latitude());
+    allowed.map_or(Ok(Outcome::Passed), |allowed| trial.run(program, &allowed, folder))
+}
+
+/// The smallest program found that fails at the same stage.
+fn smallest(seed: u64, program: Program, trial: &Trial, failure: &Failure) -> Program {
+    let fails = |program: &Program| {
+        let outcome = tempfile::tempdir().and_then(|folder| attempt(program, trial, folder.path()));
+        matches!(outcome, Ok(Outcome::Failed(other)) if other.stage == failure.stage)
+    };
+    let largest_size = program.arguments.iter().flat_map(|(argument, _)| argument.shape.clone()).max();
+    let caps = SIZE_CAPS.into_iter().filter(|&cap| Some(cap) < largest_size);
+    let capped = caps.map(|cap| generate::program(seed, cap)).find(fails);
+    shrink::shrink(capped.unwrap_or(program), fails)
+}
+
+/// Leaves the program in `folder` with all that repeats its failure, and reports it.
+fn keep(program: &Program, trial: &Trial, first_failure: Failure, folder: &Path) -> io::Result<()> {
+    fs::create_dir_all(folder)?;
+    let allowed =
+        reference::evaluate(program, &program.results, trial.latitude()).expect("only a program that ends fails");
+    trial.write_script(program, &allowed, folder)?;
+    let failure = match trial.run(program, &allowed, folder)? {
+        Outcome::Failed(failure) => failure,
+        _ => first_failure,
+    };
     println!("{}: {}: {}", folder.join("program.mlir").display(), failure.stage, failure.detail);
-    Ok(false)
+    Ok(())
 }

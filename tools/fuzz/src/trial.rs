@@ -1,122 +1,120 @@
-//! Compiling and running one program in each way, through the command line, so that a crash ends only that trial.
+//! Compiling and running one program in one way, through the command line, so that a crash ends only that trial.
 
+use crate::judge;
 use crate::program::Program;
+use crate::reference::{Array, Latitude};
 use std::fs::{self, File};
-use std::io::{self, Write};
+use std::io;
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::{Duration, Instant};
 
 /// A command that takes this long has hung.
-const PATIENCE: Duration = Duration::from_secs(30);
+const PATIENCE: Duration = Duration::from_secs(60);
 
 /// Makes the runtime put an unreadable page beside each buffer, so that an access out of bounds is a crash.
 const GUARD_PAGES: &str = "TENON_GUARD_PAGES";
 
+pub const UNOPTIMIZED: &str = "--iree-opt-level=O0";
+
+/// Part of the error for a loop that is too long for lavapipe, which `docs/vulkan.md` describes.
+const LAVAPIPE_LIMIT: &str = "after which lavapipe ends";
+
+/// One way to compile and run. With no device, flags or figures, it is what a user gets by default.
+#[derive(Clone)]
 pub struct Trial {
     pub tenon: PathBuf,
-    /// Where the optimised code runs. `None` is the compiler's default.
-    pub devices: Vec<Option<String>>,
-    /// More flags for the optimised compilation.
+    pub device: Option<String>,
     pub flags: Vec<String>,
-    /// Numbers to change in the description of its target.
+    /// Numbers to change in the description of the target.
     pub figures: Vec<(String, u32)>,
 }
 
-/// One way to compile and run. The default is the oracle: `O0` on the processor.
-#[derive(Default)]
-struct Variant<'a> {
-    optimized: bool,
-    device: Option<&'a str>,
-    flags: &'a [String],
-    figures: &'a [(String, u32)],
-}
-
-impl Variant<'_> {
-    fn place(&self) -> String {
-        self.device.map(|device| format!(" on {device}")).unwrap_or_default()
-    }
-}
-
 pub struct Failure {
-    /// Shrinking keeps this the same.
+    /// What kind of failure it is. Shrinking keeps this the same.
     pub stage: String,
     pub detail: String,
 }
 
+pub enum Outcome {
+    Passed,
+    /// The device cannot run so long a loop, and says so.
+    BeyondDevice,
+    Failed(Failure),
+}
+
 impl Trial {
-    /// Leaves the program, its inputs and outputs, and the commands as `repro.sh`, in `folder`.
-    pub fn run(&self, program: &Program, folder: &Path) -> io::Result<Option<Failure>> {
-        fs::write(folder.join("program.mlir"), program.to_string())?;
-        let mut inputs = Vec::new();
-        for (index, argument) in program.arguments.iter().enumerate() {
-            fs::write(folder.join(format!("input{index}.bin")), argument.data())?;
-            inputs.push(format!("--input={}=@input{index}.bin", argument.layout()));
-        }
-        let mut script = File::create(folder.join("repro.sh"))?;
-        writeln!(script, "export {GUARD_PAGES}=1")?;
-        if let Some(failure) = self.evaluate(program, &inputs, &Variant::default(), &mut script, folder)? {
-            return Ok(Some(failure));
-        }
-        for device in &self.devices {
-            let variant =
-                Variant { optimized: true, device: device.as_deref(), flags: &self.flags, figures: &self.figures };
-            if let Some(failure) = self.evaluate(program, &inputs, &variant, &mut script, folder)? {
-                return Ok(Some(failure));
-            }
-            for (index, result) in program.results.iter().enumerate() {
-                let read = |level| fs::read(folder.join(format!("{level}-{index}.bin")));
-                if let Some(detail) = result.disagreement(&read("O0")?, &read("O3")?) {
-                    return Ok(Some(Failure { stage: format!("results differ{}", variant.place()), detail }));
-                }
-            }
-        }
-        Ok(None)
+    pub fn latitude(&self) -> Latitude {
+        let is_vulkan = self.device.iter().chain(&self.flags).any(|setting| setting.contains("vulkan"));
+        Latitude { flushes_subnormals: is_vulkan, running_sums: false }
     }
 
-    /// Compiles and runs it one way, and leaves each result as `LEVEL-INDEX.bin`.
-    fn evaluate(
-        &self,
-        program: &Program,
-        inputs: &[String],
-        variant: &Variant,
-        script: &mut File,
-        folder: &Path,
-    ) -> io::Result<Option<Failure>> {
-        let level = if variant.optimized { "O3" } else { "O0" };
-        let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
-        let mut options = format!("--iree-opt-level={level} --iree-input-demote-i64-to-i32=false");
-        let mut run = format!("run {level}.tnm");
-        if let Some(device) = variant.device {
-            options += &format!(" --iree-hal-target-device={}", device.split_once("://").map_or(device, |name| name.0));
-            run += &format!(" --device={device}");
+    /// Leaves the program, its inputs and its results in `folder`.
+    pub fn run(&self, program: &Program, allowed: &[Array], folder: &Path) -> io::Result<Outcome> {
+        fs::write(folder.join("program.mlir"), program.to_string())?;
+        for (index, (_, data)) in program.arguments.iter().enumerate() {
+            fs::write(folder.join(format!("input{index}.bin")), data.bytes())?;
         }
-        let compile = |files: &str| [&words(&format!("compile {files} {options}")), variant.flags].concat();
-        let mut commands = if variant.figures.is_empty() {
-            vec![compile(&format!("program.mlir -o {level}.tnm"))]
-        } else {
-            vec![
-                compile("program.mlir --compile-to=global-optimization -o described.mlir"),
-                compile(&format!("altered.mlir --compile-from=global-optimization -o {level}.tnm")),
-            ]
-        };
-        let outputs = (0..program.results.len()).map(|index| format!("--output=@{level}-{index}.bin")).collect();
-        commands.push([words(&run), inputs.to_vec(), outputs].concat());
-        for arguments in commands {
+        let failed = |stage: &str, detail| Outcome::Failed(Failure { stage: stage.to_owned() + &self.place(), detail });
+        for arguments in self.commands(program) {
             if arguments[1] == "altered.mlir" {
                 let described = fs::read_to_string(folder.join("described.mlir"))?;
-                fs::write(folder.join("altered.mlir"), with_figures(described, variant.figures)?)?;
+                fs::write(folder.join("altered.mlir"), with_figures(described, &self.figures)?)?;
             }
-            writeln!(script, "{} {}", self.tenon.display(), arguments.join(" "))?;
-            if let Some(detail) = self.command(&arguments, folder)? {
-                return Ok(Some(Failure { stage: format!("{} at {level}{}", arguments[0], variant.place()), detail }));
+            match self.execute(&arguments, folder)? {
+                Some(failure) if failure.detail.contains(LAVAPIPE_LIMIT) => return Ok(Outcome::BeyondDevice),
+                Some(failure) => return Ok(failed(&failure.stage, failure.detail)),
+                None => {}
             }
         }
-        Ok(None)
+        Ok(judge::first_fault(allowed, folder)?.map_or(Outcome::Passed, |fault| failed("wrong result", fault)))
+    }
+
+    /// Writes `repro.sh`, which repeats [`Self::run`] and fails as long as the fault is there.
+    pub fn write_script(&self, program: &Program, allowed: &[Array], folder: &Path) -> io::Result<()> {
+        judge::save(allowed, folder)?;
+        let quoted = |word: &str| shlex::try_quote(word).map(String::from).map_err(io::Error::other);
+        let mut script = format!("#!/bin/sh\nset -e\ncd \"$(dirname \"$0\")\"\nexport {GUARD_PAGES}=1\n");
+        script += &format!("[ -n \"$TENON\" ] || TENON={}\n", quoted(&self.tenon.to_string_lossy())?);
+        for arguments in self.commands(program) {
+            let words = arguments.iter().map(|word| quoted(word)).collect::<io::Result<Vec<_>>>()?;
+            script += &format!("\"$TENON\" {}\n", words.join(" "));
+        }
+        script += &format!("{} --judge .\n", quoted(&std::env::current_exe()?.to_string_lossy())?);
+        fs::write(folder.join("repro.sh"), script)
+    }
+
+    fn place(&self) -> String {
+        let level = if self.flags.iter().any(|flag| flag == UNOPTIMIZED) { " at O0" } else { "" };
+        level.to_owned() + &self.device.as_ref().map(|device| format!(" on {device}")).unwrap_or_default()
+    }
+
+    /// The arguments of each call of `tenon`.
+    fn commands(&self, program: &Program) -> Vec<Vec<String>> {
+        let words = |line: &str| line.split(' ').map(String::from).collect::<Vec<_>>();
+        let (mut flags, mut run) = (self.flags.clone(), words("run program.tnm"));
+        if let Some(device) = &self.device {
+            let driver = device.split_once("://").map_or(device.as_str(), |(driver, _)| driver);
+            flags.push(format!("--iree-hal-target-device={driver}"));
+            run.push(format!("--device={device}"));
+        }
+        for (index, (argument, _)) in program.arguments.iter().enumerate() {
+            run.push(format!("--input={}=@input{index}.bin", argument.layout()));
+        }
+        run.extend((0..program.results.len()).map(|index| format!("--output=@{}", judge::result_file(index))));
+        let compile = |files: &str| [words(&format!("compile {files}")), flags.clone()].concat();
+        if self.figures.is_empty() {
+            return vec![compile("program.mlir -o program.tnm"), run];
+        }
+        vec![
+            compile("program.mlir --compile-to=global-optimization -o described.mlir"),
+            compile("altered.mlir --compile-from=global-optimization -o program.tnm"),
+            run,
+        ]
     }
 
     /// What went wrong, if anything did.
-    fn command(&self, arguments: &[String], folder: &Path) -> io::Result<Option<String>> {
+    fn execute(&self, arguments: &[String], folder: &Path) -> io::Result<Option<Failure>> {
         let (log, start) = (folder.join("stderr.txt"), Instant::now());
         let mut command = Command::new(&self.tenon);
         command.args(arguments).current_dir(folder).env(GUARD_PAGES, "1");
@@ -127,13 +125,15 @@ impl Trial {
             if start.elapsed() > PATIENCE {
                 child.kill()?;
                 child.wait()?;
-                return Ok(Some(format!("no answer in {} s", PATIENCE.as_secs())));
+                let detail = format!("no answer in {} s", PATIENCE.as_secs());
+                return Ok(Some(Failure { stage: format!("{} hangs", arguments[0]), detail }));
             }
             std::thread::sleep(Duration::from_millis(2));
         }
         let (status, log) = (child.wait()?, String::from_utf8_lossy(&fs::read(log)?).into_owned());
         let message = log.lines().find(|line| line.contains("error")).or(log.lines().next()).unwrap_or_default();
-        Ok((!status.success()).then(|| format!("{status}: {message:.200}")))
+        let failure = Failure { stage: format!("{} ({status})", arguments[0]), detail: format!("{message:.300}") };
+        Ok((!status.success()).then_some(failure))
     }
 }
 

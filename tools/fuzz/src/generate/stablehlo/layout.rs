@@ -1,7 +1,11 @@
 //! Rules for ops that move elements to places known at compile time.
 
-use super::{Generator, I32, array, others, sizes};
-use crate::tensor::{Range, Tensor};
+use super::attributes;
+use crate::element::Element;
+use crate::generate::{Generator, references};
+use crate::program::array_attribute;
+use crate::reference::{Array, Value, others, select};
+use crate::tensor::Tensor;
 
 pub fn transpose(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let order = g.permutation(x.rank());
@@ -66,10 +70,15 @@ pub fn pad(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         let size = shape[dim] as isize;
         shape[dim] = (low[dim] + size + (size - 1).max(0) * interior[dim] + high[dim]).try_into().ok()?;
     }
-    let value = if g.rng.bool() { g.splat(&[], x.element, 0) } else { g.operand(&[], x.element) };
-    let parts =
-        [array("edge_padding_low", &low), array("edge_padding_high", &high), array("interior_padding", &interior)];
-    Some(g.op("pad", &[x, &value], &format!("{{{}}}", parts.join(", ")), &shape, x.range.or(value.range)))
+    let value = if g.rng.bool() { g.number(x.element, 0.0) } else { g.operand(&[], x.element) };
+    let rest = attributes([
+        array_attribute("edge_padding_low", &low),
+        array_attribute("edge_padding_high", &high),
+        array_attribute("interior_padding", &interior),
+    ]);
+    Some(g.hlo("pad", &[x, &value], &rest, &shape.clone(), move |operands, _| {
+        operands[0].padded(&shape, &low, &interior, operands[1].first())
+    }))
 }
 
 pub fn concatenate(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
@@ -80,38 +89,54 @@ pub fn concatenate(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         pieces.insert(at, piece);
     }
     shape[dim] = pieces.iter().map(|piece| piece.shape[dim]).sum();
-    let range = pieces.iter().fold(x.range, |range, piece| range.or(piece.range));
-    Some(g.op("concatenate", &pieces.iter().collect::<Vec<_>>(), &format!("{{dimension = {dim}}}"), &shape, range))
+    let rest = format!("{{dimension = {dim}}}");
+    Some(g.hlo("concatenate", &references(&pieces), &rest, &shape, move |pieces, _| Array::concatenated(pieces, dim)))
 }
 
 pub fn reverse(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let dims = g.dimensions(x);
-    Some(g.op("reverse", &[x], &format!("{{{}}}", array("dimensions", &dims)), &x.shape, x.range))
+    let rest = attributes([array_attribute("dimensions", &dims)]);
+    Some(g.hlo("reverse", &[x], &rest, &x.shape, move |operands, _| operands[0].reversed(&dims)))
 }
 
 impl Generator {
-    fn slice(&mut self, x: &Tensor, [starts, limits, strides]: [&[usize]; 3]) -> Tensor {
+    fn slice(&mut self, x: &Tensor, bounds: [&[usize]; 3]) -> Tensor {
+        let [starts, limits, strides] = bounds.map(<[usize]>::to_vec);
         let shape: Vec<_> = (0..x.rank()).map(|dim| (limits[dim] - starts[dim]).div_ceil(strides[dim])).collect();
-        let parts = [array("start_indices", starts), array("limit_indices", limits), array("strides", strides)];
-        self.op("slice", &[x], &format!("{{{}}}", parts.join(", ")), &shape, x.range)
+        let rest = attributes([
+            array_attribute("start_indices", &starts),
+            array_attribute("limit_indices", &limits),
+            array_attribute("strides", &strides),
+        ]);
+        self.hlo("slice", &[x], &rest, &shape.clone(), move |operands, _| {
+            operands[0].rearranged(&shape, |index, dim| starts[dim] + index[dim] * strides[dim])
+        })
     }
 
     pub(super) fn transpose(&mut self, x: &Tensor, order: &[usize]) -> Tensor {
-        self.op("transpose", &[x], &format!("{{{}}}", array("permutation", order)), &sizes(&x.shape, order), x.range)
+        let (rest, order) = (attributes([array_attribute("permutation", order)]), order.to_vec());
+        self.hlo("transpose", &[x], &rest, &select(&x.shape, &order), move |operands, _| operands[0].transposed(&order))
     }
 
-    pub(super) fn reshape(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
-        let result = self.tensor(shape, x.element, x.range);
-        self.sized("reshape", &[x], "", result)
+    fn reshape(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
+        let (result, shape) = (self.tensor(shape, x.element), shape.to_vec());
+        self.sized("reshape", &[x], "", result, move |operands, _| operands[0].reshaped(&shape))
+    }
+
+    pub(super) fn reshape_if_needed(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
+        if x.shape == shape { x.clone() } else { self.reshape(x, shape) }
     }
 
     pub(super) fn broadcast(&mut self, x: &Tensor, shape: &[usize], dims: &[usize]) -> Tensor {
-        let result = self.tensor(shape, x.element, x.range);
-        self.sized("broadcast_in_dim", &[x], &format!("{{{}}}", array("broadcast_dimensions", dims)), result)
+        let (result, shape, dims) = (self.tensor(shape, x.element), shape.to_vec(), dims.to_vec());
+        let rest = attributes([array_attribute("broadcast_dimensions", &dims)]);
+        self.sized("broadcast_in_dim", &[x], &rest, result, move |operands, _| operands[0].broadcast(&shape, &dims))
     }
 
-    pub(super) fn iota(&mut self, shape: &[usize], dim: usize) -> Tensor {
-        let result = self.tensor(shape, I32, Range::default());
-        self.sized("iota", &[], &format!("{{iota_dimension = {dim}}}"), result)
+    pub(super) fn iota(&mut self, shape: &[usize], dim: usize, element: Element) -> Tensor {
+        let (result, shape) = (self.tensor(shape, element), shape.to_vec());
+        self.sized("iota", &[], &format!("{{iota_dimension = {dim}}}"), result, move |_, _| {
+            Array::tabulate(&shape, element, |index| Value::Integer(index[dim] as i128))
+        })
     }
 }
