@@ -45,6 +45,8 @@ const MAX_TRIPS: usize = 100;
 pub struct Latitude {
     /// A sum may be one running sum, whose error grows with its length, as in a scatter.
     pub running_sums: bool,
+    /// Even a scatter of many updates adds them one after another, as the specification says and `O0` does.
+    pub scatters_in_order: bool,
     /// A subnormal number may become zero, as on some Vulkan devices.
     pub flushes_subnormals: bool,
 }

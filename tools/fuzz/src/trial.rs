@@ -46,7 +46,11 @@ pub enum Outcome {
 impl Trial {
     pub fn latitude(&self) -> Latitude {
         let is_vulkan = self.device.iter().chain(&self.flags).any(|setting| setting.contains("vulkan"));
-        Latitude { flushes_subnormals: is_vulkan, running_sums: false }
+        Latitude { flushes_subnormals: is_vulkan, scatters_in_order: self.is_unoptimized(), running_sums: false }
+    }
+
+    fn is_unoptimized(&self) -> bool {
+        self.flags.iter().any(|flag| flag == UNOPTIMIZED)
     }
 
     /// Leaves the program, its inputs and its results in `folder`.
@@ -85,7 +89,7 @@ impl Trial {
     }
 
     fn place(&self) -> String {
-        let level = if self.flags.iter().any(|flag| flag == UNOPTIMIZED) { " at O0" } else { "" };
+        let level = if self.is_unoptimized() { " at O0" } else { "" };
         level.to_owned() + &self.device.as_ref().map(|device| format!(" on {device}")).unwrap_or_default()
     }
 

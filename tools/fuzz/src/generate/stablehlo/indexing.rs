@@ -260,7 +260,7 @@ impl Generator {
         let (result, operands) = (self.like(x), [x, indices, updates]);
         let text = generic_op("stablehlo.scatter", &operands, &rest, &[&result]);
         self.define_decided(result, &operands, text, move |operands, latitude| {
-            let running_sums = windows.rows <= MAX_UPDATES_IN_ORDER;
+            let running_sums = latitude.scatters_in_order || windows.rows <= MAX_UPDATES_IN_ORDER;
             windows.scatter(operands, combiner, Latitude { running_sums, ..latitude })
         })
     }
