@@ -3,11 +3,13 @@
 //! Vectors, tiles and unrolling come from the shared code generator, which this backend steers with its description of
 //! the processor. LLVM is left with cleaning up, choosing instructions and allocating registers.
 
+mod barrier;
 mod entry_point;
 mod features;
 mod interrupt;
 mod llvm;
 mod lockstep;
+mod masks;
 mod objects;
 mod processor;
 
@@ -41,7 +43,7 @@ impl Plugin for LlvmCpu {
     }
 
     fn passes() -> Vec<Pass> {
-        vec![entry_point::PASS, interrupt::PASS, lockstep::PASS]
+        vec![entry_point::PASS, interrupt::PASS, lockstep::PASS, masks::PASS]
     }
 
     fn flags() -> Vec<Flag> {
@@ -77,6 +79,7 @@ impl Backend for LlvmCpu {
             "tenon-emulate-narrow-floats{native-f16=target}",
             math,
             lockstep::PASS.name,
+            masks::PASS.name,
             interrupt::PASS.name,
             "convert-scf-to-cf",
             "convert-complex-to-llvm",

@@ -87,9 +87,13 @@ impl Processor {
         ctx.dictionary_attr(&entries)
     }
 
+    pub fn has(&self, feature: &str) -> bool {
+        self.enabled.iter().any(|name| name == feature)
+    }
+
     /// The description that code is tuned for.
     pub fn figures(&self) -> Target {
-        let has = |feature: &str| self.enabled.iter().any(|name| name == feature);
+        let has = |feature| self.has(feature);
         let common = Target {
             // Two units with a latency of four cycles.
             accumulators: 8,
