@@ -31,6 +31,10 @@ pub const DECLARED: &str = "tenon.declared";
 /// be fused with an addition.
 pub const SHARED_PRODUCT: &str = "tenon.shared";
 
+/// The attribute of a `tenon.scatter` by which its frontend vouches that no place gets more than about a hundred updates.
+/// Their sum then needs no wider float.
+pub const FEW_COLLISIONS: &str = "tenon.few_collisions";
+
 /// The attribute of a module by which its frontend vouches that sizes agree, that indices are in range and that no op
 /// gives poison, whatever the data. The core then adds no checks of those.
 pub const IN_BOUNDS: &str = "tenon.in_bounds";

@@ -5,6 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+import tenon
+
 LOWEST = np.iinfo(np.int32).min
 
 
@@ -24,6 +26,11 @@ def test_arguments_may_be_anything(run):
 
 def test_a_mean_of_a_dynamic_number_of_narrow_integers(run):
     assert run(lambda x: x.sum() / x.shape[0], np.full(160_000, 20_000, np.int16), shapes=("n",)) == 20_000
+
+
+def test_a_size_that_jax_would_wrap_fails_the_call(run):
+    with pytest.raises(tenon.Error, match="a size of 5000000000 does not fit"):
+        run(lambda x: jnp.array(x.shape[0]), np.zeros((5_000_000_000, 0)), shapes=("n, 0",))
 
 
 def test_the_ends_of_narrower_types(run):

@@ -140,6 +140,46 @@ def test_sums_by_segments(run, is_dynamic):
     assert_close(got, np.array([10000.0, 10000, 0]))
 
 
+@static_and_dynamic
+@pytest.mark.parametrize("crowded", [10, 30_000], ids=["spread", "crowded"])
+def test_many_updates_of_one_place_among_many(run, crowded, is_dynamic):
+    def each(table, rows, at):
+        return table.at[at].add(rows), table.at[at].subtract(rows), (table * 1j).at[at].add(rows * 1j)
+
+    at = np.concatenate([np.full(crowded, 7), np.arange(30_000 - crowded)]).astype(np.int32)
+    got = run(each, tenths(40_000, 2), tenths(30_000, 2), at, shapes=dynamic(is_dynamic, "p, 2", "n, 2", "n"))
+    counts = np.bincount(at, minlength=40_000)[:, None].repeat(2, 1)
+    assert_close(np.array(got), np.array([1 + counts, 1 - counts, (1 + counts) * 1j]) * 0.1)
+
+
+def test_many_windows_over_one_place(run):
+    def overlap(x, windows, starts):
+        return jax.lax.scatter_add(x, starts, windows, jax.lax.ScatterDimensionNumbers((1,), (), (0,)))
+
+    got = run(overlap, np.zeros(10_000, np.float32), tenths(4000, 100), np.arange(4000, dtype=np.int32)[:, None] % 50)
+    assert_close(got[49:100], np.full(51, 400.0))
+
+
+def test_narrow_counts_in_a_large_table(run):
+    ones = np.ones(5000, ml_dtypes.bfloat16)
+    got = run(lambda table, at: (table.at[at].add(1), table.at[at].subtract(1)), ones, np.zeros(4095, np.int32))
+    assert (got[0][0], got[1][0]) == (4096, -4096)
+
+
+def test_long_products_and_other_chains(run):
+    if run.device == "vulkan":
+        pytest.skip("a GPU need have no wider float")
+    x = (1 - np.random.default_rng(0).uniform(0, 2e-6, (300_000, 4))).astype(np.float32)
+    running, total, logarithm = run(
+        lambda x: (x.cumprod(0), x.prod(0), jax.lax.reduce_window(x, -np.inf, jnp.logaddexp, x.shape, (1, 1), "VALID")),
+        x,
+    )
+    x = x.astype(np.float64)
+    assert_close(running, x.cumprod(0))
+    assert_close(total, x.prod(0))
+    assert_close(logarithm, np.log(np.exp(x).sum(keepdims=True)))
+
+
 def test_long_chains_that_must_stay_in_order(run):
     """A GPU takes these in several launches, since a device may stop a thread that runs for long."""
 

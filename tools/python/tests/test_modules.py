@@ -3,8 +3,11 @@
 import os
 import pickle
 import platform
+import subprocess
+import sys
 import threading
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import jax.numpy as jnp
@@ -171,14 +174,26 @@ def test_an_error_shows_the_line_of_python():
     assert str(caught.value).endswith('("my_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)')
 
 
-def test_a_warning_blames_the_caller():
-    with pytest.warns(tenon.CompileWarning, match="iree-input-demote-i64-to-i32") as caught:
-        module = tenon.compile(
-            "func.func @main(%x: tensor<i64>) -> tensor<i64> {\n%0 = stablehlo.negate %x : tensor<i64>\nreturn %0 : tensor<i64> }"
-        )
-    assert caught[0].filename == __file__
+def test_a_warning_blames_the_caller(tmp_path):
+    """Only plugins warn, and they are loaded once in a process."""
+    source = "func.func @main(%x: tensor<2xf32>) -> tensor<2xf32> { %0 = example.relu %x : (tensor<2xf32>) -> tensor<2xf32> return %0 : tensor<2xf32> }"
+    script = tmp_path / "caller.py"
+    script.write_text(
+        f"import tenon\ntenon.compile({source!r}, flags=['--iree-plugin=example', '--iree-example-flag'])"
+    )
+    plugin = Path(tenon._native.__file__).resolve().with_name("libtenon_example.so")
+    environment = {**os.environ, "IREE_LOAD_PLUGINS": str(plugin)}
+    errors = subprocess.run(
+        [sys.executable, script], env=environment, capture_output=True, text=True, check=True
+    ).stderr
+    assert errors.startswith(f"{script}:2: CompileWarning") and "the example plugin lowers" in errors
+
+
+def test_narrowed_arguments_must_fit():
+    source = "func.func @main(%x: tensor<i64>) -> tensor<i64> {\n%0 = stablehlo.negate %x : tensor<i64>\nreturn %0 : tensor<i64> }"
+    assert tenon.compile(source).main(1 << 40) == -(1 << 40)
     with pytest.raises(ValueError, match="does not fit"):
-        module.main(1 << 40)
+        tenon.compile(source, flags=["--iree-input-demote-i64-to-i32"]).main(1 << 40)
 
 
 def test_threads_may_compile_at_once(program, module):

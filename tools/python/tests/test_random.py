@@ -37,6 +37,41 @@ def test_each_op_trip_and_call_has_its_own_numbers(run):
     assert len(set(numbers)) == len(numbers) == 60
 
 
+def test_the_widest_range(run):
+    numbers = run(lambda: jax.lax.rng_uniform(np.float32(-3e38), np.float32(3e38), (1000,)))
+    assert 400 < (numbers > 0).sum() < 600 and np.isfinite(numbers).all()
+
+
+def test_loops_of_scf_draw_anew():
+    module = tenon.compile(
+        PROGRAM.replace("@main", "private @draw")
+        + """
+        func.func @main() -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+          %zero = arith.constant 0 : index
+          %one = arith.constant 1 : index
+          %two = arith.constant 2 : index
+          %none = stablehlo.constant dense<0.0> : tensor<4xf32>
+          %for:2 = scf.for %i = %zero to %two step %one iter_args(%a = %none, %b = %none)
+              -> (tensor<4xf32>, tensor<4xf32>) {
+            %new = func.call @draw() : () -> tensor<4xf32>
+            scf.yield %b, %new : tensor<4xf32>, tensor<4xf32>
+          }
+          %while:3 = scf.while (%i = %zero, %a = %none, %b = %none)
+              : (index, tensor<4xf32>, tensor<4xf32>) -> (index, tensor<4xf32>, tensor<4xf32>) {
+            %go = arith.cmpi slt, %i, %two : index
+            scf.condition(%go) %i, %a, %b : index, tensor<4xf32>, tensor<4xf32>
+          } do {
+          ^bb0(%i: index, %a: tensor<4xf32>, %b: tensor<4xf32>):
+            %new = func.call @draw() : () -> tensor<4xf32>
+            %next = arith.addi %i, %one : index
+            scf.yield %next, %b, %new : index, tensor<4xf32>, tensor<4xf32>
+          }
+          return %for#0, %for#1, %while#1, %while#2 : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+        }"""
+    )
+    assert len(set(np.concatenate(module.main()))) == 16
+
+
 def test_calls_differ_and_processes_do_not():
     module = tenon.compile(PROGRAM)
     assert len({module.main().tobytes() for _ in range(5)}) == 5

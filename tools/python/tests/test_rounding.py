@@ -29,6 +29,13 @@ def test_a_fused_sum_is_the_same_in_each_kernel_that_repeats_it(run, axis):
     assert (shifted.max(axis) == 0).all()
 
 
+def test_a_product_that_is_spelled_twice(run):
+    def both(x):
+        return jnp.exp(x * 0.7 - (0.7 * x).max(0)), jnp.exp(x * 0.3 - (x.T * 0.3).max(1))
+
+    np.testing.assert_array_equal(run(both, np.array([[1e10, 1e10], [0, 0]], np.float32)), [[[1, 1], [0, 0]]] * 2)
+
+
 def test_a_product_that_is_summed_and_used_is_rounded_in_the_sum(run):
     def both(x, y):
         product = x * y

@@ -12,7 +12,7 @@ mod transpose;
 
 pub use memory::{CACHE_LINE, storage_type};
 pub use prefix::{BRANCHES, Prefix, PrefixLoop};
-pub use summation::{LONGEST_RUN, SumLoop};
+pub use summation::SumLoop;
 
 use crate::formula::{Formula, Node, Term};
 use crate::schedule;

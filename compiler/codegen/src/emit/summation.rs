@@ -18,12 +18,10 @@
 //! Either way the inner loop is the plain one, and the order follows from the number of steps alone.
 
 use super::Emitter;
-use crate::formula::{Formula, Term};
+use crate::formula::{Formula, LONGEST_RUN, Term};
 use tenon_index::Index;
 use tenon_mlir::FloatPredicate;
 
-/// The most terms in a run. In `f32`, so many roundings come to at most 7.7e-6 of the sum of magnitudes.
-pub const LONGEST_RUN: i64 = 128;
 /// Adding up the results of runs has a quarter of a run's budget of roundings, so each counts as four terms.
 const TERMS_PER_RUN: i64 = 4;
 

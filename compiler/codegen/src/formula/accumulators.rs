@@ -1,8 +1,11 @@
-//! What the accumulators of reductions and scans do, and keeping narrow ones in `f32`.
+//! What the accumulators of reductions and scans do, and keeping them in a wider float where they need that.
 
 use super::{Formula, Node, Rewrite, Term};
 use tenon_ir::SHARED_PRODUCT;
 use tenon_mlir::{Map, Type};
+
+/// The most terms that one running sum takes. In `f32`, so many roundings come to at most 7.7e-6 of the sum of magnitudes.
+pub const LONGEST_RUN: i64 = 128;
 
 /// An associative operation on tuples, as terms over slots for its two operands.
 #[derive(Clone)]
@@ -23,8 +26,7 @@ impl Combiner {
         pairs.flat_map(apply).collect()
     }
 
-    /// Whether its error depends on the order in which a line is combined. That of a plain product does not: each
-    /// rounding changes it by the same fraction.
+    /// Whether a tree makes it more accurate. It does not help a plain product, in which each rounding counts alike.
     pub fn adds_floats(&self, f: &Formula) -> bool {
         let adds = |term| matches!(f.node(term), Node::Apply { name: "arith.addf" | "arith.subf" | "math.fma", .. });
         f.walk(&self.combined, |_| true).into_iter().any(adds)
@@ -76,11 +78,17 @@ impl Formula {
         next
     }
 
-    /// New slots and new `next` terms, in which every float of under 32 bits that depends on `slots` is an `f32`. There
-    /// are none if no such float is ever rounded.
-    ///
-    /// An accumulator of `bf16` has eight bits, so it would stop changing after a few hundred steps.
-    pub(super) fn widen_steps(&mut self, slots: &[Term], next: &[Term]) -> Option<(Vec<Term>, Vec<Term>)> {
+    /// Whether some of `next` rounds a float that depends on `slots`.
+    pub(super) fn rounds(&self, slots: &[Term], next: &[Term]) -> bool {
+        let rounds = |term| matches!(self.node(term), Node::Apply { name, .. } if self.ty(term).is_float() && !EXACT.contains(name));
+        let steps = self.walk(next, |term| self.uses_slots(term, slots));
+        steps.into_iter().any(|term| self.uses_slots(term, slots) && rounds(term))
+    }
+
+    /// New slots and new `next` terms, in which every float that depends on `slots` is at least a `wide`. There are none
+    /// if no narrower float is ever rounded.
+    pub(super) fn widen_steps(&mut self, slots: &[Term], next: &[Term], wide: Type) -> Option<(Vec<Term>, Vec<Term>)> {
+        let is_narrow = |ty: Type| widened(ty, wide) != ty;
         let mut steps = self.walk(next, |term| self.uses_slots(term, slots));
         steps.retain(|&term| self.uses_slots(term, slots) && !slots.contains(&term));
         // A term is younger than its arguments.
@@ -94,34 +102,34 @@ impl Formula {
             return None;
         }
 
-        let wide_slots: Vec<Term> = slots.iter().map(|&slot| self.slot(widened(self.ty(slot)))).collect();
-        let mut wide: Map<Term, Term> = slots.iter().copied().zip(wide_slots.iter().copied()).collect();
+        let wide_slots: Vec<Term> = slots.iter().map(|&slot| self.slot(widened(self.ty(slot), wide))).collect();
+        let mut known: Map<Term, Term> = slots.iter().copied().zip(wide_slots.iter().copied()).collect();
         for term in steps {
             let Node::Apply { name, attrs, args } = self.node(term).clone() else { unreachable!("checked above") };
-            let mut operands: Vec<Term> = args.iter().map(|&arg| self.wide_form(&wide, arg)).collect();
+            let mut operands: Vec<Term> = args.iter().map(|&arg| self.wide_form(&known, arg, wide)).collect();
             let ty = self.ty(term);
             let new = match name {
-                "arith.extf" | "arith.truncf" => self.convert_float(operands[0], widened(ty)),
+                "arith.extf" | "arith.truncf" => self.convert_float(operands[0], widened(ty, wide)),
                 // This sees the format, so it gets what it got before.
                 "arith.bitcast" => {
                     operands[0] = self.convert_float(operands[0], self.ty(args[0]));
                     let result = self.apply(name, attrs, operands, ty);
-                    self.widen(result)
+                    self.widen(result, wide)
                 }
-                _ => self.apply(name, attrs, operands, widened(ty)),
+                _ => self.apply(name, attrs, operands, widened(ty, wide)),
             };
-            wide.insert(term, new);
+            known.insert(term, new);
         }
-        Some((wide_slots, next.iter().map(|&term| self.wide_form(&wide, term)).collect()))
+        Some((wide_slots, next.iter().map(|&term| self.wide_form(&known, term, wide)).collect()))
     }
 
-    fn wide_form(&mut self, known: &Map<Term, Term>, term: Term) -> Term {
-        known.get(&term).copied().unwrap_or_else(|| self.widen(term))
+    fn wide_form(&mut self, known: &Map<Term, Term>, term: Term, wide: Type) -> Term {
+        known.get(&term).copied().unwrap_or_else(|| self.widen(term, wide))
     }
 
-    /// A float of under 32 bits as an `f32`. Any other term is itself.
-    pub(super) fn widen(&mut self, term: Term) -> Term {
-        self.convert_float(term, widened(self.ty(term)))
+    /// A narrower float as a `wide`. Any other term is itself.
+    pub(super) fn widen(&mut self, term: Term, wide: Type) -> Term {
+        self.convert_float(term, widened(self.ty(term), wide))
     }
 
     /// A term as a number of type `ty`, which is its own type unless both are floats.
@@ -134,10 +142,6 @@ impl Formula {
     }
 }
 
-fn is_narrow(ty: Type) -> bool {
-    ty.is_float() && ty.bytes() < 4
-}
-
-fn widened(ty: Type) -> Type {
-    if is_narrow(ty) { ty.ctx().f32() } else { ty }
+fn widened(ty: Type, wide: Type) -> Type {
+    if ty.is_float() && ty.bytes() < wide.bytes() { wide } else { ty }
 }

@@ -13,7 +13,7 @@ mod rewrite;
 mod serial;
 mod work;
 
-pub use accumulators::Combiner;
+pub use accumulators::{Combiner, LONGEST_RUN};
 pub use algebra::Combination;
 pub use attention::{Attention, Mask, Merged, Softmax};
 pub use read::Reader;

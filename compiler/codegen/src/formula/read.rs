@@ -2,8 +2,8 @@
 
 use super::serial::Inside;
 use super::work::{parts_at, stores_of};
-use super::{Access, Buffer, Formula, Nest, Node, Reduction, Term, Work};
-use tenon_index::{Index, Read, Space, Var, flatten, product, unflatten};
+use super::{Access, Buffer, Formula, LONGEST_RUN, Nest, Node, Reduction, Term, Work};
+use tenon_index::{Index, Read, Space, Var, extent_of, flatten, product, unflatten};
 use tenon_ir::{Attention, Generic, Kernel, Loop, Pad, Target};
 use tenon_mlir::{Attr, Dense, Error, Map, Op, Result, Type, Value};
 
@@ -177,8 +177,13 @@ impl Reader {
         let next = self.body(op.body(0), args, &loops, guard)?.concat();
         let mut reduction = Reduction { counters, accumulators: accumulators.concat(), inits: inits.concat(), next };
         let types: Vec<_> = reduction.inits.iter().map(|&init| self.f.ty(init)).collect();
-        if let Some((accumulators, next)) = self.f.widen_steps(&reduction.accumulators, &reduction.next) {
-            let inits = reduction.inits.iter().map(|&init| self.f.widen(init)).collect();
+        let is_sum = self.f.sums(&reduction.accumulators, &reduction.next);
+        let others: Vec<_> =
+            reduction.next.iter().zip(is_sum).filter(|(_, is_sum)| !is_sum).map(|(&next, _)| next).collect();
+        let is_chain = self.f.rounds(&reduction.accumulators, &others);
+        let wide = self.accumulator_type(is_chain, &extent_of(&reduction.counters));
+        if let Some((accumulators, next)) = self.f.widen_steps(&reduction.accumulators, &reduction.next, wide) {
+            let inits = reduction.inits.iter().map(|&init| self.f.widen(init, wide)).collect();
             reduction = Reduction { accumulators, inits, next, ..reduction };
         }
         // A target with no vectors gets reductions in the order in which they were written.
@@ -186,6 +191,16 @@ impl Reader {
         let results = self.f.reduce(reduction);
         let mut results = results.into_iter().zip(types).map(|(result, ty)| self.f.convert_float(result, ty));
         Ok(accumulators.iter().map(|parts| results.by_ref().take(parts.len()).collect()).collect())
+    }
+
+    /// The narrowest float in which so many `steps` are to accumulate.
+    ///
+    /// A `bf16` has eight bits, and would stop changing after a few hundred. Sums in `f32` are kept accurate by their order.
+    /// A *chain* is any other arithmetic, such as a product, whose roundings add up in any order. A long one is kept in `f64`,
+    /// but not on a GPU, which may have none and shares it out among many threads.
+    pub(super) fn accumulator_type(&self, is_chain: bool, steps: &Index) -> Type {
+        let is_long = steps.bounds().1 > LONGEST_RUN.into();
+        if is_chain && is_long && self.target.splits_reductions == 0 { self.f.ctx.f64() } else { self.f.ctx.f32() }
     }
 
     /// The elements that a generic's body uses, and with `initial` those of all its outputs.

@@ -170,10 +170,15 @@ impl Reader {
         Ok(self.with_wide_accumulators(Scan { lines, step, combiner, elements, stores }))
     }
 
-    /// The same scan, which rounds a narrow float only to store it.
+    /// The same scan, with [wide accumulators](Self::accumulator_type) that are rounded only to be stored.
     fn with_wide_accumulators(&mut self, scan: Scan) -> Scan {
+        // A tree keeps a scan that adds accurate.
+        let multiplies = |term| self.f.arguments(term, "arith.mulf").is_some();
+        let is_chain = self.f.walk(&scan.combiner.combined, |_| true).into_iter().any(multiplies);
+        let wide = self.accumulator_type(is_chain, &scan.step.extent());
         let (f, narrow) = (&mut self.f, &scan.combiner);
-        let Some((mut left, combined)) = f.widen_steps(&[&narrow.left[..], &narrow.right].concat(), &narrow.combined)
+        let Some((mut left, combined)) =
+            f.widen_steps(&[&narrow.left[..], &narrow.right].concat(), &narrow.combined, wide)
         else {
             return scan;
         };
@@ -182,7 +187,7 @@ impl Reader {
             left.iter().zip(&narrow.left).map(|(&wide, &slot)| f.convert_float(wide, f.ty(slot))).collect();
         Scan {
             stores: Rewrite::default().replacing(&narrow.left, &rounded).stores(f, &scan.stores),
-            elements: scan.elements.iter().map(|&element| f.widen(element)).collect(),
+            elements: scan.elements.iter().map(|&element| f.widen(element, wide)).collect(),
             combiner: Combiner { left, right, combined, commutes: false },
             ..scan
         }

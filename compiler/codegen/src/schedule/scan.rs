@@ -5,8 +5,8 @@
 
 use super::cost;
 use super::loops::{self, Axis};
-use crate::emit::{BRANCHES, Emitter, LONGEST_RUN, Prefix, PrefixLoop};
-use crate::formula::{Combiner, Rewrite, Scan, Store, Term};
+use crate::emit::{BRANCHES, Emitter, Prefix, PrefixLoop};
+use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
 use tenon_index::{Index, Var};
 
 /// Builds the scan, and gives its number of tiles.

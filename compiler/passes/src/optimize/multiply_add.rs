@@ -10,26 +10,78 @@
 //! A product that is added to the accumulator of a reduction stays as it is, since other passes and the schedules look
 //! for that sum. The code generator fuses it unless it has the mark [`SHARED_PRODUCT`], which is put on here.
 
-use super::rewrite;
+use super::{MOST_VIEWS, rewrite, splat_value};
 use crate::{functions, outer_ops};
 use tenon_ir::{Generic, SHARED_PRODUCT, Target};
-use tenon_mlir::{Builder, Op, Pass, Value};
+use tenon_mlir::{Attr, Builder, Map, Op, Pass, Value};
 
 pub const PASS: Pass =
     Pass::new("tenon-fuse-multiply-add", "Fuse each product with the one addition that uses it", |module, _| {
         if Target::around(module).fused_multiply_add == 0 {
             return Ok(());
         }
+        functions(module).into_iter().for_each(mark_twins);
         rewrite(module, take_in_product)?;
         for op in functions(module).into_iter().flat_map(outer_ops).filter(|op| !crate::is_control_flow(*op)) {
             op.nested().into_iter().for_each(fuse);
             for product in op.nested().into_iter().filter(|inner| inner.is("arith.mulf") && is_shared(inner.result(0)))
             {
-                product.set_attr(SHARED_PRODUCT, product.ctx().unit_attr());
+                mark_shared(product);
             }
         }
         Ok(())
     });
+
+/// Marks the products that a program spells twice, as `x * s` and `s * x` or with a transpose. It may rely on their being
+/// equal, so each counts as another use of the other.
+fn mark_twins(function: Op) {
+    let mut first_with_factors = Map::<_, Op>::default();
+    for op in outer_ops(function) {
+        let Some(Generic { inputs, .. }) = elementwise_product(op) else { continue };
+        let ([product], [(x, _), (y, _)]) = (&op.body(0).inner_ops()[..], &inputs[..]) else { continue };
+        let [x, y] = [*x, *y].map(Factor::of);
+        if let Some(twin) = first_with_factors.get(&[x, y]).or_else(|| first_with_factors.get(&[y, x])) {
+            [twin, product].iter().for_each(|product| mark_shared(**product));
+        }
+        first_with_factors.entry([x, y]).or_insert(*product);
+    }
+}
+
+/// What a factor is, whatever its shape.
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+enum Factor {
+    Constant(Attr),
+    Tensor(Value),
+}
+
+impl Factor {
+    fn of(mut tensor: Value) -> Self {
+        if let Some(number) = splat_value(tensor) {
+            return Self::Constant(number);
+        }
+        for _ in 0..MOST_VIEWS {
+            let Some(view) = tensor.producer().filter(|&op| only_rearranges(op)) else { break };
+            tensor = view.operand(0);
+        }
+        Self::Tensor(tensor)
+    }
+}
+
+/// Whether an op is a reshape, a transpose or a broadcast of its first operand.
+fn only_rearranges(op: Op) -> bool {
+    op.is("tenon.reshape") || (op.is("linalg.generic") && op.body(0).yielded() == [op.body(0).arg(0)])
+}
+
+fn mark_shared(product: Op) {
+    product.set_attr(SHARED_PRODUCT, product.ctx().unit_attr());
+}
+
+/// The op that computes a scalar, if that is a product which may be fused with its one use.
+fn private_product(scalar: Value) -> Option<Op> {
+    scalar
+        .produced_by("arith.mulf")
+        .filter(|product| scalar.only_use().is_some() && product.attr(SHARED_PRODUCT).is_none())
+}
 
 /// An elementwise op that adds a product from another op, as one op that does both.
 fn take_in_product(b: &Builder, op: Op) -> Option<Vec<Value>> {
@@ -64,7 +116,7 @@ fn elementwise_product(op: Op) -> Option<Generic> {
     let generic = Generic::read(op).filter(|generic| !generic.reduces())?;
     let [(_, map)] = &generic.outputs[..] else { return None };
     let (body, result) = (op.body(0), op.body(0).yielded()[0]);
-    let is_product = result.produced_by("arith.mulf").is_some() && result.only_use().is_some();
+    let is_product = private_product(result).is_some();
     let is_movable = op.find_all("linalg.index").is_empty() && !body.arg(generic.inputs.len()).is_used();
     (is_product && is_movable && map.is_identity()).then_some(generic)
 }
@@ -79,11 +131,10 @@ fn fuse(op: Op) {
     if !is_fusable_sum(op) || op.operands().into_iter().any(is_accumulator) {
         return;
     }
-    let private_product = |position: usize| {
-        let product = op.operand(position).produced_by("arith.mulf")?;
-        (product.block() == op.block() && product.result(0).only_use().is_some()).then_some((position, product))
+    let product_at = |position: usize| {
+        private_product(op.operand(position)).filter(|product| product.block() == op.block()).map(|op| (position, op))
     };
-    let Some((position, product)) = private_product(0).or_else(|| private_product(1)) else { return };
+    let Some((position, product)) = product_at(0).or_else(|| product_at(1)) else { return };
     let b = Builder::before(op);
     let [x, y, addend] =
         [product.operand(0), product.operand(1), op.operand(1 - position)].map(|value| b.scalar(value));
@@ -114,13 +165,9 @@ fn is_shared(scalar: Value) -> bool {
 
 /// Whether a tensor has several uses, directly or behind the views that are its only one.
 fn is_shared_tensor(mut tensor: Value) -> bool {
-    for _ in 0..super::MOST_VIEWS {
+    for _ in 0..MOST_VIEWS {
         let Some(user) = tensor.only_use() else { return true };
-        let only_moves = match Generic::read(user.op) {
-            Some(_) => user.op.result_count() == 1 && user.op.body(0).inner_ops().is_empty(),
-            None => matches!(user.op.name(), "tenon.reshape" | "tensor.extract_slice"),
-        };
-        if !only_moves {
+        if !only_rearranges(user.op) && !user.op.is("tensor.extract_slice") {
             return false;
         }
         tensor = user.op.result(0);

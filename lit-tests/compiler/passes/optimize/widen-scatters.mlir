@@ -14,7 +14,7 @@ func.func @crowded(%x: tensor<10xf32>, %at: tensor<1000x1xi32>, %new: tensor<100
 
 // CHECK-LABEL: @any_number
 // CHECK: tenon.scatter
-// CHECK: -> tensor<10xf64>
+// CHECK: -> tensor<?xi64>
 func.func @any_number(%x: tensor<10xf32>, %at: tensor<?x1xi32>, %new: tensor<?x1xf32>) -> tensor<10xf32> {
   %0 = "tenon.scatter"(%x, %at, %new) ({
   ^bb0(%a: f32, %b: f32):
@@ -48,9 +48,16 @@ func.func @few_updates(%x: tensor<2xf32>, %at: tensor<100x1xi32>, %new: tensor<1
   return %0 : tensor<2xf32>
 }
 
+// The updates are counted, and the host chooses.
 // CHECK-LABEL: @large_destination
 // CHECK: tenon.scatter
+// CHECK: -> tensor<63xi64>
+// CHECK: scf.for
+// CHECK: tenon.scatter
 // CHECK: -> tensor<100000xf32>
+// CHECK: scf.for
+// CHECK: tenon.scatter
+// CHECK: -> tensor<100000xf64>
 func.func @large_destination(%x: tensor<100000xf32>, %at: tensor<1000x1xi32>, %new: tensor<1000x1xf32>) -> tensor<100000xf32> {
   %0 = "tenon.scatter"(%x, %at, %new) ({
   ^bb0(%a: f32, %b: f32):

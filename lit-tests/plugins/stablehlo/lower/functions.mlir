@@ -16,6 +16,7 @@ func.func @unsigned(%x: tensor<2xui8>, %y: tensor<2xui32> {tenon.declared = ui64
 // CHECK-LABEL: func @sizes
 // CHECK-NEXT: arith.constant 0
 // CHECK-NEXT: %[[N:.*]] = tensor.dim
+// CHECK: tenon.assert{{.*}}does not fit
 // CHECK-NEXT: %[[TWICE:.*]] = arith.addi %[[N]], %[[N]] : index
 // CHECK-NEXT: tensor.empty(%[[TWICE]])
 // CHECK-NOT: func @count_twice
@@ -34,6 +35,7 @@ func.func private @count_twice(%n: tensor<i32>) -> tensor<?xi32> {
 
 // One assertion makes two sizes the same, so the sum needs none of its own.
 // CHECK-LABEL: func @asserted
+// CHECK-COUNT-2: tenon.assert{{.*}}does not fit
 // CHECK: tenon.assert{{.*}}"they differ"
 // CHECK-NOT: tenon.assert
 // CHECK: return

@@ -25,7 +25,7 @@ pub fn lower(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
         {
             l.get(op.operand(0))
         }
-        _ => return Ok(copy(l, op)?.results().into_iter().map(Lowered::Whole).collect()),
+        _ => return Ok(copy(l, op)?.results().into_iter().take(types.len()).map(Lowered::Whole).collect()),
     };
     Ok(vec![result])
 }
@@ -60,16 +60,28 @@ pub fn copy(l: &Lowering, op: Op) -> Result<Op> {
         ));
     }
     let lowered: Vec<_> = op.operands().into_iter().map(|operand| l.get(operand)).collect();
-    let operands = l.all_as(op, &lowered, &op.operands().into_iter().map(Value::ty).collect::<Vec<_>>())?;
-    let types: Vec<Type> = op.result_types().into_iter().map(stored).collect();
+    let mut operands = l.all_as(op, &lowered, &op.operands().into_iter().map(Value::ty).collect::<Vec<_>>())?;
+    let mut types: Vec<Type> = op.result_types().into_iter().map(stored).collect();
+    // Random numbers depend on the trip, so a loop that may draw them carries a count of its own, in the last place.
+    let counts_trips = op.is("scf.while") && l.streams.may_draw(op);
+    operands.extend(counts_trips.then(|| l.b.idx(0).value));
+    types.extend(counts_trips.then(|| l.b.index()));
+
     let start = l.b.op(op.name()).operands(&operands).results(&types).attrs(&op.attrs());
     let copy = op.regions().iter().fold(start, |copy, _| copy.region(Region::detached())).build();
     for (source, region) in op.regions().into_iter().zip(copy.regions()) {
         let Some(source) = source.entry() else { continue };
         let block = region.add_block(&source.args().iter().map(|arg| stored(arg.ty())).collect::<Vec<_>>(), op.loc());
+        let count = counts_trips.then(|| block.add_arg(l.b.index(), op.loc()));
+        let trip = if op.is("scf.for") { Some(block.arg(0)) } else { count };
         l.b.within(block, || {
-            l.block(source, block.args().into_iter().map(Lowered::Whole).collect())?;
-            source.terminator().map(|terminator| self::copy(l, terminator)).transpose()
+            l.streams.in_trip(trip, || l.block(source, block.args().into_iter().map(Lowered::Whole).collect()))?;
+            let next_count = count.map(|count| (l.b.scalar(count) + 1).value);
+            if let Some(terminator) = source.terminator() {
+                let terminator = self::copy(l, terminator)?;
+                terminator.set_operands(&[&terminator.operands(), next_count.as_slice()].concat());
+            }
+            Ok(())
         })?;
     }
     Ok(copy)

@@ -49,6 +49,9 @@ pub fn lower(l: &Lowering, op: Op) -> Result<Option<Vec<Lowered>>> {
     if op.is("stablehlo.get_dimension_size") {
         let size = l.b.size(l.tensor(op.operand(0)), op.dim("dimension")?);
         let ty = stored(op.result(0).ty().element());
+        if !l.on_scalars() {
+            l.at_most(op, size, i64::from(i32::MAX).into(), "a size of {0} does not fit the result's 32 bits")?;
+        }
         let size = size.as_static().map_or_else(|| size.scalar(l.b).to(ty), |size| l.b.int_of(ty, size));
         return Ok(Some(vec![Lowered::scalar(size.value)]));
     }

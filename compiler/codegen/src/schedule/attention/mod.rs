@@ -15,8 +15,8 @@ mod product;
 
 use super::loops::{self, Axis, FEWEST_TILES, Point, even_share, tile_numbers};
 use super::{cost, map};
-use crate::emit::{Emitter, LONGEST_RUN};
-use crate::formula::{Attention, Mask, Nest, Reduction, Rewrite, Softmax, Store, Term};
+use crate::emit::Emitter;
+use crate::formula::{Attention, LONGEST_RUN, Mask, Nest, Reduction, Rewrite, Softmax, Store, Term};
 use groups::Groups;
 use product::Product;
 use tenon_index::{Index, Var, extent_of, unflatten};

@@ -3,8 +3,7 @@
 use super::Contraction;
 use crate::sizes::{div_ceil, round_up};
 use crate::stages::Stages;
-use tenon_codegen::emit::LONGEST_RUN;
-use tenon_codegen::formula::Formula;
+use tenon_codegen::formula::{Formula, LONGEST_RUN};
 use tenon_index::{Index, extent_of};
 
 /// Multiplications and additions that a multiprocessor does in a cycle.

@@ -171,7 +171,9 @@ pub fn distribution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
             (low + bits(0) % (high - low).unsigned().max(1)).to(first.ty())
         } else if kind == RngDistribution::Uniform {
             let (low, high) = (widened(first), widened(second));
-            let number = (low + unit(0, low.ty()) * (high - low)).to(element);
+            // The whole width may overflow, and half of it cannot.
+            let half_way = unit(0, low.ty()) * (high * 0.5 - low * 0.5);
+            let number = (low + half_way + half_way).to(element);
             number.lt(second).select(number, first)
         } else {
             // The transform of Box and Muller.

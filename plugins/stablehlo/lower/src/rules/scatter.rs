@@ -6,8 +6,8 @@ use super::slice::{cut, paste};
 use crate::lowering::Lowering;
 use crate::sizes::constant_number;
 use crate::values::{indices, typed};
-use tenon_ir::{Scatter, Size, Slice, Tensors};
-use tenon_mlir::{AffineMap, Op, Result, Value};
+use tenon_ir::{FEW_COLLISIONS, Scatter, Size, Slice, Tensors};
+use tenon_mlir::{AffineMap, Attr, Op, Result, Value};
 use tenon_stablehlo_dialect::ScatterDims;
 
 pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
@@ -48,7 +48,17 @@ pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let indices = b.reshape(index_rows(l, op, &dims, &places)?, &[rows, (columns.len() as i64).into()]);
     let indices = drop_straddling(l, indices, &dims.scatter_dims_to_operand_dims, &whole, &window);
     let updates = shaped(&[&[rows], &window[..]].concat());
-    Ok(Scatter { destinations, indices, updates, dims: columns }.build(b, combine))
+    let results = Scatter { destinations, indices, updates, dims: columns }.build(b, combine);
+    if op.attr("unique_indices").and_then(Attr::as_bool) == Some(true) {
+        vouch_for_few_collisions(results[0]);
+    }
+    Ok(results)
+}
+
+/// Marks the scatter that gives `result`.
+pub fn vouch_for_few_collisions(result: Value) {
+    let scatter = result.producer().expect("it is a scatter's result");
+    scatter.set_attr(FEW_COLLISIONS, scatter.ctx().unit_attr());
 }
 
 /// A window that is partly outside is dropped whole, as XLA does and JAX promises. The core skips single elements, so

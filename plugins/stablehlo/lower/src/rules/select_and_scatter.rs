@@ -3,12 +3,16 @@
 use super::pad::{Padding, padded};
 use super::reduce::accumulate;
 use super::reduce_window::window_loops;
+use super::scatter::vouch_for_few_collisions;
 use super::window::Sliding;
 use crate::lowering::Lowering;
 use crate::scalar::convert;
 use tenon_ir::{Scatter, Size, Tensors};
 use tenon_mlir::{AffineMap, Op, Result, Scalar, Value};
 use tenon_stablehlo_dialect::Window;
+
+/// So many gradients that meet in one place are added up accurately enough as they come.
+const SMALL_WINDOW: i64 = 64;
 
 pub fn select_and_scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let (b, [operand], result) = (l.b, l.operands(op), op.result(0).ty().element());
@@ -70,7 +74,13 @@ impl<'l> Picks<'l> {
             updates: vec![b.reshape(source, &rows)],
             dims: vec![0],
         };
-        b.reshape(scatter.build(b, |old, new| l.body(op.body(1), &[old, new].concat()))[0], &self.sizes)
+        let result = scatter.build(b, |old, new| l.body(op.body(1), &[old, new].concat()))[0];
+        // A place is in no more windows than a window has places.
+        let window: Vec<_> = self.window.iter().map(|sliding| sliding.size).collect();
+        if Size::product(b, &window).as_static().is_some_and(|places| places <= SMALL_WINDOW) {
+            vouch_for_few_collisions(result);
+        }
+        b.reshape(result, &self.sizes)
     }
 
     /// The row-major position in `sizes` that each window picks, or -1 if it is all padding. `coordinate` chooses
