@@ -4,20 +4,34 @@
 
 use std::{env, fs, path::PathBuf, process::Command};
 
-const SOURCES: [&str; 7] = ["bytecode", "context", "dialect", "parts", "pass", "stack", "syntax"];
+const SOURCES: [&str; 7] = [
+    "bytecode", "context", "dialect", "parts", "pass", "stack", "syntax",
+];
 
 fn main() -> Result<(), Box<dyn std::error::Error>> {
     println!("cargo::rerun-if-changed=cpp");
     println!("cargo::rerun-if-changed=../plugin/include");
     println!("cargo::rerun-if-env-changed=MLIR_SYS_220_PREFIX");
-    let bin = env::var_os("MLIR_SYS_220_PREFIX").map(|prefix| PathBuf::from(prefix).join("bin")).unwrap_or_default();
+    let bin = env::var_os("MLIR_SYS_220_PREFIX")
+        .map(|prefix| PathBuf::from(prefix).join("bin"))
+        .unwrap_or_default();
     let ask = |question: &str| -> Result<String, Box<dyn std::error::Error>> {
-        Ok(String::from_utf8(Command::new(bin.join("llvm-config")).arg(question).output()?.stdout)?.trim().into())
+        Ok(String::from_utf8(
+            Command::new(bin.join("llvm-config"))
+                .arg(question)
+                .output()?
+                .stdout,
+        )?
+        .trim()
+        .into())
     };
     let (prefix, headers) = (ask("--prefix")?, ask("--includedir")?);
     let clang = PathBuf::from(ask("--bindir")?).join("clang++");
     if !clang.exists() {
-        println!("cargo::error={} is missing: install the clang of that LLVM (Debian: clang-22)", clang.display());
+        println!(
+            "cargo::error={} is missing: install the clang of that LLVM (Debian: clang-22)",
+            clang.display()
+        );
         return Ok(());
     }
     println!("cargo::rustc-env=TENON_LLVM_PREFIX={prefix}");
@@ -26,10 +40,26 @@ fn main() -> Result<(), Box<dyn std::error::Error>> {
 
     // MLIR's headers take most of the time, so the files are compiled as one.
     let unit = PathBuf::from(env::var("OUT_DIR")?).join("bridge.cpp");
-    fs::write(&unit, SOURCES.map(|name| format!("#include \"{name}.cpp\"\n")).concat())?;
+    fs::write(
+        &unit,
+        SOURCES
+            .map(|name| format!("#include \"{name}.cpp\"\n"))
+            .concat(),
+    )?;
     let mut build = cc::Build::new();
-    build.cpp(true).compiler(clang).std("c++17").debug(false).opt_level(2).flag("-fno-exceptions");
-    build.flag("-isystem").flag(headers).include("cpp").include("../plugin/include").flag("-Wno-unused-parameter");
+    build
+        .cpp(true)
+        .compiler(clang)
+        .std("c++17")
+        .debug(false)
+        .opt_level(2)
+        .flag("-fno-exceptions");
+    build
+        .flag("-isystem")
+        .flag(headers)
+        .include("cpp")
+        .include("../plugin/include")
+        .flag("-Wno-unused-parameter");
     if ask("--assertion-mode")? != "ON" {
         build.define("NDEBUG", None);
     }

@@ -29,7 +29,11 @@ impl Context {
         ffi!(tenon_bridge_keep_ops_out_of_diagnostics(raw));
         melior::utility::register_all_llvm_translations(&owner);
         owner.set_allow_unregistered_dialects(true);
-        Self { owner, collected: Collected::attach(raw), _threads: threading.then(|| Threads::attach(raw)) }
+        Self {
+            owner,
+            collected: Collected::attach(raw),
+            _threads: threading.then(|| Threads::attach(raw)),
+        }
     }
 
     pub fn ctx(&self) -> Ctx {
@@ -38,7 +42,12 @@ impl Context {
 
     /// Loads one of MLIR's own dialects, if there is one of this name.
     pub fn load_upstream(&self, name: &str) -> bool {
-        !ffi!(mlirContextGetOrLoadDialect(self.owner.to_raw(), string_ref(name))).ptr.is_null()
+        !ffi!(mlirContextGetOrLoadDialect(
+            self.owner.to_raw(),
+            string_ref(name)
+        ))
+        .ptr
+        .is_null()
     }
 
     /// The diagnostics since the last call.

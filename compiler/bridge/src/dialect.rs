@@ -35,8 +35,18 @@ pub trait DialectHooks: Sync + 'static {
 impl Context {
     /// Loads a dialect. MLIR aborts if the context has another of this name.
     pub fn load_dialect<D: DialectHooks>(&self, dialect: &'static D) {
-        const { assert!(align_of::<D>() >= 8 && align_of::<D::Op>() >= 8, "an address serves as a TypeID") };
-        let names = |op: &D::Op| op.attributes().iter().map(|name| string_ref(name)).collect();
+        const {
+            assert!(
+                align_of::<D>() >= 8 && align_of::<D::Op>() >= 8,
+                "an address serves as a TypeID"
+            )
+        };
+        let names = |op: &D::Op| {
+            op.attributes()
+                .iter()
+                .map(|name| string_ref(name))
+                .collect()
+        };
         let attributes: Vec<Vec<_>> = dialect.ops().iter().map(names).collect();
         let table = |(op, attributes): (&D::Op, &Vec<MlirStringRef>)| BridgeOp {
             name: string_ref(op.name()),
@@ -88,15 +98,24 @@ struct BridgeDialect {
     ops: *const BridgeOp,
     op_count: usize,
     data: *const c_void,
-    normalize: unsafe extern "C" fn(*const c_void, bool, MlirStringRef, MlirLocation) -> MlirAttribute,
+    normalize:
+        unsafe extern "C" fn(*const c_void, bool, MlirStringRef, MlirLocation) -> MlirAttribute,
 }
 
-unsafe extern "C" fn parse<O: OpHooks>(data: *const c_void, parser: *mut TenonParser, at: MlirLocation) -> bool {
+unsafe extern "C" fn parse<O: OpHooks>(
+    data: *const c_void,
+    parser: *mut TenonParser,
+    at: MlirLocation,
+) -> bool {
     // SAFETY: `data` is the static op of the table, and the handles are live.
     unsafe { (*data.cast::<O>()).parse(parser, Loc::from_raw(at)) }
 }
 
-unsafe extern "C" fn print<O: OpHooks>(data: *const c_void, op: MlirOperation, printer: *mut TenonPrinter) {
+unsafe extern "C" fn print<O: OpHooks>(
+    data: *const c_void,
+    op: MlirOperation,
+    printer: *mut TenonPrinter,
+) {
     // SAFETY: as in `parse`.
     unsafe { (*data.cast::<O>()).print(Op::from_raw(op), printer) }
 }
@@ -113,7 +132,15 @@ unsafe extern "C" fn normalize<D: DialectHooks>(
     at: MlirLocation,
 ) -> MlirAttribute {
     // SAFETY: `data` is the static dialect of the table, and the text and the location are live.
-    let (dialect, text, loc) = unsafe { (&*data.cast::<D>(), from_string_ref(text), Loc::from_raw(at)) };
-    let normal = dialect.normalize(is_type, text, loc).map(|text| loc.ctx().string_attr(&text));
-    normal.map_or(MlirAttribute { ptr: std::ptr::null() }, Attr::raw)
+    let (dialect, text, loc) =
+        unsafe { (&*data.cast::<D>(), from_string_ref(text), Loc::from_raw(at)) };
+    let normal = dialect
+        .normalize(is_type, text, loc)
+        .map(|text| loc.ctx().string_attr(&text));
+    normal.map_or(
+        MlirAttribute {
+            ptr: std::ptr::null(),
+        },
+        Attr::raw,
+    )
 }

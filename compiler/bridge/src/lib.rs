@@ -1,12 +1,15 @@
-//! What MLIR's C API lacks, in a little C++ under safe wrappers: dialects and passes that are given by callbacks, the
-//! parser and printer of custom syntax, the reader of bytecode, and diagnostics that carry a kind.
+//! What MLIR's C API lacks, in a little C++ under safe wrappers: dialects and passes that are given
+//! by callbacks, the parser and printer of custom syntax, the reader of bytecode, and diagnostics
+//! that carry a kind.
 //!
-//! Only the host links this crate, because MLIR's registries are global. It knows no dialect by name.
+//! Only the host links this crate, because MLIR's registries are global. It knows no dialect by
+//! name.
 
 /// Calls a function of MLIR's C API or of the C++ side.
 macro_rules! ffi {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: handles are live, and strings and tables outlive the call or are `'static` where MLIR keeps them.
+        // SAFETY: handles are live, and strings and tables outlive the call or are `'static` where
+        // MLIR keeps them.
         unsafe { $function($($argument),*) }
     };
 }

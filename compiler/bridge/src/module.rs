@@ -18,8 +18,9 @@ unsafe extern "C" {
     fn tenon_bridge_resource_bytes(attribute: MlirAttribute) -> MlirStringRef;
 }
 
-/// The last version of MLIR's bytecode that stores every op's attributes as a dictionary. Later ones store them in a
-/// form of each op's own, which another implementation of the same dialect would not share.
+/// The last version of MLIR's bytecode that stores every op's attributes as a dictionary. Later
+/// ones store them in a form of each op's own, which another implementation of the same dialect
+/// would not share.
 const BYTECODE_VERSION: i64 = 4;
 
 /// A module, which keeps its context alive.
@@ -31,12 +32,21 @@ pub struct Module {
 impl Module {
     /// Reads text, without verifying it. The last byte of `source` is a zero that is no part of it.
     ///
-    /// With `locate`, each location that the text gives becomes a fusion of the op's place in the text and itself.
+    /// With `locate`, each location that the text gives becomes a fusion of the op's place in the
+    /// text and itself.
     pub fn parse(context: &Rc<Context>, name: &str, source: &[u8], locate: bool) -> Option<Self> {
         assert_eq!(source.last(), Some(&0));
         let source = booleans::with_packed_bits(source);
-        let text = MlirStringRef { data: source.as_ptr().cast(), length: source.len() - 1 };
-        let raw = ffi!(tenon_bridge_parse(context.ctx().raw(), string_ref(name), text, locate));
+        let text = MlirStringRef {
+            data: source.as_ptr().cast(),
+            length: source.len() - 1,
+        };
+        let raw = ffi!(tenon_bridge_parse(
+            context.ctx().raw(),
+            string_ref(name),
+            text,
+            locate
+        ));
         (!raw.ptr.is_null()).then(|| Self::own(context, raw))
     }
 
@@ -70,7 +80,14 @@ impl Module {
     pub fn write_text(&self, output: &mut dyn Write, printing: &Printing) -> io::Result<()> {
         let output = &mut booleans::WithLists::new(output);
         printing.with_flags(|flags| {
-            write_with(output, |write, data| ffi!(mlirOperationPrintWithFlags(self.op.raw(), flags, write, data)))
+            write_with(output, |write, data| {
+                ffi!(mlirOperationPrintWithFlags(
+                    self.op.raw(),
+                    flags,
+                    write,
+                    data
+                ))
+            })
         })?;
         output.flush()
     }
@@ -78,18 +95,35 @@ impl Module {
     /// Writes it as MLIR's bytecode, which every implementation of its dialects reads.
     pub fn write_bytecode(&self, output: &mut dyn Write) -> io::Result<()> {
         let config = ffi!(mlirBytecodeWriterConfigCreate());
-        ffi!(mlirBytecodeWriterConfigDesiredEmitVersion(config, BYTECODE_VERSION));
+        ffi!(mlirBytecodeWriterConfigDesiredEmitVersion(
+            config,
+            BYTECODE_VERSION
+        ));
         let mut status = MlirLogicalResult { value: 0 };
         let result = write_with(output, |write, data| {
-            status = ffi!(mlirOperationWriteBytecodeWithConfig(self.op.raw(), config, write, data));
+            status = ffi!(mlirOperationWriteBytecodeWithConfig(
+                self.op.raw(),
+                config,
+                write,
+                data
+            ));
         });
         ffi!(mlirBytecodeWriterConfigDestroy(config));
-        if status.value == 0 { Err(io::Error::other("MLIR cannot write this module as bytecode")) } else { result }
+        if status.value == 0 {
+            Err(io::Error::other(
+                "MLIR cannot write this module as bytecode",
+            ))
+        } else {
+            result
+        }
     }
 
     pub(crate) fn own(context: &Rc<Context>, raw: MlirOperation) -> Self {
         // SAFETY: each caller has just made this op.
-        Self { op: unsafe { Op::from_raw(raw) }, context: context.clone() }
+        Self {
+            op: unsafe { Op::from_raw(raw) },
+            context: context.clone(),
+        }
     }
 }
 
@@ -113,7 +147,11 @@ pub struct Printing {
 impl Printing {
     pub(crate) fn with_flags<T>(&self, body: impl FnOnce(MlirOpPrintingFlags) -> T) -> T {
         let flags = ffi!(mlirOpPrintingFlagsCreate());
-        ffi!(mlirOpPrintingFlagsEnableDebugInfo(flags, self.locations, false));
+        ffi!(mlirOpPrintingFlagsEnableDebugInfo(
+            flags,
+            self.locations,
+            false
+        ));
         if self.generic {
             ffi!(mlirOpPrintingFlagsPrintGenericOpForm(flags));
         }
@@ -121,7 +159,10 @@ impl Printing {
             ffi!(mlirOpPrintingFlagsUseLocalScope(flags));
         }
         if let Some(limit) = self.element_limit {
-            ffi!(mlirOpPrintingFlagsElideLargeElementsAttrs(flags, limit as isize));
+            ffi!(mlirOpPrintingFlagsElideLargeElementsAttrs(
+                flags,
+                limit as isize
+            ));
         }
         let result = body(flags);
         ffi!(mlirOpPrintingFlagsDestroy(flags));
@@ -139,19 +180,24 @@ pub fn resource_bytes(attr: Attr) -> Option<Option<&'static [u8]>> {
     ffi!(mlirAttributeIsADenseResourceElements(attr.raw())).then(|| {
         let bytes = ffi!(tenon_bridge_resource_bytes(attr.raw()));
         // SAFETY: the context keeps a resource for as long as any handle is good.
-        (!bytes.data.is_null()).then(|| unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) })
+        (!bytes.data.is_null())
+            .then(|| unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) })
     })
 }
 
 /// Sends what MLIR writes through a string callback to `output`, up to the first error.
-fn write_with(output: &mut dyn Write, write: impl FnOnce(MlirStringCallback, *mut c_void)) -> io::Result<()> {
+fn write_with(
+    output: &mut dyn Write,
+    write: impl FnOnce(MlirStringCallback, *mut c_void),
+) -> io::Result<()> {
     type Sink<'a> = (&'a mut dyn Write, io::Result<()>);
     unsafe extern "C" fn forward(bytes: MlirStringRef, data: *mut c_void) {
         // SAFETY: `data` is the sink below.
         let (output, result) = unsafe { &mut *data.cast::<Sink>() };
         if result.is_ok() && bytes.length > 0 {
             // SAFETY: MLIR keeps the bytes during the callback.
-            *result = output.write_all(unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) });
+            *result = output
+                .write_all(unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) });
         }
     }
     let mut sink: Sink = (output, Ok(()));

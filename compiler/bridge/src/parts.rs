@@ -10,14 +10,19 @@ unsafe extern "C" {
     fn tenon_bridge_parts(whole: MlirAttribute, visit: Visit, data: *mut c_void);
 }
 
-/// The attributes and types directly inside an attribute. A type is a type attribute, on both sides.
+/// The attributes and types directly inside an attribute. A type is a type attribute, on both
+/// sides.
 pub fn parts(whole: Attr) -> Vec<Attr> {
     unsafe extern "C" fn push(part: MlirAttribute, data: *mut c_void) {
         // SAFETY: `data` is the vector below, and MLIR leaves out the parts that are null.
         unsafe { (*data.cast::<Vec<Attr>>()).push(Attr::from_raw(part)) }
     }
     let mut parts = Vec::<Attr>::new();
-    ffi!(tenon_bridge_parts(whole.raw(), push, (&raw mut parts).cast()));
+    ffi!(tenon_bridge_parts(
+        whole.raw(),
+        push,
+        (&raw mut parts).cast()
+    ));
     parts
 }
 

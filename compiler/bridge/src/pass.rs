@@ -81,22 +81,42 @@ pub struct PassManager<'a>(melior::pass::PassManager<'a>, PhantomData<&'a Timer>
 
 impl<'a> PassManager<'a> {
     /// From the text of a pipeline without its anchor.
-    pub fn new(context: &'a Context, pipeline: &str, timer: Option<&'a Timer>) -> Result<Self, String> {
+    pub fn new(
+        context: &'a Context,
+        pipeline: &str,
+        timer: Option<&'a Timer>,
+    ) -> Result<Self, String> {
         unsafe extern "C" fn tell(name: MlirStringRef) {
             // SAFETY: a pass's name is static.
             CURRENT_PASS.set(unsafe { from_string_ref(name) });
         }
         let timer = timer.map_or(ptr::null_mut(), |timer| timer.0);
-        let raw = ffi!(tenon_bridge_create_pass_manager(context.ctx().raw(), timer, tell));
+        let raw = ffi!(tenon_bridge_create_pass_manager(
+            context.ctx().raw(),
+            timer,
+            tell
+        ));
         // SAFETY: the manager is new, and nothing else owns it.
-        let manager = Self(unsafe { melior::pass::PassManager::from_raw(raw) }, PhantomData);
+        let manager = Self(
+            unsafe { melior::pass::PassManager::from_raw(raw) },
+            PhantomData,
+        );
         let passes = ffi!(mlirPassManagerGetAsOpPassManager(raw));
         let _lock = REGISTRY.read().unwrap_or_else(PoisonError::into_inner);
         let mut status = MlirLogicalResult { value: 0 };
         let error = collect_text(|write, data| {
-            status = ffi!(mlirOpPassManagerAddPipeline(passes, string_ref(pipeline), write, data));
+            status = ffi!(mlirOpPassManagerAddPipeline(
+                passes,
+                string_ref(pipeline),
+                write,
+                data
+            ));
         });
-        if status.value == 0 { Err(error) } else { Ok(manager) }
+        if status.value == 0 {
+            Err(error)
+        } else {
+            Ok(manager)
+        }
     }
 
     /// Whether the verifier runs after each pass.
@@ -174,7 +194,11 @@ unsafe extern "C" fn configure<P: PassHooks>(
     result.is_ok()
 }
 
-unsafe extern "C" fn run<P: PassHooks>(data: *const c_void, options: MlirStringRef, op: MlirOperation) -> bool {
+unsafe extern "C" fn run<P: PassHooks>(
+    data: *const c_void,
+    options: MlirStringRef,
+    op: MlirOperation,
+) -> bool {
     // SAFETY: as in `configure`, and the op is live.
     unsafe { (*data.cast::<P>()).run(from_string_ref(options), Op::from_raw(op)) }
 }

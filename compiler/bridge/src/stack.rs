@@ -1,5 +1,5 @@
-//! Large stacks. MLIR's parser, verifier, printer and destructors recurse over the nesting of their input, and so do
-//! passes. Only the part of a stack that is used takes memory.
+//! Large stacks. MLIR's parser, verifier, printer and destructors recurse over the nesting of their
+//! input, and so do passes. Only the part of a stack that is used takes memory.
 
 use std::ffi::c_void;
 use std::panic::{self, AssertUnwindSafe};
@@ -7,7 +7,11 @@ use tenon_mlir::sys::MlirContext;
 use tenon_plugin::Settings;
 
 unsafe extern "C" {
-    fn tenon_bridge_on_large_stack(bytes: usize, body: unsafe extern "C" fn(*mut c_void), data: *mut c_void);
+    fn tenon_bridge_on_large_stack(
+        bytes: usize,
+        body: unsafe extern "C" fn(*mut c_void),
+        data: *mut c_void,
+    );
     fn tenon_bridge_create_threads(context: MlirContext, stack_bytes: usize) -> *mut c_void;
     fn tenon_bridge_destroy_threads(threads: *mut c_void);
 }
@@ -24,9 +28,16 @@ pub fn on_large_stack<T>(body: impl FnOnce() -> T) -> T {
     }
     let (mut body, mut outcome) = (Some(body), None);
     // A panic cannot unwind from one stack to another.
-    let mut run: &mut dyn FnMut() = &mut || outcome = body.take().map(AssertUnwindSafe).map(panic::catch_unwind);
-    ffi!(tenon_bridge_on_large_stack(STACK_BYTES, call, (&raw mut run).cast()));
-    outcome.expect("the bridge calls the body").unwrap_or_else(|panic| panic::resume_unwind(panic))
+    let mut run: &mut dyn FnMut() =
+        &mut || outcome = body.take().map(AssertUnwindSafe).map(panic::catch_unwind);
+    ffi!(tenon_bridge_on_large_stack(
+        STACK_BYTES,
+        call,
+        (&raw mut run).cast()
+    ));
+    outcome
+        .expect("the bridge calls the body")
+        .unwrap_or_else(|panic| panic::resume_unwind(panic))
 }
 
 /// The threads of a context, which they must outlive.
@@ -34,7 +45,10 @@ pub(crate) struct Threads(*mut c_void);
 
 impl Threads {
     pub fn attach(context: MlirContext) -> Self {
-        Self(ffi!(tenon_bridge_create_threads(context, Settings::STACK_BYTES)))
+        Self(ffi!(tenon_bridge_create_threads(
+            context,
+            Settings::STACK_BYTES
+        )))
     }
 }
 

@@ -2,8 +2,10 @@
 //!
 //! A kernel goes through three layers, each of which knows only those before it:
 //!
-//! - `formula` says what each output element is, as a term over loop counters and loads. Fusion ends here.
-//! - `emit` builds the IR of a term, at any number of lanes, in the outermost loop where that can be done.
+//! - `formula` says what each output element is, as a term over loop counters and loads. Fusion
+//!   ends here.
+//! - `emit` builds the IR of a term, at any number of lanes, in the outermost loop where that can
+//!   be done.
 //! - `schedule` chooses loops, vectors and tiles from the terms and the target's description.
 
 pub mod emit;

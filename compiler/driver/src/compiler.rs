@@ -64,28 +64,44 @@ impl Setup {
 
     /// Also loads the libraries that [`LOAD_VARIABLE`] names.
     pub fn read_environment(self, read_environment: bool) -> Self {
-        Self { read_environment, ..self }
+        Self {
+            read_environment,
+            ..self
+        }
     }
 
-    /// Goes on without a library that fails to load. The failure is then among [`Compiler::warnings`].
+    /// Goes on without a library that fails to load. The failure is then among
+    /// [`Compiler::warnings`].
     pub fn tolerate_failures(self, tolerate_failures: bool) -> Self {
-        Self { tolerate_failures, ..self }
+        Self {
+            tolerate_failures,
+            ..self
+        }
     }
 
-    /// The device of a session that names no target. Without this, it is the first device that is active.
+    /// The device of a session that names no target. Without this, it is the first device that is
+    /// active.
     pub fn default_device(self, name: &str) -> Self {
-        Self { default_device: Some(name.into()), ..self }
+        Self {
+            default_device: Some(name.into()),
+            ..self
+        }
     }
 
     /// Flags of the program around the compiler, which no plugin may declare.
     pub fn reserve_flags(mut self, names: impl IntoIterator<Item: Into<String>>) -> Self {
-        self.reserved_flags.extend(names.into_iter().map(Into::into));
+        self.reserved_flags
+            .extend(names.into_iter().map(Into::into));
         self
     }
 
-    /// Registers the plugins. Only a process's first call does: a later one gives the same outcome again.
+    /// Registers the plugins. Only a process's first call does: a later one gives the same outcome
+    /// again.
     pub fn start(self) -> Result<&'static Compiler, Error> {
-        COMPILER.get_or_init(|| Compiler::new(self)).as_ref().map_err(Error::clone)
+        COMPILER
+            .get_or_init(|| Compiler::new(self))
+            .as_ref()
+            .map_err(Error::clone)
     }
 }
 
@@ -109,8 +125,15 @@ impl Compiler {
 
     /// Activates the plugins that the flags ask for.
     pub fn session(&'static self, flags: Flags) -> Result<Session, Error> {
-        for name in ["iree-load-plugin", "load-pass-plugin", "load-dialect-plugin"] {
-            flags.verbatim(name).iter().try_for_each(|path| self.check_loaded(name, path.as_ref()))?;
+        for name in [
+            "iree-load-plugin",
+            "load-pass-plugin",
+            "load-dialect-plugin",
+        ] {
+            flags
+                .verbatim(name)
+                .iter()
+                .try_for_each(|path| self.check_loaded(name, path.as_ref()))?;
         }
         Session::start(flags)
     }
@@ -147,7 +170,10 @@ impl Compiler {
 
     /// The compiler, for the core's passes, which run only once it has started.
     pub(crate) fn get() -> &'static Self {
-        COMPILER.get().and_then(|outcome| outcome.as_ref().ok()).expect("the compiler has started")
+        COMPILER
+            .get()
+            .and_then(|outcome| outcome.as_ref().ok())
+            .expect("the compiler has started")
     }
 
     fn new(mut setup: Setup) -> Result<Self, Error> {
@@ -159,27 +185,44 @@ impl Compiler {
             loaded: Vec::new(),
             warnings: Vec::new(),
         };
-        // MLIR's plugins come first, so that a name which they take is an error in ours and not an abort in MLIR.
+        // MLIR's plugins come first, so that a name which they take is an error in ours and not an
+        // abort in MLIR.
         let mut failures = compiler.load_mlir_plugins(&setup);
         compiler.link(builtin::LIBRARY, Origin::Core)?;
         for (position, library) in setup.linked.iter().enumerate() {
-            let hook = |library: &Library| library.info().register_plugins.map(|hook| hook as usize);
-            if !setup.linked[..position].iter().any(|earlier| hook(earlier) == hook(library)) {
+            let hook =
+                |library: &Library| library.info().register_plugins.map(|hook| hook as usize);
+            if !setup.linked[..position]
+                .iter()
+                .any(|earlier| hook(earlier) == hook(library))
+            {
                 compiler.link(*library, Origin::Linked)?;
             }
         }
 
         if let Some(list) = env::var_os(LOAD_VARIABLE).filter(|_| setup.read_environment) {
-            let entries = list.as_bytes().split(|&byte| byte == b',').map(<[u8]>::trim_ascii);
-            setup.paths.extend(entries.filter(|entry| !entry.is_empty()).map(|entry| OsStr::from_bytes(entry).into()));
+            let entries = list
+                .as_bytes()
+                .split(|&byte| byte == b',')
+                .map(<[u8]>::trim_ascii);
+            setup.paths.extend(
+                entries
+                    .filter(|entry| !entry.is_empty())
+                    .map(|entry| OsStr::from_bytes(entry).into()),
+            );
         }
         for path in distinct(&setup.paths) {
             let errors = compiler.load(path).err().unwrap_or_default();
-            failures
-                .extend(errors.into_iter().map(|why| Diagnostic::error(ErrorKind::Invalid, why).tagged(DYNAMIC_TAG)));
+            failures.extend(
+                errors
+                    .into_iter()
+                    .map(|why| Diagnostic::error(ErrorKind::Invalid, why).tagged(DYNAMIC_TAG)),
+            );
         }
         if !failures.is_empty() && !setup.tolerate_failures {
-            return Err(Error { diagnostics: [compiler.warnings, failures].concat() });
+            return Err(Error {
+                diagnostics: [compiler.warnings, failures].concat(),
+            });
         }
         compiler.warnings.extend(failures);
         Ok(compiler)
@@ -188,18 +231,32 @@ impl Compiler {
     fn load_mlir_plugins(&mut self, setup: &Setup) -> Vec<Diagnostic> {
         type Load = fn(&Path) -> Result<(), String>;
         let kinds: [(_, _, Load); 2] = [
-            ("load-dialect-plugin", &setup.dialect_plugins, plugins::load_dialect_plugin),
-            ("load-pass-plugin", &setup.pass_plugins, plugins::load_pass_plugin),
+            (
+                "load-dialect-plugin",
+                &setup.dialect_plugins,
+                plugins::load_dialect_plugin,
+            ),
+            (
+                "load-pass-plugin",
+                &setup.pass_plugins,
+                plugins::load_pass_plugin,
+            ),
         ];
         let mut failures = Vec::new();
         for (flag, paths, load) in kinds {
             for path in distinct(paths) {
-                let outcome = if path.as_os_str().is_empty() { Err("the path is empty".into()) } else { load(path) };
+                let outcome = if path.as_os_str().is_empty() {
+                    Err("the path is empty".into())
+                } else {
+                    load(path)
+                };
                 match outcome {
                     Ok(()) => self.loaded.push((flag, plugins::resolve_path(path))),
                     Err(why) => {
-                        failures
-                            .push(Diagnostic::error(ErrorKind::Invalid, format!("--{flag}={}: {why}", path.display())));
+                        failures.push(Diagnostic::error(
+                            ErrorKind::Invalid,
+                            format!("--{flag}={}: {why}", path.display()),
+                        ));
                     }
                 }
             }
@@ -215,7 +272,10 @@ impl Compiler {
                 Ok(plugin) => self.commit(vec![plugin]).map_err(stop)?,
                 Err(fault) if origin == Origin::Core => return Err(fault.diagnostic().into()),
                 Err(fault) if fault.panicked() => {
-                    self.warnings.push(Diagnostic::new(Severity::Warning, format!("{fault}; it is skipped")));
+                    self.warnings.push(Diagnostic::new(
+                        Severity::Warning,
+                        format!("{fault}; it is skipped"),
+                    ));
                 }
                 Err(fault) => return Err(stop(fault.to_string()).into()),
             }
@@ -230,7 +290,8 @@ impl Compiler {
         }
         // Scripts look for one line an error.
         let named = |why: String| format!("{}: {}", path.display(), why.replace('\n', " "));
-        let staged = plugins::load_library(path).and_then(|info| self.stage(info, Origin::Loaded(path.into())));
+        let staged = plugins::load_library(path)
+            .and_then(|info| self.stage(info, Origin::Loaded(path.into())));
         let (mut staged_plugins, mut errors) = (Vec::new(), Vec::new());
         for staged in staged.map_err(|why| vec![named(why)])? {
             match staged {
@@ -241,15 +302,26 @@ impl Compiler {
         if !errors.is_empty() {
             return Err(errors);
         }
-        self.commit(staged_plugins).map_err(|why| vec![named(why)])?;
-        self.loaded.push(("iree-load-plugin", plugins::resolve_path(path)));
+        self.commit(staged_plugins)
+            .map_err(|why| vec![named(why)])?;
+        self.loaded
+            .push(("iree-load-plugin", plugins::resolve_path(path)));
         Ok(())
     }
 
-    fn stage(&self, info: *const TenonPluginInfo, origin: Origin) -> Result<Vec<Result<PluginInfo, Fault>>, String> {
-        let taken =
-            |id: &str| self.plugins.iter().find(|plugin| plugin.id() == id).map(|plugin| plugin.origin().clone());
-        // SAFETY: a linked library's table is made by `tenon_plugin`, and whoever loads one trusts it.
+    fn stage(
+        &self,
+        info: *const TenonPluginInfo,
+        origin: Origin,
+    ) -> Result<Vec<Result<PluginInfo, Fault>>, String> {
+        let taken = |id: &str| {
+            self.plugins
+                .iter()
+                .find(|plugin| plugin.id() == id)
+                .map(|plugin| plugin.origin().clone())
+        };
+        // SAFETY: a linked library's table is made by `tenon_plugin`, and whoever loads one trusts
+        // it.
         unsafe { plugins::stage_library(info, origin, taken) }
     }
 
@@ -259,15 +331,28 @@ impl Compiler {
         for plugin in self.plugins.iter().copied().chain(&staged) {
             let is_new = staged.iter().any(|new| new.id() == plugin.id());
             // Each pass is also a flag of `tenon opt`.
-            for name in plugin.passes().map(|pass| pass.0).chain(plugin.flags.iter().map(|flag| &*flag.name)) {
+            for name in plugin
+                .passes()
+                .map(|pass| pass.0)
+                .chain(plugin.flags.iter().map(|flag| &*flag.name))
+            {
                 let owner = &plugin.owner;
                 if let Some((_, other)) = names.iter().find(|(own, _)| is_new && *own == name) {
-                    return Err(format!("both {} and {owner} declare a pass or a flag '{name}'", other.owner));
+                    return Err(format!(
+                        "both {} and {owner} declare a pass or a flag '{name}'",
+                        other.owner
+                    ));
                 }
-                let is_own_flag = |flag: &FlagInfo| flag.name == name && !matches!(flag.group, FlagGroup::Plugin(_));
+                let is_own_flag = |flag: &FlagInfo| {
+                    flag.name == name && !matches!(flag.group, FlagGroup::Plugin(_))
+                };
                 let is_reserved = || self.reserved_flags.iter().any(|own| own == name);
-                if is_new && (self.has_pass(name) || self.flags.iter().any(is_own_flag) || is_reserved()) {
-                    return Err(format!("{owner} declares a pass or a flag '{name}', which the compiler has already"));
+                if is_new
+                    && (self.has_pass(name) || self.flags.iter().any(is_own_flag) || is_reserved())
+                {
+                    return Err(format!(
+                        "{owner} declares a pass or a flag '{name}', which the compiler has already"
+                    ));
                 }
                 names.push((name, plugin));
             }
@@ -285,18 +370,27 @@ impl Compiler {
         if self.loaded.contains(&(flag, plugins::resolve_path(path))) {
             return Ok(());
         }
-        let remedy =
-            if flag == "iree-load-plugin" { format!(", or name it in {LOAD_VARIABLE}") } else { String::new() };
+        let remedy = if flag == "iree-load-plugin" {
+            format!(", or name it in {LOAD_VARIABLE}")
+        } else {
+            String::new()
+        };
         let message = format!(
             "{}: --{flag} names a file that was not loaded when the compiler started; load it then{remedy}",
             path.display()
         );
-        Err(Diagnostic::error(ErrorKind::Invalid, message).tagged(DYNAMIC_TAG).into())
+        Err(Diagnostic::error(ErrorKind::Invalid, message)
+            .tagged(DYNAMIC_TAG)
+            .into())
     }
 }
 
 /// The first name of each file.
 fn distinct(paths: &[PathBuf]) -> Vec<&Path> {
     let mut seen = std::collections::HashSet::new();
-    paths.iter().map(PathBuf::as_path).filter(|path| seen.insert(plugins::resolve_path(path))).collect()
+    paths
+        .iter()
+        .map(PathBuf::as_path)
+        .filter(|path| seen.insert(plugins::resolve_path(path)))
+        .collect()
 }

@@ -6,7 +6,8 @@ use tenon_bridge::Report;
 pub use tenon_bridge::Severity;
 use tenon_mlir::{ErrorKind, Loc};
 
-/// Starts the line about an unknown plugin, or one that cannot be activated. Scripts written for IREE match it.
+/// Starts the line about an unknown plugin, or one that cannot be activated. Scripts written for
+/// IREE match it.
 pub(crate) const PLUGIN_TAG: &str = "[IREE plugins error]";
 /// Starts each line about a library that cannot be loaded.
 pub(crate) const DYNAMIC_TAG: &str = "[IREE Dynamic Plugin ERROR]";
@@ -59,7 +60,9 @@ impl Error {
     /// The kind of its first error, unless another is a bug.
     pub fn kind(&self) -> ErrorKind {
         let kinds = self.diagnostics.iter().filter_map(Diagnostic::kind);
-        kinds.min_by_key(|&kind| kind != ErrorKind::Bug).unwrap_or(ErrorKind::Invalid)
+        kinds
+            .min_by_key(|&kind| kind != ErrorKind::Bug)
+            .unwrap_or(ErrorKind::Invalid)
     }
 
     pub(crate) fn bug(message: String) -> Self {
@@ -73,18 +76,31 @@ impl Error {
 
 impl From<Diagnostic> for Error {
     fn from(diagnostic: Diagnostic) -> Self {
-        Self { diagnostics: vec![diagnostic] }
+        Self {
+            diagnostics: vec![diagnostic],
+        }
     }
 }
 
 impl Diagnostic {
     /// The kind of an error.
     pub fn kind(&self) -> Option<ErrorKind> {
-        if let Severity::Error(kind) = self.severity { Some(kind) } else { None }
+        if let Severity::Error(kind) = self.severity {
+            Some(kind)
+        } else {
+            None
+        }
     }
 
     pub(crate) fn new(severity: Severity, message: impl Into<String>) -> Self {
-        Self { severity, message: message.into(), place: None, origin: None, notes: Vec::new(), tag: None }
+        Self {
+            severity,
+            message: message.into(),
+            place: None,
+            origin: None,
+            notes: Vec::new(),
+            tag: None,
+        }
     }
 
     pub(crate) fn error(kind: ErrorKind, message: impl Into<String>) -> Self {
@@ -92,7 +108,10 @@ impl Diagnostic {
     }
 
     pub(crate) fn tagged(self, tag: &'static str) -> Self {
-        Self { tag: Some(tag), ..self }
+        Self {
+            tag: Some(tag),
+            ..self
+        }
     }
 
     pub(crate) fn from_report(report: Report, source: &Source) -> Self {
@@ -104,16 +123,30 @@ impl Diagnostic {
             file: file.into(),
             line,
             column,
-            excerpt: (file == source.name()).then(|| excerpt(source.line(line)?, column)).flatten(),
+            excerpt: (file == source.name())
+                .then(|| excerpt(source.line(line)?, column))
+                .flatten(),
         };
-        let is_origin = |(file, ..): &&(&str, u32, u32)| *file != source.name() && !file.ends_with(".mlir");
+        let is_origin =
+            |(file, ..): &&(&str, u32, u32)| *file != source.name() && !file.ends_with(".mlir");
         let is_bug = report.severity == Severity::Error(ErrorKind::Bug);
         Self {
             severity: report.severity,
-            message: if is_bug { report.message } else { shorten(report.message) },
-            place: files.iter().find(|(file, ..)| *file == source.name()).map(place),
+            message: if is_bug {
+                report.message
+            } else {
+                shorten(report.message)
+            },
+            place: files
+                .iter()
+                .find(|(file, ..)| *file == source.name())
+                .map(place),
             origin: files.iter().find(is_origin).map(place),
-            notes: report.notes.into_iter().map(|note| Self::from_report(note, source)).collect(),
+            notes: report
+                .notes
+                .into_iter()
+                .map(|note| Self::from_report(note, source))
+                .collect(),
             tag: None,
         }
     }
@@ -124,33 +157,62 @@ fn collect_files(loc: Loc, files: &mut Vec<(&str, u32, u32)>) {
     files.extend(loc.as_file());
     // A fused kernel's location names thousands of frames, and only the first few matter.
     if files.len() < 64 {
-        loc.parts().into_iter().for_each(|part| collect_files(part, files));
+        loc.parts()
+            .into_iter()
+            .for_each(|part| collect_files(part, files));
     }
 }
 
 fn shorten(message: String) -> String {
-    let (head, tail) = (message.ceil_char_boundary(MESSAGE_CHARS / 2), message.len().saturating_sub(MESSAGE_CHARS / 2));
+    let (head, tail) = (
+        message.ceil_char_boundary(MESSAGE_CHARS / 2),
+        message.len().saturating_sub(MESSAGE_CHARS / 2),
+    );
     let tail = message.floor_char_boundary(tail);
-    if head < tail { format!("{} ... {}", &message[..head], &message[tail..]) } else { message }
+    if head < tail {
+        format!("{} ... {}", &message[..head], &message[tail..])
+    } else {
+        message
+    }
 }
 
 /// The part of a line around a column, which counts bytes from 1.
 fn excerpt(line: &[u8], column: u32) -> Option<(String, usize)> {
     let at = (column as usize).saturating_sub(1).min(line.len());
-    let indent = line[..at].iter().take_while(|byte| byte.is_ascii_whitespace()).count();
-    let start = if at - indent > LINE_CHARS * 3 / 4 { at - LINE_CHARS / 2 } else { indent };
+    let indent = line[..at]
+        .iter()
+        .take_while(|byte| byte.is_ascii_whitespace())
+        .count();
+    let start = if at - indent > LINE_CHARS * 3 / 4 {
+        at - LINE_CHARS / 2
+    } else {
+        indent
+    };
     let end = line.len().min(start + LINE_CHARS);
     let show = |bytes| String::from_utf8_lossy(bytes).replace(char::is_control, " ");
-    let before = format!("{}{}", if start > indent { "..." } else { "" }, show(&line[start..at]));
-    let text = format!("{before}{}{}", show(&line[at..end]).trim_end(), if end < line.len() { "..." } else { "" });
+    let before = format!(
+        "{}{}",
+        if start > indent { "..." } else { "" },
+        show(&line[start..at])
+    );
+    let text = format!(
+        "{before}{}{}",
+        show(&line[at..end]).trim_end(),
+        if end < line.len() { "..." } else { "" }
+    );
     (!text.trim().is_empty()).then(|| (text, before.chars().count()))
 }
 
 /// The end of a message about a name that is not among `known`: the nearest one, if one is near.
 pub(crate) fn suggestion<'a>(given: &str, known: impl IntoIterator<Item = &'a str>) -> String {
-    let distances = known.into_iter().map(|name| (strsim::damerau_levenshtein(given, name), name));
-    let near = distances.min().filter(|(distance, _)| *distance <= (given.len() / 3).clamp(1, 3));
-    near.map(|(_, name)| format!("; did you mean '{name}'?")).unwrap_or_default()
+    let distances = known
+        .into_iter()
+        .map(|name| (strsim::damerau_levenshtein(given, name), name));
+    let near = distances
+        .min()
+        .filter(|(distance, _)| *distance <= (given.len() / 3).clamp(1, 3));
+    near.map(|(_, name)| format!("; did you mean '{name}'?"))
+        .unwrap_or_default()
 }
 
 impl fmt::Display for Diagnostic {
@@ -178,13 +240,24 @@ impl fmt::Display for Diagnostic {
 impl fmt::Display for Place {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         // A place in bytecode has no line.
-        if self.line == 0 { f.write_str(&self.file) } else { write!(f, "{}:{}:{}", self.file, self.line, self.column) }
+        if self.line == 0 {
+            f.write_str(&self.file)
+        } else {
+            write!(f, "{}:{}:{}", self.file, self.line, self.column)
+        }
     }
 }
 
 impl fmt::Display for Error {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.diagnostics.iter().map(Diagnostic::to_string).collect::<Vec<_>>().join("\n"))?;
+        f.write_str(
+            &self
+                .diagnostics
+                .iter()
+                .map(Diagnostic::to_string)
+                .collect::<Vec<_>>()
+                .join("\n"),
+        )?;
         if self.kind() == ErrorKind::Bug {
             f.write_str("\nnote: this is a bug in Tenon, not in your program; please report it")?;
         }
@@ -202,8 +275,14 @@ mod tests {
     fn an_excerpt_keeps_the_caret_on_its_character() {
         let long = format!("  {}é here {}", "x".repeat(5000), "y".repeat(5000));
         for line in ["\t  é here", long.as_str()] {
-            let (text, before) = excerpt(line.as_bytes(), line.find("here").unwrap() as u32 + 1).unwrap();
-            assert!(text.chars().skip(before).collect::<String>().starts_with("here"));
+            let (text, before) =
+                excerpt(line.as_bytes(), line.find("here").unwrap() as u32 + 1).unwrap();
+            assert!(
+                text.chars()
+                    .skip(before)
+                    .collect::<String>()
+                    .starts_with("here")
+            );
             assert!(text.len() <= LINE_CHARS + 6);
         }
     }
@@ -211,6 +290,10 @@ mod tests {
     #[test]
     fn a_long_message_keeps_both_ends() {
         let message = shorten(format!("start {} end", "é".repeat(100_000)));
-        assert!(message.starts_with("start") && message.ends_with("end") && message.len() < MESSAGE_CHARS + 10);
+        assert!(
+            message.starts_with("start")
+                && message.ends_with("end")
+                && message.len() < MESSAGE_CHARS + 10
+        );
     }
 }

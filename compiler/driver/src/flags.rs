@@ -40,7 +40,8 @@ pub enum FlagGroup {
     Plugin(String),
 }
 
-/// The names that `--compile-to` and `--compile-from` take. Those that only IREE has map to the nearest phase.
+/// The names that `--compile-to` and `--compile-from` take. Those that only IREE has map to the
+/// nearest phase.
 const PHASE_NAMES: [(&str, Option<Phase>); 14] = [
     ("start", None),
     ("input", Some(Phase::Input)),
@@ -68,36 +69,103 @@ const PHASES: [&str; PHASE_NAMES.len()] = {
 };
 
 const PIPELINE: &[Flag] = &[
-    Flag::text("iree-input-type", "auto", "The input language: auto, none (core IR), or one that a plugin offers"),
-    Flag::list("iree-hal-target-device", "", "The device to compile for; repeat it for a module that holds several"),
-    Flag::list("iree-hal-target-backends", "", "Choose the targets by backend"),
-    Flag::list("bind", "", "Fix argument N as a constant, written as for --input of `tenon run`"),
-    Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion").with_choices(&["O0", "O1", "O2", "O3"]),
-    Flag::text("iree-preprocessing-pass-pipeline", "", "Passes to run on the core IR"),
-    Flag::text("compile-to", "end", "Stop after this phase, and write the IR").with_choices(&PHASES),
-    Flag::text("compile-from", "start", "Go on from IR that this phase wrote").with_choices(&PHASES),
-    Flag::text("dump-compilation-phases-to", "", "Write the IR after each phase into this folder"),
-    Flag::text("iree-hal-dump-executable-files-to", "", "Write each kernel's intermediate files into this folder"),
+    Flag::text(
+        "iree-input-type",
+        "auto",
+        "The input language: auto, none (core IR), or one that a plugin offers",
+    ),
+    Flag::list(
+        "iree-hal-target-device",
+        "",
+        "The device to compile for; repeat it for a module that holds several",
+    ),
+    Flag::list(
+        "iree-hal-target-backends",
+        "",
+        "Choose the targets by backend",
+    ),
+    Flag::list(
+        "bind",
+        "",
+        "Fix argument N as a constant, written as for --input of `tenon run`",
+    ),
+    Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion")
+        .with_choices(&["O0", "O1", "O2", "O3"]),
+    Flag::text(
+        "iree-preprocessing-pass-pipeline",
+        "",
+        "Passes to run on the core IR",
+    ),
+    Flag::text(
+        "compile-to",
+        "end",
+        "Stop after this phase, and write the IR",
+    )
+    .with_choices(&PHASES),
+    Flag::text(
+        "compile-from",
+        "start",
+        "Go on from IR that this phase wrote",
+    )
+    .with_choices(&PHASES),
+    Flag::text(
+        "dump-compilation-phases-to",
+        "",
+        "Write the IR after each phase into this folder",
+    ),
+    Flag::text(
+        "iree-hal-dump-executable-files-to",
+        "",
+        "Write each kernel's intermediate files into this folder",
+    ),
     Flag::bool("verify-each", false, "Verify the IR after every pass"),
 ];
 
 const DEBUGGING: &[Flag] = &[
     Flag::bool("mlir-timing", false, "Report the time of each pass"),
-    Flag::bool("mlir-print-ir-before-all", false, "Print the IR before each pass"),
-    Flag::bool("mlir-print-ir-after-all", false, "Print the IR after each pass"),
-    Flag::bool("mlir-print-op-generic", false, "Print ops in generic syntax"),
+    Flag::bool(
+        "mlir-print-ir-before-all",
+        false,
+        "Print the IR before each pass",
+    ),
+    Flag::bool(
+        "mlir-print-ir-after-all",
+        false,
+        "Print the IR after each pass",
+    ),
+    Flag::bool(
+        "mlir-print-op-generic",
+        false,
+        "Print ops in generic syntax",
+    ),
     Flag::bool("mlir-print-debuginfo", false, "Print locations"),
-    Flag::bool("mlir-print-local-scope", false, "Print attributes in place, not as aliases"),
-    Flag::text("mlir-elide-elementsattrs-if-larger", "", "Leave out constants of more elements than this"),
+    Flag::bool(
+        "mlir-print-local-scope",
+        false,
+        "Print attributes in place, not as aliases",
+    ),
+    Flag::text(
+        "mlir-elide-elementsattrs-if-larger",
+        "",
+        "Leave out constants of more elements than this",
+    ),
     Flag::bool("mlir-disable-threading", false, "Use one thread"),
 ];
 
 const PLUGINS: &[Flag] = &[
-    Flag::list("iree-plugin", "", "Activate a plugin; with a dash in front, turn a default one off"),
+    Flag::list(
+        "iree-plugin",
+        "",
+        "Activate a plugin; with a dash in front, turn a default one off",
+    ),
     Flag::list("iree-load-plugin", "", "Load the plugins of this library"),
     Flag::list("load-pass-plugin", "", "Load an MLIR pass plugin"),
     Flag::list("load-dialect-plugin", "", "Load an MLIR dialect plugin"),
-    Flag::bool("iree-print-plugin-info", false, "Say which plugins are available, and which start"),
+    Flag::bool(
+        "iree-print-plugin-info",
+        false,
+        "Say which plugins are available, and which start",
+    ),
 ];
 
 /// Their values are paths or tensors, which may hold commas, and bytes that are not UTF-8.
@@ -112,7 +180,11 @@ const VERBATIM: [&str; 6] = [
 
 /// The flags that the compiler has before any plugin adds its own.
 pub fn core_flags() -> Vec<FlagInfo> {
-    let groups = [(PIPELINE, FlagGroup::Pipeline), (DEBUGGING, FlagGroup::Debugging), (PLUGINS, FlagGroup::Plugins)];
+    let groups = [
+        (PIPELINE, FlagGroup::Pipeline),
+        (DEBUGGING, FlagGroup::Debugging),
+        (PLUGINS, FlagGroup::Plugins),
+    ];
     let info = |flag: &Flag, group: &FlagGroup| FlagInfo {
         name: flag.name.into(),
         help: flag.help.into(),
@@ -121,7 +193,10 @@ pub fn core_flags() -> Vec<FlagInfo> {
         choices: flag.choices.iter().map(|&choice| choice.into()).collect(),
         group: group.clone(),
     };
-    groups.iter().flat_map(|(flags, group)| flags.iter().map(move |flag| info(flag, group))).collect()
+    groups
+        .iter()
+        .flat_map(|(flags, group)| flags.iter().map(move |flag| info(flag, group)))
+        .collect()
 }
 
 /// The values of all flags for one session. [`Compiler::flags`] gives the defaults.
@@ -133,10 +208,14 @@ pub struct Flags {
 
 impl Flags {
     pub(crate) fn new(compiler: &'static Compiler) -> Self {
-        Self { compiler, given: BTreeMap::new() }
+        Self {
+            compiler,
+            given: BTreeMap::new(),
+        }
     }
 
-    /// Sets flags that are spelled as on the command line: `--name=value`, `--name value` or `--switch`.
+    /// Sets flags that are spelled as on the command line: `--name=value`, `--name value` or
+    /// `--switch`.
     pub fn with(mut self, arguments: impl IntoIterator<Item: AsRef<OsStr>>) -> Result<Self, Error> {
         let mut arguments = arguments.into_iter();
         while let Some(argument) = arguments.next() {
@@ -149,7 +228,9 @@ impl Flags {
                 Some(value) => self.set(name, OsStr::from_bytes(value))?,
                 None if self.info(name)?.kind == FlagKind::Bool => self.set(name, "true")?,
                 None => {
-                    let value = arguments.next().ok_or_else(|| Error::invalid(format!("--{name} needs a value")))?;
+                    let value = arguments
+                        .next()
+                        .ok_or_else(|| Error::invalid(format!("--{name} needs a value")))?;
                     self.set(name, value)?;
                 }
             }
@@ -160,7 +241,11 @@ impl Flags {
     /// Sets a flag, or adds to one that is a list. Its name has no dashes in front.
     pub fn set(&mut self, name: &str, value: impl AsRef<OsStr>) -> Result<(), Error> {
         let (info, value) = (self.info(name)?, value.as_ref());
-        let values = if VERBATIM.contains(&name) { vec![value.into()] } else { info.read(value)? };
+        let values = if VERBATIM.contains(&name) {
+            vec![value.into()]
+        } else {
+            info.read(value)?
+        };
         let given = self.given.entry(name.into()).or_default();
         if info.kind != FlagKind::List {
             given.clear();
@@ -176,7 +261,10 @@ impl Flags {
 
     /// The path that the user gave, unless it is empty.
     pub(crate) fn path(&self, name: &str) -> Option<&Path> {
-        self.verbatim(name).last().filter(|path| !path.is_empty()).map(Path::new)
+        self.verbatim(name)
+            .last()
+            .filter(|path| !path.is_empty())
+            .map(Path::new)
     }
 
     pub(crate) fn given(&self, name: &str) -> bool {
@@ -185,8 +273,16 @@ impl Flags {
 
     pub(crate) fn list(&self, name: &str) -> Vec<String> {
         match self.info(name).expect("the flag is declared") {
-            _ if self.given(name) => self.verbatim(name).iter().map(|value| value.display().to_string()).collect(),
-            FlagInfo { kind: FlagKind::List, default, .. } => split_list(default),
+            _ if self.given(name) => self
+                .verbatim(name)
+                .iter()
+                .map(|value| value.display().to_string())
+                .collect(),
+            FlagInfo {
+                kind: FlagKind::List,
+                default,
+                ..
+            } => split_list(default),
             FlagInfo { default, .. } => vec![default.clone()],
         }
     }
@@ -206,13 +302,19 @@ impl Flags {
     /// `None` is the start.
     pub(crate) fn phase(&self, name: &str) -> Option<Phase> {
         let value = self.text(name);
-        PHASE_NAMES.iter().find(|(name, _)| *name == value).and_then(|(_, phase)| *phase)
+        PHASE_NAMES
+            .iter()
+            .find(|(name, _)| *name == value)
+            .and_then(|(_, phase)| *phase)
     }
 
     fn info(&self, name: &str) -> Result<&'static FlagInfo, Error> {
         let all = self.compiler.flag_infos();
         all.iter().find(|info| info.name == name).ok_or_else(|| {
-            Error::invalid(format!("unknown flag --{name}{}", suggestion(name, all.iter().map(|info| &*info.name))))
+            Error::invalid(format!(
+                "unknown flag --{name}{}",
+                suggestion(name, all.iter().map(|info| &*info.name))
+            ))
         })
     }
 }
@@ -221,7 +323,9 @@ impl FlagInfo {
     /// The values that one use of this flag gives.
     fn read(&self, value: &OsStr) -> Result<Vec<OsString>, Error> {
         let (name, shown) = (&self.name, value.display());
-        let refuse = |wanted: &str, hint: &str| Error::invalid(format!("--{name} takes {wanted}, not '{shown}'{hint}"));
+        let refuse = |wanted: &str, hint: &str| {
+            Error::invalid(format!("--{name} takes {wanted}, not '{shown}'{hint}"))
+        };
         let value = value.to_str().ok_or_else(|| refuse("text in UTF-8", ""))?;
         let values = match (self.kind, value.to_ascii_lowercase().as_str()) {
             (FlagKind::Bool, "true" | "1") => vec!["true".into()],
@@ -230,9 +334,15 @@ impl FlagInfo {
             (FlagKind::List, _) => split_list(value),
             _ => vec![value.to_owned()],
         };
-        if let Some(wrong) = values.iter().find(|value| !self.choices.is_empty() && !self.choices.contains(value)) {
+        if let Some(wrong) = values
+            .iter()
+            .find(|value| !self.choices.is_empty() && !self.choices.contains(value))
+        {
             let hint = suggestion(wrong, self.choices.iter().map(String::as_str));
-            return Err(refuse(&format!("one of {}", self.choices.join(", ")), &hint));
+            return Err(refuse(
+                &format!("one of {}", self.choices.join(", ")),
+                &hint,
+            ));
         }
         if name == "mlir-elide-elementsattrs-if-larger" && value.parse::<u32>().is_err() {
             return Err(refuse("a number", ""));
@@ -242,5 +352,9 @@ impl FlagInfo {
 }
 
 fn split_list(text: &str) -> Vec<String> {
-    text.split(',').map(str::trim).filter(|item| !item.is_empty()).map(String::from).collect()
+    text.split(',')
+        .map(str::trim)
+        .filter(|item| !item.is_empty())
+        .map(String::from)
+        .collect()
 }

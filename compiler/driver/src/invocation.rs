@@ -9,10 +9,11 @@ use std::sync::Arc;
 use tenon_bridge::{Context, Module, PassManager, Printing, Timer, emit_error};
 use tenon_mlir::{ErrorKind, Loc};
 
-/// MLIR's dialects whose ops the core's passes make. A context cannot load one while passes run on several threads.
+/// MLIR's dialects whose ops the core's passes make. A context cannot load one while passes run on
+/// several threads.
 const CORE_DIALECTS: [&str; 14] = [
-    "affine", "arith", "cf", "complex", "func", "linalg", "llvm", "math", "memref", "quant", "scf", "tensor", "ub",
-    "vector",
+    "affine", "arith", "cf", "complex", "func", "linalg", "llvm", "math", "memref", "quant", "scf",
+    "tensor", "ub", "vector",
 ];
 
 /// More errors than this mostly repeat each other.
@@ -55,16 +56,32 @@ impl<'a> Invocation<'a> {
         for name in CORE_DIALECTS {
             context.load_upstream(name);
         }
-        let defined = session.dialects().into_iter().filter(|dialect| !dialect.table.upstream);
+        let defined = session
+            .dialects()
+            .into_iter()
+            .filter(|dialect| !dialect.table.upstream);
         defined.for_each(|dialect| context.load_dialect(dialect));
         let printing = Printing {
             generic: flags.flag("mlir-print-op-generic"),
             locations: flags.flag("mlir-print-debuginfo"),
             local_scope: flags.flag("mlir-print-local-scope"),
-            element_limit: flags.text("mlir-elide-elementsattrs-if-larger").parse().ok(),
+            element_limit: flags
+                .text("mlir-elide-elementsattrs-if-larger")
+                .parse()
+                .ok(),
         };
-        let (verify_each, timer) = (flags.flag("verify-each"), flags.flag("mlir-timing").then(Timer::start));
-        Self { session, source, context: Rc::new(context), printing, verify_each, timer }
+        let (verify_each, timer) = (
+            flags.flag("verify-each"),
+            flags.flag("mlir-timing").then(Timer::start),
+        );
+        Self {
+            session,
+            source,
+            context: Rc::new(context),
+            printing,
+            verify_each,
+            timer,
+        }
     }
 
     /// The location of the source as a whole.
@@ -74,22 +91,30 @@ impl<'a> Invocation<'a> {
 
     /// Makes a pipeline, given without its anchor.
     pub fn passes(&self, pipeline: &str) -> Result<PassManager<'_>, String> {
-        let manager = PassManager::new(&self.context, pipeline, self.timer.as_ref()).map_err(|report| {
-            // MLIR shows each complaint as a diagnostic of its own, with the whole text under it.
-            let complaint = report.lines().find_map(|line| Some(line.split_once("error: ")?.1));
-            let complaint = complaint.or(report.lines().next()).unwrap_or_default();
-            let unknown = complaint.strip_suffix("' does not refer to a registered pass or pass pipeline");
-            match unknown.and_then(|name| name.strip_prefix('\'')) {
-                Some(name) => {
-                    let known = self.session.flags.compiler.passes().map(|pass| pass.0);
-                    format!("unknown pass '{name}'{}", suggestion(name, known))
+        let manager =
+            PassManager::new(&self.context, pipeline, self.timer.as_ref()).map_err(|report| {
+                // MLIR shows each complaint as a diagnostic of its own, with the whole text under
+                // it.
+                let complaint = report
+                    .lines()
+                    .find_map(|line| Some(line.split_once("error: ")?.1));
+                let complaint = complaint.or(report.lines().next()).unwrap_or_default();
+                let unknown = complaint
+                    .strip_suffix("' does not refer to a registered pass or pass pipeline");
+                match unknown.and_then(|name| name.strip_prefix('\'')) {
+                    Some(name) => {
+                        let known = self.session.flags.compiler.passes().map(|pass| pass.0);
+                        format!("unknown pass '{name}'{}", suggestion(name, known))
+                    }
+                    None => complaint.to_owned(),
                 }
-                None => complaint.to_owned(),
-            }
-        })?;
+            })?;
         manager.verify_each(self.verify_each);
         let flags = &self.session.flags;
-        let (before, after) = (flags.flag("mlir-print-ir-before-all"), flags.flag("mlir-print-ir-after-all"));
+        let (before, after) = (
+            flags.flag("mlir-print-ir-before-all"),
+            flags.flag("mlir-print-ir-after-all"),
+        );
         if before || after {
             manager.print_ir(before, after, &self.printing);
         }
@@ -97,26 +122,50 @@ impl<'a> Invocation<'a> {
     }
 
     /// Runs a pipeline. `blame` says whose fault it is if that is not one.
-    pub fn run(&self, module: &Module, pipeline: &str, blame: impl FnOnce(String) -> Error) -> Result<(), Stop> {
+    pub fn run(
+        &self,
+        module: &Module,
+        pipeline: &str,
+        blame: impl FnOnce(String) -> Error,
+    ) -> Result<(), Stop> {
         if pipeline.trim().is_empty() {
             return Ok(());
         }
-        if self.passes(pipeline).map_err(blame)?.run(module) { Ok(()) } else { Err(Stop::EMITTED) }
+        if self.passes(pipeline).map_err(blame)?.run(module) {
+            Ok(())
+        } else {
+            Err(Stop::EMITTED)
+        }
     }
 
     /// Runs a pipeline that a plugin's hook gave.
-    pub fn run_for(&self, module: &Module, pipeline: &str, owner: &Arc<Owner>, hook: &str) -> Result<(), Stop> {
+    pub fn run_for(
+        &self,
+        module: &Module,
+        pipeline: &str,
+        owner: &Arc<Owner>,
+        hook: &str,
+    ) -> Result<(), Stop> {
         self.run(module, pipeline, |why| owner.fault(hook, why).into())
     }
 
     /// Runs a plugin's passes. The core relies on valid IR, so they are followed by the verifier.
-    pub fn run_plugin(&self, module: &Module, pipeline: &str, plugin: &ActivePlugin, hook: &str) -> Result<(), Stop> {
+    pub fn run_plugin(
+        &self,
+        module: &Module,
+        pipeline: &str,
+        plugin: &ActivePlugin,
+        hook: &str,
+    ) -> Result<(), Stop> {
         let owner = &plugin.info.owner;
         self.run_for(module, pipeline, owner, hook)?;
         if self.verify_each || self.time("verify", || module.op().verify()) {
             return Ok(());
         }
-        Err(self.fail(owner.bug(hook, "its passes left IR that is not valid; --verify-each names the pass")))
+        Err(self.fail(owner.bug(
+            hook,
+            "its passes left IR that is not valid; --verify-each names the pass",
+        )))
     }
 
     /// Runs the core's own passes.
@@ -145,7 +194,8 @@ impl<'a> Invocation<'a> {
             if is_error && errors == MAX_ERRORS {
                 continue;
             }
-            let diagnostic = self.blame_elision(Diagnostic::from_report(self.reword(report), self.source));
+            let diagnostic =
+                self.blame_elision(Diagnostic::from_report(self.reword(report), self.source));
             if !diagnostics.contains(&diagnostic) {
                 errors += usize::from(is_error);
                 diagnostics.push(diagnostic);
@@ -156,8 +206,14 @@ impl<'a> Invocation<'a> {
             Err(Stop(Some(error))) => diagnostics.extend(error.diagnostics),
             _ => {}
         }
-        if diagnostics.iter().all(|diagnostic| diagnostic.kind().is_none()) {
-            let message = format!("{}: a parser or a pass failed, and did not say why", self.source.name());
+        if diagnostics
+            .iter()
+            .all(|diagnostic| diagnostic.kind().is_none())
+        {
+            let message = format!(
+                "{}: a parser or a pass failed, and did not say why",
+                self.source.name()
+            );
             diagnostics.insert(0, Diagnostic::error(ErrorKind::Invalid, message));
         }
         Err(Error { diagnostics })
@@ -167,9 +223,13 @@ impl<'a> Invocation<'a> {
 /// A pipeline without the `builtin.module(...)` around it, if that is around all of it.
 pub(crate) fn without_anchor(pipeline: &str) -> &str {
     let pipeline = pipeline.trim();
-    let inner = ["builtin.module", "any"]
-        .into_iter()
-        .find_map(|anchor| pipeline.strip_prefix(anchor)?.trim_start().strip_prefix('(')?.strip_suffix(')'));
+    let inner = ["builtin.module", "any"].into_iter().find_map(|anchor| {
+        pipeline
+            .strip_prefix(anchor)?
+            .trim_start()
+            .strip_prefix('(')?
+            .strip_suffix(')')
+    });
     let depths = |text: &'_ str| {
         text.bytes().try_fold(0u32, |depth, byte| match byte {
             b'(' => Some(depth + 1),
@@ -177,5 +237,7 @@ pub(crate) fn without_anchor(pipeline: &str) -> &str {
             _ => Some(depth),
         })
     };
-    inner.filter(|inner| depths(inner).is_some()).unwrap_or(pipeline)
+    inner
+        .filter(|inner| depths(inner).is_some())
+        .unwrap_or(pipeline)
 }

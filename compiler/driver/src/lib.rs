@@ -1,8 +1,8 @@
-//! The compiler as a library. It names no frontend and no backend, never exits, and prints only where a flag such as
-//! `--mlir-timing` asks it to.
+//! The compiler as a library. It names no frontend and no backend, never exits, and prints only
+//! where a flag such as `--mlir-timing` asks it to.
 //!
-//! A [`Setup`] starts the process's one [`Compiler`] with its plugins. Each [`Session`] has its own [`Flags`], and
-//! compiles any number of sources.
+//! A [`Setup`] starts the process's one [`Compiler`] with its plugins. Each [`Session`] has its own
+//! [`Flags`], and compiles any number of sources.
 //!
 //! ```
 //! use tenon_driver::{Setup, Source};

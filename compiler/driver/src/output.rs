@@ -10,7 +10,8 @@ use std::rc::Rc;
 use tenon_bridge::{Context, Module, Printing, on_large_stack};
 use tenon_module::{Address, BlobId, Buffer, Function, Instruction};
 
-/// A module or IR, ready to be written. It borrows its constants from the compilation, so large ones are not copied.
+/// A module or IR, ready to be written. It borrows its constants from the compilation, so large
+/// ones are not copied.
 pub struct Compiled {
     product: Product,
     printing: Printing,
@@ -26,9 +27,17 @@ pub(crate) enum Product {
 }
 
 impl Compiled {
-    pub(crate) fn new(invocation: &Invocation, outcome: Result<Product, Stop>) -> Result<Self, Error> {
+    pub(crate) fn new(
+        invocation: &Invocation,
+        outcome: Result<Product, Stop>,
+    ) -> Result<Self, Error> {
         let (product, warnings) = invocation.finish(outcome)?;
-        Ok(Self { product, printing: invocation.printing.clone(), warnings, context: invocation.context.clone() })
+        Ok(Self {
+            product,
+            printing: invocation.printing.clone(),
+            warnings,
+            context: invocation.context.clone(),
+        })
     }
 
     /// The warnings and remarks of the compilation.
@@ -57,8 +66,15 @@ impl Compiled {
             }
         }
         let nowhere = Source::from_bytes("", "");
-        let reports = self.context.take_reports().into_iter().map(|report| Diagnostic::from_report(report, &nowhere));
-        match reports.into_iter().find(|diagnostic| diagnostic.kind().is_some()) {
+        let reports = self
+            .context
+            .take_reports()
+            .into_iter()
+            .map(|report| Diagnostic::from_report(report, &nowhere));
+        match reports
+            .into_iter()
+            .find(|diagnostic| diagnostic.kind().is_some())
+        {
             Some(diagnostic) => Err(io::Error::other(Error::from(diagnostic))),
             None => Ok(()),
         }
@@ -67,8 +83,11 @@ impl Compiled {
     /// What [`Self::write`] writes.
     pub fn to_bytes(&self) -> Result<Vec<u8>, Error> {
         let mut bytes = Vec::new();
-        self.write(&mut bytes)
-            .map_err(|error| error.downcast().unwrap_or_else(|other| Error::invalid(other.to_string())))?;
+        self.write(&mut bytes).map_err(|error| {
+            error
+                .downcast()
+                .unwrap_or_else(|other| Error::invalid(other.to_string()))
+        })?;
         Ok(bytes)
     }
 }
@@ -81,7 +100,10 @@ impl Drop for Compiled {
 
 impl fmt::Debug for Compiled {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.debug_struct("Compiled").field("is_module", &self.is_module()).field("warnings", &self.warnings).finish()
+        f.debug_struct("Compiled")
+            .field("is_module", &self.is_module())
+            .field("warnings", &self.warnings)
+            .finish()
     }
 }
 
@@ -103,9 +125,20 @@ impl Assembly {
     }
 
     /// Stores a target's constants, and gives its functions their ids in the module.
-    pub fn add_constants(&mut self, constants: Vec<Cow<'static, [u8]>>, functions: &mut [Function]) {
-        let ids: Vec<_> = constants.into_iter().map(|bytes| self.add_blob(bytes)).collect();
-        for address in functions.iter_mut().flat_map(|function| &mut function.instructions).flat_map(addresses) {
+    pub fn add_constants(
+        &mut self,
+        constants: Vec<Cow<'static, [u8]>>,
+        functions: &mut [Function],
+    ) {
+        let ids: Vec<_> = constants
+            .into_iter()
+            .map(|bytes| self.add_blob(bytes))
+            .collect();
+        for address in functions
+            .iter_mut()
+            .flat_map(|function| &mut function.instructions)
+            .flat_map(addresses)
+        {
             if let Buffer::Constant(id) = &mut address.buffer {
                 *id = ids[id.0 as usize];
             }
@@ -115,12 +148,19 @@ impl Assembly {
 
 fn addresses(instruction: &mut Instruction) -> Vec<&mut Address> {
     match instruction {
-        Instruction::Dispatch { bindings, .. } => bindings.iter_mut().map(|binding| &mut binding.address).collect(),
+        Instruction::Dispatch { bindings, .. } => bindings
+            .iter_mut()
+            .map(|binding| &mut binding.address)
+            .collect(),
         Instruction::Copy { from, to, .. } => vec![from, to],
         Instruction::Read { from, .. } => vec![from],
-        Instruction::External { arguments, results, .. } => {
-            arguments.iter_mut().chain(results).map(|tensor| &mut tensor.address).collect()
-        }
+        Instruction::External {
+            arguments, results, ..
+        } => arguments
+            .iter_mut()
+            .chain(results)
+            .map(|tensor| &mut tensor.address)
+            .collect(),
         Instruction::Allocate { .. }
         | Instruction::Move { .. }
         | Instruction::Compute { .. }

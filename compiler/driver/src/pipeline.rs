@@ -18,12 +18,16 @@ const CSE: &str = "tenon-number-regions,cse,tenon-number-regions{erase}";
 ///
 /// Of MLIR's own passes, only those that `docs/upstream-passes.md` lists may stand here.
 ///
-/// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the backend's.
+/// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the
+/// backend's.
 fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
     match phase {
-        Phase::Input => {
-            &["tenon-erase-signedness", "tenon-bind-arguments", "tenon-lower-upstream", "tenon-expand-complex"]
-        }
+        Phase::Input => &[
+            "tenon-erase-signedness",
+            "tenon-bind-arguments",
+            "tenon-lower-upstream",
+            "tenon-expand-complex",
+        ],
         Phase::GlobalOptimization if level == 0 => &[
             "inline{default-pipeline=}",
             "symbol-dce",
@@ -59,16 +63,24 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-fuse-multiply-add",
             "tenon-serialize-loops",
         ],
-        Phase::DispatchCreation if level == 0 => &["tenon-create-dispatches{fuse=false}", "tenon-deduplicate-kernels"],
+        Phase::DispatchCreation if level == 0 => &[
+            "tenon-create-dispatches{fuse=false}",
+            "tenon-deduplicate-kernels",
+        ],
         Phase::DispatchCreation => &["tenon-create-dispatches", "tenon-deduplicate-kernels"],
         Phase::Stream if level == 0 => &["tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
-        Phase::Stream => &["tenon-alternate-buffers", "tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
+        Phase::Stream => &[
+            "tenon-alternate-buffers",
+            "tenon-bufferize",
+            "func.func(cse)",
+            "tenon-plan-arena",
+        ],
         Phase::Preprocessing | Phase::ExecutableTargets | Phase::End => &[],
     }
 }
 
-/// The pass that checks what may remain after a phase. It runs last, after the plugins' passes, and also on the IR
-/// that `--compile-from` reads.
+/// The pass that checks what may remain after a phase. It runs last, after the plugins' passes, and
+/// also on the IR that `--compile-from` reads.
 fn check(phase: Phase) -> &'static str {
     match phase {
         Phase::Input | Phase::Preprocessing => "tenon-check-input",
@@ -93,9 +105,16 @@ impl Session {
     }
 
     /// The same, and says when each phase starts.
-    pub fn compile_with_progress(&self, source: &Source, progress: &dyn Fn(Phase)) -> Result<Compiled, Error> {
+    pub fn compile_with_progress(
+        &self,
+        source: &Source,
+        progress: &dyn Fn(Phase),
+    ) -> Result<Compiled, Error> {
         on_large_stack(|| {
-            let compilation = Compilation { invocation: Invocation::new(self, source), progress };
+            let compilation = Compilation {
+                invocation: Invocation::new(self, source),
+                progress,
+            };
             let outcome = compilation.run();
             Compiled::new(&compilation.invocation, outcome)
         })
@@ -131,12 +150,19 @@ impl<'a> Compilation<'a> {
             self.run_own(&units[0].module, "tenon-check-calls")?;
         }
         let mut assembly = Assembly::default();
-        for phase in Phase::ALL.into_iter().filter(|&phase| from < Some(phase) && Some(phase) <= to) {
+        for phase in Phase::ALL
+            .into_iter()
+            .filter(|&phase| from < Some(phase) && Some(phase) <= to)
+        {
             (self.progress)(phase);
             if phase == Phase::GlobalOptimization {
                 units = self.specialize(units.swap_remove(0).module, &targets);
             }
-            self.time(phase.name(), || units.iter().try_for_each(|unit| self.phase(phase, unit, &mut assembly)))?;
+            self.time(phase.name(), || {
+                units
+                    .iter()
+                    .try_for_each(|unit| self.phase(phase, unit, &mut assembly))
+            })?;
             self.dump(phase, &units)?;
         }
         Ok(match to {
@@ -150,7 +176,9 @@ impl<'a> Compilation<'a> {
         let (module, settings) = (&unit.module, self.session.settings());
         self.extend(module, Hook::Before(phase))?;
         match phase {
-            Phase::Input => self.convert_input(module).and_then(|()| self.mark_bound_arguments(module.op()))?,
+            Phase::Input => self
+                .convert_input(module)
+                .and_then(|()| self.mark_bound_arguments(module.op()))?,
             Phase::Preprocessing => self.preprocess(module)?,
             _ => {}
         }
@@ -162,50 +190,93 @@ impl<'a> Compilation<'a> {
         }
         self.extend(module, Hook::After(phase))?;
         let checked = self.run_own(module, check(phase));
-        checked.map_err(|stop| if phase == Phase::Input { self.suggest_input_type(module, stop) } else { stop })?;
+        checked.map_err(|stop| {
+            if phase == Phase::Input {
+                self.suggest_input_type(module, stop)
+            } else {
+                stop
+            }
+        })?;
         if cfg!(debug_assertions) && !module.op().verify() {
-            return Err(Error::bug(format!("the IR is not valid after {phase}; --verify-each names the pass")).into());
+            return Err(Error::bug(format!(
+                "the IR is not valid after {phase}; --verify-each names the pass"
+            ))
+            .into());
         }
         Ok(())
     }
 
     /// Refuses wrong flags before the source is read. Gives the targets, each with its description.
-    fn check_flags(&self, from: Option<Phase>, to: Option<Phase>) -> Result<Vec<(Target<'a>, Attr)>, Stop> {
+    fn check_flags(
+        &self,
+        from: Option<Phase>,
+        to: Option<Phase>,
+    ) -> Result<Vec<(Target<'a>, Attr)>, Stop> {
         let (session, flags) = (self.session, &self.session.flags);
         if from > to || from == Some(Phase::End) {
             let (from, to) = (flags.text("compile-from"), flags.text("compile-to"));
-            return Err(Error::invalid(format!("--compile-from={from} does not come before --compile-to={to}")).into());
+            return Err(Error::invalid(format!(
+                "--compile-from={from} does not come before --compile-to={to}"
+            ))
+            .into());
         }
         if !self.bindings()?.is_empty() && from.is_some() {
-            return Err(Error::invalid("--bind applies in the phase input, which --compile-from leaves out").into());
+            return Err(Error::invalid(
+                "--bind applies in the phase input, which --compile-from leaves out",
+            )
+            .into());
         }
         let input_type = flags.text("iree-input-type");
         if input_type != "auto" && input_type != "none" {
             session.provider(&INPUT_TYPES, &input_type)?;
         }
-        let dumps = ["dump-compilation-phases-to", "iree-hal-dump-executable-files-to"];
+        let dumps = [
+            "dump-compilation-phases-to",
+            "iree-hal-dump-executable-files-to",
+        ];
         for folder in dumps.into_iter().filter_map(|name| flags.path(name)) {
             fs::create_dir_all(folder).map_err(|error| cannot_write(folder, error))?;
         }
 
-        let specializes = from < Some(Phase::GlobalOptimization) && Some(Phase::GlobalOptimization) <= to;
-        if !specializes && !flags.given("iree-hal-target-device") && !flags.given("iree-hal-target-backends") {
+        let specializes =
+            from < Some(Phase::GlobalOptimization) && Some(Phase::GlobalOptimization) <= to;
+        if !specializes
+            && !flags.given("iree-hal-target-device")
+            && !flags.given("iree-hal-target-backends")
+        {
             return Ok(Vec::new());
         }
         let describe = |target: Target<'a>| {
-            let description = target.backend.describe(self.context.ctx(), &session.settings());
-            Ok((self.prepare(target)?, description.map_err(|fault| self.fail(fault))?))
+            let description = target
+                .backend
+                .describe(self.context.ctx(), &session.settings());
+            Ok((
+                self.prepare(target)?,
+                description.map_err(|fault| self.fail(fault))?,
+            ))
         };
-        session.choose_targets()?.into_iter().map(describe).collect()
+        session
+            .choose_targets()?
+            .into_iter()
+            .map(describe)
+            .collect()
     }
 
     /// Loads the dialects that a backend needs.
     fn prepare(&self, target: Target<'a>) -> Result<Target<'a>, Stop> {
         let backend = target.backend;
-        match backend.record.dialects.iter().find(|name| !self.context.load_upstream(name)) {
-            Some(name) => {
-                Err(self.fail(backend.plugin.owner.fault("add_backend", format!("MLIR has no dialect '{name}'"))))
-            }
+        match backend
+            .record
+            .dialects
+            .iter()
+            .find(|name| !self.context.load_upstream(name))
+        {
+            Some(name) => Err(self.fail(
+                backend
+                    .plugin
+                    .owner
+                    .fault("add_backend", format!("MLIR has no dialect '{name}'")),
+            )),
             None => Ok(target),
         }
     }
@@ -215,25 +286,42 @@ impl<'a> Compilation<'a> {
         let module = self.parse(true, false)?;
         let (name, op) = (self.source.name(), module.op());
         if op.body(0).first_op().is_none() {
-            let what = if self.source.bytes().is_empty() { "the file is empty" } else { "it holds no function" };
-            return Err(Error::invalid(format!("{name}: there is nothing to compile: {what}")).into());
+            let what = if self.source.bytes().is_empty() {
+                "the file is empty"
+            } else {
+                "it holds no function"
+            };
+            return Err(
+                Error::invalid(format!("{name}: there is nothing to compile: {what}")).into(),
+            );
         }
         self.run_own(&module, "tenon-inline-resources")?;
 
         let is_specialized = from >= Some(Phase::GlobalOptimization);
         let modules = match op.attr(TARGETS).filter(|_| is_specialized) {
-            Some(_) => {
-                op.body(0).ops().into_iter().filter(|op| op.is("builtin.module")).map(|op| module.copy_of(op)).collect()
-            }
+            Some(_) => op
+                .body(0)
+                .ops()
+                .into_iter()
+                .filter(|op| op.is("builtin.module"))
+                .map(|op| module.copy_of(op))
+                .collect(),
             None => vec![module],
         };
         let unit = |module: Module| {
             let op = module.op();
-            let backend = op.attr(BACKEND).and_then(Attr::as_str).filter(|_| op.attr(TARGET).is_some());
+            let backend = op
+                .attr(BACKEND)
+                .and_then(Attr::as_str)
+                .filter(|_| op.attr(TARGET).is_some());
             let target = match (backend, from) {
-                (Some(backend), _) if is_specialized => Some(self.prepare(self.session.target(backend)?)?),
+                (Some(backend), _) if is_specialized => {
+                    Some(self.prepare(self.session.target(backend)?)?)
+                }
                 (None, Some(from)) if is_specialized => {
-                    let message = format!("the module names no target, so it is not what --compile-to={from} writes");
+                    let message = format!(
+                        "the module names no target, so it is not what --compile-to={from} writes"
+                    );
                     return Err(tenon_mlir::Error::invalid(op, message).into());
                 }
                 _ => None,
@@ -247,9 +335,15 @@ impl<'a> Compilation<'a> {
     fn preprocess(&self, module: &Module) -> Result<(), Stop> {
         const FLAG: &str = "iree-preprocessing-pass-pipeline";
         if let Some(pipeline) = self.session.flags.optional(FLAG) {
-            self.invocation.run(module, without_anchor(&pipeline), |why| Error::invalid(format!("--{FLAG}: {why}")))?;
+            self.invocation
+                .run(module, without_anchor(&pipeline), |why| {
+                    Error::invalid(format!("--{FLAG}: {why}"))
+                })?;
             if !module.op().verify() {
-                return Err(Error::invalid(format!("the passes of --{FLAG} left IR that is not valid")).into());
+                return Err(Error::invalid(format!(
+                    "the passes of --{FLAG} left IR that is not valid"
+                ))
+                .into());
             }
         }
         self.extend(module, Hook::Preprocessing)
@@ -257,22 +351,37 @@ impl<'a> Compilation<'a> {
 
     /// Makes a copy of the program for each target.
     fn specialize(&self, module: Module, targets: &[(Target<'a>, Attr)]) -> Vec<Unit<'a>> {
-        let mut modules: Vec<_> = (1..targets.len()).map(|_| module.copy_of(module.op())).collect();
+        let mut modules: Vec<_> = (1..targets.len())
+            .map(|_| module.copy_of(module.op()))
+            .collect();
         modules.insert(0, module);
         let unit = |(module, &(target, description)): (Module, &(Target<'a>, Attr))| {
             module.op().set_attr(TARGET, description);
-            module.op().set_attr(BACKEND, self.context.ctx().string_attr(&target.backend.record.name));
-            Unit { module, target: Some(target) }
+            module.op().set_attr(
+                BACKEND,
+                self.context.ctx().string_attr(&target.backend.record.name),
+            );
+            Unit {
+                module,
+                target: Some(target),
+            }
         };
         modules.into_iter().zip(targets).map(unit).collect()
     }
 
     fn lower_kernels(&self, module: &Module, Target { backend, .. }: Target) -> Result<(), Stop> {
-        let pipeline = backend.pipeline(&self.session.settings()).map_err(|fault| self.fail(fault))?;
+        let pipeline = backend
+            .pipeline(&self.session.settings())
+            .map_err(|fault| self.fail(fault))?;
         if pipeline.is_empty() {
             return Ok(());
         }
-        self.run_for(module, &format!("builtin.module({pipeline})"), &backend.plugin.owner, &backend.hook("pipeline"))
+        self.run_for(
+            module,
+            &format!("builtin.module({pipeline})"),
+            &backend.plugin.owner,
+            &backend.hook("pipeline"),
+        )
     }
 
     fn assemble(
@@ -282,9 +391,14 @@ impl<'a> Compilation<'a> {
         assembly: &mut Assembly,
     ) -> Result<(), Stop> {
         let program = tenon_plugin::catch_panic(|| tenon_passes::host_program(module.op()));
-        let mut program =
-            program.map_err(|panic| Error::bug(format!("the compiler panicked in the host program: {panic}")))??;
-        let executable = self.time("serialize", || backend.serialize(module.op(), &self.session.settings()));
+        let mut program = program.map_err(|panic| {
+            Error::bug(format!(
+                "the compiler panicked in the host program: {panic}"
+            ))
+        })??;
+        let executable = self.time("serialize", || {
+            backend.serialize(module.op(), &self.session.settings())
+        });
         let executable = assembly.add_blob(executable.map_err(|fault| self.fail(fault))?.into());
         assembly.add_constants(program.constants, &mut program.functions);
         assembly.module.signatures = program.signatures;
@@ -300,8 +414,13 @@ impl<'a> Compilation<'a> {
 
     /// Runs the passes that the plugins add at a hook.
     fn extend(&self, module: &Module, hook: Hook) -> Result<(), Stop> {
-        let pipelines = self.session.extensions(hook).map_err(|fault| self.fail(fault))?;
-        pipelines.iter().try_for_each(|(plugin, pipeline)| self.run_plugin(module, pipeline, plugin, "extend_pipeline"))
+        let pipelines = self
+            .session
+            .extensions(hook)
+            .map_err(|fault| self.fail(fault))?;
+        pipelines.iter().try_for_each(|(plugin, pipeline)| {
+            self.run_plugin(module, pipeline, plugin, "extend_pipeline")
+        })
     }
 
     /// One module that holds each target's.
@@ -318,16 +437,26 @@ impl<'a> Compilation<'a> {
     /// Writes `NAME.N.PHASE.mlir` under `--dump-compilation-phases-to`.
     fn dump(&self, phase: Phase, units: &[Unit]) -> Result<(), Error> {
         let folder = self.session.flags.path("dump-compilation-phases-to");
-        let Some(folder) = folder.filter(|_| phase != Phase::End) else { return Ok(()) };
-        let stem =
-            Path::new(self.source.name()).file_stem().unwrap_or_default().to_string_lossy().replace(['<', '>'], "");
+        let Some(folder) = folder.filter(|_| phase != Phase::End) else {
+            return Ok(());
+        };
+        let stem = Path::new(self.source.name())
+            .file_stem()
+            .unwrap_or_default()
+            .to_string_lossy()
+            .replace(['<', '>'], "");
         let path = folder.join(format!("{stem}.{}.{phase}.mlir", phase as usize + 1));
         let gathered = (units.len() > 1).then(|| self.gather(units));
         let write = |mut file: WholeFile| {
-            gathered.as_ref().unwrap_or(&units[0].module).write_text(&mut file, &self.printing)?;
+            gathered
+                .as_ref()
+                .unwrap_or(&units[0].module)
+                .write_text(&mut file, &self.printing)?;
             file.commit()
         };
-        WholeFile::create(&path).and_then(write).map_err(|error| cannot_write(&path, error))
+        WholeFile::create(&path)
+            .and_then(write)
+            .map_err(|error| cannot_write(&path, error))
     }
 }
 

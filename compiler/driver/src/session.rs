@@ -1,7 +1,7 @@
 //! A session: the values of the flags, and the plugins that they activate.
 //!
-//! Each `unsafe` block here calls a plugin's hook with the `data` or the session that the plugin gave, and with handles
-//! and strings that outlive the call.
+//! Each `unsafe` block here calls a plugin's hook with the `data` or the session that the plugin
+//! gave, and with handles and strings that outlive the call.
 
 use crate::diagnostic::{PLUGIN_TAG, suggestion};
 use crate::plugins::{DialectRecord, Fault, OptionValue, PluginInfo};
@@ -44,12 +44,19 @@ impl Flags {
         let mut lines = vec![format!("Available plugins: {}", available(self.compiler))];
         choose(self, &mut lines).ok();
         lines.retain(|_| self.flag("iree-print-plugin-info"));
-        lines.into_iter().map(|line| format!("[IREE plugins]: {line}")).collect()
+        lines
+            .into_iter()
+            .map(|line| format!("[IREE plugins]: {line}"))
+            .collect()
     }
 }
 
 fn available(compiler: &Compiler) -> String {
-    let mut ids: Vec<_> = compiler.plugins().iter().map(|plugin| plugin.id()).collect();
+    let mut ids: Vec<_> = compiler
+        .plugins()
+        .iter()
+        .map(|plugin| plugin.id())
+        .collect();
     ids.sort_unstable();
     ids.join(", ")
 }
@@ -66,9 +73,17 @@ fn choose(flags: &Flags, log: &mut Vec<String>) -> Result<Vec<&'static PluginInf
             ))
         })
     };
-    let is_off = |id: &str| requests.iter().any(|request| request.strip_prefix('-') == Some(id));
+    let is_off = |id: &str| {
+        requests
+            .iter()
+            .any(|request| request.strip_prefix('-') == Some(id))
+    };
 
-    let mut defaults: Vec<_> = plugins.iter().copied().filter(|plugin| plugin.policy() == Policy::Default).collect();
+    let mut defaults: Vec<_> = plugins
+        .iter()
+        .copied()
+        .filter(|plugin| plugin.policy() == Policy::Default)
+        .collect();
     defaults.sort_by_key(|plugin| plugin.id());
     let mut chosen = Vec::new();
     for plugin in defaults {
@@ -90,7 +105,9 @@ fn choose(flags: &Flags, log: &mut Vec<String>) -> Result<Vec<&'static PluginInf
 }
 
 pub(crate) fn plugin_error(message: String) -> Error {
-    Diagnostic::error(ErrorKind::Invalid, message).tagged(PLUGIN_TAG).into()
+    Diagnostic::error(ErrorKind::Invalid, message)
+        .tagged(PLUGIN_TAG)
+        .into()
 }
 
 impl From<Fault> for Error {
@@ -102,19 +119,33 @@ impl From<Fault> for Error {
 impl Session {
     pub(crate) fn start(flags: Flags) -> Result<Self, Error> {
         let chosen = choose(&flags, &mut Vec::new())?;
-        let dialects = dialects(flags.compiler, &chosen).into_iter().filter(|dialect| !dialect.table.upstream);
-        check_unique(DIALECTS.0, dialects.map(|dialect| (&*dialect.name, dialect.owner.to_string())))?;
+        let dialects = dialects(flags.compiler, &chosen)
+            .into_iter()
+            .filter(|dialect| !dialect.table.upstream);
+        check_unique(
+            DIALECTS.0,
+            dialects.map(|dialect| (&*dialect.name, dialect.owner.to_string())),
+        )?;
         for Names(what, names) in [INPUT_TYPES, CUSTOM_CALLS, DEVICES, BACKENDS] {
             let owned = |plugin: &&'static PluginInfo| {
-                names(plugin).into_iter().zip(std::iter::repeat(plugin.owner.to_string()))
+                names(plugin)
+                    .into_iter()
+                    .zip(std::iter::repeat(plugin.owner.to_string()))
             };
             check_unique(what, chosen.iter().flat_map(owned))?;
         }
 
-        let mut session = Self { flags, backends: Vec::new(), devices: Vec::new(), active: Vec::new() };
+        let mut session = Self {
+            flags,
+            backends: Vec::new(),
+            devices: Vec::new(),
+            active: Vec::new(),
+        };
         for info in chosen {
             let plugin = ActivePlugin::start(info, &session.flags);
-            session.active.push(plugin.map_err(|fault| fault.diagnostic().tagged(PLUGIN_TAG))?);
+            session
+                .active
+                .push(plugin.map_err(|fault| fault.diagnostic().tagged(PLUGIN_TAG))?);
         }
         session.start_targets()?;
         Ok(session)
@@ -122,45 +153,90 @@ impl Session {
 
     /// The dialects that exist in this session, beyond MLIR's own.
     pub(crate) fn dialects(&self) -> Vec<&'static DialectRecord> {
-        dialects(self.flags.compiler, &self.active.iter().map(|plugin| plugin.info).collect::<Vec<_>>())
+        dialects(
+            self.flags.compiler,
+            &self
+                .active
+                .iter()
+                .map(|plugin| plugin.info)
+                .collect::<Vec<_>>(),
+        )
     }
 
     pub(crate) fn settings(&self) -> TenonSettings {
         let folder = self.flags.path("iree-hal-dump-executable-files-to");
         TenonSettings {
             size: size_of::<TenonSettings>(),
-            opt_level: self.flags.text("iree-opt-level")[1..].parse().expect("the flag has only such choices"),
+            opt_level: self.flags.text("iree-opt-level")[1..]
+                .parse()
+                .expect("the flag has only such choices"),
             threading: !self.flags.flag("mlir-disable-threading"),
-            dump_directory: bytes_ref(folder.map_or(b"", |folder| folder.as_os_str().as_encoded_bytes())),
+            dump_directory: bytes_ref(
+                folder.map_or(b"", |folder| folder.as_os_str().as_encoded_bytes()),
+            ),
         }
     }
 
     /// The active plugin that has this name.
     pub(crate) fn provider(&self, kind: &Names, name: &str) -> Result<&ActivePlugin, Error> {
-        let found = self.active.iter().find(|plugin| kind.1(plugin.info).contains(&name));
-        found.ok_or_else(|| Error::invalid(self.inactive(kind, name).unwrap_or_else(|| self.unknown(kind, name))))
+        let found = self
+            .active
+            .iter()
+            .find(|plugin| kind.1(plugin.info).contains(&name));
+        found.ok_or_else(|| {
+            Error::invalid(
+                self.inactive(kind, name)
+                    .unwrap_or_else(|| self.unknown(kind, name)),
+            )
+        })
     }
 
     /// The message for a name that only a plugin which is not active has.
     pub(crate) fn inactive(&self, Names(what, names): &Names, name: &str) -> Option<String> {
-        if self.active.iter().any(|plugin| names(plugin.info).contains(&name)) {
+        if self
+            .active
+            .iter()
+            .any(|plugin| names(plugin.info).contains(&name))
+        {
             return None;
         }
-        let id = self.flags.compiler.plugins().iter().find(|plugin| names(plugin).contains(&name))?.id();
+        let id = self
+            .flags
+            .compiler
+            .plugins()
+            .iter()
+            .find(|plugin| names(plugin).contains(&name))?
+            .id();
         let off = self.flags.list("iree-plugin").contains(&format!("-{id}"));
-        let remedy = if off { format!("remove --iree-plugin=-{id}") } else { format!("pass --iree-plugin={id}") };
-        Some(format!("the {what} '{name}' belongs to the plugin '{id}', which is not active: {remedy}"))
+        let remedy = if off {
+            format!("remove --iree-plugin=-{id}")
+        } else {
+            format!("pass --iree-plugin={id}")
+        };
+        Some(format!(
+            "the {what} '{name}' belongs to the plugin '{id}', which is not active: {remedy}"
+        ))
     }
 
     fn unknown(&self, Names(what, names): &Names, name: &str) -> String {
-        let mut known: Vec<_> = self.active.iter().flat_map(|plugin| names(plugin.info)).collect();
+        let mut known: Vec<_> = self
+            .active
+            .iter()
+            .flat_map(|plugin| names(plugin.info))
+            .collect();
         known.sort_unstable();
         if *what == INPUT_TYPES.0 {
             known.splice(0..0, ["auto", "none"]);
         }
-        let list =
-            if known.is_empty() { "no active plugin has one".into() } else { format!("known: {}", known.join(", ")) };
-        format!("unknown {what} '{name}' ({list}){}", suggestion(name, known))
+        let list = if known.is_empty() {
+            "no active plugin has one".into()
+        } else {
+            format!("known: {}", known.join(", "))
+        };
+        format!(
+            "unknown {what} '{name}' ({list}){}",
+            suggestion(name, known)
+        )
     }
 
     /// The plugins' pipelines for a hook, each with its plugin.
@@ -174,10 +250,19 @@ impl Session {
         let (settings, phase) = (self.settings(), string_ref(phase.name()));
         let mut pipelines = Vec::new();
         for plugin in &self.active {
-            let Some(extend) = plugin.info.table.extend_pipeline else { continue };
+            let Some(extend) = plugin.info.table.extend_pipeline else {
+                continue;
+            };
             // SAFETY: see the top of the file.
             let extend = |call| unsafe { extend(plugin.state, call, position, phase, &settings) };
-            pipelines.push((plugin, plugin.info.owner.call("extend_pipeline", &[], extend)?.pipeline()));
+            pipelines.push((
+                plugin,
+                plugin
+                    .info
+                    .owner
+                    .call("extend_pipeline", &[], extend)?
+                    .pipeline(),
+            ));
         }
         pipelines.retain(|(_, pipeline)| !pipeline.is_empty());
         Ok(pipelines)
@@ -185,19 +270,32 @@ impl Session {
 }
 
 fn dialects(compiler: &Compiler, active: &[&'static PluginInfo]) -> Vec<&'static DialectRecord> {
-    let global = compiler.plugins.iter().flat_map(|plugin| &plugin.global_dialects);
-    global.chain(active.iter().flat_map(|plugin| &plugin.dialects)).collect()
+    let global = compiler
+        .plugins
+        .iter()
+        .flat_map(|plugin| &plugin.global_dialects);
+    global
+        .chain(active.iter().flat_map(|plugin| &plugin.dialects))
+        .collect()
 }
 
 fn bytes_ref(bytes: &[u8]) -> MlirStringRef {
-    MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }
+    MlirStringRef {
+        data: bytes.as_ptr().cast(),
+        length: bytes.len(),
+    }
 }
 
-fn check_unique<'a>(what: &str, names: impl Iterator<Item = (&'a str, String)>) -> Result<(), Error> {
+fn check_unique<'a>(
+    what: &str,
+    names: impl Iterator<Item = (&'a str, String)>,
+) -> Result<(), Error> {
     let mut seen = std::collections::HashMap::new();
     for (name, owner) in names {
         if let Some(first) = seen.insert(name, owner.clone()) {
-            return Err(plugin_error(format!("both {first} and {owner} provide the {what} '{name}'")));
+            return Err(plugin_error(format!(
+                "both {first} and {owner} provide the {what} '{name}'"
+            )));
         }
     }
     Ok(())
@@ -205,31 +303,50 @@ fn check_unique<'a>(what: &str, names: impl Iterator<Item = (&'a str, String)>) 
 
 impl ActivePlugin {
     fn start(info: &'static PluginInfo, flags: &Flags) -> Result<Self, Fault> {
-        let value =
-            |name: &String| OptionValue { name: name.clone(), values: flags.list(name), given: flags.given(name) };
+        let value = |name: &String| OptionValue {
+            name: name.clone(),
+            values: flags.list(name),
+            given: flags.given(name),
+        };
         let options: Vec<_> = info.flags.iter().map(|flag| value(&flag.name)).collect();
         let (table, mut state) = (info.table, info.table.data);
         // SAFETY: see the top of the file.
-        let activate = |call| table.activate.is_none_or(|activate| unsafe { activate(table.data, call, &mut state) });
+        let activate = |call| {
+            table
+                .activate
+                .is_none_or(|activate| unsafe { activate(table.data, call, &mut state) })
+        };
         info.owner.call("activate", &options, activate)?;
         Ok(Self { info, state })
     }
 
     pub fn check_source(&self, bytes: &[u8]) -> Result<(), Fault> {
-        let Some(check) = self.info.table.check_source else { return Ok(()) };
+        let Some(check) = self.info.table.check_source else {
+            return Ok(());
+        };
         // SAFETY: see the top of the file.
-        self.info.owner.call("check_source", &[], |call| unsafe { check(self.state, call, bytes_ref(bytes)) }).map(drop)
+        self.info
+            .owner
+            .call("check_source", &[], |call| unsafe {
+                check(self.state, call, bytes_ref(bytes))
+            })
+            .map(drop)
     }
 
     pub fn detect_input_types(&self, module: Op) -> Result<Vec<String>, Fault> {
         let (owner, hook) = (&self.info.owner, self.info.table.detect_input_types);
         // SAFETY: see the top of the file.
-        let detect = |call| hook.is_none_or(|detect| unsafe { detect(self.state, call, module.raw()) });
+        let detect =
+            |call| hook.is_none_or(|detect| unsafe { detect(self.state, call, module.raw()) });
         let found = owner.call("detect_input_types", &[], detect)?.texts();
-        match found.iter().find(|name| !self.info.input_types.contains(name)) {
-            Some(name) => {
-                Err(owner.fault("detect_input_types", format!("it does not declare the input type '{name}'")))
-            }
+        match found
+            .iter()
+            .find(|name| !self.info.input_types.contains(name))
+        {
+            Some(name) => Err(owner.fault(
+                "detect_input_types",
+                format!("it does not declare the input type '{name}'"),
+            )),
             None => Ok(found),
         }
     }
@@ -237,14 +354,27 @@ impl ActivePlugin {
     pub fn input_pipeline(&self, name: &str, settings: &TenonSettings) -> Result<String, Fault> {
         let hook = self.info.table.input_pipeline;
         // SAFETY: see the top of the file.
-        let build = |call| hook.is_none_or(|build| unsafe { build(self.state, call, string_ref(name), settings) });
-        Ok(self.info.owner.call("input_pipeline", &[], build)?.pipeline())
+        let build = |call| {
+            hook.is_none_or(|build| unsafe { build(self.state, call, string_ref(name), settings) })
+        };
+        Ok(self
+            .info
+            .owner
+            .call("input_pipeline", &[], build)?
+            .pipeline())
     }
 
     fn stop(self) -> Result<(), Fault> {
-        let Some(deactivate) = self.info.table.deactivate else { return Ok(()) };
+        let Some(deactivate) = self.info.table.deactivate else {
+            return Ok(());
+        };
         // SAFETY: see the top of the file.
-        self.info.owner.call("deactivate", &[], |call| unsafe { deactivate(self.state, call) }).map(drop)
+        self.info
+            .owner
+            .call("deactivate", &[], |call| unsafe {
+                deactivate(self.state, call)
+            })
+            .map(drop)
     }
 }
 
@@ -257,8 +387,15 @@ impl Session {
     fn stop(&mut self) -> Result<(), Error> {
         let backends = self.backends.drain(..).rev().map(ActiveBackend::stop);
         let outcomes = backends.chain(self.active.drain(..).rev().map(ActivePlugin::stop));
-        let diagnostics: Vec<_> = outcomes.filter_map(Result::err).map(|fault| fault.diagnostic()).collect();
-        if diagnostics.is_empty() { Ok(()) } else { Err(Error { diagnostics }) }
+        let diagnostics: Vec<_> = outcomes
+            .filter_map(Result::err)
+            .map(|fault| fault.diagnostic())
+            .collect();
+        if diagnostics.is_empty() {
+            Ok(())
+        } else {
+            Err(Error { diagnostics })
+        }
     }
 }
 

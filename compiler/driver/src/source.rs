@@ -38,11 +38,20 @@ impl Source {
         let file = File::open(path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
         if metadata.is_file() && metadata.len() % PAGE_BYTES != 0 {
-            // SAFETY: the rest of a file's last page reads as zero, and the caller leaves the file alone.
-            if let Ok(map) = unsafe { MmapOptions::new().len(metadata.len() as usize + 1).populate().map(&file) }
-                && map.last() == Some(&0)
+            // SAFETY: the rest of a file's last page reads as zero, and the caller leaves the file
+            // alone.
+            if let Ok(map) = unsafe {
+                MmapOptions::new()
+                    .len(metadata.len() as usize + 1)
+                    .populate()
+                    .map(&file)
+            } && map.last() == Some(&0)
             {
-                return Ok(Self { name, bytes: Bytes::Mapped(map) }.decoded());
+                return Ok(Self {
+                    name,
+                    bytes: Bytes::Mapped(map),
+                }
+                .decoded());
             }
         }
         Self::read(name, file)
@@ -51,18 +60,29 @@ impl Source {
     /// Reads a stream to its end.
     pub fn read(name: impl Into<String>, mut reader: impl Read) -> Result<Self, Error> {
         let (name, mut bytes) = (name.into(), Vec::new());
-        reader.read_to_end(&mut bytes).map_err(|error| Error::invalid(format!("cannot read {name}: {error}")))?;
+        reader
+            .read_to_end(&mut bytes)
+            .map_err(|error| Error::invalid(format!("cannot read {name}: {error}")))?;
         Ok(Self::from_bytes(name, bytes))
     }
 
     /// A program in memory.
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
-        Self { name: name.into(), bytes: Bytes::terminate(bytes.into()) }.decoded()
+        Self {
+            name: name.into(),
+            bytes: Bytes::terminate(bytes.into()),
+        }
+        .decoded()
     }
 
     fn decoded(self) -> Self {
-        let Some((encoding, _)) = Encoding::for_bom(self.bytes()) else { return self };
-        Self { bytes: Bytes::terminate(encoding.decode(self.bytes()).0.into_owned().into_bytes()), ..self }
+        let Some((encoding, _)) = Encoding::for_bom(self.bytes()) else {
+            return self;
+        };
+        Self {
+            bytes: Bytes::terminate(encoding.decode(self.bytes()).0.into_owned().into_bytes()),
+            ..self
+        }
     }
 
     /// What messages call it.
@@ -79,14 +99,21 @@ impl Source {
     /// The parts between lines that are `// -----`. Each keeps its line numbers.
     pub fn split(&self) -> Vec<Self> {
         let mut parts = vec![Vec::new()];
-        for (number, line) in self.bytes().split_inclusive(|&byte| byte == b'\n').enumerate() {
+        for (number, line) in self
+            .bytes()
+            .split_inclusive(|&byte| byte == b'\n')
+            .enumerate()
+        {
             if line.trim_ascii() == b"// -----" {
                 parts.push(vec![b'\n'; number + 1]);
             } else if let Some(part) = parts.last_mut() {
                 part.extend(line);
             }
         }
-        parts.into_iter().map(|part| Self::from_bytes(&self.name, part)).collect()
+        parts
+            .into_iter()
+            .map(|part| Self::from_bytes(&self.name, part))
+            .collect()
     }
 
     pub(crate) fn terminated(&self) -> &[u8] {

@@ -1,7 +1,7 @@
 //! A session's devices and backends, and the choice of those to compile for.
 //!
-//! Each `unsafe` block here calls a plugin's hook with the session or the backend that the plugin gave, and with
-//! handles and strings that outlive the call.
+//! Each `unsafe` block here calls a plugin's hook with the session or the backend that the plugin
+//! gave, and with handles and strings that outlive the call.
 
 use crate::plugins::{BackendRecord, DeviceRecord, Fault, PluginInfo};
 use crate::session::{BACKENDS, DEVICES};
@@ -37,7 +37,11 @@ pub(crate) struct Target<'a> {
 impl Session {
     /// The names of the active backends, sorted.
     pub fn target_backends(&self) -> Vec<&str> {
-        let mut names: Vec<_> = self.backends.iter().map(|backend| &*backend.record.name).collect();
+        let mut names: Vec<_> = self
+            .backends
+            .iter()
+            .map(|backend| &*backend.record.name)
+            .collect();
         names.sort_unstable();
         names
     }
@@ -55,11 +59,24 @@ impl Session {
         }
         for plugin in &self.active {
             for record in &plugin.info.backends {
-                let (hook, name, mut state) = (record.table.create, string_ref(&record.name), plugin.state);
+                let (hook, name, mut state) =
+                    (record.table.create, string_ref(&record.name), plugin.state);
                 // SAFETY: see the top of the file.
-                let create = |call| hook.is_none_or(|create| unsafe { create(plugin.state, call, name, &mut state) });
-                plugin.info.owner.call(format_args!("create of the backend '{}'", record.name), &[], create)?;
-                self.backends.push(ActiveBackend { plugin: plugin.info, record, state });
+                let create = |call| {
+                    hook.is_none_or(|create| unsafe {
+                        create(plugin.state, call, name, &mut state)
+                    })
+                };
+                plugin.info.owner.call(
+                    format_args!("create of the backend '{}'", record.name),
+                    &[],
+                    create,
+                )?;
+                self.backends.push(ActiveBackend {
+                    plugin: plugin.info,
+                    record,
+                    state,
+                });
             }
         }
         Ok(())
@@ -68,23 +85,40 @@ impl Session {
     /// The targets that the flags ask for, each once, in their order.
     pub(crate) fn choose_targets(&self) -> Result<Vec<Target<'_>>, Error> {
         let named = self.flags.list("iree-hal-target-backends");
-        let named = named.iter().map(|name| self.target(name)).collect::<Result<Vec<_>, _>>()?;
+        let named = named
+            .iter()
+            .map(|name| self.target(name))
+            .collect::<Result<Vec<_>, _>>()?;
         let mut devices = self.flags.list("iree-hal-target-device");
         if devices.is_empty() {
             devices.extend(named.iter().map(|target| target.device.name.clone()));
         }
         if devices.is_empty() {
-            let first = self.devices.first().map(|device| device.record.name.clone());
+            let first = self
+                .devices
+                .first()
+                .map(|device| device.record.name.clone());
             let default = self.flags.compiler.default_device.clone().or(first);
-            devices.push(default.ok_or_else(|| Error::invalid("no active plugin provides a target device"))?);
+            devices.push(
+                default
+                    .ok_or_else(|| Error::invalid("no active plugin provides a target device"))?,
+            );
         }
 
         let mut targets: Vec<Target> = Vec::new();
         for name in &devices {
             let device = self.device(name)?;
-            let mut own: Vec<_> = named.iter().copied().filter(|target| target.device.name == *name).collect();
+            let mut own: Vec<_> = named
+                .iter()
+                .copied()
+                .filter(|target| target.device.name == *name)
+                .collect();
             if own.is_empty() {
-                own = device.defaults.iter().map(|name| self.target(name)).collect::<Result<_, _>>()?;
+                own = device
+                    .defaults
+                    .iter()
+                    .map(|name| self.target(name))
+                    .collect::<Result<_, _>>()?;
             }
             if own.is_empty() {
                 return Err(Error::invalid(format!(
@@ -93,33 +127,55 @@ impl Session {
             }
             for target in own {
                 self.check_accepts(std::slice::from_ref(name), target)?;
-                if !targets.iter().any(|earlier| ptr::eq(earlier.backend, target.backend)) {
+                if !targets
+                    .iter()
+                    .any(|earlier| ptr::eq(earlier.backend, target.backend))
+                {
                     targets.push(target);
                 }
             }
         }
-        named.into_iter().try_for_each(|target| self.check_accepts(&devices, target))?;
+        named
+            .into_iter()
+            .try_for_each(|target| self.check_accepts(&devices, target))?;
         Ok(targets)
     }
 
     /// The target of the backend with this name.
     pub(crate) fn target(&self, name: &str) -> Result<Target<'_>, Error> {
         self.provider(&BACKENDS, name)?;
-        let backend = self.backends.iter().find(|backend| backend.record.name == name).expect("it has a provider");
-        Ok(Target { device: self.device(&backend.record.device)?.record, backend })
+        let backend = self
+            .backends
+            .iter()
+            .find(|backend| backend.record.name == name)
+            .expect("it has a provider");
+        Ok(Target {
+            device: self.device(&backend.record.device)?.record,
+            backend,
+        })
     }
 
     fn device(&self, name: &str) -> Result<&ActiveDevice, Error> {
         self.provider(&DEVICES, name)?;
-        Ok(self.devices.iter().find(|device| device.record.name == name).expect("it has a provider"))
+        Ok(self
+            .devices
+            .iter()
+            .find(|device| device.record.name == name)
+            .expect("it has a provider"))
     }
 
     fn check_accepts(&self, devices: &[String], target: Target) -> Result<(), Error> {
         if devices.contains(&target.device.name) {
             return Ok(());
         }
-        let (devices, backend, own) = (devices.join("' or '"), &target.backend.record.name, &target.device.name);
-        Err(Error::invalid(format!("the backend '{backend}' is for the device '{own}', not for '{devices}'")))
+        let (devices, backend, own) = (
+            devices.join("' or '"),
+            &target.backend.record.name,
+            &target.device.name,
+        );
+        Err(Error::invalid(format!(
+            "the backend '{backend}' is for the device '{own}', not for '{devices}'"
+        )))
     }
 }
 
@@ -128,31 +184,61 @@ impl ActiveBackend {
     pub fn describe(&self, ctx: Ctx, settings: &TenonSettings) -> Result<Attr, Fault> {
         let (hook, mut raw) = (self.record.table.target, MlirAttribute { ptr: ptr::null() });
         // SAFETY: see the top of the file.
-        let ask = |call| hook.is_some_and(|ask| unsafe { ask(self.state, call, ctx.raw(), settings, &mut raw) });
+        let ask = |call| {
+            hook.is_some_and(|ask| unsafe { ask(self.state, call, ctx.raw(), settings, &mut raw) })
+        };
         self.plugin.owner.call(self.hook("target"), &[], ask)?;
         // SAFETY: the hook has made the attribute in this context.
         let description = (!raw.ptr.is_null()).then(|| unsafe { Attr::from_raw(raw) });
-        let refusal = || self.plugin.owner.fault(self.hook("target"), "the description is not a dictionary");
-        description.filter(|attr| attr.as_dictionary().is_some()).ok_or_else(refusal)
+        let refusal = || {
+            self.plugin
+                .owner
+                .fault(self.hook("target"), "the description is not a dictionary")
+        };
+        description
+            .filter(|attr| attr.as_dictionary().is_some())
+            .ok_or_else(refusal)
     }
 
     pub fn pipeline(&self, settings: &TenonSettings) -> Result<String, Fault> {
         // SAFETY: see the top of the file.
-        let ask = |call| self.record.table.pipeline.is_none_or(|ask| unsafe { ask(self.state, call, settings) });
-        Ok(self.plugin.owner.call(self.hook("pipeline"), &[], ask)?.pipeline())
+        let ask = |call| {
+            self.record
+                .table
+                .pipeline
+                .is_none_or(|ask| unsafe { ask(self.state, call, settings) })
+        };
+        Ok(self
+            .plugin
+            .owner
+            .call(self.hook("pipeline"), &[], ask)?
+            .pipeline())
     }
 
     pub fn serialize(&self, module: Op, settings: &TenonSettings) -> Result<Vec<u8>, Fault> {
         let hook = self.record.table.serialize;
         // SAFETY: see the top of the file.
-        let ask = |call| hook.is_some_and(|ask| unsafe { ask(self.state, call, module.raw(), settings) });
-        Ok(self.plugin.owner.call(self.hook("serialize"), &[], ask)?.bytes())
+        let ask =
+            |call| hook.is_some_and(|ask| unsafe { ask(self.state, call, module.raw(), settings) });
+        Ok(self
+            .plugin
+            .owner
+            .call(self.hook("serialize"), &[], ask)?
+            .bytes())
     }
 
     pub fn stop(self) -> Result<(), Fault> {
         // SAFETY: see the top of the file.
-        let destroy = |call| self.record.table.destroy.is_none_or(|destroy| unsafe { destroy(self.state, call) });
-        self.plugin.owner.call(self.hook("destroy"), &[], destroy).map(drop)
+        let destroy = |call| {
+            self.record
+                .table
+                .destroy
+                .is_none_or(|destroy| unsafe { destroy(self.state, call) })
+        };
+        self.plugin
+            .owner
+            .call(self.hook("destroy"), &[], destroy)
+            .map(drop)
     }
 
     pub fn hook(&self, name: &str) -> String {

@@ -3,8 +3,8 @@
 use crate::{Atom, Index};
 
 impl Index {
-    /// The quotient, rounded down, and the remainder. A divisor that is not positive belongs to an empty tensor, and
-    /// gives values that nothing uses.
+    /// The quotient, rounded down, and the remainder. A divisor that is not positive belongs to an
+    /// empty tensor, and gives values that nothing uses.
     pub fn div_mod(&self, divisor: impl Into<Index>) -> (Index, Index) {
         let divisor = divisor.into();
         match divisor.as_constant() {
@@ -26,18 +26,28 @@ impl Index {
         self.div_mod(factor).1.is(0)
     }
 
-    /// The same value with `d * (x / d) + x % d` joined into `x`, where that leaves fewer divisions.
+    /// The same value with `d * (x / d) + x % d` joined into `x`, where that leaves fewer
+    /// divisions.
     pub fn rejoined(&self) -> Index {
         if self.divisions() < 2 {
             return self.clone();
         }
-        let expanded = self.terms.iter().fold(Index::from(self.constant), |sum, (atoms, coefficient)| {
-            sum + atoms.iter().fold(Index::from(*coefficient), |product, atom| match atom {
-                Atom::Remainder(a, b) => product * (&**a - a.div_mod(&**b).0 * &**b),
-                _ => product * atom.clone(),
-            })
-        });
-        if expanded.divisions() < self.divisions() { expanded } else { self.clone() }
+        let expanded =
+            self.terms
+                .iter()
+                .fold(Index::from(self.constant), |sum, (atoms, coefficient)| {
+                    sum + atoms
+                        .iter()
+                        .fold(Index::from(*coefficient), |product, atom| match atom {
+                            Atom::Remainder(a, b) => product * (&**a - a.div_mod(&**b).0 * &**b),
+                            _ => product * atom.clone(),
+                        })
+                });
+        if expanded.divisions() < self.divisions() {
+            expanded
+        } else {
+            self.clone()
+        }
     }
 
     fn by_constant(&self, by: i64) -> (Index, Index) {
@@ -45,11 +55,18 @@ impl Index {
         let (low, high) = rest.bounds();
         let quotient = low.div_euclid(by.into());
         if quotient == high.div_euclid(by.into()) {
-            return (whole + quotient as i64, rest - (quotient as i64).wrapping_mul(by));
+            return (
+                whole + quotient as i64,
+                rest - (quotient as i64).wrapping_mul(by),
+            );
         }
 
         // (g * a + s) / (g * c) = a / c, where 0 <= s < g.
-        let mut factors: Vec<_> = rest.terms.iter().map(|(_, coefficient)| gcd(*coefficient, by)).collect();
+        let mut factors: Vec<_> = rest
+            .terms
+            .iter()
+            .map(|(_, coefficient)| gcd(*coefficient, by))
+            .collect();
         factors.sort_unstable();
         for factor in factors.into_iter().rev().filter(|&factor| factor > 1) {
             let (coarse, fine) = rest.split(factor);
@@ -63,14 +80,24 @@ impl Index {
             Some(Atom::Quotient(a, b)) => a.div_mod(&**b * by).0,
             _ => Atom::Quotient(rest.clone().into(), Index::from(by).into()).into(),
         };
-        (whole + quotient, Atom::Remainder(rest.into(), Index::from(by).into()).into())
+        (
+            whole + quotient,
+            Atom::Remainder(rest.into(), Index::from(by).into()).into(),
+        )
     }
 
     /// `(q, r)` with `self = by * q + r`, where `q` has the terms that `by` divides.
     fn split(&self, by: i64) -> (Index, Index) {
-        let (mut whole, rest): (Vec<_>, Vec<_>) = self.terms.iter().cloned().partition(|term| term.1 % by == 0);
+        let (mut whole, rest): (Vec<_>, Vec<_>) = self
+            .terms
+            .iter()
+            .cloned()
+            .partition(|term| term.1 % by == 0);
         whole.iter_mut().for_each(|term| term.1 /= by);
-        (Self::new(whole, self.constant.div_euclid(by)), Self::new(rest, self.constant.rem_euclid(by)))
+        (
+            Self::new(whole, self.constant.div_euclid(by)),
+            Self::new(rest, self.constant.rem_euclid(by)),
+        )
     }
 
     fn by_size(&self, size: Index) -> (Index, Index) {
@@ -89,13 +116,18 @@ impl Index {
             Some(Atom::Quotient(a, b)) => Atom::Quotient(a.clone(), (&**b * &size).into()),
             _ => Atom::Quotient(rest.clone().into(), size.clone().into()),
         };
-        (whole + quotient, Atom::Remainder(rest.into(), size.into()).into())
+        (
+            whole + quotient,
+            Atom::Remainder(rest.into(), size.into()).into(),
+        )
     }
 }
 
 /// A term divided by a size that is one product, if that leaves nothing over.
 fn divide_term((atoms, coefficient): &(Vec<Atom>, i64), size: &Index) -> Option<(Vec<Atom>, i64)> {
-    let ([(factors, scale @ 1..)], 0) = (&size.terms[..], size.constant) else { return None };
+    let ([(factors, scale @ 1..)], 0) = (&size.terms[..], size.constant) else {
+        return None;
+    };
     let mut atoms = atoms.clone();
     for factor in factors {
         atoms.remove(atoms.iter().position(|atom| atom == factor)?);
@@ -104,7 +136,11 @@ fn divide_term((atoms, coefficient): &(Vec<Atom>, i64), size: &Index) -> Option<
 }
 
 fn gcd(a: i64, b: i64) -> i64 {
-    if b == 0 { a.wrapping_abs() } else { gcd(b, a.wrapping_rem(b)) }
+    if b == 0 {
+        a.wrapping_abs()
+    } else {
+        gcd(b, a.wrapping_rem(b))
+    }
 }
 
 #[cfg(test)]
@@ -125,11 +161,19 @@ mod tests {
     #[test]
     fn flattening_undoes_unflattening() {
         let mut space = Space::default();
-        let sizes = [space.size().index(), space.size().index(), 12.into(), 32.into()];
+        let sizes = [
+            space.size().index(),
+            space.size().index(),
+            12.into(),
+            32.into(),
+        ];
         let flat = space.counter(crate::product(&sizes)).index();
         assert_eq!(flatten(&unflatten(&flat, &sizes), &sizes), flat);
 
-        let point: Vec<_> = sizes.iter().map(|size| space.counter(size).index()).collect();
+        let point: Vec<_> = sizes
+            .iter()
+            .map(|size| space.counter(size).index())
+            .collect();
         assert_eq!(unflatten(&flatten(&point, &sizes), &sizes), point);
     }
 

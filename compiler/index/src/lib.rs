@@ -1,7 +1,8 @@
 //! Symbolic index arithmetic, and which elements of its operands an op reads.
 //!
-//! Fusion uses it to count how often an element would be computed, and code generation to find addresses. Since both
-//! reason with the same algebra, a kernel is generated the way that fusion expected.
+//! Fusion uses it to count how often an element would be computed, and code generation to find
+//! addresses. Since both reason with the same algebra, a kernel is generated the way that fusion
+//! expected.
 
 mod division;
 mod polynomial;

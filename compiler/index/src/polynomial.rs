@@ -58,7 +58,10 @@ impl Var {
 
 impl From<i64> for Index {
     fn from(constant: i64) -> Self {
-        Self { terms: Vec::new(), constant }
+        Self {
+            terms: Vec::new(),
+            constant,
+        }
     }
 }
 
@@ -76,7 +79,10 @@ impl From<&Var> for Index {
 
 impl From<Atom> for Index {
     fn from(atom: Atom) -> Self {
-        Self { terms: vec![(vec![atom], 1)], constant: 0 }
+        Self {
+            terms: vec![(vec![atom], 1)],
+            constant: 0,
+        }
     }
 }
 
@@ -92,7 +98,10 @@ impl Index {
             }
         }
         merged.retain(|(_, coefficient)| *coefficient != 0);
-        Self { terms: merged, constant }
+        Self {
+            terms: merged,
+            constant,
+        }
     }
 
     /// An affine expression, with `dims` for its dimensions and `symbols` for its symbols.
@@ -117,11 +126,19 @@ impl Index {
             Atom::Quotient(a, b) => Some(a.to_affine(leaf)?.floor_div(b.to_affine(leaf)?)),
             Atom::Remainder(a, b) => Some(a.to_affine(leaf)?.modulo(b.to_affine(leaf)?)),
         };
-        self.terms.iter().try_fold(Affine::Constant(self.constant), |sum, (atoms, coefficient)| {
-            Some(
-                atoms.iter().try_fold(Affine::Constant(*coefficient), |product, own| Some(atom(own)? * product))? + sum,
-            )
-        })
+        self.terms.iter().try_fold(
+            Affine::Constant(self.constant),
+            |sum, (atoms, coefficient)| {
+                Some(
+                    atoms
+                        .iter()
+                        .try_fold(Affine::Constant(*coefficient), |product, own| {
+                            Some(atom(own)? * product)
+                        })?
+                        + sum,
+                )
+            },
+        )
     }
 
     /// The products of atoms with their coefficients.
@@ -157,7 +174,9 @@ impl Index {
         for atom in self.terms.iter().flat_map(|(atoms, _)| atoms) {
             match atom {
                 Atom::Var(var) => visit(var),
-                Atom::Quotient(a, b) | Atom::Remainder(a, b) => [a, b].iter().for_each(|part| part.visit_vars(visit)),
+                Atom::Quotient(a, b) | Atom::Remainder(a, b) => {
+                    [a, b].iter().for_each(|part| part.visit_vars(visit))
+                }
             }
         }
     }
@@ -176,10 +195,15 @@ impl Index {
 
     /// The number of quotients and remainders among its atoms.
     pub fn divisions(&self) -> usize {
-        self.terms.iter().flat_map(|(atoms, _)| atoms).filter(|atom| !matches!(atom, Atom::Var(_))).count()
+        self.terms
+            .iter()
+            .flat_map(|(atoms, _)| atoms)
+            .filter(|atom| !matches!(atom, Atom::Var(_)))
+            .count()
     }
 
-    /// How often variables occur in it, inside quotients and remainders too: a measure of the work that it takes.
+    /// How often variables occur in it, inside quotients and remainders too: a measure of the work
+    /// that it takes.
     pub fn occurrences(&self) -> usize {
         let mut count = 0;
         self.visit_vars(&mut |_| count += 1);
@@ -188,9 +212,22 @@ impl Index {
 
     /// The terms that `test` accepts, and the rest with the constant.
     pub fn partition(&self, test: impl Fn(&Index) -> bool) -> (Index, Index) {
-        let alone = |term: &(Vec<Atom>, i64)| Self { terms: vec![term.clone()], constant: 0 };
-        let (terms, rest) = self.terms.iter().cloned().partition(|term| test(&alone(term)));
-        (Self { terms, constant: 0 }, Self { terms: rest, constant: self.constant })
+        let alone = |term: &(Vec<Atom>, i64)| Self {
+            terms: vec![term.clone()],
+            constant: 0,
+        };
+        let (terms, rest) = self
+            .terms
+            .iter()
+            .cloned()
+            .partition(|term| test(&alone(term)));
+        (
+            Self { terms, constant: 0 },
+            Self {
+                terms: rest,
+                constant: self.constant,
+            },
+        )
     }
 
     /// How much it grows when `var` grows by one, if that does not depend on `var`.
@@ -198,24 +235,35 @@ impl Index {
         let mut terms = Vec::new();
         for (atoms, coefficient) in &self.partition(|term| term.uses(var)).0.terms {
             let mut rest = atoms.clone();
-            rest.remove(atoms.iter().position(|atom| matches!(atom, Atom::Var(own) if own.id == var.id))?);
+            rest.remove(
+                atoms
+                    .iter()
+                    .position(|atom| matches!(atom, Atom::Var(own) if own.id == var.id))?,
+            );
             terms.push((rest, *coefficient));
         }
         Some(Self::new(terms, 0)).filter(|stride| !stride.uses(var))
     }
 
-    /// This index with another in place of each variable for which `replace` gives one, simplified again.
+    /// This index with another in place of each variable for which `replace` gives one, simplified
+    /// again.
     pub fn substitute(&self, replace: &mut dyn FnMut(&Var) -> Option<Index>) -> Index {
         let (mut terms, mut constant) = (Vec::new(), self.constant);
         for (atoms, coefficient) in &self.terms {
-            let product = atoms.iter().fold(Index::from(*coefficient), |product, atom| {
-                product
-                    * match atom {
-                        Atom::Var(var) => replace(var).unwrap_or_else(|| var.index()),
-                        Atom::Quotient(a, b) => a.substitute(replace).div_mod(b.substitute(replace)).0,
-                        Atom::Remainder(a, b) => a.substitute(replace).div_mod(b.substitute(replace)).1,
-                    }
-            });
+            let product = atoms
+                .iter()
+                .fold(Index::from(*coefficient), |product, atom| {
+                    product
+                        * match atom {
+                            Atom::Var(var) => replace(var).unwrap_or_else(|| var.index()),
+                            Atom::Quotient(a, b) => {
+                                a.substitute(replace).div_mod(b.substitute(replace)).0
+                            }
+                            Atom::Remainder(a, b) => {
+                                a.substitute(replace).div_mod(b.substitute(replace)).1
+                            }
+                        }
+                });
             terms.extend(product.terms);
             constant = constant.wrapping_add(product.constant);
         }
@@ -227,63 +275,115 @@ impl Index {
         self.substitute(&mut |own| (own.id == var.id).then(|| value.clone()))
     }
 
-    /// Its least and greatest values, as far as they are known. Either is beyond an `i64` where it is not.
+    /// Its least and greatest values, as far as they are known. Either is beyond an `i64` where it
+    /// is not.
     pub fn bounds(&self) -> (i128, i128) {
-        let clamp = |value: i128| if value.saturating_abs() >= FAR / 4 { value.signum() * FAR * 2 } else { value };
+        let clamp = |value: i128| {
+            if value.saturating_abs() >= FAR / 4 {
+                value.signum() * FAR * 2
+            } else {
+                value
+            }
+        };
         let (mut low, mut high) = (i128::from(self.constant), i128::from(self.constant));
         let (mut no_low, mut no_high) = (false, false);
         for (atoms, coefficient) in &self.terms {
             let coefficient = i128::from(*coefficient);
-            let (least, most) = atoms.iter().map(Atom::bounds).fold((coefficient, coefficient), |(a, b), (c, d)| {
-                let corners = [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| clamp(x.saturating_mul(y)));
-                (corners.into_iter().min().unwrap_or(0), corners.into_iter().max().unwrap_or(0))
-            });
+            let (least, most) = atoms.iter().map(Atom::bounds).fold(
+                (coefficient, coefficient),
+                |(a, b), (c, d)| {
+                    let corners =
+                        [(a, c), (a, d), (b, c), (b, d)].map(|(x, y)| clamp(x.saturating_mul(y)));
+                    (
+                        corners.into_iter().min().unwrap_or(0),
+                        corners.into_iter().max().unwrap_or(0),
+                    )
+                },
+            );
             (low, high) = (low + least, high + most);
             (no_low, no_high) = (no_low || least <= -FAR, no_high || most >= FAR);
         }
-        (if no_low { -FAR * 2 } else { low }, if no_high { FAR * 2 } else { high })
+        (
+            if no_low { -FAR * 2 } else { low },
+            if no_high { FAR * 2 } else { high },
+        )
     }
 
     /// Whether `0 <= self < size` always holds.
     pub fn is_below(&self, size: &Index) -> bool {
         let (low, high) = self.bounds();
-        low >= 0 && (high < size.bounds().0 || self.greatest().is_some_and(|most| (size - most).bounds().0 > 0))
+        low >= 0
+            && (high < size.bounds().0
+                || self
+                    .greatest()
+                    .is_some_and(|most| (size - most).bounds().0 > 0))
     }
 
     /// Its greatest value in terms of dynamic sizes, where it only grows with its counters.
     fn greatest(&self) -> Option<Index> {
         let greatest = |atom: &Atom| match atom {
-            Atom::Var(Var { range: Range::Below(size), .. }) | Atom::Remainder(_, size) => Some(&**size - 1),
-            Atom::Var(Var { range: Range::NotNegative, .. }) => Some(atom.clone().into()),
+            Atom::Var(Var {
+                range: Range::Below(size),
+                ..
+            })
+            | Atom::Remainder(_, size) => Some(&**size - 1),
+            Atom::Var(Var {
+                range: Range::NotNegative,
+                ..
+            }) => Some(atom.clone().into()),
             _ => None,
         };
-        self.terms.iter().try_fold(Index::from(self.constant), |sum, (atoms, coefficient)| {
-            let start = Some(Index::from(*coefficient)).filter(|_| *coefficient > 0)?;
-            Some(sum + atoms.iter().try_fold(start, |product, atom| Some(product * greatest(atom)?))?)
-        })
+        self.terms
+            .iter()
+            .try_fold(Index::from(self.constant), |sum, (atoms, coefficient)| {
+                let start = Some(Index::from(*coefficient)).filter(|_| *coefficient > 0)?;
+                Some(
+                    sum + atoms
+                        .iter()
+                        .try_fold(start, |product, atom| Some(product * greatest(atom)?))?,
+                )
+            })
     }
 
-    /// Its value if it is a constant; otherwise a typical value of this size, for estimates of work.
+    /// Its value if it is a constant; otherwise a typical value of this size, for estimates of
+    /// work.
     pub fn estimate(&self) -> i64 {
         let typical = |var: &Var| match &var.range {
             Range::Below(extent) => extent.estimate() - 1,
             _ => TYPICAL_SIZE,
         };
-        self.as_constant().unwrap_or_else(|| self.substitute(&mut |var| Some(typical(var).into())).constant.max(1))
+        self.as_constant().unwrap_or_else(|| {
+            self.substitute(&mut |var| Some(typical(var).into()))
+                .constant
+                .max(1)
+        })
     }
 }
 
 impl Atom {
     fn bounds(&self) -> (i128, i128) {
         match self {
-            Self::Var(Var { range: Range::Any, .. }) => (-FAR, FAR),
-            Self::Var(Var { range: Range::NotNegative, .. }) => (0, FAR),
-            Self::Var(Var { range: Range::Below(size), .. }) | Self::Remainder(_, size) => {
-                (0, (size.bounds().1 - 1).max(0))
-            }
+            Self::Var(Var {
+                range: Range::Any, ..
+            }) => (-FAR, FAR),
+            Self::Var(Var {
+                range: Range::NotNegative,
+                ..
+            }) => (0, FAR),
+            Self::Var(Var {
+                range: Range::Below(size),
+                ..
+            })
+            | Self::Remainder(_, size) => (0, (size.bounds().1 - 1).max(0)),
             Self::Quotient(dividend, divisor) => {
                 let (low, high) = dividend.bounds();
-                let divide = |bound: i128, by| if bound.abs() >= FAR { bound } else { bound.div_euclid(by) };
+                let divide = |bound: i128, by| {
+                    if bound.abs() >= FAR {
+                        bound
+                    } else {
+                        bound.div_euclid(by)
+                    }
+                };
                 match divisor.as_constant() {
                     Some(by) => (divide(low, by.into()), divide(high, by.into())),
                     None => (low.min(0), high.max(0)),
@@ -312,8 +412,13 @@ impl<T: Into<Index>> Sub<T> for Index {
 impl<T: Into<Index>> Mul<T> for Index {
     type Output = Index;
     fn mul(self, other: T) -> Index {
-        let all =
-            |index: Index| index.terms.into_iter().chain([(Vec::new(), index.constant)]).filter(|term| term.1 != 0);
+        let all = |index: Index| {
+            index
+                .terms
+                .into_iter()
+                .chain([(Vec::new(), index.constant)])
+                .filter(|term| term.1 != 0)
+        };
         let right: Vec<_> = all(other.into()).collect();
         let mut terms = Vec::new();
         for (atoms, coefficient) in all(self) {

@@ -49,17 +49,27 @@ impl Space {
 
     fn var(&mut self, range: Range) -> Var {
         self.count += 1;
-        Var { id: self.count - 1, range }
+        Var {
+            id: self.count - 1,
+            range,
+        }
     }
 
     /// Any point of a box, and its counters. A dimension of size 1 needs none.
     pub fn point(&mut self, sizes: &[Index]) -> (Vec<Index>, Vec<Var>) {
-        let counters: Vec<_> = sizes.iter().map(|size| (!size.is(1)).then(|| self.counter(size))).collect();
-        let point = counters.iter().map(|counter| counter.as_ref().map(Var::index).unwrap_or_default()).collect();
+        let counters: Vec<_> = sizes
+            .iter()
+            .map(|size| (!size.is(1)).then(|| self.counter(size)))
+            .collect();
+        let point = counters
+            .iter()
+            .map(|counter| counter.as_ref().map(Var::index).unwrap_or_default())
+            .collect();
         (point, counters.into_iter().flatten().collect())
     }
 
-    /// The variables that stand for sizes and offsets, each with its scalar in the IR, in order of creation.
+    /// The variables that stand for sizes and offsets, each with its scalar in the IR, in order of
+    /// creation.
     pub fn symbols(&self) -> &[(Var, Value)] {
         &self.symbols
     }
@@ -70,8 +80,15 @@ impl Space {
             return shape.into_iter().map(Index::from).collect();
         }
         if !self.sizes.contains_key(&tensor) {
-            let b = tensor.producer().map_or_else(|| Builder::at_start(tensor.block(), tensor.loc()), Builder::after);
-            let sizes = b.sizes(tensor).into_iter().map(|size| self.amount(size, true)).collect();
+            let b = tensor.producer().map_or_else(
+                || Builder::at_start(tensor.block(), tensor.loc()),
+                Builder::after,
+            );
+            let sizes = b
+                .sizes(tensor)
+                .into_iter()
+                .map(|size| self.amount(size, true))
+                .collect();
             self.sizes.insert(tensor, sizes);
         }
         self.sizes[&tensor].clone()
@@ -92,12 +109,22 @@ impl Space {
         }
         let index = match value.producer().map(|op| (op.name(), op.operands())) {
             Some(("arith.constant", _)) => value.constant_int().unwrap_or_default().into(),
-            Some(("arith.addi", operands)) => self.offset(operands[0].into()) + self.offset(operands[1].into()),
-            Some(("arith.subi", operands)) => self.offset(operands[0].into()) - self.offset(operands[1].into()),
-            Some(("arith.muli", operands)) => self.offset(operands[0].into()) * self.offset(operands[1].into()),
+            Some(("arith.addi", operands)) => {
+                self.offset(operands[0].into()) + self.offset(operands[1].into())
+            }
+            Some(("arith.subi", operands)) => {
+                self.offset(operands[0].into()) - self.offset(operands[1].into())
+            }
+            Some(("arith.muli", operands)) => {
+                self.offset(operands[0].into()) * self.offset(operands[1].into())
+            }
             Some(("tensor.dim", operands)) if operands[1].constant_int().is_some() => {
                 let key = (operands[0], operands[1].constant_int().unwrap_or_default());
-                let index = self.dims.get(&key).cloned().unwrap_or_else(|| self.symbol(value, true));
+                let index = self
+                    .dims
+                    .get(&key)
+                    .cloned()
+                    .unwrap_or_else(|| self.symbol(value, true));
                 self.dims.entry(key).or_insert(index).clone()
             }
             _ => self.symbol(value, is_size),
@@ -111,7 +138,8 @@ impl Space {
         var.index()
     }
 
-    /// The values of a generic's parallel loops at an element of one of its results. Reduction loops are 0.
+    /// The values of a generic's parallel loops at an element of one of its results. Reduction
+    /// loops are 0.
     pub fn loops_at(generic: &Generic, result: usize, index: &[Index]) -> Vec<Index> {
         let mut loops = vec![Index::default(); generic.loops.len()];
         for (dim, at) in generic.outputs[result].1.results.iter().zip(index) {
@@ -122,44 +150,83 @@ impl Space {
         loops
     }
 
-    /// Puts a new counter in `loops` for each of a generic's loops of one kind, and gives the counters.
+    /// Puts a new counter in `loops` for each of a generic's loops of one kind, and gives the
+    /// counters.
     pub fn open_loops(&mut self, generic: &Generic, kind: Loop, loops: &mut [Index]) -> Vec<Var> {
         let chosen = generic.loops_of(kind);
-        let sizes: Vec<_> =
-            chosen.iter().map(|&at| generic.bound(at)).map(|(t, dim)| self.sizes(t)[dim].clone()).collect();
+        let sizes: Vec<_> = chosen
+            .iter()
+            .map(|&at| generic.bound(at))
+            .map(|(t, dim)| self.sizes(t)[dim].clone())
+            .collect();
         let (point, counters) = self.point(&sizes);
-        chosen.into_iter().zip(point).for_each(|(at, index)| loops[at] = index);
+        chosen
+            .into_iter()
+            .zip(point)
+            .for_each(|(at, index)| loops[at] = index);
         counters
     }
 
     /// The index that a map gives for these values of its loops.
     pub fn apply(map: &AffineMap, loops: &[Index]) -> Vec<Index> {
-        map.results.iter().map(|result| Index::from_affine(result, loops, &[])).collect()
+        map.results
+            .iter()
+            .map(|result| Index::from_affine(result, loops, &[]))
+            .collect()
     }
 
     /// The place in the whole tensor of the element at `index` in a slice.
     pub fn in_whole(&mut self, slice: &Slice, index: &[Index]) -> Vec<Index> {
-        let place = |(dim, at): (usize, &Index)| at * self.offset(slice.strides[dim]) + self.offset(slice.offsets[dim]);
+        let place = |(dim, at): (usize, &Index)| {
+            at * self.offset(slice.strides[dim]) + self.offset(slice.offsets[dim])
+        };
         index.iter().enumerate().map(place).collect()
     }
 
-    /// What a reshape, slice, pad or concatenation may read for the element at `index` of its result.
+    /// What a reshape, slice, pad or concatenation may read for the element at `index` of its
+    /// result.
     pub fn reads(&mut self, op: Op, index: &[Index]) -> Option<Vec<Read>> {
-        let plain = |index| Some(vec![Read { tensor: op.operand(0), index, checked: Vec::new() }]);
+        let plain = |index| {
+            Some(vec![Read {
+                tensor: op.operand(0),
+                index,
+                checked: Vec::new(),
+            }])
+        };
         match op.name() {
-            "tenon.reshape" => plain(reshaped(index, &self.sizes(op.result(0)), &self.sizes(op.operand(0)))),
+            "tenon.reshape" => plain(reshaped(
+                index,
+                &self.sizes(op.result(0)),
+                &self.sizes(op.operand(0)),
+            )),
             "tensor.extract_slice" => plain(self.in_whole(&Slice::read(op), index)),
             "tensor.pad" => {
-                let Pad { source, low, high, .. } = Pad::read(op);
-                let checked = (0..index.len()).filter(|&dim| [low[dim], high[dim]] != [Size::Static(0); 2]).collect();
-                let index = index.iter().zip(low).map(|(at, low)| at - self.offset(low)).collect();
-                Some(vec![Read { tensor: source, index, checked }])
+                let Pad {
+                    source, low, high, ..
+                } = Pad::read(op);
+                let checked = (0..index.len())
+                    .filter(|&dim| [low[dim], high[dim]] != [Size::Static(0); 2])
+                    .collect();
+                let index = index
+                    .iter()
+                    .zip(low)
+                    .map(|(at, low)| at - self.offset(low))
+                    .collect();
+                Some(vec![Read {
+                    tensor: source,
+                    index,
+                    checked,
+                }])
             }
             "tensor.concat" => {
                 let dim = op.attr("dim")?.as_int()? as usize;
                 let mut index = index.to_vec();
                 let read = |tensor| {
-                    let read = Read { tensor, index: index.clone(), checked: vec![dim] };
+                    let read = Read {
+                        tensor,
+                        index: index.clone(),
+                        checked: vec![dim],
+                    };
                     index[dim] = &index[dim] - &self.sizes(tensor)[dim];
                     read
                 };
@@ -177,17 +244,25 @@ pub fn product(sizes: &[Index]) -> Index {
 
 /// The number of points of some counters.
 pub fn extent_of(counters: &[Var]) -> Index {
-    counters.iter().fold(1.into(), |product, counter| product * counter.extent())
+    counters
+        .iter()
+        .fold(1.into(), |product, counter| product * counter.extent())
 }
 
 /// Whether every counter has a constant extent.
 pub fn is_static(counters: &[Var]) -> bool {
-    counters.iter().all(|counter| counter.extent().as_constant().is_some())
+    counters
+        .iter()
+        .all(|counter| counter.extent().as_constant().is_some())
 }
 
 /// The row-major position of an element.
 pub fn flatten(index: &[Index], sizes: &[Index]) -> Index {
-    index.iter().zip(sizes).fold(Index::default(), |flat, (at, size)| flat * size + at).rejoined()
+    index
+        .iter()
+        .zip(sizes)
+        .fold(Index::default(), |flat, (at, size)| flat * size + at)
+        .rejoined()
 }
 
 /// The element at a row-major position.
@@ -195,7 +270,9 @@ pub fn unflatten(flat: &Index, sizes: &[Index]) -> Vec<Index> {
     let mut index = vec![Index::default(); sizes.len()];
     let mut rest = flat.clone();
     // The outermost dimension that has several elements takes what is left.
-    let Some(outermost) = sizes.iter().position(|size| !size.is(1)) else { return index };
+    let Some(outermost) = sizes.iter().position(|size| !size.is(1)) else {
+        return index;
+    };
     for dim in (outermost + 1..sizes.len()).rev() {
         (rest, index[dim]) = rest.div_mod(&sizes[dim]);
     }
@@ -203,17 +280,25 @@ pub fn unflatten(flat: &Index, sizes: &[Index]) -> Vec<Index> {
     index
 }
 
-/// The index in a tensor of sizes `to` that has the row-major position of `index` in one of sizes `from`.
+/// The index in a tensor of sizes `to` that has the row-major position of `index` in one of sizes
+/// `from`.
 fn reshaped(index: &[Index], from: &[Index], to: &[Index]) -> Vec<Index> {
-    // Dimensions are converted in the smallest groups of equal size, which keeps the others free of divisions.
+    // Dimensions are converted in the smallest groups of equal size, which keeps the others free of
+    // divisions.
     let mut result = Vec::new();
     let (mut source, mut target) = (0, 0);
     while target < to.len() {
-        let ends = (source + 1..=from.len()).flat_map(|end| (target + 1..=to.len()).map(move |own| (end, own)));
-        let mut equal = ends.filter(|&(end, own)| product(&from[source..end]) == product(&to[target..own]));
-        let (end, own) =
-            equal.find(|&(end, own)| own < to.len() || end == from.len()).unwrap_or((from.len(), to.len()));
-        result.extend(unflatten(&flatten(&index[source..end], &from[source..end]), &to[target..own]));
+        let ends = (source + 1..=from.len())
+            .flat_map(|end| (target + 1..=to.len()).map(move |own| (end, own)));
+        let mut equal =
+            ends.filter(|&(end, own)| product(&from[source..end]) == product(&to[target..own]));
+        let (end, own) = equal
+            .find(|&(end, own)| own < to.len() || end == from.len())
+            .unwrap_or((from.len(), to.len()));
+        result.extend(unflatten(
+            &flatten(&index[source..end], &from[source..end]),
+            &to[target..own],
+        ));
         (source, target) = (end, own);
     }
     result

@@ -10,7 +10,8 @@ pub enum Loop {
     Reduction,
 }
 
-/// A `linalg.generic` without its body. Each tensor comes with the map from the loops to its indices.
+/// A `linalg.generic` without its body. Each tensor comes with the map from the loops to its
+/// indices.
 ///
 /// Every loop must be a plain result of some map, which gives it its size.
 #[derive(Clone, Debug)]
@@ -30,18 +31,41 @@ impl Generic {
         if !op.is("linalg.generic") {
             return None;
         }
-        let maps = op.attr("indexing_maps")?.as_array()?.into_iter().filter_map(|map| map.as_map());
+        let maps = op
+            .attr("indexing_maps")?
+            .as_array()?
+            .into_iter()
+            .filter_map(|map| map.as_map());
         let mut inputs: Vec<_> = op.operands().into_iter().zip(maps).collect();
         let outputs = inputs.split_off(op.attr("operandSegmentSizes")?.as_ints()?[0] as usize);
         let parallel = op.ctx().spelled_attr(PARALLEL);
         let kinds = op.attr("iterator_types")?.as_array()?.into_iter();
-        let loops = kinds.map(|kind| if kind == parallel { Loop::Parallel } else { Loop::Reduction }).collect();
-        Some(Self { loops, inputs, outputs })
+        let loops = kinds
+            .map(|kind| {
+                if kind == parallel {
+                    Loop::Parallel
+                } else {
+                    Loop::Reduction
+                }
+            })
+            .collect();
+        Some(Self {
+            loops,
+            inputs,
+            outputs,
+        })
     }
 
     /// `body` gets an element of each input and of each output, and gives those of the results.
-    pub fn build(&self, b: &Builder, body: impl FnOnce(&[Value], &[Value]) -> Vec<Value>) -> Vec<Value> {
-        let types: Vec<_> = self.operands().map(|(value, _)| value.ty().element()).collect();
+    pub fn build(
+        &self,
+        b: &Builder,
+        body: impl FnOnce(&[Value], &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let types: Vec<_> = self
+            .operands()
+            .map(|(value, _)| value.ty().element())
+            .collect();
         let region = b.region(&types, |args| {
             let (inputs, outputs) = args.split_at(self.inputs.len());
             b.effect("linalg.yield", &body(inputs, outputs));
@@ -51,16 +75,28 @@ impl Generic {
 
     /// Builds it around a detached region that is complete.
     pub fn build_around(&self, b: &Builder, region: Region) -> Op {
-        let values = |operands: &[(Value, AffineMap)]| operands.iter().map(|(value, _)| *value).collect::<Vec<_>>();
+        let values = |operands: &[(Value, AffineMap)]| {
+            operands.iter().map(|(value, _)| *value).collect::<Vec<_>>()
+        };
         let maps: Vec<_> = self.operands().map(|(_, map)| map.attr(b.ctx())).collect();
         let kinds = [PARALLEL, REDUCTION].map(|kind| b.spelled_attr(kind));
-        let kinds: Vec<_> = self.loops.iter().map(|&kind| kinds[kind as usize]).collect();
+        let kinds: Vec<_> = self
+            .loops
+            .iter()
+            .map(|&kind| kinds[kind as usize])
+            .collect();
         b.op("linalg.generic")
             .group(&values(&self.inputs))
             .group(&values(&self.outputs))
             .attr("indexing_maps", b.array_attr(&maps))
             .attr("iterator_types", b.array_attr(&kinds))
-            .results(&self.outputs.iter().map(|(value, _)| value.ty()).collect::<Vec<_>>())
+            .results(
+                &self
+                    .outputs
+                    .iter()
+                    .map(|(value, _)| value.ty())
+                    .collect::<Vec<_>>(),
+            )
             .region(region)
             .build()
     }
@@ -72,7 +108,9 @@ impl Generic {
 
     /// The positions of the loops of one kind.
     pub fn loops_of(&self, kind: Loop) -> Vec<usize> {
-        (0..self.loops.len()).filter(|&at| self.loops[at] == kind).collect()
+        (0..self.loops.len())
+            .filter(|&at| self.loops[at] == kind)
+            .collect()
     }
 
     /// Whether it has a reduction loop.
@@ -80,27 +118,38 @@ impl Generic {
         self.loops.contains(&Loop::Reduction)
     }
 
-    /// A tensor and a dimension of it whose size is that of a loop: a static one if there is any, and else an
-    /// output's before an input's.
+    /// A tensor and a dimension of it whose size is that of a loop: a static one if there is any,
+    /// and else an output's before an input's.
     pub fn bound(&self, at: usize) -> (Value, usize) {
         let candidates = self.operands().rev().flat_map(|(value, map)| {
-            (0..map.results.len()).filter(move |&dim| map.results[dim].as_dim() == Some(at)).map(|dim| (*value, dim))
+            (0..map.results.len())
+                .filter(move |&dim| map.results[dim].as_dim() == Some(at))
+                .map(|dim| (*value, dim))
         });
-        candidates.min_by_key(|&(value, dim)| value.ty().shape()[dim].is_none()).expect("every loop has a bound")
+        candidates
+            .min_by_key(|&(value, dim)| value.ty().shape()[dim].is_none())
+            .expect("every loop has a bound")
     }
 
     /// The size of each loop, where it is static.
     pub fn extents(&self) -> Vec<Dim> {
-        (0..self.loops.len()).map(|at| self.bound(at)).map(|(value, dim)| value.ty().shape()[dim]).collect()
+        (0..self.loops.len())
+            .map(|at| self.bound(at))
+            .map(|(value, dim)| value.ty().shape()[dim])
+            .collect()
     }
 
     /// The size of each loop.
     pub fn sizes(&self, b: &Builder) -> Vec<Size> {
-        (0..self.loops.len()).map(|at| self.bound(at)).map(|(value, dim)| b.size(value, dim)).collect()
+        (0..self.loops.len())
+            .map(|at| self.bound(at))
+            .map(|(value, dim)| b.size(value, dim))
+            .collect()
     }
 }
 
-/// One result of a reduction that is `accumulator ∘ contribution` for a commutative and associative `∘`.
+/// One result of a reduction that is `accumulator ∘ contribution` for a commutative and associative
+/// `∘`.
 #[derive(Clone, Copy, Debug)]
 pub struct Combiner {
     /// The op that is `∘`.
@@ -117,13 +166,16 @@ impl Combiner {
         let read = |(&accumulator, &next): (&Value, &Value)| {
             let used = accumulator.only_use()?;
             let combines = next.producer() == Some(used.op) && next.only_use().is_some();
-            (combines && Self::identity(used.op.name(), next.ty()).is_some())
-                .then(|| Self { op: used.op, contribution: used.op.operand(1 - used.position) })
+            (combines && Self::identity(used.op.name(), next.ty()).is_some()).then(|| Self {
+                op: used.op,
+                contribution: used.op.operand(1 - used.position),
+            })
         };
         accumulators.iter().zip(&yielded).map(read).collect()
     }
 
-    /// The element that leaves any other unchanged, if the op `name` is commutative and associative on `ty`.
+    /// The element that leaves any other unchanged, if the op `name` is commutative and associative
+    /// on `ty`.
     pub fn identity(name: &str, ty: Type) -> Option<Attr> {
         let sign_bit = 1i64 << (ty.bits()?.min(64) - 1);
         // Floats of eight bits or fewer may have no infinity and no negative zero.
@@ -149,7 +201,8 @@ pub fn scalar_cost(name: &str) -> i64 {
     match name {
         "arith.constant" | "arith.bitcast" | "linalg.index" | "linalg.yield" | "scf.yield" => 0,
         "complex.create" | "complex.re" | "complex.im" => 0,
-        "math.absf" | "math.absi" | "math.copysign" | "math.fma" | "math.floor" | "math.ceil" | "math.roundeven" => 1,
+        "math.absf" | "math.absi" | "math.copysign" | "math.fma" | "math.floor" | "math.ceil"
+        | "math.roundeven" => 1,
         "arith.divf" | "math.sqrt" => 4,
         "arith.divsi" | "arith.divui" | "arith.remsi" | "arith.remui" | "math.rsqrt" => 8,
         "arith.remf" | "scf.for" | "scf.while" => 32,

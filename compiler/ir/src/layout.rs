@@ -15,13 +15,19 @@ pub struct Slice {
 impl Slice {
     /// A box with no gaps.
     pub fn new(offsets: Vec<Size>, sizes: Vec<Size>) -> Self {
-        Self { strides: vec![Size::Static(1); sizes.len()], offsets, sizes }
+        Self {
+            strides: vec![Size::Static(1); sizes.len()],
+            offsets,
+            sizes,
+        }
     }
 
     /// The box of either op.
     pub fn read(op: Op) -> Self {
         let groups = op.operand_groups();
-        let [.., offsets, sizes, strides] = &groups[..] else { panic!("{} is not a slice", op.name()) };
+        let [.., offsets, sizes, strides] = &groups[..] else {
+            panic!("{} is not a slice", op.name())
+        };
         Self {
             offsets: read_mixed(op, "static_offsets", offsets),
             sizes: read_mixed(op, "static_sizes", sizes),
@@ -38,15 +44,26 @@ impl Slice {
     /// `destination` with `update` in this box.
     pub fn insert(&self, b: &Builder, update: Value, destination: Value) -> Value {
         let update = b.reshape(update, &self.sizes);
-        self.describe(b, b.op("tensor.insert_slice").group(&[update]).group(&[destination])).value(destination.ty())
+        self.describe(
+            b,
+            b.op("tensor.insert_slice")
+                .group(&[update])
+                .group(&[destination]),
+        )
+        .value(destination.ty())
     }
 
     fn describe<'b>(&self, b: &Builder, op: NewOp<'b>) -> NewOp<'b> {
-        [("static_offsets", &self.offsets), ("static_sizes", &self.sizes), ("static_strides", &self.strides)]
-            .into_iter()
-            .fold(op, |op, (name, sizes)| {
-                op.group(&dynamic_sizes(sizes)).attr(name, b.i64s_attr(&static_entries(sizes)))
-            })
+        [
+            ("static_offsets", &self.offsets),
+            ("static_sizes", &self.sizes),
+            ("static_strides", &self.strides),
+        ]
+        .into_iter()
+        .fold(op, |op, (name, sizes)| {
+            op.group(&dynamic_sizes(sizes))
+                .attr(name, b.i64s_attr(&static_entries(sizes)))
+        })
     }
 }
 
@@ -74,12 +91,18 @@ impl Pad {
 
     /// The padded tensor; or the source, if every amount is zero.
     pub fn build(&self, b: &Builder) -> Value {
-        if self.low.iter().chain(&self.high).all(|&amount| amount == Size::Static(0)) {
+        if self
+            .low
+            .iter()
+            .chain(&self.high)
+            .all(|&amount| amount == Size::Static(0))
+        {
             return self.source;
         }
         let ty = self.source.ty();
-        let padded =
-            |(dim, size): (usize, Option<i64>)| Some(size? + self.low[dim].as_static()? + self.high[dim].as_static()?);
+        let padded = |(dim, size): (usize, Option<i64>)| {
+            Some(size? + self.low[dim].as_static()? + self.high[dim].as_static()?)
+        };
         let shape: Vec<_> = ty.shape().into_iter().enumerate().map(padded).collect();
         let region = b.region(&vec![b.index(); ty.rank()], |_| {
             b.effect("tensor.yield", &[self.fill]);

@@ -1,6 +1,8 @@
-//! The core IR, which `docs/core-ir.md` describes: builders for frontends, and readers for passes and backends.
+//! The core IR, which `docs/core-ir.md` describes: builders for frontends, and readers for passes
+//! and backends.
 //!
-//! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the small ones.
+//! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the
+//! small ones.
 
 mod attention;
 mod declared;
@@ -24,23 +26,26 @@ pub use size::{Size, dims_of, dynamic_sizes, static_sizes};
 pub use target::Target;
 pub use tensors::Tensors;
 
-/// The attribute of a public function's argument or result that gives the element type which callers see.
+/// The attribute of a public function's argument or result that gives the element type which
+/// callers see.
 pub const DECLARED: &str = "tenon.declared";
 
-/// The attribute of an `arith.mulf` whose result is used more than once. All uses must see it rounded, so it is not to
-/// be fused with an addition.
+/// The attribute of an `arith.mulf` whose result is used more than once. All uses must see it
+/// rounded, so it is not to be fused with an addition.
 pub const SHARED_PRODUCT: &str = "tenon.shared";
 
-/// The attribute of a `tenon.scatter` by which its frontend vouches that no place gets more than about a hundred updates.
-/// Their sum then needs no wider float.
+/// The attribute of a `tenon.scatter` by which its frontend vouches that no place gets more than
+/// about a hundred updates. Their sum then needs no wider float.
 pub const FEW_COLLISIONS: &str = "tenon.few_collisions";
 
-/// The attribute of a module by which its frontend vouches that sizes agree, that indices are in range and that no op
-/// gives poison, whatever the data. The core then adds no checks of those.
+/// The attribute of a module by which its frontend vouches that sizes agree, that indices are in
+/// range and that no op gives poison, whatever the data. The core then adds no checks of those.
 pub const IN_BOUNDS: &str = "tenon.in_bounds";
 
-/// The attribute of a `math.fma` that the program itself asks for. One that a schedule makes may round its product too.
+/// The attribute of a `math.fma` that the program itself asks for. One that a schedule makes may
+/// round its product too.
 pub const ROUNDS_ONCE: &str = "tenon.rounds_once";
 
-/// The most elements of a tensor of dynamic size. Index arithmetic relies on small multiples of it fitting 64 bits.
+/// The most elements of a tensor of dynamic size. Index arithmetic relies on small multiples of it
+/// fitting 64 bits.
 pub const MOST_ELEMENTS: i64 = 1 << 48;

@@ -13,17 +13,30 @@ pub struct Sort {
 impl Sort {
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
-        Self { operands: op.operands(), dim: dimension(op) }
+        Self {
+            operands: op.operands(),
+            dim: dimension(op),
+        }
     }
 
     /// `goes_before` gets two elements of each operand in turn, and gives an `i1`.
     pub fn build(&self, b: &Builder, goes_before: impl FnOnce(&[Value]) -> Value) -> Vec<Value> {
-        let types: Vec<_> = self.operands.iter().flat_map(|operand| [operand.ty().element(); 2]).collect();
+        let types: Vec<_> = self
+            .operands
+            .iter()
+            .flat_map(|operand| [operand.ty().element(); 2])
+            .collect();
         let region = b.region(&types, |args| {
             b.effect("tenon.yield", &[goes_before(args)]);
         });
-        let op = b.op("tenon.sort").operands(&self.operands).results(&types_of(&self.operands));
-        op.attr("dimension", b.i64_attr(self.dim as i64)).region(region).build().results()
+        let op = b
+            .op("tenon.sort")
+            .operands(&self.operands)
+            .results(&types_of(&self.operands));
+        op.attr("dimension", b.i64_attr(self.dim as i64))
+            .region(region)
+            .build()
+            .results()
     }
 }
 
@@ -38,8 +51,19 @@ pub struct TopK {
 impl TopK {
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
-        let k = op.result(0).ty().shape().last().copied().flatten().expect("k is static");
-        Self { operand: op.operand(0), k, unsigned: op.attr("unsigned").is_some() }
+        let k = op
+            .result(0)
+            .ty()
+            .shape()
+            .last()
+            .copied()
+            .flatten()
+            .expect("k is static");
+        Self {
+            operand: op.operand(0),
+            k,
+            unsigned: op.attr("unsigned").is_some(),
+        }
     }
 
     /// An integer that compares as top-k orders `x`.
@@ -57,8 +81,16 @@ impl TopK {
         let mut shape = self.operand.ty().shape();
         *shape.last_mut().expect("top-k needs a dimension") = Some(self.k);
         let types = [self.operand.ty().element(), b.int(32)].map(|element| element.tensor(&shape));
-        let op = b.op("tenon.top_k").operands(&[self.operand]).results(&types);
-        let op = if self.unsigned { op.attr("unsigned", b.unit_attr()) } else { op }.build();
+        let op = b
+            .op("tenon.top_k")
+            .operands(&[self.operand])
+            .results(&types);
+        let op = if self.unsigned {
+            op.attr("unsigned", b.unit_attr())
+        } else {
+            op
+        }
+        .build();
         [op.result(0), op.result(1)]
     }
 }
@@ -74,15 +106,33 @@ pub struct Scan {
 impl Scan {
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
-        Self { operands: op.operands(), dim: dimension(op), reverse: op.attr("reverse").is_some() }
+        Self {
+            operands: op.operands(),
+            dim: dimension(op),
+            reverse: op.attr("reverse").is_some(),
+        }
     }
 
     /// `combine` gets the accumulators and the next elements.
-    pub fn build(&self, b: &Builder, combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>) -> Vec<Value> {
-        let op = b.op("tenon.scan").operands(&self.operands).results(&types_of(&self.operands));
-        let op = if self.reverse { op.attr("reverse", b.unit_attr()) } else { op };
+    pub fn build(
+        &self,
+        b: &Builder,
+        combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
+        let op = b
+            .op("tenon.scan")
+            .operands(&self.operands)
+            .results(&types_of(&self.operands));
+        let op = if self.reverse {
+            op.attr("reverse", b.unit_attr())
+        } else {
+            op
+        };
         let region = combining_region(b, &self.operands, combine);
-        op.attr("dimension", b.i64_attr(self.dim as i64)).region(region).build().results()
+        op.attr("dimension", b.i64_attr(self.dim as i64))
+            .region(region)
+            .build()
+            .results()
     }
 }
 
@@ -102,7 +152,10 @@ impl Scatter {
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         let (operands, count) = (op.operands(), op.result_count());
-        let dims = op.attr("dimensions").and_then(Attr::as_ints).unwrap_or_default();
+        let dims = op
+            .attr("dimensions")
+            .and_then(Attr::as_ints)
+            .unwrap_or_default();
         Self {
             destinations: operands[..count].to_vec(),
             indices: operands[count],
@@ -112,10 +165,18 @@ impl Scatter {
     }
 
     /// `combine` gets the old elements and the new ones.
-    pub fn build(&self, b: &Builder, combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>) -> Vec<Value> {
+    pub fn build(
+        &self,
+        b: &Builder,
+        combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>,
+    ) -> Vec<Value> {
         let dims: Vec<_> = self.dims.iter().map(|&dim| dim as i64).collect();
         let region = combining_region(b, &self.destinations, combine);
-        let op = b.op("tenon.scatter").operands(&self.destinations).operands(&[self.indices]).operands(&self.updates);
+        let op = b
+            .op("tenon.scatter")
+            .operands(&self.destinations)
+            .operands(&[self.indices])
+            .operands(&self.updates);
         op.results(&types_of(&self.destinations))
             .attr("dimensions", b.i64s_attr(&dims))
             .region(region)
@@ -137,8 +198,15 @@ impl External<'_> {
     pub fn read(op: Op) -> Self {
         Self {
             name: op.attr("name").and_then(Attr::as_str).unwrap_or_default(),
-            parameters: op.attr("parameters").and_then(Attr::as_ints).unwrap_or_default(),
-            arguments: op.operands().into_iter().filter(|operand| !operand.ty().is_index()).collect(),
+            parameters: op
+                .attr("parameters")
+                .and_then(Attr::as_ints)
+                .unwrap_or_default(),
+            arguments: op
+                .operands()
+                .into_iter()
+                .filter(|operand| !operand.ty().is_index())
+                .collect(),
         }
     }
 
@@ -146,9 +214,13 @@ impl External<'_> {
     pub fn build(&self, b: &Builder, results: &[(Type, Vec<Size>)]) -> Vec<Value> {
         let op = b.op("tenon.external").operands(&self.arguments);
         let op = results.iter().fold(op, |op, (element, sizes)| {
-            op.operands(&dynamic_sizes(sizes)).results(&[element.tensor(&dims_of(sizes))])
+            op.operands(&dynamic_sizes(sizes))
+                .results(&[element.tensor(&dims_of(sizes))])
         });
-        op.attr("name", b.string_attr(self.name)).attr("parameters", b.i64s_attr(&self.parameters)).build().results()
+        op.attr("name", b.string_attr(self.name))
+            .attr("parameters", b.i64s_attr(&self.parameters))
+            .build()
+            .results()
     }
 }
 
@@ -166,29 +238,50 @@ pub struct Assert<'a> {
 impl Assert<'_> {
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
-        let message = op.attr("message").and_then(Attr::as_str).unwrap_or_default();
-        Self { condition: op.operand(0), message, arguments: op.operands().split_off(1) }
+        let message = op
+            .attr("message")
+            .and_then(Attr::as_str)
+            .unwrap_or_default();
+        Self {
+            condition: op.operand(0),
+            message,
+            arguments: op.operands().split_off(1),
+        }
     }
 
-    /// ` at FILE:LINE:COLUMN` for a message, or nothing. It names no folder: a module does not depend on where it was
-    /// built.
+    /// ` at FILE:LINE:COLUMN` for a message, or nothing. It names no folder: a module does not
+    /// depend on where it was built.
     pub fn place(loc: Loc) -> String {
-        let Some((path, line, column)) = loc.first_file() else { return String::new() };
-        format!(" at {}:{line}:{column}", path.rsplit(['/', '\\']).next().unwrap_or(path))
+        let Some((path, line, column)) = loc.first_file() else {
+            return String::new();
+        };
+        format!(
+            " at {}:{line}:{column}",
+            path.rsplit(['/', '\\']).next().unwrap_or(path)
+        )
     }
 
     /// Builds the op.
     pub fn build(&self, b: &Builder) {
-        let op = b.op("tenon.assert").operands(&[self.condition]).operands(&self.arguments);
+        let op = b
+            .op("tenon.assert")
+            .operands(&[self.condition])
+            .operands(&self.arguments);
         op.attr("message", b.string_attr(self.message)).build();
     }
 }
 
 fn dimension(op: Op) -> usize {
-    op.attr("dimension").and_then(Attr::as_int).unwrap_or_default() as usize
+    op.attr("dimension")
+        .and_then(Attr::as_int)
+        .unwrap_or_default() as usize
 }
 
-fn combining_region(b: &Builder, tensors: &[Value], combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>) -> Region {
+fn combining_region(
+    b: &Builder,
+    tensors: &[Value],
+    combine: impl FnOnce(&[Value], &[Value]) -> Vec<Value>,
+) -> Region {
     let elements: Vec<_> = tensors.iter().map(|tensor| tensor.ty().element()).collect();
     b.region(&elements.repeat(2), |args| {
         let (old, new) = args.split_at(tensors.len());

@@ -18,7 +18,9 @@ impl From<i64> for Size {
 
 impl From<Value> for Size {
     fn from(value: Value) -> Self {
-        value.constant_int().map_or(Self::Dynamic(value), Self::Static)
+        value
+            .constant_int()
+            .map_or(Self::Dynamic(value), Self::Static)
     }
 }
 
@@ -31,7 +33,11 @@ impl From<Scalar<'_>> for Size {
 impl Size {
     /// Its number, if it is a constant.
     pub fn as_static(self) -> Dim {
-        if let Self::Static(size) = self { Some(size) } else { None }
+        if let Self::Static(size) = self {
+            Some(size)
+        } else {
+            None
+        }
     }
 
     /// This size as a value of type `index`.
@@ -72,14 +78,19 @@ impl Size {
 
     /// The product of all.
     pub fn product(b: &Builder, sizes: &[Size]) -> Self {
-        sizes.iter().fold(Self::Static(1), |product, &size| product.times(b, size))
+        sizes
+            .iter()
+            .fold(Self::Static(1), |product, &size| product.times(b, size))
     }
 
     /// The sizes of a value of type `ty`, given its dynamic ones in order.
     pub fn of_type(ty: Type, dynamic: &[Value]) -> Vec<Size> {
         let mut dynamic = dynamic.iter();
         let mut next = || Self::Dynamic(*dynamic.next().expect("a value for each dynamic size"));
-        ty.shape().into_iter().map(|size| size.map_or_else(&mut next, Self::Static)).collect()
+        ty.shape()
+            .into_iter()
+            .map(|size| size.map_or_else(&mut next, Self::Static))
+            .collect()
     }
 }
 
@@ -95,19 +106,43 @@ pub fn dims_of(sizes: &[Size]) -> Vec<Dim> {
 
 /// The values among `sizes`.
 pub fn dynamic_sizes(sizes: &[Size]) -> Vec<Value> {
-    sizes.iter().filter_map(|size| if let Size::Dynamic(value) = *size { Some(value) } else { None }).collect()
+    sizes
+        .iter()
+        .filter_map(|size| {
+            if let Size::Dynamic(value) = *size {
+                Some(value)
+            } else {
+                None
+            }
+        })
+        .collect()
 }
 
 /// What stands for a dynamic entry in upstream's `static_...` attributes.
 const DYNAMIC: i64 = i64::MIN;
 
 pub(crate) fn static_entries(sizes: &[Size]) -> Vec<i64> {
-    sizes.iter().map(|size| size.as_static().unwrap_or(DYNAMIC)).collect()
+    sizes
+        .iter()
+        .map(|size| size.as_static().unwrap_or(DYNAMIC))
+        .collect()
 }
 
 /// Joins one of upstream's `static_...` attributes with its dynamic operands.
 pub(crate) fn read_mixed(op: Op, attr: &str, dynamic: &[Value]) -> Vec<Size> {
     let mut dynamic = dynamic.iter().copied().map(Size::Dynamic);
-    let entries = op.attr(attr).and_then(|entries| entries.as_ints()).unwrap_or_default();
-    entries.into_iter().filter_map(|entry| if entry == DYNAMIC { dynamic.next() } else { Some(entry.into()) }).collect()
+    let entries = op
+        .attr(attr)
+        .and_then(|entries| entries.as_ints())
+        .unwrap_or_default();
+    entries
+        .into_iter()
+        .filter_map(|entry| {
+            if entry == DYNAMIC {
+                dynamic.next()
+            } else {
+                Some(entry.into())
+            }
+        })
+        .collect()
 }

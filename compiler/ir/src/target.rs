@@ -1,11 +1,12 @@
-//! What a backend says about its target. It is stored in the IR, so passes need no plugin to read it.
+//! What a backend says about its target. It is stored in the IR, so passes need no plugin to read
+//! it.
 
 use tenon_mlir::{Attr, Ctx, Op};
 
 macro_rules! target {
     ($($(#[$doc:meta])* $field:ident = $default:expr,)*) => {
-        /// The figures that layouts, fusion and tiling depend on. The default is a machine with no vectors, for which
-        /// kernels become loops over scalars.
+        /// The figures that layouts, fusion and tiling depend on. The default is a machine with no
+        /// vectors, for which kernels become loops over scalars.
         #[derive(Clone, Copy, Debug, PartialEq, Eq)]
         pub struct Target {
             $($(#[$doc])* pub $field: i64,)*
@@ -35,9 +36,11 @@ macro_rules! target {
 target! {
     /// The width of a vector register, or 0 for scalar code.
     vector_bytes = 0,
-    /// How many independent accumulators keep the arithmetic units busy: their number times their latency.
+    /// How many independent accumulators keep the arithmetic units busy: their number times their
+    /// latency.
     accumulators = 1,
-    /// The width of a contraction's register tile, in vectors. Constant weights are packed in panels this wide.
+    /// The width of a contraction's register tile, in vectors. Constant weights are packed in
+    /// panels this wide.
     panel_vectors = 0,
     /// The most rows that a register tile has.
     tile_rows = 1,
@@ -53,15 +56,20 @@ target! {
     far_cache_bytes = 0,
     /// The number of simple operations that is worth a tile of its own, or 0 for one tile a kernel.
     tile_work = 0,
-    /// 1 where the backend's schedules share out a long reduction, so that it need not become two kernels.
+    /// 1 where the backend's schedules share out a long reduction, so that it need not become two
+    /// kernels.
     splits_reductions = 0,
-    /// 1 where a contraction reads each element once for a whole tile, so that a padded operand need not be stored.
+    /// 1 where a contraction reads each element once for a whole tile, so that a padded operand
+    /// need not be stored.
     stages_operands = 0,
-    /// 1 where a row that several loops of a kernel need is held in registers, and not in scratch memory.
+    /// 1 where a row that several loops of a kernel need is held in registers, and not in scratch
+    /// memory.
     rows_in_registers = 0,
-    /// The fewest queries for which attention becomes one kernel, or 0 to leave it as its products and its softmax.
+    /// The fewest queries for which attention becomes one kernel, or 0 to leave it as its products
+    /// and its softmax.
     attention_queries = 0,
-    /// The operations on scalars that take as long as starting a kernel, or 0 if a loop is never to become one kernel.
+    /// The operations on scalars that take as long as starting a kernel, or 0 if a loop is never to
+    /// become one kernel.
     launch_work = 0,
 }
 
@@ -71,7 +79,10 @@ impl Target {
 
     /// The description on `op` or on the nearest op around it.
     pub fn around(op: Op) -> Self {
-        op.ancestors().find_map(|op| op.attr(Self::ATTR)).map(Self::read).unwrap_or_default()
+        op.ancestors()
+            .find_map(|op| op.attr(Self::ATTR))
+            .map(Self::read)
+            .unwrap_or_default()
     }
 
     /// Its dictionary, for [`Self::ATTR`].

@@ -13,11 +13,13 @@ pub trait Tensors {
 
     /// The size of every dimension.
     fn sizes(&self, tensor: Value) -> Vec<Size> {
-        (0..tensor.ty().rank()).map(|dim| self.size(tensor, dim)).collect()
+        (0..tensor.ty().rank())
+            .map(|dim| self.size(tensor, dim))
+            .collect()
     }
 
-    /// `tensor`, behind a reshape that states its dynamic sizes if they come through many ops. Where each op of a chain
-    /// is given this, [`Self::size`] never has far to look.
+    /// `tensor`, behind a reshape that states its dynamic sizes if they come through many ops.
+    /// Where each op of a chain is given this, [`Self::size`] never has far to look.
     fn with_near_sizes(&self, tensor: Value) -> Value;
 
     /// A tensor whose elements are undefined.
@@ -41,8 +43,8 @@ pub trait Tensors {
     /// Tensors joined along `dim`.
     fn concat(&self, tensors: &[Value], dim: usize) -> Value;
 
-    /// Tensors of `sizes` with the `elements` types, computed element by element. `body` gets one element of each
-    /// input, at the place that its map gives.
+    /// Tensors of `sizes` with the `elements` types, computed element by element. `body` gets one
+    /// element of each input, at the place that its map gives.
     fn compute(
         &self,
         inputs: Vec<(Value, AffineMap)>,
@@ -53,16 +55,33 @@ pub trait Tensors {
 
     /// An elementwise op. Inputs of rank 0 stand for every place.
     fn map(&self, inputs: &[Value], element: Type, body: impl FnOnce(&[Value]) -> Value) -> Value {
-        let widest = inputs.iter().rev().max_by_key(|input| input.ty().rank()).expect("a map has an input");
+        let widest = inputs
+            .iter()
+            .rev()
+            .max_by_key(|input| input.ty().rank())
+            .expect("a map has an input");
         let sizes = self.sizes(*widest);
-        let inputs = inputs.iter().map(|&input| (input, AffineMap::select(sizes.len(), 0..input.ty().rank())));
-        self.compute(inputs.collect(), &sizes, &[element], |elements| vec![body(elements)])[0]
+        let inputs = inputs
+            .iter()
+            .map(|&input| (input, AffineMap::select(sizes.len(), 0..input.ty().rank())));
+        self.compute(inputs.collect(), &sizes, &[element], |elements| {
+            vec![body(elements)]
+        })[0]
     }
 
     /// A tensor whose elements `body` computes from their indices.
-    fn generate(&self, element: Type, sizes: &[Size], body: impl FnOnce(&[Value]) -> Value) -> Value {
+    fn generate(
+        &self,
+        element: Type,
+        sizes: &[Size],
+        body: impl FnOnce(&[Value]) -> Value,
+    ) -> Value {
         self.compute(Vec::new(), sizes, &[element], |_| {
-            vec![body(&(0..sizes.len()).map(|at| self.loop_index(at).value).collect::<Vec<_>>())]
+            vec![body(
+                &(0..sizes.len())
+                    .map(|at| self.loop_index(at).value)
+                    .collect::<Vec<_>>(),
+            )]
         })[0]
     }
 
@@ -71,22 +90,46 @@ pub trait Tensors {
         if map.is_identity() && self.sizes(tensor) == sizes {
             return tensor;
         }
-        self.compute(vec![(tensor, map)], sizes, &[tensor.ty().element()], <[Value]>::to_vec)[0]
+        self.compute(
+            vec![(tensor, map)],
+            sizes,
+            &[tensor.ty().element()],
+            <[Value]>::to_vec,
+        )[0]
     }
 
-    /// Dimension `i` of `tensor` becomes dimension `dims[i]` of the result, and is repeated if its static size is 1.
+    /// Dimension `i` of `tensor` becomes dimension `dims[i]` of the result, and is repeated if its
+    /// static size is 1.
     fn broadcast(&self, tensor: Value, dims: &[usize], sizes: &[Size]) -> Value {
-        let indices = tensor.ty().shape().into_iter().zip(dims).map(|(size, &dim)| {
-            if size == Some(1) && sizes[dim] != Size::Static(1) { Affine::Constant(0) } else { Affine::Dim(dim) }
-        });
+        let indices = tensor
+            .ty()
+            .shape()
+            .into_iter()
+            .zip(dims)
+            .map(|(size, &dim)| {
+                if size == Some(1) && sizes[dim] != Size::Static(1) {
+                    Affine::Constant(0)
+                } else {
+                    Affine::Dim(dim)
+                }
+            });
         self.rearrange(tensor, AffineMap::new(sizes.len(), indices), sizes)
     }
 
     /// Dimension `i` of the result is dimension `order[i]` of `tensor`.
     fn transpose(&self, tensor: Value, order: &[usize]) -> Value {
         let sizes: Vec<_> = order.iter().map(|&dim| self.size(tensor, dim)).collect();
-        let place = |dim| order.iter().position(|&own| own == dim).expect("the order is a permutation");
-        self.rearrange(tensor, AffineMap::select(order.len(), (0..order.len()).map(place)), &sizes)
+        let place = |dim| {
+            order
+                .iter()
+                .position(|&own| own == dim)
+                .expect("the order is a permutation")
+        };
+        self.rearrange(
+            tensor,
+            AffineMap::select(order.len(), (0..order.len()).map(place)),
+            &sizes,
+        )
     }
 }
 
@@ -107,26 +150,43 @@ impl Tensors for Builder {
             };
             tensor = source;
         }
-        Size::Dynamic(self.apply("tensor.dim", &[tensor, self.idx(dim as i64).value], self.index()))
+        Size::Dynamic(self.apply(
+            "tensor.dim",
+            &[tensor, self.idx(dim as i64).value],
+            self.index(),
+        ))
     }
 
     fn with_near_sizes(&self, tensor: Value) -> Value {
         let mut pending = vec![tensor];
         for _ in 0..FARTHEST_SIZE {
-            let Some(own) = pending.pop() else { return tensor };
+            let Some(own) = pending.pop() else {
+                return tensor;
+            };
             match own.producer().filter(|_| own.ty().static_shape().is_none()) {
                 Some(op) if op.is("tensor.concat") => pending.extend(op.operands()),
                 Some(op) if op.is("tensor.pad") => pending.push(op.operand(0)),
                 op => pending.extend(op.and_then(|op| sized_like(op, own))),
             }
         }
-        let sizes = self.sizes(tensor).into_iter().zip(tensor.ty().shape()).filter(|(_, stated)| stated.is_none());
+        let sizes = self
+            .sizes(tensor)
+            .into_iter()
+            .zip(tensor.ty().shape())
+            .filter(|(_, stated)| stated.is_none());
         let sizes: Vec<_> = sizes.map(|(size, _)| size.scalar(self).value).collect();
-        self.op("tenon.reshape").operands(&[tensor]).operands(&sizes).value(tensor.ty())
+        self.op("tenon.reshape")
+            .operands(&[tensor])
+            .operands(&sizes)
+            .value(tensor.ty())
     }
 
     fn empty(&self, element: Type, sizes: &[Size]) -> Value {
-        self.apply("tensor.empty", &dynamic_sizes(sizes), element.tensor(&dims_of(sizes)))
+        self.apply(
+            "tensor.empty",
+            &dynamic_sizes(sizes),
+            element.tensor(&dims_of(sizes)),
+        )
     }
 
     fn splat(&self, scalar: Value, sizes: &[Size]) -> Value {
@@ -134,25 +194,42 @@ impl Tensors for Builder {
     }
 
     fn gather_scalars(&self, element: Type, scalars: &[Value], shape: &[i64]) -> Value {
-        self.apply("tensor.from_elements", scalars, element.static_tensor(shape))
+        self.apply(
+            "tensor.from_elements",
+            scalars,
+            element.static_tensor(shape),
+        )
     }
 
     fn extract(&self, tensor: Value, indices: &[Value]) -> Scalar<'_> {
-        self.scalar(self.op("tensor.extract").operands(&[tensor]).operands(indices).value(tensor.ty().element()))
+        self.scalar(
+            self.op("tensor.extract")
+                .operands(&[tensor])
+                .operands(indices)
+                .value(tensor.ty().element()),
+        )
     }
 
     fn loop_index(&self, at: usize) -> Scalar<'_> {
-        self.scalar(self.op("linalg.index").attr("dim", self.i64_attr(at as i64)).value(self.index()))
+        self.scalar(
+            self.op("linalg.index")
+                .attr("dim", self.i64_attr(at as i64))
+                .value(self.index()),
+        )
     }
 
     fn reshape(&self, tensor: Value, sizes: &[Size]) -> Value {
         let ty = tensor.ty().element().tensor(&dims_of(sizes));
         // With one dynamic size, the number of elements settles it, unless there are none.
-        let is_settled = dynamic_sizes(sizes).len() <= usize::from(!sizes.contains(&Size::Static(0)));
+        let is_settled =
+            dynamic_sizes(sizes).len() <= usize::from(!sizes.contains(&Size::Static(0)));
         if ty == tensor.ty() && (is_settled || self.sizes(tensor) == sizes) {
             return tensor;
         }
-        self.op("tenon.reshape").operands(&[tensor]).operands(&dynamic_sizes(sizes)).value(ty)
+        self.op("tenon.reshape")
+            .operands(&[tensor])
+            .operands(&dynamic_sizes(sizes))
+            .value(ty)
     }
 
     fn concat(&self, tensors: &[Value], dim: usize) -> Value {
@@ -161,9 +238,21 @@ impl Tensors for Builder {
         }
         let shapes: Vec<_> = tensors.iter().map(|tensor| tensor.ty().shape()).collect();
         let sizes = |at: usize| shapes.iter().map(move |shape| shape[at]);
-        let size = |at| if at == dim { sizes(at).sum() } else { sizes(at).flatten().next() };
-        let ty = tensors[0].ty().element().tensor(&(0..shapes[0].len()).map(size).collect::<Vec<_>>());
-        self.op("tensor.concat").operands(tensors).attr("dim", self.i64_attr(dim as i64)).value(ty)
+        let size = |at| {
+            if at == dim {
+                sizes(at).sum()
+            } else {
+                sizes(at).flatten().next()
+            }
+        };
+        let ty = tensors[0]
+            .ty()
+            .element()
+            .tensor(&(0..shapes[0].len()).map(size).collect::<Vec<_>>());
+        self.op("tensor.concat")
+            .operands(tensors)
+            .attr("dim", self.i64_attr(dim as i64))
+            .value(ty)
     }
 
     fn compute(
@@ -173,8 +262,16 @@ impl Tensors for Builder {
         elements: &[Type],
         body: impl FnOnce(&[Value]) -> Vec<Value>,
     ) -> Vec<Value> {
-        let outputs = elements.iter().map(|&ty| (self.empty(ty, sizes), AffineMap::identity(sizes.len()))).collect();
-        Generic { loops: vec![Loop::Parallel; sizes.len()], inputs, outputs }.build(self, |inputs, _| body(inputs))
+        let outputs = elements
+            .iter()
+            .map(|&ty| (self.empty(ty, sizes), AffineMap::identity(sizes.len())))
+            .collect();
+        Generic {
+            loops: vec![Loop::Parallel; sizes.len()],
+            inputs,
+            outputs,
+        }
+        .build(self, |inputs, _| body(inputs))
     }
 }
 
@@ -194,18 +291,30 @@ fn stated_size(b: &Builder, op: Op, result: Value, dim: usize) -> Option<Size> {
     let dynamic_in = |ty: &Type| ty.shape().iter().filter(|size| size.is_none()).count();
     Some(match op.name() {
         // These end with the dynamic sizes of all their results.
-        "tensor.empty" | "tensor.splat" | "tensor.generate" | "tenon.reshape" | "tenon.external" | "tenon.dispatch" => {
-            let from_here: usize = op.result_types()[result.position()..].iter().map(dynamic_in).sum();
-            Size::of_type(result.ty(), &op.operands()[op.operand_count() - from_here..])[dim]
+        "tensor.empty" | "tensor.splat" | "tensor.generate" | "tenon.reshape"
+        | "tenon.external" | "tenon.dispatch" => {
+            let from_here: usize = op.result_types()[result.position()..]
+                .iter()
+                .map(dynamic_in)
+                .sum();
+            Size::of_type(
+                result.ty(),
+                &op.operands()[op.operand_count() - from_here..],
+            )[dim]
         }
-        "tensor.extract_slice" if result.ty().rank() == op.operand(0).ty().rank() => Slice::read(op).sizes[dim],
+        "tensor.extract_slice" if result.ty().rank() == op.operand(0).ty().rank() => {
+            Slice::read(op).sizes[dim]
+        }
         "tensor.pad" => {
             let pad = Pad::read(op);
-            b.size(pad.source, dim).plus(b, pad.low[dim]).plus(b, pad.high[dim])
+            b.size(pad.source, dim)
+                .plus(b, pad.low[dim])
+                .plus(b, pad.high[dim])
         }
-        "tensor.concat" if op.attr("dim")?.as_int()? == dim as i64 => {
-            op.operands().into_iter().fold(Size::Static(0), |sum, part| sum.plus(b, b.size(part, dim)))
-        }
+        "tensor.concat" if op.attr("dim")?.as_int()? == dim as i64 => op
+            .operands()
+            .into_iter()
+            .fold(Size::Static(0), |sum, part| sum.plus(b, b.size(part, dim))),
         "tensor.concat" => b.size(op.operand(0), dim),
         _ => return None,
     })

@@ -29,7 +29,11 @@ pub struct AffineMap {
 impl AffineMap {
     /// A map with no symbols.
     pub fn new(dims: usize, results: impl IntoIterator<Item = Affine>) -> Self {
-        Self { dims, symbols: 0, results: results.into_iter().collect() }
+        Self {
+            dims,
+            symbols: 0,
+            results: results.into_iter().collect(),
+        }
     }
 
     /// The map whose results are its dimensions, in order.
@@ -59,14 +63,29 @@ impl AffineMap {
 
     /// This map applied to the results of `inner`.
     pub fn after(&self, inner: &AffineMap) -> Self {
-        Self::new(inner.dims, self.results.iter().map(|result| result.substitute(&inner.results)))
+        Self::new(
+            inner.dims,
+            self.results
+                .iter()
+                .map(|result| result.substitute(&inner.results)),
+        )
     }
 
     /// This map as an attribute.
     pub fn attr(&self, ctx: Ctx) -> Attr {
-        let mut results: Vec<_> = self.results.iter().map(|result| result.to_raw(ctx)).collect();
+        let mut results: Vec<_> = self
+            .results
+            .iter()
+            .map(|result| result.to_raw(ctx))
+            .collect();
         let (dims, symbols) = (self.dims as isize, self.symbols as isize);
-        let map = mlir!(mlirAffineMapGet(ctx.0, dims, symbols, count(&results), results.as_mut_ptr()));
+        let map = mlir!(mlirAffineMapGet(
+            ctx.0,
+            dims,
+            symbols,
+            count(&results),
+            results.as_mut_ptr()
+        ));
         Attr(mlir!(mlirAffineMapAttrGet(map)))
     }
 }
@@ -80,7 +99,9 @@ impl Attr {
             AffineMap {
                 dims: mlir!(mlirAffineMapGetNumDims(map)) as usize,
                 symbols: mlir!(mlirAffineMapGetNumSymbols(map)) as usize,
-                results: results.map(|at| Affine::from_raw(mlir!(mlirAffineMapGetResult(map, at)))).collect(),
+                results: results
+                    .map(|at| Affine::from_raw(mlir!(mlirAffineMapGetResult(map, at))))
+                    .collect(),
             }
         })
     }
@@ -89,7 +110,11 @@ impl Attr {
 impl Affine {
     /// The dimension that it is, if it is no more than that.
     pub fn as_dim(&self) -> Option<usize> {
-        if let Self::Dim(dim) = *self { Some(dim) } else { None }
+        if let Self::Dim(dim) = *self {
+            Some(dim)
+        } else {
+            None
+        }
     }
 
     /// The quotient, rounded down.
@@ -107,9 +132,11 @@ impl Affine {
         match self {
             Self::Constant(_) | Self::Symbol(_) => false,
             Self::Dim(own) => *own == dim,
-            Self::Add(a, b) | Self::Mul(a, b) | Self::FloorDiv(a, b) | Self::CeilDiv(a, b) | Self::Mod(a, b) => {
-                a.uses(dim) || b.uses(dim)
-            }
+            Self::Add(a, b)
+            | Self::Mul(a, b)
+            | Self::FloorDiv(a, b)
+            | Self::CeilDiv(a, b)
+            | Self::Mod(a, b) => a.uses(dim) || b.uses(dim),
         }
     }
 

@@ -38,38 +38,68 @@ impl Ctx {
 
     /// `[...]`
     pub fn array_attr(self, items: &[Attr]) -> Attr {
-        Attr(mlir!(mlirArrayAttrGet(self.0, count(items), items.as_ptr().cast())))
+        Attr(mlir!(mlirArrayAttrGet(
+            self.0,
+            count(items),
+            items.as_ptr().cast()
+        )))
     }
 
     /// `array<i64: ...>`
     pub fn i64s_attr(self, values: &[i64]) -> Attr {
-        Attr(mlir!(mlirDenseI64ArrayGet(self.0, count(values), values.as_ptr())))
+        Attr(mlir!(mlirDenseI64ArrayGet(
+            self.0,
+            count(values),
+            values.as_ptr()
+        )))
     }
 
     /// `array<i32: ...>`
     pub fn i32s_attr(self, values: &[i32]) -> Attr {
-        Attr(mlir!(mlirDenseI32ArrayGet(self.0, count(values), values.as_ptr())))
+        Attr(mlir!(mlirDenseI32ArrayGet(
+            self.0,
+            count(values),
+            values.as_ptr()
+        )))
     }
 
     /// `array<i1: ...>`
     pub fn bools_attr(self, values: &[bool]) -> Attr {
         let values: Vec<i32> = values.iter().map(|&value| value.into()).collect();
-        Attr(mlir!(mlirDenseBoolArrayGet(self.0, count(&values), values.as_ptr())))
+        Attr(mlir!(mlirDenseBoolArrayGet(
+            self.0,
+            count(&values),
+            values.as_ptr()
+        )))
     }
 
     /// `{name = ...}`
     pub fn dictionary_attr(self, entries: &[(&str, Attr)]) -> Attr {
-        let entries: Vec<_> = entries.iter().map(|&(name, value)| value.named(name)).collect();
-        Attr(mlir!(mlirDictionaryAttrGet(self.0, count(&entries), entries.as_ptr())))
+        let entries: Vec<_> = entries
+            .iter()
+            .map(|&(name, value)| value.named(name))
+            .collect();
+        Attr(mlir!(mlirDictionaryAttrGet(
+            self.0,
+            count(&entries),
+            entries.as_ptr()
+        )))
     }
 
     /// An attribute of `dialect` that is kept as its text.
     pub fn opaque_attr(self, dialect: &str, text: &str) -> Attr {
         let none = mlir!(mlirNoneTypeGet(self.0));
-        Attr(mlir!(mlirOpaqueAttrGet(self.0, string_ref(dialect), text.len() as isize, text.as_ptr().cast(), none)))
+        Attr(mlir!(mlirOpaqueAttrGet(
+            self.0,
+            string_ref(dialect),
+            text.len() as isize,
+            text.as_ptr().cast(),
+            none
+        )))
     }
 
-    /// An attribute for which the C API has no constructor, such as a case of an upstream enum, by its spelling.
+    /// An attribute for which the C API has no constructor, such as a case of an upstream enum, by
+    /// its spelling.
     pub fn spelled_attr(self, spelling: &'static str) -> Attr {
         Attr::checked(mlir!(mlirAttributeParseGet(self.0, string_ref(spelling))))
             .unwrap_or_else(|| panic!("{spelling} is not an attribute"))
@@ -79,7 +109,10 @@ impl Ctx {
 impl Type {
     /// An integer of this type, from the low bits of `value`.
     pub fn int_attr(self, value: i64) -> Attr {
-        assert!(self.is_integer() || self.is_index(), "{self} is not an integer type");
+        assert!(
+            self.is_integer() || self.is_index(),
+            "{self} is not an integer type"
+        );
         let spare = 64u32.saturating_sub(self.bits().unwrap_or(64));
         let value = match self.kind() {
             crate::TypeKind::Integer(_, crate::Signedness::Signed) => value << spare >> spare,
@@ -139,12 +172,14 @@ impl Attr {
 
     /// The text of a string, up to its first byte that is not UTF-8.
     pub fn as_str(self) -> Option<&'static str> {
-        mlir!(mlirAttributeIsAString(self.0)).then(|| interned(mlir!(mlirStringAttrGetValue(self.0))))
+        mlir!(mlirAttributeIsAString(self.0))
+            .then(|| interned(mlir!(mlirStringAttrGetValue(self.0))))
     }
 
     /// The name of an `@name`.
     pub fn as_symbol(self) -> Option<&'static str> {
-        mlir!(mlirAttributeIsAFlatSymbolRef(self.0)).then(|| interned(mlir!(mlirFlatSymbolRefAttrGetValue(self.0))))
+        mlir!(mlirAttributeIsAFlatSymbolRef(self.0))
+            .then(|| interned(mlir!(mlirFlatSymbolRefAttrGetValue(self.0))))
     }
 
     /// The type that it holds.
@@ -156,7 +191,9 @@ impl Attr {
     pub fn as_array(self) -> Option<Vec<Attr>> {
         mlir!(mlirAttributeIsAArray(self.0)).then(|| {
             let items = 0..mlir!(mlirArrayAttrGetNumElements(self.0));
-            items.map(|at| Self(mlir!(mlirArrayAttrGetElement(self.0, at)))).collect()
+            items
+                .map(|at| Self(mlir!(mlirArrayAttrGetElement(self.0, at))))
+                .collect()
         })
     }
 
@@ -164,11 +201,23 @@ impl Attr {
     pub fn as_ints(self) -> Option<Vec<i64>> {
         let all = || 0..mlir!(mlirDenseArrayGetNumElements(self.0));
         if mlir!(mlirAttributeIsADenseI64Array(self.0)) {
-            Some(all().map(|at| mlir!(mlirDenseI64ArrayGetElement(self.0, at))).collect())
+            Some(
+                all()
+                    .map(|at| mlir!(mlirDenseI64ArrayGetElement(self.0, at)))
+                    .collect(),
+            )
         } else if mlir!(mlirAttributeIsADenseI32Array(self.0)) {
-            Some(all().map(|at| mlir!(mlirDenseI32ArrayGetElement(self.0, at)).into()).collect())
+            Some(
+                all()
+                    .map(|at| mlir!(mlirDenseI32ArrayGetElement(self.0, at)).into())
+                    .collect(),
+            )
         } else if mlir!(mlirAttributeIsADenseBoolArray(self.0)) {
-            Some(all().map(|at| mlir!(mlirDenseBoolArrayGetElement(self.0, at)).into()).collect())
+            Some(
+                all()
+                    .map(|at| mlir!(mlirDenseBoolArrayGetElement(self.0, at)).into())
+                    .collect(),
+            )
         } else {
             None
         }
@@ -178,28 +227,43 @@ impl Attr {
     pub fn as_dictionary(self) -> Option<Vec<(&'static str, Attr)>> {
         mlir!(mlirAttributeIsADictionary(self.0)).then(|| {
             let entries = 0..mlir!(mlirDictionaryAttrGetNumElements(self.0));
-            entries.map(|at| unnamed(mlir!(mlirDictionaryAttrGetElement(self.0, at)))).collect()
+            entries
+                .map(|at| unnamed(mlir!(mlirDictionaryAttrGetElement(self.0, at))))
+                .collect()
         })
     }
 
     /// An entry of a dictionary.
     pub fn get(self, name: &str) -> Option<Attr> {
-        mlir!(mlirAttributeIsADictionary(self.0))
-            .then(|| Self::checked(mlir!(mlirDictionaryAttrGetElementByName(self.0, string_ref(name)))))?
+        mlir!(mlirAttributeIsADictionary(self.0)).then(|| {
+            Self::checked(mlir!(mlirDictionaryAttrGetElementByName(
+                self.0,
+                string_ref(name)
+            )))
+        })?
     }
 
     /// The dialect and the text of an attribute that is kept as text.
     pub fn as_opaque(self) -> Option<(&'static str, &'static str)> {
         mlir!(mlirAttributeIsAOpaque(self.0)).then(|| {
-            (interned(mlir!(mlirOpaqueAttrGetDialectNamespace(self.0))), interned(mlir!(mlirOpaqueAttrGetData(self.0))))
+            (
+                interned(mlir!(mlirOpaqueAttrGetDialectNamespace(self.0))),
+                interned(mlir!(mlirOpaqueAttrGetData(self.0))),
+            )
         })
     }
 
     pub(crate) fn named(self, name: &str) -> MlirNamedAttribute {
-        MlirNamedAttribute { name: mlir!(mlirIdentifierGet(self.ctx().0, string_ref(name))), attribute: self.0 }
+        MlirNamedAttribute {
+            name: mlir!(mlirIdentifierGet(self.ctx().0, string_ref(name))),
+            attribute: self.0,
+        }
     }
 }
 
 pub(crate) fn unnamed(entry: MlirNamedAttribute) -> (&'static str, Attr) {
-    (interned(mlir!(mlirIdentifierStr(entry.name))), Attr(entry.attribute))
+    (
+        interned(mlir!(mlirIdentifierStr(entry.name))),
+        Attr(entry.attribute),
+    )
 }

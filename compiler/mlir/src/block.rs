@@ -38,7 +38,10 @@ impl Block {
 
     /// Erases an argument that nothing uses.
     pub fn erase_arg(self, position: usize) {
-        assert!(!self.arg(position).is_used(), "argument {position} is still used");
+        assert!(
+            !self.arg(position).is_used(),
+            "argument {position} is still used"
+        );
         liveness::check_may_free();
         liveness::note_freed([self.arg(position).address()]);
         mlir!(mlirBlockEraseArgument(self.raw(), position as u32));
@@ -92,22 +95,31 @@ impl Region {
 
     /// Its blocks, in order.
     pub fn blocks(self) -> Vec<Block> {
-        std::iter::successors(self.entry(), |block| Block::checked(mlir!(mlirBlockGetNextInRegion(block.raw()))))
-            .collect()
+        std::iter::successors(self.entry(), |block| {
+            Block::checked(mlir!(mlirBlockGetNextInRegion(block.raw())))
+        })
+        .collect()
     }
 
     /// Adds a last block, whose arguments have these types.
     pub fn add_block(self, args: &[Type], loc: Loc) -> Block {
         let locs = vec![loc.0; args.len()];
         let region = self.raw();
-        let block = mlir!(mlirBlockCreate(count(args), args.as_ptr().cast(), locs.as_ptr()));
+        let block = mlir!(mlirBlockCreate(
+            count(args),
+            args.as_ptr().cast(),
+            locs.as_ptr()
+        ));
         mlir!(mlirRegionAppendOwnedBlock(region, block));
         Block::new(block)
     }
 
     /// Moves its blocks into a detached region.
     pub fn take(self) -> Region {
-        self.entry().and_then(Block::first_op).into_iter().for_each(liveness::check_may_move);
+        self.entry()
+            .and_then(Block::first_op)
+            .into_iter()
+            .for_each(liveness::check_may_move);
         let taken = Self::detached();
         mlir!(mlirRegionTakeBody(taken.raw(), self.raw()));
         taken

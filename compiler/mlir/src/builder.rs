@@ -6,7 +6,8 @@ use crate::{Attr, Block, Ctx, Loc, Op, Region, Type, Value, liveness};
 use mlir_sys::MlirNamedAttribute;
 use std::cell::Cell;
 
-/// An insertion point and the location that new ops get. It derefs to its context, for types and attributes.
+/// An insertion point and the location that new ops get. It derefs to its context, for types and
+/// attributes.
 ///
 /// It is shared by reference, and moves itself into a region while a closure fills that region.
 pub struct Builder {
@@ -25,26 +26,54 @@ struct Point {
 impl Builder {
     /// Inserts before `op`, with its location.
     pub fn before(op: Op) -> Self {
-        Self::new(Point { block: op.block().expect("the op is in a block"), before: Some(op) }, op.loc())
+        Self::new(
+            Point {
+                block: op.block().expect("the op is in a block"),
+                before: Some(op),
+            },
+            op.loc(),
+        )
     }
 
     /// Inserts after `op`, with its location.
     pub fn after(op: Op) -> Self {
-        Self::new(Point { block: op.block().expect("the op is in a block"), before: op.next() }, op.loc())
+        Self::new(
+            Point {
+                block: op.block().expect("the op is in a block"),
+                before: op.next(),
+            },
+            op.loc(),
+        )
     }
 
     /// Inserts before the ops that `block` has now.
     pub fn at_start(block: Block, loc: Loc) -> Self {
-        Self::new(Point { block, before: block.first_op() }, loc)
+        Self::new(
+            Point {
+                block,
+                before: block.first_op(),
+            },
+            loc,
+        )
     }
 
     /// Appends to `block`, after its terminator if it has one.
     pub fn at_end(block: Block, loc: Loc) -> Self {
-        Self::new(Point { block, before: None }, loc)
+        Self::new(
+            Point {
+                block,
+                before: None,
+            },
+            loc,
+        )
     }
 
     fn new(point: Point, loc: Loc) -> Self {
-        Self { ctx: loc.ctx(), point: point.into(), loc: loc.into() }
+        Self {
+            ctx: loc.ctx(),
+            point: point.into(),
+            loc: loc.into(),
+        }
     }
 
     /// The context that it builds in.
@@ -69,7 +98,13 @@ impl Builder {
 
     /// Runs `build` at the end of `block`, and comes back.
     pub fn within<T>(&self, block: Block, build: impl FnOnce() -> T) -> T {
-        let (point, loc) = (self.point.replace(Point { block, before: None }), self.loc());
+        let (point, loc) = (
+            self.point.replace(Point {
+                block,
+                before: None,
+            }),
+            self.loc(),
+        );
         let result = build();
         self.point.set(point);
         self.loc.set(loc);
@@ -86,7 +121,15 @@ impl Builder {
 
     /// Starts an op.
     pub fn op<'b>(&'b self, name: &'b str) -> NewOp<'b> {
-        NewOp { builder: self, name, operands: vec![], results: vec![], attrs: vec![], regions: vec![], groups: vec![] }
+        NewOp {
+            builder: self,
+            name,
+            operands: vec![],
+            results: vec![],
+            attrs: vec![],
+            regions: vec![],
+            groups: vec![],
+        }
     }
 
     /// An op with one result and no attributes.
@@ -101,7 +144,9 @@ impl Builder {
 
     /// An `arith.constant`.
     pub fn constant(&self, value: Attr) -> Value {
-        self.op("arith.constant").attr("value", value).value(value.ty())
+        self.op("arith.constant")
+            .attr("value", value)
+            .value(value.ty())
     }
 
     /// Moves an op to the insertion point, from wherever it is.
@@ -170,7 +215,9 @@ impl NewOp<'_> {
 
     /// Adds several attributes.
     pub fn attrs(self, attrs: &[(&str, Attr)]) -> Self {
-        attrs.iter().fold(self, |op, &(name, value)| op.attr(name, value))
+        attrs
+            .iter()
+            .fold(self, |op, &(name, value)| op.attr(name, value))
     }
 
     /// Adds a detached region. The op takes its blocks, and the handle to the region becomes stale.
@@ -187,17 +234,43 @@ impl NewOp<'_> {
     /// Inserts the op.
     pub fn build(mut self) -> Op {
         if !self.groups.is_empty() {
-            self.attrs.push(self.builder.i32s_attr(&self.groups).named("operandSegmentSizes"));
+            self.attrs.push(
+                self.builder
+                    .i32s_attr(&self.groups)
+                    .named("operandSegmentSizes"),
+            );
         }
         let operands = raw_values(&self.operands);
         let regions: Vec<_> = self.regions.iter().map(|region| region.raw()).collect();
-        self.regions.iter().for_each(|region| liveness::note_attached(region.address()));
-        let mut state = mlir!(mlirOperationStateGet(string_ref(self.name), self.builder.loc().0));
-        mlir!(mlirOperationStateAddOperands(&mut state, count(&operands), operands.as_ptr()));
-        mlir!(mlirOperationStateAddResults(&mut state, count(&self.results), self.results.as_ptr().cast()));
-        mlir!(mlirOperationStateAddAttributes(&mut state, count(&self.attrs), self.attrs.as_ptr()));
-        mlir!(mlirOperationStateAddOwnedRegions(&mut state, count(&regions), regions.as_ptr()));
+        self.regions
+            .iter()
+            .for_each(|region| liveness::note_attached(region.address()));
+        let mut state = mlir!(mlirOperationStateGet(
+            string_ref(self.name),
+            self.builder.loc().0
+        ));
+        mlir!(mlirOperationStateAddOperands(
+            &mut state,
+            count(&operands),
+            operands.as_ptr()
+        ));
+        mlir!(mlirOperationStateAddResults(
+            &mut state,
+            count(&self.results),
+            self.results.as_ptr().cast()
+        ));
+        mlir!(mlirOperationStateAddAttributes(
+            &mut state,
+            count(&self.attrs),
+            self.attrs.as_ptr()
+        ));
+        mlir!(mlirOperationStateAddOwnedRegions(
+            &mut state,
+            count(&regions),
+            regions.as_ptr()
+        ));
         let op = Op::checked(mlir!(mlirOperationCreate(&mut state)));
-        self.builder.place(op.unwrap_or_else(|| panic!("MLIR could not create {}", self.name)))
+        self.builder
+            .place(op.unwrap_or_else(|| panic!("MLIR could not create {}", self.name)))
     }
 }

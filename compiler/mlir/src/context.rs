@@ -27,13 +27,23 @@ impl Loc {
 
     /// A place in a file. Lines and columns count from 1.
     pub fn file(ctx: Ctx, name: &str, line: u32, column: u32) -> Self {
-        Self(mlir!(mlirLocationFileLineColGet(ctx.0, string_ref(name), line, column)))
+        Self(mlir!(mlirLocationFileLineColGet(
+            ctx.0,
+            string_ref(name),
+            line,
+            column
+        )))
     }
 
     /// Several places at once, each named once.
     pub fn fused(ctx: Ctx, parts: &[Loc]) -> Self {
         let none = mlir!(mlirAttributeGetNull());
-        Self(mlir!(mlirLocationFusedGet(ctx.0, count(parts), parts.as_ptr().cast(), none)))
+        Self(mlir!(mlirLocationFusedGet(
+            ctx.0,
+            count(parts),
+            parts.as_ptr().cast(),
+            none
+        )))
     }
 
     /// The context that owns it.
@@ -47,19 +57,30 @@ impl Loc {
             let name = mlir!(mlirLocationFileLineColRangeGetFilename(self.0));
             let line = mlir!(mlirLocationFileLineColRangeGetStartLine(self.0));
             let column = mlir!(mlirLocationFileLineColRangeGetStartColumn(self.0));
-            (interned(mlir!(mlirIdentifierStr(name))), line as u32, column as u32)
+            (
+                interned(mlir!(mlirIdentifierStr(name))),
+                line as u32,
+                column as u32,
+            )
         })
     }
 
-    /// The locations that this one wraps: a name's child, a call site's callee and caller, or a fusion's parts.
+    /// The locations that this one wraps: a name's child, a call site's callee and caller, or a
+    /// fusion's parts.
     pub fn parts(self) -> Vec<Loc> {
         if mlir!(mlirLocationIsAName(self.0)) {
             vec![Self(mlir!(mlirLocationNameGetChildLoc(self.0)))]
         } else if mlir!(mlirLocationIsACallSite(self.0)) {
-            vec![Self(mlir!(mlirLocationCallSiteGetCallee(self.0))), Self(mlir!(mlirLocationCallSiteGetCaller(self.0)))]
+            vec![
+                Self(mlir!(mlirLocationCallSiteGetCallee(self.0))),
+                Self(mlir!(mlirLocationCallSiteGetCaller(self.0))),
+            ]
         } else if mlir!(mlirLocationIsAFused(self.0)) {
             let mut parts = vec![self; mlir!(mlirLocationFusedGetNumLocations(self.0)) as usize];
-            mlir!(mlirLocationFusedGetLocations(self.0, parts.as_mut_ptr().cast()));
+            mlir!(mlirLocationFusedGetLocations(
+                self.0,
+                parts.as_mut_ptr().cast()
+            ));
             parts
         } else {
             Vec::new()
@@ -68,6 +89,7 @@ impl Loc {
 
     /// The innermost file, line and column.
     pub fn first_file(self) -> Option<(&'static str, u32, u32)> {
-        self.as_file().or_else(|| self.parts().into_iter().find_map(Self::first_file))
+        self.as_file()
+            .or_else(|| self.parts().into_iter().find_map(Self::first_file))
     }
 }

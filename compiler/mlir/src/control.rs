@@ -14,7 +14,10 @@ impl Builder {
         let region = self.region(&[&[start.ty()], &types[..]].concat(), |args| {
             self.effect("scf.yield", &body(args[0], &args[1..]));
         });
-        let op = self.op("scf.for").operands(&[start, end, step]).operands(carried);
+        let op = self
+            .op("scf.for")
+            .operands(&[start, end, step])
+            .operands(carried);
         op.results(&types).region(region).build().results()
     }
 
@@ -32,7 +35,13 @@ impl Builder {
         let after = self.region(&types, |args| {
             self.effect("scf.yield", &body(args));
         });
-        self.op("scf.while").operands(carried).results(&types).region(before).region(after).build().results()
+        self.op("scf.while")
+            .operands(carried)
+            .results(&types)
+            .region(before)
+            .region(after)
+            .build()
+            .results()
     }
 
     /// `scf.if`. Both closures give values of the same types.
@@ -43,11 +52,19 @@ impl Builder {
         otherwise: impl FnOnce() -> Vec<Value>,
     ) -> Vec<Value> {
         let mut types = Vec::new();
-        let then = self.region(&[], |_| types = types_of(&self.effect("scf.yield", &then()).operands()));
+        let then = self.region(&[], |_| {
+            types = types_of(&self.effect("scf.yield", &then()).operands())
+        });
         let otherwise = self.region(&[], |_| {
             self.effect("scf.yield", &otherwise());
         });
-        self.op("scf.if").operands(&[condition]).results(&types).region(then).region(otherwise).build().results()
+        self.op("scf.if")
+            .operands(&[condition])
+            .results(&types)
+            .region(then)
+            .region(otherwise)
+            .build()
+            .results()
     }
 
     /// `scf.if` with no results and no other branch.
@@ -56,14 +73,24 @@ impl Builder {
             then();
             self.effect("scf.yield", &[]);
         });
-        self.op("scf.if").operands(&[condition]).region(then).region(crate::Region::detached()).build();
+        self.op("scf.if")
+            .operands(&[condition])
+            .region(then)
+            .region(crate::Region::detached())
+            .build();
     }
 
     /// A public `func.func`. `body` gets its arguments and gives its results.
     pub fn func(&self, name: &str, args: &[Type], body: impl FnOnce(&[Value]) -> Vec<Value>) -> Op {
         let mut results = Vec::new();
-        let region = self.region(args, |args| results = types_of(&self.effect("func.return", &body(args)).operands()));
-        let op = self.op("func.func").attr("sym_name", self.string_attr(name));
-        op.attr("function_type", self.function(args, &results).attr()).region(region).build()
+        let region = self.region(args, |args| {
+            results = types_of(&self.effect("func.return", &body(args)).operands())
+        });
+        let op = self
+            .op("func.func")
+            .attr("sym_name", self.string_attr(name));
+        op.attr("function_type", self.function(args, &results).attr())
+            .region(region)
+            .build()
     }
 }

@@ -19,7 +19,8 @@ pub enum ErrorKind {
     Bug,
 }
 
-/// A failure at a place in the program. The message gives the cause and, where there is one, the way out.
+/// A failure at a place in the program. The message gives the cause and, where there is one, the
+/// way out.
 #[derive(Clone, Debug)]
 pub struct Error {
     pub kind: ErrorKind,
@@ -30,22 +31,38 @@ pub struct Error {
 impl Error {
     /// An [`ErrorKind::Invalid`].
     pub fn invalid(at: impl Into<Loc>, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Invalid, loc: at.into(), message: message.into() }
+        Self {
+            kind: ErrorKind::Invalid,
+            loc: at.into(),
+            message: message.into(),
+        }
     }
 
     /// An [`ErrorKind::Unsupported`].
     pub fn unsupported(at: impl Into<Loc>, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Unsupported, loc: at.into(), message: message.into() }
+        Self {
+            kind: ErrorKind::Unsupported,
+            loc: at.into(),
+            message: message.into(),
+        }
     }
 
     /// An [`ErrorKind::OverLimit`].
     pub fn over_limit(at: impl Into<Loc>, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::OverLimit, loc: at.into(), message: message.into() }
+        Self {
+            kind: ErrorKind::OverLimit,
+            loc: at.into(),
+            message: message.into(),
+        }
     }
 
     /// An [`ErrorKind::Bug`].
     pub fn bug(at: impl Into<Loc>, message: impl Into<String>) -> Self {
-        Self { kind: ErrorKind::Bug, loc: at.into(), message: message.into() }
+        Self {
+            kind: ErrorKind::Bug,
+            loc: at.into(),
+            message: message.into(),
+        }
     }
 }
 

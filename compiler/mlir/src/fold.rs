@@ -3,7 +3,8 @@
 use crate::{Attr, Builder, Op, Value, liveness};
 
 impl Builder {
-    /// The constants that some ops fold to. `build` makes them in a scratch module, so it may use no other value.
+    /// The constants that some ops fold to. `build` makes them in a scratch module, so it may use
+    /// no other value.
     pub fn fold(&self, build: impl FnOnce() -> Vec<Value>) -> Vec<Option<Attr>> {
         let module = mlir!(mlirModuleCreateEmpty(self.loc().0));
         let scratch = || Op::new(mlir!(mlirModuleGetOperation(module)));
@@ -13,11 +14,21 @@ impl Builder {
         liveness::check_may_erase(scratch(), &nested);
         scratch().expire(&nested);
         let patterns = mlir!(mlirRewritePatternSetCreate(self.ctx().0));
-        let (patterns, config) =
-            (mlir!(mlirFreezeRewritePattern(patterns)), mlir!(mlirGreedyRewriteDriverConfigCreate()));
+        let (patterns, config) = (
+            mlir!(mlirFreezeRewritePattern(patterns)),
+            mlir!(mlirGreedyRewriteDriverConfigCreate()),
+        );
         mlir!(mlirApplyPatternsAndFoldGreedily(module, patterns, config));
-        let function = scratch().body(0).first_op().expect("a public function stays");
-        let constants = function.body(0).yielded().into_iter().map(Value::constant).collect();
+        let function = scratch()
+            .body(0)
+            .first_op()
+            .expect("a public function stays");
+        let constants = function
+            .body(0)
+            .yielded()
+            .into_iter()
+            .map(Value::constant)
+            .collect();
         mlir!(mlirGreedyRewriteDriverConfigDestroy(config));
         mlir!(mlirFrozenRewritePatternSetDestroy(patterns));
         mlir!(mlirModuleDestroy(module));

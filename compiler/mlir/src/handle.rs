@@ -33,7 +33,8 @@ macro_rules! handle {
     };
 }
 
-/// Declares a non-null handle to a part of the IR, which may be erased. Each use checks that it has not been.
+/// Declares a non-null handle to a part of the IR, which may be erased. Each use checks that it has
+/// not been.
 macro_rules! ir_handle {
     ($(#[$doc:meta])* $name:ident($raw:ident), $kind:literal) => {
         $(#[$doc])*
@@ -97,7 +98,9 @@ macro_rules! printed_by {
     ($name:ident, $print:ident) => {
         impl std::fmt::Display for $name {
             fn fmt(&self, f: &mut std::fmt::Formatter<'_>) -> std::fmt::Result {
-                f.write_str(&$crate::collect_text(|callback, data| mlir!($print(self.raw(), callback, data))))
+                f.write_str(&$crate::collect_text(|callback, data| {
+                    mlir!($print(self.raw(), callback, data))
+                }))
             }
         }
 
@@ -112,15 +115,19 @@ macro_rules! printed_by {
 /// Calls a function of MLIR's C API.
 macro_rules! mlir {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: no handle is null, and `raw` has checked that those of the IR are live. Each caller checks the kind and
-        // the position that the function needs, and passes slices that outlive the call.
+        // SAFETY: no handle is null, and `raw` has checked that those of the IR are live. Each
+        // caller checks the kind and the position that the function needs, and passes slices that
+        // outlive the call.
         unsafe { mlir_sys::$function($($argument),*) }
     };
 }
 
 /// Lends a string to the C API, for as long as `text` lives.
 pub fn string_ref(text: &str) -> MlirStringRef {
-    MlirStringRef { data: text.as_ptr().cast(), length: text.len() }
+    MlirStringRef {
+        data: text.as_ptr().cast(),
+        length: text.len(),
+    }
 }
 
 /// Views a string of the C API. One that is not UTF-8 ends at its first bad byte.
@@ -129,7 +136,10 @@ pub fn string_ref(text: &str) -> MlirStringRef {
 /// The bytes stay alive and unchanged for `'a`.
 pub unsafe fn from_string_ref<'a>(text: MlirStringRef) -> &'a str {
     // SAFETY: the caller's promise.
-    unsafe { bytes_of(text) }.utf8_chunks().next().map_or("", |chunk| chunk.valid())
+    unsafe { bytes_of(text) }
+        .utf8_chunks()
+        .next()
+        .map_or("", |chunk| chunk.valid())
 }
 
 /// Views a string that a context has interned, and so keeps for as long as any handle is good.
@@ -141,8 +151,13 @@ pub(crate) fn interned(text: MlirStringRef) -> &'static str {
 /// # Safety
 /// The bytes stay alive and unchanged for `'a`.
 pub(crate) unsafe fn bytes_of<'a>(text: MlirStringRef) -> &'a [u8] {
-    // SAFETY: the caller keeps `length` bytes at `data` alive, and an empty string's pointer is not used.
-    if text.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(text.data.cast(), text.length) } }
+    // SAFETY: the caller keeps `length` bytes at `data` alive, and an empty string's pointer is not
+    // used.
+    if text.length == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(text.data.cast(), text.length) }
+    }
 }
 
 /// Gathers what a function of the C API writes through a string callback.
@@ -153,7 +168,8 @@ pub fn collect_text(write: impl FnOnce(mlir_sys::MlirStringCallback, *mut c_void
     }
     let mut bytes = Vec::<u8>::new();
     write(Some(append), (&raw mut bytes).cast());
-    String::from_utf8(bytes).unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
+    String::from_utf8(bytes)
+        .unwrap_or_else(|error| String::from_utf8_lossy(error.as_bytes()).into_owned())
 }
 
 /// A slice's length, as the C API takes it.

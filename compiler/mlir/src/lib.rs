@@ -1,11 +1,14 @@
-//! What melior lacks: small `Copy` handles that hash, plain views of types and attributes, and a typed builder.
+//! What melior lacks: small `Copy` handles that hash, plain views of types and attributes, and a
+//! typed builder.
 //!
-//! melior owns things here (the context, modules, pass managers), and these handles point into what it owns. A handle to
-//! an op, a value, a block or a region is good until that is erased, or until the pass or hook that got it ends. Using it
-//! later is a bug and panics, as does asking it for something that it does not have, such as a third operand of two.
-//! Types, attributes and locations are good until their context is dropped.
+//! melior owns things here (the context, modules, pass managers), and these handles point into what
+//! it owns. A handle to an op, a value, a block or a region is good until that is erased, or until
+//! the pass or hook that got it ends. Using it later is a bug and panics, as does asking it for
+//! something that it does not have, such as a third operand of two. Types, attributes and locations
+//! are good until their context is dropped.
 //!
-//! This crate holds none of the bridge, and no state that another copy needs, so every plugin may link its own.
+//! This crate holds none of the bridge, and no state that another copy needs, so every plugin may
+//! link its own.
 
 #[macro_use]
 mod handle;
@@ -53,7 +56,8 @@ pub use value::{Use, Value, types_of};
 pub use melior;
 pub use mlir_sys as sys;
 
-/// A hash map for handles. Its order follows addresses, so nothing that reaches the output may iterate over it.
+/// A hash map for handles. Its order follows addresses, so nothing that reaches the output may
+/// iterate over it.
 pub type Map<K, V> = rustc_hash::FxHashMap<K, V>;
 /// A hash set for handles, with the same caution as [`Map`].
 pub type Set<K> = rustc_hash::FxHashSet<K>;

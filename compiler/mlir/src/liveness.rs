@@ -1,15 +1,19 @@
-//! Tells whether the op, value, block or region behind a handle still exists, so that using a stale handle panics.
+//! Tells whether the op, value, block or region behind a handle still exists, so that using a stale
+//! handle panics.
 //!
-//! A handle is an address and a [`Birth`]. IR is freed in two ways, and each leaves a trace that the birth is held to.
+//! A handle is an address and a [`Birth`]. IR is freed in two ways, and each leaves a trace that
+//! the birth is held to.
 //!
-//! - **Through this crate.** Each erasure advances the thread's clock, and notes that time for every address that it
-//!   frees. A handle is stale if its address was freed after its birth. The allocator may give the address to a new op,
-//!   whose handles are born later and so pass.
-//! - **By anyone else:** MLIR's passes, the compiler, or another plugin with its own copy of this crate. They run only
-//!   between the hooks of a plugin. So each hook is a scope, and the handles that are born in it expire with it.
+//! - **Through this crate.** Each erasure advances the thread's clock, and notes that time for
+//!   every address that it frees. A handle is stale if its address was freed after its birth. The
+//!   allocator may give the address to a new op, whose handles are born later and so pass.
+//! - **By anyone else:** MLIR's passes, the compiler, or another plugin with its own copy of this
+//!   crate. They run only between the hooks of a plugin. So each hook is a scope, and the handles
+//!   that are born in it expire with it.
 //!
-//! Nothing is kept alive for this, and the notes are dropped with the outermost scope. The code that calls a hook has
-//! pointers too, which no check covers, so a scope also has [`Rights`] that keep it from freeing those.
+//! Nothing is kept alive for this, and the notes are dropped with the outermost scope. The code
+//! that calls a hook has pointers too, which no check covers, so a scope also has [`Rights`] that
+//! keep it from freeing those.
 //!
 //! IR that a melior module owns is outside any scope: what melior does to it is not seen here.
 
@@ -26,7 +30,8 @@ pub enum Rights {
     Read,
     /// What is inside its op, as a pass may.
     Inside,
-    /// Its op and others, but not those around it, nor those of the same name, which wait for their turn.
+    /// Its op and others, but not those around it, nor those of the same name, which wait for their
+    /// turn.
     Replace,
 }
 
@@ -109,10 +114,15 @@ impl Birth {
     fn outlived(self, address: usize) -> Option<&'static str> {
         LEDGER.with_borrow(|ledger| {
             if self.scope == NO_SCOPE || ledger.scopes.iter().any(|scope| scope.id == self.scope) {
-                return ledger.freed.get(&address).is_some_and(|&time| time > self.time).then_some("it was erased");
+                return ledger
+                    .freed
+                    .get(&address)
+                    .is_some_and(|&time| time > self.time)
+                    .then_some("it was erased");
             }
             // Only unsafe code can lend a handle to another thread, and that code answers for it.
-            (!open_scopes().contains(&self.scope)).then_some("the end of the pass or hook that got it")
+            (!open_scopes().contains(&self.scope))
+                .then_some("the end of the pass or hook that got it")
         })
     }
 }
@@ -121,7 +131,11 @@ impl Birth {
 pub(crate) fn note_freed(addresses: impl IntoIterator<Item = usize>) {
     let now = NOW.get();
     let time = now.time.wrapping_add(1);
-    LEDGER.with_borrow_mut(|ledger| ledger.freed.extend(addresses.into_iter().map(|address| (address, time))));
+    LEDGER.with_borrow_mut(|ledger| {
+        ledger
+            .freed
+            .extend(addresses.into_iter().map(|address| (address, time)))
+    });
     NOW.set(Birth { time, ..now });
 }
 
@@ -131,14 +145,20 @@ pub(crate) fn note_detached(region: usize) {
 
 /// An op takes the blocks of a detached region, and frees the region.
 pub(crate) fn note_attached(region: usize) {
-    assert!(LEDGER.with_borrow_mut(|ledger| ledger.detached.remove(&region)), "the region belongs to an op already");
+    assert!(
+        LEDGER.with_borrow_mut(|ledger| ledger.detached.remove(&region)),
+        "the region belongs to an op already"
+    );
     note_freed([region]);
 }
 
 /// Panics if the running hook may free nothing.
 pub(crate) fn check_may_free() {
     let reads_only = innermost_scope(|scope| scope.rights == Rights::Read);
-    assert!(!reads_only, "a parser, a printer or a verifier cannot erase anything");
+    assert!(
+        !reads_only,
+        "a parser, a printer or a verifier cannot erase anything"
+    );
 }
 
 /// Panics unless the running hook may erase `op`, with the `nested` ops inside it.
@@ -149,8 +169,13 @@ pub(crate) fn check_may_erase(op: Op, nested: &[Op]) {
         op.address() != scope.held[0] && (op.is(scope.name) || scope.held.contains(&op.address()))
     };
     for &erased in [&op].into_iter().chain(nested) {
-        let is_refused = innermost_scope(|scope| scope.rights == Rights::Replace && is_held(scope, erased));
-        assert!(!is_refused, "the lowering of another op cannot erase this {}", erased.name());
+        let is_refused =
+            innermost_scope(|scope| scope.rights == Rights::Replace && is_held(scope, erased));
+        assert!(
+            !is_refused,
+            "the lowering of another op cannot erase this {}",
+            erased.name()
+        );
     }
 }
 
@@ -160,11 +185,19 @@ pub(crate) fn check_may_move(op: Op) {
         if scope.rights != Rights::Inside {
             return false;
         }
-        // An op that meets none of the held ones on the way out is in IR that the pass has made for itself.
-        let first_held = op.ancestors().map(Op::address).find(|address| scope.held.contains(address));
+        // An op that meets none of the held ones on the way out is in IR that the pass has made for
+        // itself.
+        let first_held = op
+            .ancestors()
+            .map(Op::address)
+            .find(|address| scope.held.contains(address));
         first_held.is_some_and(|address| address != scope.held[0] || address == op.address())
     });
-    assert!(!is_refused, "a pass erases and moves only what is inside its op, and this {} is not", op.name());
+    assert!(
+        !is_refused,
+        "a pass erases and moves only what is inside its op, and this {} is not",
+        op.name()
+    );
 }
 
 /// Whether a scope is open, and the innermost one passes `test`.
@@ -180,10 +213,23 @@ struct OpenScope {
 impl OpenScope {
     fn new(rights: Rights) -> Self {
         static LAST_ID: AtomicU32 = AtomicU32::new(NO_SCOPE);
-        let id = LAST_ID.fetch_add(1, Ordering::Relaxed).wrapping_add(1).max(NO_SCOPE + 1);
+        let id = LAST_ID
+            .fetch_add(1, Ordering::Relaxed)
+            .wrapping_add(1)
+            .max(NO_SCOPE + 1);
         open_scopes().push(id);
-        LEDGER.with_borrow_mut(|ledger| ledger.scopes.push(Scope { id, rights, held: Vec::new(), name: "" }));
-        NOW.set(Birth { scope: id, ..NOW.get() });
+        LEDGER.with_borrow_mut(|ledger| {
+            ledger.scopes.push(Scope {
+                id,
+                rights,
+                held: Vec::new(),
+                name: "",
+            })
+        });
+        NOW.set(Birth {
+            scope: id,
+            ..NOW.get()
+        });
         Self { id }
     }
 
@@ -203,10 +249,16 @@ impl Drop for OpenScope {
         LEDGER.with_borrow_mut(|ledger| {
             ledger.scopes.pop();
             match ledger.scopes.last() {
-                Some(outer) => NOW.set(Birth { scope: outer.id, ..NOW.get() }),
+                Some(outer) => NOW.set(Birth {
+                    scope: outer.id,
+                    ..NOW.get()
+                }),
                 None => {
                     ledger.freed = Map::default();
-                    NOW.set(Birth { scope: NO_SCOPE, time: 0 });
+                    NOW.set(Birth {
+                        scope: NO_SCOPE,
+                        time: 0,
+                    });
                 }
             }
         });

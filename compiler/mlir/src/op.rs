@@ -61,8 +61,15 @@ impl Op {
 
     /// One of its operands.
     pub fn operand(self, position: usize) -> Value {
-        assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
-        Value::new(mlir!(mlirOperationGetOperand(self.raw(), position as isize)))
+        assert!(
+            position < self.operand_count(),
+            "{} has no operand {position}",
+            self.name()
+        );
+        Value::new(mlir!(mlirOperationGetOperand(
+            self.raw(),
+            position as isize
+        )))
     }
 
     /// Its operands, in order.
@@ -75,24 +82,43 @@ impl Op {
     /// Its operands, in the groups that `operandSegmentSizes` gives.
     pub fn operand_groups(self) -> Vec<Vec<Value>> {
         let mut operands = self.operands().into_iter();
-        let sizes = self.attr("operandSegmentSizes").and_then(Attr::as_ints).unwrap_or_default();
-        sizes.into_iter().map(|size| operands.by_ref().take(size as usize).collect()).collect()
+        let sizes = self
+            .attr("operandSegmentSizes")
+            .and_then(Attr::as_ints)
+            .unwrap_or_default();
+        sizes
+            .into_iter()
+            .map(|size| operands.by_ref().take(size as usize).collect())
+            .collect()
     }
 
     /// Replaces one operand.
     pub fn set_operand(self, position: usize, value: Value) {
-        assert!(position < self.operand_count(), "{} has no operand {position}", self.name());
-        mlir!(mlirOperationSetOperand(self.raw(), position as isize, value.raw()));
+        assert!(
+            position < self.operand_count(),
+            "{} has no operand {position}",
+            self.name()
+        );
+        mlir!(mlirOperationSetOperand(
+            self.raw(),
+            position as isize,
+            value.raw()
+        ));
     }
 
     /// Replaces all operands, with any number.
     pub fn set_operands(self, values: &[Value]) {
         let values = raw_values(values);
-        mlir!(mlirOperationSetOperands(self.raw(), count(&values), values.as_ptr()));
+        mlir!(mlirOperationSetOperands(
+            self.raw(),
+            count(&values),
+            values.as_ptr()
+        ));
         liveness::note_freed([self.operands_address()]);
     }
 
-    /// Stands for the storage of its operands, which moves when they grow. Nothing else lies at an odd address.
+    /// Stands for the storage of its operands, which moves when they grow. Nothing else lies at an
+    /// odd address.
     pub(crate) fn operands_address(self) -> usize {
         self.address() + 1
     }
@@ -104,13 +130,19 @@ impl Op {
 
     /// One of its results.
     pub fn result(self, position: usize) -> Value {
-        assert!(position < self.result_count(), "{} has no result {position}", self.name());
+        assert!(
+            position < self.result_count(),
+            "{} has no result {position}",
+            self.name()
+        );
         Value::new(mlir!(mlirOperationGetResult(self.raw(), position as isize)))
     }
 
     /// Its results, in order.
     pub fn results(self) -> Vec<Value> {
-        (0..self.result_count()).map(|at| Value::new(mlir!(mlirOperationGetResult(self.raw(), at as isize)))).collect()
+        (0..self.result_count())
+            .map(|at| Value::new(mlir!(mlirOperationGetResult(self.raw(), at as isize))))
+            .collect()
     }
 
     /// The type of each result.
@@ -120,26 +152,38 @@ impl Op {
 
     /// One attribute, inherent or discardable.
     pub fn attr(self, name: &str) -> Option<Attr> {
-        Attr::checked(mlir!(mlirOperationGetAttributeByName(self.raw(), string_ref(name))))
+        Attr::checked(mlir!(mlirOperationGetAttributeByName(
+            self.raw(),
+            string_ref(name)
+        )))
     }
 
     /// All its attributes, inherent and discardable.
     pub fn attrs(self) -> Vec<(&'static str, Attr)> {
         let all = 0..mlir!(mlirOperationGetNumAttributes(self.raw()));
-        all.map(|at| unnamed(mlir!(mlirOperationGetAttribute(self.raw(), at)))).collect()
+        all.map(|at| unnamed(mlir!(mlirOperationGetAttribute(self.raw(), at))))
+            .collect()
     }
 
     /// Adds or replaces an attribute.
     pub fn set_attr(self, name: &str, value: Attr) {
-        mlir!(mlirOperationSetAttributeByName(self.raw(), string_ref(name), value.0));
+        mlir!(mlirOperationSetAttributeByName(
+            self.raw(),
+            string_ref(name),
+            value.0
+        ));
     }
 
     /// Removes an attribute, if it has it.
     pub fn remove_attr(self, name: &str) {
-        mlir!(mlirOperationRemoveAttributeByName(self.raw(), string_ref(name)));
+        mlir!(mlirOperationRemoveAttributeByName(
+            self.raw(),
+            string_ref(name)
+        ));
     }
 
-    /// The map from its loops to the indices of each operand, if it is one of `linalg`'s structured ops.
+    /// The map from its loops to the indices of each operand, if it is one of `linalg`'s structured
+    /// ops.
     pub fn indexing_maps(self) -> Option<Vec<AffineMap>> {
         let maps = Attr::checked(mlir!(mlirLinalgGetIndexingMapsAttribute(self.raw())))?;
         maps.as_array()?.into_iter().map(Attr::as_map).collect()
@@ -153,18 +197,25 @@ impl Op {
     /// Its regions, in order.
     pub fn regions(self) -> Vec<Region> {
         let all = 0..mlir!(mlirOperationGetNumRegions(self.raw()));
-        all.map(|at| Region::new(mlir!(mlirOperationGetRegion(self.raw(), at)))).collect()
+        all.map(|at| Region::new(mlir!(mlirOperationGetRegion(self.raw(), at))))
+            .collect()
     }
 
     /// The first block of the region at `position`.
     pub fn body(self, position: usize) -> Block {
-        let entry = self.regions().get(position).and_then(|region| region.entry());
+        let entry = self
+            .regions()
+            .get(position)
+            .and_then(|region| region.entry());
         entry.unwrap_or_else(|| panic!("{} has no body {position}", self.name()))
     }
 
     /// The blocks of all its regions.
     pub fn blocks(self) -> Vec<Block> {
-        self.regions().into_iter().flat_map(Region::blocks).collect()
+        self.regions()
+            .into_iter()
+            .flat_map(Region::blocks)
+            .collect()
     }
 
     /// The block that holds it.
@@ -189,7 +240,10 @@ impl Op {
 
     /// Whether `value` is defined in one of this op's regions.
     pub fn encloses(self, value: Value) -> bool {
-        value.block().parent().is_some_and(|parent| parent.ancestors().any(|op| op == self))
+        value
+            .block()
+            .parent()
+            .is_some_and(|parent| parent.ancestors().any(|op| op == self))
     }
 
     /// The op after it in its block.
@@ -203,7 +257,8 @@ impl Op {
         mlir!(mlirOperationIsBeforeInBlock(self.raw(), other.raw()))
     }
 
-    /// Every op inside this one, each after the ops inside it, so that erasing one leaves the rest of the list good.
+    /// Every op inside this one, each after the ops inside it, so that erasing one leaves the rest
+    /// of the list good.
     pub fn nested(self) -> Vec<Op> {
         fn collect(op: Op, into: &mut Vec<Op>) {
             for child in op.blocks().into_iter().flat_map(Block::ops) {
@@ -218,14 +273,19 @@ impl Op {
 
     /// The ops with this name among [`Self::nested`] and this op itself.
     pub fn find_all(self, name: &str) -> Vec<Op> {
-        self.nested().into_iter().chain([self]).filter(|op| op.is(name)).collect()
+        self.nested()
+            .into_iter()
+            .chain([self])
+            .filter(|op| op.is(name))
+            .collect()
     }
 
     /// The values from outside that its regions use, each once, in order of first use.
     pub fn captures(self) -> Vec<Value> {
         let mut seen = Set::default();
         let used = self.nested().into_iter().flat_map(Op::operands);
-        used.filter(|&value| seen.insert(value) && !self.encloses(value)).collect()
+        used.filter(|&value| seen.insert(value) && !self.encloses(value))
+            .collect()
     }
 
     /// Its operands and then its captures.
@@ -244,7 +304,8 @@ impl Op {
         mlir!(mlirOperationMoveBefore(self.raw(), other.raw()));
     }
 
-    /// Destroys an op that nothing uses, with all inside it. Any later use of a handle to those panics.
+    /// Destroys an op that nothing uses, with all inside it. Any later use of a handle to those
+    /// panics.
     pub fn erase(self) {
         assert!(!self.is_used(), "{} is still used", self.name());
         let (raw, nested) = (self.raw(), self.nested());
@@ -253,7 +314,8 @@ impl Op {
         mlir!(mlirOperationDestroy(raw));
     }
 
-    /// Makes every handle to this op and its parts stale, before it is freed. `nested` are the ops inside it.
+    /// Makes every handle to this op and its parts stale, before it is freed. `nested` are the ops
+    /// inside it.
     pub(crate) fn expire(self, nested: &[Op]) {
         let inside: Set<Op> = nested.iter().copied().collect();
         let mut addresses = Vec::new();
@@ -268,7 +330,11 @@ impl Op {
             }
             for value in values {
                 let is_used_outside = value.uses().any(|used| !inside.contains(&used.op));
-                assert!(!is_used_outside, "a value inside {} is still used outside it", self.name());
+                assert!(
+                    !is_used_outside,
+                    "a value inside {} is still used outside it",
+                    self.name()
+                );
                 addresses.push(value.address());
             }
             addresses.push(op.address());
@@ -278,8 +344,16 @@ impl Op {
 
     /// Gives the uses of its results to `values`, and erases it.
     pub fn replace(self, values: &[Value]) {
-        assert_eq!(self.result_count(), values.len(), "replacing {}", self.name());
-        self.results().into_iter().zip(values).for_each(|(result, &value)| result.replace_uses(value));
+        assert_eq!(
+            self.result_count(),
+            values.len(),
+            "replacing {}",
+            self.name()
+        );
+        self.results()
+            .into_iter()
+            .zip(values)
+            .for_each(|(result, &value)| result.replace_uses(value));
         self.erase();
     }
 
@@ -288,7 +362,8 @@ impl Op {
         mlir!(mlirOperationVerify(self.raw()))
     }
 
-    /// Its generic text without locations: the same for two ops that differ only in where they came from.
+    /// Its generic text without locations: the same for two ops that differ only in where they came
+    /// from.
     pub fn fingerprint(self) -> String {
         self.print(|flags| mlir!(mlirOpPrintingFlagsPrintGenericOpForm(flags)))
     }
@@ -297,7 +372,14 @@ impl Op {
         let flags = mlir!(mlirOpPrintingFlagsCreate());
         mlir!(mlirOpPrintingFlagsUseLocalScope(flags));
         configure(flags);
-        let text = collect_text(|callback, data| mlir!(mlirOperationPrintWithFlags(self.raw(), flags, callback, data)));
+        let text = collect_text(|callback, data| {
+            mlir!(mlirOperationPrintWithFlags(
+                self.raw(),
+                flags,
+                callback,
+                data
+            ))
+        });
         mlir!(mlirOpPrintingFlagsDestroy(flags));
         text
     }
@@ -306,6 +388,8 @@ impl Op {
 /// For debugging: large constants are left out.
 impl fmt::Debug for Op {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        f.write_str(&self.print(|flags| mlir!(mlirOpPrintingFlagsElideLargeElementsAttrs(flags, 16))))
+        f.write_str(
+            &self.print(|flags| mlir!(mlirOpPrintingFlagsElideLargeElementsAttrs(flags, 16))),
+        )
     }
 }

@@ -2,8 +2,8 @@
 
 use crate::{Op, Result};
 
-/// A named transformation. It runs on whichever op its pipeline is anchored on, usually a module, changes only what is
-/// inside that op, and may run on several such ops at once.
+/// A named transformation. It runs on whichever op its pipeline is anchored on, usually a module,
+/// changes only what is inside that op, and may run on several such ops at once.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct Pass {
@@ -17,8 +17,17 @@ pub struct Pass {
 
 impl Pass {
     /// A pass with no options.
-    pub const fn new(name: &'static str, summary: &'static str, run: fn(Op, &PassOptions) -> Result<()>) -> Self {
-        Self { name, summary, options: &[], run }
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        run: fn(Op, &PassOptions) -> Result<()>,
+    ) -> Self {
+        Self {
+            name,
+            summary,
+            options: &[],
+            run,
+        }
     }
 
     /// The same pass, which takes these options.
@@ -43,7 +52,9 @@ impl PassOptions {
     /// The value of an option that the pass declares.
     pub fn get(&self, name: &str) -> &str {
         let found = self.0.iter().find(|(own, _)| own == name);
-        &found.unwrap_or_else(|| panic!("the pass declares no option {name}")).1
+        &found
+            .unwrap_or_else(|| panic!("the pass declares no option {name}"))
+            .1
     }
 
     /// An option that is on when it is `true`, `1`, or named without a value.

@@ -16,7 +16,8 @@ pub trait Predicate: Copy + 'static {
 
     /// The predicate of `op`, if it is such a comparison.
     fn of(op: Op) -> Option<Self> {
-        op.is(Self::OP).then(|| Self::among(&[(NAME, op.attr(NAME)?)]))?
+        op.is(Self::OP)
+            .then(|| Self::among(&[(NAME, op.attr(NAME)?)]))?
     }
 }
 
@@ -50,7 +51,8 @@ predicate! {
 }
 
 predicate! {
-    /// A comparison of floats. Where either is a NaN, one with `O` is false and one with `U` is true.
+    /// A comparison of floats. Where either is a NaN, one with `O` is false and one with `U` is
+    /// true.
     FloatPredicate for "arith.cmpf": False, Oeq, Ogt, Oge, Olt, Ole, One, Ord, Ueq, Ugt, Uge, Ult, Ule, Une, Uno, True
 }
 
@@ -81,7 +83,9 @@ impl IntPredicate {
 impl FloatPredicate {
     /// Its result for operands in this order, of which there is none if either is a NaN.
     pub fn holds(self, order: Option<Ordering>) -> bool {
-        let Some(order) = order else { return self as u8 >= Self::Ueq as u8 };
+        let Some(order) = order else {
+            return self as u8 >= Self::Ueq as u8;
+        };
         match self {
             Self::False | Self::Uno => false,
             Self::True | Self::Ord => true,

@@ -3,11 +3,11 @@
 use crate::{Builder, Dense, FloatPredicate, IntPredicate, Predicate, Type, TypeKind, Value};
 use std::ops;
 
-/// A number, or a vector of numbers, on a builder. Each operation picks the op of `arith`, `math` or `complex` for its
-/// type, and a Rust literal on either side becomes a constant of that type.
+/// A number, or a vector of numbers, on a builder. Each operation picks the op of `arith`, `math`
+/// or `complex` for its type, and a Rust literal on either side becomes a constant of that type.
 ///
-/// Integers are signless in the IR. They count as signed unless marked [`Self::unsigned`], and a result keeps the mark
-/// of the left operand. An `i1` is always unsigned.
+/// Integers are signless in the IR. They count as signed unless marked [`Self::unsigned`], and a
+/// result keeps the mark of the left operand. An `i1` is always unsigned.
 #[derive(Clone, Copy)]
 pub struct Scalar<'b> {
     pub b: &'b Builder,
@@ -47,7 +47,11 @@ impl IntoScalar for i64 {
 impl Builder {
     /// A value with operators, as a signed number unless it is an `i1`.
     pub fn scalar(&self, value: Value) -> Scalar<'_> {
-        Scalar { b: self, value, unsigned: value.ty().element().is_bool() }
+        Scalar {
+            b: self,
+            value,
+            unsigned: value.ty().element().is_bool(),
+        }
     }
 
     /// A constant of type `index`.
@@ -72,7 +76,11 @@ impl Builder {
     }
 
     fn repeated(&self, ty: Type, element: crate::Attr) -> Scalar<'_> {
-        self.scalar(self.constant(if ty == element.ty() { element } else { Dense::splat(ty, element).attr() }))
+        self.scalar(self.constant(if ty == element.ty() {
+            element
+        } else {
+            Dense::splat(ty, element).attr()
+        }))
     }
 }
 
@@ -135,17 +143,28 @@ impl<'b> Scalar<'b> {
 
     /// The same value, with this signedness.
     pub fn unsigned_if(self, unsigned: bool) -> Self {
-        Self { unsigned: unsigned || self.ty().element().is_bool(), ..self }
+        Self {
+            unsigned: unsigned || self.ty().element().is_bool(),
+            ..self
+        }
     }
 
     /// A literal, or another value, with this one's type and signedness.
     pub fn like(self, other: impl IntoScalar) -> Self {
-        Self { value: other.beside(self), ..self }
+        Self {
+            value: other.beside(self),
+            ..self
+        }
     }
 
     /// Any op that takes this value and `others`, and gives one of the same type.
     pub fn call(self, name: &str, others: &[Value]) -> Self {
-        Self { value: self.b.apply(name, &[&[self.value], others].concat(), self.ty()), ..self }
+        Self {
+            value: self
+                .b
+                .apply(name, &[&[self.value], others].concat(), self.ty()),
+            ..self
+        }
     }
 
     functions! {
@@ -184,13 +203,23 @@ impl<'b> Scalar<'b> {
         if self.is_complex() {
             self.part("complex.abs")
         } else {
-            self.call(if self.is_float() { "math.absf" } else { "math.absi" }, &[])
+            self.call(
+                if self.is_float() {
+                    "math.absf"
+                } else {
+                    "math.absi"
+                },
+                &[],
+            )
         }
     }
 
     /// This to the power of `exponent`.
     pub fn pow(self, exponent: impl IntoScalar) -> Self {
-        self.binary(exponent, ["math.powf", "math.ipowi", "math.ipowi", "complex.pow"])
+        self.binary(
+            exponent,
+            ["math.powf", "math.ipowi", "math.ipowi", "complex.pow"],
+        )
     }
 
     /// The angle of the point whose `y` this is.
@@ -230,28 +259,47 @@ impl<'b> Scalar<'b> {
 
     /// Whether it is a NaN, which no integer is.
     pub fn is_nan(self) -> Self {
-        if self.is_float() { self.compare(FloatPredicate::Uno, self) } else { self.ne(self) }
+        if self.is_float() {
+            self.compare(FloatPredicate::Uno, self)
+        } else {
+            self.ne(self)
+        }
     }
 
     /// `then` where this condition holds, and else `otherwise`.
     pub fn select(self, then: Scalar<'b>, otherwise: impl IntoScalar) -> Self {
         let operands = [self.value, then.value, otherwise.beside(then)];
-        Self { value: self.b.apply("arith.select", &operands, then.ty()), ..then }
+        Self {
+            value: self.b.apply("arith.select", &operands, then.ty()),
+            ..then
+        }
     }
 
     /// The real part; a real number is its own.
     pub fn real(self) -> Self {
-        if self.is_complex() { self.part("complex.re") } else { self }
+        if self.is_complex() {
+            self.part("complex.re")
+        } else {
+            self
+        }
     }
 
     /// The imaginary part; a real number's is zero.
     pub fn imag(self) -> Self {
-        if self.is_complex() { self.part("complex.im") } else { self.like(0) }
+        if self.is_complex() {
+            self.part("complex.im")
+        } else {
+            self.like(0)
+        }
     }
 
     /// The complex number with this real part.
     pub fn with_imag(self, imag: impl IntoScalar) -> Self {
-        self.b.scalar(self.b.apply("complex.create", &[self.value, imag.beside(self)], self.ty().complex()))
+        self.b.scalar(self.b.apply(
+            "complex.create",
+            &[self.value, imag.beside(self)],
+            self.ty().complex(),
+        ))
     }
 
     /// The same bits as another element type of this width.
@@ -259,35 +307,46 @@ impl<'b> Scalar<'b> {
         self.cast("arith.bitcast", element)
     }
 
-    /// Converts to another integer, index or float type with `arith`'s own rules: integers extend by their signedness
-    /// or lose their high bits, floats round to nearest, and a float must fit the signed integer that it becomes.
+    /// Converts to another integer, index or float type with `arith`'s own rules: integers extend
+    /// by their signedness or lose their high bits, floats round to nearest, and a float must fit
+    /// the signed integer that it becomes.
     pub fn to(self, element: Type) -> Self {
         use TypeKind::{Float, Index, Integer};
         let pick = |signed, unsigned| if self.unsigned { unsigned } else { signed };
         let name = match (self.ty().element().kind(), element.kind()) {
             (from, to) if from == to => return self,
-            (Index, Integer(..)) | (Integer(..), Index) => pick("arith.index_cast", "arith.index_castui"),
+            (Index, Integer(..)) | (Integer(..), Index) => {
+                pick("arith.index_cast", "arith.index_castui")
+            }
             (Index, _) | (_, Index) => return self.to(self.b.int(64)).to(element),
             (Integer(from, _), Integer(to, _)) if from < to => pick("arith.extsi", "arith.extui"),
             (Integer(..), Integer(..)) => "arith.trunci",
             (Integer(..), Float(_)) => pick("arith.sitofp", "arith.uitofp"),
             (Float(_), Integer(..)) => "arith.fptosi",
-            (Float(from), Float(to)) if from.bits() == to.bits() => return self.to(self.b.f32()).to(element),
+            (Float(from), Float(to)) if from.bits() == to.bits() => {
+                return self.to(self.b.f32()).to(element);
+            }
             (Float(from), Float(to)) if from.bits() < to.bits() => "arith.extf",
             (Float(_), Float(_)) => "arith.truncf",
             _ => panic!("no conversion from {} to {element}", self.ty()),
         };
-        self.cast(name, element).unsigned_if(self.unsigned && !self.ty().element().is_bool())
+        self.cast(name, element)
+            .unsigned_if(self.unsigned && !self.ty().element().is_bool())
     }
 
     /// Any op that takes this value and gives as many elements of another type.
     pub fn cast(self, name: &str, element: Type) -> Self {
         let ty = self.ty().with_element(element);
-        if ty == self.ty() { self } else { self.b.scalar(self.b.apply(name, &[self.value], ty)) }
+        if ty == self.ty() {
+            self
+        } else {
+            self.b.scalar(self.b.apply(name, &[self.value], ty))
+        }
     }
 
     fn part(self, name: &str) -> Self {
-        self.b.scalar(self.b.apply(name, &[self.value], self.ty().real()))
+        self.b
+            .scalar(self.b.apply(name, &[self.value], self.ty().real()))
     }
 
     /// `names` are the ops for floats, signed integers, unsigned integers and complex numbers.
@@ -302,8 +361,13 @@ impl<'b> Scalar<'b> {
     }
 
     fn compare<P: Predicate>(self, predicate: P, other: impl IntoScalar) -> Self {
-        let op = self.b.op(P::OP).operands(&[self.value, other.beside(self)]).attrs(&[predicate.attr(self.b.ctx())]);
-        self.b.scalar(op.value(self.ty().with_element(self.b.bool())))
+        let op = self
+            .b
+            .op(P::OP)
+            .operands(&[self.value, other.beside(self)])
+            .attrs(&[predicate.attr(self.b.ctx())]);
+        self.b
+            .scalar(op.value(self.ty().with_element(self.b.bool())))
     }
 }
 

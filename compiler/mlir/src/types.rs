@@ -118,18 +118,32 @@ impl Ctx {
 
     /// A type of `dialect` that is kept as its text.
     pub fn opaque_type(self, dialect: &str, text: &str) -> Type {
-        Type(mlir!(mlirOpaqueTypeGet(self.0, crate::string_ref(dialect), crate::string_ref(text))))
+        Type(mlir!(mlirOpaqueTypeGet(
+            self.0,
+            crate::string_ref(dialect),
+            crate::string_ref(text)
+        )))
     }
 
     /// `tuple<...>`
     pub fn tuple(self, members: &[Type]) -> Type {
-        Type(mlir!(mlirTupleTypeGet(self.0, count(members), members.as_ptr().cast())))
+        Type(mlir!(mlirTupleTypeGet(
+            self.0,
+            count(members),
+            members.as_ptr().cast()
+        )))
     }
 
     /// `(inputs) -> results`
     pub fn function(self, inputs: &[Type], results: &[Type]) -> Type {
         let (input_types, result_types) = (inputs.as_ptr().cast(), results.as_ptr().cast());
-        Type(mlir!(mlirFunctionTypeGet(self.0, count(inputs), input_types, count(results), result_types)))
+        Type(mlir!(mlirFunctionTypeGet(
+            self.0,
+            count(inputs),
+            input_types,
+            count(results),
+            result_types
+        )))
     }
 }
 
@@ -183,9 +197,14 @@ impl Type {
     /// The dialect and the text of a type that is kept as text.
     pub fn as_opaque(self) -> Option<(&'static str, &'static str)> {
         mlir!(mlirTypeIsAOpaque(self.0)).then(|| {
-            let (dialect, text) =
-                (mlir!(mlirOpaqueTypeGetDialectNamespace(self.0)), mlir!(mlirOpaqueTypeGetData(self.0)));
-            (crate::handle::interned(dialect), crate::handle::interned(text))
+            let (dialect, text) = (
+                mlir!(mlirOpaqueTypeGetDialectNamespace(self.0)),
+                mlir!(mlirOpaqueTypeGetData(self.0)),
+            );
+            (
+                crate::handle::interned(dialect),
+                crate::handle::interned(text),
+            )
         })
     }
 
@@ -201,7 +220,8 @@ impl Type {
 
     /// The attribute that follows a ranked tensor's element type.
     pub fn encoding(self) -> Option<crate::Attr> {
-        self.is_tensor().then(|| crate::Attr::checked(mlir!(mlirRankedTensorTypeGetEncoding(self.0))))?
+        self.is_tensor()
+            .then(|| crate::Attr::checked(mlir!(mlirRankedTensorTypeGetEncoding(self.0))))?
     }
 
     /// Whether this is `index`.
@@ -234,7 +254,8 @@ impl Type {
         mlir!(mlirTypeIsAComplex(self.0))
     }
 
-    /// The width of a number, with 64 for `index` and both parts of a complex one. Other types have none.
+    /// The width of a number, with 64 for `index` and both parts of a complex one. Other types have
+    /// none.
     pub fn bits(self) -> Option<u32> {
         match self.kind() {
             TypeKind::Index => Some(64),
@@ -247,7 +268,9 @@ impl Type {
 
     /// The bytes that one number takes in memory: at least one.
     pub fn bytes(self) -> usize {
-        self.bits().unwrap_or_else(|| panic!("{self} is not a number")).div_ceil(8) as usize
+        self.bits()
+            .unwrap_or_else(|| panic!("{self} is not a number"))
+            .div_ceil(8) as usize
     }
 
     /// A complex type with parts of this type.
@@ -257,13 +280,22 @@ impl Type {
 
     /// The type of a complex number's parts, or else this type.
     pub fn real(self) -> Type {
-        if let TypeKind::Complex(part) = self.kind() { part } else { self }
+        if let TypeKind::Complex(part) = self.kind() {
+            part
+        } else {
+            self
+        }
     }
 
     /// A ranked tensor of this element type.
     pub fn tensor(self, shape: &[Dim]) -> Type {
         let (shape, none) = (raw_shape(shape), mlir!(mlirAttributeGetNull()));
-        Self(mlir!(mlirRankedTensorTypeGet(count(&shape), shape.as_ptr(), self.0, none)))
+        Self(mlir!(mlirRankedTensorTypeGet(
+            count(&shape),
+            shape.as_ptr(),
+            self.0,
+            none
+        )))
     }
 
     /// A tensor of this element type whose sizes are all known.
@@ -279,17 +311,31 @@ impl Type {
     /// A flat buffer of this element type: `memref<?xT>`.
     pub fn buffer(self) -> Type {
         let (shape, none) = (raw_shape(&[None]), mlir!(mlirAttributeGetNull()));
-        Self(mlir!(mlirMemRefTypeContiguousGet(self.0, 1, shape.as_ptr(), none)))
+        Self(mlir!(mlirMemRefTypeContiguousGet(
+            self.0,
+            1,
+            shape.as_ptr(),
+            none
+        )))
     }
 
     /// A flat buffer of `len` of these in a numbered address space.
     pub fn array(self, len: i64, space: i64) -> Type {
-        Self(mlir!(mlirMemRefTypeContiguousGet(self.0, 1, &len, self.ctx().i64_attr(space).0)))
+        Self(mlir!(mlirMemRefTypeContiguousGet(
+            self.0,
+            1,
+            &len,
+            self.ctx().i64_attr(space).0
+        )))
     }
 
     /// The element type of a tensor, vector or buffer, or else this type.
     pub fn element(self) -> Type {
-        if mlir!(mlirTypeIsAShaped(self.0)) { Self(mlir!(mlirShapedTypeGetElementType(self.0))) } else { self }
+        if mlir!(mlirTypeIsAShaped(self.0)) {
+            Self(mlir!(mlirShapedTypeGetElementType(self.0)))
+        } else {
+            self
+        }
     }
 
     /// The same tensor, vector or buffer with another element type; for a scalar, `element` itself.
@@ -310,13 +356,19 @@ impl Type {
     /// The number of dimensions: zero for a type that has no shape.
     pub fn rank(self) -> usize {
         let ranked = mlir!(mlirTypeIsAShaped(self.0)) && mlir!(mlirShapedTypeHasRank(self.0));
-        if ranked { mlir!(mlirShapedTypeGetRank(self.0)) as usize } else { 0 }
+        if ranked {
+            mlir!(mlirShapedTypeGetRank(self.0)) as usize
+        } else {
+            0
+        }
     }
 
     /// The size of each dimension.
     pub fn shape(self) -> Vec<Dim> {
         let size = |dim| mlir!(mlirShapedTypeGetDimSize(self.0, dim as isize));
-        (0..self.rank()).map(|dim| Some(size(dim)).filter(|&size| size >= 0)).collect()
+        (0..self.rank())
+            .map(|dim| Some(size(dim)).filter(|&size| size >= 0))
+            .collect()
     }
 
     /// The shape, if every size is known.
@@ -326,13 +378,21 @@ impl Type {
 
     /// The number of elements, if every size is known and their product fits.
     pub fn element_count(self) -> Option<i64> {
-        self.shape().into_iter().try_fold(1, |count: i64, size| count.checked_mul(size?))
+        self.shape()
+            .into_iter()
+            .try_fold(1, |count: i64, size| count.checked_mul(size?))
     }
 
     /// A tuple's members. Other types have none.
     pub fn members(self) -> Vec<Type> {
-        let members = if self.kind() == TypeKind::Tuple { mlir!(mlirTupleTypeGetNumTypes(self.0)) } else { 0 };
-        (0..members).map(|at| Self(mlir!(mlirTupleTypeGetType(self.0, at)))).collect()
+        let members = if self.kind() == TypeKind::Tuple {
+            mlir!(mlirTupleTypeGetNumTypes(self.0))
+        } else {
+            0
+        };
+        (0..members)
+            .map(|at| Self(mlir!(mlirTupleTypeGetType(self.0, at))))
+            .collect()
     }
 
     /// A function type's inputs and results.
@@ -341,13 +401,20 @@ impl Type {
             let inputs = 0..mlir!(mlirFunctionTypeGetNumInputs(self.0));
             let results = 0..mlir!(mlirFunctionTypeGetNumResults(self.0));
             (
-                inputs.map(|at| Self(mlir!(mlirFunctionTypeGetInput(self.0, at)))).collect(),
-                results.map(|at| Self(mlir!(mlirFunctionTypeGetResult(self.0, at)))).collect(),
+                inputs
+                    .map(|at| Self(mlir!(mlirFunctionTypeGetInput(self.0, at))))
+                    .collect(),
+                results
+                    .map(|at| Self(mlir!(mlirFunctionTypeGetResult(self.0, at))))
+                    .collect(),
             )
         })
     }
 }
 
 pub(crate) fn raw_shape(shape: &[Dim]) -> Vec<i64> {
-    shape.iter().map(|size| size.unwrap_or_else(|| mlir!(mlirShapedTypeGetDynamicSize()))).collect()
+    shape
+        .iter()
+        .map(|size| size.unwrap_or_else(|| mlir!(mlirShapedTypeGetDynamicSize())))
+        .collect()
 }

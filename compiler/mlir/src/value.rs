@@ -34,7 +34,8 @@ impl Value {
 
     /// The op whose result this is.
     pub fn producer(self) -> Option<Op> {
-        mlir!(mlirValueIsAOpResult(self.raw())).then(|| Op::new(mlir!(mlirOpResultGetOwner(self.raw()))))
+        mlir!(mlirValueIsAOpResult(self.raw()))
+            .then(|| Op::new(mlir!(mlirOpResultGetOwner(self.raw()))))
     }
 
     /// The op whose result this is, if it has this name.
@@ -72,15 +73,27 @@ impl Value {
     pub fn uses(self) -> impl Iterator<Item = Use> {
         let live = |operand: mlir_sys::MlirOpOperand| (!operand.ptr.is_null()).then_some(operand);
         let first = live(mlir!(mlirValueGetFirstUse(self.raw())));
-        let with_owner = |operand| (operand, Op::new(mlir!(mlirOpOperandGetOwner(operand))), Birth::now());
+        let with_owner = |operand| {
+            (
+                operand,
+                Op::new(mlir!(mlirOpOperandGetOwner(operand))),
+                Birth::now(),
+            )
+        };
         let mut next = first.map(with_owner);
         std::iter::from_fn(move || {
             let (operand, op, found) = next?;
             // The caller has had its turn since this use was found.
             found.check(op.address(), "an op among the uses of a value");
-            found.check(op.operands_address(), "an operand among the uses of a value");
+            found.check(
+                op.operands_address(),
+                "an operand among the uses of a value",
+            );
             next = live(mlir!(mlirOpOperandGetNextUse(operand))).map(with_owner);
-            Some(Use { op, position: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize })
+            Some(Use {
+                op,
+                position: mlir!(mlirOpOperandGetOperandNumber(operand)) as usize,
+            })
         })
     }
 

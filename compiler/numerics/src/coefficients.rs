@@ -6,7 +6,13 @@ use crate::polynomial::Polynomial;
 ///
 /// The relative error is 1.7e-08 in f32 and 8.8e-19 in f64.
 pub const EXP: Polynomial = Polynomial {
-    single: &[0.4999999701976776, 0.1666654348373413, 0.04166720062494278, 0.0083665382117033, 0.0013882528292015195],
+    single: &[
+        0.4999999701976776,
+        0.1666654348373413,
+        0.04166720062494278,
+        0.0083665382117033,
+        0.0013882528292015195,
+    ],
     double: &[
         0.5,
         0.16666666666666677,
@@ -42,7 +48,11 @@ pub const LOG: Polynomial = Polynomial {
 ///
 /// The relative error is 8.6e-12 in f32 and 8.5e-23 in f64.
 pub const LONG_LOG: Polynomial = Polynomial {
-    single: &[0.40000152587890625, 0.28547075390815735, 0.23420260846614838],
+    single: &[
+        0.40000152587890625,
+        0.28547075390815735,
+        0.23420260846614838,
+    ],
     double: &[
         0.39999999999999974,
         0.28571428571447044,
@@ -59,7 +69,11 @@ pub const LONG_LOG: Polynomial = Polynomial {
 ///
 /// The relative error is 4.6e-09 in f32 and 4.8e-18 in f64.
 pub const SIN: Polynomial = Polynomial {
-    single: &[-0.16666653752326965, 0.008332095108926296, -0.0001950554142240435],
+    single: &[
+        -0.16666653752326965,
+        0.008332095108926296,
+        -0.0001950554142240435,
+    ],
     double: &[
         -0.1666666666666662,
         0.008333333333319726,
@@ -74,7 +88,12 @@ pub const SIN: Polynomial = Polynomial {
 ///
 /// The relative error is 1.5e-10 in f32 and 7.6e-20 in f64.
 pub const COS: Polynomial = Polynomial {
-    single: &[-0.5, 0.04166664183139801, -0.0013887130189687014, 2.4412100174231455e-05],
+    single: &[
+        -0.5,
+        0.04166664183139801,
+        -0.0013887130189687014,
+        2.4412100174231455e-05,
+    ],
     double: &[
         -0.5,
         0.041666666666666574,
@@ -122,7 +141,13 @@ pub const TAN: Polynomial = Polynomial {
 ///
 /// The relative error is 4.9e-09 in f32 and 1.5e-17 in f64.
 pub const ASIN: Polynomial = Polynomial {
-    single: &[0.16666752099990845, 0.074953094124794, 0.045469146221876144, 0.0241848137229681, 0.04215822368860245],
+    single: &[
+        0.16666752099990845,
+        0.074953094124794,
+        0.045469146221876144,
+        0.0241848137229681,
+        0.04215822368860245,
+    ],
     double: &[
         0.16666666666665408,
         0.07500000000337159,

@@ -1,6 +1,7 @@
 //! `tenon-expand-complex`: complex arithmetic as real arithmetic.
 //!
-//! Of the `complex` dialect only `create`, `re` and `im` remain, where a number enters or leaves the arithmetic.
+//! Of the `complex` dialect only `create`, `re` and `im` remain, where a number enters or leaves
+//! the arithmetic.
 
 mod arithmetic;
 mod functions;
@@ -9,7 +10,11 @@ mod inverse;
 pub use arithmetic::Complex;
 use tenon_mlir::{Attr, Builder, Error, Op, Pass, PassOptions, Result, Scalar, Value};
 
-pub const PASS: Pass = Pass::new("tenon-expand-complex", "Turn complex arithmetic into real arithmetic", run);
+pub const PASS: Pass = Pass::new(
+    "tenon-expand-complex",
+    "Turn complex arithmetic into real arithmetic",
+    run,
+);
 
 fn run(root: Op, _: &PassOptions) -> Result<()> {
     for op in root.nested() {
@@ -18,13 +23,21 @@ fn run(root: Op, _: &PassOptions) -> Result<()> {
         }
     }
     let is_part = |op: &Op| matches!(op.name(), "complex.create" | "complex.re" | "complex.im");
-    root.nested().into_iter().rev().filter(is_part).filter(|op| !op.is_used()).for_each(Op::erase);
+    root.nested()
+        .into_iter()
+        .rev()
+        .filter(is_part)
+        .filter(|op| !op.is_used())
+        .for_each(Op::erase);
     Ok(())
 }
 
 fn expand(op: Op) -> Result<()> {
     let b = Builder::before(op);
-    let (real, z) = (|at| b.scalar(op.operand(at)), |at| parts(&b, op.operand(at)));
+    let (real, z) = (
+        |at| b.scalar(op.operand(at)),
+        |at| parts(&b, op.operand(at)),
+    );
     let is_known = || op.operand(0).produced_by("complex.create").is_some();
     let result = match op.name() {
         "complex.re" if is_known() => z(0).re,
@@ -46,7 +59,8 @@ fn expand(op: Op) -> Result<()> {
     Ok(())
 }
 
-/// The ops whose formulas know the range of their type. Parts narrower than `f32` are widened for them.
+/// The ops whose formulas know the range of their type. Parts narrower than `f32` are widened for
+/// them.
 fn function(b: &Builder, op: Op) -> Result<Scalar<'_>> {
     let part = op.operand(0).ty().real();
     let wide = if part == b.f64() { part } else { b.f32() };
@@ -82,21 +96,30 @@ pub fn parts(b: &Builder, z: Value) -> Complex<'_> {
 }
 
 fn constant(b: &Builder, op: Op) -> Complex<'_> {
-    let parts = op.attr("value").and_then(Attr::as_array).expect("a complex constant has two parts");
-    Complex::new(b.scalar(b.constant(parts[0])), b.scalar(b.constant(parts[1])))
+    let parts = op
+        .attr("value")
+        .and_then(Attr::as_array)
+        .expect("a complex constant has two parts");
+    Complex::new(
+        b.scalar(b.constant(parts[0])),
+        b.scalar(b.constant(parts[1])),
+    )
 }
 
 /// The real part is the low half of the bits.
 fn bitcast(x: Scalar<'_>, op: Op) -> Scalar<'_> {
     let (b, to, half) = (x.b, op.result(0).ty(), x.bits() / 2);
     let word = if x.is_complex() {
-        let z = parts(b, x.value).map(|part| part.bitcast(b.int(half)).unsigned().to(b.int(2 * half)));
+        let z =
+            parts(b, x.value).map(|part| part.bitcast(b.int(half)).unsigned().to(b.int(2 * half)));
         z.re | (z.im << i64::from(half))
     } else {
         x.bitcast(b.int(2 * half))
     };
     if to.is_complex() {
-        Complex::new(word, word >> i64::from(half)).map(|bits| bits.to(b.int(half)).bitcast(to.real())).joined()
+        Complex::new(word, word >> i64::from(half))
+            .map(|bits| bits.to(b.int(half)).bitcast(to.real()))
+            .joined()
     } else {
         word.bitcast(to)
     }

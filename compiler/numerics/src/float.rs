@@ -11,7 +11,11 @@ pub trait Float<'b>: Copy {
 
     /// `single` for `f32`, and `double` for `f64`.
     fn by_width<T>(self, single: T, double: T) -> T {
-        if self.scalar().bits() == 64 { double } else { single }
+        if self.scalar().bits() == 64 {
+            double
+        } else {
+            single
+        }
     }
 
     /// The number of bits below the exponent.
@@ -97,5 +101,7 @@ pub fn repeated_constant(value: Value) -> Option<tenon_mlir::Attr> {
         return repeated_constant(broadcast.operand(0));
     }
     let constant = value.constant()?;
-    constant.as_dense().map_or(Some(constant), |dense| dense.splat_value())
+    constant
+        .as_dense()
+        .map_or(Some(constant), |dense| dense.splat_value())
 }

@@ -1,4 +1,5 @@
-//! Passes that leave only the arithmetic which every target has. `docs/numerics.md` gives their accuracy.
+//! Passes that leave only the arithmetic which every target has. `docs/numerics.md` gives their
+//! accuracy.
 //!
 //! Every formula works on scalars and on vectors of one dimension, and names no target.
 
@@ -16,4 +17,10 @@ pub mod special;
 use tenon_mlir::Pass;
 
 /// The passes of this crate, in the order in which a pipeline runs them.
-pub const PASSES: &[Pass] = &[complex::PASS, division::PASS, narrow::PASS, math::PASS, remainder::PASS];
+pub const PASSES: &[Pass] = &[
+    complex::PASS,
+    division::PASS,
+    narrow::PASS,
+    math::PASS,
+    remainder::PASS,
+];

@@ -1,7 +1,9 @@
-//! `tenon-expand-math`: the functions of the `math` dialect as inline arithmetic, in `f32` and `f64`.
+//! `tenon-expand-math`: the functions of the `math` dialect as inline arithmetic, in `f32` and
+//! `f64`.
 //!
-//! What processors have an instruction for stays: `sqrt`, `fma`, `absf`, `copysign`, `floor`, `ceil`, `trunc`,
-//! `roundeven`, and the functions of integers' bits. Whatever else stays is a function of the C library.
+//! What processors have an instruction for stays: `sqrt`, `fma`, `absf`, `copysign`, `floor`,
+//! `ceil`, `trunc`, `roundeven`, and the functions of integers' bits. Whatever else stays is a
+//! function of the C library.
 
 mod error_function;
 mod exponential;
@@ -16,40 +18,70 @@ use crate::float::{Float, power_of_two, repeated_constant};
 use crate::polynomial::Math;
 use tenon_mlir::{Builder, Op, Pass, PassOption, PassOptions, Result, Scalar};
 
-pub const PASS: Pass =
-    Pass::new("tenon-expand-math", "Turn math functions into inline arithmetic", run).with_options(&[
-        PassOption {
-            name: "fma",
-            help: "The target has a fused multiply-add; `target` asks its description",
-            default: "true",
-        },
-        PassOption { name: "libm", help: "Expand only what the C library lacks", default: "false" },
-        PassOption { name: "no-libm", help: "With `fma`, leave no call of the C library", default: "false" },
-    ]);
+pub const PASS: Pass = Pass::new(
+    "tenon-expand-math",
+    "Turn math functions into inline arithmetic",
+    run,
+)
+.with_options(&[
+    PassOption {
+        name: "fma",
+        help: "The target has a fused multiply-add; `target` asks its description",
+        default: "true",
+    },
+    PassOption {
+        name: "libm",
+        help: "Expand only what the C library lacks",
+        default: "false",
+    },
+    PassOption {
+        name: "no-libm",
+        help: "With `fma`, leave no call of the C library",
+        default: "false",
+    },
+]);
 
 fn run(root: Op, options: &PassOptions) -> Result<()> {
-    let described = options.get("fma") == "target" && tenon_ir::Target::around(root).fused_multiply_add == 1;
-    let math = (!options.flag("libm"))
-        .then(|| Math { fused: described || options.flag("fma"), has_libm: !options.flag("no-libm") });
+    let described =
+        options.get("fma") == "target" && tenon_ir::Target::around(root).fused_multiply_add == 1;
+    let math = (!options.flag("libm")).then(|| Math {
+        fused: described || options.flag("fma"),
+        has_libm: !options.flag("no-libm"),
+    });
     // The first round leaves functions for the second.
     expand_all(root, beyond_libm);
     if let Some(math) = math {
-        expand_all(root, |name, operands| Some(vec![function(math, name, operands)?]));
+        expand_all(root, |name, operands| {
+            Some(vec![function(math, name, operands)?])
+        });
     }
     Ok(())
 }
 
 fn expand_all(root: Op, formula: impl for<'b> Fn(&str, &[Scalar<'b>]) -> Option<Vec<Scalar<'b>>>) {
     for op in root.nested() {
-        let Some(name) = op.name().strip_prefix("math.") else { continue };
+        let Some(name) = op.name().strip_prefix("math.") else {
+            continue;
+        };
         let ty = op.operand(0).ty();
-        if ty.is_tensor() || (ty.element().is_float() && !matches!(ty.element().bits(), Some(32 | 64))) {
+        if ty.is_tensor()
+            || (ty.element().is_float() && !matches!(ty.element().bits(), Some(32 | 64)))
+        {
             continue;
         }
         let b = Builder::before(op);
-        let operands: Vec<_> = op.operands().into_iter().map(|value| b.scalar(value)).collect();
+        let operands: Vec<_> = op
+            .operands()
+            .into_iter()
+            .map(|value| b.scalar(value))
+            .collect();
         if let Some(results) = formula(name, &operands) {
-            op.replace(&results.iter().map(|result| result.value).collect::<Vec<_>>());
+            op.replace(
+                &results
+                    .iter()
+                    .map(|result| result.value)
+                    .collect::<Vec<_>>(),
+            );
         }
     }
 }
@@ -70,7 +102,8 @@ fn beyond_libm<'b>(name: &str, operands: &[Scalar<'b>]) -> Option<Vec<Scalar<'b>
     }])
 }
 
-/// The functions of the C library. Those that rest on exact products stay calls where there is no fused multiply-add.
+/// The functions of the C library. Those that rest on exact products stay calls where there is no
+/// fused multiply-add.
 fn function<'b>(math: Math, name: &str, operands: &[Scalar<'b>]) -> Option<Scalar<'b>> {
     Some(match (name, operands) {
         ("exp", &[x]) => math.exp(x),
@@ -98,7 +131,8 @@ fn function<'b>(math: Math, name: &str, operands: &[Scalar<'b>]) -> Option<Scala
         ("cbrt", &[x]) => math.cbrt(x),
         ("round", &[x]) => round(x),
         ("powf", &[x, y]) => {
-            let simple = repeated_constant(y.value).and_then(|y| power::to_constant(x, y.as_float()?));
+            let simple =
+                repeated_constant(y.value).and_then(|y| power::to_constant(x, y.as_float()?));
             return simple.or_else(|| math.fused.then(|| math.pow(x, y)));
         }
         _ => return None,
@@ -107,5 +141,8 @@ fn function<'b>(math: Math, name: &str, operands: &[Scalar<'b>]) -> Option<Scala
 
 /// Ties go away from zero. Adding a whole half would round the number just below a half up to one.
 fn round(x: Scalar<'_>) -> Scalar<'_> {
-    (x + x.like(0.5 - power_of_two(-2 - x.fraction_bits())).copysign(x)).trunc()
+    (x + x
+        .like(0.5 - power_of_two(-2 - x.fraction_bits()))
+        .copysign(x))
+    .trunc()
 }

@@ -23,14 +23,24 @@ pub struct Math {
 }
 
 impl Math {
-    /// `x * factor + addend`, for a formula that holds whether or not the product is rounded. The fused op says so
-    /// with the flag `contract`, for the targets on which an exact one is costly.
-    pub fn mad<'b>(self, x: Scalar<'b>, factor: impl IntoScalar, addend: impl IntoScalar) -> Scalar<'b> {
+    /// `x * factor + addend`, for a formula that holds whether or not the product is rounded. The
+    /// fused op says so with the flag `contract`, for the targets on which an exact one is costly.
+    pub fn mad<'b>(
+        self,
+        x: Scalar<'b>,
+        factor: impl IntoScalar,
+        addend: impl IntoScalar,
+    ) -> Scalar<'b> {
         if !self.fused {
             return x * factor + addend;
         }
-        let op = x.b.op("math.fma").operands(&[x.value, factor.beside(x), addend.beside(x)]);
-        x.b.scalar(op.attr("fastmath", x.b.spelled_attr("#arith.fastmath<contract>")).value(x.ty()))
+        let op =
+            x.b.op("math.fma")
+                .operands(&[x.value, factor.beside(x), addend.beside(x)]);
+        x.b.scalar(
+            op.attr("fastmath", x.b.spelled_attr("#arith.fastmath<contract>"))
+                .value(x.ty()),
+        )
     }
 
     pub fn at<'b>(self, polynomial: &Polynomial, x: Scalar<'b>) -> Scalar<'b> {
@@ -38,8 +48,14 @@ impl Math {
     }
 
     pub fn horner<'b>(self, coefficients: &[f64], x: Scalar<'b>) -> Scalar<'b> {
-        let (&highest, rest) = coefficients.split_last().expect("a polynomial has a coefficient");
-        rest.iter().rev().fold(x.like(highest), |sum, &coefficient| self.mad(sum, x, coefficient))
+        let (&highest, rest) = coefficients
+            .split_last()
+            .expect("a polynomial has a coefficient");
+        rest.iter()
+            .rev()
+            .fold(x.like(highest), |sum, &coefficient| {
+                self.mad(sum, x, coefficient)
+            })
     }
 
     /// `x + x³ P(x²)`

@@ -1,20 +1,27 @@
-//! `tenon-expand-remainder`: the exact remainder of two floats, for a target that has no `fmod` to call.
+//! `tenon-expand-remainder`: the exact remainder of two floats, for a target that has no `fmod` to
+//! call.
 
 use crate::float::Float;
 use tenon_mlir::{Builder, Pass, Scalar};
 
-pub const PASS: Pass =
-    Pass::new("tenon-expand-remainder", "Turn the remainder of scalar floats into long division", |root, _| {
+pub const PASS: Pass = Pass::new(
+    "tenon-expand-remainder",
+    "Turn the remainder of scalar floats into long division",
+    |root, _| {
         for op in root.find_all("arith.remf") {
             let b = Builder::before(op);
             if [b.f32(), b.f64()].contains(&op.result(0).ty()) {
-                op.replace(&[remainder(&b, b.scalar(op.operand(0)), b.scalar(op.operand(1))).value]);
+                op.replace(&[
+                    remainder(&b, b.scalar(op.operand(0)), b.scalar(op.operand(1))).value,
+                ]);
             }
         }
         Ok(())
-    });
+    },
+);
 
-/// With `|x| = m * 2^e` and `|y| = n * 2^f`, it is `(m * 2^(e - f) mod n) * 2^f`, with the sign of `x`.
+/// With `|x| = m * 2^e` and `|y| = n * 2^f`, it is `(m * 2^(e - f) mod n) * 2^f`, with the sign of
+/// `x`.
 fn remainder<'b>(b: &'b Builder, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     let fraction = x.fraction_bits();
     let parts = |value: Scalar<'b>| {
@@ -38,5 +45,7 @@ fn remainder<'b>(b: &'b Builder, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     // The unit of `y`, as two factors, since it may be subnormal itself.
     let unit = (f << fraction).bits_to_float();
     let rest = b.scalar(divided[0]).to(x.ty()) * crate::float::power_of_two(-fraction) * unit;
-    rest.copysign(x).except(x.abs().lt(y.abs()), x).except(!(x.is_finite() & y.abs().gt(0.0)), f64::NAN)
+    rest.copysign(x)
+        .except(x.abs().lt(y.abs()), x)
+        .except(!(x.is_finite() & y.abs().gt(0.0)), f64::NAN)
 }

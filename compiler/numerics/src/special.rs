@@ -11,7 +11,10 @@ use crate::polynomial::Math;
 use tenon_mlir::Scalar;
 
 /// A frontend does not know the target, so it leaves fusing to the backend.
-const PLAIN: Math = Math { fused: false, has_libm: true };
+const PLAIN: Math = Math {
+    fused: false,
+    has_libm: true,
+};
 
 /// Functions of a real or a complex number: the name, and the formula for a complex one.
 macro_rules! real_or_complex {
@@ -46,7 +49,10 @@ pub fn square(x: Scalar<'_>) -> Scalar<'_> {
         return x * x;
     }
     on_parts(x, |Complex { re: x, im: y }| {
-        Complex::new(((x - y) * (x + y)).except(x.abs().eq(y.abs()) & x.is_finite(), 0.0), x * y * 2.0)
+        Complex::new(
+            ((x - y) * (x + y)).except(x.abs().eq(y.abs()) & x.is_finite(), 0.0),
+            x * y * 2.0,
+        )
     })
 }
 
@@ -56,7 +62,10 @@ pub fn erf_inv(x: Scalar<'_>) -> Scalar<'_> {
         let w = -((1.0 - x) * (1.0 + x)).log();
         let root = w.sqrt();
         let tail = root * PLAIN.at(&ERF_INV_TAIL, root - x.by_width(3.0, 4.0));
-        x * w.lt(5.0).select(PLAIN.at(&ERF_INV, w - 2.0), tail).except(x.abs().eq(1.0), INFINITY)
+        x * w
+            .lt(5.0)
+            .select(PLAIN.at(&ERF_INV, w - 2.0), tail)
+            .except(x.abs().eq(1.0), INFINITY)
     })
 }
 
@@ -65,7 +74,9 @@ pub fn bessel_i1e(x: Scalar<'_>) -> Scalar<'_> {
     widely([x], |[x]| {
         let a = x.abs();
         let series = PLAIN.at(&BESSEL_I1E, (a - 9.0) / (a + 9.0));
-        (a / (a + 2.0) * (series / (a + 2.0).sqrt())).except(a.eq(INFINITY), 0.0).copysign(x)
+        (a / (a + 2.0) * (series / (a + 2.0).sqrt()))
+            .except(a.eq(INFINITY), 0.0)
+            .copysign(x)
     })
 }
 
@@ -96,8 +107,11 @@ pub fn next_after<'b>(x: Scalar<'b>, toward: Scalar<'b>) -> Scalar<'b> {
     let least = to.lt(0.0).select(bits.like(-1 << (x.bits() - 1) | 1), 1);
     let next = (bits + inward.select(bits.like(-1), 1)).except(from.eq(0.0), least);
     // Some formats keep their NaN where -0 would be.
-    let next = next.except(inward & next.bitcast(ty).is_nan(), 0).bitcast(ty);
-    next.except(from.eq(to) | to.is_nan(), toward).except(from.is_nan(), x)
+    let next = next
+        .except(inward & next.bitcast(ty).is_nan(), 0)
+        .bitcast(ty);
+    next.except(from.eq(to) | to.is_nan(), toward)
+        .except(from.is_nan(), x)
 }
 
 fn widen(x: Scalar<'_>) -> Scalar<'_> {
@@ -112,5 +126,7 @@ fn widely<'b, const N: usize>(
 }
 
 fn on_parts<'b>(z: Scalar<'b>, formula: impl Fn(Complex<'b>) -> Complex<'b>) -> Scalar<'b> {
-    formula(parts(z.b, z.value).map(widen)).map(|part| part.to(z.ty().real())).joined()
+    formula(parts(z.b, z.value).map(widen))
+        .map(|part| part.to(z.ty().real()))
+        .joined()
 }

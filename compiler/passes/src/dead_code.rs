@@ -3,7 +3,8 @@
 use crate::outer_ops;
 use tenon_mlir::Op;
 
-/// Erases the ops of a function, outside bodies, whose results are unused and that cannot fail the call.
+/// Erases the ops of a function, outside bodies, whose results are unused and that cannot fail the
+/// call.
 pub fn erase_dead_ops(function: Op) {
     let has_effect = |op: Op| op.result_count() == 0 || !op.find_all("tenon.assert").is_empty();
     let mut changed = true;

@@ -56,17 +56,24 @@ pub const PASSES: &[Pass] = &[
     legality::STREAM,
 ];
 
-/// An index with more occurrences of variables is followed no further. Each reshape after a transpose may double them.
+/// An index with more occurrences of variables is followed no further. Each reshape after a
+/// transpose may double them.
 const LONGEST_INDEX: usize = 128;
 
 /// The program's own functions, without those of its kernels.
 fn functions(module: Op) -> Vec<Op> {
-    let ops = if module.is("func.func") { vec![module] } else { module.body(0).ops() };
-    ops.into_iter().filter(|op| op.is("func.func") && !op.blocks().is_empty()).collect()
+    let ops = if module.is("func.func") {
+        vec![module]
+    } else {
+        module.body(0).ops()
+    };
+    ops.into_iter()
+        .filter(|op| op.is("func.func") && !op.blocks().is_empty())
+        .collect()
 }
 
-/// Whether the regions of `op` hold ops on tensors, as those of the host's control flow do, and not a body on scalars
-/// or a loop that is one kernel.
+/// Whether the regions of `op` hold ops on tensors, as those of the host's control flow do, and not
+/// a body on scalars or a loop that is one kernel.
 fn is_control_flow(op: Op) -> bool {
     op.dialect() == "scf" && SerialLoop::read(op).is_none()
 }
@@ -85,5 +92,8 @@ fn outer_ops(function: Op) -> Vec<Op> {
 
 /// Whether a function can be called from outside the module.
 pub fn is_public(function: Op) -> bool {
-    function.attr("sym_visibility").and_then(|visibility| visibility.as_str()).is_none_or(|name| name == "public")
+    function
+        .attr("sym_visibility")
+        .and_then(|visibility| visibility.as_str())
+        .is_none_or(|name| name == "public")
 }

@@ -7,20 +7,28 @@ pub fn steps(op: Op) -> Option<i64> {
     let yielded = op.is("scf.while").then(|| op.body(0).yielded())?;
     let test = yielded[0].produced_by("arith.cmpi")?;
     let counter = Some(test.operand(0)).filter(|counter| op.body(0).args().contains(counter))?;
-    let inside = op.body(1).arg(yielded[1..].iter().position(|&own| own == counter)?);
+    let inside = op
+        .body(1)
+        .arg(yielded[1..].iter().position(|&own| own == counter)?);
     let next = op.body(1).yielded()[counter.position()].produced_by("arith.addi")?;
-    let (start, end) = (op.operand(counter.position()).constant_int()?, test.operand(1).constant_int()?);
+    let (start, end) = (
+        op.operand(counter.position()).constant_int()?,
+        test.operand(1).constant_int()?,
+    );
     let counts_up = IntPredicate::of(test) == Some(IntPredicate::Slt)
         && next.operand(0) == inside
         && next.operand(1).constant_int() == Some(1);
     (counts_up && counter.ty().bits() > Some(1)).then_some(end.checked_sub(start)?.max(0))
 }
 
-/// For each value that the condition passes on, its position in the state, if it comes unchanged and for the first
-/// time.
+/// For each value that the condition passes on, its position in the state, if it comes unchanged
+/// and for the first time.
 pub fn forwarded(op: Op) -> Vec<Option<usize>> {
     let mut state: Set<_> = op.body(0).args().into_iter().collect();
-    op.body(0).yielded()[1..].iter().map(|value| state.remove(value).then(|| value.position())).collect()
+    op.body(0).yielded()[1..]
+        .iter()
+        .map(|value| state.remove(value).then(|| value.position()))
+        .collect()
 }
 
 /// Builds one step of a loop from `state`, whatever its condition, and gives the next state.

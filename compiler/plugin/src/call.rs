@@ -13,7 +13,8 @@ use tenon_mlir::{Error, ErrorKind, Loc, Op, Rights, from_string_ref, hook_on, st
 /// Calls a function of the host's table.
 macro_rules! host {
     ($function:ident($($argument:expr),* $(,)?)) => {
-        // SAFETY: a `Call` is used only during its hook, and the host copies what the arguments point to.
+        // SAFETY: a `Call` is used only during its hook, and the host copies what the arguments
+        // point to.
         unsafe { ($crate::call::host().$function)($($argument),*) }
     };
 }
@@ -69,7 +70,9 @@ impl Call {
             Ok(Ok(())) => return true,
             Ok(Err(Failure::Reported)) => return false,
             Ok(Err(Failure::Plain(message))) => (abi::TENON_ERROR_INVALID, nowhere, message),
-            Ok(Err(Failure::Located(error))) => (kind_code(error.kind), error.loc.raw(), error.message),
+            Ok(Err(Failure::Located(error))) => {
+                (kind_code(error.kind), error.loc.raw(), error.message)
+            }
             Err(message) => (abi::TENON_ERROR_PANIC, nowhere, message),
         };
         host!(fail(self.0, kind, location, string_ref(&message)))
@@ -91,14 +94,23 @@ impl Call {
 
     pub fn reply(self, bytes: impl AsRef<[u8]>) {
         let bytes = bytes.as_ref();
-        host!(reply(self.0, MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }));
+        host!(reply(
+            self.0,
+            MlirStringRef {
+                data: bytes.as_ptr().cast(),
+                length: bytes.len()
+            }
+        ));
     }
 
     /// The values of an option.
     pub fn option(self, name: &str) -> Vec<String> {
         let values = (0..).map(|index| host!(option(self.0, string_ref(name), index)));
         // SAFETY: the host keeps the values until the hook returns.
-        values.take_while(|value| !value.data.is_null()).map(|value| unsafe { from_string_ref(value) }.into()).collect()
+        values
+            .take_while(|value| !value.data.is_null())
+            .map(|value| unsafe { from_string_ref(value) }.into())
+            .collect()
     }
 
     pub fn option_given(self, name: &str) -> bool {
@@ -120,7 +132,8 @@ thread_local! {
     static PANIC_PLACE: RefCell<String> = const { RefCell::new(String::new()) };
 }
 
-/// Runs `body`, and turns a panic into its message and place, without printing. `RUST_BACKTRACE` adds a backtrace.
+/// Runs `body`, and turns a panic into its message and place, without printing. `RUST_BACKTRACE`
+/// adds a backtrace.
 pub fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     static INSTALL: Once = Once::new();
     INSTALL.call_once(|| {
@@ -129,7 +142,10 @@ pub fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
             if !CATCHING.get() {
                 return previous(info);
             }
-            let mut place = info.location().map(|at| format!(" ({}:{})", at.file(), at.line())).unwrap_or_default();
+            let mut place = info
+                .location()
+                .map(|at| format!(" ({}:{})", at.file(), at.line()))
+                .unwrap_or_default();
             let backtrace = Backtrace::capture();
             if backtrace.status() == BacktraceStatus::Captured {
                 place += &format!("\n{backtrace}");
@@ -142,7 +158,10 @@ pub fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(body));
     CATCHING.set(outer);
     result.map_err(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
         format!("{}{}", text.unwrap_or("no message"), PANIC_PLACE.take())
     })
 }

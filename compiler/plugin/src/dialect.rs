@@ -5,8 +5,9 @@ use tenon_mlir::{Ctx, Op, Result, Type};
 
 /// Checks the text of an attribute or a type, and gives its normal form or says what is wrong.
 ///
-/// The text is `dot<...>` for `#name.dot<...>`, `kind LT` for `#name<kind LT>` and `token` for `!name.token`. The IR
-/// holds the normal form as an opaque attribute or type, and prints it in whichever of these two ways fits.
+/// The text is `dot<...>` for `#name.dot<...>`, `kind LT` for `#name<kind LT>` and `token` for
+/// `!name.token`. The IR holds the normal form as an opaque attribute or type, and prints it in
+/// whichever of these two ways fits.
 pub type TextHook = fn(Ctx, &str) -> Result<String, String>;
 
 /// Says what is wrong with a tensor type whose encoding is an attribute of the dialect.
@@ -25,36 +26,68 @@ pub struct Dialect {
 }
 
 impl Dialect {
-    /// A dialect whose ops are the entries of a table: of [`OpDef`], or of any other [`OpDefinition`].
-    pub fn new<T: OpDefinition>(name: &'static str, ops: impl IntoIterator<Item = &'static T>) -> Self {
+    /// A dialect whose ops are the entries of a table: of [`OpDef`], or of any other
+    /// [`OpDefinition`].
+    pub fn new<T: OpDefinition>(
+        name: &'static str,
+        ops: impl IntoIterator<Item = &'static T>,
+    ) -> Self {
         let ops = ops.into_iter().map(|op| op as &dyn OpDefinition).collect();
-        Self { name, upstream: false, ops, attribute: None, ty: None, encoding: None, check_tensor: None }
+        Self {
+            name,
+            upstream: false,
+            ops,
+            attribute: None,
+            ty: None,
+            encoding: None,
+            check_tensor: None,
+        }
     }
 
     /// One of MLIR's own dialects, which then exists only where the plugin is active.
     pub fn upstream(name: &'static str) -> Self {
-        Self { name, upstream: true, ops: Vec::new(), attribute: None, ty: None, encoding: None, check_tensor: None }
+        Self {
+            name,
+            upstream: true,
+            ops: Vec::new(),
+            attribute: None,
+            ty: None,
+            encoding: None,
+            check_tensor: None,
+        }
     }
 
     /// Gives it attributes, which `hook` checks.
     pub fn with_attributes(self, hook: TextHook) -> Self {
-        Self { attribute: Some(hook), ..self }
+        Self {
+            attribute: Some(hook),
+            ..self
+        }
     }
 
     /// Gives it types, which `hook` checks.
     pub fn with_types(self, hook: TextHook) -> Self {
-        Self { ty: Some(hook), ..self }
+        Self {
+            ty: Some(hook),
+            ..self
+        }
     }
 
-    /// Has `hook` check each tensor type of a source that has one of its attributes after the element type, wherever the
-    /// type stands.
+    /// Has `hook` check each tensor type of a source that has one of its attributes after the
+    /// element type, wherever the type stands.
     pub fn with_tensor_check(self, hook: fn(Type) -> Result<(), String>) -> Self {
-        Self { check_tensor: Some(hook), ..self }
+        Self {
+            check_tensor: Some(hook),
+            ..self
+        }
     }
 
     /// Lets it be read from bytecode that another implementation of the dialect wrote.
     pub fn with_encoding(self, encoding: &'static dyn Encoding) -> Self {
-        Self { encoding: Some(encoding), ..self }
+        Self {
+            encoding: Some(encoding),
+            ..self
+        }
     }
 }
 
@@ -69,7 +102,8 @@ pub trait OpDefinition: Sync + 'static {
         Traits::NONE
     }
 
-    /// The names of its inherent attributes: those that generic syntax puts in `<{...}>`. They may be absent.
+    /// The names of its inherent attributes: those that generic syntax puts in `<{...}>`. They may
+    /// be absent.
     fn attributes(&self) -> Vec<&str> {
         Vec::new()
     }
@@ -87,8 +121,8 @@ pub trait OpDefinition: Sync + 'static {
     /// Prints what follows the op's name, usually starting with a space. The op has been verified.
     fn print(&self, op: Op, printer: &mut Printer) {}
 
-    /// Checks everything about the op, even its numbers of operands, results and regions. The ops in its regions have
-    /// been verified, and the op around it has not.
+    /// Checks everything about the op, even its numbers of operands, results and regions. The ops
+    /// in its regions have been verified, and the op around it has not.
     fn verify(&self, op: Op) -> Result<()> {
         Ok(())
     }
@@ -103,8 +137,8 @@ impl Traits {
     pub const NONE: Self = Self(0);
     /// It ends a block.
     pub const TERMINATOR: Self = Self(abi::TENON_TRAIT_TERMINATOR);
-    /// It has no effects but those of the ops in its regions, so it may be merged, moved or dropped. A terminator
-    /// should have this too.
+    /// It has no effects but those of the ops in its regions, so it may be merged, moved or
+    /// dropped. A terminator should have this too.
     pub const PURE: Self = Self(abi::TENON_TRAIT_PURE);
     /// Its regions use no value from outside.
     pub const ISOLATED: Self = Self(abi::TENON_TRAIT_ISOLATED);
@@ -145,8 +179,18 @@ pub struct OpDef {
 
 impl OpDef {
     /// An op with no inherent attributes, and only the generic syntax.
-    pub const fn new(name: &'static str, traits: Traits, verify: fn(&OpDef, Op) -> Result<()>) -> Self {
-        Self { name, traits, attributes: &[], syntax: None, verify }
+    pub const fn new(
+        name: &'static str,
+        traits: Traits,
+        verify: fn(&OpDef, Op) -> Result<()>,
+    ) -> Self {
+        Self {
+            name,
+            traits,
+            attributes: &[],
+            syntax: None,
+            verify,
+        }
     }
 
     /// Names its inherent attributes.
@@ -156,12 +200,18 @@ impl OpDef {
 
     /// Gives it a custom syntax.
     pub const fn with_syntax(self, parse: Parse, print: Print) -> Self {
-        Self { syntax: Some((parse, print)), ..self }
+        Self {
+            syntax: Some((parse, print)),
+            ..self
+        }
     }
 
     /// Gives it the syntax `%a, %b {attributes} : (A, B) -> C`, followed by its regions.
     pub const fn with_plain_syntax(self) -> Self {
-        self.with_syntax(|_, parser| parser.plain_op(), |_, op, printer| printer.plain_op(op))
+        self.with_syntax(
+            |_, parser| parser.plain_op(),
+            |_, op, printer| printer.plain_op(op),
+        )
     }
 }
 
@@ -201,5 +251,8 @@ impl OpDefinition for OpDef {
 }
 
 fn refuse_custom_syntax(parser: &mut Parser) -> ParseResult {
-    Err(parser.error_at(parser.start(), "this op has only the generic syntax, with its name in quotes"))
+    Err(parser.error_at(
+        parser.start(),
+        "this op has only the generic syntax, with its name in quotes",
+    ))
 }

@@ -1,7 +1,8 @@
 //! All that the author of a plugin depends on: safe traits, and the C tables under them.
 //!
-//! A plugin is a type that implements [`Plugin`], named in [`export!`]. The same crate is linked into a `tenon` or
-//! loaded by one, and both ways it reaches the compiler only through the tables of [`abi`].
+//! A plugin is a type that implements [`Plugin`], named in [`export!`]. The same crate is linked
+//! into a `tenon` or loaded by one, and both ways it reaches the compiler only through the tables
+//! of [`abi`].
 //!
 //! ```
 //! use tenon_plugin::mlir::{Op, Pass, PassOptions, Result};

@@ -10,8 +10,9 @@ use tenon_mlir::sys::{MlirLocation, MlirStringRef};
 /// Makes a crate a library of these plugins.
 ///
 /// It defines `pub const LIBRARY: Library`, for a `tenon` that links the crate, and the entry point
-/// `tenon_get_plugin_info`, for one that loads it as a `cdylib`. A program can hold only one such symbol, so the entry
-/// point is left out when the crate has a feature named `static` and that is on.
+/// `tenon_get_plugin_info`, for one that loads it as a `cdylib`. A program can hold only one such
+/// symbol, so the entry point is left out when the crate has a feature named `static` and that is
+/// on.
 #[macro_export]
 macro_rules! export {
     ($($plugin:ty),+ $(,)?) => {
@@ -64,7 +65,10 @@ impl Library {
         Self(TenonPluginInfo {
             abi_hash: TENON_ABI_HASH,
             size: size_of::<TenonPluginInfo>(),
-            id: MlirStringRef { data: L::ID.as_ptr().cast(), length: L::ID.len() },
+            id: MlirStringRef {
+                data: L::ID.as_ptr().cast(),
+                length: L::ID.len(),
+            },
             register_plugins: Some(register::<L>),
         })
     }
@@ -76,12 +80,26 @@ impl Library {
 }
 
 unsafe extern "C" fn register<L: Plugins>(host: *const TenonHost, call: *mut TenonCall) -> bool {
-    // SAFETY: the host's table and those that it points to are good until the process ends, and every host has `fail`.
+    // SAFETY: the host's table and those that it points to are good until the process ends, and
+    // every host has `fail`.
     unsafe {
         // No later call checks a size.
-        if !(is_whole(host) && is_whole((*host).parser) && is_whole((*host).printer) && is_whole((*host).reader)) {
-            let why = concat!("it was built for Tenon ", env!("CARGO_PKG_VERSION"), ", and this compiler is older");
-            return ((*host).fail)(call, TENON_ERROR_INVALID, MlirLocation { ptr: ptr::null() }, string_ref(why));
+        if !(is_whole(host)
+            && is_whole((*host).parser)
+            && is_whole((*host).printer)
+            && is_whole((*host).reader))
+        {
+            let why = concat!(
+                "it was built for Tenon ",
+                env!("CARGO_PKG_VERSION"),
+                ", and this compiler is older"
+            );
+            return ((*host).fail)(
+                call,
+                TENON_ERROR_INVALID,
+                MlirLocation { ptr: ptr::null() },
+                string_ref(why),
+            );
         }
         connect(host);
     }

@@ -31,17 +31,35 @@ pub enum FlagKind {
 impl Flag {
     /// A flag that is on or off.
     pub const fn bool(name: &'static str, default: bool, help: &'static str) -> Self {
-        Self { name, help, kind: FlagKind::Bool, default: if default { "true" } else { "false" }, choices: &[] }
+        Self {
+            name,
+            help,
+            kind: FlagKind::Bool,
+            default: if default { "true" } else { "false" },
+            choices: &[],
+        }
     }
 
     /// A flag with one value.
     pub const fn text(name: &'static str, default: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: FlagKind::Text, default, choices: &[] }
+        Self {
+            name,
+            help,
+            kind: FlagKind::Text,
+            default,
+            choices: &[],
+        }
     }
 
     /// A flag with any number of values. `default` is a comma list.
     pub const fn list(name: &'static str, default: &'static str, help: &'static str) -> Self {
-        Self { name, help, kind: FlagKind::List, default, choices: &[] }
+        Self {
+            name,
+            help,
+            kind: FlagKind::List,
+            default,
+            choices: &[],
+        }
     }
 
     /// Makes it refuse any other value.
@@ -50,7 +68,8 @@ impl Flag {
     }
 }
 
-/// The values of a plugin's flags, given or default. Asking for the one value of a flag that it does not declare panics.
+/// The values of a plugin's flags, given or default. Asking for the one value of a flag that it
+/// does not declare panics.
 pub struct Options(pub(crate) crate::call::Call);
 
 impl Options {
@@ -61,7 +80,9 @@ impl Options {
 
     /// The value of a [`FlagKind::Text`].
     pub fn text(&self, name: &str) -> String {
-        self.list(name).pop().unwrap_or_else(|| panic!("the plugin declares no flag --{name}"))
+        self.list(name)
+            .pop()
+            .unwrap_or_else(|| panic!("the plugin declares no flag --{name}"))
     }
 
     /// The values of a [`FlagKind::List`].

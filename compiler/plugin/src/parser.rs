@@ -10,7 +10,8 @@ use tenon_mlir::{Attr, Ctx, Loc, Region, Type, from_string_ref, string_ref};
 /// Calls a function of the parser's table.
 macro_rules! parser {
     ($parser:ident.$function:ident($($argument:expr),*)) => {
-        // SAFETY: a `Parser` exists only during its hook, and its positions and names point into the same source.
+        // SAFETY: a `Parser` exists only during its hook, and its positions and names point into
+        // the same source.
         unsafe { ((*$crate::call::host().parser).$function)($parser.0, $($argument),*) }
     };
 }
@@ -27,7 +28,8 @@ macro_rules! optional {
 
 /// MLIR's parser, standing after an op's name, and the op that it is making.
 ///
-/// A method named `optional_` consumes nothing when its thing is not next. One named `add_` adds to the op.
+/// A method named `optional_` consumes nothing when its thing is not next. One named `add_` adds to
+/// the op.
 pub struct Parser(pub(crate) *mut TenonParser);
 
 /// Proof that an error has been reported. [`Parser::error`] makes one.
@@ -64,7 +66,11 @@ pub struct Argument {
 }
 
 fn found(status: u32) -> ParseResult<bool> {
-    if status == abi::TENON_PARSED_ERROR { Err(ParseError(())) } else { Ok(status == abi::TENON_PARSED_OK) }
+    if status == abi::TENON_PARSED_ERROR {
+        Err(ParseError(()))
+    } else {
+        Ok(status == abi::TENON_PARSED_OK)
+    }
 }
 
 /// Places and errors.
@@ -118,7 +124,9 @@ impl Parser {
     pub fn at(&self, text: &str) -> bool {
         let next = self.position().0.cast::<u8>();
         // SAFETY: the source ends with a zero byte, and the comparison stops there at the latest.
-        text.bytes().enumerate().all(|(offset, byte)| byte != 0 && unsafe { *next.add(offset) } == byte)
+        text.bytes()
+            .enumerate()
+            .all(|(offset, byte)| byte != 0 && unsafe { *next.add(offset) } == byte)
     }
 
     /// Consumes a keyword, or one of `( ) [ ] { } < > , : = -> ? + - * / | ...`, if it is next.
@@ -152,12 +160,14 @@ impl Parser {
 
     /// An integer, which must be next.
     pub fn integer(&mut self) -> ParseResult<i64> {
-        self.optional_integer().and_then(|value| self.required(value, "an integer"))
+        self.optional_integer()
+            .and_then(|value| self.required(value, "an integer"))
     }
 
     /// A float, which must be next.
     pub fn float(&mut self) -> ParseResult<f64> {
-        optional!(self.float_(), std::convert::identity).and_then(|value| self.required(value, "a float"))
+        optional!(self.float_(), std::convert::identity)
+            .and_then(|value| self.required(value, "a float"))
     }
 
     /// `"text"`, as a string attribute, since it may hold any bytes.
@@ -183,7 +193,10 @@ impl Parser {
     }
 
     /// One or more items with commas between them.
-    pub fn separated<T>(&mut self, mut item: impl FnMut(&mut Self) -> ParseResult<T>) -> ParseResult<Vec<T>> {
+    pub fn separated<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> ParseResult<T>,
+    ) -> ParseResult<Vec<T>> {
         let mut items = vec![item(self)?];
         while self.eat(",") {
             items.push(item(self)?);
@@ -221,36 +234,48 @@ impl Parser {
 
     /// A type, which must be next.
     pub fn ty(&mut self) -> ParseResult<Type> {
-        self.optional_type().and_then(|ty| self.required(ty, "a type"))
+        self.optional_type()
+            .and_then(|ty| self.required(ty, "a type"))
     }
 
     /// `(A, B) -> C`, as its inputs and results.
     pub fn function_type(&mut self) -> ParseResult<(Vec<Type>, Vec<Type>)> {
         let at = self.position();
-        self.ty()?.as_function().ok_or_else(|| self.error_at(at, "expected a type such as '(A, B) -> C'"))
+        self.ty()?
+            .as_function()
+            .ok_or_else(|| self.error_at(at, "expected a type such as '(A, B) -> C'"))
     }
 
     /// An attribute, with its type if it has one.
     pub fn attribute(&mut self) -> ParseResult<Attr> {
         let untyped = MlirType { ptr: ptr::null() };
-        optional!(self.attribute(untyped), Attr::from_raw).and_then(|attr| self.required(attr, "an attribute"))
+        optional!(self.attribute(untyped), Attr::from_raw)
+            .and_then(|attr| self.required(attr, "an attribute"))
     }
 
     /// An attribute of this type, which the text does not spell.
     pub fn typed_attribute(&mut self, ty: Type) -> ParseResult<Attr> {
-        optional!(self.attribute(ty.raw()), Attr::from_raw).and_then(|attr| self.required(attr, "an attribute"))
+        optional!(self.attribute(ty.raw()), Attr::from_raw)
+            .and_then(|attr| self.required(attr, "an attribute"))
     }
 
     /// The entries of `{name = value, ...}`, or none if no brace is next.
     pub fn optional_dictionary(&mut self) -> ParseResult<Vec<(&'static str, Attr)>> {
         let at = self.position();
-        let Some(dictionary) = optional!(self.dictionary(), Attr::from_raw)? else { return Ok(Vec::new()) };
+        let Some(dictionary) = optional!(self.dictionary(), Attr::from_raw)? else {
+            return Ok(Vec::new());
+        };
         let entries = dictionary.as_dictionary().unwrap_or_default();
         let is_whole = dictionary.ctx().dictionary_attr(&entries) == dictionary;
-        if is_whole { Ok(entries) } else { Err(self.error_at(at, "the name of an attribute is not UTF-8")) }
+        if is_whole {
+            Ok(entries)
+        } else {
+            Err(self.error_at(at, "the name of an attribute is not UTF-8"))
+        }
     }
 
-    /// `loc(...)`. It may be an alias that is defined later, so use it only as the location of an op or an argument.
+    /// `loc(...)`. It may be an alias that is defined later, so use it only as the location of an
+    /// op or an argument.
     pub fn optional_location(&mut self) -> ParseResult<Option<Loc>> {
         optional!(self.location(), Loc::from_raw)
     }
@@ -265,10 +290,12 @@ impl Parser {
 
     /// `%name`, which must be next.
     pub fn operand(&mut self) -> ParseResult<Operand> {
-        self.optional_operand().and_then(|operand| self.required(operand, "an operand such as '%x'"))
+        self.optional_operand()
+            .and_then(|operand| self.required(operand, "an operand such as '%x'"))
     }
 
-    /// Any number of operands with commas between them. It also consumes a comma after the last, as in `%x, dim = 0`.
+    /// Any number of operands with commas between them. It also consumes a comma after the last, as
+    /// in `%x, dim = 0`.
     pub fn operands(&mut self) -> ParseResult<Vec<Operand>> {
         let mut operands = Vec::new();
         while let Some(operand) = self.optional_operand()? {
@@ -284,7 +311,11 @@ impl Parser {
     pub fn argument(&mut self) -> ParseResult<Argument> {
         let name = self.operand()?;
         self.expect(":")?;
-        Ok(Argument { name, ty: self.ty()?, loc: self.optional_location()? })
+        Ok(Argument {
+            name,
+            ty: self.ty()?,
+            loc: self.optional_location()?,
+        })
     }
 }
 
@@ -293,16 +324,24 @@ impl Parser {
     /// Adds the values of these names, which must have these types.
     pub fn add_operands(&mut self, operands: &[Operand], types: &[Type]) -> ParseResult {
         if operands.len() != types.len() {
-            let message = format!("has {} operands, and types for {}", operands.len(), types.len());
+            let message = format!(
+                "has {} operands, and types for {}",
+                operands.len(),
+                types.len()
+            );
             return Err(self.error_at(self.start(), message));
         }
         let mut pairs = operands.iter().zip(types);
-        pairs.try_for_each(|(operand, ty)| found(parser!(self.add_operand(operand.0, ty.raw()))).map(drop))
+        pairs.try_for_each(|(operand, ty)| {
+            found(parser!(self.add_operand(operand.0, ty.raw()))).map(drop)
+        })
     }
 
     /// Adds a result of each type.
     pub fn add_results(&mut self, types: &[Type]) {
-        types.iter().for_each(|ty| parser!(self.add_result(ty.raw())));
+        types
+            .iter()
+            .for_each(|ty| parser!(self.add_result(ty.raw())));
     }
 
     /// Adds an attribute, inherent or not. It is an error if the op has it already.
@@ -312,17 +351,27 @@ impl Parser {
 
     /// Reads `{name = value, ...}` if it is next, and adds the attributes.
     pub fn attr_dict(&mut self) -> ParseResult {
-        self.optional_dictionary()?.into_iter().try_for_each(|(name, value)| self.add_attribute(name, value))
+        self.optional_dictionary()?
+            .into_iter()
+            .try_for_each(|(name, value)| self.add_attribute(name, value))
     }
 
     /// Reads `attributes {...}` if it is next, and adds the attributes.
     pub fn attr_dict_with_keyword(&mut self) -> ParseResult {
-        if self.eat("attributes") { self.attr_dict() } else { Ok(()) }
+        if self.eat("attributes") {
+            self.attr_dict()
+        } else {
+            Ok(())
+        }
     }
 
     /// Reads `<{name = value, ...}>` if it is next, and adds the attributes.
     pub fn properties(&mut self) -> ParseResult {
-        if self.eat("<") { self.attr_dict().and_then(|()| self.expect(">")) } else { Ok(()) }
+        if self.eat("<") {
+            self.attr_dict().and_then(|()| self.expect(">"))
+        } else {
+            Ok(())
+        }
     }
 
     /// Adds an empty region, which the op owns. Fill it with `Region::add_block` and a `Builder`.
@@ -332,16 +381,24 @@ impl Parser {
         unsafe { Region::from_raw(raw) }
     }
 
-    /// Reads `{ ... }` and adds it as a region. With no `arguments`, its first block may declare its own.
+    /// Reads `{ ... }` and adds it as a region. With no `arguments`, its first block may declare
+    /// its own.
     pub fn region(&mut self, arguments: &[Argument]) -> ParseResult<Region> {
         let raw = |argument: &Argument| TenonArgument {
             name: argument.name.0,
             type_: argument.ty.raw(),
-            location: argument.loc.map_or(MlirLocation { ptr: ptr::null() }, Loc::raw),
+            location: argument
+                .loc
+                .map_or(MlirLocation { ptr: ptr::null() }, Loc::raw),
         };
         let arguments: Vec<_> = arguments.iter().map(raw).collect();
         let region = self.add_region();
-        found(parser!(self.region(region.raw(), arguments.as_ptr(), arguments.len()))).map(|_| region)
+        found(parser!(self.region(
+            region.raw(),
+            arguments.as_ptr(),
+            arguments.len()
+        )))
+        .map(|_| region)
     }
 
     /// Reads `: (A, B) -> C`, and adds the operands and the results.
@@ -354,7 +411,8 @@ impl Parser {
 
     /// Reads a whole op of the form `%a, %b {attributes} : (A, B) -> C`, followed by its regions.
     pub fn plain_op(&mut self) -> ParseResult {
-        // With no operands the colon or a brace comes first, so the next op's results are never taken for operands.
+        // With no operands the colon or a brace comes first, so the next op's results are never
+        // taken for operands.
         let operands = self.operands()?;
         self.attr_dict()?;
         self.signature(&operands)?;

@@ -67,7 +67,8 @@ pub enum Hook {
     Before(Phase),
     /// The body of [`Phase::Preprocessing`].
     Preprocessing,
-    /// Comes before the phase's check of what may remain. `After(Phase::End)` sees the IR that was serialised.
+    /// Comes before the phase's check of what may remain. `After(Phase::End)` sees the IR that was
+    /// serialised.
     After(Phase),
 }
 
@@ -84,26 +85,40 @@ pub struct Settings {
 }
 
 impl Settings {
-    /// The stack of each thread that works on kernels, where code recurses over chains of ops. A backend that starts
-    /// threads of its own gives them as much.
+    /// The stack of each thread that works on kernels, where code recurses over chains of ops. A
+    /// backend that starts threads of its own gives them as much.
     pub const STACK_BYTES: usize = 64 << 20;
 
-    /// Writes a file into [`Self::dump_directory`], whole or not at all. Without that, `contents` is not called.
+    /// Writes a file into [`Self::dump_directory`], whole or not at all. Without that, `contents`
+    /// is not called.
     ///
     /// An error names the file.
     pub fn dump<B: AsRef<[u8]>>(&self, name: &str, contents: impl FnOnce() -> B) -> io::Result<()> {
-        let Some(folder) = &self.dump_directory else { return Ok(()) };
+        let Some(folder) = &self.dump_directory else {
+            return Ok(());
+        };
         if name.contains('/') {
-            return Err(io::Error::new(io::ErrorKind::InvalidInput, format!("{name:?} cannot name a file")));
+            return Err(io::Error::new(
+                io::ErrorKind::InvalidInput,
+                format!("{name:?} cannot name a file"),
+            ));
         }
         let path = folder.join(name);
-        tenon_files::write(&path, contents())
-            .map_err(|error| io::Error::new(error.kind(), format!("cannot write {}: {error}", path.display())))
+        tenon_files::write(&path, contents()).map_err(|error| {
+            io::Error::new(
+                error.kind(),
+                format!("cannot write {}: {error}", path.display()),
+            )
+        })
     }
 }
 
 impl Default for Settings {
     fn default() -> Self {
-        Self { opt_level: 3, threading: true, dump_directory: None }
+        Self {
+            opt_level: 3,
+            threading: true,
+            dump_directory: None,
+        }
     }
 }

@@ -3,10 +3,11 @@
 use crate::{Backend, BackendInfo, Device, Dialect, Flag, Hook, Options, Settings};
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 
-/// A plugin. The functions without `self` run once a process, in the order below, and say what it provides. A value of
-/// the type is one compiler session.
+/// A plugin. The functions without `self` run once a process, in the order below, and say what it
+/// provides. A value of the type is one compiler session.
 ///
-/// A *pipeline* is MLIR's text for a list of passes, without the anchor: `inline,my-pass{n=2},func.func(cse)`.
+/// A *pipeline* is MLIR's text for a list of passes, without the anchor:
+/// `inline,my-pass{n=2},func.func(cse)`.
 #[allow(unused_variables)]
 pub trait Plugin: Send + Sized + 'static {
     /// Its name in `--iree-plugin`.
@@ -74,12 +75,16 @@ pub trait Plugin: Send + Sized + 'static {
         Vec::new()
     }
 
-    /// Makes one of [`Self::backends`]. Every session does, so leave slow work to the backend's own methods.
+    /// Makes one of [`Self::backends`]. Every session does, so leave slow work to the backend's own
+    /// methods.
     fn backend(&self, name: &str) -> Result<Box<dyn Backend>, String> {
-        Err(format!("it declares the backend '{name}', and does not implement `Plugin::backend`"))
+        Err(format!(
+            "it declares the backend '{name}', and does not implement `Plugin::backend`"
+        ))
     }
 
-    /// Sees each source before it is read. An error says what format it is, and why that cannot be read.
+    /// Sees each source before it is read. An error says what format it is, and why that cannot be
+    /// read.
     fn check_source(&self, bytes: &[u8]) -> Result<(), String> {
         Ok(())
     }
@@ -126,8 +131,17 @@ pub struct Pipeline {
 
 impl Pipeline {
     /// A pipeline with no options.
-    pub const fn new(name: &'static str, summary: &'static str, build: fn(&PassOptions) -> String) -> Self {
-        Self { name, summary, options: &[], build }
+    pub const fn new(
+        name: &'static str,
+        summary: &'static str,
+        build: fn(&PassOptions) -> String,
+    ) -> Self {
+        Self {
+            name,
+            summary,
+            options: &[],
+            build,
+        }
     }
 
     /// Gives it options, whose values `build` gets.
@@ -138,8 +152,9 @@ impl Pipeline {
 
 /// A claim to a target of custom calls.
 ///
-/// A frontend turns a custom call that it does not know into a `tenon.custom_call` on core types, which keeps the
-/// call's attributes and names its `target`. `lower` then replaces that op with core IR.
+/// A frontend turns a custom call that it does not know into a `tenon.custom_call` on core types,
+/// which keeps the call's attributes and names its `target`. `lower` then replaces that op with
+/// core IR.
 #[derive(Clone, Copy, Debug)]
 #[non_exhaustive]
 pub struct CustomCall {

@@ -13,9 +13,11 @@ macro_rules! printer {
     }};
 }
 
-/// MLIR's printer, standing after an op's name. It adds no spaces of its own except where a method says so.
+/// MLIR's printer, standing after an op's name. It adds no spaces of its own except where a method
+/// says so.
 ///
-/// Print types, attributes and locations with their own methods and not as text, so that aliases and elision work.
+/// Print types, attributes and locations with their own methods and not as text, so that aliases
+/// and elision work.
 pub struct Printer(pub(crate) *mut TenonPrinter);
 
 impl Printer {
@@ -80,7 +82,8 @@ impl Printer {
     /// ` : (A, B) -> C`, from the op's operands and results.
     pub fn signature(&mut self, op: Op) -> &mut Self {
         let inputs: Vec<_> = op.operands().into_iter().map(Value::ty).collect();
-        self.text(" : ").ty(op.ctx().function(&inputs, &op.result_types()))
+        self.text(" : ")
+            .ty(op.ctx().function(&inputs, &op.result_types()))
     }
 
     /// An attribute, with its type if it has one.
@@ -93,7 +96,8 @@ impl Printer {
         printer!(self.attribute(attr.raw(), false))
     }
 
-    /// ` {name = value, ...}`: the op's attributes, inherent or not, without those named. Nothing if that leaves none.
+    /// ` {name = value, ...}`: the op's attributes, inherent or not, without those named. Nothing
+    /// if that leaves none.
     pub fn attr_dict(&mut self, op: Op, omitted: &[&str]) -> &mut Self {
         self.attributes(op, omitted, false)
     }
@@ -108,10 +112,20 @@ impl Printer {
         printer!(self.attributes(op.raw(), omitted.as_ptr(), omitted.len(), with_keyword))
     }
 
-    /// ` <{name = value, ...}>`: those of the named attributes that the op has. Nothing if it has none.
+    /// ` <{name = value, ...}>`: those of the named attributes that the op has. Nothing if it has
+    /// none.
     pub fn properties(&mut self, op: Op, names: &[&str]) -> &mut Self {
-        let present: Vec<_> = names.iter().filter_map(|&name| Some((name, op.attr(name)?))).collect();
-        if present.is_empty() { self } else { self.text(" <").attribute(op.ctx().dictionary_attr(&present)).text(">") }
+        let present: Vec<_> = names
+            .iter()
+            .filter_map(|&name| Some((name, op.attr(name)?)))
+            .collect();
+        if present.is_empty() {
+            self
+        } else {
+            self.text(" <")
+                .attribute(op.ctx().dictionary_attr(&present))
+                .text(">")
+        }
     }
 
     /// ` loc(...)`, if locations are being printed.
@@ -121,7 +135,10 @@ impl Printer {
 
     /// `%name: type` of a block's argument, and its location if those are being printed.
     pub fn argument(&mut self, argument: Value) -> &mut Self {
-        assert!(argument.producer().is_none(), "{argument} is not an argument of a block");
+        assert!(
+            argument.producer().is_none(),
+            "{argument} is not an argument of a block"
+        );
         printer!(self.argument(argument.raw()))
     }
 

@@ -9,7 +9,8 @@ use tenon_mlir::{Attr, Ctx, Dim, Op, QuantizedParts, Type};
 macro_rules! read {
     ($reader:ident.$function:ident($($argument:expr),*), $wrap:expr) => {{
         let mut value = MaybeUninit::uninit();
-        // SAFETY: a `Reader` exists only during its hook. On success the function has written a live value.
+        // SAFETY: a `Reader` exists only during its hook. On success the function has written a
+        // live value.
         let read = unsafe {
             ($reader.table.$function)($reader.raw, $($argument,)* value.as_mut_ptr()).then(|| $wrap(value.assume_init()))
         };
@@ -17,10 +18,11 @@ macro_rules! read {
     }};
 }
 
-/// How a dialect's attributes, types and ops are stored in bytecode. Without one they are stored as text and
-/// dictionaries, which is also how `tenon opt` writes them.
+/// How a dialect's attributes, types and ops are stored in bytecode. Without one they are stored as
+/// text and dictionaries, which is also how `tenon opt` writes them.
 ///
-/// A file may be damaged, so a method checks all that it reads. It may be called again for the same entry.
+/// A file may be damaged, so a method checks all that it reads. It may be called again for the same
+/// entry.
 #[allow(unused_variables)]
 pub trait Encoding: Sync + 'static {
     /// Reads an attribute of the dialect.
@@ -33,8 +35,14 @@ pub trait Encoding: Sync + 'static {
         Err("the dialect has no types in an encoding of its own".into())
     }
 
-    /// The inherent attributes of an op. They take `length` varints, which tells the versions of an op apart.
-    fn properties(&self, op: &str, length: usize, reader: &mut Reader) -> ReadResult<Vec<(&'static str, Attr)>> {
+    /// The inherent attributes of an op. They take `length` varints, which tells the versions of an
+    /// op apart.
+    fn properties(
+        &self,
+        op: &str,
+        length: usize,
+        reader: &mut Reader,
+    ) -> ReadResult<Vec<(&'static str, Attr)>> {
         Err("the dialect has no properties in an encoding of its own".into())
     }
 
@@ -89,7 +97,8 @@ impl<'a> Reader<'a> {
 
     /// A signed varint, whose lowest bit is the sign.
     pub fn signed(&mut self) -> ReadResult<i64> {
-        self.varint().map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
+        self.varint()
+            .map(|value| (value >> 1) as i64 ^ -((value & 1) as i64))
     }
 
     /// The bits of an integer or a float of this width.
@@ -127,8 +136,10 @@ impl<'a> Reader<'a> {
 
     /// A reference to an attribute, or to none.
     pub fn optional_attr(&mut self) -> ReadResult<Option<Attr>> {
-        read!(self.attribute(true), |raw: tenon_mlir::sys::MlirAttribute| (!raw.ptr.is_null())
-            .then(|| Attr::from_raw(raw)))
+        read!(
+            self.attribute(true),
+            |raw: tenon_mlir::sys::MlirAttribute| (!raw.ptr.is_null()).then(|| Attr::from_raw(raw))
+        )
     }
 
     /// A reference to a type.
@@ -137,7 +148,10 @@ impl<'a> Reader<'a> {
     }
 
     /// A count, and so many items.
-    pub fn list<T>(&mut self, mut item: impl FnMut(&mut Self) -> ReadResult<T>) -> ReadResult<Vec<T>> {
+    pub fn list<T>(
+        &mut self,
+        mut item: impl FnMut(&mut Self) -> ReadResult<T>,
+    ) -> ReadResult<Vec<T>> {
         // The count is not trusted with an allocation.
         let mut items = Vec::new();
         for _ in 0..self.varint()? {
@@ -158,7 +172,8 @@ impl<'a> Reader<'a> {
     /// A type and a blob, as a `dense<...>`.
     pub fn dense(&mut self) -> ReadResult<Attr> {
         let (ty, bytes) = (self.ty()?, self.blob()?);
-        Attr::checked_dense(ty, bytes).ok_or_else(|| format!("a constant of {ty} has {} bytes", bytes.len()).into())
+        Attr::checked_dense(ty, bytes)
+            .ok_or_else(|| format!("a constant of {ty} has {} bytes", bytes.len()).into())
     }
 
     /// The parts of a `!quant.uniform<...>`, in the order of MLIR's own encoding.
@@ -166,14 +181,27 @@ impl<'a> Reader<'a> {
         let (signed, storage, expressed) = (self.varint()? & 1 == 1, self.ty()?, self.ty()?);
         let (axis, range, scales, zero_points);
         if is_per_axis {
-            (axis, range) = (Some(i32::try_from(self.varint()?).unwrap_or(-1)), (self.signed()?, self.signed()?));
+            (axis, range) = (
+                Some(i32::try_from(self.varint()?).unwrap_or(-1)),
+                (self.signed()?, self.signed()?),
+            );
             (scales, zero_points) = (self.list(Self::f64)?, self.list(Self::signed)?);
         } else {
             (scales, zero_points) = (vec![self.f64()?], vec![self.signed()?]);
             (axis, range) = (None, (self.signed()?, self.signed()?));
         }
-        let parts = QuantizedParts { signed, storage, expressed, range, axis, scales, zero_points };
-        Ok(parts.checked_type().ok_or("a quantized type is not valid")?)
+        let parts = QuantizedParts {
+            signed,
+            storage,
+            expressed,
+            range,
+            axis,
+            scales,
+            zero_points,
+        };
+        Ok(parts
+            .checked_type()
+            .ok_or("a quantized type is not valid")?)
     }
 }
 
@@ -181,5 +209,9 @@ impl<'a> Reader<'a> {
 /// The bytes live for `'a`.
 pub(crate) unsafe fn bytes<'a>(raw: MlirStringRef) -> &'a [u8] {
     // SAFETY: the caller's promise.
-    if raw.length == 0 { &[] } else { unsafe { std::slice::from_raw_parts(raw.data.cast(), raw.length) } }
+    if raw.length == 0 {
+        &[]
+    } else {
+        unsafe { std::slice::from_raw_parts(raw.data.cast(), raw.length) }
+    }
 }

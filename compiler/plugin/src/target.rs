@@ -28,14 +28,19 @@ pub struct BackendInfo {
     pub name: &'static str,
     /// The device that runs its executables.
     pub device: &'static str,
-    /// Dialects of MLIR whose ops its passes make, beyond those of the core. They are loaded when it is chosen.
+    /// Dialects of MLIR whose ops its passes make, beyond those of the core. They are loaded when
+    /// it is chosen.
     pub dialects: &'static [&'static str],
 }
 
 impl BackendInfo {
     /// A backend for `device`, whose passes make only ops of the core's dialects.
     pub const fn new(name: &'static str, device: &'static str) -> Self {
-        Self { name, device, dialects: &[] }
+        Self {
+            name,
+            device,
+            dialects: &[],
+        }
     }
 
     /// Names the other dialects whose ops its passes make.
@@ -46,11 +51,13 @@ impl BackendInfo {
 
 /// Turns kernels into an executable.
 pub trait Backend: Send {
-    /// Describes the target, as from `tenon_ir::Target::attr`. The module carries it as `tenon.target` from
-    /// `global-optimization` on, so the other methods and the passes should read it from there.
+    /// Describes the target, as from `tenon_ir::Target::attr`. The module carries it as
+    /// `tenon.target` from `global-optimization` on, so the other methods and the passes should
+    /// read it from there.
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String>;
 
-    /// The pipeline that runs on each kernel, which is a `builtin.module` of its own. Kernels are lowered in parallel.
+    /// The pipeline that runs on each kernel, which is a `builtin.module` of its own. Kernels are
+    /// lowered in parallel.
     fn pipeline(&self, settings: &Settings) -> String;
 
     /// The executable, in the device's format, that holds the lowered kernels nested in `module`.

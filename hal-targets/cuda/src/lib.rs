@@ -1,7 +1,7 @@
 //! The `cuda` device and backend: PTX for NVIDIA's GPUs, through NVVM and LLVM's NVPTX target.
 //!
-//! The kernels come from the shared GPU code generator, and math functions are inline arithmetic. So compiling needs
-//! neither the CUDA toolkit nor its `libdevice`.
+//! The kernels come from the shared GPU code generator, and math functions are inline arithmetic.
+//! So compiling needs neither the CUDA toolkit nor its `libdevice`.
 
 mod architecture;
 mod memory;
@@ -20,7 +20,11 @@ const TARGET: Flag = Flag::text(
     "sm_80",
     "The oldest GPU to run on: sm_60 to sm_121, or a name such as a100 or hopper",
 );
-const FEATURES: Flag = Flag::text("iree-cuda-target-features", "+ptx78", "The version of PTX to write");
+const FEATURES: Flag = Flag::text(
+    "iree-cuda-target-features",
+    "+ptx78",
+    "The version of PTX to write",
+);
 
 #[derive(Clone)]
 struct Cuda {
@@ -54,7 +58,10 @@ impl Plugin for Cuda {
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        Ok(Self { target: options.text(TARGET.name), features: options.text(FEATURES.name) })
+        Ok(Self {
+            target: options.text(TARGET.name),
+            features: options.text(FEATURES.name),
+        })
     }
 
     fn device_backends(&self, _: &str) -> Vec<String> {
@@ -68,7 +75,8 @@ impl Plugin for Cuda {
 
 impl Backend for Cuda {
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
-        Ok(Architecture::choose(&self.target, &self.features)?.describe(ctx, settings.opt_level > 0))
+        Ok(Architecture::choose(&self.target, &self.features)?
+            .describe(ctx, settings.opt_level > 0))
     }
 
     fn pipeline(&self, _: &Settings) -> String {

@@ -10,7 +10,8 @@ use tenon_plugin::Settings;
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Error, Op, Result};
 
-/// NVIDIA's driver optimises the PTX again, so these only tidy up, knowing the range of a thread's number.
+/// NVIDIA's driver optimises the PTX again, so these only tidy up, knowing the range of a thread's
+/// number.
 const PASSES: &str = "function(nvvm-intr-range,early-cse,instcombine<no-verify-fixpoint>,simplifycfg,\
                       loop-mssa(loop-rotate,licm),simplifycfg)";
 
@@ -25,18 +26,38 @@ pub fn initialize() {
 }
 
 pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
-    let architecture =
-        Architecture::of(module).ok_or_else(|| Error::invalid(module, "its target was not described by cuda"))?;
-    let entry_points = Kernel::all(module).into_iter().enumerate().map(|(unit, kernel)| {
-        entry_point(kernel, unit).ok_or_else(|| Error::invalid(kernel.0, "the kernel has not been lowered to NVVM"))
-    });
+    let architecture = Architecture::of(module)
+        .ok_or_else(|| Error::invalid(module, "its target was not described by cuda"))?;
+    let entry_points = Kernel::all(module)
+        .into_iter()
+        .enumerate()
+        .map(|(unit, kernel)| {
+            entry_point(kernel, unit)
+                .ok_or_else(|| Error::invalid(kernel.0, "the kernel has not been lowered to NVVM"))
+        });
     let entry_points = entry_points.collect::<Result<_>>()?;
     let (cpu, features) = (&architecture.chip(), &architecture.features());
-    let passes = if settings.opt_level == 0 { "verify" } else { PASSES };
-    let generator = Generator { triple: "nvptx64-nvidia-cuda", cpu, features, passes, output: Output::Assembly("ptx") };
+    let passes = if settings.opt_level == 0 {
+        "verify"
+    } else {
+        PASSES
+    };
+    let generator = Generator {
+        triple: "nvptx64-nvidia-cuda",
+        cpu,
+        features,
+        passes,
+        output: Output::Assembly("ptx"),
+    };
     let units = generator.compile(module, settings)?;
     let units = units.iter().map(Vec::as_slice).collect();
-    Ok(GpuExecutable { architecture: cpu, features: Vec::new(), units, entry_points }.encode())
+    Ok(GpuExecutable {
+        architecture: cpu,
+        features: Vec::new(),
+        units,
+        entry_points,
+    }
+    .encode())
 }
 
 fn entry_point(kernel: Kernel, unit: usize) -> Option<EntryPoint<'static>> {

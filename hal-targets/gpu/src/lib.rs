@@ -2,8 +2,9 @@
 //!
 //! It is a plugin, whose passes act on any target that is described as a GPU:
 //!
-//! - `lower` reads each kernel into `tenon_codegen`'s formula, for which a `schedule` builds one or more `stages`. What
-//!   schedules share is in `thread`: wide loads, workgroup memory, and sums across threads.
+//! - `lower` reads each kernel into `tenon_codegen`'s formula, for which a `schedule` builds one or
+//!   more `stages`. What schedules share is in `thread`: wide loads, workgroup memory, and sums
+//!   across threads.
 //! - `routines` builds stages for FFTs, Cholesky factorisations and triangular solves.
 //! - `launch` makes each stage a kernel of the host program.
 //! - `narrow` gives each index 32 or 64 bits.

@@ -10,16 +10,22 @@ const ANY: Range = (i64::MIN as i128, i64::MAX as i128);
 pub struct Ranges(Map<Value, Range>);
 
 impl Ranges {
-    /// `ops` are those of a function, each before its users, and `known` are ranges of its arguments.
+    /// `ops` are those of a function, each before its users, and `known` are ranges of its
+    /// arguments.
     pub fn find(ops: &[Op], known: impl IntoIterator<Item = (Value, Range)>) -> Self {
         let mut ranges = Self(known.into_iter().collect());
         for &op in ops {
             if op.is("scf.for") && op.attr("unsignedCmp").is_none() {
                 let [start, end, step] = [0, 1, 2].map(|at| ranges.of(op.operand(at)));
                 // The counter is also stepped once beyond its last value.
-                ranges.0.insert(op.body(0).arg(0), (start.0, end.1.max(start.1) - 1 + step.1.max(1)));
+                ranges.0.insert(
+                    op.body(0).arg(0),
+                    (start.0, end.1.max(start.1) - 1 + step.1.max(1)),
+                );
             } else if op.result_count() == 1 && op.result(0).ty().is_index() {
-                let range = ranges.of_result(op).filter(|range| ANY.0 <= range.0 && range.1 <= ANY.1);
+                let range = ranges
+                    .of_result(op)
+                    .filter(|range| ANY.0 <= range.0 && range.1 <= ANY.1);
                 ranges.0.extend(range.map(|range| (op.result(0), range)));
             }
         }
@@ -39,9 +45,20 @@ impl Ranges {
     fn of_result(&self, op: Op) -> Option<Range> {
         let name = op.name().strip_prefix("arith.").unwrap_or(op.name());
         match name {
-            "constant" => return op.result(0).constant_int().map(|value| (value.into(), value.into())),
+            "constant" => {
+                return op
+                    .result(0)
+                    .constant_int()
+                    .map(|value| (value.into(), value.into()));
+            }
             "gpu.subgroup_size" => return Some((1, 1 << 10)),
-            "index_cast" => return op.operand(0).ty().bits().map(|bits| (-1 << (bits - 1), (1 << (bits - 1)) - 1)),
+            "index_cast" => {
+                return op
+                    .operand(0)
+                    .ty()
+                    .bits()
+                    .map(|bits| (-1 << (bits - 1), (1 << (bits - 1)) - 1));
+            }
             "index_castui" => return op.operand(0).ty().bits().map(|bits| (0, (1 << bits) - 1)),
             _ if op.operand_count() < 2 => return None,
             _ => {}
@@ -51,7 +68,9 @@ impl Ranges {
         Some(match name {
             "addi" => (a + c, b + d),
             "subi" => match remainder(op) {
-                Some((_, divisor)) if a >= 0 && self.of(divisor).0 > 0 => (0, b.min(self.of(divisor).1 - 1)),
+                Some((_, divisor)) if a >= 0 && self.of(divisor).0 > 0 => {
+                    (0, b.min(self.of(divisor).1 - 1))
+                }
                 _ => (a - d, b - c),
             },
             "muli" => {
@@ -89,11 +108,15 @@ impl Ranges {
 
 /// `x` and `d`, if an op is `x - x / d * d` on unsigned numbers.
 pub fn remainder(op: Op) -> Option<(Value, Value)> {
-    let product = op.is("arith.subi").then(|| op.operand(1))?.produced_by("arith.muli")?;
+    let product = op
+        .is("arith.subi")
+        .then(|| op.operand(1))?
+        .produced_by("arith.muli")?;
     let both = [op.operand(0), product.operand(1)];
     (product.operand(0).produced_by("arith.divui")?.operands() == both).then_some(both.into())
 }
 
 fn is_sign_of(sign: Value, x: Value) -> bool {
-    sign.produced_by("arith.shrsi").is_some_and(|op| op.operand(0) == x && op.operand(1).constant_int() == Some(63))
+    sign.produced_by("arith.shrsi")
+        .is_some_and(|op| op.operand(0) == x && op.operand(1).constant_int() == Some(63))
 }

@@ -8,7 +8,8 @@ use tenon_index::Index;
 /// About how many threads a multiprocessor needs to hide the latency of memory.
 const RESIDENT_THREADS: i64 = 1024;
 
-/// The most steps that a thread takes one after another in one launch, which keeps it far from any watchdog.
+/// The most steps that a thread takes one after another in one launch, which keeps it far from any
+/// watchdog.
 pub const MOST_STEPS: i64 = 1 << 13;
 
 /// The threads that keep the whole device busy.
@@ -18,7 +19,9 @@ pub fn device_threads(s: &Stages) -> i64 {
 
 /// The threads of a workgroup, where `wanted` are needed in all.
 pub fn threads_for(s: &Stages, wanted: &Index) -> i64 {
-    wanted.as_constant().map_or(s.threads(), |wanted| round_up(wanted).clamp(32, s.threads()))
+    wanted.as_constant().map_or(s.threads(), |wanted| {
+        round_up(wanted).clamp(32, s.threads())
+    })
 }
 
 /// The next power of two.

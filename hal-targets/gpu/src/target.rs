@@ -37,8 +37,8 @@ impl Default for Gpu {
 }
 
 impl Gpu {
-    /// The entries of the target's description, to which a backend may add its own. Unless `optimize`, kernels take a
-    /// thread for each result and accumulate in the program's order.
+    /// The entries of the target's description, to which a backend may add its own. Unless
+    /// `optimize`, kernels take a thread for each result and accumulate in the program's order.
     pub fn describe(&self, ctx: Ctx, optimize: bool) -> Vec<(&'static str, Attr)> {
         let plain = Target {
             splits_reductions: 1,
@@ -76,16 +76,22 @@ impl Gpu {
     /// The GPU that is described on `op` or around it, if the target is one.
     pub fn around(op: Op) -> Option<Self> {
         let description = op.ancestors().find_map(|op| op.attr(Target::ATTR))?;
-        let (target, get) = (Target::read(description), |name| description.get(name).and_then(Attr::as_int));
+        let (target, get) = (Target::read(description), |name| {
+            description.get(name).and_then(Attr::as_int)
+        });
         let power_of_two = |value: i64| 1 << value.ilog2();
-        get("workgroup_threads").filter(|&threads| threads > 0).map(|threads| Self {
-            workgroup_threads: power_of_two(threads.max(128)),
-            subgroup_size: get("subgroup_size").filter(|&size| size > 0).map(power_of_two),
-            shared_bytes: get("shared_bytes").unwrap_or(0).max(16 << 10),
-            processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),
-            fused_multiply_add: target.fused_multiply_add == 1,
-            native_f16: target.native_f16 == 1,
-            tensor_cores: TensorCores::read(description),
-        })
+        get("workgroup_threads")
+            .filter(|&threads| threads > 0)
+            .map(|threads| Self {
+                workgroup_threads: power_of_two(threads.max(128)),
+                subgroup_size: get("subgroup_size")
+                    .filter(|&size| size > 0)
+                    .map(power_of_two),
+                shared_bytes: get("shared_bytes").unwrap_or(0).max(16 << 10),
+                processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),
+                fused_multiply_add: target.fused_multiply_add == 1,
+                native_f16: target.native_f16 == 1,
+                tensor_cores: TensorCores::read(description),
+            })
     }
 }

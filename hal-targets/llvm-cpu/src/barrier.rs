@@ -1,5 +1,5 @@
-//! An empty piece of assembly that takes some vector registers and gives them back. It costs no instruction, and LLVM
-//! can neither see through it nor handle the registers apart.
+//! An empty piece of assembly that takes some vector registers and gives them back. It costs no
+//! instruction, and LLVM can neither see through it nor handle the registers apart.
 
 use std::ops::Range;
 use tenon_plugin::mlir::{Builder, Type, Value, sys};
@@ -7,18 +7,33 @@ use tenon_plugin::mlir::{Builder, Type, Value, sys};
 /// `vector` after such a barrier. It fills `registers` registers, which is a power of two.
 pub fn pass_through(b: &Builder, vector: Value, registers: usize) -> Value {
     let lanes = vector.ty().lanes().unwrap_or(1) / registers;
-    let parts: Vec<_> = (0..registers).map(|at| shuffle(b, [vector; 2], at * lanes..(at + 1) * lanes)).collect();
+    let parts: Vec<_> = (0..registers)
+        .map(|at| shuffle(b, [vector; 2], at * lanes..(at + 1) * lanes))
+        .collect();
 
-    let constraints: Vec<_> =
-        (0..registers).map(|_| "=v".into()).chain((0..registers).map(|at| at.to_string())).collect();
-    let assembly = b.op("llvm.inline_asm").operands(&parts).attr("asm_string", b.string_attr(""));
-    let all = assembly.attr("constraints", b.string_attr(&constraints.join(","))).value(structure(parts[0], registers));
+    let constraints: Vec<_> = (0..registers)
+        .map(|_| "=v".into())
+        .chain((0..registers).map(|at| at.to_string()))
+        .collect();
+    let assembly = b
+        .op("llvm.inline_asm")
+        .operands(&parts)
+        .attr("asm_string", b.string_attr(""));
+    let all = assembly
+        .attr("constraints", b.string_attr(&constraints.join(",")))
+        .value(structure(parts[0], registers));
     let part = |at: usize| {
-        b.op("llvm.extractvalue").operands(&[all]).attr("position", b.i64s_attr(&[at as i64])).value(parts[0].ty())
+        b.op("llvm.extractvalue")
+            .operands(&[all])
+            .attr("position", b.i64s_attr(&[at as i64]))
+            .value(parts[0].ty())
     };
     let mut parts: Vec<_> = (0..registers).map(part).collect();
     while let Some(lanes) = parts[0].ty().lanes().filter(|_| parts.len() > 1) {
-        parts = parts.chunks(2).map(|pair| shuffle(b, [pair[0], pair[1]], 0..2 * lanes)).collect();
+        parts = parts
+            .chunks(2)
+            .map(|pair| shuffle(b, [pair[0], pair[1]], 0..2 * lanes))
+            .collect();
     }
     parts[0]
 }
@@ -26,7 +41,10 @@ pub fn pass_through(b: &Builder, vector: Value, registers: usize) -> Value {
 /// Some lanes of two vectors, numbered through both.
 pub fn shuffle(b: &Builder, vectors: [Value; 2], lanes: Range<usize>) -> Value {
     let mask: Vec<_> = lanes.map(|lane| lane as i64).collect();
-    let op = b.op("vector.shuffle").operands(&vectors).attr("mask", b.i64s_attr(&mask));
+    let op = b
+        .op("vector.shuffle")
+        .operands(&vectors)
+        .attr("mask", b.i64s_attr(&mask));
     op.value(vectors[0].ty().element().vector(mask.len()))
 }
 
@@ -35,7 +53,12 @@ fn structure(part: Value, count: usize) -> Type {
     let (ty, fields) = (part.ty(), vec![part.ty().raw(); count]);
     // SAFETY: the context is live, and `fields` holds `count` types of it.
     unsafe {
-        let raw = sys::mlirLLVMStructTypeLiteralGet(ty.ctx().raw(), count as isize, fields.as_ptr(), false);
+        let raw = sys::mlirLLVMStructTypeLiteralGet(
+            ty.ctx().raw(),
+            count as isize,
+            fields.as_ptr(),
+            false,
+        );
         Type::from_raw(raw)
     }
 }

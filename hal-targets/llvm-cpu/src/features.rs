@@ -1,14 +1,17 @@
-//! Which features of a processor a module requires: those whose instructions LLVM may choose for a kernel.
+//! Which features of a processor a module requires: those whose instructions LLVM may choose for a
+//! kernel.
 //!
-//! A processor has hundreds of others. They name a model or a revision, tune, or serve the operating system, atomics or
-//! cryptography. Or, like AMX, they are reached only through intrinsics, which kernels do not use. To require those would
-//! keep a module from machines that can run it.
+//! A processor has hundreds of others. They name a model or a revision, tune, or serve the
+//! operating system, atomics or cryptography. Or, like AMX, they are reached only through
+//! intrinsics, which kernels do not use. To require those would keep a module from machines that
+//! can run it.
 
 /// What is known of the features of one architecture, by LLVM's names.
 pub struct Features {
     usable: &'static str,
-    /// Usable ones that stay off unless they are asked for. They gain kernels next to nothing, and Linux reports them
-    /// only from recent releases on, so a module that required them could be refused on the machine that compiled it.
+    /// Usable ones that stay off unless they are asked for. They gain kernels next to nothing, and
+    /// Linux reports them only from recent releases on, so a module that required them could be
+    /// refused on the machine that compiled it.
     off_by_default: &'static str,
 }
 
@@ -27,15 +30,24 @@ const AARCH64: Features = Features {
 
 impl Features {
     pub fn of(architecture: &str) -> &'static Self {
-        if architecture == "aarch64" { &AARCH64 } else { &X86_64 }
+        if architecture == "aarch64" {
+            &AARCH64
+        } else {
+            &X86_64
+        }
     }
 
     pub fn is_usable(&self, name: &str) -> bool {
-        self.usable.split_whitespace().chain(self.off_by_default.split_whitespace()).any(|known| known == name)
+        self.usable
+            .split_whitespace()
+            .chain(self.off_by_default.split_whitespace())
+            .any(|known| known == name)
     }
 
     /// What turns off those that must be asked for, as LLVM takes it: `-mops`.
     pub fn removals(&self) -> impl Iterator<Item = String> {
-        self.off_by_default.split_whitespace().map(|name| format!("-{name}"))
+        self.off_by_default
+            .split_whitespace()
+            .map(|name| format!("-{name}"))
     }
 }

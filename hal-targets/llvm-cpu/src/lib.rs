@@ -1,7 +1,8 @@
 //! The `llvm-cpu` backend: kernels for the `local` device, through LLVM.
 //!
-//! Vectors, tiles and unrolling come from the shared code generator, which this backend steers with its description of
-//! the processor. LLVM is left with cleaning up, choosing instructions and allocating registers.
+//! Vectors, tiles and unrolling come from the shared code generator, which this backend steers with
+//! its description of the processor. LLVM is left with cleaning up, choosing instructions and
+//! allocating registers.
 
 mod barrier;
 mod entry_point;
@@ -19,12 +20,21 @@ use tenon_plugin::{Backend, BackendInfo, Flag, Options, Plugin, Settings};
 
 tenon_plugin::export!(LlvmCpu);
 
-const CPU: Flag =
-    Flag::text("iree-llvmcpu-target-cpu", "host", "The processor to compile for: host, generic, or LLVM's name");
-const FEATURES: Flag =
-    Flag::text("iree-llvmcpu-target-cpu-features", "", "Features to add or remove, as in +avx2,-fma; or host");
-const TRIPLE: Flag =
-    Flag::text("iree-llvmcpu-target-triple", "", "The architecture to compile for, if not this machine's");
+const CPU: Flag = Flag::text(
+    "iree-llvmcpu-target-cpu",
+    "host",
+    "The processor to compile for: host, generic, or LLVM's name",
+);
+const FEATURES: Flag = Flag::text(
+    "iree-llvmcpu-target-cpu-features",
+    "",
+    "Features to add or remove, as in +avx2,-fma; or host",
+);
+const TRIPLE: Flag = Flag::text(
+    "iree-llvmcpu-target-triple",
+    "",
+    "The architecture to compile for, if not this machine's",
+);
 
 #[derive(Clone)]
 struct LlvmCpu {
@@ -43,7 +53,12 @@ impl Plugin for LlvmCpu {
     }
 
     fn passes() -> Vec<Pass> {
-        vec![entry_point::PASS, interrupt::PASS, lockstep::PASS, masks::PASS]
+        vec![
+            entry_point::PASS,
+            interrupt::PASS,
+            lockstep::PASS,
+            masks::PASS,
+        ]
     }
 
     fn flags() -> Vec<Flag> {
@@ -56,7 +71,11 @@ impl Plugin for LlvmCpu {
 
     fn activate(options: &Options) -> Result<Self, String> {
         let cpu = options.given(CPU.name).then(|| options.text(CPU.name));
-        Ok(Self { cpu, features: options.text(FEATURES.name), triple: options.text(TRIPLE.name) })
+        Ok(Self {
+            cpu,
+            features: options.text(FEATURES.name),
+            triple: options.text(TRIPLE.name),
+        })
     }
 
     fn backend(&self, _: &str) -> Result<Box<dyn Backend>, String> {
@@ -66,13 +85,19 @@ impl Plugin for LlvmCpu {
 
 impl Backend for LlvmCpu {
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
-        Ok(Processor::choose(ctx, &self.triple, self.cpu.as_deref(), &self.features)?
-            .describe(ctx, settings.opt_level > 0))
+        Ok(
+            Processor::choose(ctx, &self.triple, self.cpu.as_deref(), &self.features)?
+                .describe(ctx, settings.opt_level > 0),
+        )
     }
 
     fn pipeline(&self, settings: &Settings) -> String {
         // At O0 the C library does the math, which makes it an oracle for the inline functions too.
-        let math = if settings.opt_level == 0 { "tenon-expand-math{libm}" } else { "tenon-expand-math{fma=target}" };
+        let math = if settings.opt_level == 0 {
+            "tenon-expand-math{libm}"
+        } else {
+            "tenon-expand-math{fma=target}"
+        };
         [
             "tenon-lower-kernels",
             "tenon-guard-division",

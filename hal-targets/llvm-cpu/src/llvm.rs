@@ -17,19 +17,26 @@ pub fn initialize() {
     }
 }
 
-/// Every feature that a processor has after `features` are applied. The C API has no way to ask, but a pass of MLIR
-/// does. The names hold only letters, digits, signs and dots.
+/// Every feature that a processor has after `features` are applied. The C API has no way to ask,
+/// but a pass of MLIR does. The names hold only letters, digits, signs and dots.
 pub fn enabled_features(ctx: Ctx, triple: &str, cpu: &str, features: &[&str]) -> Vec<String> {
-    let features = if features.is_empty() { String::new() } else { format!(", features = <{features:?}>") };
+    let features = if features.is_empty() {
+        String::new()
+    } else {
+        format!(", features = <{features:?}>")
+    };
     let target = format!("#llvm.target<triple = {triple:?}, chip = {cpu:?}{features}>");
-    // SAFETY: every handle is made here from a live context, checked if it may be null, and destroyed once.
+    // SAFETY: every handle is made here from a live context, checked if it may be null, and
+    // destroyed once.
     let filled = unsafe {
         let target = sys::mlirAttributeParseGet(ctx.raw(), string_ref(&target));
         if target.ptr.is_null() {
             return Vec::new();
         }
-        let (module, passes) =
-            (sys::mlirModuleCreateEmpty(sys::mlirLocationUnknownGet(ctx.raw())), sys::mlirPassManagerCreate(ctx.raw()));
+        let (module, passes) = (
+            sys::mlirModuleCreateEmpty(sys::mlirLocationUnknownGet(ctx.raw())),
+            sys::mlirPassManagerCreate(ctx.raw()),
+        );
         let op = Op::from_raw(sys::mlirModuleGetOperation(module));
         sys::mlirOperationSetAttributeByName(op.raw(), string_ref("llvm.target"), target);
         let pipeline = sys::mlirPassManagerGetAsOpPassManager(passes);
@@ -48,5 +55,9 @@ pub fn enabled_features(ctx: Ctx, triple: &str, cpu: &str, features: &[&str]) ->
         sys::mlirModuleDestroy(module);
         filled.map(|target| target.to_string()).unwrap_or_default()
     };
-    filled.split('"').filter_map(|word| word.strip_prefix('+')).map(String::from).collect()
+    filled
+        .split('"')
+        .filter_map(|word| word.strip_prefix('+'))
+        .map(String::from)
+        .collect()
 }

@@ -11,11 +11,27 @@ const PASSES: &str = "always-inline,function(early-cse,instcombine<no-verify-fix
                       loop-mssa(loop-rotate,licm),simplifycfg)";
 
 pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
-    let processor =
-        Processor::of(module).ok_or_else(|| Error::invalid(module, "its target was not described by llvm-cpu"))?;
-    let Processor { triple, cpu, features, .. } = &processor;
-    let passes = if settings.opt_level == 0 { "always-inline" } else { PASSES };
-    let objects = Generator { triple, cpu, features, passes, output: Output::Object }.compile(module, settings)?;
+    let processor = Processor::of(module)
+        .ok_or_else(|| Error::invalid(module, "its target was not described by llvm-cpu"))?;
+    let Processor {
+        triple,
+        cpu,
+        features,
+        ..
+    } = &processor;
+    let passes = if settings.opt_level == 0 {
+        "always-inline"
+    } else {
+        PASSES
+    };
+    let objects = Generator {
+        triple,
+        cpu,
+        features,
+        passes,
+        output: Output::Object,
+    }
+    .compile(module, settings)?;
     let executable = LocalExecutable {
         architecture: processor.architecture(),
         features: processor.enabled.iter().map(String::as_str).collect(),

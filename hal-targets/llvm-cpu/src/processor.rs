@@ -15,59 +15,124 @@ pub struct Processor {
 }
 
 impl Processor {
-    /// From the backend's flags. Without a name, it is this machine's processor, or another architecture's generic one.
-    pub fn choose(ctx: Ctx, triple: &str, cpu: Option<&str>, features: &str) -> Result<Self, String> {
+    /// From the backend's flags. Without a name, it is this machine's processor, or another
+    /// architecture's generic one.
+    pub fn choose(
+        ctx: Ctx,
+        triple: &str,
+        cpu: Option<&str>,
+        features: &str,
+    ) -> Result<Self, String> {
         let architecture = match triple.split('-').next().unwrap_or_default() {
             "" => std::env::consts::ARCH,
             "x86_64" => "x86_64",
             "aarch64" | "arm64" => "aarch64",
-            other => return Err(format!("llvm-cpu compiles for x86_64 and aarch64, and not for '{other}'")),
+            other => {
+                return Err(format!(
+                    "llvm-cpu compiles for x86_64 and aarch64, and not for '{other}'"
+                ));
+            }
         };
         let is_native = architecture == std::env::consts::ARCH;
         let (host_cpu, host_features) = tenon_llvm::host();
         let (cpu, implied) = match cpu.unwrap_or(if is_native { "host" } else { "generic" }) {
             "host" if is_native => (host_cpu.as_str(), host_features.as_str()),
             "host" => {
-                return Err(format!("this machine is not {architecture}, so name a processor in place of 'host'"));
+                return Err(format!(
+                    "this machine is not {architecture}, so name a processor in place of 'host'"
+                ));
             }
             "generic" | "" if architecture == "x86_64" => ("x86-64", ""),
             name => (name, ""),
         };
-        let added = if features == "host" { &host_features } else { features };
+        let added = if features == "host" {
+            &host_features
+        } else {
+            features
+        };
         let known = Features::of(architecture);
         let removed: Vec<_> = known.removals().collect();
-        let features = implied.split(',').chain(removed.iter().map(String::as_str)).chain(added.split(','));
+        let features = implied
+            .split(',')
+            .chain(removed.iter().map(String::as_str))
+            .chain(added.split(','));
         let features: Vec<_> = features.filter(|name| !name.is_empty()).collect();
-        let is_word =
-            |name: &str| !name.is_empty() && name.chars().all(|c| c.is_ascii_alphanumeric() || "._-".contains(c));
-        if let Some(bad) = features.iter().find(|name| !name.strip_prefix(['+', '-']).is_some_and(is_word)) {
-            return Err(format!("'{bad}' is not a processor feature with a sign, such as +avx2"));
+        let is_word = |name: &str| {
+            !name.is_empty()
+                && name
+                    .chars()
+                    .all(|c| c.is_ascii_alphanumeric() || "._-".contains(c))
+        };
+        if let Some(bad) = features
+            .iter()
+            .find(|name| !name.strip_prefix(['+', '-']).is_some_and(is_word))
+        {
+            return Err(format!(
+                "'{bad}' is not a processor feature with a sign, such as +avx2"
+            ));
         }
 
-        // Executables are ELF objects that the runtime links itself, whatever system the triple names.
+        // Executables are ELF objects that the runtime links itself, whatever system the triple
+        // names.
         let triple = format!("{architecture}-unknown-linux-gnu");
-        let mut enabled = if is_word(cpu) { llvm::enabled_features(ctx, &triple, cpu, &features) } else { Vec::new() };
-        if !enabled.iter().any(|name| name == if architecture == "x86_64" { "64bit" } else { "neon" }) {
-            return Err(format!("LLVM knows no {architecture} processor '{cpu}' that can run kernels"));
+        let mut enabled = if is_word(cpu) {
+            llvm::enabled_features(ctx, &triple, cpu, &features)
+        } else {
+            Vec::new()
+        };
+        if !enabled.iter().any(|name| {
+            name == if architecture == "x86_64" {
+                "64bit"
+            } else {
+                "neon"
+            }
+        }) {
+            return Err(format!(
+                "LLVM knows no {architecture} processor '{cpu}' that can run kernels"
+            ));
         }
         if architecture == "x86_64" && !enabled.iter().any(|name| name == "sse2") {
-            return Err("kernels for x86_64 need sse2, in whose registers the C library takes floats".into());
+            return Err(
+                "kernels for x86_64 need sse2, in whose registers the C library takes floats"
+                    .into(),
+            );
         }
-        if let Some(unknown) = added
-            .split(',')
-            .find(|name| name.strip_prefix('+').is_some_and(|name| !enabled.iter().any(|own| own == name)))
-        {
-            return Err(format!("LLVM cannot turn on '{unknown}' for {architecture}"));
+        if let Some(unknown) = added.split(',').find(|name| {
+            name.strip_prefix('+')
+                .is_some_and(|name| !enabled.iter().any(|own| own == name))
+        }) {
+            return Err(format!(
+                "LLVM cannot turn on '{unknown}' for {architecture}"
+            ));
         }
         enabled.retain(|name| known.is_usable(name));
-        Ok(Self { triple, cpu: cpu.into(), features: features.join(","), enabled })
+        Ok(Self {
+            triple,
+            cpu: cpu.into(),
+            features: features.join(","),
+            enabled,
+        })
     }
 
     /// The processor that [`Self::describe`] stored on a module.
     pub fn of(module: Op) -> Option<Self> {
-        let text = |name| module.attr(Target::ATTR)?.get(name)?.as_str().map(String::from);
-        let enabled = text("enabled")?.split_terminator(',').map(String::from).collect();
-        Some(Self { triple: text("triple")?, cpu: text("cpu")?, features: text("features")?, enabled })
+        let text = |name| {
+            module
+                .attr(Target::ATTR)?
+                .get(name)?
+                .as_str()
+                .map(String::from)
+        };
+        let enabled = text("enabled")?
+            .split_terminator(',')
+            .map(String::from)
+            .collect();
+        Some(Self {
+            triple: text("triple")?,
+            cpu: text("cpu")?,
+            features: text("features")?,
+            enabled,
+        })
     }
 
     pub fn architecture(&self) -> &str {
@@ -76,7 +141,12 @@ impl Processor {
 
     /// Unless it is `tuned`, the description is that of a machine with no vectors and one thread.
     pub fn describe(&self, ctx: Ctx, tuned: bool) -> Attr {
-        let mut entries = if tuned { self.figures() } else { Target::default() }.entries(ctx);
+        let mut entries = if tuned {
+            self.figures()
+        } else {
+            Target::default()
+        }
+        .entries(ctx);
         let texts = [
             ("triple", &self.triple),
             ("cpu", &self.cpu),
@@ -113,7 +183,8 @@ impl Processor {
             ..Target::default()
         };
         if self.architecture() == "aarch64" {
-            // 6x16: 24 accumulators + 4 loads + 1 broadcast of 32 registers. There are up to four units.
+            // 6x16: 24 accumulators + 4 loads + 1 broadcast of 32 registers. There are up to four
+            // units.
             let (vector_bytes, panel_vectors, tile_rows) = (16, 4, 6);
             Target {
                 vector_bytes,
@@ -125,15 +196,31 @@ impl Processor {
                 ..common
             }
         } else if has("avx512f") {
-            // 8x32: 16 accumulators + 2 loads of 32 registers. More rows would run out of registers for addresses.
-            // Processors with AVX-512 have a second level of 1 MiB or more.
-            Target { vector_bytes: 64, panel_vectors: 2, tile_rows: 8, far_cache_bytes: 512 << 10, ..common }
+            // 8x32: 16 accumulators + 2 loads of 32 registers. More rows would run out of registers
+            // for addresses. Processors with AVX-512 have a second level of 1 MiB or more.
+            Target {
+                vector_bytes: 64,
+                panel_vectors: 2,
+                tile_rows: 8,
+                far_cache_bytes: 512 << 10,
+                ..common
+            }
         } else if has("avx") {
             // 6x16: 12 accumulators + 2 loads + 1 broadcast of 16 registers.
-            Target { vector_bytes: 32, panel_vectors: 2, tile_rows: 6, ..common }
+            Target {
+                vector_bytes: 32,
+                panel_vectors: 2,
+                tile_rows: 6,
+                ..common
+            }
         } else {
             // 5x8: 10 accumulators + 2 loads + 1 broadcast + 1 product of 16 registers.
-            Target { vector_bytes: 16, panel_vectors: 2, tile_rows: 5, ..common }
+            Target {
+                vector_bytes: 16,
+                panel_vectors: 2,
+                tile_rows: 5,
+                ..common
+            }
         }
     }
 }

@@ -1,4 +1,5 @@
-//! What the backends on LLVM share: compiling kernels in the `llvm` dialect, in parallel, and dumping each step.
+//! What the backends on LLVM share: compiling kernels in the `llvm` dialect, in parallel, and
+//! dumping each step.
 
 mod machine;
 
@@ -33,7 +34,10 @@ impl Generator<'_> {
     pub fn compile(&self, module: Op, settings: &Settings) -> Result<Vec<Vec<u8>>> {
         machine::register_translations(module.ctx());
         let kernels = Kernel::all(module);
-        let shared: Vec<_> = kernels.iter().map(|kernel| (kernel.name(), SharedOp::new(kernel.0))).collect();
+        let shared: Vec<_> = kernels
+            .iter()
+            .map(|kernel| (kernel.name(), SharedOp::new(kernel.0)))
+            .collect();
 
         let next = AtomicUsize::new(0);
         let work = || {
@@ -41,25 +45,46 @@ impl Generator<'_> {
             let jobs = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed))
                 .map_while(|at| Some((at, shared.get(at)?)));
             let compile = |(name, kernel): &(&str, SharedOp)| {
-                self.kernel(machine.as_ref().map_err(String::clone)?, name, kernel, settings)
+                self.kernel(
+                    machine.as_ref().map_err(String::clone)?,
+                    name,
+                    kernel,
+                    settings,
+                )
             };
             jobs.map(|(at, job)| (at, compile(job))).collect()
         };
-        let threads = if settings.threading { thread::available_parallelism().map_or(1, usize::from) } else { 1 };
+        let threads = if settings.threading {
+            thread::available_parallelism().map_or(1, usize::from)
+        } else {
+            1
+        };
         let mut objects: Vec<_> = thread::scope(|scope| {
             // The work of a thread that cannot start falls to the others.
-            let start = |_| thread::Builder::new().stack_size(Settings::STACK_BYTES).spawn_scoped(scope, work).ok();
+            let start = |_| {
+                thread::Builder::new()
+                    .stack_size(Settings::STACK_BYTES)
+                    .spawn_scoped(scope, work)
+                    .ok()
+            };
             let helpers: Vec<_> = (1..threads.min(kernels.len())).filter_map(start).collect();
             let own: Vec<_> = work();
             helpers
                 .into_iter()
-                .flat_map(|helper| helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic)))
+                .flat_map(|helper| {
+                    helper
+                        .join()
+                        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                })
                 .chain(own)
                 .collect()
         });
         objects.sort_by_key(|(at, _)| *at);
 
-        objects.into_iter().map(|(at, object)| object.map_err(|failure| failure.at(kernels[at]))).collect()
+        objects
+            .into_iter()
+            .map(|(at, object)| object.map_err(|failure| failure.at(kernels[at])))
+            .collect()
     }
 
     fn kernel(
@@ -70,7 +95,9 @@ impl Generator<'_> {
         settings: &Settings,
     ) -> Result<Vec<u8>, Failure> {
         let dump = |extension: &str, contents: &dyn Fn() -> Vec<u8>| {
-            settings.dump(&format!("{name}.{extension}"), contents).map_err(|error| Failure::Dump(error.to_string()))
+            settings
+                .dump(&format!("{name}.{extension}"), contents)
+                .map_err(|error| Failure::Dump(error.to_string()))
         };
         dump("mlir", &|| kernel.text().into())?;
         let module = machine.translate(kernel)?;
@@ -107,7 +134,10 @@ impl From<String> for Failure {
 impl Failure {
     fn at(self, kernel: Kernel) -> Error {
         match self {
-            Self::Llvm(message) => Error::bug(kernel.0, format!("LLVM could not compile this kernel: {message}")),
+            Self::Llvm(message) => Error::bug(
+                kernel.0,
+                format!("LLVM could not compile this kernel: {message}"),
+            ),
             Self::Dump(message) => Error::invalid(kernel.0, message),
         }
     }

@@ -7,7 +7,9 @@ use llvm_sys::error::{LLVMDisposeErrorMessage, LLVMGetErrorMessage};
 use llvm_sys::prelude::{LLVMContextRef, LLVMDiagnosticInfoRef, LLVMModuleRef};
 use llvm_sys::target::*;
 use llvm_sys::target_machine::*;
-use llvm_sys::transforms::pass_builder::{LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses};
+use llvm_sys::transforms::pass_builder::{
+    LLVMCreatePassBuilderOptions, LLVMDisposePassBuilderOptions, LLVMRunPasses,
+};
 use std::cell::Cell;
 use std::ffi::{CStr, CString, c_char, c_void};
 use std::ptr::null_mut;
@@ -24,7 +26,12 @@ pub fn register_translations(ctx: Ctx) {
 /// This machine's processor, and its features with their signs, sorted.
 pub fn host() -> (String, String) {
     // SAFETY: each returns a string that the caller owns.
-    let (cpu, features) = unsafe { (take_message(LLVMGetHostCPUName()), take_message(LLVMGetHostCPUFeatures())) };
+    let (cpu, features) = unsafe {
+        (
+            take_message(LLVMGetHostCPUName()),
+            take_message(LLVMGetHostCPUFeatures()),
+        )
+    };
     let mut features: Vec<_> = features.split(',').collect();
     features.sort_unstable();
     (cpu, features.join(","))
@@ -33,8 +40,8 @@ pub fn host() -> (String, String) {
 /// A kernel that one thread at a time translates, while other threads translate others.
 pub struct SharedOp(Op);
 
-// SAFETY: a kernel is isolated from the IR around it and is given to one thread, which is how MLIR's own pass manager
-// shares ops. What kernels have in common, the context, locks for itself.
+// SAFETY: a kernel is isolated from the IR around it and is given to one thread, which is how
+// MLIR's own pass manager shares ops. What kernels have in common, the context, locks for itself.
 unsafe impl Sync for SharedOp {}
 
 impl SharedOp {
@@ -52,27 +59,35 @@ pub struct Machine {
     raw: LLVMTargetMachineRef,
     context: LLVMContextRef,
     triple: CString,
-    /// The first error that the context has reported since it was last taken. The context points to it.
+    /// The first error that the context has reported since it was last taken. The context points to
+    /// it.
     error: Rc<Cell<Option<String>>>,
 }
 
 impl Machine {
     pub fn new(generator: &Generator, optimize: bool) -> Result<Self, String> {
         let text = |text: &str| CString::new(text).map_err(|error| error.to_string());
-        let (triple, cpu, features) = (text(generator.triple)?, text(generator.cpu)?, text(generator.features)?);
+        let (triple, cpu, features) = (
+            text(generator.triple)?,
+            text(generator.cpu)?,
+            text(generator.features)?,
+        );
         let level = if optimize {
             LLVMCodeGenOptLevel::LLVMCodeGenLevelDefault
         } else {
             LLVMCodeGenOptLevel::LLVMCodeGenLevelNone
         };
         let (mut target, mut error) = (null_mut(), null_mut());
-        // SAFETY: the strings outlive the calls, and the target is used only if it was found. The cell outlives the
-        // context, and neither leaves this thread.
+        // SAFETY: the strings outlive the calls, and the target is used only if it was found. The
+        // cell outlives the context, and neither leaves this thread.
         unsafe {
             if LLVMGetTargetFromTriple(triple.as_ptr(), &mut target, &mut error) != 0 {
                 return Err(take_message(error));
             }
-            let (relocation, model) = (LLVMRelocMode::LLVMRelocPIC, LLVMCodeModel::LLVMCodeModelSmall);
+            let (relocation, model) = (
+                LLVMRelocMode::LLVMRelocPIC,
+                LLVMCodeModel::LLVMCodeModelSmall,
+            );
             let raw = LLVMCreateTargetMachine(
                 target,
                 triple.as_ptr(),
@@ -83,15 +98,25 @@ impl Machine {
                 model,
             );
             let (context, error) = (LLVMContextCreate(), Rc::<Cell<Option<String>>>::default());
-            LLVMContextSetDiagnosticHandler(context, Some(keep_error), Rc::as_ptr(&error).cast_mut().cast());
-            Ok(Self { raw, context, triple, error })
+            LLVMContextSetDiagnosticHandler(
+                context,
+                Some(keep_error),
+                Rc::as_ptr(&error).cast_mut().cast(),
+            );
+            Ok(Self {
+                raw,
+                context,
+                triple,
+                error,
+            })
         }
     }
 
     pub fn translate(&self, kernel: &SharedOp) -> Result<Module<'_>, String> {
         // SAFETY: the op and the context are live, and the module is used only if there is one.
         unsafe {
-            let raw: LLVMModuleRef = sys::mlirTranslateModuleToLLVMIR(kernel.0.raw(), self.context.cast()).cast();
+            let raw: LLVMModuleRef =
+                sys::mlirTranslateModuleToLLVMIR(kernel.0.raw(), self.context.cast()).cast();
             if raw.is_null() {
                 return Err("it holds ops that have no translation".into());
             }
@@ -108,11 +133,15 @@ impl Machine {
 
 /// Without a handler, LLVM prints an error and ends the process.
 extern "C" fn keep_error(diagnostic: LLVMDiagnosticInfoRef, cell: *mut c_void) {
-    // SAFETY: LLVM passes a live diagnostic, and the cell that `Machine::new` gave it. The caller owns the description.
+    // SAFETY: LLVM passes a live diagnostic, and the cell that `Machine::new` gave it. The caller
+    // owns the description.
     unsafe {
         if LLVMGetDiagInfoSeverity(diagnostic) == LLVMDiagnosticSeverity::LLVMDSError {
             let cell = &*cell.cast::<Cell<Option<String>>>();
-            cell.set(cell.take().or_else(|| Some(take_message(LLVMGetDiagInfoDescription(diagnostic)))));
+            cell.set(
+                cell.take()
+                    .or_else(|| Some(take_message(LLVMGetDiagInfoDescription(diagnostic)))),
+            );
         }
     }
 }
@@ -135,7 +164,8 @@ pub struct Module<'m> {
 impl Module<'_> {
     pub fn run_passes(&self, pipeline: &str) -> Result<(), String> {
         let pipeline = CString::new(pipeline).map_err(|error| error.to_string())?;
-        // SAFETY: the module and the machine are live, and the options and any error are freed once.
+        // SAFETY: the module and the machine are live, and the options and any error are freed
+        // once.
         unsafe {
             let options = LLVMCreatePassBuilderOptions();
             let error = LLVMRunPasses(self.raw, pipeline.as_ptr(), self.machine.raw, options);
@@ -157,19 +187,33 @@ impl Module<'_> {
 
     pub fn copy(&self) -> Self {
         // SAFETY: the module is live.
-        Self { raw: unsafe { LLVMCloneModule(self.raw) }, machine: self.machine }
+        Self {
+            raw: unsafe { LLVMCloneModule(self.raw) },
+            machine: self.machine,
+        }
     }
 
     /// Generating code changes a module, so this uses it up.
     pub fn emit(self, kind: FileKind) -> Result<Vec<u8>, String> {
         let (mut error, mut buffer) = (null_mut(), null_mut());
-        // SAFETY: the module and the machine are live. The buffer is read only on success, and before it is freed.
+        // SAFETY: the module and the machine are live. The buffer is read only on success, and
+        // before it is freed.
         unsafe {
-            if LLVMTargetMachineEmitToMemoryBuffer(self.machine.raw, self.raw, kind, &mut error, &mut buffer) != 0 {
+            if LLVMTargetMachineEmitToMemoryBuffer(
+                self.machine.raw,
+                self.raw,
+                kind,
+                &mut error,
+                &mut buffer,
+            ) != 0
+            {
                 return Err(take_message(error));
             }
-            let bytes =
-                std::slice::from_raw_parts(LLVMGetBufferStart(buffer).cast(), LLVMGetBufferSize(buffer)).to_vec();
+            let bytes = std::slice::from_raw_parts(
+                LLVMGetBufferStart(buffer).cast(),
+                LLVMGetBufferSize(buffer),
+            )
+            .to_vec();
             LLVMDisposeMemoryBuffer(buffer);
             self.machine.error.take().map_or(Ok(bytes), Err)
         }

@@ -1,28 +1,37 @@
-//! `vulkan-exact-arithmetic`: division, square root and fused multiply-add as IEEE 754 defines them.
+//! `vulkan-exact-arithmetic`: division, square root and fused multiply-add as IEEE 754 defines
+//! them.
 //!
-//! Vulkan allows a quotient an error of 2.5 ULP and a root more, promises `f64` only the precision of `f32`, and lets
-//! `Fma` round its product. So the device's result is only an estimate here, which integers correct: its remainder is
-//! small, and so is exact even though the products in it wrap.
+//! Vulkan allows a quotient an error of 2.5 ULP and a root more, promises `f64` only the precision
+//! of `f32`, and lets `Fma` round its product. So the device's result is only an estimate here,
+//! which integers correct: its remainder is small, and so is exact even though the products in it
+//! wrap.
 
 use crate::expand::{bits, sign_bit};
 use tenon_plugin::ir::{ROUNDS_ONCE, Target};
 use tenon_plugin::mlir::{Builder, Op, Pass, Scalar, Value};
 
-pub const PASS: Pass =
-    Pass::new("vulkan-exact-arithmetic", "Make division, roots and fma follow IEEE 754", |root, _| {
+pub const PASS: Pass = Pass::new(
+    "vulkan-exact-arithmetic",
+    "Make division, roots and fma follow IEEE 754",
+    |root, _| {
         root.nested().into_iter().for_each(replace);
         Ok(())
-    });
+    },
+);
 
 /// It runs before `tenon-expand-math`, which says of each of its own whether it must be exact.
-pub const RELAX_PASS: Pass =
-    Pass::new("vulkan-relax-fma", "Let a schedule's fused multiply-adds round their products", |root, _| {
-        let is_scheduled = |&op: &Op| op.attr(ROUNDS_ONCE).is_none() && Target::around(op).fused_multiply_add == 1;
+pub const RELAX_PASS: Pass = Pass::new(
+    "vulkan-relax-fma",
+    "Let a schedule's fused multiply-adds round their products",
+    |root, _| {
+        let is_scheduled =
+            |&op: &Op| op.attr(ROUNDS_ONCE).is_none() && Target::around(op).fused_multiply_add == 1;
         for op in root.find_all("math.fma").into_iter().filter(is_scheduled) {
             op.set_attr("fastmath", op.ctx().spelled_attr(CONTRACT));
         }
         Ok(())
-    });
+    },
+);
 
 /// On a `math.fma`, it means that a product and a sum would do as well.
 const CONTRACT: &str = "#arith.fastmath<contract>";
@@ -41,17 +50,33 @@ fn replace(op: Op) {
     };
     let (b, ty, operands) = (Builder::before(op), op.result(0).ty(), op.operands());
     let caller = op.ancestors().find(|op| op.is("func.func"));
-    let Some(caller) = caller.filter(|_| ty == b.f32() || ty == b.f64()) else { return };
-    if let Some(inverse) = operands.get(1).filter(|_| name == "divide").and_then(|&y| exact_inverse(y)) {
+    let Some(caller) = caller.filter(|_| ty == b.f32() || ty == b.f64()) else {
+        return;
+    };
+    if let Some(inverse) = operands
+        .get(1)
+        .filter(|_| name == "divide")
+        .and_then(|&y| exact_inverse(y))
+    {
         return op.replace(&[(b.scalar(operands[0]) * inverse).value]);
     }
     let name = format!("{name}_{ty}");
-    if !caller.block().is_some_and(|block| block.ops().iter().any(|op| op.symbol() == Some(&name))) {
+    if !caller
+        .block()
+        .is_some_and(|block| block.ops().iter().any(|op| op.symbol() == Some(&name)))
+    {
         let b = Builder::before(caller);
-        let body = |args: &[Value]| vec![formula(&args.iter().map(|&arg| b.scalar(arg)).collect::<Vec<_>>()).value];
-        b.func(&name, &vec![ty; operands.len()], body).set_attr("sym_visibility", b.string_attr("private"));
+        let body = |args: &[Value]| {
+            vec![formula(&args.iter().map(|&arg| b.scalar(arg)).collect::<Vec<_>>()).value]
+        };
+        b.func(&name, &vec![ty; operands.len()], body)
+            .set_attr("sym_visibility", b.string_attr("private"));
     }
-    op.replace(&[b.op("func.call").attr("callee", b.symbol_attr(&name)).operands(&operands).value(ty)]);
+    op.replace(&[b
+        .op("func.call")
+        .attr("callee", b.symbol_attr(&name))
+        .operands(&operands)
+        .value(ty)]);
 }
 
 /// The inverse of a constant power of two, if both are normal in any format.
@@ -73,7 +98,11 @@ struct Format {
 impl Format {
     fn of(x: Scalar) -> Self {
         let (fraction, spare) = if x.bits() == 64 { (52, 11) } else { (23, 8) };
-        Self { fraction, spare, bias: (1 << (spare - 1)) - 1 }
+        Self {
+            fraction,
+            spare,
+            bias: (1 << (spare - 1)) - 1,
+        }
     }
 
     /// The leading bit of a significand, and the bits of the smallest normal number.
@@ -90,12 +119,17 @@ impl Format {
     }
 
     fn is_normal(self, magnitude: Scalar<'_>) -> Scalar<'_> {
-        (magnitude - self.unit()).unsigned().lt(self.infinity() - self.unit())
+        (magnitude - self.unit())
+            .unsigned()
+            .lt(self.infinity() - self.unit())
     }
 
     /// The significand and the biased exponent of a normal number.
     fn split(self, magnitude: Scalar<'_>) -> [Scalar<'_>; 2] {
-        [magnitude & (self.unit() - 1) | self.unit(), magnitude >> self.fraction]
+        [
+            magnitude & (self.unit() - 1) | self.unit(),
+            magnitude >> self.fraction,
+        ]
     }
 
     /// The same of any finite number but zero. A subnormal one gets an exponent below one.
@@ -111,7 +145,12 @@ impl Format {
     }
 
     /// The float with this significand and an exponent of zero or one.
-    fn small_float<'b>(self, like: Scalar<'b>, significand: Scalar<'b>, exponent: Scalar<'b>) -> Scalar<'b> {
+    fn small_float<'b>(
+        self,
+        like: Scalar<'b>,
+        significand: Scalar<'b>,
+        exponent: Scalar<'b>,
+    ) -> Scalar<'b> {
         (significand + ((exponent + (self.bias - 1)) << self.fraction)).bitcast(like.ty())
     }
 }
@@ -127,14 +166,19 @@ fn branch<'b, const N: usize>(
     otherwise: impl FnOnce() -> [Scalar<'b>; N],
 ) -> [Scalar<'b>; N] {
     let values = |scalars: [Scalar; N]| scalars.map(|scalar| scalar.value).to_vec();
-    let results = condition.b.if_else(condition.value, || values(then()), || values(otherwise()));
+    let results = condition
+        .b
+        .if_else(condition.value, || values(then()), || values(otherwise()));
     std::array::from_fn(|at| condition.b.scalar(results[at]))
 }
 
-/// The whole part of `steps` + 1/4. Added to an estimate that is about `steps` too low, it gives the nearest integer
-/// or the one below it.
+/// The whole part of `steps` + 1/4. Added to an estimate that is about `steps` too low, it gives
+/// the nearest integer or the one below it.
 fn whole_steps(steps: Scalar<'_>) -> Scalar<'_> {
-    (steps + 0.25).floor().to(steps.b.int(32)).to(steps.b.int(steps.bits()))
+    (steps + 0.25)
+        .floor()
+        .to(steps.b.int(32))
+        .to(steps.b.int(steps.bits()))
 }
 
 fn divide<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
@@ -148,30 +192,47 @@ fn divide<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     );
     // Doubling a smaller dividend puts the quotient between one and two.
     let doubled = m.lt(n).to(m.ty()).signed();
-    let (dividend, divisor) = (format.small_float(x, m, doubled), format.small_float(x, n, m.like(0)));
+    let (dividend, divisor) = (
+        format.small_float(x, m, doubled),
+        format.small_float(x, n, m.like(0)),
+    );
     let (m, exponent) = (m << doubled, exponent - doubled + format.bias);
 
     let inverse = 1.0 / divisor;
     let newton = |q: Scalar<'b>, _| q + (dividend - q * divisor) * inverse;
     let estimate = format.in_units((0..newton_steps(x)).fold(dividend * inverse, newton));
     let rest = |quotient: Scalar<'b>| (m << format.fraction) - quotient * n;
-    let quotient = estimate + whole_steps(rest(estimate).to(x.ty()) * inverse * (1.0 / format.unit() as f64));
+    let quotient =
+        estimate + whole_steps(rest(estimate).to(x.ty()) * inverse * (1.0 / format.unit() as f64));
     // A normal quotient is never a tie.
     let quotient = quotient + (rest(quotient) << 1).gt(n).to(m.ty());
 
     let packed = || ((exponent - 1) << format.fraction) + quotient;
     let unusual = || {
-        // The bits that a subnormal result drops, and below them whether the exact quotient has more or less.
+        // The bits that a subnormal result drops, and below them whether the exact quotient has
+        // more or less.
         let shift = (1 - exponent).max(0).min(format.fraction + 2) + 2;
         let precise = (quotient << 2) + rest(quotient).min(1).max(-1);
         let rounded = (precise + (m.like(1) << (shift - 1)) - 1 + (precise >> shift & 1)) >> shift;
         let infinity = m.like(format.infinity());
-        let finite = exponent.gt(2 * format.bias).select(infinity, exponent.lt(1).select(rounded, packed()));
-        let (zero, infinite) = (top.eq(0) | bottom.eq(infinity), top.eq(infinity) | bottom.eq(0));
+        let finite = exponent
+            .gt(2 * format.bias)
+            .select(infinity, exponent.lt(1).select(rounded, packed()));
+        let (zero, infinite) = (
+            top.eq(0) | bottom.eq(infinity),
+            top.eq(infinity) | bottom.eq(0),
+        );
         let nan = zero & infinite | top.max(bottom).gt(infinity);
-        [nan.select(m.like(format.nan()), infinite.select(infinity, zero.select(m.like(0), finite)))]
+        [nan.select(
+            m.like(format.nan()),
+            infinite.select(infinity, zero.select(m.like(0), finite)),
+        )]
     };
-    let [result] = branch(normal & (exponent - 1).unsigned().lt(2 * format.bias), || [packed()], unusual);
+    let [result] = branch(
+        normal & (exponent - 1).unsigned().lt(2 * format.bias),
+        || [packed()],
+        unusual,
+    );
     (result | (bits(x) ^ bits(y)) & sign_bit(x)).bitcast(x.ty())
 }
 
@@ -191,20 +252,30 @@ fn root<'b>(x: Scalar<'b>) -> Scalar<'b> {
     let newton = |s: Scalar<'b>, _| s + (square - s * s) * half_inverse;
     let estimate = format.in_units((0..newton_steps(x)).fold(first, newton));
     let rest = |root: Scalar<'b>| (m << (doubled + format.fraction)) - root * root;
-    let root = estimate + whole_steps(rest(estimate).to(x.ty()) * half_inverse * (1.0 / format.unit() as f64));
+    let root = estimate
+        + whole_steps(rest(estimate).to(x.ty()) * half_inverse * (1.0 / format.unit() as f64));
     // (s + 1/2)² = s² + s + 1/4
     let root = root + rest(root).gt(root).to(m.ty());
     let result = ((((exponent + format.bias) >> 1) - 1) << format.fraction) + root;
     let is_own_root = magnitude(x).eq(0) | own.eq(format.infinity());
-    is_own_root.select(own, own.unsigned().gt(format.infinity()).select(m.like(format.nan()), result)).bitcast(x.ty())
+    is_own_root
+        .select(
+            own,
+            own.unsigned()
+                .gt(format.infinity())
+                .select(m.like(format.nan()), result),
+        )
+        .bitcast(x.ty())
 }
 
-/// The rounded product and sum, plus the errors of both (Dekker, Knuth). It is exact where the true result is a float,
-/// and otherwise within a hair of half a last place, unless the product overflows or its error underflows.
+/// The rounded product and sum, plus the errors of both (Dekker, Knuth). It is exact where the true
+/// result is a float, and otherwise within a hair of half a last place, unless the product
+/// overflows or its error underflows.
 fn fma<'b>(x: Scalar<'b>, y: Scalar<'b>, z: Scalar<'b>) -> Scalar<'b> {
     let dropped = Format::of(x).fraction / 2 + 1;
     let halves = |value: Scalar<'b>| {
-        let high = ((bits(value) + (1i64 << (dropped - 1))) & (-1i64 << dropped)).bitcast(value.ty());
+        let high =
+            ((bits(value) + (1i64 << (dropped - 1))) & (-1i64 << dropped)).bitcast(value.ty());
         (high, value - high)
     };
     let ((x1, x0), (y1, y0), product) = (halves(x), halves(y), x * y);
@@ -213,6 +284,8 @@ fn fma<'b>(x: Scalar<'b>, y: Scalar<'b>, z: Scalar<'b>) -> Scalar<'b> {
     let from_z = sum - product;
     let error = ((product - (sum - from_z)) + (z - from_z)) + product_error;
     // The error is not finite where the sum is not, and adding a zero could lose the sign of one.
-    let counts = (magnitude(error) - 1).unsigned().lt(Format::of(x).infinity() - 1);
+    let counts = (magnitude(error) - 1)
+        .unsigned()
+        .lt(Format::of(x).infinity() - 1);
     counts.select(sum + error, sum)
 }

@@ -1,28 +1,42 @@
-//! `vulkan-expand-ops`: the ops that SPIR-V lacks, or leaves undefined for some operands, as formulas.
+//! `vulkan-expand-ops`: the ops that SPIR-V lacks, or leaves undefined for some operands, as
+//! formulas.
 
 use tenon_plugin::mlir::{Builder, Op, Pass, Scalar};
 
-pub const PASS: Pass = Pass::new("vulkan-expand-ops", "Replace the ops that Vulkan lacks by formulas", |root, _| {
-    root.nested().into_iter().for_each(expand);
-    Ok(())
-});
+pub const PASS: Pass = Pass::new(
+    "vulkan-expand-ops",
+    "Replace the ops that Vulkan lacks by formulas",
+    |root, _| {
+        root.nested().into_iter().for_each(expand);
+        Ok(())
+    },
+);
 
 fn expand(op: Op) {
     let b = Builder::before(op);
-    let operands: Vec<_> = op.operands().into_iter().map(|value| b.scalar(value)).collect();
+    let operands: Vec<_> = op
+        .operands()
+        .into_iter()
+        .map(|value| b.scalar(value))
+        .collect();
     let results = match (op.name(), &operands[..]) {
         // On bits, since a float instruction may flush a subnormal or change a NaN.
         ("arith.negf", &[x]) => vec![(bits(x) ^ sign_bit(x)).bitcast(x.ty())],
         ("math.absf", &[x]) => vec![(bits(x) & !sign_bit(x)).bitcast(x.ty())],
-        ("math.copysign", &[x, y]) => vec![(bits(x) & !sign_bit(x) | bits(y) & sign_bit(y)).bitcast(x.ty())],
+        ("math.copysign", &[x, y]) => {
+            vec![(bits(x) & !sign_bit(x) | bits(y) & sign_bit(y)).bitcast(x.ty())]
+        }
         ("arith.maximumf", &[x, y]) => vec![extreme(x, y, true)],
         ("arith.minimumf", &[x, y]) => vec![extreme(x, y, false)],
         ("arith.maxnumf", &[x, y]) => vec![(x.gt(y) | y.is_nan()).select(x, y)],
         ("arith.minnumf", &[x, y]) => vec![(x.lt(y) | y.is_nan()).select(x, y)],
         // Vulkan's own is undefined for negative operands.
         ("arith.remsi", &[x, y]) => vec![x - x / y * y],
-        // Lavapipe takes `x + 0` to be `x`, and `x * 0` to be 0, whatever it is told about signed zeros and NaN.
-        ("arith.addf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => vec![with_positive_zero(x)],
+        // Lavapipe takes `x + 0` to be `x`, and `x * 0` to be 0, whatever it is told about signed
+        // zeros and NaN.
+        ("arith.addf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => {
+            vec![with_positive_zero(x)]
+        }
         ("arith.subf", &[x, zero]) if is_constant(zero, -0.0) => vec![with_positive_zero(x)],
         ("arith.subf", &[zero, x]) if is_constant(zero, 0.0) => {
             vec![with_positive_zero((bits(x) ^ sign_bit(x)).bitcast(x.ty()))]
@@ -31,25 +45,41 @@ fn expand(op: Op) {
         // Only those that may round their product are left by now, and lavapipe splits them.
         ("math.fma", &[x, zero, addend] | &[zero, x, addend]) if is_constant(zero, 0.0) => {
             let product = times_zero(x);
-            vec![if is_constant(addend, 0.0) { with_positive_zero(product) } else { product + addend }]
+            vec![if is_constant(addend, 0.0) {
+                with_positive_zero(product)
+            } else {
+                product + addend
+            }]
         }
         ("math.fma", &[x, y, zero]) if is_constant(zero, 0.0) => vec![with_positive_zero(x * y)],
         // It also takes `x - x` to be 0, and rounds the ties of an `f64` towards zero.
         ("arith.subf", &[x, y]) if x.value == y.value => vec![with_positive_zero(times_zero(x))],
         ("math.roundeven", &[x]) if x.bits() == 64 => vec![round_to_even(x)],
-        // Mesa turns a choice between -1 and either zero into a negated conversion, whose zero is -0, and likewise for 1.
-        ("arith.select", &[condition, x, y]) if is_unit_and_other_zero(x, y) || is_unit_and_other_zero(y, x) => {
+        // Mesa turns a choice between -1 and either zero into a negated conversion, whose zero is
+        // -0, and likewise for 1.
+        ("arith.select", &[condition, x, y])
+            if is_unit_and_other_zero(x, y) || is_unit_and_other_zero(y, x) =>
+        {
             let mask = condition.cast("arith.extsi", bits(x).ty());
             vec![(bits(y) ^ (mask & (bits(x) ^ bits(y)))).bitcast(x.ty())]
         }
         // Lavapipe drops the sign of a double that rounds to zero.
-        (name @ ("math.trunc" | "math.roundeven" | "math.floor" | "math.ceil"), &[x]) if x.bits() == 64 => {
+        (name @ ("math.trunc" | "math.roundeven" | "math.floor" | "math.ceil"), &[x])
+            if x.bits() == 64 =>
+        {
             vec![(bits(x.call(name, &[])) | bits(x) & sign_bit(x)).bitcast(x.ty())]
         }
-        ("math.ctpop" | "math.ctlz" | "math.cttz", &[x]) if x.bits() != 32 => vec![count_bits(op.name(), x)],
+        ("math.ctpop" | "math.ctlz" | "math.cttz", &[x]) if x.bits() != 32 => {
+            vec![count_bits(op.name(), x)]
+        }
         _ => return,
     };
-    op.replace(&results.iter().map(|result| result.value).collect::<Vec<_>>());
+    op.replace(
+        &results
+            .iter()
+            .map(|result| result.value)
+            .collect::<Vec<_>>(),
+    );
 }
 
 pub fn bits(x: Scalar<'_>) -> Scalar<'_> {
@@ -62,8 +92,18 @@ pub fn sign_bit(x: Scalar<'_>) -> i64 {
 
 /// The larger or the smaller. A NaN spreads, and -0 is below +0.
 fn extreme<'b>(x: Scalar<'b>, y: Scalar<'b>, larger: bool) -> Scalar<'b> {
-    let constant = |value: Scalar| value.value.constant().and_then(|attr| attr.as_float()).filter(|c| !c.is_nan());
-    let (x, y) = if constant(x).is_some() { (y, x) } else { (x, y) };
+    let constant = |value: Scalar| {
+        value
+            .value
+            .constant()
+            .and_then(|attr| attr.as_float())
+            .filter(|c| !c.is_nan())
+    };
+    let (x, y) = if constant(x).is_some() {
+        (y, x)
+    } else {
+        (x, y)
+    };
     if let Some(limit) = constant(y) {
         let wins_ties = limit.is_sign_positive() == larger;
         let wins = match (larger, wins_ties) {
@@ -74,17 +114,26 @@ fn extreme<'b>(x: Scalar<'b>, y: Scalar<'b>, larger: bool) -> Scalar<'b> {
         };
         return wins.select(y, x);
     }
-    let (wins, tie) = if larger { (x.gt(y), bits(x) & bits(y)) } else { (x.lt(y), bits(x) | bits(y)) };
-    x.eq(y).select(tie.bitcast(x.ty()), (wins | x.is_nan()).select(x, y))
+    let (wins, tie) = if larger {
+        (x.gt(y), bits(x) & bits(y))
+    } else {
+        (x.lt(y), bits(x) | bits(y))
+    };
+    x.eq(y)
+        .select(tie.bitcast(x.ty()), (wins | x.is_nan()).select(x, y))
 }
 
 fn is_constant(x: Scalar<'_>, value: f64) -> bool {
-    x.value.constant().and_then(|attr| attr.as_float()).is_some_and(|held| held.to_bits() == value.to_bits())
+    x.value
+        .constant()
+        .and_then(|attr| attr.as_float())
+        .is_some_and(|held| held.to_bits() == value.to_bits())
 }
 
 /// Whether they are the constants 1 and -0, or -1 and +0.
 fn is_unit_and_other_zero(unit: Scalar<'_>, zero: Scalar<'_>) -> bool {
-    (is_constant(unit, 1.0) && is_constant(zero, -0.0)) || (is_constant(unit, -1.0) && is_constant(zero, 0.0))
+    (is_constant(unit, 1.0) && is_constant(zero, -0.0))
+        || (is_constant(unit, -1.0) && is_constant(zero, 0.0))
 }
 
 /// `x + 0`, which only turns -0 into +0.
@@ -95,7 +144,9 @@ fn with_positive_zero(x: Scalar<'_>) -> Scalar<'_> {
 /// `x * 0`, which keeps the sign, and is NaN unless `x` is finite.
 fn times_zero(x: Scalar<'_>) -> Scalar<'_> {
     let is_finite = (bits(x) & !sign_bit(x)).lt(bits(x.like(f64::INFINITY)));
-    is_finite.select(bits(x) & sign_bit(x), bits(x.like(f64::NAN))).bitcast(x.ty())
+    is_finite
+        .select(bits(x) & sign_bit(x), bits(x.like(f64::NAN)))
+        .bitcast(x.ty())
 }
 
 fn round_to_even(x: Scalar<'_>) -> Scalar<'_> {

@@ -12,7 +12,12 @@ struct Family {
 
 const FAMILIES: &[Family] = &[
     // The default: what every desktop GPU has.
-    Family { names: &[""], threads: 256, shared_kib: 32, processors: 64 },
+    Family {
+        names: &[""],
+        threads: 256,
+        shared_kib: 32,
+        processors: 64,
+    },
     // The least that Vulkan 1.2 allows.
     Family {
         names: &["baseline", "vp_android_baseline_2022", "videocore_vii"],
@@ -39,15 +44,39 @@ const FAMILIES: &[Family] = &[
         processors: 64,
     },
     Family {
-        names: &["pascal", "volta", "turing", "ampere", "ada", "hopper", "blackwell", "sm_*", "rtx*", "a100", "h100"],
+        names: &[
+            "pascal",
+            "volta",
+            "turing",
+            "ampere",
+            "ada",
+            "hopper",
+            "blackwell",
+            "sm_*",
+            "rtx*",
+            "a100",
+            "h100",
+        ],
         threads: 1024,
         shared_kib: 48,
         processors: 84,
     },
-    Family { names: &["arc", "llvmpipe"], threads: 256, shared_kib: 32, processors: 32 },
-    Family { names: &["apple", "m*"], threads: 256, shared_kib: 32, processors: 16 },
     Family {
-        names: &["adreno", "adreno-*", "valhall", "valhall*", "arm5gen", "mali-g*"],
+        names: &["arc", "llvmpipe"],
+        threads: 256,
+        shared_kib: 32,
+        processors: 32,
+    },
+    Family {
+        names: &["apple", "m*"],
+        threads: 256,
+        shared_kib: 32,
+        processors: 16,
+    },
+    Family {
+        names: &[
+            "adreno", "adreno-*", "valhall", "valhall*", "arm5gen", "mali-g*",
+        ],
         threads: 256,
         shared_kib: 16,
         processors: 8,
@@ -56,13 +85,25 @@ const FAMILIES: &[Family] = &[
 
 pub fn figures(target: &str) -> Result<Gpu, String> {
     let matches = |name: &&str| match name.strip_suffix('*') {
-        Some(start) => target.strip_prefix(start).is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())),
+        Some(start) => target
+            .strip_prefix(start)
+            .is_some_and(|rest| rest.starts_with(|c: char| c.is_ascii_digit())),
         None => *name == target,
     };
-    let family = FAMILIES.iter().find(|family| family.names.iter().any(matches)).ok_or_else(|| {
-        let names: Vec<_> = FAMILIES[1..].iter().flat_map(|family| family.names).copied().collect();
-        format!("--iree-vulkan-target: '{target}' is not a known GPU; the names are: {}", names.join(", "))
-    })?;
+    let family = FAMILIES
+        .iter()
+        .find(|family| family.names.iter().any(matches))
+        .ok_or_else(|| {
+            let names: Vec<_> = FAMILIES[1..]
+                .iter()
+                .flat_map(|family| family.names)
+                .copied()
+                .collect();
+            format!(
+                "--iree-vulkan-target: '{target}' is not a known GPU; the names are: {}",
+                names.join(", ")
+            )
+        })?;
     Ok(Gpu {
         workgroup_threads: family.threads,
         // The device's own compiler knows it, and folds it.

@@ -1,7 +1,7 @@
 //! The `vulkan` device and its backend, `vulkan-spirv`.
 //!
-//! The shared GPU code generator makes the kernels. This backend replaces what Vulkan lacks or computes loosely, and
-//! writes the rest as SPIR-V, op for op.
+//! The shared GPU code generator makes the kernels. This backend replaces what Vulkan lacks or
+//! computes loosely, and writes the rest as SPIR-V, op for op.
 
 mod emit;
 mod exact;
@@ -18,12 +18,19 @@ use tenon_plugin::{Backend, BackendInfo, Device, Flag, Options, Plugin, Settings
 tenon_plugin::export!(VulkanSpirv);
 
 const BACKEND: &str = "vulkan-spirv";
-const TARGET: Flag =
-    Flag::text("iree-vulkan-target", "", "The GPU to tune for, such as rdna3 or ampere; baseline runs on the least");
-/// IREE's choice of how kernels get their buffers. It concerns only a module and its runtime, and changes no result.
-const DISPATCH_ABI: Flag =
-    Flag::text("iree-vulkan-dispatch-abi", "bda", "For IREE's scripts: kernels always reach buffers by address")
-        .with_choices(&["descriptors", "bda", "all"]);
+const TARGET: Flag = Flag::text(
+    "iree-vulkan-target",
+    "",
+    "The GPU to tune for, such as rdna3 or ampere; baseline runs on the least",
+);
+/// IREE's choice of how kernels get their buffers. It concerns only a module and its runtime, and
+/// changes no result.
+const DISPATCH_ABI: Flag = Flag::text(
+    "iree-vulkan-dispatch-abi",
+    "bda",
+    "For IREE's scripts: kernels always reach buffers by address",
+)
+.with_choices(&["descriptors", "bda", "all"]);
 
 #[derive(Clone)]
 struct VulkanSpirv {
@@ -51,7 +58,9 @@ impl Plugin for VulkanSpirv {
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        Ok(Self { target: options.text(TARGET.name) })
+        Ok(Self {
+            target: options.text(TARGET.name),
+        })
     }
 
     fn device_backends(&self, _: &str) -> Vec<String> {
@@ -65,7 +74,8 @@ impl Plugin for VulkanSpirv {
 
 impl Backend for VulkanSpirv {
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
-        Ok(ctx.dictionary_attr(&family::figures(&self.target)?.describe(ctx, settings.opt_level > 0)))
+        Ok(ctx
+            .dictionary_attr(&family::figures(&self.target)?.describe(ctx, settings.opt_level > 0)))
     }
 
     fn pipeline(&self, _: &Settings) -> String {
@@ -97,8 +107,17 @@ impl Backend for VulkanSpirv {
             features.extend(unit.features);
             units.push(unit.bytes);
         }
-        let (features, units) = (features.into_iter().collect(), units.iter().map(Vec::as_slice).collect());
-        Ok(GpuExecutable { architecture: vulkan::ARCHITECTURE, features, units, entry_points }.encode())
+        let (features, units) = (
+            features.into_iter().collect(),
+            units.iter().map(Vec::as_slice).collect(),
+        );
+        Ok(GpuExecutable {
+            architecture: vulkan::ARCHITECTURE,
+            features,
+            units,
+            entry_points,
+        }
+        .encode())
     }
 }
 

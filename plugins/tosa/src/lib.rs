@@ -1,8 +1,9 @@
 //! The TOSA frontend.
 //!
-//! MLIR supplies the dialect's parser, printer and verifier. Every op is lowered here, from the specification, by one
-//! pass that uses no rewrite driver. So none of MLIR's TOSA conversions, canonicalisations and folders runs, several
-//! of which give wrong results, and an op on constants is computed by the same rule as one on arguments.
+//! MLIR supplies the dialect's parser, printer and verifier. Every op is lowered here, from the
+//! specification, by one pass that uses no rewrite driver. So none of MLIR's TOSA conversions,
+//! canonicalisations and folders runs, several of which give wrong results, and an op on constants
+//! is computed by the same rule as one on arguments.
 
 mod lowering;
 mod pass;
@@ -16,8 +17,11 @@ use tenon_plugin::{Dialect, Options, Pipeline, Plugin, Settings};
 
 tenon_plugin::export!(Tosa);
 
-const PIPELINE: Pipeline =
-    Pipeline::new("iree-tosa-input-transformation-pipeline", "Converts TOSA to core IR", |_| pass::PASS.name.into());
+const PIPELINE: Pipeline = Pipeline::new(
+    "iree-tosa-input-transformation-pipeline",
+    "Converts TOSA to core IR",
+    |_| pass::PASS.name.into(),
+);
 
 struct Tosa;
 
@@ -46,7 +50,11 @@ impl Plugin for Tosa {
     }
 
     fn detect_input_types(&self, module: Op) -> Vec<&'static str> {
-        if module.nested().iter().any(|op| op.dialect() == "tosa") { vec!["tosa"] } else { vec![] }
+        if module.nested().iter().any(|op| op.dialect() == "tosa") {
+            vec!["tosa"]
+        } else {
+            vec![]
+        }
     }
 
     fn input_pipeline(&self, _: &str, _: &Settings) -> String {

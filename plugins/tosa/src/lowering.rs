@@ -1,7 +1,7 @@
 //! What a rule reads from the op that it lowers.
 //!
-//! MLIR's verifier passes over much of an op whose operands are unranked or of dynamic size. So these readers check
-//! ranks and ranges again, now that the shapes have been inferred.
+//! MLIR's verifier passes over much of an op whose operands are unranked or of dynamic size. So
+//! these readers check ranks and ranges again, now that the shapes have been inferred.
 
 use crate::sizes::SizeNumbering;
 use std::fmt::Display;
@@ -25,14 +25,20 @@ impl<'l> Lowering<'l> {
 
     /// The error for a kind of this op that Tenon does not compile, such as one "on f32".
     pub fn unsupported(&self, kind: impl Display) -> Error {
-        Error::unsupported(self.op, format!("'{}' is not supported {kind}", self.op.name()))
+        Error::unsupported(
+            self.op,
+            format!("'{}' is not supported {kind}", self.op.name()),
+        )
     }
 
     /// An operand that must have this rank.
     pub fn operand_of_rank(&self, position: usize, rank: usize) -> Result<Value> {
         let tensor = self.op.operand(position);
         if tensor.ty().rank() != rank {
-            return Err(self.invalid(format!("operand {position} must have rank {rank}, and is a {}", tensor.ty())));
+            return Err(self.invalid(format!(
+                "operand {position} must have rank {rank}, and is a {}",
+                tensor.ty()
+            )));
         }
         Ok(tensor)
     }
@@ -50,8 +56,14 @@ impl<'l> Lowering<'l> {
     /// Demands that tensors hold one type of element.
     pub fn require_same_element(&self, tensors: &[Value]) -> Result<()> {
         let first = tensors[0].ty().element();
-        match tensors.iter().map(|tensor| tensor.ty().element()).find(|&element| element != first) {
-            Some(other) => Err(self.invalid(format!("the element types {first} and {other} must be equal"))),
+        match tensors
+            .iter()
+            .map(|tensor| tensor.ty().element())
+            .find(|&element| element != first)
+        {
+            Some(other) => Err(self.invalid(format!(
+                "the element types {first} and {other} must be equal"
+            ))),
             None => Ok(()),
         }
     }
@@ -70,26 +82,46 @@ impl<'l> Lowering<'l> {
         for size in b.sizes(tensor) {
             self.agree(size, 1.into())?;
         }
-        Ok(match tensor.constant().and_then(|value| value.as_dense()?.splat_value()) {
-            Some(element) => b.scalar(b.constant(element)),
-            None => b.extract(tensor, &vec![b.idx(0).value; tensor.ty().rank()]),
-        })
+        Ok(
+            match tensor
+                .constant()
+                .and_then(|value| value.as_dense()?.splat_value())
+            {
+                Some(element) => b.scalar(b.constant(element)),
+                None => b.extract(tensor, &vec![b.idx(0).value; tensor.ty().rank()]),
+            },
+        )
     }
 
     /// The numbers of a `!tosa.shape` operand, which the specification calls `name`.
-    pub fn shape_operand(&self, position: usize, name: &str, range: RangeInclusive<i64>) -> Result<Vec<i64>> {
+    pub fn shape_operand(
+        &self,
+        position: usize,
+        name: &str,
+        range: RangeInclusive<i64>,
+    ) -> Result<Vec<i64>> {
         let constant = self.op.operand(position).produced_by("tosa.const_shape");
         let numbers = constant.and_then(|constant| constant.attr("values")?.as_dense()?.ints());
-        let numbers = numbers.ok_or_else(|| self.unsupported(format!("unless '{name}' is a 'tosa.const_shape'")))?;
+        let numbers = numbers
+            .ok_or_else(|| self.unsupported(format!("unless '{name}' is a 'tosa.const_shape'")))?;
         self.within(name, numbers, range)
     }
 
     /// A list of integers that is an attribute, none of which may be under `least`.
     pub fn numbers(&self, name: &str, least: i64) -> Result<Vec<i64>> {
-        self.within(name, self.attr(name).as_ints().expect("the op has been verified"), least..=MOST_ELEMENTS)
+        self.within(
+            name,
+            self.attr(name).as_ints().expect("the op has been verified"),
+            least..=MOST_ELEMENTS,
+        )
     }
 
-    fn within(&self, name: &str, numbers: Vec<i64>, range: RangeInclusive<i64>) -> Result<Vec<i64>> {
+    fn within(
+        &self,
+        name: &str,
+        numbers: Vec<i64>,
+        range: RangeInclusive<i64>,
+    ) -> Result<Vec<i64>> {
         match numbers.iter().find(|number| !range.contains(number)) {
             Some(number) => Err(self.invalid(format!(
                 "'{name}' holds {number}, which is not from {} to {}",
@@ -102,7 +134,12 @@ impl<'l> Lowering<'l> {
 
     /// The dimension of the first operand that the attribute `axis` names.
     pub fn axis(&self) -> Result<usize> {
-        let (axis, ty) = (self.attr("axis").as_int().expect("the op has been verified"), self.op.operand(0).ty());
+        let (axis, ty) = (
+            self.attr("axis")
+                .as_int()
+                .expect("the op has been verified"),
+            self.op.operand(0).ty(),
+        );
         let dim = usize::try_from(axis).ok().filter(|&dim| dim < ty.rank());
         dim.ok_or_else(|| self.invalid(format!("a {ty} has no axis {axis}")))
     }
@@ -119,6 +156,8 @@ impl<'l> Lowering<'l> {
 
     /// Whether an attribute is this case of its enumeration. MLIR's C API shows only its spelling.
     pub fn is_case(&self, name: &str, case: &str) -> bool {
-        self.op.attr(name).is_some_and(|attr| attr.to_string().ends_with(&format!("<{case}>")))
+        self.op
+            .attr(name)
+            .is_some_and(|attr| attr.to_string().ends_with(&format!("<{case}>")))
     }
 }

@@ -3,10 +3,14 @@
 use crate::lowering::Lowering;
 use tenon_plugin::mlir::{Builder, Scalar, Type};
 
-/// The type that numbers of `ty` are computed in: `f32` holds every narrower float exactly, and has the infinities and
-/// the NaN that some of them lack.
+/// The type that numbers of `ty` are computed in: `f32` holds every narrower float exactly, and has
+/// the infinities and the NaN that some of them lack.
 pub fn working_type(ty: Type) -> Type {
-    if ty.is_float() && ty.bits() < Some(32) { ty.ctx().f32() } else { ty }
+    if ty.is_float() && ty.bits() < Some(32) {
+        ty.ctx().f32()
+    } else {
+        ty
+    }
 }
 
 /// A number in its [`working_type`].
@@ -14,7 +18,8 @@ pub fn widened(x: Scalar<'_>) -> Scalar<'_> {
     x.to(working_type(x.ty()))
 }
 
-/// An integer as a wider one. A constant stays a constant, so that [`subtract_zero_point`] can see a zero.
+/// An integer as a wider one. A constant stays a constant, so that [`subtract_zero_point`] can see
+/// a zero.
 pub fn extended(x: Scalar<'_>, ty: Type) -> Scalar<'_> {
     match x.value.constant_int() {
         Some(bits) if x.is_unsigned() && x.bits() < 64 => x.b.int_of(ty, bits & !(-1 << x.bits())),
@@ -26,7 +31,11 @@ pub fn extended(x: Scalar<'_>, ty: Type) -> Scalar<'_> {
 /// `x - zero_point` in the type `ty`.
 pub fn subtract_zero_point<'b>(x: Scalar<'b>, zero_point: Scalar<'b>, ty: Type) -> Scalar<'b> {
     let x = x.to(ty).signed();
-    if is_zero(zero_point) { x } else { x - extended(zero_point, ty) }
+    if is_zero(zero_point) {
+        x
+    } else {
+        x - extended(zero_point, ty)
+    }
 }
 
 /// Whether a zero point is known to be zero, as the specification requires that of floats to be.
@@ -34,7 +43,8 @@ pub fn is_zero(zero_point: Scalar) -> bool {
     zero_point.is_float() || zero_point.value.constant_int() == Some(0)
 }
 
-/// The least and the greatest integer of a type. The greatest unsigned one of 64 bits is given as its bits.
+/// The least and the greatest integer of a type. The greatest unsigned one of 64 bits is given as
+/// its bits.
 pub fn integer_range(ty: Type, unsigned: bool) -> [i64; 2] {
     let spare_bits = 64 - ty.bits().expect("it is an integer");
     if unsigned || ty.is_bool() {
@@ -44,11 +54,16 @@ pub fn integer_range(ty: Type, unsigned: bool) -> [i64; 2] {
     }
 }
 
-/// `x + zero_point`, saturated to the integer type `ty`. The sum itself could overflow, so `x` is clamped first.
+/// `x + zero_point`, saturated to the integer type `ty`. The sum itself could overflow, so `x` is
+/// clamped first.
 pub fn add_zero_point<'b>(x: Scalar<'b>, zero_point: Scalar<'b>, ty: Type) -> Scalar<'b> {
     let [least, greatest] = integer_range(ty, zero_point.is_unsigned());
     let zero_point = extended(zero_point, x.ty());
-    let clamped = if Some(x.bits()) > ty.bits() { x.max(least - zero_point).min(greatest - zero_point) } else { x };
+    let clamped = if Some(x.bits()) > ty.bits() {
+        x.max(least - zero_point).min(greatest - zero_point)
+    } else {
+        x
+    };
     (clamped + zero_point).to(ty)
 }
 
@@ -65,14 +80,22 @@ pub fn convert(x: Scalar<'_>, ty: Type, unsigned: bool) -> Scalar<'_> {
     }
 }
 
-/// A whole float as the nearest integer of `ty`. The specification leaves NaN open, and here it counts as too low.
+/// A whole float as the nearest integer of `ty`. The specification leaves NaN open, and here it
+/// counts as too low.
 fn saturate(x: Scalar<'_>, ty: Type, unsigned: bool) -> Scalar<'_> {
     let bits = ty.bits().expect("it is an integer");
     let [least, greatest] = integer_range(ty, unsigned);
-    let conversion = if unsigned { "arith.fptoui" } else { "arith.fptosi" };
+    let conversion = if unsigned {
+        "arith.fptoui"
+    } else {
+        "arith.fptosi"
+    };
     let x = x.gt(least as f64).select(x, least as f64);
     if bits <= f32::MANTISSA_DIGITS {
-        return x.lt(greatest as f64).select(x, greatest as f64).cast(conversion, ty);
+        return x
+            .lt(greatest as f64)
+            .select(x, greatest as f64)
+            .cast(conversion, ty);
     }
     // A float cannot hold `greatest` itself, but the power of two above it is exact.
     let fits = x.lt(f64::from(bits - u32::from(!unsigned)).exp2());
@@ -84,14 +107,21 @@ fn half_unit(shift: Scalar<'_>) -> Scalar<'_> {
     ((1 << shift).unsigned() >> 1).signed()
 }
 
-/// `x / 2^shift`, rounded to nearest with ties upwards. It adds the last bit that is shifted out, which cannot overflow.
+/// `x / 2^shift`, rounded to nearest with ties upwards. It adds the last bit that is shifted out,
+/// which cannot overflow.
 pub fn shift_right_rounding<'b>(x: Scalar<'b>, shift: Scalar<'b>) -> Scalar<'b> {
     (x >> shift) + (x & half_unit(shift)).ne(0).to(x.ty())
 }
 
-/// `value * multiplier / 2^shift` as an `i64`, rounded to nearest with ties upwards: the specification's
-/// `apply_scale_32` and `apply_scale_16`. With `double_round`, a shift of over 31 rounds as if in two steps.
-pub fn apply_scale<'b>(value: Scalar<'b>, multiplier: Scalar<'b>, shift: Scalar<'b>, double_round: bool) -> Scalar<'b> {
+/// `value * multiplier / 2^shift` as an `i64`, rounded to nearest with ties upwards: the
+/// specification's `apply_scale_32` and `apply_scale_16`. With `double_round`, a shift of over 31
+/// rounds as if in two steps.
+pub fn apply_scale<'b>(
+    value: Scalar<'b>,
+    multiplier: Scalar<'b>,
+    shift: Scalar<'b>,
+    double_round: bool,
+) -> Scalar<'b> {
     let wide = value.b.int(64);
     let shift = extended(shift, wide);
     let mut rounding = half_unit(shift);
@@ -111,11 +141,17 @@ pub struct Extreme {
 
 impl Extreme {
     pub fn maximum(l: &Lowering) -> Self {
-        Self { is_maximum: true, ignores_nan: l.is_case("nan_mode", "IGNORE") }
+        Self {
+            is_maximum: true,
+            ignores_nan: l.is_case("nan_mode", "IGNORE"),
+        }
     }
 
     pub fn minimum(l: &Lowering) -> Self {
-        Self { is_maximum: false, ..Self::maximum(l) }
+        Self {
+            is_maximum: false,
+            ..Self::maximum(l)
+        }
     }
 
     /// The number that any other beats. `ty` is an integer, or a float with infinities and a NaN.
@@ -131,7 +167,11 @@ impl Extreme {
     /// The extreme of two numbers.
     pub fn of<'b>(self, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
         let extreme = if self.is_maximum { x.max(y) } else { x.min(y) };
-        if self.ignores_nan && x.is_float() { x.is_nan().select(y, y.is_nan().select(x, extreme)) } else { extreme }
+        if self.ignores_nan && x.is_float() {
+            x.is_nan().select(y, y.is_nan().select(x, extreme))
+        } else {
+            extreme
+        }
     }
 
     /// The same as one op on the accumulator, so that the core may reorder the reduction.
@@ -141,10 +181,18 @@ impl Extreme {
         }
         // Some processors ignore only a quiet NaN.
         let quiet = x.is_nan().select(x.like(f64::NAN), x);
-        accumulator.call(if self.is_maximum { "arith.maxnumf" } else { "arith.minnumf" }, &[quiet.value])
+        accumulator.call(
+            if self.is_maximum {
+                "arith.maxnumf"
+            } else {
+                "arith.minnumf"
+            },
+            &[quiet.value],
+        )
     }
 
-    /// Whether `x` is strictly greater than `best`. A NaN is above all numbers, or below them if it is ignored.
+    /// Whether `x` is strictly greater than `best`. A NaN is above all numbers, or below them if it
+    /// is ignored.
     pub fn exceeds<'b>(self, x: Scalar<'b>, best: Scalar<'b>) -> Scalar<'b> {
         match (x.is_float(), self.ignores_nan) {
             (false, _) => x.gt(best),

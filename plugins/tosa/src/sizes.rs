@@ -1,14 +1,17 @@
 //! Sizes, and what the specification demands of them.
 //!
-//! A demand on static sizes is decided here, and refuses the program. One on dynamic sizes is asserted in the call,
-//! unless the sizes are equal by the way that they were computed.
+//! A demand on static sizes is decided here, and refuses the program. One on dynamic sizes is
+//! asserted in the call, unless the sizes are equal by the way that they were computed.
 
 use crate::lowering::Lowering;
 use std::cell::RefCell;
-use tenon_plugin::ir::{Assert, MOST_ELEMENTS, Size, Tensors, dims_of, dynamic_sizes, static_sizes};
+use tenon_plugin::ir::{
+    Assert, MOST_ELEMENTS, Size, Tensors, dims_of, dynamic_sizes, static_sizes,
+};
 use tenon_plugin::mlir::{Affine, AffineMap, Attr, Error, Map, Op, Result, Scalar, Type, Value};
 
-/// Value numbering: two sizes that the same ops compute from the same tensors have one representative.
+/// Value numbering: two sizes that the same ops compute from the same tensors have one
+/// representative.
 #[derive(Default)]
 pub struct SizeNumbering {
     representatives: RefCell<Map<Value, Value>>,
@@ -27,21 +30,43 @@ impl SizeNumbering {
     /// Whether two sizes are equal in every call.
     pub fn same(&self, left: Size, right: Size) -> bool {
         match (left, right) {
-            (Size::Dynamic(left), Size::Dynamic(right)) => self.representative(left) == self.representative(right),
+            (Size::Dynamic(left), Size::Dynamic(right)) => {
+                self.representative(left) == self.representative(right)
+            }
             _ => left == right,
         }
     }
 
     fn representative(&self, value: Value) -> Value {
         let is_arithmetic = |op: &Op| op.dialect() == "arith" && op.result_count() == 1;
-        let Some(op) = value.producer().filter(|op| op.is("tensor.dim") || is_arithmetic(op)) else { return value };
+        let Some(op) = value
+            .producer()
+            .filter(|op| op.is("tensor.dim") || is_arithmetic(op))
+        else {
+            return value;
+        };
         if let Some(&known) = self.representatives.borrow().get(&value) {
             return known;
         }
-        let operands = op.operands().into_iter().map(|operand| self.representative(operand)).collect();
-        let expression = Expression { name: op.name(), attributes: op.attrs(), operands, ty: value.ty() };
-        let representative = *self.expressions.borrow_mut().entry(expression).or_insert(value);
-        self.representatives.borrow_mut().insert(value, representative);
+        let operands = op
+            .operands()
+            .into_iter()
+            .map(|operand| self.representative(operand))
+            .collect();
+        let expression = Expression {
+            name: op.name(),
+            attributes: op.attrs(),
+            operands,
+            ty: value.ty(),
+        };
+        let representative = *self
+            .expressions
+            .borrow_mut()
+            .entry(expression)
+            .or_insert(value);
+        self.representatives
+            .borrow_mut()
+            .insert(value, representative);
         representative
     }
 }
@@ -52,11 +77,21 @@ impl Lowering<'_> {
         if !self.numbering.same(left, right) {
             let message = "sizes {0} and {1} must be equal";
             match (left, right) {
-                (Size::Static(left), Size::Static(right)) => return Err(self.violated(message, [left, right])),
-                _ => self.assert(left.scalar(self.b).eq(right.scalar(self.b)), message, [left, right]),
+                (Size::Static(left), Size::Static(right)) => {
+                    return Err(self.violated(message, [left, right]));
+                }
+                _ => self.assert(
+                    left.scalar(self.b).eq(right.scalar(self.b)),
+                    message,
+                    [left, right],
+                ),
             }
         }
-        Ok(if right.as_static().is_some() { right } else { left })
+        Ok(if right.as_static().is_some() {
+            right
+        } else {
+            left
+        })
     }
 
     /// Demands `small <= large`. In `message` they are `{0}` and `{1}`.
@@ -66,20 +101,35 @@ impl Lowering<'_> {
                 return Err(self.violated(message, [small, large]));
             }
             (Size::Static(_), Size::Static(_)) => {}
-            _ => self.assert(small.scalar(self.b).le(large.scalar(self.b)), message, [small, large]),
+            _ => self.assert(
+                small.scalar(self.b).le(large.scalar(self.b)),
+                message,
+                [small, large],
+            ),
         }
         Ok(())
     }
 
-    /// Refuses static sizes whose product is so large that arithmetic on it could wrap around. The core limits dynamic
-    /// ones.
+    /// Refuses static sizes whose product is so large that arithmetic on it could wrap around. The
+    /// core limits dynamic ones.
     pub fn check_limit(&self, sizes: &[Size]) -> Result<()> {
         let known: Vec<_> = sizes.iter().filter_map(|size| size.as_static()).collect();
-        if known.iter().fold(1, |count: i64, &size| count.saturating_mul(size.max(1))) <= MOST_ELEMENTS {
+        if known
+            .iter()
+            .fold(1, |count: i64, &size| count.saturating_mul(size.max(1)))
+            <= MOST_ELEMENTS
+        {
             return Ok(());
         }
-        let product = known.iter().map(i64::to_string).collect::<Vec<_>>().join(" x ");
-        let message = format!("in '{}': {product} is over the limit of 2^48 elements", self.op.name());
+        let product = known
+            .iter()
+            .map(i64::to_string)
+            .collect::<Vec<_>>()
+            .join(" x ");
+        let message = format!(
+            "in '{}': {product} is over the limit of 2^48 elements",
+            self.op.name()
+        );
         Err(Error::over_limit(self.op, message))
     }
 
@@ -104,10 +154,14 @@ impl Lowering<'_> {
         if computed.is_unranked_tensor() {
             return Err(self.unsupported("on a tensor whose rank is not known"));
         }
-        if computed.element() != stated.element() || (stated.is_tensor() && computed.rank() != stated.rank()) {
+        if computed.element() != stated.element()
+            || (stated.is_tensor() && computed.rank() != stated.rank())
+        {
             return Err(self.invalid(format!("a {computed} does not fit the type {stated}")));
         }
-        self.check_limit(&static_sizes(&computed.shape().into_iter().flatten().collect::<Vec<_>>()))?;
+        self.check_limit(&static_sizes(
+            &computed.shape().into_iter().flatten().collect::<Vec<_>>(),
+        ))?;
         if computed == stated || !stated.is_tensor() {
             return Ok(self.b.with_near_sizes(tensor));
         }
@@ -122,15 +176,27 @@ impl Lowering<'_> {
 
     /// `tensor`, whose sizes are known to be `sizes`, with the static ones of those in its type.
     pub fn with_sizes(&self, tensor: Value, sizes: &[Size]) -> Value {
-        if dims_of(sizes) == tensor.ty().shape() { tensor } else { self.b.reshape(tensor, sizes) }
+        if dims_of(sizes) == tensor.ty().shape() {
+            tensor
+        } else {
+            self.b.reshape(tensor, sizes)
+        }
     }
 
     /// The sizes to which tensors broadcast. They line up at their last dimensions.
     pub fn broadcast_sizes(&self, tensors: &[Value]) -> Result<Vec<Size>> {
-        let rank = tensors.iter().map(|tensor| tensor.ty().rank()).max().unwrap_or(0);
+        let rank = tensors
+            .iter()
+            .map(|tensor| tensor.ty().rank())
+            .max()
+            .unwrap_or(0);
         let mut sizes = vec![Size::Static(1); rank];
         for &tensor in tensors {
-            for (size, operand_size) in sizes.iter_mut().rev().zip(self.b.sizes(tensor).into_iter().rev()) {
+            for (size, operand_size) in sizes
+                .iter_mut()
+                .rev()
+                .zip(self.b.sizes(tensor).into_iter().rev())
+            {
                 *size = self.broadcast_size(*size, operand_size)?;
             }
         }
@@ -163,13 +229,18 @@ impl Lowering<'_> {
                 tensor = self.stretch(tensor, dim, result_size);
             }
             let is_repeated = size == 1.into() && !is_same;
-            indices.push(if is_repeated { Affine::Constant(0) } else { Affine::Dim(first_dim + dim) });
+            indices.push(if is_repeated {
+                Affine::Constant(0)
+            } else {
+                Affine::Dim(first_dim + dim)
+            });
         }
         (tensor, AffineMap::new(sizes.len(), indices))
     }
 
-    /// `tensor` with `size` along `dim`, where only the call tells whether it has that already or has size 1. A branch
-    /// on the host keeps that doubt out of the kernels, in which it would turn vector loads into gathers.
+    /// `tensor` with `size` along `dim`, where only the call tells whether it has that already or
+    /// has size 1. A branch on the host keeps that doubt out of the kernels, in which it would turn
+    /// vector loads into gathers.
     fn stretch(&self, tensor: Value, dim: usize, size: Size) -> Value {
         let (b, mut sizes) = (self.b, self.b.sizes(tensor));
         let fits = sizes[dim].scalar(b).eq(size.scalar(b));
@@ -181,29 +252,53 @@ impl Lowering<'_> {
             || vec![self.with_sizes(tensor, &sizes)],
             || vec![b.rearrange(tensor, repeating, &sizes)],
         );
-        // This reshape only says which values the sizes are, which cannot be seen through the branch.
-        b.op("tenon.reshape").operands(&stretched).operands(&dynamic_sizes(&sizes)).value(stretched[0].ty())
+        // This reshape only says which values the sizes are, which cannot be seen through the
+        // branch.
+        b.op("tenon.reshape")
+            .operands(&stretched)
+            .operands(&dynamic_sizes(&sizes))
+            .value(stretched[0].ty())
     }
 
-    /// A tensor with one element for each channel, or one for all, as an input beside a tensor of `sizes`.
+    /// A tensor with one element for each channel, or one for all, as an input beside a tensor of
+    /// `sizes`.
     pub fn channel_input(&self, tensor: Value, sizes: &[Size]) -> Result<(Value, AffineMap)> {
         let (b, channels) = (self.b, *sizes.last().expect("there are channels"));
         let (size, message) = (b.size(tensor, 0), "{0} values do not fit {1} channels");
         match (size, channels) {
             _ if size == 1.into() || self.numbering.same(size, channels) => {}
-            (Size::Static(size), Size::Static(channels)) => return Err(self.violated(message, [size, channels])),
-            _ => self.assert(size.scalar(b).eq(1) | size.scalar(b).eq(channels.scalar(b)), message, [size, channels]),
+            (Size::Static(size), Size::Static(channels)) => {
+                return Err(self.violated(message, [size, channels]));
+            }
+            _ => self.assert(
+                size.scalar(b).eq(1) | size.scalar(b).eq(channels.scalar(b)),
+                message,
+                [size, channels],
+            ),
         }
         Ok(self.broadcast_input(tensor, sizes))
     }
 
     fn assert(&self, condition: Scalar, message: &str, sizes: [Size; 2]) {
-        let message = format!("in '{}'{}: {message}", self.op.name(), Assert::place(self.op.loc()));
+        let message = format!(
+            "in '{}'{}: {message}",
+            self.op.name(),
+            Assert::place(self.op.loc())
+        );
         let arguments = sizes.iter().map(|size| size.scalar(self.b).value).collect();
-        Assert { condition: condition.value, message: &message, arguments }.build(self.b);
+        Assert {
+            condition: condition.value,
+            message: &message,
+            arguments,
+        }
+        .build(self.b);
     }
 
     fn violated(&self, message: &str, [first, second]: [i64; 2]) -> Error {
-        self.invalid(message.replace("{0}", &first.to_string()).replace("{1}", &second.to_string()))
+        self.invalid(
+            message
+                .replace("{0}", &first.to_string())
+                .replace("{1}", &second.to_string()),
+        )
     }
 }

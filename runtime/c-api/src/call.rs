@@ -1,6 +1,8 @@
 //! Calls, on the caller's buffers.
 
-use crate::{Outcome, TenonCause, TenonElement, TenonError, TenonFunction, guard, items, items_mut, required};
+use crate::{
+    Outcome, TenonCause, TenonElement, TenonError, TenonFunction, guard, items, items_mut, required,
+};
 use smallvec::SmallVec;
 use std::{ffi::c_void, ops::Range};
 use tenon_runtime::{ElementType, Error, ResultBuffer, TensorView};
@@ -8,7 +10,8 @@ use tenon_runtime::{ElementType, Error, ResultBuffer, TensorView};
 /// Most calls have no more tensors than this, and then allocate nothing here.
 type List<T> = SmallVec<[T; 8]>;
 
-/// An argument: dense and row-major. On the CPU it is read where it lies, if that is aligned for its elements.
+/// An argument: dense and row-major. On the CPU it is read where it lies, if that is aligned for
+/// its elements.
 #[repr(C)]
 pub struct TenonTensor {
     pub element: TenonElement,
@@ -19,7 +22,8 @@ pub struct TenonTensor {
     pub bytes: usize,
 }
 
-/// The place for a result. On the CPU, kernels write straight into one that starts at a multiple of 64 bytes.
+/// The place for a result. On the CPU, kernels write straight into one that starts at a multiple of
+/// 64 bytes.
 #[repr(C)]
 pub struct TenonBuffer {
     pub data: *mut c_void,
@@ -31,10 +35,11 @@ pub struct TenonBuffer {
     pub bytes: usize,
 }
 
-/// Calls a function, and waits until its results are in the buffers. A buffer overlaps no other, and no argument.
+/// Calls a function, and waits until its results are in the buffers. A buffer overlaps no other,
+/// and no argument.
 ///
-/// After `TENON_CAUSE_BUFFER_TOO_SMALL` every `shape` and `bytes` is set, so the call can be made again with more room.
-/// After any error the buffers' data may be anything.
+/// After `TENON_CAUSE_BUFFER_TOO_SMALL` every `shape` and `bytes` is set, so the call can be made
+/// again with more room. After any error the buffers' data may be anything.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_function_call(
     function: Option<&TenonFunction>,
@@ -46,16 +51,28 @@ pub unsafe extern "C" fn tenon_function_call(
     // SAFETY: each pointer has as many items as its count says, here and in the structs.
     guard(|| unsafe {
         let function = required(function, "function")?.function();
-        let (arguments, results) =
-            (items(arguments, argument_count, "arguments")?, items_mut(results, result_count, "results")?);
+        let (arguments, results) = (
+            items(arguments, argument_count, "arguments")?,
+            items_mut(results, result_count, "results")?,
+        );
         check_apart(arguments, results)?;
-        let views = arguments.iter().enumerate().map(|(position, argument)| view(position, argument));
+        let views = arguments
+            .iter()
+            .enumerate()
+            .map(|(position, argument)| view(position, argument));
         let views = views.collect::<Outcome<List<_>>>()?;
-        let buffers = results.iter().map(|it| items_mut(it.data.cast(), it.capacity, "data").map(ResultBuffer::new));
+        let buffers = results
+            .iter()
+            .map(|it| items_mut(it.data.cast(), it.capacity, "data").map(ResultBuffer::new));
         let mut buffers = buffers.collect::<Outcome<List<_>>>()?;
 
-        let mut outcome = function.call_into(&views, &mut buffers).map_err(TenonError::from);
-        for (result, (shape, bytes)) in results.iter_mut().zip(buffers.iter().map_while(ResultBuffer::needed)) {
+        let mut outcome = function
+            .call_into(&views, &mut buffers)
+            .map_err(TenonError::from);
+        for (result, (shape, bytes)) in results
+            .iter_mut()
+            .zip(buffers.iter().map_while(ResultBuffer::needed))
+        {
             result.bytes = bytes;
             if !result.shape.is_null() {
                 result.shape.copy_from(shape.as_ptr().cast(), shape.len());
@@ -72,16 +89,21 @@ pub unsafe extern "C" fn tenon_function_call(
 /// Its pointers have as many items as it says.
 unsafe fn view(position: usize, tensor: &TenonTensor) -> Outcome<TensorView<'_>> {
     let invalid = |why: &str| TenonError::invalid(format_args!("argument {position}: {why}"));
-    let element =
-        ElementType::ALL.get(tensor.element as usize).ok_or_else(|| invalid("there is no such element type"))?;
+    let element = ElementType::ALL
+        .get(tensor.element as usize)
+        .ok_or_else(|| invalid("there is no such element type"))?;
     // SAFETY: the caller's promise. A size is as wide as a `u64`.
     let (shape, data) = unsafe {
-        (items(tensor.shape.cast::<u64>(), tensor.rank, "shape")?, items(tensor.data.cast(), tensor.bytes, "data")?)
+        (
+            items(tensor.shape.cast::<u64>(), tensor.rank, "shape")?,
+            items(tensor.data.cast(), tensor.bytes, "data")?,
+        )
     };
     if shape.iter().any(|&size| (size as i64) < 0) {
         return Err(invalid("a size is negative"));
     }
-    Ok(TensorView::new(*element, shape, data).map_err(|error: Error| error.at(format_args!("argument {position}")))?)
+    Ok(TensorView::new(*element, shape, data)
+        .map_err(|error: Error| error.at(format_args!("argument {position}")))?)
 }
 
 fn check_apart(arguments: &[TenonTensor], results: &[TenonBuffer]) -> Outcome {
@@ -89,12 +111,21 @@ fn check_apart(arguments: &[TenonTensor], results: &[TenonBuffer]) -> Outcome {
     for (position, result) in results.iter().enumerate() {
         let own = range(result.data.addr(), result.capacity);
         let overlaps = |other: Range<usize>| own.start.max(other.start) < own.end.min(other.end);
-        let argument = arguments.iter().position(|it| overlaps(range(it.data.addr(), it.bytes)));
-        let earlier = || results[..position].iter().position(|it| overlaps(range(it.data.addr(), it.capacity)));
-        if let Some((what, other)) =
-            argument.map(|at| ("argument", at)).or_else(|| earlier().map(|at| ("that of result", at)))
+        let argument = arguments
+            .iter()
+            .position(|it| overlaps(range(it.data.addr(), it.bytes)));
+        let earlier = || {
+            results[..position]
+                .iter()
+                .position(|it| overlaps(range(it.data.addr(), it.capacity)))
+        };
+        if let Some((what, other)) = argument
+            .map(|at| ("argument", at))
+            .or_else(|| earlier().map(|at| ("that of result", at)))
         {
-            return Err(TenonError::invalid(format_args!("the buffer of result {position} overlaps {what} {other}")));
+            return Err(TenonError::invalid(format_args!(
+                "the buffer of result {position} overlaps {what} {other}"
+            )));
         }
     }
     Ok(())

@@ -8,7 +8,8 @@ use std::{
 };
 use tenon_runtime::ElementType;
 
-/// One of the constants `TENON_I1` to `TENON_COMPLEX_F64`. An element of fewer than eight bits takes a whole byte.
+/// One of the constants `TENON_I1` to `TENON_COMPLEX_F64`. An element of fewer than eight bits
+/// takes a whole byte.
 pub type TenonElement = u32;
 
 pub const TENON_I1: TenonElement = 0;
@@ -45,12 +46,17 @@ pub const TENON_COMPLEX_F64: TenonElement = 29;
 /// MLIR's name for the type, such as "f32". Null if there is no such type.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_element_name(element: TenonElement) -> *const c_char {
-    static NAMES: LazyLock<Vec<CString>> = LazyLock::new(|| ElementType::ALL.iter().map(c_string).collect());
-    NAMES.get(element as usize).map_or(ptr::null(), |name| name.as_ptr())
+    static NAMES: LazyLock<Vec<CString>> =
+        LazyLock::new(|| ElementType::ALL.iter().map(c_string).collect());
+    NAMES
+        .get(element as usize)
+        .map_or(ptr::null(), |name| name.as_ptr())
 }
 
 /// The room that one element takes. Zero if there is no such type.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_element_bytes(element: TenonElement) -> usize {
-    ElementType::ALL.get(element as usize).map_or(0, |element| element.bytes())
+    ElementType::ALL
+        .get(element as usize)
+        .map_or(0, |element| element.bytes())
 }

@@ -60,7 +60,10 @@ pub(crate) type Outcome<T = ()> = Result<T, TenonError>;
 
 impl TenonError {
     pub(crate) fn invalid(message: impl ToString) -> Self {
-        Self { cause: TenonCause::InvalidArgument, message: c_string(message) }
+        Self {
+            cause: TenonCause::InvalidArgument,
+            message: c_string(message),
+        }
     }
 }
 
@@ -75,20 +78,28 @@ impl From<Error> for TenonError {
             ErrorKind::Program => TenonCause::Program,
             _ => TenonCause::Device,
         };
-        Self { cause, message: c_string(error) }
+        Self {
+            cause,
+            message: c_string(error),
+        }
     }
 }
 
 /// Runs the body of a function that can fail.
 pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> *mut TenonError {
     let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
-        let text = payload.downcast_ref::<String>().map(String::as_str).or(payload.downcast_ref::<&str>().copied());
+        let text = payload
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(payload.downcast_ref::<&str>().copied());
         Err(TenonError {
             cause: TenonCause::Bug,
             message: c_string(format_args!("Tenon panicked: {}", text.unwrap_or_default())),
         })
     });
-    outcome.err().map_or(ptr::null_mut(), |error| Box::into_raw(Box::new(error)))
+    outcome
+        .err()
+        .map_or(ptr::null_mut(), |error| Box::into_raw(Box::new(error)))
 }
 
 pub(crate) fn required<T>(pointer: Option<T>, name: &str) -> Outcome<T> {
@@ -108,7 +119,11 @@ pub(crate) unsafe fn items<'a, T>(pointer: *const T, count: usize, name: &str) -
 
 /// # Safety
 /// As for [`items`], and nothing else uses them.
-pub(crate) unsafe fn items_mut<'a, T>(pointer: *mut T, count: usize, name: &str) -> Outcome<&'a mut [T]> {
+pub(crate) unsafe fn items_mut<'a, T>(
+    pointer: *mut T,
+    count: usize,
+    name: &str,
+) -> Outcome<&'a mut [T]> {
     if count == 0 {
         return Ok(&mut []);
     }
@@ -120,7 +135,9 @@ pub(crate) unsafe fn items_mut<'a, T>(pointer: *mut T, count: usize, name: &str)
 fn check_items<T>(pointer: *const T, count: usize, name: &str) -> Outcome {
     required((!pointer.is_null()).then_some(()), name)?;
     let too_long = || TenonError::invalid(format_args!("'{name}' cannot have {count} items"));
-    std::alloc::Layout::array::<T>(count).map(drop).map_err(|_| too_long())
+    std::alloc::Layout::array::<T>(count)
+        .map(drop)
+        .map_err(|_| too_long())
 }
 
 /// # Safety

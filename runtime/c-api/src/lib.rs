@@ -1,15 +1,21 @@
-//! Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on your own buffers.
+//! Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on
+//! your own buffers.
 //!
-//! A function that can fail returns null, or an error that the caller frees. A pointer may be null only where that is
-//! said. Strings end with a zero, and those that the library returns live as long as the object that they came from.
-//! Every object may be used from several threads at once, except by the functions that change or free it.
+//! A function that can fail returns null, or an error that the caller frees. A pointer may be null
+//! only where that is said. Strings end with a zero, and those that the library returns live as
+//! long as the object that they came from. Every object may be used from several threads at once,
+//! except by the functions that change or free it.
 //!
-//! A program that is built against this header runs with every later library. The structs that stand in arrays never
-//! change, TenonSignature may grow at its end, and there may be more functions, causes and element types.
+//! A program that is built against this header runs with every later library. The structs that
+//! stand in arrays never change, TenonSignature may grow at its end, and there may be more
+//! functions, causes and element types.
 //!
 //! A module holds native code, so it deserves the trust that one gives a program.
 
-#![expect(clippy::missing_safety_doc, reason = "the rules above hold for every function")]
+#![expect(
+    clippy::missing_safety_doc,
+    reason = "the rules above hold for every function"
+)]
 
 mod call;
 mod element;
@@ -26,7 +32,8 @@ use std::ffi::{CString, c_char};
 /// Counts up with each release that adds to this header.
 pub const TENON_API_VERSION: u32 = 1;
 
-/// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one declares.
+/// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one
+/// declares.
 #[unsafe(no_mangle)]
 pub extern "C" fn tenon_api_version() -> u32 {
     TENON_API_VERSION

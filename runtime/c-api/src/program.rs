@@ -57,7 +57,8 @@ pub struct TenonType {
     pub bytes: usize,
 }
 
-/// Makes a runtime with the built-in drivers. `threads` counts the caller's, and zero is one for each core.
+/// Makes a runtime with the built-in drivers. `threads` counts the caller's, and zero is one for
+/// each core.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_runtime_new(
     threads: usize,
@@ -78,7 +79,12 @@ pub unsafe extern "C" fn tenon_runtime_load_driver(
 ) -> *mut TenonError {
     guard(|| {
         // SAFETY: the path is a string, and the caller trusts the library as a program.
-        unsafe { required(runtime, "runtime")?.runtime.drivers.load(as_path(required(text(path), "path")?))? };
+        unsafe {
+            required(runtime, "runtime")?
+                .runtime
+                .drivers
+                .load(as_path(required(text(path), "path")?))?
+        };
         Ok(())
     })
 }
@@ -91,8 +97,8 @@ pub unsafe extern "C" fn tenon_runtime_free(runtime: Option<Box<TenonRuntime>>) 
 
 /// Loads a module from its file, which may change or go afterwards.
 ///
-/// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null is the module's
-/// first target that can run here. Programs on the same device share its threads.
+/// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null
+/// is the module's first target that can run here. Programs on the same device share its threads.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_program_open(
     runtime: Option<&TenonRuntime>,
@@ -121,7 +127,8 @@ pub unsafe extern "C" fn tenon_program_from_bytes(
     create(program, "program", || {
         // SAFETY: they are so many bytes, and a string.
         let (data, device) = unsafe { (items(data.cast(), bytes, "data")?, text(device)) };
-        required(runtime, "runtime")?.load(ModuleFile::from_bytes(data).map_err(Error::from)?, device)
+        required(runtime, "runtime")?
+            .load(ModuleFile::from_bytes(data).map_err(Error::from)?, device)
     })
 }
 
@@ -139,8 +146,14 @@ pub unsafe extern "C" fn tenon_program_driver(program: &TenonProgram) -> *const 
 
 /// The function at a position, counted from 0. Null beyond the last.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_program_function_at(program: &TenonProgram, position: usize) -> *const TenonFunction {
-    program.functions.get(position).map_or(ptr::null(), ptr::from_ref)
+pub unsafe extern "C" fn tenon_program_function_at(
+    program: &TenonProgram,
+    position: usize,
+) -> *const TenonFunction {
+    program
+        .functions
+        .get(position)
+        .map_or(ptr::null(), ptr::from_ref)
 }
 
 /// Finds a function by its name. Null is the only function, or the one named "main".
@@ -151,20 +164,29 @@ pub unsafe extern "C" fn tenon_program_function(
     function: Option<&mut MaybeUninit<*const TenonFunction>>,
 ) -> *mut TenonError {
     guard(|| {
-        let (function, own) = (required(function, "function")?.write(ptr::null()), required(program, "program")?);
+        let (function, own) = (
+            required(function, "function")?.write(ptr::null()),
+            required(program, "program")?,
+        );
         // SAFETY: it is a string.
         let found = match unsafe { text(name) } {
             Some(name) => own.program.function(&name.to_string_lossy())?,
             None => own.program.default_function()?,
         };
-        *function = own.functions.iter().find(|it| ptr::eq(it.function(), found)).map_or(ptr::null(), ptr::from_ref);
+        *function = own
+            .functions
+            .iter()
+            .find(|it| ptr::eq(it.function(), found))
+            .map_or(ptr::null(), ptr::from_ref);
         Ok(())
     })
 }
 
 /// It lives as long as the function.
 #[unsafe(no_mangle)]
-pub unsafe extern "C" fn tenon_function_signature(function: &TenonFunction) -> *const TenonSignature {
+pub unsafe extern "C" fn tenon_function_signature(
+    function: &TenonFunction,
+) -> *const TenonSignature {
     &function.signature
 }
 
@@ -191,25 +213,44 @@ impl TenonRuntime {
             Some(name) => self.runtime.open(&name.to_string_lossy())?.load(file)?,
             None => self.runtime.load(file)?,
         });
-        let functions = (0..program.functions().len()).map(|position| TenonFunction::new(&program, position));
-        Ok(TenonProgram { functions: functions.collect(), driver: c_string(program.device().driver()), program })
+        let functions =
+            (0..program.functions().len()).map(|position| TenonFunction::new(&program, position));
+        Ok(TenonProgram {
+            functions: functions.collect(),
+            driver: c_string(program.device().driver()),
+            program,
+        })
     }
 }
 
 impl TenonFunction {
     fn new(program: &Arc<Program>, position: usize) -> Self {
-        let own @ Signature { name, arguments, results } = program.functions()[position].signature();
+        let own @ Signature {
+            name,
+            arguments,
+            results,
+        } = program.functions()[position].signature();
         let tensors = || arguments.iter().chain(results);
-        let sizes =
-            |ty: &TensorType| ty.shape.iter().map(|size| size.map_or(TENON_DYNAMIC, |size| size as i64)).collect();
+        let sizes = |ty: &TensorType| {
+            ty.shape
+                .iter()
+                .map(|size| size.map_or(TENON_DYNAMIC, |size| size as i64))
+                .collect()
+        };
         let shapes: Vec<Vec<i64>> = tensors().map(sizes).collect();
         let ty = |(ty, shape): (&TensorType, &Vec<i64>)| TenonType {
             element: ty.declared as TenonElement,
             rank: shape.len(),
             shape: shape.as_ptr(),
-            bytes: ty.static_shape().and_then(|shape| ty.declared.tensor_bytes(&shape)).unwrap_or(0),
+            bytes: ty
+                .static_shape()
+                .and_then(|shape| ty.declared.tensor_bytes(&shape))
+                .unwrap_or(0),
         };
-        let (types, texts): (Vec<_>, _) = (tensors().zip(&shapes).map(ty).collect(), [c_string(name), c_string(own)]);
+        let (types, texts): (Vec<_>, _) = (
+            tensors().zip(&shapes).map(ty).collect(),
+            [c_string(name), c_string(own)],
+        );
         let signature = TenonSignature {
             name: texts[0].as_ptr(),
             text: texts[1].as_ptr(),
@@ -218,7 +259,12 @@ impl TenonFunction {
             results: types[arguments.len()..].as_ptr(),
             result_count: results.len(),
         };
-        Self { program: program.clone(), position, signature, _parts: (texts, types, shapes) }
+        Self {
+            program: program.clone(),
+            position,
+            signature,
+            _parts: (texts, types, shapes),
+        }
     }
 
     pub(crate) fn function(&self) -> &Function {

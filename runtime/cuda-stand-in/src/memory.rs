@@ -46,15 +46,20 @@ impl Global {
     /// The start and the bytes of the allocation that holds a range.
     pub fn around(&mut self, address: u64, bytes: usize) -> Result<(u64, &mut [u8]), Fault> {
         match self.allocations.range_mut(..=address).next_back() {
-            Some((&start, all)) if (address - start).saturating_add(bytes as u64) <= all.len() as u64 => {
+            Some((&start, all))
+                if (address - start).saturating_add(bytes as u64) <= all.len() as u64 =>
+            {
                 Ok((start, all))
             }
-            _ => Err(Fault::address(format!("{bytes} bytes at {address:#x} are in no allocation"))),
+            _ => Err(Fault::address(format!(
+                "{bytes} bytes at {address:#x} are in no allocation"
+            ))),
         }
     }
 
     pub fn range(&mut self, address: u64, bytes: usize) -> Result<&mut [u8], Fault> {
-        self.around(address, bytes).map(|(start, all)| &mut all[(address - start) as usize..][..bytes])
+        self.around(address, bytes)
+            .map(|(start, all)| &mut all[(address - start) as usize..][..bytes])
     }
 }
 
@@ -76,7 +81,12 @@ const IN_FLIGHT: u32 = u32::MAX;
 
 impl Shared {
     pub fn new(bytes: usize) -> Self {
-        Self { bytes: vec![UNWRITTEN; bytes], writers: vec![0; bytes], readers: vec![0; bytes], epoch: 1 }
+        Self {
+            bytes: vec![UNWRITTEN; bytes],
+            writers: vec![0; bytes],
+            readers: vec![0; bytes],
+            epoch: 1,
+        }
     }
 
     pub fn barrier(&mut self) {
@@ -90,7 +100,9 @@ impl Shared {
     fn span(&self, address: u64, bytes: usize) -> Result<std::ops::Range<usize>, Fault> {
         let start = address as u32 as usize;
         if start + bytes > self.bytes.len() {
-            return Err(Fault::address(format!("{bytes} bytes at {start} are beyond the shared memory")));
+            return Err(Fault::address(format!(
+                "{bytes} bytes at {start} are beyond the shared memory"
+            )));
         }
         Ok(start..start + bytes)
     }
@@ -98,7 +110,9 @@ impl Shared {
     /// Whether any of `marks` is of another thread since the last barrier.
     #[inline(always)]
     fn clash(marks: &[u32], own: u32) -> bool {
-        marks.iter().fold(false, |clash, &mark| clash | ((mark >= own & !SEVERAL) & (mark != own)))
+        marks.iter().fold(false, |clash, &mark| {
+            clash | ((mark >= own & !SEVERAL) & (mark != own))
+        })
     }
 
     #[inline(always)]
@@ -106,11 +120,22 @@ impl Shared {
         let (span, own) = (self.span(address, bytes)?, self.mark(thread));
         if Self::clash(&self.writers[span.clone()], own) {
             let in_flight = self.writers[span.clone()].contains(&IN_FLIGHT);
-            let writer = if in_flight { "an asynchronous copy" } else { "another thread" };
-            return Err(Fault::other(format!("a race: it reads shared byte {} while {writer} writes it", span.start)));
+            let writer = if in_flight {
+                "an asynchronous copy"
+            } else {
+                "another thread"
+            };
+            return Err(Fault::other(format!(
+                "a race: it reads shared byte {} while {writer} writes it",
+                span.start
+            )));
         }
         for mark in &mut self.readers[span.clone()] {
-            *mark = if *mark < own & !SEVERAL || *mark == own { own } else { own | SEVERAL };
+            *mark = if *mark < own & !SEVERAL || *mark == own {
+                own
+            } else {
+                own | SEVERAL
+            };
         }
         Ok(&self.bytes[span])
     }
@@ -119,7 +144,8 @@ impl Shared {
     pub fn write(&mut self, thread: usize, address: u64, data: &[u8]) -> Result<(), Fault> {
         let span = self.span(address, data.len())?;
         // Threads may store the same value at once.
-        let agrees = self.bytes[span.clone()] == *data && !self.writers[span.clone()].contains(&IN_FLIGHT);
+        let agrees =
+            self.bytes[span.clone()] == *data && !self.writers[span.clone()].contains(&IN_FLIGHT);
         self.claim(thread, span.clone(), agrees)?;
         self.land(thread, address, data);
         Ok(())
@@ -141,10 +167,20 @@ impl Shared {
     }
 
     #[inline(always)]
-    fn claim(&self, thread: usize, span: std::ops::Range<usize>, agrees: bool) -> Result<(), Fault> {
+    fn claim(
+        &self,
+        thread: usize,
+        span: std::ops::Range<usize>,
+        agrees: bool,
+    ) -> Result<(), Fault> {
         let own = self.mark(thread);
-        if Self::clash(&self.readers[span.clone()], own) || !agrees && Self::clash(&self.writers[span.clone()], own) {
-            return Err(Fault::other(format!("a race: it writes shared byte {} while another uses it", span.start)));
+        if Self::clash(&self.readers[span.clone()], own)
+            || !agrees && Self::clash(&self.writers[span.clone()], own)
+        {
+            return Err(Fault::other(format!(
+                "a race: it writes shared byte {} while another uses it",
+                span.start
+            )));
         }
         Ok(())
     }

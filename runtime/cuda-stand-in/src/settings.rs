@@ -27,8 +27,13 @@ impl Settings {
             log_calls: false,
             log_traffic: false,
         };
-        for entry in std::env::var("TENON_STAND_IN").unwrap_or_default().split_terminator(',') {
-            settings.set(entry).unwrap_or_else(|| crate::api::broken(format_args!("'{entry}' is not a setting")));
+        for entry in std::env::var("TENON_STAND_IN")
+            .unwrap_or_default()
+            .split_terminator(',')
+        {
+            settings
+                .set(entry)
+                .unwrap_or_else(|| crate::api::broken(format_args!("'{entry}' is not a setting")));
         }
         settings
     }
@@ -39,7 +44,9 @@ impl Settings {
             ["capability", value] => self.capability = value.parse().ok()?,
             ["memory", value] => self.memory = value.parse().ok()?,
             ["version", value] => self.version = value.parse().ok()?,
-            ["fail", name, nth, code] => self.failure = Some((name.into(), nth.parse().ok()?, code.parse().ok()?)),
+            ["fail", name, nth, code] => {
+                self.failure = Some((name.into(), nth.parse().ok()?, code.parse().ok()?))
+            }
             ["log", "calls"] => self.log_calls = true,
             ["log", "traffic"] => self.log_traffic = true,
             _ => return None,

@@ -1,4 +1,5 @@
-//! The functions of the CUDA driver API that are used, as `cuda.h` declares them, and their errors in words.
+//! The functions of the CUDA driver API that are used, as `cuda.h` declares them, and their errors
+//! in words.
 
 use libloading::Library;
 use std::ffi::{CStr, OsString, c_char, c_void};
@@ -115,7 +116,9 @@ impl Api {
     }
 
     fn open() -> Result<Self> {
-        let path = env::var_os(LIBRARY_VARIABLE).filter(|path| !path.is_empty()).unwrap_or(OsString::from(LIBRARY));
+        let path = env::var_os(LIBRARY_VARIABLE)
+            .filter(|path| !path.is_empty())
+            .unwrap_or(OsString::from(LIBRARY));
         // SAFETY: this is NVIDIA's driver, or what the user has named in its place.
         let library = unsafe { Library::new(path) }
             .map_err(|why| unavailable(format!("NVIDIA's driver is not installed: {why}")))?;
@@ -145,24 +148,50 @@ impl Api {
     fn error(&self, function: &str, code: i32) -> Error {
         let (kind, cause) = match code {
             2 => (ErrorKind::OutOfMemory, "out of memory"),
-            34 => (ErrorKind::Unavailable, "the library is the toolkit's stub, not NVIDIA's driver"),
-            46 => (ErrorKind::Unavailable, "the GPU is taken by another process"),
+            34 => (
+                ErrorKind::Unavailable,
+                "the library is the toolkit's stub, not NVIDIA's driver",
+            ),
+            46 => (
+                ErrorKind::Unavailable,
+                "the GPU is taken by another process",
+            ),
             100 => (ErrorKind::Unavailable, "no NVIDIA GPU is present"),
             218 | 500 => (ErrorKind::InvalidModule, "NVIDIA's driver refused the code"),
-            221 | 223 => (ErrorKind::Unavailable, "the PTX compiler of NVIDIA's driver is missing or turned off"),
-            222 => (ErrorKind::Unavailable, "NVIDIA's driver is too old for the module's version of PTX"),
-            803 | 804 => (ErrorKind::Unavailable, "NVIDIA's library does not match its kernel module or the GPU"),
-            702 => (ErrorKind::Device, "the device is lost: a kernel ran for longer than the display allows"),
+            221 | 223 => (
+                ErrorKind::Unavailable,
+                "the PTX compiler of NVIDIA's driver is missing or turned off",
+            ),
+            222 => (
+                ErrorKind::Unavailable,
+                "NVIDIA's driver is too old for the module's version of PTX",
+            ),
+            803 | 804 => (
+                ErrorKind::Unavailable,
+                "NVIDIA's library does not match its kernel module or the GPU",
+            ),
+            702 => (
+                ErrorKind::Device,
+                "the device is lost: a kernel ran for longer than the display allows",
+            ),
             700 | 710 | 714..=719 => (ErrorKind::Device, "the device is lost: a kernel failed"),
             214 | 220 | 226 | 999 => (ErrorKind::Device, "the device is lost"),
             _ => (ErrorKind::Device, "NVIDIA's driver failed"),
         };
         let mut name = ptr::null();
         // SAFETY: it gives a static string, or else fails.
-        let name =
-            unsafe { ((self.error_name)(code, &mut name) == 0 && !name.is_null()).then(|| CStr::from_ptr(name)) };
-        let name = name.map_or_else(|| format!("error {code}"), |name| name.to_string_lossy().into());
-        Error::new(kind, format_args!("{cause} ({name} from {})", function.trim_end_matches("_v2")))
+        let name = unsafe {
+            ((self.error_name)(code, &mut name) == 0 && !name.is_null())
+                .then(|| CStr::from_ptr(name))
+        };
+        let name = name.map_or_else(
+            || format!("error {code}"),
+            |name| name.to_string_lossy().into(),
+        );
+        Error::new(
+            kind,
+            format_args!("{cause} ({name} from {})", function.trim_end_matches("_v2")),
+        )
     }
 }
 
@@ -179,7 +208,9 @@ pub fn unavailable(why: impl std::fmt::Display) -> Error {
 fn symbol<F: Copy>(library: &Library, name: &str) -> Result<F> {
     // SAFETY: each caller gives the type that `cuda.h` declares, and the library is never closed.
     let found = unsafe { library.get::<F>(name.as_bytes()) };
-    found
-        .map(|function| *function)
-        .map_err(|_| unavailable(format!("the library is not NVIDIA's driver: it has no {name}")))
+    found.map(|function| *function).map_err(|_| {
+        unavailable(format!(
+            "the library is not NVIDIA's driver: it has no {name}"
+        ))
+    })
 }

@@ -22,15 +22,20 @@ impl Properties {
         // SAFETY: each writes one value, or at most as many bytes as it is told.
         unsafe {
             let device = receive(|device| api.device(device, ordinal as i32))?;
-            let attribute = |attribute| receive(|value| api.device_attribute(value, attribute, device));
+            let attribute =
+                |attribute| receive(|value| api.device_attribute(value, attribute, device));
             api.device_name(name.as_mut_ptr().cast(), name.len() as i32 - 1, device)?;
             Ok(Self {
                 device,
-                name: CStr::from_bytes_until_nul(&name).unwrap_or_default().to_string_lossy().into(),
+                name: CStr::from_bytes_until_nul(&name)
+                    .unwrap_or_default()
+                    .to_string_lossy()
+                    .into(),
                 capability: 10 * attribute(api::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR)?
                     + attribute(api::CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)?,
                 memory_bytes: receive(|bytes| api.device_memory(bytes, device))?,
-                shared_bytes: attribute(api::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)? as u32,
+                shared_bytes: attribute(api::CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN)?
+                    as u32,
             })
         }
     }
@@ -38,7 +43,13 @@ impl Properties {
 
 impl fmt::Display for Properties {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        write!(f, "{}, sm_{}, {} MiB", self.name, self.capability, self.memory_bytes >> 20)
+        write!(
+            f,
+            "{}, sm_{}, {} MiB",
+            self.name,
+            self.capability,
+            self.memory_bytes >> 20
+        )
     }
 }
 
@@ -54,7 +65,11 @@ impl Context {
         let properties = Properties::of(api, ordinal)?;
         // SAFETY: the device is the library's own, and it writes one handle.
         let handle = receive(|context| unsafe { api.retain_context(context, properties.device) });
-        Ok(Self { api, handle: handle.map_err(api::unavailable)?, properties })
+        Ok(Self {
+            api,
+            handle: handle.map_err(api::unavailable)?,
+            properties,
+        })
     }
 
     /// Makes the context current for `calls`, and leaves the thread as it was.
@@ -78,7 +93,11 @@ impl Context {
         make: impl FnOnce(&Api, *mut T) -> Result<()>,
         destroy: unsafe fn(&Api, T) -> Result<()>,
     ) -> Result<Owned<T>> {
-        Ok(Owned { raw: self.with(|api| receive(|raw| make(api, raw)))?, destroy, context: self.clone() })
+        Ok(Owned {
+            raw: self.with(|api| receive(|raw| make(api, raw)))?,
+            destroy,
+            context: self.clone(),
+        })
     }
 }
 
@@ -102,6 +121,8 @@ impl<T: Copy> Drop for Owned<T> {
     /// It fails only on a lost device, which has been reported.
     fn drop(&mut self) {
         // SAFETY: the promise of whoever made it.
-        _ = self.context.with(|api| unsafe { (self.destroy)(api, self.raw) });
+        _ = self
+            .context
+            .with(|api| unsafe { (self.destroy)(api, self.raw) });
     }
 }

@@ -10,9 +10,15 @@ use tenon_gpu_executable::{EntryPoint, GpuExecutable};
 use tenon_gpu_queue::GpuQueue;
 use tenon_hal::{Error, ErrorKind, Executable, Kernel, Queue, Result};
 
-/// Copies are launches too. So a graph holds only kernels, and stays valid when memory is freed and its address is
-/// given out again, which nothing promises of a node that copies.
-const COPY: EntryPoint = EntryPoint { name: "copy", unit: 0, parameters: 3, threads: 256, shared_bytes: 0 };
+/// Copies are launches too. So a graph holds only kernels, and stays valid when memory is freed and
+/// its address is given out again, which nothing promises of a node that copies.
+const COPY: EntryPoint = EntryPoint {
+    name: "copy",
+    unit: 0,
+    parameters: 3,
+    threads: 256,
+    shared_bytes: 0,
+};
 
 /// More shared memory than this has to be asked for.
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
@@ -40,8 +46,15 @@ impl Kernels {
         let modules = load_modules(context, &executable)?;
         let find = |entry: &EntryPoint| find(context, &modules[entry.unit as usize], entry);
         Ok(Self {
-            functions: executable.entry_points.iter().map(find).collect::<Result<_>>()?,
-            copy: find(&EntryPoint { unit: modules.len() as u32 - 1, ..COPY })?,
+            functions: executable
+                .entry_points
+                .iter()
+                .map(find)
+                .collect::<Result<_>>()?,
+            copy: find(&EntryPoint {
+                unit: modules.len() as u32 - 1,
+                ..COPY
+            })?,
             context: context.clone(),
             _modules: modules,
         })
@@ -56,8 +69,14 @@ impl Executable for Kernels {
 
 fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
     let (device, architecture) = (&context.properties, executable.architecture);
-    let needed = architecture.strip_prefix("sm_").and_then(|number| number.parse::<i32>().ok());
-    let unknown = |what| unavailable(format_args!("the module needs {what}, which this runtime does not know"));
+    let needed = architecture
+        .strip_prefix("sm_")
+        .and_then(|number| number.parse::<i32>().ok());
+    let unknown = |what| {
+        unavailable(format_args!(
+            "the module needs {what}, which this runtime does not know"
+        ))
+    };
     let needed = needed.ok_or_else(|| unknown(architecture))?;
     // An architecture says all that the code needs, so any feature is from a later release.
     if let Some(feature) = executable.features.first() {
@@ -69,10 +88,20 @@ fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
         _ => "sm_60 is the oldest that is supported".into(),
     };
     if own < needed {
-        return Err(unavailable(format_args!("the module is for {architecture}, but {name} is sm_{own}: {advice}")));
+        return Err(unavailable(format_args!(
+            "the module is for {architecture}, but {name} is sm_{own}: {advice}"
+        )));
     }
-    match executable.entry_points.iter().find(|entry| entry.shared_bytes > device.shared_bytes) {
-        Some(EntryPoint { name: kernel, shared_bytes, .. }) => Err(unavailable(format_args!(
+    match executable
+        .entry_points
+        .iter()
+        .find(|entry| entry.shared_bytes > device.shared_bytes)
+    {
+        Some(EntryPoint {
+            name: kernel,
+            shared_bytes,
+            ..
+        }) => Err(unavailable(format_args!(
             "{kernel} needs {shared_bytes} bytes of shared memory, but {name} has {}: {advice}",
             device.shared_bytes
         ))),
@@ -80,28 +109,50 @@ fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
     }
 }
 
-/// On every core, since compiling a unit that is not in the cache takes tens of milliseconds or more.
+/// On every core, since compiling a unit that is not in the cache takes tens of milliseconds or
+/// more.
 fn load_modules(context: &Arc<Context>, executable: &GpuExecutable) -> Result<Vec<Owned>> {
     let units: Vec<_> = executable.units.iter().enumerate().collect();
     let load = |&(unit, text): &(usize, &&[u8])| {
-        let entry = executable.entry_points.iter().find(|entry| entry.unit as usize == unit).unwrap_or(&COPY);
-        load_module(context, text).map_err(|error| error.at(format_args!("the kernel {}", entry.name)))
+        let entry = executable
+            .entry_points
+            .iter()
+            .find(|entry| entry.unit as usize == unit)
+            .unwrap_or(&COPY);
+        load_module(context, text)
+            .map_err(|error| error.at(format_args!("the kernel {}", entry.name)))
     };
-    let share = units.len().div_ceil(thread::available_parallelism().map_or(1, usize::from));
+    let share = units
+        .len()
+        .div_ceil(thread::available_parallelism().map_or(1, usize::from));
     thread::scope(|scope| {
-        let threads: Vec<_> =
-            units.chunks(share).map(|units| scope.spawn(|| units.iter().map(load).collect())).collect();
-        let join = |thread: thread::ScopedJoinHandle<Vec<_>>| thread.join().expect("loading does not panic");
+        let threads: Vec<_> = units
+            .chunks(share)
+            .map(|units| scope.spawn(|| units.iter().map(load).collect()))
+            .collect();
+        let join = |thread: thread::ScopedJoinHandle<Vec<_>>| {
+            thread.join().expect("loading does not panic")
+        };
         threads.into_iter().flat_map(join).collect()
     })
 }
 
 fn load_module(context: &Arc<Context>, text: &[u8]) -> Result<Owned> {
-    let (text, mut log) = (CString::new(text).map_err(|_| invalid("the code is not text"))?, [0u8; 2048]);
-    let mut options = [api::CU_JIT_ERROR_LOG_BUFFER, api::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES];
+    let (text, mut log) = (
+        CString::new(text).map_err(|_| invalid("the code is not text"))?,
+        [0u8; 2048],
+    );
+    let mut options = [
+        api::CU_JIT_ERROR_LOG_BUFFER,
+        api::CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES,
+    ];
     // The size stands in the place of a pointer.
-    let mut values: [*mut c_void; 2] = [log.as_mut_ptr().cast(), ptr::without_provenance_mut(log.len() - 1)];
-    // SAFETY: the text ends in a zero, each option has its value, and whatever uses a module holds its owner.
+    let mut values: [*mut c_void; 2] = [
+        log.as_mut_ptr().cast(),
+        ptr::without_provenance_mut(log.len() - 1),
+    ];
+    // SAFETY: the text ends in a zero, each option has its value, and whatever uses a module holds
+    // its owner.
     let module = unsafe {
         let load = |api: &Api, module| {
             api.load_module(
@@ -114,14 +165,25 @@ fn load_module(context: &Arc<Context>, text: &[u8]) -> Result<Owned> {
         };
         context.own(load, Api::unload_module)
     };
-    module.map_err(|error| match CStr::from_bytes_until_nul(&log).unwrap_or_default().to_string_lossy().trim() {
-        "" => error,
-        log => Error::new(error.kind(), format_args!("{error}: {log}")),
+    module.map_err(|error| {
+        match CStr::from_bytes_until_nul(&log)
+            .unwrap_or_default()
+            .to_string_lossy()
+            .trim()
+        {
+            "" => error,
+            log => Error::new(error.kind(), format_args!("{error}: {log}")),
+        }
     })
 }
 
 fn find(context: &Context, module: &Owned, entry: &EntryPoint) -> Result<Function> {
-    let &EntryPoint { parameters, threads, shared_bytes, .. } = entry;
+    let &EntryPoint {
+        parameters,
+        threads,
+        shared_bytes,
+        ..
+    } = entry;
     let name = CString::new(entry.name).map_err(|_| invalid("a kernel's name is not text"))?;
     // SAFETY: the module is live, the name ends in a zero, and one handle is written.
     let handle = context.with(|api| unsafe {
@@ -133,7 +195,12 @@ fn find(context: &Context, module: &Owned, entry: &EntryPoint) -> Result<Functio
         Ok(function)
     });
     let handle = handle.map_err(|error| error.at(format_args!("the kernel {}", entry.name)))?;
-    Ok(Function { handle, parameters: parameters as usize, threads, shared_bytes })
+    Ok(Function {
+        handle,
+        parameters: parameters as usize,
+        threads,
+        shared_bytes,
+    })
 }
 
 pub fn invalid(why: impl std::fmt::Display) -> Error {

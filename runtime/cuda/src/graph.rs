@@ -1,6 +1,7 @@
 //! A run as a CUDA graph, in which kernels that share no memory may overlap.
 //!
-//! The nodes are added one by one. Capturing a stream would chain them, and restrict what other threads may call.
+//! The nodes are added one by one. Capturing a stream would chain them, and restrict what other
+//! threads may call.
 
 use crate::api::{Api, Handle, receive};
 use crate::context::Owned;
@@ -14,23 +15,37 @@ use tenon_hal::Result;
 pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
     let (context, edges) = (&kernels.context, without_implied(run.dependencies()));
     let mut nodes: Vec<Handle> = Vec::new();
-    // SAFETY: each call writes one handle, and copies what it is pointed to. Dependencies are distinct, earlier nodes.
-    // An executable graph does not need its source, and either may be destroyed at any time.
+    // SAFETY: each call writes one handle, and copies what it is pointed to. Dependencies are
+    // distinct, earlier nodes. An executable graph does not need its source, and either may be
+    // destroyed at any time.
     unsafe {
         let graph = context.own(|api, graph| api.create_graph(graph, 0), Api::destroy_graph)?;
         context.with(|api| {
             for_each_launch(kernels, run, |launch| {
-                let needs: Vec<_> = edges[nodes.len()].iter().map(|&earlier| nodes[earlier]).collect();
-                let first = if needs.is_empty() { ptr::null() } else { needs.as_ptr() };
-                nodes.push(receive(|node| api.add_node(node, graph.raw, first, needs.len(), launch))?);
+                let needs: Vec<_> = edges[nodes.len()]
+                    .iter()
+                    .map(|&earlier| nodes[earlier])
+                    .collect();
+                let first = if needs.is_empty() {
+                    ptr::null()
+                } else {
+                    needs.as_ptr()
+                };
+                nodes.push(receive(|node| {
+                    api.add_node(node, graph.raw, first, needs.len(), launch)
+                })?);
                 Ok(())
             })
         })?;
-        context.own(|api, executable| api.instantiate_graph(executable, graph.raw, 0), Api::destroy_executable_graph)
+        context.own(
+            |api, executable| api.instantiate_graph(executable, graph.raw, 0),
+            Api::destroy_executable_graph,
+        )
     }
 }
 
-/// Drops each edge that follows from others, so that a sequence is a plain chain. Each list is ascending.
+/// Drops each edge that follows from others, so that a sequence is a plain chain. Each list is
+/// ascending.
 fn without_implied(mut edges: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
     let words = edges.len().div_ceil(64);
     // For each node, a bit for every node that it comes after.
@@ -40,7 +55,9 @@ fn without_implied(mut edges: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
         needs.reverse();
         needs.retain(|&need| {
             let is_implied = own[need / 64] >> (need % 64) & 1 == 1;
-            own.iter_mut().zip(&ancestors[need]).for_each(|(own, theirs)| *own |= theirs);
+            own.iter_mut()
+                .zip(&ancestors[need])
+                .for_each(|(own, theirs)| *own |= theirs);
             own[need / 64] |= 1u64 << (need % 64);
             !is_implied
         });
@@ -56,8 +73,17 @@ mod tests {
     #[test]
     fn a_diamond_keeps_its_sides_and_a_long_sequence_becomes_a_chain() {
         let diamond = vec![vec![], vec![0], vec![0], vec![0, 1, 2], vec![1, 3]];
-        assert_eq!(without_implied(diamond), [vec![], vec![0], vec![0], vec![2, 1], vec![3]]);
+        assert_eq!(
+            without_implied(diamond),
+            [vec![], vec![0], vec![0], vec![2, 1], vec![3]]
+        );
         let chain = without_implied((0..150).map(|node| (0..node).collect()).collect());
-        assert!(chain.iter().enumerate().skip(1).all(|(node, needs)| *needs == [node - 1]));
+        assert!(
+            chain
+                .iter()
+                .enumerate()
+                .skip(1)
+                .all(|(node, needs)| *needs == [node - 1])
+        );
     }
 }

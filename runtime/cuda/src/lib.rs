@@ -1,6 +1,8 @@
-//! The `cuda` driver: runs PTX on NVIDIA's GPUs, through their driver's own library and nothing of the toolkit.
+//! The `cuda` driver: runs PTX on NVIDIA's GPUs, through their driver's own library and nothing of
+//! the toolkit.
 //!
-//! The library is opened when a device is first wanted, so a program that links this starts anywhere.
+//! The library is opened when a device is first wanted, so a program that links this starts
+//! anywhere.
 
 mod api;
 mod context;
@@ -13,7 +15,9 @@ use api::Api;
 use context::{Context, Properties};
 use executable::Kernels;
 use std::sync::Arc;
-use tenon_hal::{Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result};
+use tenon_hal::{
+    Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result,
+};
 
 /// Adds `cuda`.
 pub fn register(drivers: &mut Registry) -> Result<()> {
@@ -37,11 +41,16 @@ impl Driver for CudaDriver {
 
     fn devices(&self) -> Result<Vec<String>> {
         let api = Api::get()?;
-        (0..api.device_count()?).map(|ordinal| Ok(Properties::of(api, ordinal)?.to_string())).collect()
+        (0..api.device_count()?)
+            .map(|ordinal| Ok(Properties::of(api, ordinal)?.to_string()))
+            .collect()
     }
 
     fn open(&self, index: usize, _: &DeviceOptions) -> Result<Arc<dyn Device>> {
-        Ok(Arc::new(CudaDevice(Arc::new(Context::open(Api::get()?, index)?))))
+        Ok(Arc::new(CudaDevice(Arc::new(Context::open(
+            Api::get()?,
+            index,
+        )?))))
     }
 }
 

@@ -13,8 +13,12 @@ const READ_AHEAD: usize = 16;
 
 pub fn on_device(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
     // SAFETY: it writes one address, and no queue uses an allocation that is dropped.
-    let outcome =
-        unsafe { context.own(|api, address| api.allocate(address, bytes.saturating_add(READ_AHEAD)), Api::free) };
+    let outcome = unsafe {
+        context.own(
+            |api, address| api.allocate(address, bytes.saturating_add(READ_AHEAD)),
+            Api::free,
+        )
+    };
     match outcome {
         Ok(memory) => Ok(Box::new(memory)),
         Err(error) if error.kind() == ErrorKind::OutOfMemory => {
@@ -22,7 +26,9 @@ pub fn on_device(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocat
             // SAFETY: it writes two integers.
             context.with(|api| unsafe { api.memory_info(&mut free, &mut total) })?;
             let name = &context.properties.name;
-            let message = format_args!("too little device memory for {bytes} bytes: {name} has {free} of {total} free");
+            let message = format_args!(
+                "too little device memory for {bytes} bytes: {name} has {free} of {total} free"
+            );
             Err(Error::new(ErrorKind::OutOfMemory, message))
         }
         Err(error) => Err(error),
@@ -36,14 +42,27 @@ impl Allocation for Owned<DeviceAddress> {
 }
 
 pub fn mapped(context: &Arc<Context>, bytes: usize) -> Result<Mapped> {
-    let place = |error: Error| error.at(format_args!("cannot lock {bytes} bytes of the host's memory"));
-    // SAFETY: each call writes one value. The memory is the host's to use until it is freed, when no queue uses it.
+    let place = |error: Error| {
+        error.at(format_args!(
+            "cannot lock {bytes} bytes of the host's memory"
+        ))
+    };
+    // SAFETY: each call writes one value. The memory is the host's to use until it is freed, when
+    // no queue uses it.
     unsafe {
-        let allocate = |api: &Api, pointer| api.allocate_host(pointer, bytes, api::CU_MEMHOSTALLOC_DEVICEMAP);
+        let allocate =
+            |api: &Api, pointer| api.allocate_host(pointer, bytes, api::CU_MEMHOSTALLOC_DEVICEMAP);
         let memory = context.own(allocate, Api::free_host).map_err(place)?;
-        let address = context.with(|api| receive(|address| api.host_address(address, memory.raw, 0)))?;
+        let address =
+            context.with(|api| receive(|address| api.host_address(address, memory.raw, 0)))?;
         let host = NonNull::new(memory.raw.cast()).expect("the allocation succeeded");
-        Ok(Mapped::new(Box::new(Locked { address, _memory: memory }), host))
+        Ok(Mapped::new(
+            Box::new(Locked {
+                address,
+                _memory: memory,
+            }),
+            host,
+        ))
     }
 }
 

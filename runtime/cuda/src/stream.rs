@@ -28,9 +28,10 @@ impl CudaStream {
     pub fn new(kernels: Arc<Kernels>) -> Result<Self> {
         // SAFETY: it writes one handle, and a stream may be destroyed at any time.
         let stream = unsafe {
-            kernels
-                .context
-                .own(|api, stream| api.create_stream(stream, api::CU_STREAM_NON_BLOCKING), Api::destroy_stream)?
+            kernels.context.own(
+                |api, stream| api.create_stream(stream, api::CU_STREAM_NON_BLOCKING),
+                Api::destroy_stream,
+            )?
         };
         Ok(Self { stream, kernels })
     }
@@ -52,41 +53,78 @@ impl Stream for CudaStream {
             Some(_) => {}
         }
         let stream = self.stream.raw;
-        // SAFETY: the handles are live, the parameters are the kernels' own, and the caller vouches for the memory.
+        // SAFETY: the handles are live, the parameters are the kernels' own, and the caller vouches
+        // for the memory.
         self.kernels.context.with(|api| unsafe {
             if let Some(Recording::Graph(graph)) = kept {
                 return api.launch_graph(graph.raw, stream);
             }
             for_each_launch(&self.kernels, run, |node| {
-                let &KernelNode { function, grid, block, shared_bytes, parameters, extra, .. } = node;
-                api.launch(function, grid[0], 1, 1, block[0], 1, 1, shared_bytes, stream, parameters, extra)
+                let &KernelNode {
+                    function,
+                    grid,
+                    block,
+                    shared_bytes,
+                    parameters,
+                    extra,
+                    ..
+                } = node;
+                api.launch(
+                    function,
+                    grid[0],
+                    1,
+                    1,
+                    block[0],
+                    1,
+                    1,
+                    shared_bytes,
+                    stream,
+                    parameters,
+                    extra,
+                )
             })
         })
     }
 
     fn wait(&mut self) -> Result<()> {
         // SAFETY: the stream is live.
-        self.kernels.context.with(|api| unsafe { api.synchronize(self.stream.raw) })
+        self.kernels
+            .context
+            .with(|api| unsafe { api.synchronize(self.stream.raw) })
     }
 }
 
 /// Shows each command as a launch, whose pointers last for that call.
-pub fn for_each_launch(kernels: &Kernels, run: &Run, mut visit: impl FnMut(&KernelNode) -> Result<()>) -> Result<()> {
+pub fn for_each_launch(
+    kernels: &Kernels,
+    run: &Run,
+    mut visit: impl FnMut(&KernelNode) -> Result<()>,
+) -> Result<()> {
     let mut pointers: Vec<*mut c_void> = Vec::new();
     for command in run.commands() {
         let (function, workgroups, parameters) = match command {
-            Command::Launch { entry_point, workgroups, parameters } => {
-                (kernels.functions[entry_point], workgroups, parameters)
-            }
-            Command::Copy { from, to, bytes } => {
-                (kernels.copy, bytes.div_ceil(COPIED_BYTES * u64::from(kernels.copy.threads)), &[to, from, bytes][..])
-            }
+            Command::Launch {
+                entry_point,
+                workgroups,
+                parameters,
+            } => (kernels.functions[entry_point], workgroups, parameters),
+            Command::Copy { from, to, bytes } => (
+                kernels.copy,
+                bytes.div_ceil(COPIED_BYTES * u64::from(kernels.copy.threads)),
+                &[to, from, bytes][..],
+            ),
         };
         if parameters.len() != function.parameters {
-            return Err(invalid("a kernel is launched with other arguments than it takes"));
+            return Err(invalid(
+                "a kernel is launched with other arguments than it takes",
+            ));
         }
         pointers.clear();
-        pointers.extend(parameters.iter().map(|parameter| std::ptr::from_ref(parameter).cast_mut().cast()));
+        pointers.extend(
+            parameters
+                .iter()
+                .map(|parameter| std::ptr::from_ref(parameter).cast_mut().cast()),
+        );
         visit(&KernelNode {
             function: function.handle,
             grid: [workgroups as u32, 1, 1],

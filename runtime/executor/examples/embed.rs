@@ -1,5 +1,5 @@
-//! Calls the main function of a module whose arguments and results are f32 tensors of static size. Each argument counts
-//! up from 1.
+//! Calls the main function of a module whose arguments and results are f32 tensors of static size.
+//! Each argument counts up from 1.
 //!
 //! `cargo run -p tenon-runtime --example embed -- model.tnm`
 
@@ -24,20 +24,33 @@ fn run() -> Result<(), Box<dyn Error>> {
     println!("{signature}");
 
     let inputs = counting(&signature.arguments)?;
-    let arguments = inputs.iter().map(|(shape, values)| TensorView::from_slice(shape, values));
+    let arguments = inputs
+        .iter()
+        .map(|(shape, values)| TensorView::from_slice(shape, values));
     let arguments = arguments.collect::<Result<Vec<_>, _>>()?;
 
     // The runtime may own the results,
     for result in function.call(&arguments)? {
-        println!("{:?}", result.view().as_slice::<f32>().ok_or("a result is not f32")?);
+        println!(
+            "{:?}",
+            result
+                .view()
+                .as_slice::<f32>()
+                .ok_or("a result is not f32")?
+        );
     }
 
     // or write them into memory of ours.
     let mut outputs = counting(&signature.results)?;
-    let mut buffers: Vec<_> = outputs.iter_mut().map(|(_, values)| ResultBuffer::from_slice(values)).collect();
+    let mut buffers: Vec<_> = outputs
+        .iter_mut()
+        .map(|(_, values)| ResultBuffer::from_slice(values))
+        .collect();
     function.call_into(&arguments, &mut buffers)?;
     drop(buffers);
-    outputs.iter().for_each(|(_, values)| println!("{values:?}"));
+    outputs
+        .iter()
+        .for_each(|(_, values)| println!("{values:?}"));
     Ok(())
 }
 
@@ -47,7 +60,9 @@ type Values = (Vec<u64>, Vec<f32>);
 fn counting(types: &[TensorType]) -> Result<Vec<Values>, &'static str> {
     let values = |ty: &TensorType| {
         let shape = ty.static_shape().ok_or("a size is dynamic")?;
-        let values = (1..=shape.iter().product()).map(|value: u64| value as f32).collect();
+        let values = (1..=shape.iter().product())
+            .map(|value: u64| value as f32)
+            .collect();
         Ok((shape, values))
     };
     types.iter().map(values).collect()

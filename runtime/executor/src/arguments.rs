@@ -16,13 +16,24 @@ pub struct DeviceArguments<'f> {
 }
 
 /// Gives `size` each dynamic size, in order.
-pub(crate) fn check(signature: &Signature, arguments: &[TensorView], mut size: impl FnMut(i64)) -> Result<()> {
-    let refuse =
-        |kind, why: std::fmt::Arguments| Err(Error::new(kind, format_args!("{why}\n  signature: {signature}")));
+pub(crate) fn check(
+    signature: &Signature,
+    arguments: &[TensorView],
+    mut size: impl FnMut(i64),
+) -> Result<()> {
+    let refuse = |kind, why: std::fmt::Arguments| {
+        Err(Error::new(
+            kind,
+            format_args!("{why}\n  signature: {signature}"),
+        ))
+    };
     let (given, count) = (arguments.len(), signature.arguments.len());
     if given != count {
         let plural = if count == 1 { "" } else { "s" };
-        let why = format_args!("@{} takes {count} argument{plural}, and got {given}", signature.name);
+        let why = format_args!(
+            "@{} takes {count} argument{plural}, and got {given}",
+            signature.name
+        );
         return refuse(ErrorKind::ArgumentType, why);
     }
     for (position, (argument, expected)) in arguments.iter().zip(&signature.arguments).enumerate() {
@@ -35,9 +46,18 @@ pub(crate) fn check(signature: &Signature, arguments: &[TensorView], mut size: i
         }
         let typed = argument.element() == expected.declared;
         if !(typed && fits) {
-            let kind = if typed { ErrorKind::InvalidArgument } else { ErrorKind::ArgumentType };
+            let kind = if typed {
+                ErrorKind::InvalidArgument
+            } else {
+                ErrorKind::ArgumentType
+            };
             let name = &signature.name;
-            return refuse(kind, format_args!("argument {position} of @{name} is {argument}, and must be {expected}"));
+            return refuse(
+                kind,
+                format_args!(
+                    "argument {position} of @{name} is {argument}, and must be {expected}"
+                ),
+            );
         }
     }
     Ok(())
@@ -49,7 +69,10 @@ impl Function {
         for (position, &argument) in arguments.iter().enumerate() {
             let bytes = argument.bytes();
             let aligned = bytes.as_ptr().addr() & (argument.element().bytes() - 1) == 0;
-            let region = if self.shares_host_memory && aligned && self.arguments[position].conversion.is_none() {
+            let region = if self.shares_host_memory
+                && aligned
+                && self.arguments[position].conversion.is_none()
+            {
                 Region::of(bytes)
             } else {
                 self.stage(frame, position, argument)?
@@ -63,15 +86,22 @@ impl Function {
     fn stage(&self, frame: &mut Frame, position: usize, argument: TensorView) -> Result<Region> {
         let (mut copy, size) = self.stored(position, argument)?;
         if !self.shares_host_memory {
-            let bytes = copy.as_ref().map_or(argument.bytes(), |copy| &copy.bytes()[..size]);
-            let block = self.arguments[position].on_device.take(size, || Block::on_device(self.device(), size))?;
+            let bytes = copy
+                .as_ref()
+                .map_or(argument.bytes(), |copy| &copy.bytes()[..size]);
+            let block = self.arguments[position]
+                .on_device
+                .take(size, || Block::on_device(self.device(), size))?;
             let region = frame.hold(block, size);
-            // SAFETY: the block is this device's and has room, and the frame holds it until its queue has finished.
+            // SAFETY: the block is this device's and has room, and the frame holds it until its
+            // queue has finished.
             unsafe { frame.queue.upload(bytes, region.address)? };
             return Ok(region);
         }
         if copy.is_none() {
-            let mut aligned = self.arguments[position].on_host.take(size, || Block::on_host(size))?;
+            let mut aligned = self.arguments[position]
+                .on_host
+                .take(size, || Block::on_host(size))?;
             aligned.bytes_mut()[..size].copy_from_slice(argument.bytes());
             copy = Some(aligned);
         }
@@ -79,15 +109,33 @@ impl Function {
     }
 
     /// An argument in its stored type, if that is another, and its size in that type.
-    pub(crate) fn stored(&self, position: usize, argument: TensorView) -> Result<(Option<Lease>, usize)> {
-        let (port, stored) = (&self.arguments[position], self.signature().arguments[position].stored);
-        let Some(conversion) = port.conversion else { return Ok((None, argument.bytes().len())) };
+    pub(crate) fn stored(
+        &self,
+        position: usize,
+        argument: TensorView,
+    ) -> Result<(Option<Lease>, usize)> {
+        let (port, stored) = (
+            &self.arguments[position],
+            self.signature().arguments[position].stored,
+        );
+        let Some(conversion) = port.conversion else {
+            return Ok((None, argument.bytes().len()));
+        };
         let size = argument.bytes().len() / argument.element().bytes() * stored.bytes();
         let mut copy = port.on_host.take(size, || Block::on_host(size))?;
-        if let Err(Misfit { position: part, value }) =
-            (conversion.store)(argument.bytes(), &mut copy.bytes_mut()[..size])
+        if let Err(Misfit {
+            position: part,
+            value,
+        }) = (conversion.store)(argument.bytes(), &mut copy.bytes_mut()[..size])
         {
-            let index = argument.index_of(part as u64 / if stored.kind() == ElementKind::Complex { 2 } else { 1 });
+            let index = argument.index_of(
+                part as u64
+                    / if stored.kind() == ElementKind::Complex {
+                        2
+                    } else {
+                        1
+                    },
+            );
             let (name, declared) = (&self.signature().name, argument.element());
             let message = format_args!(
                 "argument {position} of @{name} has {value} at {index:?}, which does not fit {stored}: compile the \

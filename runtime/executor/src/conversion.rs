@@ -21,7 +21,10 @@ pub(crate) struct Conversion {
 
 impl Conversion {
     /// `Ok(None)` if the two types have the same bits.
-    pub(crate) fn between(declared: ElementType, stored: ElementType) -> Result<Option<Self>, String> {
+    pub(crate) fn between(
+        declared: ElementType,
+        stored: ElementType,
+    ) -> Result<Option<Self>, String> {
         macro_rules! conversion {
             ($declared:ty, $stored:ty, $store:expr, $fits:expr, $load:expr) => {
                 Self {
@@ -32,18 +35,27 @@ impl Conversion {
                         check(from, fits, |bytes| format!("{:?}", read(bytes)))
                     },
                     load: |from, to| {
-                        map(from, to, |bytes| <$declared>::to_ne_bytes($load(<$stored>::from_ne_bytes(bytes))));
+                        map(from, to, |bytes| {
+                            <$declared>::to_ne_bytes($load(<$stored>::from_ne_bytes(bytes)))
+                        });
                     },
                 }
             };
         }
         // Kernels see integers without a sign, so that of the declared type holds.
-        let same_bits = declared == stored || (is_integer(declared) && declared.bits() == stored.bits());
+        let same_bits =
+            declared == stored || (is_integer(declared) && declared.bits() == stored.bits());
         Ok(Some(match (declared, stored) {
             _ if same_bits => return Ok(None),
-            (I64, I32 | U32) => conversion!(i64, i32, |x| x as i32, |x, y| x == i64::from(y), i64::from),
-            (U64, I32 | U32) => conversion!(u64, u32, |x| x as u32, |x, y| x == u64::from(y), u64::from),
-            (F64, F32) | (ComplexF64, ComplexF32) => conversion!(f64, f32, |x| x as f32, stays_finite, f64::from),
+            (I64, I32 | U32) => {
+                conversion!(i64, i32, |x| x as i32, |x, y| x == i64::from(y), i64::from)
+            }
+            (U64, I32 | U32) => {
+                conversion!(u64, u32, |x| x as u32, |x, y| x == u64::from(y), u64::from)
+            }
+            (F64, F32) | (ComplexF64, ComplexF32) => {
+                conversion!(f64, f32, |x| x as f32, stays_finite, f64::from)
+            }
             (BF16, F32) => conversion!(bf16, f32, bf16::to_f32, |_, _| true, bf16::from_f32),
             (F16, F32) => conversion!(f16, f32, f16::to_f32, |_, _| true, f16::from_f32),
             _ => return Err(format!("this runtime cannot store {declared} as {stored}")),
@@ -55,7 +67,9 @@ impl Conversion {
 pub(crate) fn extend_signs(element: ElementType, bytes: &mut [u8]) {
     if matches!(element, I2 | I4) {
         let spare = 8 - element.bits();
-        bytes.iter_mut().for_each(|byte| *byte = ((*byte << spare) as i8 >> spare) as u8);
+        bytes
+            .iter_mut()
+            .for_each(|byte| *byte = ((*byte << spare) as i8 >> spare) as u8);
     }
 }
 
@@ -67,7 +81,11 @@ fn is_integer(element: ElementType) -> bool {
     matches!(element.kind(), ElementKind::Signed | ElementKind::Unsigned)
 }
 
-fn map<const FROM: usize, const TO: usize>(from: &[u8], to: &mut [u8], convert: impl Fn([u8; FROM]) -> [u8; TO]) {
+fn map<const FROM: usize, const TO: usize>(
+    from: &[u8],
+    to: &mut [u8],
+    convert: impl Fn([u8; FROM]) -> [u8; TO],
+) {
     for (from, to) in from.as_chunks().0.iter().zip(to.as_chunks_mut().0) {
         *to = convert(*from);
     }
@@ -80,9 +98,18 @@ fn check<const N: usize>(
 ) -> Result<(), Misfit> {
     let elements = elements.as_chunks().0;
     // With no early exit, this loop is vectorised.
-    if elements.iter().fold(true, |all, &element| all & fits(element)) {
+    if elements
+        .iter()
+        .fold(true, |all, &element| all & fits(element))
+    {
         return Ok(());
     }
-    let position = elements.iter().take_while(|&&element| fits(element)).count();
-    Err(Misfit { position, value: show(elements[position]) })
+    let position = elements
+        .iter()
+        .take_while(|&&element| fits(element))
+        .count();
+    Err(Misfit {
+        position,
+        value: show(elements[position]),
+    })
 }

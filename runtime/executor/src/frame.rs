@@ -1,6 +1,7 @@
 //! The interpreter of host programs, and the state of one call.
 //!
-//! A frame is kept from call to call with its arena, its temporaries and its queue, so a steady call allocates nothing.
+//! A frame is kept from call to call with its arena, its temporaries and its queue, so a steady
+//! call allocates nothing.
 
 use crate::{
     Activity, Function, Result,
@@ -37,7 +38,11 @@ pub(crate) trait Observer {
         Ok(())
     }
 
-    fn step_done(&mut self, _queue: &mut dyn Queue, _activity: impl FnOnce() -> Activity) -> Result<()> {
+    fn step_done(
+        &mut self,
+        _queue: &mut dyn Queue,
+        _activity: impl FnOnce() -> Activity,
+    ) -> Result<()> {
         Ok(())
     }
 
@@ -63,9 +68,13 @@ impl Frame {
             queue: loaded.executable.clone().queue()?,
             registers: plan.registers.clone(),
             buffers,
-            results: (plan.buffers.results..plan.buffers.temporaries).map(|_| None).collect(),
+            results: (plan.buffers.results..plan.buffers.temporaries)
+                .map(|_| None)
+                .collect(),
             offered: Vec::new(),
-            temporaries: (plan.buffers.temporaries..plan.buffers.arena).map(|_| None).collect(),
+            temporaries: (plan.buffers.temporaries..plan.buffers.arena)
+                .map(|_| None)
+                .collect(),
             held: Vec::new(),
             result_sizes: Vec::new(),
             addresses: Vec::new(),
@@ -102,9 +111,14 @@ impl Frame {
     ///
     /// # Safety
     ///
-    /// The frame was made for `function`. Its arguments and their sizes have been set and fit the signature, and their
-    /// memory stays until this returns or, if it fails, until the frame is dropped.
-    pub(crate) unsafe fn run(&mut self, function: &Function, observer: &mut impl Observer) -> Result<()> {
+    /// The frame was made for `function`. Its arguments and their sizes have been set and fit the
+    /// signature, and their memory stays until this returns or, if it fails, until the frame is
+    /// dropped.
+    pub(crate) unsafe fn run(
+        &mut self,
+        function: &Function,
+        observer: &mut impl Observer,
+    ) -> Result<()> {
         let plan = &function.plan;
         self.buffers[plan.buffers.results..plan.buffers.arena].fill(Region::default());
         observer.start(&mut *self.queue)?;
@@ -113,7 +127,9 @@ impl Frame {
             let step = &plan.steps[next];
             next += 1;
             match *step {
-                Step::Allocate { buffer, bytes } => self.allocate(function, buffer, self.size(function, bytes)?)?,
+                Step::Allocate { buffer, bytes } => {
+                    self.allocate(function, buffer, self.size(function, bytes)?)?
+                }
                 Step::Dispatch(ref dispatch) => {
                     self.dispatch(function, dispatch)?;
                     observer.step_done(&mut *self.queue, || Activity::Kernel(dispatch.kernel))?;
@@ -121,30 +137,49 @@ impl Frame {
                 Step::Copy { from, to, bytes } => {
                     let bytes = self.size(function, bytes)?;
                     self.copy(function, from, to, bytes)?;
-                    observer.step_done(&mut *self.queue, || Activity::Copy { bytes: bytes as u64 })?;
+                    observer.step_done(&mut *self.queue, || Activity::Copy {
+                        bytes: bytes as u64,
+                    })?;
                 }
-                Step::Read { result, from, bytes } => self.registers[result] = self.read(function, from, bytes)?,
+                Step::Read {
+                    result,
+                    from,
+                    bytes,
+                } => self.registers[result] = self.read(function, from, bytes)?,
                 Step::Move { result, value } => self.registers[result] = self.registers[value],
-                Step::Compute { result, operation, left, right } => {
+                Step::Compute {
+                    result,
+                    operation,
+                    left,
+                    right,
+                } => {
                     let value = compute(operation, self.registers[left], self.registers[right]);
-                    self.registers[result] = value.ok_or_else(|| function.failure("a size is divided by zero"))?;
+                    self.registers[result] =
+                        value.ok_or_else(|| function.failure("a size is divided by zero"))?;
                 }
                 Step::Jump { to } => {
                     observer.jumped()?;
                     next = to;
                 }
                 Step::JumpIfZero { value, to } if self.registers[value] == 0 => next = to,
-                Step::Assert { value, ref message, ref arguments } if self.registers[value] == 0 => {
+                Step::Assert {
+                    value,
+                    ref message,
+                    ref arguments,
+                } if self.registers[value] == 0 => {
                     return Err(function.failure(self.fill_in(message, arguments)));
                 }
                 Step::JumpIfZero { .. } | Step::Assert { .. } => {}
                 Step::External(ref external) => {
                     self.call_external(function, external)?;
-                    observer.step_done(&mut *self.queue, || Activity::External(external.name.clone()))?;
+                    observer.step_done(&mut *self.queue, || {
+                        Activity::External(external.name.clone())
+                    })?;
                 }
                 Step::Return { ref sizes } => {
                     self.result_sizes.clear();
-                    self.result_sizes.extend(sizes.iter().rev().map(|&size| self.registers[size]));
+                    self.result_sizes
+                        .extend(sizes.iter().rev().map(|&size| self.registers[size]));
                     observer.stop(&mut *self.queue);
                     return self.queue.finish();
                 }
@@ -153,19 +188,33 @@ impl Frame {
     }
 
     /// The shape and the memory of the next result, after [`Self::run`].
-    pub(crate) fn take_result(&mut self, function: &Function, position: usize) -> Result<(Shape, Lease)> {
+    pub(crate) fn take_result(
+        &mut self,
+        function: &Function,
+        position: usize,
+    ) -> Result<(Shape, Lease)> {
         let tensor = &function.signature().results[position];
         let mut shape = Shape::new();
         for size in &tensor.shape {
-            let size = size.map_or_else(|| self.result_sizes.pop().unwrap_or(0), |size| size as i64);
-            let negative = |_| function.failure(format_args!("result {position} has a size of {size}"));
+            let size =
+                size.map_or_else(|| self.result_sizes.pop().unwrap_or(0), |size| size as i64);
+            let negative =
+                |_| function.failure(format_args!("result {position} has a size of {size}"));
             shape.push(u64::try_from(size).map_err(negative)?);
         }
         let held = self.buffers[function.plan.buffers.results + position].bytes;
-        if tensor.stored.tensor_bytes(&shape).is_none_or(|bytes| bytes as u64 > held) {
-            return Err(function.failure(format_args!("result {position} has {held} bytes, too few for {shape:?}")));
+        if tensor
+            .stored
+            .tensor_bytes(&shape)
+            .is_none_or(|bytes| bytes as u64 > held)
+        {
+            return Err(function.failure(format_args!(
+                "result {position} has {held} bytes, too few for {shape:?}"
+            )));
         }
-        let memory = self.results[position].take().map_or_else(|| Block::on_host(0).map(Lease::from), Ok)?;
+        let memory = self.results[position]
+            .take()
+            .map_or_else(|| Block::on_host(0).map(Lease::from), Ok)?;
         Ok((shape, memory))
     }
 
@@ -178,14 +227,21 @@ impl Frame {
 
     /// The address of a range, if it lies within its buffer.
     #[inline]
-    pub(crate) fn locate(&self, function: &Function, place: Place, bytes: usize) -> Result<DeviceAddress> {
+    pub(crate) fn locate(
+        &self,
+        function: &Function,
+        place: Place,
+        bytes: usize,
+    ) -> Result<DeviceAddress> {
         let (Place { buffer, offset }, region) = (place, self.buffers[place.buffer]);
         if bytes == 0 {
             return Ok(function.loaded.nothing.region(0).address);
         }
         if offset.saturating_add(bytes as u64) > region.bytes {
             let (name, held) = (function.plan.buffers.describe(buffer), region.bytes);
-            let why = format_args!("sizes disagree: {bytes} bytes at offset {offset} of {name}, which has {held}");
+            let why = format_args!(
+                "sizes disagree: {bytes} bytes at offset {offset} of {name}, which has {held}"
+            );
             return Err(function.failure(why));
         }
         Ok(region.address + offset)
@@ -194,7 +250,8 @@ impl Frame {
     fn allocate(&mut self, function: &Function, buffer: usize, bytes: usize) -> Result<()> {
         let table = function.plan.buffers;
         let fresh = || {
-            Block::on_device(function.device(), bytes).map_err(|error| function.within(table.describe(buffer), error))
+            Block::on_device(function.device(), bytes)
+                .map_err(|error| function.within(table.describe(buffer), error))
         };
         self.buffers[buffer] = if let Some(position) = buffer.checked_sub(table.temporaries) {
             let slot = &mut self.temporaries[position];
@@ -212,9 +269,14 @@ impl Frame {
                 self.queue.finish()?;
                 self.results[position] = None;
             }
-            let offered = self.offered.get_mut(position).and_then(|block| block.take_if(|it| bytes <= it.capacity()));
+            let offered = self
+                .offered
+                .get_mut(position)
+                .and_then(|block| block.take_if(|it| bytes <= it.capacity()));
             let kept = || function.results[position].on_device.take(bytes, fresh);
-            self.results[position].insert(offered.map(Lease::from).map_or_else(kept, Ok)?).region(bytes)
+            self.results[position]
+                .insert(offered.map(Lease::from).map_or_else(kept, Ok)?)
+                .region(bytes)
         };
         Ok(())
     }
@@ -227,33 +289,50 @@ impl Frame {
         if grid.contains(&0) {
             return Ok(());
         }
-        if grid.iter().try_fold(1i64, |tiles, &size| tiles.checked_mul(size as i64)).is_none() {
+        if grid
+            .iter()
+            .try_fold(1i64, |tiles, &size| tiles.checked_mul(size as i64))
+            .is_none()
+        {
             return Err(function.failure(format_args!("a grid of {grid:?} has too many tiles")));
         }
         self.addresses.clear();
         self.extents.clear();
         for binding in &step.bindings {
             let bytes = self.size(function, binding.bytes)?;
-            self.addresses.push(self.locate(function, binding.place, bytes)?);
-            self.extents.push(Extent { bytes: bytes as u64, written: binding.written });
+            self.addresses
+                .push(self.locate(function, binding.place, bytes)?);
+            self.extents.push(Extent {
+                bytes: bytes as u64,
+                written: binding.written,
+            });
         }
         self.scalars.clear();
-        self.scalars.extend(step.scalars.iter().map(|&scalar| self.registers[scalar]));
+        self.scalars
+            .extend(step.scalars.iter().map(|&scalar| self.registers[scalar]));
         let mut dispatch = Dispatch::default();
         (dispatch.kernel, dispatch.grid, dispatch.scratch_bytes) =
             (step.kernel, grid, self.size(function, step.scratch_bytes)?);
-        (dispatch.buffers, dispatch.extents, dispatch.scalars) = (&self.addresses, &self.extents, &self.scalars);
-        // SAFETY: every range is within its buffer, which stays until the queue has finished. Validation keeps written
-        // bindings off arguments and constants, and the module is trusted to call its kernels rightly.
+        (dispatch.buffers, dispatch.extents, dispatch.scalars) =
+            (&self.addresses, &self.extents, &self.scalars);
+        // SAFETY: every range is within its buffer, which stays until the queue has finished.
+        // Validation keeps written bindings off arguments and constants, and the module is trusted
+        // to call its kernels rightly.
         unsafe { self.queue.dispatch(&dispatch) }
     }
 
     fn copy(&mut self, function: &Function, from: Place, to: Place, bytes: usize) -> Result<()> {
-        let (from, to) = (self.locate(function, from, bytes)?, self.locate(function, to, bytes)?);
+        let (from, to) = (
+            self.locate(function, from, bytes)?,
+            self.locate(function, to, bytes)?,
+        );
         match from.abs_diff(to) {
             0 => Ok(()),
-            distance if distance < bytes as u64 => Err(function.failure("the two ends of a copy overlap")),
-            // SAFETY: the ranges are apart and within their buffers, and validation says that `to` may be written.
+            distance if distance < bytes as u64 => {
+                Err(function.failure("the two ends of a copy overlap"))
+            }
+            // SAFETY: the ranges are apart and within their buffers, and validation says that `to`
+            // may be written.
             _ => unsafe { self.queue.copy(from, to, bytes) },
         }
     }
@@ -267,9 +346,15 @@ impl Frame {
 
     #[cold]
     fn fill_in(&self, message: &str, arguments: &[Value]) -> String {
-        arguments.iter().enumerate().fold(message.into(), |message, (position, &argument)| {
-            message.replace(&format!("{{{position}}}"), &self.registers[argument].to_string())
-        })
+        arguments
+            .iter()
+            .enumerate()
+            .fold(message.into(), |message, (position, &argument)| {
+                message.replace(
+                    &format!("{{{position}}}"),
+                    &self.registers[argument].to_string(),
+                )
+            })
     }
 }
 

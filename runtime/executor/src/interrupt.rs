@@ -7,16 +7,24 @@ use tenon_hal::Queue;
 impl Function {
     /// As [`Self::call`], but fails with [`ErrorKind::Interrupted`] once `should_stop` gives true.
     ///
-    /// It is asked on this thread: after each kernel, on each trip of a loop, and every few thousand trips of a loop
-    /// that is one kernel of the `llvm-cpu` backend. So it should be quick. If it panics there, the process aborts.
-    pub fn call_interruptible(&self, arguments: &[TensorView], should_stop: &dyn Fn() -> bool) -> Result<Vec<Tensor>> {
-        // A kernel that was told to stop has left its results unfinished, so the answer must not change again.
+    /// It is asked on this thread: after each kernel, on each trip of a loop, and every few
+    /// thousand trips of a loop that is one kernel of the `llvm-cpu` backend. So it should be
+    /// quick. If it panics there, the process aborts.
+    pub fn call_interruptible(
+        &self,
+        arguments: &[TensorView],
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Vec<Tensor>> {
+        // A kernel that was told to stop has left its results unfinished, so the answer must not
+        // change again.
         let stopped = Cell::new(false);
         let question = || {
             stopped.set(stopped.get() || should_stop());
             stopped.get()
         };
-        tenon_hal::asking(&question, || self.call_observed(arguments, &mut Watch(self), |_| {}))
+        tenon_hal::asking(&question, || {
+            self.call_observed(arguments, &mut Watch(self), |_| {})
+        })
     }
 }
 
@@ -31,6 +39,9 @@ impl Observer for Watch<'_> {
         if !tenon_hal::should_stop() {
             return Ok(());
         }
-        Err(Error::new(ErrorKind::Interrupted, format_args!("@{}: the call was interrupted", self.0.signature().name)))
+        Err(Error::new(
+            ErrorKind::Interrupted,
+            format_args!("@{}: the call was interrupted", self.0.signature().name),
+        ))
     }
 }

@@ -14,7 +14,8 @@
 //!
 //! A module holds native code, so it deserves the trust that one gives a program.
 //!
-//! The types of [`module`] mirror the file format, and grow with it. All else here stays compatible between releases.
+//! The types of [`module`] mirror the file format, and grow with it. All else here stays compatible
+//! between releases.
 
 #![warn(missing_docs)]
 
@@ -74,55 +75,98 @@ impl Runtime {
     pub fn new() -> Self {
         let mut drivers = Registry::default();
         tenon_driver_local::register(&mut drivers).expect("the local drivers are always available");
-        tenon_driver_cuda::register(&mut drivers).expect("an optional driver with a new name is accepted");
-        tenon_driver_vulkan::register(&mut drivers).expect("an optional driver with a new name is accepted");
-        Self { drivers, options: DeviceOptions::default(), opened: Arc::default() }
+        tenon_driver_cuda::register(&mut drivers)
+            .expect("an optional driver with a new name is accepted");
+        tenon_driver_vulkan::register(&mut drivers)
+            .expect("an optional driver with a new name is accepted");
+        Self {
+            drivers,
+            options: DeviceOptions::default(),
+            opened: Arc::default(),
+        }
     }
 
-    /// Loads a module on the first of its targets that this machine can run. An emulated GPU comes last.
+    /// Loads a module on the first of its targets that this machine can run. An emulated GPU comes
+    /// last.
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
         let file = file.into();
         let mut causes = Vec::new();
         for emulated in [false, true] {
             for target in &file.module().targets {
-                let mut drivers =
-                    self.drivers.drivers().filter(|driver| driver.target_device() == target.device).peekable();
+                let mut drivers = self
+                    .drivers
+                    .drivers()
+                    .filter(|driver| driver.target_device() == target.device)
+                    .peekable();
                 if !emulated && drivers.peek().is_none() {
-                    causes.push(format!("no driver runs the module's target '{}'", target.device));
+                    causes.push(format!(
+                        "no driver runs the module's target '{}'",
+                        target.device
+                    ));
                 }
                 for driver in drivers.filter(|driver| driver.is_emulated(0) == emulated) {
-                    match self.open(driver.name()).and_then(|device| Program::new(device, file.clone(), target)) {
-                        Err(error) if error.kind() == ErrorKind::Unavailable => causes.push(error.to_string()),
+                    match self
+                        .open(driver.name())
+                        .and_then(|device| Program::new(device, file.clone(), target))
+                    {
+                        Err(error) if error.kind() == ErrorKind::Unavailable => {
+                            causes.push(error.to_string())
+                        }
                         outcome => return outcome,
                     }
                 }
             }
         }
         causes.dedup();
-        let message = if causes.is_empty() { "the module has no target".into() } else { causes.join("; ") };
+        let message = if causes.is_empty() {
+            "the module has no target".into()
+        } else {
+            causes.join("; ")
+        };
         Err(Error::new(ErrorKind::Unavailable, message))
     }
 
-    /// Opens `DRIVER`, or `DRIVER://N` for one of several devices. With the same options, it gives the same device again.
+    /// Opens `DRIVER`, or `DRIVER://N` for one of several devices. With the same options, it gives
+    /// the same device again.
     pub fn open(&self, device: &str) -> Result<Device> {
         let (name, index) = device.split_once("://").unwrap_or((device, ""));
-        let index = if index.is_empty() { Ok(0) } else { index.parse() };
+        let index = if index.is_empty() {
+            Ok(0)
+        } else {
+            index.parse()
+        };
         let index = index.map_err(|_| {
-            Error::new(ErrorKind::InvalidArgument, format_args!("'{device}' is not a device: write {name}://NUMBER"))
+            Error::new(
+                ErrorKind::InvalidArgument,
+                format_args!("'{device}' is not a device: write {name}://NUMBER"),
+            )
         })?;
-        let (driver, key) = (self.drivers.find(name)?, (name.to_owned(), index, self.options.clone()));
+        let (driver, key) = (
+            self.drivers.find(name)?,
+            (name.to_owned(), index, self.options.clone()),
+        );
         let opened = || self.opened.lock().unwrap_or_else(PoisonError::into_inner);
         if let Some(device) = opened().get(&key) {
             return Ok(device.clone());
         }
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
-        let devices =
-            driver.devices().map_err(|why| unavailable(format!("the driver '{name}' is unavailable: {why}")))?;
+        let devices = driver
+            .devices()
+            .map_err(|why| unavailable(format!("the driver '{name}' is unavailable: {why}")))?;
         if index >= devices.len() {
-            return Err(unavailable(format!("there is no device {name}://{index}: the driver has {}", devices.len())));
+            return Err(unavailable(format!(
+                "there is no device {name}://{index}: the driver has {}",
+                devices.len()
+            )));
         }
-        let hal = driver.open(index, &self.options).map_err(|error| error.at(name))?;
-        let device = Device { driver: name.into(), target_device: driver.target_device().into(), hal };
+        let hal = driver
+            .open(index, &self.options)
+            .map_err(|error| error.at(name))?;
+        let device = Device {
+            driver: name.into(),
+            target_device: driver.target_device().into(),
+            hal,
+        };
         Ok(opened().entry(key).or_insert(device).clone())
     }
 }
@@ -148,8 +192,16 @@ impl Device {
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
         let file = file.into();
         let targets = &file.module().targets;
-        let held = targets.iter().map(|target| format!("'{}'", target.device)).collect::<Vec<_>>().join(", ");
-        let Self { driver, target_device, .. } = self;
+        let held = targets
+            .iter()
+            .map(|target| format!("'{}'", target.device))
+            .collect::<Vec<_>>()
+            .join(", ");
+        let Self {
+            driver,
+            target_device,
+            ..
+        } = self;
         let mut outcome = Err(Error::new(
             ErrorKind::Unavailable,
             format_args!(
@@ -157,8 +209,14 @@ impl Device {
                  --iree-hal-target-device={target_device}"
             ),
         ));
-        for target in targets.iter().filter(|target| target.device == *target_device) {
-            if outcome.as_ref().is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable) {
+        for target in targets
+            .iter()
+            .filter(|target| target.device == *target_device)
+        {
+            if outcome
+                .as_ref()
+                .is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable)
+            {
                 outcome = Program::new(self.clone(), file.clone(), target);
             }
         }

@@ -13,7 +13,10 @@ pub(crate) struct Region {
 
 impl Region {
     pub(crate) fn of(bytes: &[u8]) -> Self {
-        Self { address: bytes.as_ptr() as DeviceAddress, bytes: bytes.len() as u64 }
+        Self {
+            address: bytes.as_ptr() as DeviceAddress,
+            bytes: bytes.len() as u64,
+        }
     }
 }
 
@@ -29,20 +32,35 @@ impl Block {
     pub(crate) fn on_device(device: &Device, bytes: usize) -> Result<Self> {
         let allocation = device.hal.allocate(bytes.max(1))?;
         let on_host = device.shares_host_memory();
-        Ok(Self { address: allocation.address(), capacity: bytes, on_host, _allocation: Some(allocation) })
+        Ok(Self {
+            address: allocation.address(),
+            capacity: bytes,
+            on_host,
+            _allocation: Some(allocation),
+        })
     }
 
     /// It holds zeros.
     pub(crate) fn on_host(bytes: usize) -> Result<Self> {
         let memory = HostMemory::new(bytes)?;
-        Ok(Self { address: memory.address(), capacity: bytes, on_host: true, _allocation: Some(Box::new(memory)) })
+        Ok(Self {
+            address: memory.address(),
+            capacity: bytes,
+            on_host: true,
+            _allocation: Some(Box::new(memory)),
+        })
     }
 
     /// # Safety
     ///
     /// The memory outlives the block, and is used only through it meanwhile.
     pub(crate) unsafe fn borrowed(memory: &mut [u8]) -> Self {
-        Self { address: memory.as_mut_ptr() as DeviceAddress, capacity: memory.len(), on_host: true, _allocation: None }
+        Self {
+            address: memory.as_mut_ptr() as DeviceAddress,
+            capacity: memory.len(),
+            on_host: true,
+            _allocation: None,
+        }
     }
 
     /// Copies `bytes` to a new block, and waits until they are there.
@@ -64,13 +82,16 @@ impl Block {
     /// Its first `bytes`.
     pub(crate) fn region(&self, bytes: usize) -> Region {
         assert!(bytes <= self.capacity);
-        Region { address: self.address, bytes: bytes as u64 }
+        Region {
+            address: self.address,
+            bytes: bytes as u64,
+        }
     }
 
     pub(crate) fn bytes(&self) -> &[u8] {
         assert!(self.on_host);
-        // SAFETY: the address of host memory points to initialised bytes. Kernels write a block only during a call,
-        // which holds it alone.
+        // SAFETY: the address of host memory points to initialised bytes. Kernels write a block
+        // only during a call, which holds it alone.
         unsafe { slice::from_raw_parts(self.address as *const u8, self.capacity) }
     }
 
@@ -81,7 +102,8 @@ impl Block {
     }
 }
 
-/// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their pages in again.
+/// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their
+/// pages in again.
 pub(crate) struct Bin(Shelf<Block>);
 
 impl Default for Bin {
@@ -93,10 +115,18 @@ impl Default for Bin {
 
 impl Bin {
     /// A kept block that is not much too large, or else a fresh one.
-    pub(crate) fn take(self: &Arc<Self>, bytes: usize, fresh: impl FnOnce() -> Result<Block>) -> Result<Lease> {
+    pub(crate) fn take(
+        self: &Arc<Self>,
+        bytes: usize,
+        fresh: impl FnOnce() -> Result<Block>,
+    ) -> Result<Lease> {
         let kept = self.0.take();
-        let kept = kept.filter(|block| bytes <= block.capacity && block.capacity / 4 <= bytes.max(4096));
-        Ok(Lease { block: Some(kept.map_or_else(fresh, Ok)?), bin: Some(self.clone()) })
+        let kept =
+            kept.filter(|block| bytes <= block.capacity && block.capacity / 4 <= bytes.max(4096));
+        Ok(Lease {
+            block: Some(kept.map_or_else(fresh, Ok)?),
+            bin: Some(self.clone()),
+        })
     }
 }
 
@@ -108,7 +138,10 @@ pub(crate) struct Lease {
 
 impl From<Block> for Lease {
     fn from(block: Block) -> Self {
-        Self { block: Some(block), bin: None }
+        Self {
+            block: Some(block),
+            bin: None,
+        }
     }
 }
 

@@ -1,11 +1,13 @@
 //! A host program with its names resolved, once, to positions in two tables.
 //!
-//! Constant operands become further registers, and all kinds of buffer share one table, so that running a step is
-//! indexing and nothing else.
+//! Constant operands become further registers, and all kinds of buffer share one table, so that
+//! running a step is indexing and nothing else.
 
 use crate::{ElementType, Error, ErrorKind, Result, Signature, conversion::Conversion};
 use std::collections::HashMap;
-use tenon_module::{self as module, Address, BlobId, Buffer, Instruction, Operand, Operation, TensorType};
+use tenon_module::{
+    self as module, Address, BlobId, Buffer, Instruction, Operand, Operation, TensorType,
+};
 use tenon_routines::Routine;
 
 /// A position among the registers.
@@ -41,17 +43,47 @@ pub(crate) struct Place {
 }
 
 pub(crate) enum Step {
-    Allocate { buffer: usize, bytes: Value },
+    Allocate {
+        buffer: usize,
+        bytes: Value,
+    },
     Dispatch(DispatchStep),
-    Copy { from: Place, to: Place, bytes: Value },
-    Read { result: Value, from: Place, bytes: usize },
-    Move { result: Value, value: Value },
-    Compute { result: Value, operation: Operation, left: Value, right: Value },
-    Jump { to: usize },
-    JumpIfZero { value: Value, to: usize },
-    Assert { value: Value, message: String, arguments: Vec<Value> },
+    Copy {
+        from: Place,
+        to: Place,
+        bytes: Value,
+    },
+    Read {
+        result: Value,
+        from: Place,
+        bytes: usize,
+    },
+    Move {
+        result: Value,
+        value: Value,
+    },
+    Compute {
+        result: Value,
+        operation: Operation,
+        left: Value,
+        right: Value,
+    },
+    Jump {
+        to: usize,
+    },
+    JumpIfZero {
+        value: Value,
+        to: usize,
+    },
+    Assert {
+        value: Value,
+        message: String,
+        arguments: Vec<Value>,
+    },
     External(Box<ExternalStep>),
-    Return { sizes: Vec<Value> },
+    Return {
+        sizes: Vec<Value>,
+    },
 }
 
 pub(crate) struct DispatchStep {
@@ -84,25 +116,45 @@ pub(crate) struct ExternalTensor {
 
 impl Plan {
     pub(crate) fn new(function: &module::Function, signature: &Signature) -> Result<Self> {
-        let unavailable = |why| Error::new(ErrorKind::Unavailable, format_args!("@{}: {why}", signature.name));
+        let unavailable = |why| {
+            Error::new(
+                ErrorKind::Unavailable,
+                format_args!("@{}: {why}", signature.name),
+            )
+        };
         let conversions = |tensors: &[TensorType]| {
-            let conversions = tensors.iter().map(|tensor| Conversion::between(tensor.declared, tensor.stored));
-            conversions.collect::<Result<Vec<_>, _>>().map_err(unavailable)
+            let conversions = tensors
+                .iter()
+                .map(|tensor| Conversion::between(tensor.declared, tensor.stored));
+            conversions
+                .collect::<Result<Vec<_>, _>>()
+                .map_err(unavailable)
         };
         let results = signature.arguments.len();
         let temporaries = results + signature.results.len();
         let mut resolver = Resolver {
-            buffers: BufferTable { results, temporaries, arena: temporaries + function.temporaries as usize },
+            buffers: BufferTable {
+                results,
+                temporaries,
+                arena: temporaries + function.temporaries as usize,
+            },
             registers: vec![0; function.registers as usize],
             constants: Vec::new(),
             known_values: HashMap::new(),
             known_blobs: HashMap::new(),
         };
-        let steps = function.instructions.iter().map(|instruction| resolver.step(instruction));
+        let steps = function
+            .instructions
+            .iter()
+            .map(|instruction| resolver.step(instruction));
         Ok(Self {
             steps: steps.collect::<Result<_, _>>().map_err(unavailable)?,
             registers: resolver.registers,
-            argument_sizes: signature.arguments.iter().map(TensorType::dynamic_sizes).sum(),
+            argument_sizes: signature
+                .arguments
+                .iter()
+                .map(TensorType::dynamic_sizes)
+                .sum(),
             buffers: resolver.buffers,
             constants: resolver.constants,
             arena_bytes: function.arena_bytes,
@@ -136,57 +188,107 @@ struct Resolver {
 impl Resolver {
     fn step(&mut self, instruction: &Instruction) -> Result<Step, String> {
         Ok(match *instruction {
-            Instruction::Allocate { buffer, bytes } => {
-                Step::Allocate { buffer: self.buffer(buffer), bytes: self.value(bytes) }
-            }
-            Instruction::Dispatch { kernel, ref bindings, ref scalars, grid, scratch_bytes } => {
-                Step::Dispatch(DispatchStep {
-                    kernel: kernel as usize,
-                    bindings: bindings.iter().map(|binding| self.binding(binding)).collect(),
-                    scalars: self.values(scalars).into(),
-                    grid: grid.map(|size| self.value(size)),
-                    scratch_bytes: self.value(scratch_bytes),
-                })
-            }
-            Instruction::Copy { from, to, bytes } => {
-                Step::Copy { from: self.place(from), to: self.place(to), bytes: self.value(bytes) }
-            }
-            Instruction::Read { result, from, bytes } => {
-                Step::Read { result: result.0 as Value, from: self.place(from), bytes: bytes.into() }
-            }
-            Instruction::Move { result, value } => Step::Move { result: result.0 as Value, value: self.value(value) },
-            Instruction::Compute { result, operation, left, right } => {
-                Step::Compute { result: result.0 as Value, operation, left: self.value(left), right: self.value(right) }
-            }
+            Instruction::Allocate { buffer, bytes } => Step::Allocate {
+                buffer: self.buffer(buffer),
+                bytes: self.value(bytes),
+            },
+            Instruction::Dispatch {
+                kernel,
+                ref bindings,
+                ref scalars,
+                grid,
+                scratch_bytes,
+            } => Step::Dispatch(DispatchStep {
+                kernel: kernel as usize,
+                bindings: bindings
+                    .iter()
+                    .map(|binding| self.binding(binding))
+                    .collect(),
+                scalars: self.values(scalars).into(),
+                grid: grid.map(|size| self.value(size)),
+                scratch_bytes: self.value(scratch_bytes),
+            }),
+            Instruction::Copy { from, to, bytes } => Step::Copy {
+                from: self.place(from),
+                to: self.place(to),
+                bytes: self.value(bytes),
+            },
+            Instruction::Read {
+                result,
+                from,
+                bytes,
+            } => Step::Read {
+                result: result.0 as Value,
+                from: self.place(from),
+                bytes: bytes.into(),
+            },
+            Instruction::Move { result, value } => Step::Move {
+                result: result.0 as Value,
+                value: self.value(value),
+            },
+            Instruction::Compute {
+                result,
+                operation,
+                left,
+                right,
+            } => Step::Compute {
+                result: result.0 as Value,
+                operation,
+                left: self.value(left),
+                right: self.value(right),
+            },
             Instruction::Jump { to } => Step::Jump { to: to as usize },
-            Instruction::JumpIfZero { value, to } => Step::JumpIfZero { value: self.value(value), to: to as usize },
-            Instruction::Assert { value, ref message, ref arguments } => {
-                Step::Assert { value: self.value(value), message: message.clone(), arguments: self.values(arguments) }
-            }
-            Instruction::External { ref name, ref parameters, ref arguments, ref results } => {
-                Step::External(Box::new(ExternalStep {
-                    name: name.clone(),
-                    routine: Routine::new(name, parameters)?,
-                    tensors: arguments.iter().chain(results).map(|tensor| self.tensor(tensor)).collect(),
-                    arguments: arguments.len(),
-                }))
-            }
-            Instruction::Return { ref sizes } => Step::Return { sizes: self.values(sizes) },
+            Instruction::JumpIfZero { value, to } => Step::JumpIfZero {
+                value: self.value(value),
+                to: to as usize,
+            },
+            Instruction::Assert {
+                value,
+                ref message,
+                ref arguments,
+            } => Step::Assert {
+                value: self.value(value),
+                message: message.clone(),
+                arguments: self.values(arguments),
+            },
+            Instruction::External {
+                ref name,
+                ref parameters,
+                ref arguments,
+                ref results,
+            } => Step::External(Box::new(ExternalStep {
+                name: name.clone(),
+                routine: Routine::new(name, parameters)?,
+                tensors: arguments
+                    .iter()
+                    .chain(results)
+                    .map(|tensor| self.tensor(tensor))
+                    .collect(),
+                arguments: arguments.len(),
+            })),
+            Instruction::Return { ref sizes } => Step::Return {
+                sizes: self.values(sizes),
+            },
         })
     }
 
     fn value(&mut self, operand: Operand) -> Value {
         match operand {
             Operand::Register(register) => register.0 as Value,
-            Operand::Constant(constant) => *self.known_values.entry(constant).or_insert_with(|| {
-                self.registers.push(constant);
-                self.registers.len() - 1
-            }),
+            Operand::Constant(constant) => {
+                *self.known_values.entry(constant).or_insert_with(|| {
+                    self.registers.push(constant);
+                    self.registers.len() - 1
+                })
+            }
         }
     }
 
     fn values(&mut self, operands: &[Operand]) -> Vec<Value> {
-        operands.iter().map(|&operand| self.value(operand)).collect()
+        operands
+            .iter()
+            .map(|&operand| self.value(operand))
+            .collect()
     }
 
     fn buffer(&mut self, buffer: Buffer) -> usize {
@@ -203,7 +305,10 @@ impl Resolver {
     }
 
     fn place(&mut self, Address { buffer, offset }: Address) -> Place {
-        Place { buffer: self.buffer(buffer), offset }
+        Place {
+            buffer: self.buffer(buffer),
+            offset,
+        }
     }
 
     fn binding(&mut self, binding: &module::Binding) -> Binding {
@@ -215,6 +320,10 @@ impl Resolver {
     }
 
     fn tensor(&mut self, tensor: &module::ExternalTensor) -> ExternalTensor {
-        ExternalTensor { place: self.place(tensor.address), element: tensor.element, shape: self.values(&tensor.shape) }
+        ExternalTensor {
+            place: self.place(tensor.address),
+            element: tensor.element,
+            shape: self.values(&tensor.shape),
+        }
     }
 }

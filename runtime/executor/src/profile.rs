@@ -48,7 +48,10 @@ pub(crate) struct Recorder<'p> {
 
 impl<'p> Recorder<'p> {
     pub(crate) fn new(profile: &'p mut Profile) -> Self {
-        Self { profile, last: Instant::now() }
+        Self {
+            profile,
+            last: Instant::now(),
+        }
     }
 }
 
@@ -60,10 +63,18 @@ impl Observer for Recorder<'_> {
         Ok(())
     }
 
-    fn step_done(&mut self, queue: &mut dyn Queue, activity: impl FnOnce() -> Activity) -> Result<()> {
+    fn step_done(
+        &mut self,
+        queue: &mut dyn Queue,
+        activity: impl FnOnce() -> Activity,
+    ) -> Result<()> {
         queue.finish()?;
         let end = Instant::now();
-        self.profile.events.push(Event { activity: activity(), start: self.last, end });
+        self.profile.events.push(Event {
+            activity: activity(),
+            start: self.last,
+            end,
+        });
         self.last = end;
         Ok(())
     }

@@ -34,15 +34,23 @@ pub(crate) struct Loaded {
 
 impl Program {
     pub(crate) fn new(device: Device, file: Arc<ModuleFile>, target: &Target) -> Result<Self> {
-        let executable = device.hal.load(file.blob(target.executable), &target.kernels)?;
+        let executable = device
+            .hal
+            .load(file.blob(target.executable), &target.kernels)?;
         let signatures = &file.module().signatures;
-        let plans = target.functions.iter().zip(signatures).map(|(function, signature)| Plan::new(function, signature));
+        let plans = target
+            .functions
+            .iter()
+            .zip(signatures)
+            .map(|(function, signature)| Plan::new(function, signature));
         let plans = plans.collect::<Result<Vec<_>>>()?;
 
         let (mut constants, mut uploaded) = (HashMap::new(), Vec::new());
         let mut queue = executable.clone().queue()?;
         for &blob in plans.iter().flat_map(|plan| &plan.constants) {
-            let (Entry::Vacant(entry), bytes) = (constants.entry(blob), file.blob(blob)) else { continue };
+            let (Entry::Vacant(entry), bytes) = (constants.entry(blob), file.blob(blob)) else {
+                continue;
+            };
             if device.shares_host_memory() {
                 entry.insert(Region::of(bytes));
             } else {
@@ -62,8 +70,12 @@ impl Program {
             _file: file.clone(),
         });
         let functions = plans.into_iter().zip(signatures);
-        let functions = functions.map(|(plan, signature)| Function::new(loaded.clone(), signature.clone(), plan));
-        Ok(Self { functions: functions.collect(), loaded })
+        let functions = functions
+            .map(|(plan, signature)| Function::new(loaded.clone(), signature.clone(), plan));
+        Ok(Self {
+            functions: functions.collect(),
+            loaded,
+        })
     }
 
     /// The device that it is loaded on.
@@ -83,7 +95,10 @@ impl Program {
 
     /// The function of that name, which has no `@`.
     pub fn function(&self, name: &str) -> Result<&Function> {
-        let found = self.functions.iter().find(|function| function.signature().name == name);
+        let found = self
+            .functions
+            .iter()
+            .find(|function| function.signature().name == name);
         found.ok_or_else(|| self.lacking(format_args!("the module has no function @{name}")))
     }
 
@@ -91,13 +106,26 @@ impl Program {
     pub fn default_function(&self) -> Result<&Function> {
         match &self.functions[..] {
             [only] => Ok(only),
-            _ => self.function("main").map_err(|_| self.lacking(format_args!("a function must be named"))),
+            _ => self
+                .function("main")
+                .map_err(|_| self.lacking(format_args!("a function must be named"))),
         }
     }
 
     fn lacking(&self, what: std::fmt::Arguments) -> Error {
-        let names: Vec<_> = self.functions.iter().map(|function| format!("@{}", function.signature().name)).collect();
-        let names = if names.is_empty() { "none".into() } else { names.join(", ") };
-        Error::new(ErrorKind::InvalidArgument, format_args!("{what}; the public functions are: {names}"))
+        let names: Vec<_> = self
+            .functions
+            .iter()
+            .map(|function| format!("@{}", function.signature().name))
+            .collect();
+        let names = if names.is_empty() {
+            "none".into()
+        } else {
+            names.join(", ")
+        };
+        Error::new(
+            ErrorKind::InvalidArgument,
+            format_args!("{what}; the public functions are: {names}"),
+        )
     }
 }

@@ -7,19 +7,23 @@ use std::{
 
 /// What was put last is taken first, since the cache still has it.
 ///
-/// A lock that another thread held during a `fork` stays taken in the child. There the shelf seems both empty and full,
-/// so calls allocate anew and do not hang.
+/// A lock that another thread held during a `fork` stays taken in the child. There the shelf seems
+/// both empty and full, so calls allocate anew and do not hang.
 pub(crate) struct Shelf<T> {
     items: Mutex<Vec<T>>,
     room: usize,
 }
 
 impl<T> Shelf<T> {
-    /// The lock is held for nanoseconds, and a holder that has lost its core gets it back long before so many yields.
+    /// The lock is held for nanoseconds, and a holder that has lost its core gets it back long
+    /// before so many yields.
     const TRIES: usize = 200;
 
     pub(crate) fn new(room: usize) -> Self {
-        Self { items: Mutex::default(), room }
+        Self {
+            items: Mutex::default(),
+            room,
+        }
     }
 
     #[inline]
@@ -42,7 +46,12 @@ impl<T> Shelf<T> {
 
     #[cold]
     fn lock_contended(&self) -> Option<MutexGuard<'_, Vec<T>>> {
-        (0..Self::TRIES).find_map(|_| self.items.try_lock().inspect_err(|_| thread::yield_now()).ok())
+        (0..Self::TRIES).find_map(|_| {
+            self.items
+                .try_lock()
+                .inspect_err(|_| thread::yield_now())
+                .ok()
+        })
     }
 }
 

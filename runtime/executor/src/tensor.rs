@@ -29,13 +29,22 @@ impl Tensor {
     /// A tensor whose bits are all zero.
     pub fn zeros(element: ElementType, shape: &[u64]) -> Result<Self> {
         let size = checked_size(element, shape)?;
-        Ok(Self { element, shape: shape.into(), size, memory: Block::on_host(size)?.into() })
+        Ok(Self {
+            element,
+            shape: shape.into(),
+            size,
+            memory: Block::on_host(size)?.into(),
+        })
     }
 
     /// Its type and its elements.
     #[inline]
     pub fn view(&self) -> TensorView<'_> {
-        TensorView { element: self.element, shape: &self.shape, bytes: &self.memory.bytes()[..self.size] }
+        TensorView {
+            element: self.element,
+            shape: &self.shape,
+            bytes: &self.memory.bytes()[..self.size],
+        }
     }
 
     /// Its elements, to change.
@@ -47,7 +56,14 @@ impl Tensor {
 impl<'a> TensorView<'a> {
     /// `bytes` holds the elements in the host's byte order.
     pub fn new(element: ElementType, shape: &'a [u64], bytes: &'a [u8]) -> Result<Self> {
-        let (view, size) = (Self { element, shape, bytes }, checked_size(element, shape)?);
+        let (view, size) = (
+            Self {
+                element,
+                shape,
+                bytes,
+            },
+            checked_size(element, shape)?,
+        );
         if size != bytes.len() {
             let message = format_args!("{view} takes {size} bytes, not {}", bytes.len());
             return Err(Error::new(ErrorKind::InvalidArgument, message));
@@ -58,7 +74,9 @@ impl<'a> TensorView<'a> {
     /// A tensor whose element type is that of the slice.
     pub fn from_slice<T: Element>(shape: &'a [u64], elements: &'a [T]) -> Result<Self> {
         // SAFETY: an `Element` has no padding.
-        Self::new(T::TYPE, shape, unsafe { slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements)) })
+        Self::new(T::TYPE, shape, unsafe {
+            slice::from_raw_parts(elements.as_ptr().cast(), size_of_val(elements))
+        })
     }
 
     /// The type of its elements.
@@ -99,15 +117,24 @@ impl<'a> TensorView<'a> {
 
 fn checked_size(element: ElementType, shape: &[u64]) -> Result<usize> {
     element.tensor_bytes(shape).ok_or_else(|| {
-        let view = TensorView { element, shape, bytes: &[] };
-        Error::new(ErrorKind::OutOfMemory, format_args!("{view} is larger than any memory"))
+        let view = TensorView {
+            element,
+            shape,
+            bytes: &[],
+        };
+        Error::new(
+            ErrorKind::OutOfMemory,
+            format_args!("{view} is larger than any memory"),
+        )
     })
 }
 
 /// Its type: `2x3xf32`.
 impl fmt::Display for TensorView<'_> {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        self.shape.iter().try_for_each(|size| write!(f, "{size}x"))?;
+        self.shape
+            .iter()
+            .try_for_each(|size| write!(f, "{size}x"))?;
         self.element.fmt(f)
     }
 }

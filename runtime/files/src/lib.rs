@@ -1,4 +1,5 @@
-//! Files that appear whole or not at all. Every file that Tenon writes for its user goes through here.
+//! Files that appear whole or not at all. Every file that Tenon writes for its user goes through
+//! here.
 
 use rustix::fs::{AtFlags, CWD, OFlags, linkat};
 use std::fs::{self, File};
@@ -20,9 +21,9 @@ pub fn write(path: impl AsRef<Path>, bytes: impl AsRef<[u8]>) -> io::Result<()> 
 
 /// A file that takes its name only at [`commit`](Self::commit).
 ///
-/// Until then it has none, so nothing is left of it even if the process is killed. A file system that has no such
-/// files, as NFS, gets a hidden one beside the destination instead, which only a drop removes. Devices and pipes cannot
-/// be replaced, and are written as they are.
+/// Until then it has none, so nothing is left of it even if the process is killed. A file system
+/// that has no such files, as NFS, gets a hidden one beside the destination instead, which only a
+/// drop removes. Devices and pipes cannot be replaced, and are written as they are.
 pub struct WholeFile {
     /// `None` once it is closed.
     writer: Option<BufWriter<File>>,
@@ -32,42 +33,73 @@ pub struct WholeFile {
 }
 
 impl WholeFile {
-    /// Starts a file that will replace `path`. A link stays, and the file that it names is replaced.
+    /// Starts a file that will replace `path`. A link stays, and the file that it names is
+    /// replaced.
     pub fn create(path: impl AsRef<Path>) -> io::Result<Self> {
         let path = path.as_ref();
         let existing = fs::metadata(path).ok();
         // A name such as /dev/stdout stands for an open file, even when that is a regular one.
-        if existing.as_ref().is_some_and(|metadata| !metadata.is_file() || names_descriptor(path)) {
+        if existing
+            .as_ref()
+            .is_some_and(|metadata| !metadata.is_file() || names_descriptor(path))
+        {
             let file = File::options().append(true).open(path)?;
-            return Ok(Self { writer: Some(BufWriter::new(file)), destination: None, hidden_name: None });
+            return Ok(Self {
+                writer: Some(BufWriter::new(file)),
+                destination: None,
+                hidden_name: None,
+            });
         }
-        let destination = if existing.is_some() { path.canonicalize()? } else { std::path::absolute(path)? };
+        let destination = if existing.is_some() {
+            path.canonicalize()?
+        } else {
+            std::path::absolute(path)?
+        };
         let mut options = File::options();
-        options.write(true).mode(existing.map_or(0o666, |metadata| metadata.permissions().mode()));
-        let unnamed = || options.clone().custom_flags(OFlags::TMPFILE.bits() as i32).open(folder(&destination)).ok();
+        options
+            .write(true)
+            .mode(existing.map_or(0o666, |metadata| metadata.permissions().mode()));
+        let unnamed = || {
+            options
+                .clone()
+                .custom_flags(OFlags::TMPFILE.bits() as i32)
+                .open(folder(&destination))
+                .ok()
+        };
         let (file, hidden_name) = match Path::new(DESCRIPTORS).exists().then(unnamed).flatten() {
             Some(file) => (file, None),
             None => {
-                let (file, name) = hidden(&destination, |name| options.create_new(true).open(name))?.into_parts();
+                let (file, name) =
+                    hidden(&destination, |name| options.create_new(true).open(name))?.into_parts();
                 (file, Some(name))
             }
         };
-        Ok(Self { writer: Some(BufWriter::new(file)), destination: Some(destination), hidden_name })
+        Ok(Self {
+            writer: Some(BufWriter::new(file)),
+            destination: Some(destination),
+            hidden_name,
+        })
     }
 
     /// The same, and it starts with what `path` holds now, if anything.
     pub fn extend(path: impl AsRef<Path>) -> io::Result<Self> {
         let mut file = Self::create(path)?;
-        if let Some(destination) = file.destination.as_ref().filter(|destination| destination.exists()) {
+        if let Some(destination) = file
+            .destination
+            .as_ref()
+            .filter(|destination| destination.exists())
+        {
             io::copy(&mut File::open(destination)?, &mut file)?;
         }
         Ok(file)
     }
 
-    /// Ends the writing and gives up the descriptor, so that any number of files can wait to be committed. From here
-    /// on it has a hidden name.
+    /// Ends the writing and gives up the descriptor, so that any number of files can wait to be
+    /// committed. From here on it has a hidden name.
     pub fn close(&mut self) -> io::Result<()> {
-        let Some(writer) = &mut self.writer else { return Ok(()) };
+        let Some(writer) = &mut self.writer else {
+            return Ok(());
+        };
         writer.flush()?;
         if let (Some(destination), None) = (&self.destination, &self.hidden_name) {
             let entry = format!("{DESCRIPTORS}/{}", writer.get_ref().as_raw_fd());
@@ -90,7 +122,10 @@ impl WholeFile {
 
 impl Write for WholeFile {
     fn write(&mut self, bytes: &[u8]) -> io::Result<usize> {
-        self.writer.as_mut().ok_or_else(|| io::Error::other("the file is closed"))?.write(bytes)
+        self.writer
+            .as_mut()
+            .ok_or_else(|| io::Error::other("the file is closed"))?
+            .write(bytes)
     }
 
     fn flush(&mut self) -> io::Result<()> {
@@ -99,14 +134,22 @@ impl Write for WholeFile {
 }
 
 fn names_descriptor(path: &Path) -> bool {
-    ["/dev/stdout", "/dev/stderr", "/dev/fd", DESCRIPTORS].iter().any(|prefix| path.starts_with(prefix))
+    ["/dev/stdout", "/dev/stderr", "/dev/fd", DESCRIPTORS]
+        .iter()
+        .any(|prefix| path.starts_with(prefix))
 }
 
 fn folder(destination: &Path) -> &Path {
     destination.parent().unwrap_or(Path::new("/"))
 }
 
-/// Calls `make` with a free name beside `destination`. Unlike tempfile's own, its errors do not mention that name.
-fn hidden<T>(destination: &Path, make: impl FnMut(&Path) -> io::Result<T>) -> io::Result<NamedTempFile<T>> {
-    tempfile::Builder::new().prefix(".tenon-").make_in(folder(destination), make)
+/// Calls `make` with a free name beside `destination`. Unlike tempfile's own, its errors do not
+/// mention that name.
+fn hidden<T>(
+    destination: &Path,
+    make: impl FnMut(&Path) -> io::Result<T>,
+) -> io::Result<NamedTempFile<T>> {
+    tempfile::Builder::new()
+        .prefix(".tenon-")
+        .make_in(folder(destination), make)
 }

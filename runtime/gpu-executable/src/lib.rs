@@ -1,4 +1,5 @@
-//! The executable format of GPUs: units of code, where each kernel is in them, and what they need of the device.
+//! The executable format of GPUs: units of code, where each kernel is in them, and what they need
+//! of the device.
 //!
 //! `docs/module-format.md` has the encoding and the kernel ABIs.
 
@@ -44,19 +45,32 @@ pub struct EntryPoint<'a> {
 
 impl<'a> GpuExecutable<'a> {
     pub fn encode(&self) -> Vec<u8> {
-        postcard::to_extend(self, [MAGIC, &[VERSION]].concat()).expect("strings, bytes and numbers can be encoded")
+        postcard::to_extend(self, [MAGIC, &[VERSION]].concat())
+            .expect("strings, bytes and numbers can be encoded")
     }
 
     /// Reads an executable, whichever its kernels.
     pub fn decode(bytes: &'a [u8]) -> Result<Self, FormatError> {
         let rest = match bytes.strip_prefix(MAGIC) {
             Some([VERSION, rest @ ..]) => rest,
-            Some([version, ..]) => return Err(FormatError::Newer(format!("a GPU executable of version {version}"))),
+            Some([version, ..]) => {
+                return Err(FormatError::Newer(format!(
+                    "a GPU executable of version {version}"
+                )));
+            }
             _ => return Err(invalid("is in an unknown format")),
         };
-        let executable: Self = postcard::from_bytes(rest).map_err(|_| invalid("cannot be decoded"))?;
-        match executable.entry_points.iter().find(|entry| entry.unit as usize >= executable.units.len()) {
-            Some(entry) => Err(invalid(&format!("has no code for the kernel {}", entry.name))),
+        let executable: Self =
+            postcard::from_bytes(rest).map_err(|_| invalid("cannot be decoded"))?;
+        match executable
+            .entry_points
+            .iter()
+            .find(|entry| entry.unit as usize >= executable.units.len())
+        {
+            Some(entry) => Err(invalid(&format!(
+                "has no code for the kernel {}",
+                entry.name
+            ))),
             None => Ok(executable),
         }
     }
@@ -64,9 +78,16 @@ impl<'a> GpuExecutable<'a> {
     /// Reads an executable whose entry points must be `kernels`.
     pub fn decode_for(bytes: &'a [u8], kernels: &[Kernel]) -> Result<Self, FormatError> {
         let executable = Self::decode(bytes)?;
-        let agrees =
-            executable.entry_points.iter().map(|entry| entry.name).eq(kernels.iter().map(|kernel| &kernel.name));
-        if agrees { Ok(executable) } else { Err(invalid("has other kernels than the module lists")) }
+        let agrees = executable
+            .entry_points
+            .iter()
+            .map(|entry| entry.name)
+            .eq(kernels.iter().map(|kernel| &kernel.name));
+        if agrees {
+            Ok(executable)
+        } else {
+            Err(invalid("has other kernels than the module lists"))
+        }
     }
 }
 

@@ -1,8 +1,9 @@
 //! What the drivers of GPUs share. A driver implements [`Stream`], and [`GpuQueue`] makes a whole
 //! [`Queue`](tenon_hal::Queue) of it.
 //!
-//! The queue turns dispatches into launches, and collects them with copies, uploads and downloads into a [`Run`] until
-//! the host waits. It knows a run that it has seen before, and hands the stream its recording of it.
+//! The queue turns dispatches into launches, and collects them with copies, uploads and downloads
+//! into a [`Run`] until the host waits. It knows a run that it has seen before, and hands the
+//! stream its recording of it.
 
 mod order;
 mod process;
@@ -23,19 +24,21 @@ pub trait Stream: Send {
     /// A run in the form that the device replays. It is dropped only while the stream is idle.
     type Recording: Send;
 
-    /// Memory that the host reads and writes, and that a [`Command::Copy`] can name by the allocation's address.
+    /// Memory that the host reads and writes, and that a [`Command::Copy`] can name by the
+    /// allocation's address.
     fn allocate_mapped(&self, bytes: usize) -> Result<Mapped>;
 
-    /// Starts `run` after all earlier ones, and does not wait. `kept` holds what this method left there when an equal
-    /// run last came. That run may still be going, or its memory may have been freed and allocated again.
+    /// Starts `run` after all earlier ones, and does not wait. `kept` holds what this method left
+    /// there when an equal run last came. That run may still be going, or its memory may have been
+    /// freed and allocated again.
     ///
     /// # Safety
     ///
     /// The commands' memory stays until [`Self::wait`] has returned.
     unsafe fn submit(&mut self, run: &Run, kept: &mut Option<Self::Recording>) -> Result<()>;
 
-    /// Waits for all runs, after which the host sees what they wrote to mapped memory. Even if it fails, none of them
-    /// touches memory afterwards.
+    /// Waits for all runs, after which the host sees what they wrote to mapped memory. Even if it
+    /// fails, none of them touches memory afterwards.
     fn wait(&mut self) -> Result<()>;
 }
 
@@ -51,7 +54,8 @@ unsafe impl Send for Mapped {}
 impl Mapped {
     /// # Safety
     ///
-    /// All bytes of the allocation can be read and written at `host`, from any thread, for as long as it lives.
+    /// All bytes of the allocation can be read and written at `host`, from any thread, for as long
+    /// as it lives.
     pub unsafe fn new(allocation: Box<dyn Allocation>, host: NonNull<u8>) -> Self {
         Self { allocation, host }
     }

@@ -10,7 +10,12 @@ pub(crate) fn dependencies<'a>(commands: impl Iterator<Item = &'a [Access]>) -> 
     let mut pieces = BTreeMap::from([(0, Users::default())]);
     let needs = |(command, accesses): (usize, &[Access])| {
         let mut needs = Vec::new();
-        for &Access { start, bytes, written } in accesses {
+        for &Access {
+            start,
+            bytes,
+            written,
+        } in accesses
+        {
             cut(&mut pieces, start);
             cut(&mut pieces, start + bytes);
             for (_, users) in pieces.range_mut(start..start + bytes) {
@@ -35,7 +40,11 @@ pub(crate) fn dependencies<'a>(commands: impl Iterator<Item = &'a [Access]>) -> 
 pub(crate) fn waves(dependencies: &[Vec<usize>]) -> Vec<Vec<usize>> {
     let (mut wave_of, mut waves) = (Vec::<usize>::new(), Vec::<Vec<usize>>::new());
     for (command, needs) in dependencies.iter().enumerate() {
-        let wave = needs.iter().map(|&other| wave_of[other] + 1).max().unwrap_or(0);
+        let wave = needs
+            .iter()
+            .map(|&other| wave_of[other] + 1)
+            .max()
+            .unwrap_or(0);
         waves.resize_with(waves.len().max(wave + 1), Vec::new);
         waves[wave].push(command);
         wave_of.push(wave);
@@ -51,7 +60,10 @@ struct Users {
 }
 
 fn cut(pieces: &mut BTreeMap<DeviceAddress, Users>, at: DeviceAddress) {
-    let (&start, users) = pieces.range(..=at).next_back().expect("a piece starts at zero");
+    let (&start, users) = pieces
+        .range(..=at)
+        .next_back()
+        .expect("a piece starts at zero");
     if start != at {
         pieces.insert(at, users.clone());
     }
@@ -61,23 +73,36 @@ fn cut(pieces: &mut BTreeMap<DeviceAddress, Users>, at: DeviceAddress) {
 mod tests {
     use super::*;
 
-    /// Each command is in the wave after the last one that conflicts with it, as comparing all pairs finds them.
+    /// Each command is in the wave after the last one that conflicts with it, as comparing all
+    /// pairs finds them.
     #[test]
     fn waves_are_those_of_all_conflicts() {
         let mut random = fastrand::Rng::with_seed(6);
         for _ in 0..200 {
-            let mut access = || Access { start: random.u64(..100), bytes: random.u64(1..20), written: random.bool() };
+            let mut access = || Access {
+                start: random.u64(..100),
+                bytes: random.u64(1..20),
+                written: random.bool(),
+            };
             let commands: Vec<_> = (0..20).map(|_| [access(), access()]).collect();
             let conflict = |a: &Access, b: &Access| {
-                (a.written || b.written) && a.start < b.start + b.bytes && b.start < a.start + a.bytes
+                (a.written || b.written)
+                    && a.start < b.start + b.bytes
+                    && b.start < a.start + a.bytes
             };
             let conflicts = |later: usize| {
-                let meets =
-                    |&earlier: &usize| commands[earlier].iter().any(|a| commands[later].iter().any(|b| conflict(a, b)));
+                let meets = |&earlier: &usize| {
+                    commands[earlier]
+                        .iter()
+                        .any(|a| commands[later].iter().any(|b| conflict(a, b)))
+                };
                 (0..later).filter(meets).collect()
             };
             let all: Vec<Vec<usize>> = (0..commands.len()).map(conflicts).collect();
-            assert_eq!(waves(&dependencies(commands.iter().map(|accesses| &accesses[..]))), waves(&all));
+            assert_eq!(
+                waves(&dependencies(commands.iter().map(|accesses| &accesses[..]))),
+                waves(&all)
+            );
         }
     }
 }

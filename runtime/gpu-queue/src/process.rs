@@ -1,4 +1,5 @@
-//! A GPU's driver does not survive a `fork`: its threads are gone, and the child would wait for them for ever.
+//! A GPU's driver does not survive a `fork`: its threads are gone, and the child would wait for
+//! them for ever.
 
 use std::{
     process,
@@ -9,7 +10,8 @@ use tenon_hal::{Error, ErrorKind, Result};
 /// The process that has used a GPU's library, or zero.
 static USER: AtomicU32 = AtomicU32::new(0);
 
-/// Whether this process is a child of one that has used a GPU. It then frees none of the library's objects.
+/// Whether this process is a child of one that has used a GPU. It then frees none of the library's
+/// objects.
 pub fn has_forked() -> bool {
     ![0, process::id()].contains(&USER.load(Relaxed))
 }
@@ -17,7 +19,11 @@ pub fn has_forked() -> bool {
 /// Comes before each use of a GPU's library, and refuses one after a `fork`.
 pub fn check_process() -> Result<()> {
     let own = process::id();
-    if USER.load(Relaxed) == own || USER.compare_exchange(0, own, Relaxed, Relaxed).err().is_none_or(|user| user == own)
+    if USER.load(Relaxed) == own
+        || USER
+            .compare_exchange(0, own, Relaxed, Relaxed)
+            .err()
+            .is_none_or(|user| user == own)
     {
         return Ok(());
     }

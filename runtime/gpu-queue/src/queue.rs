@@ -4,7 +4,8 @@ use crate::{Run, Stream, check_process, recordings::Recordings, run::Access, sta
 use std::{mem, ptr};
 use tenon_hal::{DeviceAddress, Dispatch, Error, ErrorKind, Queue, Result};
 
-/// A run is started when it is this long, so that the device works while the host collects the next.
+/// A run is started when it is this long, so that the device works while the host collects the
+/// next.
 const RUN_COMMANDS: usize = 1024;
 
 /// A [`Queue`] that collects commands into runs for a [`Stream`].
@@ -32,11 +33,22 @@ unsafe impl Send for Download {}
 impl<S: Stream> GpuQueue<S> {
     pub fn new(stream: S) -> Self {
         let (run, recordings, staging) = Default::default();
-        Self { run, busy: false, downloads: Vec::new(), recordings, staging, stream }
+        Self {
+            run,
+            busy: false,
+            downloads: Vec::new(),
+            recordings,
+            staging,
+            stream,
+        }
     }
 
     fn added(&mut self) -> Result<()> {
-        if self.run.len() < RUN_COMMANDS { Ok(()) } else { self.submit() }
+        if self.run.len() < RUN_COMMANDS {
+            Ok(())
+        } else {
+            self.submit()
+        }
     }
 
     fn submit(&mut self) -> Result<()> {
@@ -50,15 +62,18 @@ impl<S: Stream> GpuQueue<S> {
         }
         if outcome.is_ok() {
             self.busy = true;
-            // SAFETY: the callers of the queue keep the memory until it has finished, and the staging memory is
-            // replaced only after a wait.
-            outcome = self.recordings.with(&self.run, |kept| unsafe { self.stream.submit(&self.run, kept) });
+            // SAFETY: the callers of the queue keep the memory until it has finished, and the
+            // staging memory is replaced only after a wait.
+            outcome = self.recordings.with(&self.run, |kept| unsafe {
+                self.stream.submit(&self.run, kept)
+            });
         }
         self.run.clear();
         outcome
     }
 
-    /// Where the device and the host see `bytes` of staging memory, which are at most [`Staging::MOST`].
+    /// Where the device and the host see `bytes` of staging memory, which are at most
+    /// [`Staging::MOST`].
     fn stage(&mut self, bytes: usize) -> Result<(DeviceAddress, *mut u8)> {
         check_process()?;
         if let Some(place) = self.staging.take(bytes) {
@@ -67,24 +82,47 @@ impl<S: Stream> GpuQueue<S> {
         let wanted = self.staging.used() + bytes;
         self.finish()?;
         self.staging.grow(&self.stream, wanted)?;
-        Ok(self.staging.take(bytes).expect("it is empty and large enough"))
+        Ok(self
+            .staging
+            .take(bytes)
+            .expect("it is empty and large enough"))
     }
 }
 
 impl<S: Stream> Queue for GpuQueue<S> {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        let Dispatch { kernel, buffers, extents, scalars, grid, scratch_bytes, .. } = *dispatch;
+        let Dispatch {
+            kernel,
+            buffers,
+            extents,
+            scalars,
+            grid,
+            scratch_bytes,
+            ..
+        } = *dispatch;
         let Ok(workgroups) = i32::try_from(grid.iter().product::<u64>()) else {
-            let message = format_args!("a grid of {grid:?} has more workgroups than a GPU launches");
+            let message =
+                format_args!("a grid of {grid:?} has more workgroups than a GPU launches");
             return Err(Error::new(ErrorKind::Program, message));
         };
         if scratch_bytes > 0 {
-            return Err(Error::new(ErrorKind::InvalidModule, "a kernel asks for scratch memory, which a GPU lacks"));
+            return Err(Error::new(
+                ErrorKind::InvalidModule,
+                "a kernel asks for scratch memory, which a GPU lacks",
+            ));
         }
-        let parameters = buffers.iter().copied().chain(scalars.iter().map(|&scalar| scalar as u64));
+        let parameters = buffers
+            .iter()
+            .copied()
+            .chain(scalars.iter().map(|&scalar| scalar as u64));
         let accesses = buffers.iter().zip(extents);
-        let accesses = accesses.map(|(&start, extent)| Access { start, bytes: extent.bytes, written: extent.written });
-        self.run.launch(kernel, workgroups as u64, parameters, accesses);
+        let accesses = accesses.map(|(&start, extent)| Access {
+            start,
+            bytes: extent.bytes,
+            written: extent.written,
+        });
+        self.run
+            .launch(kernel, workgroups as u64, parameters, accesses);
         self.added()
     }
 
@@ -96,7 +134,10 @@ impl<S: Stream> Queue for GpuQueue<S> {
     }
 
     unsafe fn upload(&mut self, from: &[u8], to: DeviceAddress) -> Result<()> {
-        for (piece, to) in from.chunks(Staging::MOST).zip((to..).step_by(Staging::MOST)) {
+        for (piece, to) in from
+            .chunks(Staging::MOST)
+            .zip((to..).step_by(Staging::MOST))
+        {
             let (address, staged) = self.stage(piece.len())?;
             // SAFETY: no command uses these staging bytes yet, and the caller vouches for `to`.
             unsafe {
@@ -130,7 +171,8 @@ impl<S: Stream> Queue for GpuQueue<S> {
             outcome = outcome.and(self.stream.wait());
         }
         for Download { staged, to } in self.downloads.drain(..).filter(|_| outcome.is_ok()) {
-            // SAFETY: the device has filled the staging bytes, and the caller of `start_download` vouched for `to`.
+            // SAFETY: the device has filled the staging bytes, and the caller of `start_download`
+            // vouched for `to`.
             unsafe { ptr::copy_nonoverlapping(staged, to.cast(), to.len()) };
         }
         self.staging.reset();

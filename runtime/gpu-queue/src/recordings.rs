@@ -17,7 +17,11 @@ struct Kept<R> {
 
 impl<R> Default for Recordings<R> {
     fn default() -> Self {
-        Self { kept: FxHashMap::default(), commands: 0, clock: 0 }
+        Self {
+            kept: FxHashMap::default(),
+            commands: 0,
+            clock: 0,
+        }
     }
 }
 
@@ -33,7 +37,10 @@ impl<R> Recordings<R> {
             Some(kept) => kept,
             None => {
                 self.commands += run.len();
-                self.kept.entry(run.clone()).or_insert(Kept { recording: None, last_used: 0 })
+                self.kept.entry(run.clone()).or_insert(Kept {
+                    recording: None,
+                    last_used: 0,
+                })
             }
         };
         kept.last_used = self.clock;
@@ -48,7 +55,8 @@ impl<R> Recordings<R> {
     pub(crate) fn trim(&mut self) {
         let mut times: Vec<_> = self.kept.values().map(|kept| kept.last_used).collect();
         times.sort_unstable();
-        self.kept.retain(|_, kept| kept.last_used > times[times.len() / 2]);
+        self.kept
+            .retain(|_, kept| kept.last_used > times[times.len() / 2]);
         self.commands = self.kept.keys().map(Run::len).sum();
     }
 }

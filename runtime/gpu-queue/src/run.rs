@@ -1,4 +1,5 @@
-//! A run: the commands between two waits of the host, as plain data that can be compared with an earlier run.
+//! A run: the commands between two waits of the host, as plain data that can be compared with an
+//! earlier run.
 
 use crate::order;
 use std::ops::Range;
@@ -24,7 +25,11 @@ pub enum Command<'a> {
         parameters: &'a [u64],
     },
     /// Either end may be [mapped](crate::Mapped). `bytes` is not zero.
-    Copy { from: DeviceAddress, to: DeviceAddress, bytes: u64 },
+    Copy {
+        from: DeviceAddress,
+        to: DeviceAddress,
+        bytes: u64,
+    },
 }
 
 /// A command with its lists held by the run, so that adding one allocates nothing.
@@ -59,8 +64,16 @@ impl Run {
         let step = &self.steps[position];
         let parameters = &self.parameters[step.parameters.clone()];
         match step.entry_point {
-            Some(entry_point) => Command::Launch { entry_point, workgroups: step.count, parameters },
-            None => Command::Copy { from: parameters[0], to: parameters[1], bytes: step.count },
+            Some(entry_point) => Command::Launch {
+                entry_point,
+                workgroups: step.count,
+                parameters,
+            },
+            None => Command::Copy {
+                from: parameters[0],
+                to: parameters[1],
+                bytes: step.count,
+            },
         }
     }
 
@@ -70,7 +83,11 @@ impl Run {
 
     /// For each command, the earlier ones that must end before it starts: ascending, and each once.
     pub fn dependencies(&self) -> Vec<Vec<usize>> {
-        order::dependencies(self.steps.iter().map(|step| &self.accesses[step.accesses.clone()]))
+        order::dependencies(
+            self.steps
+                .iter()
+                .map(|step| &self.accesses[step.accesses.clone()]),
+        )
     }
 
     /// The commands in as few groups as can be, such that each needs only those of earlier groups.
@@ -89,7 +106,18 @@ impl Run {
     }
 
     pub(crate) fn copy(&mut self, from: DeviceAddress, to: DeviceAddress, bytes: u64) {
-        let accesses = [Access { start: from, bytes, written: false }, Access { start: to, bytes, written: true }];
+        let accesses = [
+            Access {
+                start: from,
+                bytes,
+                written: false,
+            },
+            Access {
+                start: to,
+                bytes,
+                written: true,
+            },
+        ];
         self.push(None, bytes, [from, to].into_iter(), accesses.into_iter());
     }
 
@@ -108,8 +136,17 @@ impl Run {
     ) {
         let (first_parameter, first_access) = (self.parameters.len(), self.accesses.len());
         self.parameters.extend(parameters);
-        self.accesses.extend(accesses.filter(|access| access.bytes > 0));
-        let (parameters, accesses) = (first_parameter..self.parameters.len(), first_access..self.accesses.len());
-        self.steps.push(Step { entry_point, count, parameters, accesses });
+        self.accesses
+            .extend(accesses.filter(|access| access.bytes > 0));
+        let (parameters, accesses) = (
+            first_parameter..self.parameters.len(),
+            first_access..self.accesses.len(),
+        );
+        self.steps.push(Step {
+            entry_point,
+            count,
+            parameters,
+            accesses,
+        });
     }
 }

@@ -12,7 +12,8 @@ pub(crate) struct Staging {
 }
 
 impl Staging {
-    /// Larger transfers go in pieces. A piece takes milliseconds, so the wait after it hardly counts.
+    /// Larger transfers go in pieces. A piece takes milliseconds, so the wait after it hardly
+    /// counts.
     pub(crate) const MOST: usize = 32 << 20;
     const LEAST: usize = 64 << 10;
 
@@ -21,7 +22,10 @@ impl Staging {
         let (memory, at) = (self.memory.as_ref()?, self.used);
         (bytes <= self.capacity - at).then(|| {
             self.used += bytes.next_multiple_of(ALIGNMENT);
-            (memory.allocation.address() + at as u64, memory.host.as_ptr().wrapping_add(at))
+            (
+                memory.allocation.address() + at as u64,
+                memory.host.as_ptr().wrapping_add(at),
+            )
         })
     }
 
@@ -39,7 +43,11 @@ impl Staging {
         let capacity = bytes.clamp(Self::LEAST, Self::MOST).next_power_of_two();
         if capacity > self.capacity {
             *self = Self::default();
-            *self = Self { memory: Some(stream.allocate_mapped(capacity)?), capacity, used: 0 };
+            *self = Self {
+                memory: Some(stream.allocate_mapped(capacity)?),
+                capacity,
+                used: 0,
+            };
         }
         Ok(())
     }

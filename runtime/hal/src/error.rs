@@ -6,7 +6,8 @@ use tenon_module::FormatError;
 /// The outcome of anything that the runtime does.
 pub type Result<T, E = Error> = std::result::Result<T, E>;
 
-/// A cause in words, and its kind. It is boxed so that a [`Result`] costs little where nothing fails.
+/// A cause in words, and its kind. It is boxed so that a [`Result`] costs little where nothing
+/// fails.
 #[derive(Clone, Debug, thiserror::Error)]
 #[error("{}", .0.1)]
 pub struct Error(Box<(ErrorKind, String)>);
@@ -56,6 +57,13 @@ impl From<FormatError> for Error {
     fn from(error: FormatError) -> Self {
         // Another of the module's targets may do without it.
         let is_newer = matches!(error, FormatError::Newer(_));
-        Self::new(if is_newer { ErrorKind::Unavailable } else { ErrorKind::InvalidModule }, error)
+        Self::new(
+            if is_newer {
+                ErrorKind::Unavailable
+            } else {
+                ErrorKind::InvalidModule
+            },
+            error,
+        )
     }
 }

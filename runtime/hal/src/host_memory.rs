@@ -1,6 +1,8 @@
 //! Aligned memory of the host, on huge pages when it is large.
 
-use crate::{ALIGNMENT, Allocation, DeviceAddress, Error, ErrorKind, Result, available::Reservation};
+use crate::{
+    ALIGNMENT, Allocation, DeviceAddress, Error, ErrorKind, Result, available::Reservation,
+};
 use memmap2::MmapMut;
 use std::{
     alloc::{self, Layout},
@@ -12,8 +14,8 @@ use std::{
 
 const PAGE: usize = 4 << 10;
 const HUGE_PAGE: usize = 2 << 20;
-/// Huge pages are contiguous, so buffers that all began at their edges would compete for the same sets of L2. Each
-/// begins at one of this many small pages instead.
+/// Huge pages are contiguous, so buffers that all began at their edges would compete for the same
+/// sets of L2. Each begins at one of this many small pages instead.
 const COLOURS: usize = 16;
 
 /// Bytes that start as zero, at a multiple of [`ALIGNMENT`].
@@ -27,7 +29,10 @@ pub struct HostMemory {
 #[derive(Debug)]
 enum Owner {
     Heap(Layout),
-    Mapping { _mapping: MmapMut, _reservation: Reservation },
+    Mapping {
+        _mapping: MmapMut,
+        _reservation: Reservation,
+    },
 }
 
 // SAFETY: it owns its bytes, as a `Vec<u8>` does.
@@ -36,24 +41,38 @@ unsafe impl Send for HostMemory {}
 unsafe impl Sync for HostMemory {}
 
 impl HostMemory {
-    /// Fails if the process cannot have that much, although the system would grant it until its pages are touched.
+    /// Fails if the process cannot have that much, although the system would grant it until its
+    /// pages are touched.
     pub fn new(bytes: usize) -> Result<Self> {
-        let refuse =
-            |why: &str| Error::new(ErrorKind::OutOfMemory, format_args!("cannot allocate {bytes} bytes: {why}"));
+        let refuse = |why: &str| {
+            Error::new(
+                ErrorKind::OutOfMemory,
+                format_args!("cannot allocate {bytes} bytes: {why}"),
+            )
+        };
         let memory = if bytes < HUGE_PAGE / 2 {
             Self::on_heap(bytes)
         } else {
-            Self::on_huge_pages(bytes, Reservation::new(bytes as u64).map_err(|why| refuse(&why))?)
+            Self::on_huge_pages(
+                bytes,
+                Reservation::new(bytes as u64).map_err(|why| refuse(&why))?,
+            )
         };
         memory.ok_or_else(|| refuse("the system refuses this process more memory"))
     }
 
     fn on_heap(bytes: usize) -> Option<Self> {
         // Whole cache lines, so that threads which write different buffers never share one.
-        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT).ok()?.pad_to_align();
+        let layout = Layout::from_size_align(bytes.max(1), ALIGNMENT)
+            .ok()?
+            .pad_to_align();
         // SAFETY: the size is not zero.
         let start = NonNull::new(unsafe { alloc::alloc_zeroed(layout) })?;
-        Some(Self { start, bytes, owner: Owner::Heap(layout) })
+        Some(Self {
+            start,
+            bytes,
+            owner: Owner::Heap(layout),
+        })
     }
 
     fn on_huge_pages(bytes: usize, reservation: Reservation) -> Option<Self> {
@@ -62,7 +81,8 @@ impl HostMemory {
         // The slack is never touched, and costs only addresses.
         let mut mapping = MmapMut::map_anon(bytes.checked_add(colour + 2 * HUGE_PAGE)?).ok()?;
         let edge = mapping.as_ptr().align_offset(HUGE_PAGE);
-        // A last page that would be less than half full stays small. The advice fails where there are no huge pages.
+        // A last page that would be less than half full stays small. The advice fails where there
+        // are no huge pages.
         #[cfg(target_os = "linux")]
         let _ = mapping.advise_range(
             memmap2::Advice::HugePage,
@@ -70,7 +90,14 @@ impl HostMemory {
             (colour + bytes + HUGE_PAGE / 2) / HUGE_PAGE * HUGE_PAGE,
         );
         let start = NonNull::new(mapping[edge + colour..].as_mut_ptr())?;
-        Some(Self { start, bytes, owner: Owner::Mapping { _mapping: mapping, _reservation: reservation } })
+        Some(Self {
+            start,
+            bytes,
+            owner: Owner::Mapping {
+                _mapping: mapping,
+                _reservation: reservation,
+            },
+        })
     }
 }
 
@@ -116,7 +143,10 @@ mod tests {
     fn memory_is_aligned_and_zero() {
         for bytes in [0, 1, 63, 4097, HUGE_PAGE / 2, HUGE_PAGE + 1] {
             let mut memory = HostMemory::new(bytes).unwrap();
-            assert_eq!((memory.len(), memory.address() % ALIGNMENT as u64), (bytes, 0));
+            assert_eq!(
+                (memory.len(), memory.address() % ALIGNMENT as u64),
+                (bytes, 0)
+            );
             assert!(memory.iter().all(|&byte| byte == 0));
             memory.fill(1);
         }
@@ -125,7 +155,10 @@ mod tests {
     #[test]
     fn too_much_is_an_error() {
         for bytes in [1 << 60, usize::MAX] {
-            assert_eq!(HostMemory::new(bytes).unwrap_err().kind(), ErrorKind::OutOfMemory);
+            assert_eq!(
+                HostMemory::new(bytes).unwrap_err().kind(),
+                ErrorKind::OutOfMemory
+            );
         }
     }
 }

@@ -1,7 +1,9 @@
-//! The hardware abstraction layer: all that the executor asks of a device, and all that a driver's author depends on.
+//! The hardware abstraction layer: all that the executor asks of a device, and all that a driver's
+//! author depends on.
 //!
-//! A [`Driver`] opens a [`Device`], which allocates memory and loads an [`Executable`], whose [`Queue`]s run its
-//! kernels. The layer is small and unchecked: the executor validates every range before it gets here.
+//! A [`Driver`] opens a [`Device`], which allocates memory and loads an [`Executable`], whose
+//! [`Queue`]s run its kernels. The layer is small and unchecked: the executor validates every range
+//! before it gets here.
 //!
 //! The traits grow only by methods that have a default.
 
@@ -21,7 +23,8 @@ pub use tenon_module::Kernel;
 
 use std::{ops::Range, sync::Arc, time::Instant};
 
-/// A byte of a device's memory. Where the device [shares the host's](Device::shares_host_memory), it is a pointer.
+/// A byte of a device's memory. Where the device [shares the host's](Device::shares_host_memory),
+/// it is a pointer.
 pub type DeviceAddress = u64;
 
 /// Every allocation starts at a multiple of this.
@@ -41,8 +44,8 @@ pub trait Driver: Send + Sync {
     /// Describes each device that is present. It fails if the driver itself is unavailable.
     fn devices(&self) -> Result<Vec<String>>;
 
-    /// Whether one of [`Self::devices`] only imitates an accelerator, on the host's processor. Unless it is asked for by
-    /// name, any other device that runs a module is preferred.
+    /// Whether one of [`Self::devices`] only imitates an accelerator, on the host's processor.
+    /// Unless it is asked for by name, any other device that runs a module is preferred.
     fn is_emulated(&self, _index: usize) -> bool {
         false
     }
@@ -55,7 +58,8 @@ pub trait Driver: Send + Sync {
 #[derive(Clone, Debug, Default, PartialEq, Eq, Hash)]
 #[non_exhaustive]
 pub struct DeviceOptions {
-    /// Threads on the host, the caller's included. `None` is one for each core that the process may use.
+    /// Threads on the host, the caller's included. `None` is one for each core that the process may
+    /// use.
     pub threads: Option<usize>,
 }
 
@@ -63,9 +67,11 @@ pub struct DeviceOptions {
 ///
 /// # Safety
 ///
-/// If [`Self::shares_host_memory`] is true, the address of an allocation is a pointer to that many initialised bytes.
+/// If [`Self::shares_host_memory`] is true, the address of an allocation is a pointer to that many
+/// initialised bytes.
 pub unsafe trait Device: Send + Sync {
-    /// Whether kernels read and write host memory in place. Arguments, constants and results are then never copied.
+    /// Whether kernels read and write host memory in place. Arguments, constants and results are
+    /// then never copied.
     fn shares_host_memory(&self) -> bool;
 
     /// Its contents are unspecified. The executor asks for at least one byte.
@@ -89,13 +95,15 @@ pub trait Executable: Send + Sync {
 
 /// Runs commands as if in order.
 ///
-/// A command may be deferred until the next [`download`](Self::download) or [`finish`](Self::finish). So a driver can
-/// collect a run of commands, place barriers from their [`Extent`]s, and replay its recording when the same run recurs.
+/// A command may be deferred until the next [`download`](Self::download) or
+/// [`finish`](Self::finish). So a driver can collect a run of commands, place barriers from their
+/// [`Extent`]s, and replay its recording when the same run recurs.
 ///
 /// # Safety
 ///
-/// For every command, each range lies within an allocation of this device, or within host memory that the device
-/// shares. It stays there, and nothing else writes it or reads what is written, until the queue has finished.
+/// For every command, each range lies within an allocation of this device, or within host memory
+/// that the device shares. It stays there, and nothing else writes it or reads what is written,
+/// until the queue has finished.
 pub trait Queue: Send {
     /// # Safety
     ///
@@ -121,7 +129,8 @@ pub trait Queue: Send {
     /// See [`Queue`].
     unsafe fn download(&mut self, from: DeviceAddress, to: &mut [u8]) -> Result<()>;
 
-    /// As [`Self::download`], but `to` may be filled as late as the next wait. So several downloads share one.
+    /// As [`Self::download`], but `to` may be filled as late as the next wait. So several downloads
+    /// share one.
     ///
     /// # Safety
     ///
@@ -139,7 +148,8 @@ pub trait Queue: Send {
         (0..count).for_each(task);
     }
 
-    /// Says whether to record what each of the device's threads does from now on, and returns what was recorded so far.
+    /// Says whether to record what each of the device's threads does from now on, and returns what
+    /// was recorded so far.
     fn trace(&mut self, _on: bool) -> Vec<Span> {
         Vec::new()
     }
@@ -185,6 +195,12 @@ pub struct Span {
 impl Span {
     /// One that lasted for `time`.
     pub fn new(thread: usize, kernel: usize, tiles: Range<u64>, time: Range<Instant>) -> Self {
-        Self { thread, kernel, tiles, start: time.start, end: time.end }
+        Self {
+            thread,
+            kernel,
+            tiles,
+            start: time.start,
+            end: time.end,
+        }
     }
 }

@@ -24,14 +24,19 @@ impl Registry {
     pub fn register(&mut self, driver: impl Driver + 'static, need: Need) -> Result<()> {
         let name = driver.name();
         if name.is_empty() || name.contains("://") {
-            return Err(Error::new(ErrorKind::InvalidArgument, format_args!("'{name}' cannot name a driver")));
+            return Err(Error::new(
+                ErrorKind::InvalidArgument,
+                format_args!("'{name}' cannot name a driver"),
+            ));
         }
         if self.drivers().any(|other| other.name() == name) {
             let message = format_args!("a driver named '{name}' is already registered");
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         if need == Need::Required {
-            driver.devices().map_err(|error| error.at(format_args!("the driver '{name}' is unavailable")))?;
+            driver
+                .devices()
+                .map_err(|error| error.at(format_args!("the driver '{name}' is unavailable")))?;
         }
         self.drivers.push(Arc::new(driver));
         Ok(())
@@ -44,9 +49,18 @@ impl Registry {
 
     /// The driver of that name.
     pub fn find(&self, name: &str) -> Result<&dyn Driver> {
-        self.drivers().find(|driver| driver.name() == name).ok_or_else(|| {
-            let known = self.drivers().map(Driver::name).collect::<Vec<_>>().join(", ");
-            Error::new(ErrorKind::Unavailable, format_args!("there is no driver '{name}'; the drivers are: {known}"))
-        })
+        self.drivers()
+            .find(|driver| driver.name() == name)
+            .ok_or_else(|| {
+                let known = self
+                    .drivers()
+                    .map(Driver::name)
+                    .collect::<Vec<_>>()
+                    .join(", ");
+                Error::new(
+                    ErrorKind::Unavailable,
+                    format_args!("there is no driver '{name}'; the drivers are: {known}"),
+                )
+            })
     }
 }

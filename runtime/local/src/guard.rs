@@ -1,7 +1,8 @@
 //! A mode for debugging kernels, in which an access outside a binding stops the process at once.
 //!
-//! A page protects only whole pages, and tensors lie side by side in the arena. So each dispatch runs on copies of its
-//! bindings, and runs twice: with every copy right after a guard, and then with every copy right before one.
+//! A page protects only whole pages, and tensors lie side by side in the arena. So each dispatch
+//! runs on copies of its bindings, and runs twice: with every copy right after a guard, and then
+//! with every copy right before one.
 
 use crate::{LoadedKernels, page_bytes, queue::LocalQueue};
 use memmap2::{MmapMut, MmapOptions};
@@ -27,7 +28,8 @@ pub(crate) fn is_wanted() -> bool {
     std::env::var_os("TENON_GUARD_PAGES").is_some_and(|value| !value.is_empty() && value != "0")
 }
 
-/// Guards the dispatches, and leaves the rest to a plain queue: the executor has checked those ranges.
+/// Guards the dispatches, and leaves the rest to a plain queue: the executor has checked those
+/// ranges.
 pub(crate) struct GuardedQueue {
     plain: LocalQueue,
     loaded: Arc<LoadedKernels>,
@@ -52,7 +54,11 @@ struct Group {
 impl GuardedQueue {
     pub(crate) fn new(loaded: Arc<LoadedKernels>) -> Self {
         catch_faults();
-        Self { plain: LocalQueue::new(loaded.clone()), loaded, slots: Vec::new() }
+        Self {
+            plain: LocalQueue::new(loaded.clone()),
+            loaded,
+            slots: Vec::new(),
+        }
     }
 
     /// Runs the kernel on copies, and says where that of each group is.
@@ -60,9 +66,22 @@ impl GuardedQueue {
     /// # Safety
     ///
     /// As for [`Queue::dispatch`].
-    unsafe fn run(&mut self, dispatch: &Dispatch, groups: &[Group], edge: Edge) -> io::Result<Vec<*mut u8>> {
+    unsafe fn run(
+        &mut self,
+        dispatch: &Dispatch,
+        groups: &[Group],
+        edge: Edge,
+    ) -> io::Result<Vec<*mut u8>> {
         let (mut buffers, mut copies) = (dispatch.buffers.to_vec(), Vec::new());
-        for (position, Group { range, written, bindings }) in groups.iter().enumerate() {
+        for (
+            position,
+            Group {
+                range,
+                written,
+                bindings,
+            },
+        ) in groups.iter().enumerate()
+        {
             let bytes = (range.end - range.start) as usize;
             let slot = self.slot(position, bytes)?;
             let copy = slot.place(bytes, edge);
@@ -70,10 +89,15 @@ impl GuardedQueue {
             // SAFETY: the caller vouches for the range, and the slot has room.
             unsafe { ptr::copy_nonoverlapping(range.start as *const u8, copy, bytes) };
             slot.allow_writes(*written)?;
-            bindings.iter().for_each(|&at| buffers[at] = copy as DeviceAddress + (dispatch.buffers[at] - range.start));
+            bindings.iter().for_each(|&at| {
+                buffers[at] = copy as DeviceAddress + (dispatch.buffers[at] - range.start)
+            });
             copies.push(copy);
         }
-        let (bytes, mut scratch) = (dispatch.scratch_bytes.next_multiple_of(ALIGNMENT), Vec::new());
+        let (bytes, mut scratch) = (
+            dispatch.scratch_bytes.next_multiple_of(ALIGNMENT),
+            Vec::new(),
+        );
         for thread in 0..self.loaded.pool.threads() {
             let slot = self.slot(groups.len() + thread, bytes)?;
             slot.allow_writes(true)?;
@@ -82,20 +106,36 @@ impl GuardedQueue {
             scratch.push(slot.place(bytes, edge) as DeviceAddress);
         }
 
-        let (function, name) = (self.loaded.kernels[dispatch.kernel], &self.loaded.names[dispatch.kernel]);
+        let (function, name) = (
+            self.loaded.kernels[dispatch.kernel],
+            &self.loaded.names[dispatch.kernel],
+        );
         let mut dispatch = *dispatch;
         dispatch.buffers = &buffers;
-        self.loaded.pool.run(dispatch.grid.iter().product(), &|tiles, thread| {
-            for tile in tiles {
-                let running = Running { name, dispatch: &dispatch, tile, scratch: scratch[thread] };
-                RUNNING.set(ptr::from_ref(&running).cast());
-                // SAFETY: the copies hold what the caller vouches for, and no other thread has this scratch.
-                unsafe {
-                    function(buffers.as_ptr().cast(), dispatch.scalars.as_ptr(), tile as i64, running.scratch as _)
-                };
-                RUNNING.set(ptr::null());
-            }
-        });
+        self.loaded
+            .pool
+            .run(dispatch.grid.iter().product(), &|tiles, thread| {
+                for tile in tiles {
+                    let running = Running {
+                        name,
+                        dispatch: &dispatch,
+                        tile,
+                        scratch: scratch[thread],
+                    };
+                    RUNNING.set(ptr::from_ref(&running).cast());
+                    // SAFETY: the copies hold what the caller vouches for, and no other thread has
+                    // this scratch.
+                    unsafe {
+                        function(
+                            buffers.as_ptr().cast(),
+                            dispatch.scalars.as_ptr(),
+                            tile as i64,
+                            running.scratch as _,
+                        )
+                    };
+                    RUNNING.set(ptr::null());
+                }
+            });
         Ok(copies)
     }
 
@@ -114,12 +154,25 @@ impl Queue for GuardedQueue {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let groups = groups(dispatch);
         // SAFETY: the caller keeps the same contract.
-        let copies =
-            unsafe { self.run(dispatch, &groups, Edge::Start).and_then(|_| self.run(dispatch, &groups, Edge::End)) };
-        let copies = copies.map_err(|error| Error::new(ErrorKind::OutOfMemory, error).at("cannot set guard pages"))?;
-        for (Group { range, .. }, copy) in groups.iter().zip(copies).filter(|(group, _)| group.written) {
-            // SAFETY: bindings that overlap lie in one buffer, so all of the range may be written if a part may.
-            unsafe { ptr::copy_nonoverlapping(copy, range.start as *mut u8, (range.end - range.start) as usize) };
+        let copies = unsafe {
+            self.run(dispatch, &groups, Edge::Start)
+                .and_then(|_| self.run(dispatch, &groups, Edge::End))
+        };
+        let copies = copies.map_err(|error| {
+            Error::new(ErrorKind::OutOfMemory, error).at("cannot set guard pages")
+        })?;
+        for (Group { range, .. }, copy) in
+            groups.iter().zip(copies).filter(|(group, _)| group.written)
+        {
+            // SAFETY: bindings that overlap lie in one buffer, so all of the range may be written
+            // if a part may.
+            unsafe {
+                ptr::copy_nonoverlapping(
+                    copy,
+                    range.start as *mut u8,
+                    (range.end - range.start) as usize,
+                )
+            };
         }
         Ok(())
     }
@@ -154,15 +207,22 @@ fn groups(dispatch: &Dispatch) -> Vec<Group> {
     let mut groups = Vec::<Group>::new();
     for binding in order {
         let (start, extent) = (dispatch.buffers[binding], dispatch.extents[binding]);
-        let (bytes, written) =
-            if extent.bytes == 0 { (EMPTY_BYTES as u64, false) } else { (extent.bytes, extent.written) };
+        let (bytes, written) = if extent.bytes == 0 {
+            (EMPTY_BYTES as u64, false)
+        } else {
+            (extent.bytes, extent.written)
+        };
         match groups.last_mut().filter(|last| start < last.range.end) {
             Some(last) => {
                 last.range.end = last.range.end.max(start + bytes);
                 last.written |= written;
                 last.bindings.push(binding);
             }
-            None => groups.push(Group { range: start..start + bytes, written, bindings: vec![binding] }),
+            None => groups.push(Group {
+                range: start..start + bytes,
+                written,
+                bindings: vec![binding],
+            }),
         }
     }
     groups
@@ -178,8 +238,11 @@ struct Slot {
 impl Slot {
     fn new(bytes: usize) -> io::Result<Self> {
         let bytes = bytes.max(1).next_multiple_of(page_bytes());
-        let mut slot =
-            Self { mapping: MmapOptions::new().len(bytes + 2 * GUARD_BYTES).map_anon()?, bytes, writable: true };
+        let mut slot = Self {
+            mapping: MmapOptions::new().len(bytes + 2 * GUARD_BYTES).map_anon()?,
+            bytes,
+            writable: true,
+        };
         slot.protect(0, GUARD_BYTES, libc::PROT_NONE)?;
         slot.protect(GUARD_BYTES + bytes, GUARD_BYTES, libc::PROT_NONE)?;
         Ok(slot)
@@ -196,7 +259,11 @@ impl Slot {
 
     fn allow_writes(&mut self, writable: bool) -> io::Result<()> {
         if writable != self.writable {
-            self.protect(GUARD_BYTES, self.bytes, libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 })?;
+            self.protect(
+                GUARD_BYTES,
+                self.bytes,
+                libc::PROT_READ | if writable { libc::PROT_WRITE } else { 0 },
+            )?;
             self.writable = writable;
         }
         Ok(())
@@ -204,8 +271,13 @@ impl Slot {
 
     fn protect(&mut self, offset: usize, bytes: usize, access: c_int) -> io::Result<()> {
         // SAFETY: these are whole pages of the mapping, which is used only through raw pointers.
-        let status = unsafe { libc::mprotect(self.mapping.as_mut_ptr().add(offset).cast(), bytes, access) };
-        if status == 0 { Ok(()) } else { Err(io::Error::last_os_error()) }
+        let status =
+            unsafe { libc::mprotect(self.mapping.as_mut_ptr().add(offset).cast(), bytes, access) };
+        if status == 0 {
+            Ok(())
+        } else {
+            Err(io::Error::last_os_error())
+        }
     }
 }
 
@@ -225,19 +297,34 @@ thread_local! {
 impl Running<'_> {
     /// Names the binding that is nearest to the address of a fault.
     fn describe(&self, address: DeviceAddress) -> String {
-        let Self { name, dispatch, tile, scratch } = *self;
+        let Self {
+            name,
+            dispatch,
+            tile,
+            scratch,
+        } = *self;
         let bindings = dispatch.buffers.iter().zip(dispatch.extents).enumerate();
-        let bindings = bindings.map(|(at, (&start, extent))| (format!("binding {at}"), start, extent.bytes));
+        let bindings =
+            bindings.map(|(at, (&start, extent))| (format!("binding {at}"), start, extent.bytes));
         let all = bindings.chain([("its scratch".into(), scratch, dispatch.scratch_bytes as u64)]);
-        let distance =
-            |start: u64, bytes| start.saturating_sub(address).max((address + 1).saturating_sub(start + bytes));
+        let distance = |start: u64, bytes| {
+            start
+                .saturating_sub(address)
+                .max((address + 1).saturating_sub(start + bytes))
+        };
         let near = all.filter(|&(_, start, bytes)| distance(start, bytes) <= GUARD_BYTES as u64);
         let what = match near.min_by_key(|&(_, start, bytes)| distance(start, bytes)) {
             Some((what, start, bytes)) if distance(start, bytes) == 0 => {
-                format!("writes byte {} of {what}, which is read-only", address - start)
+                format!(
+                    "writes byte {} of {what}, which is read-only",
+                    address - start
+                )
             }
             Some((what, start, bytes)) => {
-                format!("touches byte {} of {what}, which has {bytes}", address.wrapping_sub(start) as i64)
+                format!(
+                    "touches byte {} of {what}, which has {bytes}",
+                    address.wrapping_sub(start) as i64
+                )
             }
             None => "touches memory far from all its bindings".into(),
         };
@@ -251,12 +338,16 @@ fn catch_faults() {
 
     /// The instruction runs again after this returns, and then faults for good.
     extern "C" fn on_fault(signal: c_int, info: *mut libc::siginfo_t, _context: *mut c_void) {
-        // SAFETY: `RUNNING` points to the stack below the kernel that faulted. A kernel holds none of the locks that
-        // allocating or printing takes.
+        // SAFETY: `RUNNING` points to the stack below the kernel that faulted. A kernel holds none
+        // of the locks that allocating or printing takes.
         unsafe {
             let running = RUNNING.get().cast::<Running>().as_ref();
             if let Some(running) = running {
-                let _ = io::stderr().write_all(running.describe((*info).si_addr() as DeviceAddress).as_bytes());
+                let _ = io::stderr().write_all(
+                    running
+                        .describe((*info).si_addr() as DeviceAddress)
+                        .as_bytes(),
+                );
             }
             match BEFORE.get().filter(|_| running.is_none()) {
                 Some(before) => _ = libc::sigaction(signal, before, ptr::null_mut()),
@@ -265,7 +356,8 @@ fn catch_faults() {
         }
     }
 
-    // SAFETY: all zeros are an action with an empty mask, and the handler has the type that `SA_SIGINFO` asks for.
+    // SAFETY: all zeros are an action with an empty mask, and the handler has the type that
+    // `SA_SIGINFO` asks for.
     BEFORE.get_or_init(|| unsafe {
         let (mut action, mut before): (libc::sigaction, libc::sigaction) = std::mem::zeroed();
         action.sa_sigaction = on_fault as *const () as usize;

@@ -1,12 +1,20 @@
 //! The functions that a kernel may call without defining them. `docs/runtime.md` lists them.
 //!
-//! Those that compilers call for half-precision and 128-bit arithmetic are written here, since no library that every
-//! machine has provides them.
+//! Those that compilers call for half-precision and 128-bit arithmetic are written here, since no
+//! library that every machine has provides them.
 
 use half::{bf16, f16};
 
 pub(crate) fn find(name: &str) -> Option<usize> {
-    [from_system, half_precision, wide_integer, rounding, from_runtime].into_iter().find_map(|table| table(name))
+    [
+        from_system,
+        half_precision,
+        wide_integer,
+        rounding,
+        from_runtime,
+    ]
+    .into_iter()
+    .find_map(|table| table(name))
 }
 
 fn from_system(name: &str) -> Option<usize> {
@@ -107,7 +115,8 @@ impl Half {
     }
 }
 
-/// Of the two `f32` around `x`, the one whose last bit is set. Rounding that again is the same as rounding `x` once.
+/// Of the two `f32` around `x`, the one whose last bit is set. Rounding that again is the same as
+/// rounding `x` once.
 fn round_to_odd(x: f64) -> f32 {
     let nearest = x as f32;
     if f64::from(nearest) == x || x.is_nan() {
@@ -124,6 +133,9 @@ mod tests {
     fn doubles_are_rounded_once() {
         let (tie, hair) = (1.0 + 2f64.powi(-11), 2f64.powi(-40));
         let narrow = |x| f16::from_f32(round_to_odd(x)).to_bits();
-        assert_eq!([tie - hair, tie, tie + hair, 1e300, -1e-300].map(narrow), [0x3c00, 0x3c00, 0x3c01, 0x7c00, 0x8000]);
+        assert_eq!(
+            [tie - hair, tie, tie + hair, 1e300, -1e-300].map(narrow),
+            [0x3c00, 0x3c00, 0x3c01, 0x7c00, 0x8000]
+        );
     }
 }

@@ -19,8 +19,8 @@ use pool::Pool;
 use queue::{KernelFunction, LocalQueue};
 use std::{env::consts::ARCH, sync::Arc, thread};
 use tenon_hal::{
-    Allocation, Device, DeviceOptions, Driver, Error, ErrorKind, Executable, HostMemory, Kernel, Need, Queue, Registry,
-    Result,
+    Allocation, Device, DeviceOptions, Driver, Error, ErrorKind, Executable, HostMemory, Kernel,
+    Need, Queue, Registry, Result,
 };
 use tenon_module::LocalExecutable;
 
@@ -63,25 +63,35 @@ impl Driver for LocalDriver {
 
     fn open(&self, _index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>> {
         let threads = match self {
-            Self::Task => options.threads.unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from)),
+            Self::Task => options
+                .threads
+                .unwrap_or_else(|| thread::available_parallelism().map_or(1, usize::from)),
             Self::Sync => 1,
         };
         if !(1..=MAX_THREADS).contains(&threads) {
-            let message = format_args!("the number of threads must be from 1 to {MAX_THREADS}, not {threads}");
+            let message = format_args!(
+                "the number of threads must be from 1 to {MAX_THREADS}, not {threads}"
+            );
             return Err(Error::new(ErrorKind::InvalidArgument, message));
         }
         // Threads that share a processor wait for each other's time slices in every dispatch.
         let threads = threads.min(allowed_processors().unwrap_or(threads));
-        Ok(Arc::new(LocalDevice { pool: Arc::new(Pool::new(threads)), guarded: guard::is_wanted() }))
+        Ok(Arc::new(LocalDevice {
+            pool: Arc::new(Pool::new(threads)),
+            guarded: guard::is_wanted(),
+        }))
     }
 }
 
-/// How many processors this thread, and so those that it starts, may run on. A quota of time does not lower it.
+/// How many processors this thread, and so those that it starts, may run on. A quota of time does
+/// not lower it.
 fn allowed_processors() -> Option<usize> {
-    // SAFETY: all zeros are an empty set, and the call writes no more than the size that it is given.
+    // SAFETY: all zeros are an empty set, and the call writes no more than the size that it is
+    // given.
     unsafe {
         let mut set: libc::cpu_set_t = std::mem::zeroed();
-        (libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0).then(|| libc::CPU_COUNT(&set) as usize)
+        (libc::sched_getaffinity(0, size_of_val(&set), &mut set) == 0)
+            .then(|| libc::CPU_COUNT(&set) as usize)
     }
 }
 
@@ -113,11 +123,18 @@ unsafe impl Device for LocalDevice {
         let names = kernels.iter().map(|kernel| kernel.name.clone()).collect();
         let kernels = kernels.iter().map(|kernel| {
             let address = image.function(&kernel.name)?;
-            // SAFETY: a module is trusted as a program is, so a function that it lists as a kernel has the kernel ABI.
+            // SAFETY: a module is trusted as a program is, so a function that it lists as a kernel
+            // has the kernel ABI.
             Ok(unsafe { std::mem::transmute::<usize, KernelFunction>(address) })
         });
         let kernels = kernels.collect::<Result<_>>()?;
-        Ok(Arc::new(LoadedKernels { kernels, names, pool: self.pool.clone(), guarded: self.guarded, _image: image }))
+        Ok(Arc::new(LoadedKernels {
+            kernels,
+            names,
+            pool: self.pool.clone(),
+            guarded: self.guarded,
+            _image: image,
+        }))
     }
 }
 
@@ -132,7 +149,11 @@ struct LoadedKernels {
 
 impl Executable for LoadedKernels {
     fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
-        Ok(if self.guarded { Box::new(GuardedQueue::new(self)) } else { Box::new(LocalQueue::new(self)) })
+        Ok(if self.guarded {
+            Box::new(GuardedQueue::new(self))
+        } else {
+            Box::new(LocalQueue::new(self))
+        })
     }
 }
 
@@ -146,8 +167,19 @@ mod tests {
         let processors = allowed_processors().unwrap();
         let mut options = DeviceOptions::default();
         options.threads = Some(processors + 6);
-        let code = LocalExecutable { architecture: ARCH, features: Vec::new(), objects: Vec::new() }.encode();
-        let queue = LocalDriver::Task.open(0, &options).unwrap().load(&code, &[]).unwrap().queue().unwrap();
+        let code = LocalExecutable {
+            architecture: ARCH,
+            features: Vec::new(),
+            objects: Vec::new(),
+        }
+        .encode();
+        let queue = LocalDriver::Task
+            .open(0, &options)
+            .unwrap()
+            .load(&code, &[])
+            .unwrap()
+            .queue()
+            .unwrap();
         let seen = Mutex::new(HashSet::new());
         queue.for_each(4 * (processors + 6), &|_| {
             seen.lock().unwrap().insert(thread::current().id());

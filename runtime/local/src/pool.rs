@@ -1,11 +1,13 @@
 //! A pool of threads that shares out the tiles of one job at a time.
 //!
-//! Waking a sleeping thread costs about 5 µs, more than many kernels take, so workers spin for a while before they
-//! sleep. Each thread, the caller's too, gets a contiguous share of the tiles and runs it in order, so that consecutive
-//! kernels find their data in the same L2. Then it steals from the ends of the other shares.
+//! Waking a sleeping thread costs about 5 µs, more than many kernels take, so workers spin for a
+//! while before they sleep. Each thread, the caller's too, gets a contiguous share of the tiles and
+//! runs it in order, so that consecutive kernels find their data in the same L2. Then it steals
+//! from the ends of the other shares.
 //!
-//! A thread learns what the job is only *after* it has claimed tiles of it. So a claim is all that keeps a job alive,
-//! and the caller never waits for a worker that is asleep, was never started, or has lost its core before claiming.
+//! A thread learns what the job is only *after* it has claimed tiles of it. So a claim is all that
+//! keeps a job alive, and the caller never waits for a worker that is asleep, was never started, or
+//! has lost its core before claiming.
 
 use std::{
     cell::UnsafeCell,
@@ -54,8 +56,8 @@ struct Shared {
     stopping: AtomicBool,
 }
 
-// SAFETY: `job` is written only by the caller that holds `busy`, while no tile is unclaimed or running, and read only
-// by a thread that has claimed a tile and not yet reported it.
+// SAFETY: `job` is written only by the caller that holds `busy`, while no tile is unclaimed or
+// running, and read only by a thread that has claimed a tile and not yet reported it.
 unsafe impl Sync for Shared {}
 
 #[derive(Clone, Copy)]
@@ -80,7 +82,11 @@ impl Pool {
             panicked: AtomicBool::new(false),
             stopping: AtomicBool::new(false),
         };
-        Self { shared: Arc::new(shared), workers: OnceLock::new(), busy: Line::default() }
+        Self {
+            shared: Arc::new(shared),
+            workers: OnceLock::new(),
+            busy: Line::default(),
+        }
     }
 
     /// The workers and the caller.
@@ -88,32 +94,43 @@ impl Pool {
         self.shared.shares.len()
     }
 
-    /// Runs `task` on ranges that cover `0..tiles` once. While another caller has the workers, this one works alone.
+    /// Runs `task` on ranges that cover `0..tiles` once. While another caller has the workers, this
+    /// one works alone.
     pub(crate) fn run(&self, tiles: u64, task: &Task) {
         if tiles <= 1 || self.threads() == 1 || self.busy.0.swap(true, Acquire) {
             return task(0..tiles, 0);
         }
-        // SAFETY: `round` returns only when no thread uses the job any more, and it does not unwind.
+        // SAFETY: `round` returns only when no thread uses the job any more, and it does not
+        // unwind.
         let task = unsafe { std::mem::transmute::<&Task, &'static Task>(task) };
         let mut first_tile = 0;
         while first_tile < tiles {
-            self.round(Job { task, first_tile }, ROUND_TILES.min(tiles - first_tile));
+            self.round(
+                Job { task, first_tile },
+                ROUND_TILES.min(tiles - first_tile),
+            );
             first_tile += ROUND_TILES;
         }
-        let panicked = self.shared.panicked.load(Relaxed) && self.shared.panicked.swap(false, Relaxed);
+        let panicked =
+            self.shared.panicked.load(Relaxed) && self.shared.panicked.swap(false, Relaxed);
         self.busy.0.store(false, Release);
         assert!(!panicked, "a task of the thread pool panicked");
     }
 
     fn round(&self, job: Job, tiles: u64) {
-        let (shared, workers) = (&*self.shared, self.workers.get_or_init(|| self.start_workers()));
+        let (shared, workers) = (
+            &*self.shared,
+            self.workers.get_or_init(|| self.start_workers()),
+        );
         // SAFETY: this caller holds `busy`, and every tile of the last round has been reported.
         unsafe { *shared.job.0.get() = Some(job) };
         shared.finished.0.store(0, Relaxed);
         let shares = &shared.shares[..shared.shares.len().min(tiles as usize)];
         let edge = |share: usize| (tiles * share as u64).div_ceil(shares.len() as u64);
         for (index, Line(share)) in shares.iter().enumerate() {
-            share.tiles.store(edge(index) | edge(index + 1) << 32, Release);
+            share
+                .tiles
+                .store(edge(index) | edge(index + 1) << 32, Release);
         }
         // With the fence in `sleep`: either the worker sees its tiles, or this sees that it sleeps.
         fence(SeqCst);
@@ -130,8 +147,13 @@ impl Pool {
     fn start_workers(&self) -> Vec<Thread> {
         let start = |index| {
             let shared = self.shared.clone();
-            let builder = thread::Builder::new().name(format!("tenon-{index}")).stack_size(STACK_BYTES);
-            builder.spawn(move || shared.serve(index)).ok().map(|handle| handle.thread().clone())
+            let builder = thread::Builder::new()
+                .name(format!("tenon-{index}"))
+                .stack_size(STACK_BYTES);
+            builder
+                .spawn(move || shared.serve(index))
+                .ok()
+                .map(|handle| handle.thread().clone())
         };
         (1..self.threads()).map_while(start).collect()
     }
@@ -141,7 +163,11 @@ impl Pool {
 impl Drop for Pool {
     fn drop(&mut self) {
         self.shared.stopping.store(true, SeqCst);
-        self.workers.get().into_iter().flatten().for_each(Thread::unpark);
+        self.workers
+            .get()
+            .into_iter()
+            .flatten()
+            .for_each(Thread::unpark);
     }
 }
 
@@ -164,8 +190,11 @@ impl Shared {
         for owner in (thread..self.shares.len()).chain(0..thread) {
             while let Some(tiles) = self.shares[owner].0.claim(owner == thread) {
                 done += tiles.end - tiles.start;
-                // SAFETY: the claim saw the share that was published after the job, and it has not been reported.
-                let Some(Job { task, first_tile }) = (unsafe { *self.job.0.get() }) else { continue };
+                // SAFETY: the claim saw the share that was published after the job, and it has not
+                // been reported.
+                let Some(Job { task, first_tile }) = (unsafe { *self.job.0.get() }) else {
+                    continue;
+                };
                 let tiles = first_tile + tiles.start..first_tile + tiles.end;
                 if panic::catch_unwind(AssertUnwindSafe(|| task(tiles, thread))).is_err() {
                     self.panicked.store(true, Relaxed);
@@ -182,8 +211,9 @@ impl Share {
         tiles as u32 != (tiles >> 32) as u32
     }
 
-    /// The owner takes an eighth of what is left from the front, and a thief a quarter from the back. Many small tiles
-    /// then cost few atomic operations, and the last ones are still balanced singly.
+    /// The owner takes an eighth of what is left from the front, and a thief a quarter from the
+    /// back. Many small tiles then cost few atomic operations, and the last ones are still balanced
+    /// singly.
     fn claim(&self, owner: bool) -> Option<Range<u64>> {
         let mut seen = self.tiles.load(Relaxed);
         loop {
@@ -192,9 +222,15 @@ impl Share {
                 return None;
             }
             let count = ((end - start) / if owner { 8 } else { 4 }).max(1);
-            let (claimed, left) =
-                if owner { (start..start + count, seen + count) } else { (end - count..end, seen - (count << 32)) };
-            match self.tiles.compare_exchange_weak(seen, left, Acquire, Relaxed) {
+            let (claimed, left) = if owner {
+                (start..start + count, seen + count)
+            } else {
+                (end - count..end, seen - (count << 32))
+            };
+            match self
+                .tiles
+                .compare_exchange_weak(seen, left, Acquire, Relaxed)
+            {
                 Ok(_) => return Some(claimed),
                 Err(now) => seen = now,
             }
@@ -236,7 +272,9 @@ mod tests {
 
     fn assert_each_tile_runs_once(pool: &Pool, tiles: u64) {
         let counts: Vec<_> = (0..tiles).map(|_| AtomicU64::new(0)).collect();
-        let in_use: Vec<_> = (0..pool.threads()).map(|_| AtomicBool::new(false)).collect();
+        let in_use: Vec<_> = (0..pool.threads())
+            .map(|_| AtomicBool::new(false))
+            .collect();
         pool.run(tiles, &|tiles, thread| {
             assert!(!in_use[thread].swap(true, SeqCst));
             tiles.for_each(|tile| _ = counts[tile as usize].fetch_add(1, Relaxed));
@@ -251,7 +289,9 @@ mod tests {
             let pool = Pool::new(threads);
             thread::scope(|scope| {
                 for _ in 0..3 {
-                    scope.spawn(|| (0..3000).for_each(|job| assert_each_tile_runs_once(&pool, job * job % 211)));
+                    scope.spawn(|| {
+                        (0..3000).for_each(|job| assert_each_tile_runs_once(&pool, job * job % 211))
+                    });
                 }
             });
         }
@@ -262,7 +302,10 @@ mod tests {
         let (pool, barrier) = (Pool::new(4), Barrier::new(4));
         for _ in 0..3 {
             pool.run(4, &|_, _| _ = barrier.wait());
-            while !pool.shared.shares[1..].iter().all(|share| share.0.asleep.load(Relaxed)) {
+            while !pool.shared.shares[1..]
+                .iter()
+                .all(|share| share.0.asleep.load(Relaxed))
+            {
                 thread::sleep(STAY_AWAKE);
             }
         }
@@ -285,7 +328,9 @@ mod tests {
         let square = |tile: u64| tile.wrapping_mul(tile);
         Pool::new(3).run(tiles, &|range, _| {
             sum.fetch_add(
-                square(range.end).wrapping_sub(square(range.start)).wrapping_add(range.end - range.start),
+                square(range.end)
+                    .wrapping_sub(square(range.start))
+                    .wrapping_add(range.end - range.start),
                 Relaxed,
             );
         });

@@ -10,10 +10,15 @@ use std::{
 };
 use tenon_hal::{Allocation, DeviceAddress, Dispatch, HostMemory, Queue, Result, Span};
 
-pub(crate) type KernelFunction =
-    unsafe extern "C" fn(buffers: *const *mut c_void, scalars: *const i64, tile: i64, scratch: *mut c_void);
+pub(crate) type KernelFunction = unsafe extern "C" fn(
+    buffers: *const *mut c_void,
+    scalars: *const i64,
+    tile: i64,
+    scratch: *mut c_void,
+);
 
-/// A copy is split into tiles of this size. Each takes a few microseconds, ten times the cost of sharing it out.
+/// A copy is split into tiles of this size. Each takes a few microseconds, ten times the cost of
+/// sharing it out.
 const COPY_TILE: usize = 128 << 10;
 
 pub(crate) struct LocalQueue {
@@ -28,7 +33,12 @@ pub(crate) struct LocalQueue {
 
 impl LocalQueue {
     pub(crate) fn new(loaded: Arc<LoadedKernels>) -> Self {
-        Self { loaded, scratch: Vec::new(), scratch_bytes: 0, spans: None }
+        Self {
+            loaded,
+            scratch: Vec::new(),
+            scratch_bytes: 0,
+            spans: None,
+        }
     }
 
     #[cold]
@@ -37,7 +47,10 @@ impl LocalQueue {
             (self.scratch, self.scratch_bytes) = (Vec::new(), bytes);
         }
         while self.scratch.len() < threads {
-            self.scratch.push(HostMemory::new(self.scratch_bytes).map_err(|error| error.at("a kernel's scratch"))?);
+            self.scratch.push(
+                HostMemory::new(self.scratch_bytes)
+                    .map_err(|error| error.at("a kernel's scratch"))?,
+            );
         }
         Ok(())
     }
@@ -46,17 +59,34 @@ impl LocalQueue {
 impl Queue for LocalQueue {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let tiles = dispatch.grid.iter().product();
-        let threads = if tiles == 1 { 1 } else { self.loaded.pool.threads() };
+        let threads = if tiles == 1 {
+            1
+        } else {
+            self.loaded.pool.threads()
+        };
         if threads > self.scratch.len() || dispatch.scratch_bytes > self.scratch_bytes {
             self.grow_scratch(threads, dispatch.scratch_bytes)?;
         }
-        let Dispatch { kernel, buffers, scalars, .. } = *dispatch;
+        let Dispatch {
+            kernel,
+            buffers,
+            scalars,
+            ..
+        } = *dispatch;
         let (function, scratch) = (self.loaded.kernels[kernel], &self.scratch[..]);
         let run = move |tiles: Range<u64>, thread: usize| {
             let scratch = scratch[thread].address() as *mut c_void;
             for tile in tiles {
-                // SAFETY: the caller vouches for the arguments, and no other thread has this scratch.
-                unsafe { function(buffers.as_ptr().cast(), scalars.as_ptr(), tile as i64, scratch) }
+                // SAFETY: the caller vouches for the arguments, and no other thread has this
+                // scratch.
+                unsafe {
+                    function(
+                        buffers.as_ptr().cast(),
+                        scalars.as_ptr(),
+                        tile as i64,
+                        scratch,
+                    )
+                }
             }
         };
         match &self.spans {
@@ -66,7 +96,10 @@ impl Queue for LocalQueue {
                 let start = Instant::now();
                 run(tiles.clone(), thread);
                 let span = Span::new(thread, kernel, tiles, start..Instant::now());
-                spans[thread].lock().unwrap_or_else(PoisonError::into_inner).push(span);
+                spans[thread]
+                    .lock()
+                    .unwrap_or_else(PoisonError::into_inner)
+                    .push(span);
             }),
         }
         Ok(())
@@ -74,8 +107,15 @@ impl Queue for LocalQueue {
 
     unsafe fn copy(&mut self, from: DeviceAddress, to: DeviceAddress, bytes: usize) -> Result<()> {
         let copy = move |Range { start, end }: Range<usize>| {
-            // SAFETY: the range is within `bytes`, for which the caller vouches, and each thread has its own.
-            unsafe { ptr::copy_nonoverlapping((from as *const u8).add(start), (to as *mut u8).add(start), end - start) }
+            // SAFETY: the range is within `bytes`, for which the caller vouches, and each thread
+            // has its own.
+            unsafe {
+                ptr::copy_nonoverlapping(
+                    (from as *const u8).add(start),
+                    (to as *mut u8).add(start),
+                    end - start,
+                )
+            }
         };
         if bytes < 2 * COPY_TILE {
             copy(0..bytes);
@@ -83,7 +123,9 @@ impl Queue for LocalQueue {
             let edge = move |tile: u64| bytes.min(tile as usize * COPY_TILE);
             self.loaded
                 .pool
-                .run(bytes.div_ceil(COPY_TILE) as u64, &|tiles, _| copy(edge(tiles.start)..edge(tiles.end)));
+                .run(bytes.div_ceil(COPY_TILE) as u64, &|tiles, _| {
+                    copy(edge(tiles.start)..edge(tiles.end))
+                });
         }
         Ok(())
     }
@@ -103,12 +145,22 @@ impl Queue for LocalQueue {
     }
 
     fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.loaded.pool.run(count as u64, &|tiles, _| tiles.for_each(|tile| task(tile as usize)));
+        self.loaded.pool.run(count as u64, &|tiles, _| {
+            tiles.for_each(|tile| task(tile as usize))
+        });
     }
 
     fn trace(&mut self, on: bool) -> Vec<Span> {
-        let fresh = on.then(|| (0..self.loaded.pool.threads()).map(|_| Mutex::default()).collect());
-        let recorded = std::mem::replace(&mut self.spans, fresh).into_iter().flatten();
-        recorded.flat_map(|spans| spans.into_inner().unwrap_or_else(PoisonError::into_inner)).collect()
+        let fresh = on.then(|| {
+            (0..self.loaded.pool.threads())
+                .map(|_| Mutex::default())
+                .collect()
+        });
+        let recorded = std::mem::replace(&mut self.spans, fresh)
+            .into_iter()
+            .flatten();
+        recorded
+            .flat_map(|spans| spans.into_inner().unwrap_or_else(PoisonError::into_inner))
+            .collect()
     }
 }

@@ -28,7 +28,8 @@ pub(crate) struct Terms {
 enum Field {
     Bits64,
     Bits32,
-    /// `width` bits at `position` of an instruction hold the signed value, without its `scale` low bits.
+    /// `width` bits at `position` of an instruction hold the signed value, without its `scale` low
+    /// bits.
     Immediate {
         position: u32,
         width: u32,
@@ -39,7 +40,11 @@ enum Field {
 }
 
 impl Machine {
-    pub(crate) const HOST: Self = if cfg!(target_arch = "aarch64") { Self::Aarch64 } else { Self::X86_64 };
+    pub(crate) const HOST: Self = if cfg!(target_arch = "aarch64") {
+        Self::Aarch64
+    } else {
+        Self::X86_64
+    };
 
     pub(crate) fn elf_number(self) -> u16 {
         match self {
@@ -61,14 +66,25 @@ impl Machine {
     pub(crate) fn needs_entry(self, kind: u32) -> bool {
         match self {
             Self::X86_64 => {
-                matches!(kind, R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX | R_X86_64_GOT64)
+                matches!(
+                    kind,
+                    R_X86_64_GOTPCREL
+                        | R_X86_64_GOTPCRELX
+                        | R_X86_64_REX_GOTPCRELX
+                        | R_X86_64_GOT64
+                )
             }
             Self::Aarch64 => matches!(kind, R_AARCH64_ADR_GOT_PAGE | R_AARCH64_LD64_GOT_LO12_NC),
         }
     }
 
     /// Patches the bytes at the start of `code`.
-    pub(crate) fn apply(self, kind: u32, terms: Terms, code: &mut [u8]) -> Result<(), &'static str> {
+    pub(crate) fn apply(
+        self,
+        kind: u32,
+        terms: Terms,
+        code: &mut [u8],
+    ) -> Result<(), &'static str> {
         let (value, field) = match self {
             _ if kind == 0 => return Ok(()),
             Self::X86_64 => x86_64(kind, terms)?,
@@ -88,10 +104,16 @@ impl Machine {
             Field::Immediate { scale, .. } if value & ((1 << scale) - 1) != 0 => {
                 return Err("its target is misaligned");
             }
-            Field::Immediate { position, width, scale } => {
-                (((1 << width) - 1) << position, signed(value >> scale, width)? << position)
-            }
-            Field::Adr => signed(value, 21).map(|value| (0x60ff_ffe0, (value & 3) << 29 | (value >> 2) << 5))?,
+            Field::Immediate {
+                position,
+                width,
+                scale,
+            } => (
+                ((1 << width) - 1) << position,
+                signed(value >> scale, width)? << position,
+            ),
+            Field::Adr => signed(value, 21)
+                .map(|value| (0x60ff_ffe0, (value & 3) << 29 | (value >> 2) << 5))?,
         };
         let word = code.first_chunk_mut().ok_or(OUTSIDE)?;
         *word = (u32::from_le_bytes(*word) & !mask | bits).to_le_bytes();
@@ -99,14 +121,26 @@ impl Machine {
     }
 }
 
-const UNSUPPORTED: &str = "its type is not supported; compile with -fPIC and without thread-local storage";
+const UNSUPPORTED: &str =
+    "its type is not supported; compile with -fPIC and without thread-local storage";
 
-fn x86_64(kind: u32, Terms { symbol, addend, place, table, entry }: Terms) -> Result<(i64, Field), &'static str> {
+fn x86_64(
+    kind: u32,
+    Terms {
+        symbol,
+        addend,
+        place,
+        table,
+        entry,
+    }: Terms,
+) -> Result<(i64, Field), &'static str> {
     let (value, field) = match kind {
         R_X86_64_64 => (symbol, Field::Bits64),
         R_X86_64_PC64 => (symbol.wrapping_sub(place), Field::Bits64),
         R_X86_64_PC32 | R_X86_64_PLT32 => (symbol.wrapping_sub(place), Field::Bits32),
-        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX => (entry - place, Field::Bits32),
+        R_X86_64_GOTPCREL | R_X86_64_GOTPCRELX | R_X86_64_REX_GOTPCRELX => {
+            (entry - place, Field::Bits32)
+        }
         R_X86_64_GOTPC32 => (table - place, Field::Bits32),
         R_X86_64_GOTPC64 => (table - place, Field::Bits64),
         R_X86_64_GOT64 => (entry - table, Field::Bits64),
@@ -116,18 +150,59 @@ fn x86_64(kind: u32, Terms { symbol, addend, place, table, entry }: Terms) -> Re
     Ok((value.wrapping_add(addend), field))
 }
 
-fn aarch64(kind: u32, Terms { symbol, addend, place, entry, .. }: Terms) -> Result<(i64, Field), &'static str> {
+fn aarch64(
+    kind: u32,
+    Terms {
+        symbol,
+        addend,
+        place,
+        entry,
+        ..
+    }: Terms,
+) -> Result<(i64, Field), &'static str> {
     let target = symbol.wrapping_add(addend);
     let distance = target.wrapping_sub(place);
     let pages = |address: i64| ((address >> 12) - (place >> 12), Field::Adr);
-    let words = |position, width| (distance, Field::Immediate { position, width, scale: 2 });
-    // These two take some bits of an address, so the value is wrapped into the field's signed range.
-    let in_page = |address: i64, scale| match scale {
-        0 => (address << 52 >> 52, Field::Immediate { position: 10, width: 12, scale }),
-        _ => (address & 0xfff, Field::Immediate { position: 10, width: 12, scale }),
+    let words = |position, width| {
+        (
+            distance,
+            Field::Immediate {
+                position,
+                width,
+                scale: 2,
+            },
+        )
     };
-    let quarter =
-        |n: u32| (i64::from((target >> (16 * n)) as i16), Field::Immediate { position: 5, width: 16, scale: 0 });
+    // These two take some bits of an address, so the value is wrapped into the field's signed
+    // range.
+    let in_page = |address: i64, scale| match scale {
+        0 => (
+            address << 52 >> 52,
+            Field::Immediate {
+                position: 10,
+                width: 12,
+                scale,
+            },
+        ),
+        _ => (
+            address & 0xfff,
+            Field::Immediate {
+                position: 10,
+                width: 12,
+                scale,
+            },
+        ),
+    };
+    let quarter = |n: u32| {
+        (
+            i64::from((target >> (16 * n)) as i16),
+            Field::Immediate {
+                position: 5,
+                width: 16,
+                scale: 0,
+            },
+        )
+    };
     Ok(match kind {
         R_AARCH64_ABS64 => (target, Field::Bits64),
         R_AARCH64_PREL64 => (distance, Field::Bits64),
@@ -142,7 +217,9 @@ fn aarch64(kind: u32, Terms { symbol, addend, place, entry, .. }: Terms) -> Resu
         R_AARCH64_LDST32_ABS_LO12_NC => in_page(target, 2),
         R_AARCH64_LDST64_ABS_LO12_NC => in_page(target, 3),
         R_AARCH64_LDST128_ABS_LO12_NC => in_page(target, 4),
-        R_AARCH64_ADR_GOT_PAGE | R_AARCH64_LD64_GOT_LO12_NC if addend != 0 => return Err("it has an addend"),
+        R_AARCH64_ADR_GOT_PAGE | R_AARCH64_LD64_GOT_LO12_NC if addend != 0 => {
+            return Err("it has an addend");
+        }
         R_AARCH64_ADR_GOT_PAGE => pages(entry),
         R_AARCH64_LD64_GOT_LO12_NC => in_page(entry, 3),
         R_AARCH64_MOVW_UABS_G0_NC => quarter(0),
@@ -181,7 +258,12 @@ mod tests {
         ];
         for (place, (kind, before, after)) in (0x7f12_9876_f000..).step_by(4).zip(cases) {
             let mut code = before.to_le_bytes();
-            let terms = Terms { symbol: 0x7f12_9876_ba00, addend: 0xb0, place, ..Terms::default() };
+            let terms = Terms {
+                symbol: 0x7f12_9876_ba00,
+                addend: 0xb0,
+                place,
+                ..Terms::default()
+            };
             Machine::Aarch64.apply(kind, terms, &mut code).unwrap();
             assert_eq!(u32::from_le_bytes(code), after, "type {kind}");
         }
@@ -189,11 +271,31 @@ mod tests {
 
     #[test]
     fn what_does_not_fit_is_refused() {
-        let apply =
-            |machine: Machine, kind, symbol| machine.apply(kind, Terms { symbol, ..Terms::default() }, &mut [0; 4]);
-        assert_eq!(apply(Machine::Aarch64, R_AARCH64_CALL26, 1 << 27), Err("its target is out of reach"));
-        assert_eq!(apply(Machine::Aarch64, R_AARCH64_LDST128_ABS_LO12_NC, 8), Err("its target is misaligned"));
-        assert_eq!(apply(Machine::X86_64, R_X86_64_PC32, 1 << 31), Err("its target is out of reach"));
-        assert_eq!(apply(Machine::X86_64, R_X86_64_64, 0), Err("it lies outside its section"));
+        let apply = |machine: Machine, kind, symbol| {
+            machine.apply(
+                kind,
+                Terms {
+                    symbol,
+                    ..Terms::default()
+                },
+                &mut [0; 4],
+            )
+        };
+        assert_eq!(
+            apply(Machine::Aarch64, R_AARCH64_CALL26, 1 << 27),
+            Err("its target is out of reach")
+        );
+        assert_eq!(
+            apply(Machine::Aarch64, R_AARCH64_LDST128_ABS_LO12_NC, 8),
+            Err("its target is misaligned")
+        );
+        assert_eq!(
+            apply(Machine::X86_64, R_X86_64_PC32, 1 << 31),
+            Err("its target is out of reach")
+        );
+        assert_eq!(
+            apply(Machine::X86_64, R_X86_64_64, 0),
+            Err("it lies outside its section")
+        );
     }
 }

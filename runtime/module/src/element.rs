@@ -5,8 +5,8 @@ use std::fmt;
 
 macro_rules! element_types {
     ($($variant:ident $name:literal $bits:literal $kind:ident,)*) => {
-        /// A type of fewer than eight bits takes a whole byte. Kernels read its low bits and write the others as zero;
-        /// callers see signed integers extended to the byte.
+        /// A type of fewer than eight bits takes a whole byte. Kernels read its low bits and write
+        /// the others as zero; callers see signed integers extended to the byte.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[repr(u8)]
         #[non_exhaustive]
@@ -89,8 +89,15 @@ pub enum ElementKind {
 impl ElementType {
     /// Reads MLIR's spelling. `si32` is `i32`.
     pub fn from_name(name: &str) -> Option<Self> {
-        let name = if name.starts_with("si") { &name[1..] } else { name };
-        Self::ALL.iter().copied().find(|element| element.name() == name)
+        let name = if name.starts_with("si") {
+            &name[1..]
+        } else {
+            name
+        };
+        Self::ALL
+            .iter()
+            .copied()
+            .find(|element| element.name() == name)
     }
 
     /// The room that one element takes in a buffer.
@@ -103,7 +110,9 @@ impl ElementType {
         if shape.contains(&0) {
             return Some(0);
         }
-        let bytes = shape.iter().try_fold(self.bytes() as u64, |bytes, &size| bytes.checked_mul(size))?;
+        let bytes = shape
+            .iter()
+            .try_fold(self.bytes() as u64, |bytes, &size| bytes.checked_mul(size))?;
         isize::try_from(bytes).ok().map(|bytes| bytes as usize)
     }
 }

@@ -16,7 +16,8 @@ use xxhash_rust::xxh3::{Xxh3Default, xxh3_64};
 pub const MAGIC: [u8; 8] = *b"\x89TNM\r\n\x1a\n";
 /// The version that is written.
 pub const FORMAT_VERSION: u32 = 1;
-/// Every blob starts at a multiple of this, and at least this many bytes of the file follow the last.
+/// Every blob starts at a multiple of this, and at least this many bytes of the file follow the
+/// last.
 pub const BLOB_ALIGNMENT: usize = 64;
 
 const HEADER_BYTES: usize = 32;
@@ -37,7 +38,9 @@ pub enum FormatError {
     #[error("this is not a Tenon module{0}")]
     Foreign(&'static str),
     /// The file has another version than [`FORMAT_VERSION`].
-    #[error("the module has format version {0}, and this runtime reads version {FORMAT_VERSION}: upgrade Tenon")]
+    #[error(
+        "the module has format version {0}, and this runtime reads version {FORMAT_VERSION}: upgrade Tenon"
+    )]
     Version(u32),
     /// A later release has written something that it has added to the format.
     #[error("the module has {0}, which this runtime does not know: upgrade Tenon")]
@@ -55,10 +58,12 @@ pub enum FormatError {
 
 /// Writes a module file in one pass. [`BlobId`] `n` is `blobs[n]`.
 ///
-/// A module that no runtime would accept is refused, with [`io::ErrorKind::InvalidInput`], before anything is written.
+/// A module that no runtime would accept is refused, with [`io::ErrorKind::InvalidInput`], before
+/// anything is written.
 pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result<()> {
     let sizes: Vec<usize> = blobs.iter().map(|blob| blob.len()).collect();
-    validate(module, &sizes).map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, FormatError::Invalid(why)))?;
+    validate(module, &sizes)
+        .map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, FormatError::Invalid(why)))?;
     let index = postcard::to_stdvec(module).map_err(io::Error::other)?;
 
     let mut table = Vec::new();
@@ -70,7 +75,11 @@ pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result
         end = start + size;
     }
 
-    let mut output = Summing { output: io::BufWriter::new(output), sum: Xxh3Default::new(), position: 0 };
+    let mut output = Summing {
+        output: io::BufWriter::new(output),
+        sum: Xxh3Default::new(),
+        position: 0,
+    };
     output.put(&MAGIC)?;
     output.put(&FORMAT_VERSION.to_le_bytes())?;
     output.put(&(blobs.len() as u32).to_le_bytes())?;
@@ -80,7 +89,8 @@ pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result
     output.put(&index)?;
     let padding = [0; BLOB_ALIGNMENT];
     for blob in blobs {
-        output.put(&padding[..output.position.next_multiple_of(BLOB_ALIGNMENT) - output.position])?;
+        output
+            .put(&padding[..output.position.next_multiple_of(BLOB_ALIGNMENT) - output.position])?;
         output.put(blob)?;
     }
     output.put(&padding)?;
@@ -115,7 +125,8 @@ pub struct ModuleFile {
 }
 
 impl ModuleFile {
-    /// Maps a file or reads it. Afterwards the file may be deleted, replaced, rewritten or truncated.
+    /// Maps a file or reads it. Afterwards the file may be deleted, replaced, rewritten or
+    /// truncated.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FormatError> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
@@ -156,27 +167,41 @@ impl ModuleFile {
         let damaged = |why: &str| FormatError::Damaged(why.into());
         let body = checked_body(&bytes)?;
         let table_bytes = u32_at(body, 12) as usize * TABLE_ENTRY_BYTES;
-        let (table, rest) =
-            body[HEADER_BYTES..].split_at_checked(table_bytes).ok_or_else(|| damaged("the table is too long"))?;
-        let index = rest.get(..u64_at(body, 24) as usize).ok_or_else(|| damaged("the index is too long"))?;
+        let (table, rest) = body[HEADER_BYTES..]
+            .split_at_checked(table_bytes)
+            .ok_or_else(|| damaged("the table is too long"))?;
+        let index = rest
+            .get(..u64_at(body, 24) as usize)
+            .ok_or_else(|| damaged("the index is too long"))?;
         let blobs = table.chunks(TABLE_ENTRY_BYTES).map(|entry| {
             let start = u64_at(entry, 0) as usize;
             let end = start.checked_add(u64_at(entry, 8) as usize)?;
-            (start.is_multiple_of(BLOB_ALIGNMENT) && end <= body.len() - BLOB_ALIGNMENT).then_some(start..end)
+            (start.is_multiple_of(BLOB_ALIGNMENT) && end <= body.len() - BLOB_ALIGNMENT)
+                .then_some(start..end)
         });
-        let blobs: Vec<_> = blobs.collect::<Option<_>>().ok_or_else(|| damaged("a blob is misplaced"))?;
+        let blobs: Vec<_> = blobs
+            .collect::<Option<_>>()
+            .ok_or_else(|| damaged("a blob is misplaced"))?;
         // What follows the module in the index is for later releases.
         let module = postcard::from_bytes(index).map_err(|error| match error {
             // Serde's own complaint, which for these types is about the number of a variant.
-            postcard::Error::SerdeDeCustom => FormatError::Newer("an instruction or an element type".into()),
+            postcard::Error::SerdeDeCustom => {
+                FormatError::Newer("an instruction or an element type".into())
+            }
             _ => damaged("the index cannot be decoded"),
         })?;
-        validate(&module, &blobs.iter().map(Range::len).collect::<Vec<_>>()).map_err(FormatError::Invalid)?;
-        Ok(Self { bytes, module, blobs })
+        validate(&module, &blobs.iter().map(Range::len).collect::<Vec<_>>())
+            .map_err(FormatError::Invalid)?;
+        Ok(Self {
+            bytes,
+            module,
+            blobs,
+        })
     }
 }
 
-/// Checks the magic, the version, the length and the checksum, and returns what the checksum covers.
+/// Checks the magic, the version, the length and the checksum, and returns what the checksum
+/// covers.
 fn checked_body(bytes: &[u8]) -> Result<&[u8], FormatError> {
     if !bytes.starts_with(&MAGIC) && !MAGIC.starts_with(bytes) {
         return Err(FormatError::Foreign(describe_foreign(bytes)));
@@ -186,12 +211,18 @@ fn checked_body(bytes: &[u8]) -> Result<&[u8], FormatError> {
     }
     let found = bytes.len() as u64;
     let smallest = (HEADER_BYTES + BLOB_ALIGNMENT + CHECKSUM_BYTES) as u64;
-    let expected = if bytes.len() < HEADER_BYTES { smallest } else { u64_at(bytes, 16).max(smallest) };
+    let expected = if bytes.len() < HEADER_BYTES {
+        smallest
+    } else {
+        u64_at(bytes, 16).max(smallest)
+    };
     if found < expected {
         return Err(FormatError::Truncated { found, expected });
     }
     if found > expected {
-        return Err(FormatError::Damaged(format!("it has {found} bytes, and its header says {expected}")));
+        return Err(FormatError::Damaged(format!(
+            "it has {found} bytes, and its header says {expected}"
+        )));
     }
     let (body, checksum) = bytes.split_at(bytes.len() - CHECKSUM_BYTES);
     if xxh3_64(body) != u64_at(checksum, 0) {
@@ -208,7 +239,11 @@ fn describe_foreign(bytes: &[u8]) -> &'static str {
         " any more: a transfer as text has changed it"
     } else if bytes.starts_with(b"\x93NUMPY") {
         ", but a NumPy array: pass it as --input=@FILE"
-    } else if bytes.starts_with(b"ML\xefR") || holds(b"func.func") || holds(b"module ") || holds(b"#loc") {
+    } else if bytes.starts_with(b"ML\xefR")
+        || holds(b"func.func")
+        || holds(b"module ")
+        || holds(b"#loc")
+    {
         ", but an MLIR program: compile it with `tenon compile`"
     } else if holds(b"module.fb") || holds(b"IREE") {
         ", but one of IREE's: compile the program again with `tenon compile`"

@@ -1,6 +1,8 @@
 //! Instructions as text, for people to read.
 
-use crate::{Access, Address, Binding, Buffer, ExternalTensor, Instruction, Kernel, Operand, Register};
+use crate::{
+    Access, Address, Binding, Buffer, ExternalTensor, Instruction, Kernel, Operand, Register,
+};
 use std::fmt::{self, Display, Formatter};
 
 impl Instruction {
@@ -8,22 +10,56 @@ impl Instruction {
     pub fn display(&self, kernels: &[Kernel]) -> impl Display {
         fmt::from_fn(move |f| match self {
             Self::Allocate { buffer, bytes } => write!(f, "allocate {buffer}, {bytes}"),
-            Self::Dispatch { kernel, bindings, scalars, grid, scratch_bytes } => {
-                let name = kernels.get(*kernel as usize).map_or("?", |kernel| &kernel.name);
+            Self::Dispatch {
+                kernel,
+                bindings,
+                scalars,
+                grid,
+                scratch_bytes,
+            } => {
+                let name = kernels
+                    .get(*kernel as usize)
+                    .map_or("?", |kernel| &kernel.name);
                 let (bindings, scalars, grid) = (list(bindings), list(scalars), list(grid));
-                write!(f, "dispatch {name}({bindings}) scalars [{scalars}] grid [{grid}] scratch {scratch_bytes}")
+                write!(
+                    f,
+                    "dispatch {name}({bindings}) scalars [{scalars}] grid [{grid}] scratch {scratch_bytes}"
+                )
             }
             Self::Copy { from, to, bytes } => write!(f, "copy {from} to {to}, {bytes}"),
-            Self::Read { result, from, bytes } => write!(f, "{result} = read {from}, {bytes}"),
+            Self::Read {
+                result,
+                from,
+                bytes,
+            } => write!(f, "{result} = read {from}, {bytes}"),
             Self::Move { result, value } => write!(f, "{result} = {value}"),
-            Self::Compute { result, operation, left, right } => write!(f, "{result} = {operation:?}({left}, {right})"),
+            Self::Compute {
+                result,
+                operation,
+                left,
+                right,
+            } => write!(f, "{result} = {operation:?}({left}, {right})"),
             Self::Jump { to } => write!(f, "jump to {to}"),
             Self::JumpIfZero { value, to } => write!(f, "jump to {to} if {value} is zero"),
-            Self::Assert { value, message, arguments } => {
+            Self::Assert {
+                value,
+                message,
+                arguments,
+            } => {
                 write!(f, "assert {value}, {message:?} [{}]", list(arguments))
             }
-            Self::External { name, parameters, arguments, results } => {
-                write!(f, "external {name}{parameters:?}({}) -> ({})", list(arguments), list(results))
+            Self::External {
+                name,
+                parameters,
+                arguments,
+                results,
+            } => {
+                write!(
+                    f,
+                    "external {name}{parameters:?}({}) -> ({})",
+                    list(arguments),
+                    list(results)
+                )
             }
             Self::Return { sizes } => write!(f, "return [{}]", list(sizes)),
         })
@@ -31,7 +67,11 @@ impl Instruction {
 }
 
 fn list(items: &[impl Display]) -> String {
-    items.iter().map(ToString::to_string).collect::<Vec<_>>().join(", ")
+    items
+        .iter()
+        .map(ToString::to_string)
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 impl Display for Register {
@@ -63,7 +103,11 @@ impl Display for Buffer {
 
 impl Display for Address {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        if self.offset == 0 { self.buffer.fmt(f) } else { write!(f, "{}+{}", self.buffer, self.offset) }
+        if self.offset == 0 {
+            self.buffer.fmt(f)
+        } else {
+            write!(f, "{}+{}", self.buffer, self.offset)
+        }
     }
 }
 
@@ -80,6 +124,12 @@ impl Display for Binding {
 
 impl Display for ExternalTensor {
     fn fmt(&self, f: &mut Formatter) -> fmt::Result {
-        write!(f, "{}:{}[{}]", self.address, self.element, list(&self.shape))
+        write!(
+            f,
+            "{}:{}[{}]",
+            self.address,
+            self.element,
+            list(&self.shape)
+        )
     }
 }

@@ -1,9 +1,9 @@
 //! A file in memory that stays as it was, whatever becomes of the file.
 //!
-//! A plain mapping follows its file: after `cp new old` it holds other bytes, and after a truncation reading it is a
-//! signal. A copy is safe, but takes twice as long or more, and processes do not share it. So a large file is mapped
-//! under a lease: Linux makes whoever would write it wait, and tells a thread here, which first puts a copy in the
-//! mapping's place.
+//! A plain mapping follows its file: after `cp new old` it holds other bytes, and after a
+//! truncation reading it is a signal. A copy is safe, but takes twice as long or more, and
+//! processes do not share it. So a large file is mapped under a lease: Linux makes whoever would
+//! write it wait, and tells a thread here, which first puts a copy in the mapping's place.
 
 use memmap2::{Advice, Mmap, MmapMut};
 use std::{
@@ -42,29 +42,55 @@ impl MappedFile {
     pub fn open(file: &File) -> io::Result<Arc<Self>> {
         match Self::leased(file) {
             Some(mapped) => Ok(mapped),
-            None => Self::filled(file.metadata()?.len() as usize, |copy| file.read_exact_at(copy, 0)).map(Arc::new),
+            None => Self::filled(file.metadata()?.len() as usize, |copy| {
+                file.read_exact_at(copy, 0)
+            })
+            .map(Arc::new),
         }
     }
 
-    /// Maps a large file, which must be open only for reading. Linux gives no lease on another user's file, on one that
-    /// is open for writing, or on some network file systems. A file that is opened twice is mapped once.
+    /// Maps a large file, which must be open only for reading. Linux gives no lease on another
+    /// user's file, on one that is open for writing, or on some network file systems. A file that
+    /// is opened twice is mapped once.
     fn leased(file: &File) -> Option<Arc<Self>> {
-        let metadata = file.metadata().ok().filter(|metadata| metadata.len() >= SMALLEST_LEASED)?;
+        let metadata = file
+            .metadata()
+            .ok()
+            .filter(|metadata| metadata.len() >= SMALLEST_LEASED)?;
         let (identity, mut all) = ((metadata.dev(), metadata.ino()), leases());
-        if let Some(known) = all.held.iter().filter(|it| it.identity == identity).find_map(|it| it.mapped.upgrade()) {
+        if let Some(known) = all
+            .held
+            .iter()
+            .filter(|it| it.identity == identity)
+            .find_map(|it| it.mapped.upgrade())
+        {
             return Some(known);
         }
-        let (watcher, file) = (all.watcher().filter(|_| all.held.len() < MOST_LEASES)?, file.try_clone().ok()?);
+        let (watcher, file) = (
+            all.watcher().filter(|_| all.held.len() < MOST_LEASES)?,
+            file.try_clone().ok()?,
+        );
         // The watcher waits for `all`, so it finds the lease in the list.
         let lease = Held::take(file, watcher)?;
-        // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping before that ends.
-        let mapped = Arc::new(Self { bytes: unsafe { Mmap::map(&lease.0) }.ok()?, is_stable: true });
+        // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping
+        // before that ends.
+        let mapped = Arc::new(Self {
+            bytes: unsafe { Mmap::map(&lease.0) }.ok()?,
+            is_stable: true,
+        });
         let (start, bytes) = (mapped.as_ptr().expose_provenance(), mapped.len());
-        all.held.push(Lease { held: lease, identity, start, bytes, mapped: Arc::downgrade(&mapped) });
+        all.held.push(Lease {
+            held: lease,
+            identity,
+            start,
+            bytes,
+            mapped: Arc::downgrade(&mapped),
+        });
         Some(mapped)
     }
 
-    /// For a reader of a few parts: a large file that has no lease is mapped all the same, and is not [stable].
+    /// For a reader of a few parts: a large file that has no lease is mapped all the same, and is
+    /// not [stable].
     ///
     /// # Safety
     ///
@@ -76,7 +102,12 @@ impl MappedFile {
             return Self::open(file);
         }
         // SAFETY: the caller's promise.
-        let plain = || Ok(Arc::new(Self { bytes: unsafe { Mmap::map(file)? }, is_stable: false }));
+        let plain = || {
+            Ok(Arc::new(Self {
+                bytes: unsafe { Mmap::map(file)? },
+                is_stable: false,
+            }))
+        };
         Self::leased(file).map_or_else(plain, Ok)
     }
 
@@ -104,7 +135,10 @@ impl MappedFile {
         // It fails where there are no huge pages.
         let _ = copy.advise(Advice::HugePage);
         fill(&mut copy)?;
-        Ok(Self { bytes: copy.make_read_only()?, is_stable: true })
+        Ok(Self {
+            bytes: copy.make_read_only()?,
+            is_stable: true,
+        })
     }
 }
 
@@ -120,7 +154,9 @@ impl Deref for MappedFile {
 impl Drop for MappedFile {
     fn drop(&mut self) {
         if self.len() as u64 >= SMALLEST_LEASED {
-            leases().held.retain(|lease| lease.start != self.as_ptr().addr());
+            leases()
+                .held
+                .retain(|lease| lease.start != self.as_ptr().addr());
         }
     }
 }
@@ -142,10 +178,15 @@ struct Lease {
 }
 
 fn leases() -> MutexGuard<'static, Leases> {
-    static LEASES: Mutex<Leases> = Mutex::new(Leases { held: Vec::new(), watcher: None });
+    static LEASES: Mutex<Leases> = Mutex::new(Leases {
+        held: Vec::new(),
+        watcher: None,
+    });
     static FORKS: Once = Once::new();
     // SAFETY: the three functions take nothing, and live as long as this library.
-    FORKS.call_once(|| _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) });
+    FORKS.call_once(|| {
+        _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) }
+    });
     LEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
@@ -153,30 +194,41 @@ impl Leases {
     fn watcher(&mut self) -> Option<libc::pid_t> {
         if self.watcher.is_none() {
             let (sender, receiver) = mpsc::channel();
-            thread::Builder::new().name("tenon-leases".into()).spawn(move || watch(sender)).ok()?;
+            thread::Builder::new()
+                .name("tenon-leases".into())
+                .spawn(move || watch(sender))
+                .ok()?;
             self.watcher = receiver.recv().ok();
         }
         self.watcher
     }
 
-    /// Puts copies in the place of some mappings, and lets their files go. With no memory for one, its lease stays, and
-    /// the writer waits until Linux ends it.
+    /// Puts copies in the place of some mappings, and lets their files go. With no memory for one,
+    /// its lease stays, and the writer waits until Linux ends it.
     fn end(&mut self, chosen: impl Fn(&Lease) -> bool) {
-        self.held.retain(|lease| !chosen(lease) || lease.become_copy().is_err());
+        self.held
+            .retain(|lease| !chosen(lease) || lease.become_copy().is_err());
     }
 }
 
 impl Lease {
     fn become_copy(&self) -> io::Result<()> {
         for offset in (0..self.bytes).step_by(PIECE) {
-            let (start, bytes) =
-                (ptr::with_exposed_provenance::<u8>(self.start + offset), PIECE.min(self.bytes - offset));
+            let (start, bytes) = (
+                ptr::with_exposed_provenance::<u8>(self.start + offset),
+                PIECE.min(self.bytes - offset),
+            );
             let mut copy = MmapMut::map_anon(bytes)?;
-            // SAFETY: a listed lease's mapping is there. The move is atomic, so its readers see the same bytes throughout.
+            // SAFETY: a listed lease's mapping is there. The move is atomic, so its readers see the
+            // same bytes throughout.
             unsafe { copy.as_mut_ptr().copy_from_nonoverlapping(start, bytes) };
-            let (copy, flags) = (copy.make_read_only()?, libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED);
+            let (copy, flags) = (
+                copy.make_read_only()?,
+                libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED,
+            );
             // SAFETY: as above.
-            if unsafe { libc::mremap(copy.as_ptr().cast_mut().cast(), bytes, bytes, flags, start) } == libc::MAP_FAILED
+            if unsafe { libc::mremap(copy.as_ptr().cast_mut().cast(), bytes, bytes, flags, start) }
+                == libc::MAP_FAILED
             {
                 return Err(io::Error::last_os_error());
             }
@@ -197,7 +249,8 @@ impl Held {
         const F_SETOWN_EX: c_int = 15;
         const F_OWNER_TID: c_int = 0;
         let (descriptor, owner) = (file.as_raw_fd(), [F_OWNER_TID, watcher]);
-        // SAFETY: each command has the argument that it takes, and `owner` has the layout of `struct f_owner_ex`.
+        // SAFETY: each command has the argument that it takes, and `owner` has the layout of
+        // `struct f_owner_ex`.
         let taken = unsafe {
             libc::fcntl(descriptor, F_SETSIG, SIGNAL) == 0
                 && libc::fcntl(descriptor, F_SETOWN_EX, owner.as_ptr()) == 0
@@ -240,7 +293,8 @@ thread_local! {
     static FORKING: Cell<Option<MutexGuard<'static, Leases>>> = const { Cell::new(None) };
 }
 
-/// A child would have the mappings and no watcher. Copies that are made now are shared by both processes.
+/// A child would have the mappings and no watcher. Copies that are made now are shared by both
+/// processes.
 extern "C" fn before_fork() {
     let mut all = leases();
     all.end(|_| true);

@@ -88,7 +88,8 @@ pub enum Instruction {
         buffer: Buffer,
         bytes: Operand,
     },
-    /// Runs a kernel once for each tile of the grid. Each running tile has `scratch_bytes` to itself.
+    /// Runs a kernel once for each tile of the grid. Each running tile has `scratch_bytes` to
+    /// itself.
     Dispatch {
         kernel: u32,
         bindings: Vec<Binding>,
@@ -126,7 +127,8 @@ pub enum Instruction {
         value: Operand,
         to: u32,
     },
-    /// Fails the call if `value` is zero. In the message, `{0}` stands for the first of `arguments`, and so on.
+    /// Fails the call if `value` is zero. In the message, `{0}` stands for the first of
+    /// `arguments`, and so on.
     Assert {
         value: Operand,
         message: String,
@@ -145,8 +147,8 @@ pub enum Instruction {
     },
 }
 
-/// Arithmetic on `i64`. It wraps, a shift counts modulo 64, and a comparison gives 0 or 1. Division by zero fails the
-/// call.
+/// Arithmetic on `i64`. It wraps, a shift counts modulo 64, and a comparison gives 0 or 1. Division
+/// by zero fails the call.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
 pub enum Operation {
     Add,

@@ -19,7 +19,8 @@ pub struct TensorType {
     pub shape: Vec<Option<u64>>,
     /// The type that callers pass and get.
     pub declared: ElementType,
-    /// The type that kernels read and write. Where a type flag made it differ, the runtime converts.
+    /// The type that kernels read and write. Where a type flag made it differ, the runtime
+    /// converts.
     pub stored: ElementType,
 }
 
@@ -51,7 +52,19 @@ impl fmt::Display for TensorType {
 /// `@main(2x?xf32, i32) -> (2xf32)`
 impl fmt::Display for Signature {
     fn fmt(&self, f: &mut fmt::Formatter) -> fmt::Result {
-        let list = |types: &[TensorType]| types.iter().map(TensorType::to_string).collect::<Vec<_>>().join(", ");
-        write!(f, "@{}({}) -> ({})", self.name, list(&self.arguments), list(&self.results))
+        let list = |types: &[TensorType]| {
+            types
+                .iter()
+                .map(TensorType::to_string)
+                .collect::<Vec<_>>()
+                .join(", ")
+        };
+        write!(
+            f,
+            "@{}({}) -> ({})",
+            self.name,
+            list(&self.arguments),
+            list(&self.results)
+        )
     }
 }

@@ -3,8 +3,8 @@
 //! Ranges that depend on a size known only at run time are left to the executor.
 
 use crate::{
-    Address, BlobId, Buffer, ElementKind, Function, Instruction, Module, Operand, Register, Signature, Target,
-    TensorType,
+    Address, BlobId, Buffer, ElementKind, Function, Instruction, Module, Operand, Register,
+    Signature, Target, TensorType,
 };
 
 type Result<T = ()> = std::result::Result<T, String>;
@@ -20,36 +20,63 @@ pub(crate) fn validate(module: &Module, blob_sizes: &[usize]) -> Result {
     }
     for target in &module.targets {
         let device = &target.device;
-        blob_size(blob_sizes, target.executable).map_err(|why| format!("the executable for '{device}': {why}"))?;
+        blob_size(blob_sizes, target.executable)
+            .map_err(|why| format!("the executable for '{device}': {why}"))?;
         let (functions, signatures) = (target.functions.len(), module.signatures.len());
         if functions != signatures {
-            return Err(format!("'{device}' has {functions} functions for {signatures} signatures"));
+            return Err(format!(
+                "'{device}' has {functions} functions for {signatures} signatures"
+            ));
         }
         for (function, signature) in target.functions.iter().zip(&module.signatures) {
-            Scope { blob_sizes, target, function, signature }
-                .check()
-                .map_err(|why| format!("@{} for '{device}': {why}", signature.name))?;
+            Scope {
+                blob_sizes,
+                target,
+                function,
+                signature,
+            }
+            .check()
+            .map_err(|why| format!("@{} for '{device}': {why}", signature.name))?;
         }
     }
     Ok(())
 }
 
 fn tensor_type(tensor: &TensorType) -> Result {
-    let TensorType { declared, stored, .. } = *tensor;
-    let class = |kind| if kind == ElementKind::Unsigned { ElementKind::Signed } else { kind };
+    let TensorType {
+        declared, stored, ..
+    } = *tensor;
+    let class = |kind| {
+        if kind == ElementKind::Unsigned {
+            ElementKind::Signed
+        } else {
+            kind
+        }
+    };
     if class(declared.kind()) != class(stored.kind()) {
         return Err(format!("{declared} cannot be stored as {stored}"));
     }
     let known: Vec<u64> = tensor.shape.iter().flatten().copied().collect();
-    declared.tensor_bytes(&known).and(stored.tensor_bytes(&known)).map(drop).ok_or(format!("{tensor} is too large"))
+    declared
+        .tensor_bytes(&known)
+        .and(stored.tensor_bytes(&known))
+        .map(drop)
+        .ok_or(format!("{tensor} is too large"))
 }
 
 fn blob_size(blob_sizes: &[usize], BlobId(id): BlobId) -> Result<u64> {
-    blob_sizes.get(id as usize).map(|&size| size as u64).ok_or_else(|| format!("there is no blob {id}"))
+    blob_sizes
+        .get(id as usize)
+        .map(|&size| size as u64)
+        .ok_or_else(|| format!("there is no blob {id}"))
 }
 
 fn exists(what: &str, position: u32, count: usize) -> Result {
-    if (position as usize) < count { Ok(()) } else { Err(format!("there is no {what} {position}")) }
+    if (position as usize) < count {
+        Ok(())
+    } else {
+        Err(format!("there is no {what} {position}"))
+    }
 }
 
 fn dynamic_sizes(tensors: &[TensorType]) -> usize {
@@ -66,18 +93,29 @@ struct Scope<'m> {
 
 impl Scope<'_> {
     fn check(&self) -> Result {
-        let Function { registers, temporaries, instructions, .. } = self.function;
+        let Function {
+            registers,
+            temporaries,
+            instructions,
+            ..
+        } = self.function;
         if *registers.max(temporaries) > MAX_SLOTS {
-            return Err(format!("it has more than {MAX_SLOTS} registers or temporaries"));
+            return Err(format!(
+                "it has more than {MAX_SLOTS} registers or temporaries"
+            ));
         }
         if (*registers as usize) < dynamic_sizes(&self.signature.arguments) {
             return Err("it has fewer registers than its arguments have dynamic sizes".into());
         }
-        if !matches!(instructions.last(), Some(Instruction::Return { .. } | Instruction::Jump { .. })) {
+        if !matches!(
+            instructions.last(),
+            Some(Instruction::Return { .. } | Instruction::Jump { .. })
+        ) {
             return Err("it does not end with a return or a jump".into());
         }
         for (position, instruction) in instructions.iter().enumerate() {
-            self.instruction(instruction).map_err(|why| format!("instruction {position}: {why}"))?;
+            self.instruction(instruction)
+                .map_err(|why| format!("instruction {position}: {why}"))?;
         }
         Ok(())
     }
@@ -85,42 +123,70 @@ impl Scope<'_> {
     fn instruction(&self, instruction: &Instruction) -> Result {
         let destination = |to| exists("instruction", to, self.function.instructions.len());
         match instruction {
-            Instruction::Allocate { buffer: buffer @ (Buffer::Temporary(_) | Buffer::Result(_)), bytes } => {
-                self.capacity(*buffer).and(self.operands([bytes]))
-            }
+            Instruction::Allocate {
+                buffer: buffer @ (Buffer::Temporary(_) | Buffer::Result(_)),
+                bytes,
+            } => self.capacity(*buffer).and(self.operands([bytes])),
             Instruction::Allocate { buffer, .. } => Err(format!("{buffer} cannot be allocated")),
-            Instruction::Dispatch { kernel, bindings, scalars, grid, scratch_bytes } => {
+            Instruction::Dispatch {
+                kernel,
+                bindings,
+                scalars,
+                grid,
+                scratch_bytes,
+            } => {
                 exists("kernel", *kernel, self.target.kernels.len())?;
-                bindings
-                    .iter()
-                    .try_for_each(|binding| self.range(binding.address, binding.bytes, binding.access.writes()))?;
+                bindings.iter().try_for_each(|binding| {
+                    self.range(binding.address, binding.bytes, binding.access.writes())
+                })?;
                 self.operands(scalars.iter().chain(grid).chain([scratch_bytes]))
             }
-            Instruction::Copy { from, to, bytes } => {
-                self.range(*from, *bytes, false).and(self.range(*to, *bytes, true))
+            Instruction::Copy { from, to, bytes } => self
+                .range(*from, *bytes, false)
+                .and(self.range(*to, *bytes, true)),
+            Instruction::Read {
+                result,
+                from,
+                bytes: bytes @ (1 | 2 | 4 | 8),
+            } => self.register(*result).and(self.range(
+                *from,
+                Operand::Constant(i64::from(*bytes)),
+                false,
+            )),
+            Instruction::Read { bytes, .. } => {
+                Err(format!("an integer of {bytes} bytes cannot be read"))
             }
-            Instruction::Read { result, from, bytes: bytes @ (1 | 2 | 4 | 8) } => {
-                self.register(*result).and(self.range(*from, Operand::Constant(i64::from(*bytes)), false))
+            Instruction::Move { result, value } => {
+                self.register(*result).and(self.operands([value]))
             }
-            Instruction::Read { bytes, .. } => Err(format!("an integer of {bytes} bytes cannot be read")),
-            Instruction::Move { result, value } => self.register(*result).and(self.operands([value])),
-            Instruction::Compute { result, left, right, .. } => {
-                self.register(*result).and(self.operands([left, right]))
-            }
+            Instruction::Compute {
+                result,
+                left,
+                right,
+                ..
+            } => self.register(*result).and(self.operands([left, right])),
             Instruction::Jump { to } => destination(*to),
             Instruction::JumpIfZero { value, to } => destination(*to).and(self.operands([value])),
-            Instruction::Assert { value, arguments, .. } => self.operands(arguments.iter().chain([value])),
-            Instruction::External { arguments, results, .. } => {
+            Instruction::Assert {
+                value, arguments, ..
+            } => self.operands(arguments.iter().chain([value])),
+            Instruction::External {
+                arguments, results, ..
+            } => {
                 for (tensors, written) in [(arguments, false), (results, true)] {
                     for tensor in tensors {
-                        self.range(tensor.address, Operand::Constant(0), written).and(self.operands(&tensor.shape))?;
+                        self.range(tensor.address, Operand::Constant(0), written)
+                            .and(self.operands(&tensor.shape))?;
                     }
                 }
                 Ok(())
             }
             Instruction::Return { sizes } => match dynamic_sizes(&self.signature.results) {
                 count if count == sizes.len() => self.operands(sizes),
-                count => Err(format!("it returns {} sizes, and the results have {count} dynamic ones", sizes.len())),
+                count => Err(format!(
+                    "it returns {} sizes, and the results have {count} dynamic ones",
+                    sizes.len()
+                )),
             },
         }
     }
@@ -142,14 +208,19 @@ impl Scope<'_> {
             Buffer::Argument(position) => {
                 exists("argument", position, self.signature.arguments.len())?;
                 let tensor = &self.signature.arguments[position as usize];
-                Ok(tensor.static_shape().and_then(|shape| tensor.stored.tensor_bytes(&shape)).map(|size| size as u64))
+                Ok(tensor
+                    .static_shape()
+                    .and_then(|shape| tensor.stored.tensor_bytes(&shape))
+                    .map(|size| size as u64))
             }
             Buffer::Constant(blob) => blob_size(self.blob_sizes, blob).map(Some),
             Buffer::Arena => Ok(Some(self.function.arena_bytes)),
             Buffer::Temporary(position) => {
                 exists("temporary", position, self.function.temporaries as usize).map(|()| None)
             }
-            Buffer::Result(position) => exists("result", position, self.signature.results.len()).map(|()| None),
+            Buffer::Result(position) => {
+                exists("result", position, self.signature.results.len()).map(|()| None)
+            }
         }
     }
 
@@ -159,13 +230,15 @@ impl Scope<'_> {
         }
         let capacity = self.capacity(buffer)?;
         let bytes = match bytes {
-            Operand::Constant(bytes) => u64::try_from(bytes).map_err(|_| format!("a size is {bytes}"))?,
+            Operand::Constant(bytes) => {
+                u64::try_from(bytes).map_err(|_| format!("a size is {bytes}"))?
+            }
             Operand::Register(register) => self.register(register).map(|()| 0)?,
         };
         match capacity {
-            Some(capacity) if offset.saturating_add(bytes) > capacity => {
-                Err(format!("{bytes} bytes at offset {offset} lie outside {buffer}, which has {capacity}"))
-            }
+            Some(capacity) if offset.saturating_add(bytes) > capacity => Err(format!(
+                "{bytes} bytes at offset {offset} lie outside {buffer}, which has {capacity}"
+            )),
             _ => Ok(()),
         }
     }

@@ -1,6 +1,7 @@
 //! The routines that a host program calls by name. `docs/external-routines.md` is their contract.
 //!
-//! Work is split by shape alone, and each piece is done on one thread, so results do not depend on the threads.
+//! Work is split by shape alone, and each piece is done on one thread, so results do not depend on
+//! the threads.
 
 mod counter;
 mod fft;
@@ -50,8 +51,12 @@ impl Routine {
             _ => fft::Transform::new(name, parameters).map(Family::Fft),
         };
         #[cfg(feature = "linear-algebra")]
-        let family = family.or_else(|| linear_algebra::Operation::new(name, parameters).map(Family::LinearAlgebra));
-        family.map(Self).ok_or_else(|| format!("this runtime has no routine '{name}' with parameters {parameters:?}"))
+        let family = family.or_else(|| {
+            linear_algebra::Operation::new(name, parameters).map(Family::LinearAlgebra)
+        });
+        family.map(Self).ok_or_else(|| {
+            format!("this runtime has no routine '{name}' with parameters {parameters:?}")
+        })
     }
 
     /// An estimate of the memory that [`Self::call`] allocates for itself, on one thread.
@@ -67,7 +72,12 @@ impl Routine {
     }
 
     /// Fails if the tensors do not have the types and the shapes that the routine takes.
-    pub fn call(&self, arguments: &[Argument], results: &mut [Output], for_each: ForEach) -> Result<(), String> {
+    pub fn call(
+        &self,
+        arguments: &[Argument],
+        results: &mut [Output],
+        for_each: ForEach,
+    ) -> Result<(), String> {
         let sound = arguments.iter().all(Tensor::is_sound) && results.iter().all(Tensor::is_sound);
         let done = match &self.0 {
             _ if !sound => None,
@@ -78,7 +88,13 @@ impl Routine {
             Family::PivotsToPermutation => permutation::from_pivots(arguments, results),
             Family::CsrProduct => sparse::csr_product(arguments, results, for_each),
         };
-        done.ok_or_else(|| format!("it cannot take ({}) and return ({})", list(arguments), list(results)))
+        done.ok_or_else(|| {
+            format!(
+                "it cannot take ({}) and return ({})",
+                list(arguments),
+                list(results)
+            )
+        })
     }
 }
 
@@ -86,12 +102,19 @@ impl<Bytes: AsRef<[u8]>> Tensor<'_, Bytes> {
     fn is_sound(&self) -> bool {
         let bytes = self.bytes.as_ref();
         self.element.tensor_bytes(self.shape) == Some(bytes.len())
-            && bytes.as_ptr().addr().is_multiple_of(real_part(self.element).bytes())
+            && bytes
+                .as_ptr()
+                .addr()
+                .is_multiple_of(real_part(self.element).bytes())
     }
 }
 
 fn list<Bytes>(tensors: &[Tensor<Bytes>]) -> String {
-    tensors.iter().map(|tensor| format!("{:?} {}", tensor.shape, tensor.element)).collect::<Vec<_>>().join(", ")
+    tensors
+        .iter()
+        .map(|tensor| format!("{:?} {}", tensor.shape, tensor.element))
+        .collect::<Vec<_>>()
+        .join(", ")
 }
 
 fn real_part(element: ElementType) -> ElementType {
@@ -103,9 +126,18 @@ fn real_part(element: ElementType) -> ElementType {
 }
 
 /// Hands each piece of work, with the memory that it writes, to one thread.
-fn share<Piece: Send>(for_each: ForEach, pieces: impl Iterator<Item = Piece>, work: impl Fn(Piece) + Sync) {
+fn share<Piece: Send>(
+    for_each: ForEach,
+    pieces: impl Iterator<Item = Piece>,
+    work: impl Fn(Piece) + Sync,
+) {
     let pieces: Vec<_> = pieces.map(|piece| Mutex::new(Some(piece))).collect();
     for_each(pieces.len(), &|position| {
-        pieces[position].lock().ok().and_then(|mut piece| piece.take()).into_iter().for_each(&work);
+        pieces[position]
+            .lock()
+            .ok()
+            .and_then(|mut piece| piece.take())
+            .into_iter()
+            .for_each(&work);
     });
 }

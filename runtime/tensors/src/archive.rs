@@ -1,4 +1,5 @@
-//! Files that hold tensors by name: safetensors, and NumPy's `.npz`, which is a zip of `.npy` files.
+//! Files that hold tensors by name: safetensors, and NumPy's `.npz`, which is a zip of `.npy`
+//! files.
 
 use crate::{Array, cannot_read, npy};
 use flate2::{Crc, CrcReader, bufread::DeflateDecoder};
@@ -30,8 +31,11 @@ impl Archive {
             _ if is_named => Self::Safetensors,
             _ => return Ok(None),
         };
-        // SAFETY: `Array::mapped` copies from a file that is not stable, and the caller leaves it whole until then.
-        Ok(Some(kind(unsafe { MappedFile::open_for_parts(&file) }.map_err(cannot_read)?)))
+        // SAFETY: `Array::mapped` copies from a file that is not stable, and the caller leaves it
+        // whole until then.
+        Ok(Some(kind(
+            unsafe { MappedFile::open_for_parts(&file) }.map_err(cannot_read)?,
+        )))
     }
 
     /// A file with one tensor needs no key.
@@ -44,7 +48,8 @@ impl Archive {
 }
 
 fn read_safetensors(file: &Arc<MappedFile>, key: Option<&str>) -> Result<Array, String> {
-    let tensors = SafeTensors::deserialize(file).map_err(|why| format!("the safetensors file is damaged: {why}"))?;
+    let tensors = SafeTensors::deserialize(file)
+        .map_err(|why| format!("the safetensors file is damaged: {why}"))?;
     let tensor = choose(tensors.tensors(), key)?;
     let element = match tensor.dtype() {
         Dtype::BOOL => ElementType::I1,
@@ -66,25 +71,42 @@ fn read_safetensors(file: &Arc<MappedFile>, key: Option<&str>) -> Result<Array, 
         Dtype::F32 => ElementType::F32,
         Dtype::F64 => ElementType::F64,
         Dtype::C64 => ElementType::ComplexF32,
-        other => return Err(format!("the tensor holds {other}, and elements that share bytes are not read")),
+        other => {
+            return Err(format!(
+                "the tensor holds {other}, and elements that share bytes are not read"
+            ));
+        }
     };
     let shape: Vec<_> = tensor.shape().iter().map(|&size| size as u64).collect();
     Array::mapped(element, &shape, file, tensor.data())
 }
 
-fn read_npz(file: &Arc<MappedFile>, key: Option<&str>, wanted: Option<ElementType>) -> Result<Array, String> {
+fn read_npz(
+    file: &Arc<MappedFile>,
+    key: Option<&str>,
+    wanted: Option<ElementType>,
+) -> Result<Array, String> {
     let damaged = |why: &dyn std::fmt::Display| format!("the archive is damaged: {why}");
     let zip = ZipArchive::from_slice(&file[..]).map_err(|why| damaged(&why))?;
     let (mut entries, mut members) = (zip.entries(), Vec::new());
     while let Some(entry) = entries.next_entry().map_err(|why| damaged(&why))? {
         let name = String::from_utf8_lossy(entry.file_path().as_ref()).into_owned();
         if name.ends_with(".pkl") {
-            return Err("this is a PyTorch archive; save its tensors with safetensors.torch.save_file".into());
+            return Err(
+                "this is a PyTorch archive; save its tensors with safetensors.torch.save_file"
+                    .into(),
+            );
         }
-        members.extend(name.strip_suffix(".npy").map(|name| (name.to_owned(), entry)));
+        members.extend(
+            name.strip_suffix(".npy")
+                .map(|name| (name.to_owned(), entry)),
+        );
     }
     let member = choose(members, key)?;
-    let bytes = zip.get_entry(member.wayfinder()).map_err(|why| damaged(&why))?.data();
+    let bytes = zip
+        .get_entry(member.wayfinder())
+        .map_err(|why| damaged(&why))?
+        .data();
     let (array, checksum) = match member.compression_method() {
         CompressionMethod::STORE => {
             let mut checksum = Crc::new();
@@ -99,7 +121,11 @@ fn read_npz(file: &Arc<MappedFile>, key: Option<&str>, wanted: Option<ElementTyp
         }
         _ => return Err("the array is compressed in a way that NumPy does not use".into()),
     };
-    if checksum == member.crc32() { array } else { Err(damaged(&"the array's checksum does not match")) }
+    if checksum == member.crc32() {
+        array
+    } else {
+        Err(damaged(&"the array's checksum does not match"))
+    }
 }
 
 fn choose<T>(mut members: Vec<(String, T)>, key: Option<&str>) -> Result<T, String> {
@@ -112,10 +138,19 @@ fn choose<T>(mut members: Vec<(String, T)>, key: Option<&str>) -> Result<T, Stri
     let likeness = |name: &str| {
         let same = |(a, b): &(char, char)| a == b;
         name.chars().zip(given.chars()).take_while(same).count()
-            + name.chars().rev().zip(given.chars().rev()).take_while(same).count()
+            + name
+                .chars()
+                .rev()
+                .zip(given.chars().rev())
+                .take_while(same)
+                .count()
     };
     members.sort_by_cached_key(|(name, _)| (std::cmp::Reverse(likeness(name)), name.clone()));
-    let shown: Vec<_> = members.iter().take(KEYS_SHOWN).map(|(name, _)| name.escape_debug().to_string()).collect();
+    let shown: Vec<_> = members
+        .iter()
+        .take(KEYS_SHOWN)
+        .map(|(name, _)| name.escape_debug().to_string())
+        .collect();
     let keys = match members.len() {
         0 => return Err("the file holds no tensor".into()),
         1..=KEYS_SHOWN => shown.join(", "),

@@ -21,28 +21,40 @@ enum Storage {
 impl Array {
     /// An array whose bits are all zero.
     pub fn zeros(element: ElementType, shape: &[u64]) -> Result<Self, String> {
-        let size =
-            element.tensor_bytes(shape).ok_or_else(|| format!("{} is larger than any memory", name(element, shape)))?;
+        let size = element
+            .tensor_bytes(shape)
+            .ok_or_else(|| format!("{} is larger than any memory", name(element, shape)))?;
         let memory = HostMemory::new(size).map_err(|error| error.to_string())?;
-        Ok(Self { element, shape: shape.into(), storage: Storage::Owned(memory, size) })
+        Ok(Self {
+            element,
+            shape: shape.into(),
+            storage: Storage::Owned(memory, size),
+        })
     }
 
-    /// An array whose elements are the first of `bytes`, which are part of `file`. It is a copy only if the file may
-    /// change, or if they are not aligned, or are narrower than a byte and so may have stray bits.
+    /// An array whose elements are the first of `bytes`, which are part of `file`. It is a copy
+    /// only if the file may change, or if they are not aligned, or are narrower than a byte and so
+    /// may have stray bits.
     pub(crate) fn mapped(
         element: ElementType,
         shape: &[u64],
         file: &Arc<MappedFile>,
         bytes: &[u8],
     ) -> Result<Self, String> {
-        let Some(bytes) = element.tensor_bytes(shape).and_then(|size| bytes.get(..size)) else {
+        let Some(bytes) = element
+            .tensor_bytes(shape)
+            .and_then(|size| bytes.get(..size))
+        else {
             return Err(format!(
                 "the file is truncated: {} does not fit in {} bytes",
                 name(element, shape),
                 bytes.len()
             ));
         };
-        if file.is_stable() && element.bits() >= 8 && bytes.as_ptr().addr().is_multiple_of(element.bytes()) {
+        if file.is_stable()
+            && element.bits() >= 8
+            && bytes.as_ptr().addr().is_multiple_of(element.bytes())
+        {
             let start = bytes.as_ptr().addr() - file.as_ptr().addr();
             return Ok(Self {
                 element,
@@ -75,7 +87,9 @@ impl Array {
     pub fn bytes(&self) -> &[u8] {
         match &self.storage {
             // SAFETY: the memory has that many bytes, which started as zero.
-            Storage::Owned(memory, size) => unsafe { slice::from_raw_parts(memory.address() as *const u8, *size) },
+            Storage::Owned(memory, size) => unsafe {
+                slice::from_raw_parts(memory.address() as *const u8, *size)
+            },
             Storage::Mapped(file, range) => &file[range.clone()],
         }
     }
@@ -85,7 +99,9 @@ impl Array {
     /// # Panics
     /// If it is mapped.
     pub fn bytes_mut(&mut self) -> &mut [u8] {
-        let Storage::Owned(memory, size) = &mut self.storage else { panic!("a mapped array is never written") };
+        let Storage::Owned(memory, size) = &mut self.storage else {
+            panic!("a mapped array is never written")
+        };
         // SAFETY: as in `bytes`, and the array is borrowed alone.
         unsafe { slice::from_raw_parts_mut(memory.address() as *mut u8, *size) }
     }

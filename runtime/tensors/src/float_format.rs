@@ -50,7 +50,12 @@ impl FloatFormat {
             F4E2M1FN => (2, 1, 1, Specials::None),
             _ => return Self::Double,
         };
-        Self::Narrow(Narrow { exponent_bits, mantissa_bits, bias, specials })
+        Self::Narrow(Narrow {
+            exponent_bits,
+            mantissa_bits,
+            bias,
+            specials,
+        })
     }
 
     pub(crate) fn decode(self, bits: u64) -> f64 {
@@ -63,14 +68,17 @@ impl FloatFormat {
         }
     }
 
-    /// Rounds to the nearest value, and ties to even. `None` if the value is beyond the range, or is a special one that
-    /// the type lacks.
+    /// Rounds to the nearest value, and ties to even. `None` if the value is beyond the range, or
+    /// is a special one that the type lacks.
     pub(crate) fn encode(self, value: f64) -> Option<u64> {
         match self {
             Self::Double => Some(value.to_bits()),
-            Self::Single => ((value as f32).is_finite() == value.is_finite()).then(|| (value as f32).to_bits().into()),
+            Self::Single => ((value as f32).is_finite() == value.is_finite())
+                .then(|| (value as f32).to_bits().into()),
             Self::Power if value.is_nan() => Some(0xff),
-            Self::Power => ((value.to_bits() + (1 << 51)) >> 52).checked_sub(1023 - 127).filter(|&bits| bits < 0xff),
+            Self::Power => ((value.to_bits() + (1 << 51)) >> 52)
+                .checked_sub(1023 - 127)
+                .filter(|&bits| bits < 0xff),
             Self::Narrow(format) => format.encode(value),
         }
     }
@@ -103,22 +111,33 @@ impl Narrow {
                 steps as f64 * power_of_two(binade as i32 - self.bias - self.mantissa_bits as i32)
             }
         };
-        if bits & self.sign_bit() == 0 { value } else { -value }
+        if bits & self.sign_bit() == 0 {
+            value
+        } else {
+            -value
+        }
     }
 
     fn encode(self, value: f64) -> Option<u64> {
-        let sign = if value.is_sign_negative() { self.sign_bit() } else { 0 };
+        let sign = if value.is_sign_negative() {
+            self.sign_bit()
+        } else {
+            0
+        };
         match self.specials {
             _ if value.is_finite() => {}
             Specials::Ieee if value.is_infinite() => return Some(sign | (self.largest() + 1)),
             _ if value.is_infinite() => return None,
-            Specials::Ieee => return Some(sign | (self.largest() + 1) | 1 << (self.mantissa_bits - 1)),
+            Specials::Ieee => {
+                return Some(sign | (self.largest() + 1) | 1 << (self.mantissa_bits - 1));
+            }
             Specials::NanAtTop => return Some(sign | (self.largest() + 1)),
             Specials::NanAtMinusZero => return Some(self.sign_bit()),
             Specials::None => return None,
         }
         let binade = ((value.abs().to_bits() >> 52) as i32 - 1023 + self.bias).max(1);
-        let steps = (value.abs() / power_of_two(binade - self.bias - self.mantissa_bits as i32)).round_ties_even();
+        let steps = (value.abs() / power_of_two(binade - self.bias - self.mantissa_bits as i32))
+            .round_ties_even();
         let magnitude = ((binade as u64 - 1) << self.mantissa_bits) + steps as u64;
         let unsigned = magnitude == 0 && self.specials == Specials::NanAtMinusZero;
         (magnitude <= self.largest()).then_some(if unsigned { 0 } else { sign | magnitude })
@@ -158,19 +177,33 @@ mod tests {
             for bits in 0..1 << element.bits() {
                 let value = format.decode(bits);
                 let again = format.encode(value).unwrap();
-                assert!(again == bits || (value.is_nan() && format.decode(again).is_nan()), "{element} {bits:#x}");
+                assert!(
+                    again == bits || (value.is_nan() && format.decode(again).is_nan()),
+                    "{element} {bits:#x}"
+                );
                 positive.extend((value > 0.0 && value.is_finite()).then_some(value));
             }
             assert!(positive.is_sorted());
-            assert_eq!((positive[0], positive[positive.len() - 1]), (smallest, largest), "{element}");
+            assert_eq!(
+                (positive[0], positive[positive.len() - 1]),
+                (smallest, largest),
+                "{element}"
+            );
             assert_eq!(format.encode(largest * 2.0), None, "{element}");
         }
     }
 
     #[test]
     fn ties_go_to_even() {
-        let round = |value| FloatFormat::of(F4E2M1FN).encode(value).map(|bits| FloatFormat::of(F4E2M1FN).decode(bits));
-        assert_eq!([0.25, 0.75, 1.75, 2.5, 5.0, 6.9].map(round), [0.0, 1.0, 2.0, 2.0, 4.0, 6.0].map(Some));
+        let round = |value| {
+            FloatFormat::of(F4E2M1FN)
+                .encode(value)
+                .map(|bits| FloatFormat::of(F4E2M1FN).decode(bits))
+        };
+        assert_eq!(
+            [0.25, 0.75, 1.75, 2.5, 5.0, 6.9].map(round),
+            [0.0, 1.0, 2.0, 2.0, 4.0, 6.0].map(Some)
+        );
         assert_eq!([7.0, f64::INFINITY, f64::NAN].map(round), [None; 3]);
     }
 }

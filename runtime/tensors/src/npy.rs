@@ -1,7 +1,7 @@
 //! NumPy's `.npy` files, versions 1 to 3.
 //!
-//! The crates for this format have no raw elements (`V2`), which is how bf16 and the 8-bit floats travel, and they do
-//! not read into aligned memory.
+//! The crates for this format have no raw elements (`V2`), which is how bf16 and the 8-bit floats
+//! travel, and they do not read into aligned memory.
 
 use crate::{Array, Scalar, shorten};
 use std::{
@@ -20,32 +20,65 @@ pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<A
     let text = read_header(&mut file)?;
     let header = Header::parse(&text).ok_or_else(|| match text.contains("'descr': [") {
         true => "the array has named fields, and must hold plain numbers".into(),
-        false => format!("the header is damaged: {}", shorten(text.trim().replace(char::is_control, "?").as_ref())),
+        false => format!(
+            "the header is damaged: {}",
+            shorten(text.trim().replace(char::is_control, "?").as_ref())
+        ),
     })?;
     let code = header.code();
     let element = element_type(code, wanted)?;
     let mut tensor = Array::zeros(element, &header.shape)?;
-    let (found, size) = (read_up_to(&mut file, tensor.bytes_mut())?, tensor.bytes().len());
+    let (found, size) = (
+        read_up_to(&mut file, tensor.bytes_mut())?,
+        tensor.bytes().len(),
+    );
     if found < size {
-        return Err(format!("the file is truncated: {tensor} takes {size} bytes, and it has {found}"));
+        return Err(format!(
+            "the file is truncated: {tensor} takes {size} bytes, and it has {found}"
+        ));
     }
     if header.descr.starts_with('>') {
-        let parts = if element.kind() == ElementKind::Complex { 2 } else { 1 };
-        tensor.bytes_mut().chunks_exact_mut(element.bytes() / parts).for_each(<[u8]>::reverse);
+        let parts = if element.kind() == ElementKind::Complex {
+            2
+        } else {
+            1
+        };
+        tensor
+            .bytes_mut()
+            .chunks_exact_mut(element.bytes() / parts)
+            .for_each(<[u8]>::reverse);
     }
     if element.bits() < 8 && code.starts_with(['i', 'u']) {
-        let value = |&byte: &u8| if code == "i1" { i128::from(byte as i8) } else { byte.into() };
+        let value = |&byte: &u8| {
+            if code == "i1" {
+                i128::from(byte as i8)
+            } else {
+                byte.into()
+            }
+        };
         let mut values = tensor.bytes().iter().map(value);
-        if let Some(misfit) = values.find(|&value| Scalar::Integer(value).store(element, &mut [0]).is_none()) {
-            return Err(format!("the array holds {misfit}, which does not fit {element}"));
+        if let Some(misfit) =
+            values.find(|&value| Scalar::Integer(value).store(element, &mut [0]).is_none())
+        {
+            return Err(format!(
+                "the array holds {misfit}, which does not fit {element}"
+            ));
         }
     }
     Scalar::normalize(&mut tensor);
-    if header.fortran_order { from_column_major(&tensor) } else { Ok(tensor) }
+    if header.fortran_order {
+        from_column_major(&tensor)
+    } else {
+        Ok(tensor)
+    }
 }
 
 /// The same for a part of a mapped file. Elements that need no change stay where they are.
-pub(crate) fn map(file: &Arc<MappedFile>, bytes: &[u8], wanted: Option<ElementType>) -> Result<Array, String> {
+pub(crate) fn map(
+    file: &Arc<MappedFile>,
+    bytes: &[u8],
+    wanted: Option<ElementType>,
+) -> Result<Array, String> {
     let mut elements = bytes;
     if let Some(header) = Header::parse(&read_header(&mut elements)?)
         && (!header.fortran_order && !header.descr.starts_with('>'))
@@ -62,11 +95,20 @@ pub fn npy_header(element: ElementType, shape: &[u64]) -> Vec<u8> {
     let order = if element.bytes() == 1 { '|' } else { '<' };
     let sizes: Vec<_> = shape.iter().map(u64::to_string).collect();
     let shape = sizes.join(", ") + if sizes.len() == 1 { "," } else { "" };
-    let text = format!("{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}", code(element));
+    let text = format!(
+        "{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}",
+        code(element)
+    );
     let (version, length_bytes) = if text.len() < 65_000 { (1, 2) } else { (2, 4) };
     let start = MAGIC.len() + 2 + length_bytes;
     let end = (start + text.len() + 1).next_multiple_of(64);
-    let mut bytes = [MAGIC, &[version, 0], &(end - start).to_le_bytes()[..length_bytes], text.as_bytes()].concat();
+    let mut bytes = [
+        MAGIC,
+        &[version, 0],
+        &(end - start).to_le_bytes()[..length_bytes],
+        text.as_bytes(),
+    ]
+    .concat();
     bytes.resize(end - 1, b' ');
     bytes.push(b'\n');
     bytes
@@ -91,20 +133,38 @@ fn read_header(file: &mut impl Read) -> Result<String, String> {
     let found = read_up_to(file, &mut start)?;
     let mut take = |count: usize| {
         let mut bytes = vec![0; count];
-        (read_up_to(file, &mut bytes)? == count).then_some(bytes).ok_or(String::from("the file is truncated"))
+        (read_up_to(file, &mut bytes)? == count)
+            .then_some(bytes)
+            .ok_or(String::from("the file is truncated"))
     };
     let length = match &start[..found] {
         [] => return Err("the file is empty".into()),
-        [b'P', b'K', ..] => return Err("an archive such as .npz must be a file, and not a pipe".into()),
+        [b'P', b'K', ..] => {
+            return Err("an archive such as .npz must be a file, and not a pipe".into());
+        }
         [0x93, b'N', b'U', b'M', b'P', b'Y', major, minor] => match major {
             1 => take(2)?,
             2 | 3 => take(4)?,
-            _ => return Err(format!("the file has .npy version {major}.{minor}, and versions 1 to 3 are read")),
+            _ => {
+                return Err(format!(
+                    "the file has .npy version {major}.{minor}, and versions 1 to 3 are read"
+                ));
+            }
         },
-        _ => return Err("this is not a .npy file; raw elements need their type, as in 2x2xf32=@FILE".into()),
+        _ => {
+            return Err(
+                "this is not a .npy file; raw elements need their type, as in 2x2xf32=@FILE".into(),
+            );
+        }
     };
-    match length.iter().rev().fold(0, |length, &byte| length << 8 | usize::from(byte)) {
-        length if length > MAX_HEADER_BYTES => Err(format!("the header is damaged: it claims {length} bytes")),
+    match length
+        .iter()
+        .rev()
+        .fold(0, |length, &byte| length << 8 | usize::from(byte))
+    {
+        length if length > MAX_HEADER_BYTES => {
+            Err(format!("the header is damaged: it claims {length} bytes"))
+        }
         length => Ok(String::from_utf8_lossy(&take(length)?).into()),
     }
 }
@@ -125,7 +185,11 @@ impl<'a> Header<'a> {
     fn parse(text: &'a str) -> Option<Self> {
         let quoted = |text: &'a str| text.strip_prefix(['\'', '"'])?.split_once(['\'', '"']);
         let (mut descr, mut fortran_order, mut shape) = (None, None, None);
-        let mut rest = text.trim().strip_prefix('{')?.strip_suffix('}')?.trim_start();
+        let mut rest = text
+            .trim()
+            .strip_prefix('{')?
+            .strip_suffix('}')?
+            .trim_start();
         while !rest.is_empty() {
             let (key, after) = quoted(rest)?;
             let value = after.trim_start().strip_prefix(':')?.trim_start();
@@ -138,8 +202,10 @@ impl<'a> Header<'a> {
                 "shape" => {
                     let (sizes, after) = value.strip_prefix('(')?.split_once(')')?;
                     // Python 2 ended long integers with an L.
-                    let sizes =
-                        sizes.trim().split_terminator(',').map(|size| size.trim().trim_end_matches('L').parse());
+                    let sizes = sizes
+                        .trim()
+                        .split_terminator(',')
+                        .map(|size| size.trim().trim_end_matches('L').parse());
                     shape = Some(sizes.collect::<Result<_, _>>().ok()?);
                     after
                 }
@@ -147,7 +213,11 @@ impl<'a> Header<'a> {
             };
             rest = after.trim_start_matches(|c: char| c == ',' || c.is_whitespace());
         }
-        Some(Self { descr: descr?, fortran_order: fortran_order?, shape: shape? })
+        Some(Self {
+            descr: descr?,
+            fortran_order: fortran_order?,
+            shape: shape?,
+        })
     }
 }
 
@@ -168,14 +238,28 @@ fn element_type(given: &str, wanted: Option<ElementType>) -> Result<ElementType,
     let whole = |element: &ElementType| element.bits() >= 8 || *element == ElementType::I1;
     match (given, wanted) {
         (_, Some(wanted)) if code(wanted) == given => Ok(wanted),
-        // ml_dtypes saves its narrow integers as raw elements too, and one of its floats under a code of its own.
+        // ml_dtypes saves its narrow integers as raw elements too, and one of its floats under a
+        // code of its own.
         ("V1", Some(wanted)) if !whole(&wanted) => Ok(wanted),
         ("f1", _) => Ok(ElementType::F8E5M2),
-        ("V1", Some(wanted)) => Err(format!("the array holds raw elements of one byte, and {wanted} is needed")),
-        ("V1", None) => Err("the array holds raw elements of one byte: give their type, as in 2xf8E5M2=@FILE".into()),
-        _ => ElementType::ALL.iter().copied().filter(whole).find(|&element| code(element) == given).ok_or_else(|| {
-            format!("the array's dtype, '{}', is not a type of tensor elements", shorten(given.as_ref()).escape_debug())
-        }),
+        ("V1", Some(wanted)) => Err(format!(
+            "the array holds raw elements of one byte, and {wanted} is needed"
+        )),
+        ("V1", None) => Err(
+            "the array holds raw elements of one byte: give their type, as in 2xf8E5M2=@FILE"
+                .into(),
+        ),
+        _ => ElementType::ALL
+            .iter()
+            .copied()
+            .filter(whole)
+            .find(|&element| code(element) == given)
+            .ok_or_else(|| {
+                format!(
+                    "the array's dtype, '{}', is not a type of tensor elements",
+                    shorten(given.as_ref()).escape_debug()
+                )
+            }),
     }
 }
 
@@ -183,9 +267,13 @@ fn element_type(given: &str, wanted: Option<ElementType>) -> Result<ElementType,
 fn from_column_major(tensor: &Array) -> Result<Array, String> {
     let (shape, size) = (tensor.shape(), tensor.element().bytes());
     let mut ordered = Array::zeros(tensor.element(), shape)?;
-    let strides =
-        shape.iter().scan(size, |stride, &n| Some(std::mem::replace(stride, stride.wrapping_mul(n as usize))));
-    let mut axes: Vec<_> = strides.zip(shape).map(|(stride, &length)| (0, length as usize, stride)).collect();
+    let strides = shape.iter().scan(size, |stride, &n| {
+        Some(std::mem::replace(stride, stride.wrapping_mul(n as usize)))
+    });
+    let mut axes: Vec<_> = strides
+        .zip(shape)
+        .map(|(stride, &length)| (0, length as usize, stride))
+        .collect();
     let mut offset = 0;
     for element in ordered.bytes_mut().chunks_exact_mut(size) {
         element.copy_from_slice(&tensor.bytes()[offset..][..size]);

@@ -3,7 +3,8 @@
 use std::{fs, process::Command};
 use tenon_module::*;
 
-/// Comes before every source. `KERNEL(name) { ... }` defines a kernel, and `B(type, n)` is its `n`th buffer.
+/// Comes before every source. `KERNEL(name) { ... }` defines a kernel, and `B(type, n)` is its
+/// `n`th buffer.
 const PRELUDE: &str = "#include <stdint.h>
 #define KERNEL(name) void name(void *const *buffers, const int64_t *scalars, int64_t tile, void *scratch)
 #define B(type, n) ((type *)buffers[n])
@@ -13,7 +14,11 @@ const PRELUDE: &str = "#include <stdint.h>
 pub fn object(source: &str, flags: &[&str]) -> Vec<u8> {
     let folder = tempfile::tempdir().unwrap();
     fs::write(folder.path().join("k.c"), format!("{PRELUDE}{source}\n")).unwrap();
-    let status = Command::new("cc").current_dir(&folder).args(["-c", "-O2", "-fPIC", "k.c"]).args(flags).status();
+    let status = Command::new("cc")
+        .current_dir(&folder)
+        .args(["-c", "-O2", "-fPIC", "k.c"])
+        .args(flags)
+        .status();
     assert!(status.unwrap().success());
     fs::read(folder.path().join("k.o")).unwrap()
 }
@@ -28,10 +33,17 @@ pub struct TestModule {
 
 impl TestModule {
     pub fn new(objects: &[&[u8]], kernels: &[&str]) -> Self {
-        let executable =
-            LocalExecutable { architecture: std::env::consts::ARCH, features: Vec::new(), objects: objects.to_vec() };
-        let kernel =
-            |&name: &&str| Kernel { name: name.into(), sources: vec![format!("{name}.c:1")], flops: 4, bytes: 48 };
+        let executable = LocalExecutable {
+            architecture: std::env::consts::ARCH,
+            features: Vec::new(),
+            objects: objects.to_vec(),
+        };
+        let kernel = |&name: &&str| Kernel {
+            name: name.into(),
+            sources: vec![format!("{name}.c:1")],
+            flops: 4,
+            bytes: 48,
+        };
         let target = Target {
             device: LocalExecutable::DEVICE.into(),
             backend: "cc".into(),
@@ -39,15 +51,32 @@ impl TestModule {
             kernels: kernels.iter().map(kernel).collect(),
             functions: Vec::new(),
         };
-        Self { module: Module { signatures: Vec::new(), targets: vec![target] }, blobs: vec![executable.encode()] }
+        Self {
+            module: Module {
+                signatures: Vec::new(),
+                targets: vec![target],
+            },
+            blobs: vec![executable.encode()],
+        }
     }
 
     /// `@main(4xf32, 4xf32) -> (4xf32)`, in four tiles.
     pub fn add() -> Self {
-        let code = object("KERNEL(add) { B(float, 2)[tile] = B(float, 0)[tile] + B(float, 1)[tile]; }", &[]);
-        let bindings = [(Buffer::Argument(0), 16), (Buffer::Argument(1), 16), (Buffer::Result(0), 16)];
+        let code = object(
+            "KERNEL(add) { B(float, 2)[tile] = B(float, 0)[tile] + B(float, 1)[tile]; }",
+            &[],
+        );
+        let bindings = [
+            (Buffer::Argument(0), 16),
+            (Buffer::Argument(1), 16),
+            (Buffer::Result(0), 16),
+        ];
         let bindings = bindings.map(|(buffer, bytes)| (buffer, constant(bytes)));
-        let body = [allocate(Buffer::Result(0), constant(16)), dispatch(0, &bindings, &[], constant(4)), finish(&[])];
+        let body = [
+            allocate(Buffer::Result(0), constant(16)),
+            dispatch(0, &bindings, &[], constant(4)),
+            finish(&[]),
+        ];
         Self::new(&[&code], &["add"]).function("main", "4xf32 4xf32 -> 4xf32", &body)
     }
 
@@ -55,7 +84,12 @@ impl TestModule {
     pub fn identity(self, name: &str, types: &str) -> Self {
         let mut body = Vec::new();
         for (position, tensor) in (0..).zip(tensor_types(types)) {
-            let bytes = constant(tensor.stored.tensor_bytes(&tensor.static_shape().unwrap()).unwrap() as i64);
+            let bytes = constant(
+                tensor
+                    .stored
+                    .tensor_bytes(&tensor.static_shape().unwrap())
+                    .unwrap() as i64,
+            );
             let (from, to) = (Buffer::Argument(position), Buffer::Result(position));
             body.extend([allocate(to, bytes), copy(from, to, bytes)]);
         }
@@ -65,19 +99,33 @@ impl TestModule {
 
     /// Adds a function with eight registers, two temporaries and an arena of 1 KiB.
     ///
-    /// Its type is written as in `2x?xf32 i64/i32 -> f32`, where `i64/i32` is declared as one and stored as the other.
+    /// Its type is written as in `2x?xf32 i64/i32 -> f32`, where `i64/i32` is declared as one and
+    /// stored as the other.
     pub fn function(mut self, name: &str, signature: &str, body: &[Instruction]) -> Self {
         let (arguments, results) = signature.split_once("->").unwrap();
         let (arguments, results) = (tensor_types(arguments), tensor_types(results));
-        self.module.signatures.push(Signature { name: name.into(), arguments, results });
-        let function = Function { registers: 8, arena_bytes: 1024, temporaries: 2, instructions: body.to_vec() };
+        self.module.signatures.push(Signature {
+            name: name.into(),
+            arguments,
+            results,
+        });
+        let function = Function {
+            registers: 8,
+            arena_bytes: 1024,
+            temporaries: 2,
+            instructions: body.to_vec(),
+        };
         self.module.targets[0].functions.push(function);
         self
     }
 
     pub fn try_bytes(&self) -> std::io::Result<Vec<u8>> {
         let mut bytes = Vec::new();
-        write(&mut bytes, &self.module, &self.blobs.iter().map(Vec::as_slice).collect::<Vec<_>>())?;
+        write(
+            &mut bytes,
+            &self.module,
+            &self.blobs.iter().map(Vec::as_slice).collect::<Vec<_>>(),
+        )?;
         Ok(bytes)
     }
 
@@ -93,13 +141,21 @@ impl TestModule {
 fn tensor_types(text: &str) -> Vec<TensorType> {
     let tensor = |mut word: &str| {
         let mut shape = Vec::new();
-        while let Some((size, rest)) = word.split_once('x').filter(|(size, _)| !size.starts_with('c')) {
+        while let Some((size, rest)) = word
+            .split_once('x')
+            .filter(|(size, _)| !size.starts_with('c'))
+        {
             shape.push(size.parse().ok());
             word = rest;
         }
         let (declared, stored) = word.split_once('/').unwrap_or((word, word));
-        let [declared, stored] = [declared, stored].map(|name| ElementType::from_name(name).unwrap());
-        TensorType { shape, declared, stored }
+        let [declared, stored] =
+            [declared, stored].map(|name| ElementType::from_name(name).unwrap());
+        TensorType {
+            shape,
+            declared,
+            stored,
+        }
     };
     text.split_whitespace().map(tensor).collect()
 }
@@ -121,17 +177,41 @@ pub fn allocate(buffer: Buffer, bytes: Operand) -> Instruction {
 }
 
 pub fn copy(from: Buffer, to: Buffer, bytes: Operand) -> Instruction {
-    Instruction::Copy { from: start(from), to: start(to), bytes }
+    Instruction::Copy {
+        from: start(from),
+        to: start(to),
+        bytes,
+    }
 }
 
 pub fn compute(result: u32, operation: Operation, left: Operand, right: Operand) -> Instruction {
-    Instruction::Compute { result: Register(result), operation, left, right }
+    Instruction::Compute {
+        result: Register(result),
+        operation,
+        left,
+        right,
+    }
 }
 
 /// The last binding is the one that is written. Each tile has 256 bytes of scratch.
-pub fn dispatch(kernel: u32, bindings: &[(Buffer, Operand)], scalars: &[Operand], tiles: Operand) -> Instruction {
-    let access = |position| if position == bindings.len() { Access::Write } else { Access::Read };
-    let binding = |(position, &(buffer, bytes))| Binding { address: start(buffer), bytes, access: access(position) };
+pub fn dispatch(
+    kernel: u32,
+    bindings: &[(Buffer, Operand)],
+    scalars: &[Operand],
+    tiles: Operand,
+) -> Instruction {
+    let access = |position| {
+        if position == bindings.len() {
+            Access::Write
+        } else {
+            Access::Read
+        }
+    };
+    let binding = |(position, &(buffer, bytes))| Binding {
+        address: start(buffer),
+        bytes,
+        access: access(position),
+    };
     Instruction::Dispatch {
         kernel,
         bindings: (1..).zip(bindings).map(binding).collect(),
@@ -142,5 +222,7 @@ pub fn dispatch(kernel: u32, bindings: &[(Buffer, Operand)], scalars: &[Operand]
 }
 
 pub fn finish(sizes: &[Operand]) -> Instruction {
-    Instruction::Return { sizes: sizes.to_vec() }
+    Instruction::Return {
+        sizes: sizes.to_vec(),
+    }
 }

@@ -61,19 +61,51 @@ impl Abilities {
             f10 = features.features;
         }
 
-        let shuffles = p11.subgroup_supported_stages.contains(vk::ShaderStageFlags::COMPUTE)
-            && p11.subgroup_supported_operations.contains(vk::SubgroupFeatureFlags::SHUFFLE);
+        let shuffles = p11
+            .subgroup_supported_stages
+            .contains(vk::ShaderStageFlags::COMPUTE)
+            && p11
+                .subgroup_supported_operations
+                .contains(vk::SubgroupFeatureFlags::SHUFFLE);
         let features = [
-            ("bufferDeviceAddress", "addresses of buffers", f12.buffer_device_address),
-            ("timelineSemaphore", "counting semaphores", f12.timeline_semaphore),
+            (
+                "bufferDeviceAddress",
+                "addresses of buffers",
+                f12.buffer_device_address,
+            ),
+            (
+                "timelineSemaphore",
+                "counting semaphores",
+                f12.timeline_semaphore,
+            ),
             ("shaderInt64", "64-bit integers", f10.shader_int64),
             ("shaderInt16", "16-bit integers", f10.shader_int16),
             ("shaderInt8", "8-bit integers", f12.shader_int8),
-            ("shaderFloat64", "f64; --iree-input-demote-f64-to-f32 avoids it", f10.shader_float64),
-            ("storageBuffer16BitAccess", "tensors of 16-bit elements", f11.storage_buffer16_bit_access),
-            ("storageBuffer8BitAccess", "tensors of booleans or 8-bit elements", f12.storage_buffer8_bit_access),
-            ("subgroupShuffle", "exchanges within a subgroup", shuffles.into()),
-            ("computeFullSubgroups", "subgroups of a known size", f13.compute_full_subgroups),
+            (
+                "shaderFloat64",
+                "f64; --iree-input-demote-f64-to-f32 avoids it",
+                f10.shader_float64,
+            ),
+            (
+                "storageBuffer16BitAccess",
+                "tensors of 16-bit elements",
+                f11.storage_buffer16_bit_access,
+            ),
+            (
+                "storageBuffer8BitAccess",
+                "tensors of booleans or 8-bit elements",
+                f12.storage_buffer8_bit_access,
+            ),
+            (
+                "subgroupShuffle",
+                "exchanges within a subgroup",
+                shuffles.into(),
+            ),
+            (
+                "computeFullSubgroups",
+                "subgroups of a known size",
+                f13.compute_full_subgroups,
+            ),
             (
                 "shaderSignedZeroInfNanPreserveFloat32",
                 "NaNs, infinities and -0 in f32",
@@ -97,45 +129,72 @@ impl Abilities {
         ];
         let denormals = widths(denormals, p12.denorm_behavior_independence);
         let rounding = widths(rounding, p12.rounding_mode_independence);
-        let computes = |family: &vk::QueueFamilyProperties| family.queue_flags.contains(vk::QueueFlags::COMPUTE);
+        let computes = |family: &vk::QueueFamilyProperties| {
+            family.queue_flags.contains(vk::QueueFlags::COMPUTE)
+        };
         Self {
             handle,
-            name: properties.device_name_as_c_str().unwrap_or_default().to_string_lossy().into(),
+            name: properties
+                .device_name_as_c_str()
+                .unwrap_or_default()
+                .to_string_lossy()
+                .into(),
             kind: properties.device_type,
             version,
             limits: properties.limits,
             memory,
             largest_allocation: p11.max_memory_allocation_size,
-            queue_family: families.iter().position(computes).map(|family| family as u32),
+            queue_family: families
+                .iter()
+                .position(computes)
+                .map(|family| family as u32),
             subgroup_size: p11.subgroup_size,
             float_controls: (denormals.map(|width| (ExecutionMode::DenormPreserve, width)))
                 .chain(rounding.map(|width| (ExecutionMode::RoundingModeRTE, width)))
                 .collect(),
             cuts_loops_short: p12.driver_id == vk::DriverId::MESA_LLVMPIPE,
-            features: features.map(|(name, meaning, flag)| Feature { name, meaning, present: flag != 0 }).into(),
+            features: features
+                .map(|(name, meaning, flag)| Feature {
+                    name,
+                    meaning,
+                    present: flag != 0,
+                })
+                .into(),
         }
     }
 
     pub(crate) fn has(&self, name: &str) -> bool {
-        self.features.iter().any(|feature| feature.name == name && feature.present)
+        self.features
+            .iter()
+            .any(|feature| feature.name == name && feature.present)
     }
 
     /// Checks the executable's features, and its workgroups against the limits.
     pub(crate) fn require(&self, executable: &GpuExecutable) -> Result<()> {
         if executable.architecture != vulkan::ARCHITECTURE {
-            let message =
-                format_args!("the executable is for {}, which this runtime does not know", executable.architecture);
+            let message = format_args!(
+                "the executable is for {}, which this runtime does not know",
+                executable.architecture
+            );
             return Err(Error::new(ErrorKind::Unavailable, message));
         }
         self.require_features(&executable.features)?;
         let limits = &self.limits;
-        let threads = limits.max_compute_work_group_invocations.min(limits.max_compute_work_group_size[0]);
+        let threads = limits
+            .max_compute_work_group_invocations
+            .min(limits.max_compute_work_group_size[0]);
         for entry in &executable.entry_points {
             let needs = [
                 (entry.threads, threads, "threads"),
-                (entry.shared_bytes, limits.max_compute_shared_memory_size, "bytes of memory"),
+                (
+                    entry.shared_bytes,
+                    limits.max_compute_shared_memory_size,
+                    "bytes of memory",
+                ),
             ];
-            if let Some((need, limit, what)) = needs.into_iter().find(|(need, limit, _)| need > limit) {
+            if let Some((need, limit, what)) =
+                needs.into_iter().find(|(need, limit, _)| need > limit)
+            {
                 return Err(self.refusal(format_args!(
                     "allows a workgroup {limit} {what}, and the kernel {} takes {need}: compile with \
                      --iree-vulkan-target=baseline",
@@ -147,30 +206,50 @@ impl Abilities {
     }
 
     pub(crate) fn require_features(&self, names: &[&str]) -> Result<()> {
-        let describe = |name: &&str| match self.features.iter().find(|feature| feature.name == *name) {
-            Some(feature) => format!("{name} ({})", feature.meaning),
-            None => format!("{name} (unknown to this runtime)"),
-        };
-        let missing: Vec<_> = names.iter().filter(|name| !self.has(name)).map(describe).collect();
-        if missing.is_empty() { Ok(()) } else { Err(self.refusal(format_args!("lacks {}", missing.join(" and ")))) }
+        let describe =
+            |name: &&str| match self.features.iter().find(|feature| feature.name == *name) {
+                Some(feature) => format!("{name} ({})", feature.meaning),
+                None => format!("{name} (unknown to this runtime)"),
+            };
+        let missing: Vec<_> = names
+            .iter()
+            .filter(|name| !self.has(name))
+            .map(describe)
+            .collect();
+        if missing.is_empty() {
+            Ok(())
+        } else {
+            Err(self.refusal(format_args!("lacks {}", missing.join(" and "))))
+        }
     }
 
     /// `why` continues the device's name.
     pub(crate) fn refusal(&self, why: std::fmt::Arguments) -> Error {
-        Error::new(ErrorKind::Unavailable, format_args!("the device '{}' {why}", self.name))
+        Error::new(
+            ErrorKind::Unavailable,
+            format_args!("the device '{}' {why}", self.name),
+        )
     }
 }
 
-/// The widths of floats for which a control can be set, given its support for 16, 32 and 64 bits. Widths that the
-/// device ties together get it all or none.
-fn widths(support: [vk::Bool32; 3], independence: vk::ShaderFloatControlsIndependence) -> impl Iterator<Item = u32> {
+/// The widths of floats for which a control can be set, given its support for 16, 32 and 64 bits.
+/// Widths that the device ties together get it all or none.
+fn widths(
+    support: [vk::Bool32; 3],
+    independence: vk::ShaderFloatControlsIndependence,
+) -> impl Iterator<Item = u32> {
     let [half, single, double] = support.map(|flag| flag != 0);
     let chosen = match independence {
         vk::ShaderFloatControlsIndependence::ALL => [false, single, double],
-        vk::ShaderFloatControlsIndependence::TYPE_32_ONLY => [half && double, single, half && double],
+        vk::ShaderFloatControlsIndependence::TYPE_32_ONLY => {
+            [half && double, single, half && double]
+        }
         _ => [half && single && double; 3],
     };
-    [16, 32, 64].into_iter().zip(chosen).filter_map(|(width, chosen)| chosen.then_some(width))
+    [16, 32, 64]
+        .into_iter()
+        .zip(chosen)
+        .filter_map(|(width, chosen)| chosen.then_some(width))
 }
 
 #[cfg(test)]

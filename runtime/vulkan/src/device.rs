@@ -20,27 +20,34 @@ impl Gpu {
         let abilities = &instance.devices[index];
         if abilities.version < vk::API_VERSION_1_2 {
             let minor = vk::api_version_minor(abilities.version);
-            return Err(abilities.refusal(format_args!("has Vulkan 1.{minor}, and Tenon needs 1.2")));
+            return Err(
+                abilities.refusal(format_args!("has Vulkan 1.{minor}, and Tenon needs 1.2"))
+            );
         }
         abilities.require_features(&["bufferDeviceAddress", "timelineSemaphore"])?;
-        let queue_family =
-            abilities.queue_family.ok_or_else(|| abilities.refusal(format_args!("has no queue for kernels")))?;
+        let queue_family = abilities
+            .queue_family
+            .ok_or_else(|| abilities.refusal(format_args!("has no queue for kernels")))?;
 
         let has = |name| abilities.has(name);
         let f10 = vk::PhysicalDeviceFeatures::default()
             .shader_int16(has("shaderInt16"))
             .shader_int64(has("shaderInt64"))
             .shader_float64(has("shaderFloat64"));
-        let mut f11 =
-            vk::PhysicalDeviceVulkan11Features::default().storage_buffer16_bit_access(has("storageBuffer16BitAccess"));
+        let mut f11 = vk::PhysicalDeviceVulkan11Features::default()
+            .storage_buffer16_bit_access(has("storageBuffer16BitAccess"));
         let mut f12 = vk::PhysicalDeviceVulkan12Features::default()
             .buffer_device_address(true)
             .timeline_semaphore(true)
             .shader_int8(has("shaderInt8"))
             .storage_buffer8_bit_access(has("storageBuffer8BitAccess"));
         let mut f13 = vk::PhysicalDeviceVulkan13Features::default().compute_full_subgroups(true);
-        let queues = [vk::DeviceQueueCreateInfo::default().queue_family_index(queue_family).queue_priorities(&[1.0])];
-        let info = vk::DeviceCreateInfo::default().queue_create_infos(&queues).enabled_features(&f10);
+        let queues = [vk::DeviceQueueCreateInfo::default()
+            .queue_family_index(queue_family)
+            .queue_priorities(&[1.0])];
+        let info = vk::DeviceCreateInfo::default()
+            .queue_create_infos(&queues)
+            .enabled_features(&f10);
         let mut info = info.push_next(&mut f11).push_next(&mut f12);
         if has("computeFullSubgroups") {
             info = info.push_next(&mut f13);
@@ -50,7 +57,13 @@ impl Gpu {
             .to(format_args!("open '{}'", abilities.name))?;
         // SAFETY: the device was made with this queue.
         let queue = Mutex::new(unsafe { api.get_device_queue(queue_family, 0) });
-        Ok(Self { api, queue, queue_family, instance, index })
+        Ok(Self {
+            api,
+            queue,
+            queue_family,
+            instance,
+            index,
+        })
     }
 
     pub(crate) fn abilities(&self) -> &Abilities {
@@ -63,7 +76,8 @@ impl Drop for Gpu {
         if tenon_gpu_queue::has_forked() {
             return;
         }
-        // SAFETY: each of its objects keeps it, so none is left, and each stream has waited for its work.
+        // SAFETY: each of its objects keeps it, so none is left, and each stream has waited for its
+        // work.
         unsafe {
             let _ = self.api.device_wait_idle();
             self.api.destroy_device(None);

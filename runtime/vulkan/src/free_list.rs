@@ -35,19 +35,27 @@ mod tests {
 
     #[test]
     fn ranges_never_overlap_and_join_again() {
-        let (mut list, mut held, mut random) = (FreeList::new(64, 1000), Vec::new(), fastrand::Rng::with_seed(1));
+        let (mut list, mut held, mut random) = (
+            FreeList::new(64, 1000),
+            Vec::new(),
+            fastrand::Rng::with_seed(1),
+        );
         for _ in 0..2000 {
             let bytes = random.u64(1..100);
             if let Some(start) = list.take(bytes) {
                 assert!(start >= 64 && start + bytes <= 1064);
-                assert!(held.iter().all(|&(other, length)| start + bytes <= other || other + length <= start));
+                assert!(
+                    held.iter()
+                        .all(|&(other, length)| start + bytes <= other || other + length <= start)
+                );
                 held.push((start, bytes));
             } else {
                 let (start, bytes) = held.swap_remove(random.usize(..held.len()));
                 list.give_back(start, bytes);
             }
         }
-        held.into_iter().for_each(|(start, bytes)| list.give_back(start, bytes));
+        held.into_iter()
+            .for_each(|(start, bytes)| list.give_back(start, bytes));
         assert_eq!(list.take(1000), Some(64));
     }
 }

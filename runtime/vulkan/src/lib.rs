@@ -1,5 +1,5 @@
-//! The `vulkan` driver. It opens the system's loader when a device is first wanted, so a program that has it starts
-//! on a machine with no Vulkan at all.
+//! The `vulkan` driver. It opens the system's loader when a device is first wanted, so a program
+//! that has it starts on a machine with no Vulkan at all.
 //!
 //! `docs/gpu.md` describes what it needs of a device, and the kernel ABI.
 
@@ -21,7 +21,9 @@ use pipelines::Pipelines;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use tenon_gpu_executable::{GpuExecutable, vulkan};
 use tenon_gpu_queue::check_process;
-use tenon_hal::{Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result};
+use tenon_hal::{
+    Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result,
+};
 
 /// Adds `vulkan`.
 pub fn register(registry: &mut Registry) -> Result<()> {
@@ -52,16 +54,27 @@ impl Driver for VulkanDriver {
     }
 
     fn devices(&self) -> Result<Vec<String>> {
-        Ok(self.instance()?.devices.iter().map(|device| device.name.clone()).collect())
+        Ok(self
+            .instance()?
+            .devices
+            .iter()
+            .map(|device| device.name.clone())
+            .collect())
     }
 
     fn is_emulated(&self, index: usize) -> bool {
-        let kind = self.instance().ok().and_then(|instance| Some(instance.devices.get(index)?.kind));
+        let kind = self
+            .instance()
+            .ok()
+            .and_then(|instance| Some(instance.devices.get(index)?.kind));
         kind == Some(ash::vk::PhysicalDeviceType::CPU)
     }
 
     fn open(&self, index: usize, _options: &DeviceOptions) -> Result<Arc<dyn Device>> {
-        Ok(Arc::new(VulkanDevice(Heap::new(Gpu::open(self.instance()?, index)?))))
+        Ok(Arc::new(VulkanDevice(Heap::new(Gpu::open(
+            self.instance()?,
+            index,
+        )?))))
     }
 }
 
@@ -82,7 +95,11 @@ unsafe impl Device for VulkanDevice {
         check_process()?;
         let executable = GpuExecutable::decode_for(code, kernels)?;
         self.0.gpu.abilities().require(&executable)?;
-        Ok(Arc::new(Pipelines::new(self.0.clone(), &executable, kernels)?))
+        Ok(Arc::new(Pipelines::new(
+            self.0.clone(),
+            &executable,
+            kernels,
+        )?))
     }
 }
 

@@ -25,26 +25,51 @@ pub(crate) struct Pipelines {
 
 impl Pipelines {
     /// Has the device's driver compile the kernels, on all cores.
-    pub(crate) fn new(heap: Arc<Heap>, executable: &GpuExecutable, kernels: &[Kernel]) -> Result<Self> {
+    pub(crate) fn new(
+        heap: Arc<Heap>,
+        executable: &GpuExecutable,
+        kernels: &[Kernel],
+    ) -> Result<Self> {
         let size = 8 * (vulkan::PARAMETERS + vulkan::DIRECT_PARAMETERS) as u32;
-        let ranges = [vk::PushConstantRange { stage_flags: vk::ShaderStageFlags::COMPUTE, offset: 0, size }];
+        let ranges = [vk::PushConstantRange {
+            stage_flags: vk::ShaderStageFlags::COMPUTE,
+            offset: 0,
+            size,
+        }];
         let info = vk::PipelineLayoutCreateInfo::default().push_constant_ranges(&ranges);
         // SAFETY: every device has room for that range.
-        let layout = unsafe { heap.gpu.api.create_pipeline_layout(&info, None) }.to("load the kernels")?;
+        let layout =
+            unsafe { heap.gpu.api.create_pipeline_layout(&info, None) }.to("load the kernels")?;
         let handles = kernels.iter().map(|_| OnceLock::new()).collect();
-        let pipelines = Self { heap, layout, kernels: kernels.to_vec(), handles };
+        let pipelines = Self {
+            heap,
+            layout,
+            kernels: kernels.to_vec(),
+            handles,
+        };
 
         let next = AtomicUsize::new(0);
         let work = || {
             let positions = std::iter::repeat_with(|| next.fetch_add(1, Ordering::Relaxed));
-            positions.take_while(|&at| at < kernels.len()).try_for_each(|at| pipelines.compile(executable, at))
+            positions
+                .take_while(|&at| at < kernels.len())
+                .try_for_each(|at| pipelines.compile(executable, at))
         };
-        let threads = thread::available_parallelism().map_or(1, usize::from).min(kernels.len());
+        let threads = thread::available_parallelism()
+            .map_or(1, usize::from)
+            .min(kernels.len());
         thread::scope(|scope| {
-            let start = |_| thread::Builder::new().stack_size(8 << 20).spawn_scoped(scope, work).ok();
+            let start = |_| {
+                thread::Builder::new()
+                    .stack_size(8 << 20)
+                    .spawn_scoped(scope, work)
+                    .ok()
+            };
             let helpers: Vec<_> = (1..threads).filter_map(start).collect();
             let join = |helper: thread::ScopedJoinHandle<_>| {
-                helper.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+                helper
+                    .join()
+                    .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
             };
             work().and(helpers.into_iter().try_for_each(join))
         })?;
@@ -52,14 +77,26 @@ impl Pipelines {
     }
 
     pub(crate) fn handle(&self, kernel: usize) -> vk::Pipeline {
-        *self.handles[kernel].get().expect("`new` compiles every kernel")
+        *self.handles[kernel]
+            .get()
+            .expect("`new` compiles every kernel")
     }
 
     fn compile(&self, executable: &GpuExecutable, kernel: usize) -> Result<()> {
-        let (api, abilities, entry) = (&self.heap.gpu.api, self.heap.gpu.abilities(), executable.entry_points[kernel]);
-        let shader = Shader::new(executable.units[entry.unit as usize], &abilities.float_controls);
+        let (api, abilities, entry) = (
+            &self.heap.gpu.api,
+            self.heap.gpu.abilities(),
+            executable.entry_points[kernel],
+        );
+        let shader = Shader::new(
+            executable.units[entry.unit as usize],
+            &abilities.float_controls,
+        );
         let (shader, name) = shader.zip(CString::new(entry.name).ok()).ok_or_else(|| {
-            Error::new(ErrorKind::InvalidModule, format_args!("the kernel {} is not SPIR-V", entry.name))
+            Error::new(
+                ErrorKind::InvalidModule,
+                format_args!("the kernel {} is not SPIR-V", entry.name),
+            )
         })?;
         let action = format!("compile the kernel {}", entry.name);
 
@@ -67,11 +104,23 @@ impl Pipelines {
         let has_full_subgroups = shader.uses_subgroups
             && abilities.has("computeFullSubgroups")
             && entry.threads.is_multiple_of(abilities.subgroup_size);
-        let fault_code = if abilities.cuts_loops_short { kernel as u32 + 1 } else { 0 };
+        let fault_code = if abilities.cuts_loops_short {
+            kernel as u32 + 1
+        } else {
+            0
+        };
         let values = [fault_code, has_full_subgroups.into()].map(u32::to_ne_bytes);
-        let constants = [(vulkan::FAULT_CODE, 0), (vulkan::FULL_SUBGROUPS, 4)]
-            .map(|(constant_id, offset)| vk::SpecializationMapEntry { constant_id, offset, size: 4 });
-        let specialization = vk::SpecializationInfo::default().map_entries(&constants).data(values.as_flattened());
+        let constants =
+            [(vulkan::FAULT_CODE, 0), (vulkan::FULL_SUBGROUPS, 4)].map(|(constant_id, offset)| {
+                vk::SpecializationMapEntry {
+                    constant_id,
+                    offset,
+                    size: 4,
+                }
+            });
+        let specialization = vk::SpecializationInfo::default()
+            .map_entries(&constants)
+            .data(values.as_flattened());
         let mut stage = vk::PipelineShaderStageCreateInfo::default()
             .stage(vk::ShaderStageFlags::COMPUTE)
             .name(&name)
@@ -79,11 +128,14 @@ impl Pipelines {
         if has_full_subgroups {
             stage.flags = vk::PipelineShaderStageCreateFlags::REQUIRE_FULL_SUBGROUPS;
         }
-        // SAFETY: a module is trusted as a program is, so its SPIR-V is valid, and its features have been checked.
+        // SAFETY: a module is trusted as a program is, so its SPIR-V is valid, and its features
+        // have been checked.
         let made = unsafe {
             let info = vk::ShaderModuleCreateInfo::default().code(&shader.words);
             stage.module = api.create_shader_module(&info, None).to(&action)?;
-            let info = vk::ComputePipelineCreateInfo::default().stage(stage).layout(self.layout);
+            let info = vk::ComputePipelineCreateInfo::default()
+                .stage(stage)
+                .layout(self.layout);
             let made = api.create_compute_pipelines(vk::PipelineCache::null(), &[info], None);
             api.destroy_shader_module(stage.module, None);
             made
@@ -108,7 +160,10 @@ impl Drop for Pipelines {
         let api = &self.heap.gpu.api;
         // SAFETY: every stream keeps these, and has waited for its work.
         unsafe {
-            self.handles.iter().filter_map(OnceLock::get).for_each(|&handle| api.destroy_pipeline(handle, None));
+            self.handles
+                .iter()
+                .filter_map(OnceLock::get)
+                .for_each(|&handle| api.destroy_pipeline(handle, None));
             api.destroy_pipeline_layout(self.layout, None);
         }
     }

@@ -40,13 +40,24 @@ impl VulkanStream {
         let heap = &pool.pipelines.heap;
         if heap.gpu.abilities().cuts_loops_short {
             let (memory, host) = heap.allocate_mapped(4)?;
-            fault.insert(Fault { memory, word: host.cast() }).take();
+            fault
+                .insert(Fault {
+                    memory,
+                    word: host.cast(),
+                })
+                .take();
         }
-        let mut timeline = vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
+        let mut timeline =
+            vk::SemaphoreTypeCreateInfo::default().semaphore_type(vk::SemaphoreType::TIMELINE);
         let info = vk::SemaphoreCreateInfo::default().push_next(&mut timeline);
         // SAFETY: the device was opened with timeline semaphores.
         let ended = unsafe { heap.gpu.api.create_semaphore(&info, None) }.to("make a queue")?;
-        Ok(Self { pool, ended, submitted: 0, fault })
+        Ok(Self {
+            pool,
+            ended,
+            submitted: 0,
+            fault,
+        })
     }
 
     fn heap(&self) -> &Arc<Heap> {
@@ -55,14 +66,20 @@ impl VulkanStream {
 
     fn wait_for(&self, runs: u64) -> Result<()> {
         let (gpu, semaphores, values) = (&self.heap().gpu, [self.ended], [runs]);
-        let info = vk::SemaphoreWaitInfo::default().semaphores(&semaphores).values(&values);
+        let info = vk::SemaphoreWaitInfo::default()
+            .semaphores(&semaphores)
+            .values(&values);
         // SAFETY: that many runs have been submitted.
         let outcome = unsafe { gpu.api.wait_semaphores(&info, u64::MAX) };
         if outcome.is_err() {
-            // SAFETY: the lock gives this thread the queue. A lost device has stopped, and any other stops here.
+            // SAFETY: the lock gives this thread the queue. A lost device has stopped, and any
+            // other stops here.
             let _ = unsafe { gpu.api.queue_wait_idle(*lock(&gpu.queue)) };
         }
-        outcome.to(format_args!("finish the work on '{}'", gpu.abilities().name))
+        outcome.to(format_args!(
+            "finish the work on '{}'",
+            gpu.abilities().name
+        ))
     }
 }
 
@@ -79,27 +96,52 @@ impl Stream for VulkanStream {
         // One whose buffers are gone is not running, since memory outlasts the commands on it.
         let recording = match kept.take().filter(Recording::is_valid) {
             Some(recording) => recording,
-            None => Recording::new(&self.pool, run, self.fault.as_ref().map_or(0, |fault| fault.memory.address()))?,
+            None => Recording::new(
+                &self.pool,
+                run,
+                self.fault
+                    .as_ref()
+                    .map_or(0, |fault| fault.memory.address()),
+            )?,
         };
         let commands = [kept.insert(recording).commands];
         if self.submitted > RUNS_AHEAD {
             self.wait_for(self.submitted - RUNS_AHEAD)?;
         }
         let (gpu, semaphores, values) = (&self.heap().gpu, [self.ended], [self.submitted + 1]);
-        let mut timeline = vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
-        let info = vk::SubmitInfo::default().command_buffers(&commands).signal_semaphores(&semaphores);
+        let mut timeline =
+            vk::TimelineSemaphoreSubmitInfo::default().signal_semaphore_values(&values);
+        let info = vk::SubmitInfo::default()
+            .command_buffers(&commands)
+            .signal_semaphores(&semaphores);
         // SAFETY: the lock gives this thread the queue, and the caller keeps the commands' memory.
-        unsafe { gpu.api.queue_submit(*lock(&gpu.queue), &[info.push_next(&mut timeline)], vk::Fence::null()) }
-            .to(format_args!("start work on '{}'", gpu.abilities().name))?;
+        unsafe {
+            gpu.api.queue_submit(
+                *lock(&gpu.queue),
+                &[info.push_next(&mut timeline)],
+                vk::Fence::null(),
+            )
+        }
+        .to(format_args!("start work on '{}'", gpu.abilities().name))?;
         self.submitted += 1;
         Ok(())
     }
 
     fn wait(&mut self) -> Result<()> {
         self.wait_for(self.submitted)?;
-        let Some(position) = self.fault.as_mut().and_then(|fault| fault.take().checked_sub(1)) else { return Ok(()) };
+        let Some(position) = self
+            .fault
+            .as_mut()
+            .and_then(|fault| fault.take().checked_sub(1))
+        else {
+            return Ok(());
+        };
         let kernel = &self.pool.pipelines.kernels[position as usize];
-        let source = kernel.sources.first().map(|line| format!(" (from {line})")).unwrap_or_default();
+        let source = kernel
+            .sources
+            .first()
+            .map(|line| format!(" (from {line})"))
+            .unwrap_or_default();
         let message = format_args!(
             "a thread of the kernel {}{source} needs more than 65535 loop iterations, after which lavapipe ends every \
              loop: run this program on a GPU, or compile it for the device 'local'",

@@ -18,9 +18,12 @@ impl CompletionsFlags {
         // The generator panics if it cannot write.
         let (name, mut script) = (command.get_name().to_owned(), Vec::new());
         clap_complete::generate(self.shell, &mut command, &name, &mut script);
-        // Its script for bash spells a hyphen in the name in two ways, and then finds no subcommand.
-        let script =
-            String::from_utf8_lossy(&script).replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
-        io::stdout().write_all(script.as_bytes()).map_err(|error| Failure::writing("standard output", error))
+        // Its script for bash spells a hyphen in the name in two ways, and then finds no
+        // subcommand.
+        let script = String::from_utf8_lossy(&script)
+            .replace(&name.replace('-', "__subcmd__"), &name.replace('-', "__"));
+        io::stdout()
+            .write_all(script.as_bytes())
+            .map_err(|error| Failure::writing("standard output", error))
     }
 }

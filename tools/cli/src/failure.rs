@@ -20,12 +20,18 @@ enum Cause {
 impl Failure {
     /// The command refused its input, or failed: status 1.
     pub fn refused(message: impl Display) -> Self {
-        Self(Cause::Message { status: 1, text: message.to_string() })
+        Self(Cause::Message {
+            status: 1,
+            text: message.to_string(),
+        })
     }
 
     /// The command was called wrongly: status 2.
     pub fn usage(message: impl Display) -> Self {
-        Self(Cause::Message { status: 2, text: message.to_string() })
+        Self(Cause::Message {
+            status: 2,
+            text: message.to_string(),
+        })
     }
 
     /// The cause has been printed already.

@@ -1,4 +1,5 @@
-//! What all of Tenon's commands do alike: how flags are spelled, how files are written, and how a failure ends.
+//! What all of Tenon's commands do alike: how flags are spelled, how files are written, and how a
+//! failure ends.
 
 mod completions;
 mod failure;

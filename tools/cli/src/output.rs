@@ -31,10 +31,16 @@ impl OutputFile {
 
     fn start(path: &Path, open: fn(&Path) -> io::Result<WholeFile>) -> Result<Self, Failure> {
         if path == Path::new("-") {
-            return Ok(Self { sink: Sink::Standard(BufWriter::new(io::stdout())), place: "standard output".into() });
+            return Ok(Self {
+                sink: Sink::Standard(BufWriter::new(io::stdout())),
+                place: "standard output".into(),
+            });
         }
         let file = open(path).map_err(|error| Failure::writing(path.display(), error))?;
-        Ok(Self { sink: Sink::File(file), place: path.display().to_string() })
+        Ok(Self {
+            sink: Sink::File(file),
+            place: path.display().to_string(),
+        })
     }
 
     /// The failure to report for an error in writing to this file.
@@ -42,7 +48,8 @@ impl OutputFile {
         Failure::writing(&self.place, error)
     }
 
-    /// Ends the writing and gives up the descriptor, so that any number of files can wait to be committed.
+    /// Ends the writing and gives up the descriptor, so that any number of files can wait to be
+    /// committed.
     pub fn close(mut self) -> Result<Self, Failure> {
         let closed = match &mut self.sink {
             Sink::File(file) => file.close(),

@@ -6,9 +6,13 @@ use std::ffi::{OsStr, OsString};
 
 /// Parses a command line, the program's name included.
 ///
-/// Flag files are expanded. A long flag takes one dash or two, a separate value may start with a dash, a switch takes
-/// `=true` and `=false`, and of a flag that does not repeat the last value counts.
-pub fn parse(command: Command, arguments: impl IntoIterator<Item = OsString>) -> Result<ArgMatches, Failure> {
+/// Flag files are expanded. A long flag takes one dash or two, a separate value may start with a
+/// dash, a switch takes `=true` and `=false`, and of a flag that does not repeat the last value
+/// counts.
+pub fn parse(
+    command: Command,
+    arguments: impl IntoIterator<Item = OsString>,
+) -> Result<ArgMatches, Failure> {
     let command = command.args_override_self(true);
     let mut arguments = arguments.into_iter();
     let mut normal: Vec<OsString> = arguments.next().into_iter().collect();
@@ -45,24 +49,37 @@ pub fn parse(command: Command, arguments: impl IntoIterator<Item = OsString>) ->
 fn find<'c>(command: &'c Command, name: &str) -> Option<&'c Arg> {
     command.get_arguments().find(|flag| {
         flag.get_long() == Some(name)
-            || flag.get_all_aliases().is_some_and(|aliases| aliases.contains(&name))
-            || flag.get_short().is_some_and(|short| name.chars().eq([short]))
+            || flag
+                .get_all_aliases()
+                .is_some_and(|aliases| aliases.contains(&name))
+            || flag
+                .get_short()
+                .is_some_and(|short| name.chars().eq([short]))
     })
 }
 
 fn takes_value(flag: &Arg) -> bool {
     flag.get_action().takes_values()
         && !flag.is_require_equals_set()
-        && flag.get_num_args().is_none_or(|count| count.min_values() > 0)
+        && flag
+            .get_num_args()
+            .is_none_or(|count| count.min_values() > 0)
 }
 
-/// Whether the argument after the flag with this name, of the command or of any subcommand, is its value.
+/// Whether the argument after the flag with this name, of the command or of any subcommand, is its
+/// value.
 pub fn flag_takes_value(command: &Command, name: &str) -> bool {
-    find(command, name).is_some_and(takes_value) || command.get_subcommands().any(|sub| flag_takes_value(sub, name))
+    find(command, name).is_some_and(takes_value)
+        || command
+            .get_subcommands()
+            .any(|sub| flag_takes_value(sub, name))
 }
 
 fn spell(name: &str, value: Option<&OsStr>) -> OsString {
-    let mut flag = OsString::from(format!("{}{name}", if name.chars().count() == 1 { "-" } else { "--" }));
+    let mut flag = OsString::from(format!(
+        "{}{name}",
+        if name.chars().count() == 1 { "-" } else { "--" }
+    ));
     if let Some(value) = value {
         flag.push("=");
         flag.push(value);
@@ -74,6 +91,9 @@ fn truth(name: &str, value: &OsStr) -> Result<bool, Failure> {
     match value.to_ascii_lowercase().to_str() {
         Some("true" | "1") => Ok(true),
         Some("false" | "0") => Ok(false),
-        _ => Err(Failure::usage(format!("--{name} takes true or false, not '{}'", value.display()))),
+        _ => Err(Failure::usage(format!(
+            "--{name} takes true or false, not '{}'",
+            value.display()
+        ))),
     }
 }

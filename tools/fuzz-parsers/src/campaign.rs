@@ -78,7 +78,9 @@ impl Campaign {
             match outcome {
                 Outcome::Failed(cause) => self.keep_failure(&input, &cause)?,
                 Outcome::Accepted(message) | Outcome::Refused(message) => {
-                    if self.messages.insert(kind_of(&message)) && self.discoveries.len() < MOST_DISCOVERIES {
+                    if self.messages.insert(kind_of(&message))
+                        && self.discoveries.len() < MOST_DISCOVERIES
+                    {
                         self.discoveries.push(input);
                     }
                 }
@@ -89,7 +91,14 @@ impl Campaign {
 
     /// Prints the totals, and says whether nothing was found.
     pub fn finish(self) -> bool {
-        let Self { name, seed, executions, accepted, worker, .. } = self;
+        let Self {
+            name,
+            seed,
+            executions,
+            accepted,
+            worker,
+            ..
+        } = self;
         // A child's time counts once it has ended.
         drop(worker);
         let (failed, kinds) = (self.failures.values().sum::<usize>(), self.messages.len());
@@ -104,13 +113,19 @@ impl Campaign {
     fn next_input(&mut self) -> Vec<u8> {
         let mut pick = || {
             let is_discovery = !self.discoveries.is_empty() && self.random.u8(..4) == 0;
-            let pool = if is_discovery { &self.discoveries } else { &self.samples };
+            let pool = if is_discovery {
+                &self.discoveries
+            } else {
+                &self.samples
+            };
             &pool[self.random.usize(..pool.len())]
         };
         let (mut input, donor) = (pick().clone(), pick());
         // Most parsers stop at the first mistake, so most inputs get one.
         for _ in 0..[1, 1, 1, 1, 2, 2, 3, 6][self.random.usize(..8)] {
-            self.name.parser().mutate(&mut input, donor, &mut self.random);
+            self.name
+                .parser()
+                .mutate(&mut input, donor, &mut self.random);
             input.truncate(LARGEST_INPUT);
         }
         input
@@ -120,7 +135,9 @@ impl Campaign {
         let seen = self.failures.entry(kind_of(cause)).or_default();
         *seen += 1;
         if *seen <= KEPT_OF_A_CAUSE {
-            let path = self.keep.join(format!("{}-{}-{}", self.name, self.seed, self.executions));
+            let path = self
+                .keep
+                .join(format!("{}-{}-{}", self.name, self.seed, self.executions));
             fs::create_dir_all(&self.keep)?;
             fs::write(&path, input)?;
             println!("{}: {cause}", path.display());
@@ -131,8 +148,18 @@ impl Campaign {
 
 /// The plain words of a message, without the numbers, names and types that it quotes.
 fn kind_of(message: &str) -> String {
-    let is_plain = |word: &&str| word.trim_end_matches([',', ':', ';']).bytes().all(|byte| byte.is_ascii_alphabetic());
-    message.split('\'').step_by(2).flat_map(str::split_whitespace).filter(is_plain).take(12).collect()
+    let is_plain = |word: &&str| {
+        word.trim_end_matches([',', ':', ';'])
+            .bytes()
+            .all(|byte| byte.is_ascii_alphabetic())
+    };
+    message
+        .split('\'')
+        .step_by(2)
+        .flat_map(str::split_whitespace)
+        .filter(is_plain)
+        .take(12)
+        .collect()
 }
 
 /// Of this process, and of its children that have ended.
@@ -144,5 +171,9 @@ fn cpu_seconds() -> f64 {
         unsafe { libc::getrusage(whose, &mut usage) };
         [usage.ru_utime, usage.ru_stime]
     });
-    times.as_flattened().iter().map(|time| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6).sum()
+    times
+        .as_flattened()
+        .iter()
+        .map(|time| time.tv_sec as f64 + time.tv_usec as f64 * 1e-6)
+        .sum()
 }

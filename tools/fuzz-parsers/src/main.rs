@@ -1,7 +1,7 @@
 //! A mutation fuzzer for everything that Tenon reads. `docs/fuzzing.md` is its manual.
 //!
-//! This process mutates inputs, and a worker process feeds them to the parser, so that a crash or a hang is a finding
-//! and not the end. An input that gets a new kind of message is mutated further.
+//! This process mutates inputs, and a worker process feeds them to the parser, so that a crash or a
+//! hang is a finding and not the end. An input that gets a new kind of message is mutated further.
 
 mod campaign;
 mod mutate;
@@ -52,7 +52,10 @@ fn main() -> ExitCode {
         Options { replay, .. } if replay.is_empty() => fuzz(&options),
         _ => replay(&options),
     };
-    if passed.inspect_err(|error| eprintln!("error: {error}")).unwrap_or(false) {
+    if passed
+        .inspect_err(|error| eprintln!("error: {error}"))
+        .unwrap_or(false)
+    {
         ExitCode::SUCCESS
     } else {
         ExitCode::FAILURE
@@ -61,7 +64,12 @@ fn main() -> ExitCode {
 
 /// Whether nothing was found.
 fn fuzz(options: &Options) -> io::Result<bool> {
-    let seed = options.seed.unwrap_or_else(|| SystemTime::UNIX_EPOCH.elapsed().unwrap_or_default().as_millis() as u64);
+    let seed = options.seed.unwrap_or_else(|| {
+        SystemTime::UNIX_EPOCH
+            .elapsed()
+            .unwrap_or_default()
+            .as_millis() as u64
+    });
     let mut campaign = Campaign::new(options.parser, seed, &options.corpus, &options.keep)?;
     loop {
         let left = match options.seconds {
@@ -78,10 +86,16 @@ fn fuzz(options: &Options) -> io::Result<bool> {
 
 /// Whether each file is accepted or refused.
 fn replay(options: &Options) -> io::Result<bool> {
-    let inputs = options.replay.iter().map(fs::read).collect::<io::Result<Vec<_>>>()?;
+    let inputs = options
+        .replay
+        .iter()
+        .map(fs::read)
+        .collect::<io::Result<Vec<_>>>()?;
     let outcomes = Worker::new(options.parser)?.try_all(&inputs)?;
     for (path, outcome) in options.replay.iter().zip(&outcomes) {
         println!("{}: {outcome}", path.display());
     }
-    Ok(!outcomes.iter().any(|outcome| matches!(outcome, Outcome::Failed(_))))
+    Ok(!outcomes
+        .iter()
+        .any(|outcome| matches!(outcome, Outcome::Failed(_))))
 }

@@ -1,4 +1,5 @@
-//! Small random changes to bytes and to text. A `donor` is another input, from which parts are taken.
+//! Small random changes to bytes and to text. A `donor` is another input, from which parts are
+//! taken.
 
 use fastrand::Rng;
 use std::ops::Range;
@@ -29,7 +30,10 @@ pub fn bytes_in_place(input: &mut [u8], donor: &[u8], random: &mut Rng) {
         8 => input[from].to_vec(),
         _ => donor[span(donor.len(), random)].to_vec(),
     };
-    input[at..].iter_mut().zip(new).for_each(|(old, new)| *old = new);
+    input[at..]
+        .iter_mut()
+        .zip(new)
+        .for_each(|(old, new)| *old = new);
 }
 
 /// Changes, adds or removes bytes.
@@ -40,7 +44,10 @@ pub fn bytes(input: &mut Vec<u8>, donor: &[u8], random: &mut Rng) {
         1 | 2 => (part, Vec::new()),
         3 | 4 => (part.start..part.start, input[part].to_vec()),
         5 | 6 => (part, donor[span(donor.len(), random)].to_vec()),
-        7..=9 => (part.start..input.len().min(part.start + 1), wide_number(random)),
+        7..=9 => (
+            part.start..input.len().min(part.start + 1),
+            wide_number(random),
+        ),
         _ => return bytes_in_place(input, donor, random),
     };
     input.splice(place, new);
@@ -49,13 +56,22 @@ pub fn bytes(input: &mut Vec<u8>, donor: &[u8], random: &mut Rng) {
 /// Changes a token or a bracketed group. `words` holds further tokens, with spaces between them.
 pub fn text(input: &mut Vec<u8>, donor: &[u8], words: &str, random: &mut Rng) {
     let own = pieces(input);
-    // A change to one of these mostly leaves the syntax whole, and so reaches the checks behind the parser.
-    let wanted = random.choice([NUMBER, NUMBER, NUMBER, NUMBER, ELEMENT, ELEMENT, OP, b'[', b'<', b'%', 0, 0, 0]);
-    let chosen = random.choice(of_kind(&own, wanted.unwrap_or_default())).or_else(|| random.choice(&own));
-    let Some((kind, place)) = chosen.cloned() else { return input.extend(word(words, random)) };
+    // A change to one of these mostly leaves the syntax whole, and so reaches the checks behind the
+    // parser.
+    let wanted = random.choice([
+        NUMBER, NUMBER, NUMBER, NUMBER, ELEMENT, ELEMENT, OP, b'[', b'<', b'%', 0, 0, 0,
+    ]);
+    let chosen = random
+        .choice(of_kind(&own, wanted.unwrap_or_default()))
+        .or_else(|| random.choice(&own));
+    let Some((kind, place)) = chosen.cloned() else {
+        return input.extend(word(words, random));
+    };
     let old = input[place.clone()].to_vec();
     let alike = |source: &[u8], random: &mut Rng| {
-        random.choice(of_kind(&pieces(source), kind)).map_or(Vec::new(), |(_, place)| source[place.clone()].to_vec())
+        random
+            .choice(of_kind(&pieces(source), kind))
+            .map_or(Vec::new(), |(_, place)| source[place.clone()].to_vec())
     };
     let new = match (random.u8(..24), kind, &old[..]) {
         (0, ..) => return bytes(input, donor, random),
@@ -67,22 +83,38 @@ pub fn text(input: &mut Vec<u8>, donor: &[u8], words: &str, random: &mut Rng) {
         (..=10, WORD, _) => word(words, random),
         // A rank or a list gets longer or shorter.
         (..=8, b'<', [_, rest @ ..]) => [b"<", &word("0 1 2 ?", random)[..], b"x", rest].concat(),
-        (..=8, b'[' | b'(', [start @ .., close]) => [start, b", ", &word(NUMBERS, random), &[*close]].concat(),
-        (..=13, b'[' | b'(' | b'{', [start @ .., close]) => {
-            [&start[..start.iter().rposition(|&byte| byte == b',').unwrap_or(1)], &[*close]].concat()
+        (..=8, b'[' | b'(', [start @ .., close]) => {
+            [start, b", ", &word(NUMBERS, random), &[*close]].concat()
         }
+        (..=13, b'[' | b'(' | b'{', [start @ .., close]) => [
+            &start[..start.iter().rposition(|&byte| byte == b',').unwrap_or(1)],
+            &[*close],
+        ]
+        .concat(),
         (..=17, ..) if kind != OP => alike(input, random),
         _ => alike(donor, random),
     };
-    // A type must agree wherever it stands, so a change in one is often made to all its copies, or to all types.
-    let around = own.iter().find(|(kind, group)| *kind == b'<' && group.start <= place.start && place.end <= group.end);
+    // A type must agree wherever it stands, so a change in one is often made to all its copies, or
+    // to all types.
+    let around = own.iter().find(|(kind, group)| {
+        *kind == b'<' && group.start <= place.start && place.end <= group.end
+    });
     match (around, random.u8(..6)) {
         (Some(_), 0 | 1) if kind == NUMBER => {
-            *input = replace_all(input, &[&old, &b"x"[..]].concat(), &[&new, &b"x"[..]].concat())
+            *input = replace_all(
+                input,
+                &[&old, &b"x"[..]].concat(),
+                &[&new, &b"x"[..]].concat(),
+            )
         }
         (Some(_), 0 | 1) => *input = replace_all(input, &old, &new),
         (Some((_, group)), 2..=4) => {
-            let changed = [&input[group.start..place.start], &new, &input[place.end..group.end]].concat();
+            let changed = [
+                &input[group.start..place.start],
+                &new,
+                &input[place.end..group.end],
+            ]
+            .concat();
             *input = replace_all(input, &input[group.clone()], &changed);
         }
         _ => drop(input.splice(place, new)),
@@ -103,12 +135,15 @@ fn of_kind(pieces: &[Piece], kind: u8) -> Vec<&Piece> {
     pieces.iter().filter(|piece| piece.0 == kind).collect()
 }
 
-/// The numbers, words and groups of a text, each with its kind. That of a group is its opening bracket, and that of a
-/// name such as `%x` is its sigil. An inner group comes before the one around it.
+/// The numbers, words and groups of a text, each with its kind. That of a group is its opening
+/// bracket, and that of a name such as `%x` is its sigil. An inner group comes before the one
+/// around it.
 fn pieces(text: &[u8]) -> Vec<Piece> {
     let (mut pieces, mut open, mut start) = (Vec::new(), Vec::new(), 0);
     while let Some(&first) = text.get(start) {
-        let run = |is_part: fn(&u8) -> bool| start + 1 + text[start + 1..].iter().take_while(|c| is_part(c)).count();
+        let run = |is_part: fn(&u8) -> bool| {
+            start + 1 + text[start + 1..].iter().take_while(|c| is_part(c)).count()
+        };
         let before = start.checked_sub(1).map_or(b' ', |before| text[before]);
         let mut end = start + 1;
         match first {
@@ -124,13 +159,19 @@ fn pieces(text: &[u8]) -> Vec<Piece> {
                 let kind = match &text[start..end] {
                     _ if !first.is_ascii_alphabetic() => first,
                     word if word.contains(&b'.') => OP,
-                    word if word.len() <= 4 && ELEMENTS.split(' ').any(|name| name.as_bytes() == word) => ELEMENT,
+                    word if word.len() <= 4
+                        && ELEMENTS.split(' ').any(|name| name.as_bytes() == word) =>
+                    {
+                        ELEMENT
+                    }
                     _ => WORD,
                 };
                 pieces.push((kind, start..end));
             }
             b'(' | b'[' | b'{' | b'<' => open.push(start),
-            b')' | b']' | b'}' | b'>' => pieces.extend(open.pop().map(|opening| (text[opening], opening..end))),
+            b')' | b']' | b'}' | b'>' => {
+                pieces.extend(open.pop().map(|opening| (text[opening], opening..end)))
+            }
             _ => {}
         }
         start = end;
@@ -149,7 +190,10 @@ fn replace_all(mut text: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
 }
 
 fn word(words: &str, random: &mut Rng) -> Vec<u8> {
-    random.choice(words.split(' ').collect::<Vec<_>>()).unwrap_or_default().into()
+    random
+        .choice(words.split(' ').collect::<Vec<_>>())
+        .unwrap_or_default()
+        .into()
 }
 
 /// A few bytes among `length`.
@@ -160,7 +204,9 @@ fn span(length: usize, random: &mut Rng) -> Range<usize> {
 
 /// A number near a power of two, in one of the encodings that the formats use.
 fn wide_number(random: &mut Rng) -> Vec<u8> {
-    let value = 1u64.unbounded_shl(random.u32(..=64)).wrapping_add_signed(random.i64(-2..=1));
+    let value = 1u64
+        .unbounded_shl(random.u32(..=64))
+        .wrapping_add_signed(random.i64(-2..=1));
     match random.u8(..4) {
         0 => value.to_le_bytes().to_vec(),
         1 => value.to_le_bytes()[..4].to_vec(),
@@ -169,7 +215,9 @@ fn wide_number(random: &mut Rng) -> Vec<u8> {
         // LEB128.
         _ => {
             let last = value.max(1).ilog2() / 7;
-            (0..=last).map(|group| (value >> (7 * group)) as u8 & 0x7f | u8::from(group < last) << 7).collect()
+            (0..=last)
+                .map(|group| (value >> (7 * group)) as u8 & 0x7f | u8::from(group < last) << 7)
+                .collect()
         }
     }
 }

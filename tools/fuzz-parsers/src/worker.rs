@@ -1,7 +1,7 @@
 //! The process that feeds inputs to a parser, under caps on memory and time, and its handle.
 //!
-//! The two ends share a socket. A batch is a count and that many inputs, each after its length. The answer to each
-//! input is a line.
+//! The two ends share a socket. A batch is a count and that many inputs, each after its length. The
+//! answer to each input is a line.
 
 use crate::parsers::{Outcome, ParserName};
 use std::fs::{self, File};
@@ -30,7 +30,11 @@ pub struct Worker {
 
 impl Worker {
     pub fn new(name: ParserName) -> io::Result<Self> {
-        Ok(Self { name, folder: tempfile::tempdir()?, running: None })
+        Ok(Self {
+            name,
+            folder: tempfile::tempdir()?,
+            running: None,
+        })
     }
 
     /// The outcome of each input.
@@ -45,7 +49,12 @@ impl Worker {
                 batch.extend_from_slice(input);
             }
             channel.get_mut().write_all(&batch)?;
-            outcomes.extend((&mut channel).lines().take(left.len()).map_while(|line| decode(&line.ok()?)));
+            outcomes.extend(
+                (&mut channel)
+                    .lines()
+                    .take(left.len())
+                    .map_while(|line| decode(&line.ok()?)),
+            );
             if outcomes.len() == inputs.len() {
                 self.running = Some((child, channel));
             } else {
@@ -67,7 +76,10 @@ impl Worker {
             .spawn()?;
         let mut channel = BufReader::new(ours);
         match channel.skip_until(b'\n')? {
-            0 => Err(io::Error::other(format!("the worker did not start: {}", self.cause_of_death(&mut child)?))),
+            0 => Err(io::Error::other(format!(
+                "the worker did not start: {}",
+                self.cause_of_death(&mut child)?
+            ))),
             _ => Ok((child, channel)),
         }
     }
@@ -80,8 +92,14 @@ impl Worker {
         }
         let log = fs::read(self.folder.path().join(LOG))?;
         let log = String::from_utf8_lossy(&log);
-        let lines: Vec<_> = log.lines().filter(|line| !line.is_empty() && !line.starts_with("note:")).collect();
-        Ok(format!("{status} {}", lines[lines.len().saturating_sub(2)..].join(" ")))
+        let lines: Vec<_> = log
+            .lines()
+            .filter(|line| !line.is_empty() && !line.starts_with("note:"))
+            .collect();
+        Ok(format!(
+            "{status} {}",
+            lines[lines.len().saturating_sub(2)..].join(" ")
+        ))
     }
 }
 
@@ -100,12 +118,27 @@ pub fn serve(name: ParserName) -> io::Result<()> {
     let nothing = File::open("/dev/null")?;
     // SAFETY: both descriptors are open. An input that names standard input now reads nothing.
     unsafe { libc::dup2(nothing.as_raw_fd(), libc::STDIN_FILENO) };
-    for (resource, bytes) in [(libc::RLIMIT_DATA, STACK_BYTES + name.parser().memory()), (libc::RLIMIT_CORE, 0)] {
+    for (resource, bytes) in [
+        (libc::RLIMIT_DATA, STACK_BYTES + name.parser().memory()),
+        (libc::RLIMIT_CORE, 0),
+    ] {
         // SAFETY: the call only reads the limit.
-        unsafe { libc::setrlimit(resource, &libc::rlimit { rlim_cur: bytes as u64, rlim_max: bytes as u64 }) };
+        unsafe {
+            libc::setrlimit(
+                resource,
+                &libc::rlimit {
+                    rlim_cur: bytes as u64,
+                    rlim_max: bytes as u64,
+                },
+            )
+        };
     }
-    let thread = thread::Builder::new().stack_size(STACK_BYTES).spawn(move || answer(name, &channel))?;
-    thread.join().unwrap_or_else(|panic| std::panic::resume_unwind(panic))
+    let thread = thread::Builder::new()
+        .stack_size(STACK_BYTES)
+        .spawn(move || answer(name, &channel))?;
+    thread
+        .join()
+        .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
 }
 
 fn answer(name: ParserName, mut channel: &UnixStream) -> io::Result<()> {
@@ -127,13 +160,18 @@ fn answer(name: ParserName, mut channel: &UnixStream) -> io::Result<()> {
 
 fn read_length(channel: &mut impl Read) -> io::Result<usize> {
     let mut bytes = [0; size_of::<usize>()];
-    channel.read_exact(&mut bytes).map(|()| usize::from_le_bytes(bytes))
+    channel
+        .read_exact(&mut bytes)
+        .map(|()| usize::from_le_bytes(bytes))
 }
 
 /// The signal of either timer ends the process.
 fn restart_timers() {
     let after = |tv_sec| libc::timeval { tv_sec, tv_usec: 0 };
-    let timer = libc::itimerval { it_interval: after(0), it_value: after(CPU_SECONDS) };
+    let timer = libc::itimerval {
+        it_interval: after(0),
+        it_value: after(CPU_SECONDS),
+    };
     // SAFETY: the calls only read their arguments.
     unsafe {
         libc::setitimer(libc::ITIMER_PROF, &timer, ptr::null_mut());
@@ -147,7 +185,13 @@ fn encode(outcome: &Outcome) -> String {
         Outcome::Refused(text) => ('-', text),
         Outcome::Failed(text) => ('!', text),
     };
-    format!("{sign}{}\n", text.chars().take(300).collect::<String>().replace(char::is_control, " "))
+    format!(
+        "{sign}{}\n",
+        text.chars()
+            .take(300)
+            .collect::<String>()
+            .replace(char::is_control, " ")
+    )
 }
 
 fn decode(line: &str) -> Option<Outcome> {

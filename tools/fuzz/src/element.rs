@@ -56,7 +56,11 @@ impl Format {
         let exponent = (number.abs().to_bits() >> 52) as i32 - 1023;
         let spacing = power_of_two(exponent.max(1 - self.max_exponent) + 1 - self.precision);
         let rounded = (number / spacing).floor() * spacing;
-        if rounded < -self.largest() { f64::NEG_INFINITY } else { rounded.min(self.largest()) }
+        if rounded < -self.largest() {
+            f64::NEG_INFINITY
+        } else {
+            rounded.min(self.largest())
+        }
     }
 
     pub fn round_up(self, number: f64) -> f64 {
@@ -72,7 +76,9 @@ fn power_of_two(exponent: i32) -> f64 {
 impl Element {
     /// The inverse of `to_string`.
     pub fn named(name: &str) -> Option<Self> {
-        let integers = [8, 16, 32, 64].into_iter().flat_map(|bits| [Self::Signed(bits), Self::Unsigned(bits)]);
+        let integers = [8, 16, 32, 64]
+            .into_iter()
+            .flat_map(|bits| [Self::Signed(bits), Self::Unsigned(bits)]);
         let mut all = integers.chain([Self::Bool, Self::BF16, Self::F16, Self::F32, Self::F64]);
         all.find(|element| element.to_string() == name)
     }
@@ -85,7 +91,10 @@ impl Element {
             Self::F64 => (53, 1023),
             _ => return None,
         };
-        Some(Format { precision, max_exponent })
+        Some(Format {
+            precision,
+            max_exponent,
+        })
     }
 
     pub fn is_float(self) -> bool {
@@ -168,11 +177,17 @@ impl Element {
     /// An exact value, as MLIR writes it.
     pub fn literal(self, value: Value) -> String {
         match value {
-            Value::Real(real) if !real.sample().is_finite() => format!("0x{:X}", self.encode(value)),
+            Value::Real(real) if !real.sample().is_finite() => {
+                format!("0x{:X}", self.encode(value))
+            }
             Value::Real(real) => {
                 // MLIR needs a point before an exponent.
                 let text = format!("{:?}", real.sample());
-                if text.contains('.') { text } else { text.replace('e', ".0e") }
+                if text.contains('.') {
+                    text
+                } else {
+                    text.replace('e', ".0e")
+                }
             }
             _ if self == Self::Bool => (self.encode(value) != 0).to_string(),
             _ => value.to_string(),
@@ -203,10 +218,16 @@ mod tests {
             let above = below.next_up();
             if below.is_finite() && above.is_finite() {
                 let between = f64::from(below).midpoint(above.into());
-                assert_eq!([format.round_down(between), format.round_up(between)], [below, above].map(f64::from));
+                assert_eq!(
+                    [format.round_down(between), format.round_up(between)],
+                    [below, above].map(f64::from)
+                );
                 assert_eq!(format.round_up(below.into()), f64::from(below));
             }
         }
-        assert_eq!([format.round_down(1e39), format.round_up(1e39)], [f32::MAX.into(), f64::INFINITY]);
+        assert_eq!(
+            [format.round_down(1e39), format.round_up(1e39)],
+            [f32::MAX.into(), f64::INFINITY]
+        );
     }
 }

@@ -1,7 +1,9 @@
-//! Random valid programs. Each step takes a value, usually the newest, and applies one of its dialect's rules to it.
+//! Random valid programs. Each step takes a value, usually the newest, and applies one of its
+//! dialect's rules to it.
 //!
-//! A rule writes an op's text and gives its meaning to the reference. It never looks at data: the reference finds out
-//! what is left open by an overflow or a division by zero, so every rule suits any values.
+//! A rule writes an op's text and gives its meaning to the reference. It never looks at data: the
+//! reference finds out what is left open by an overflow or a division by zero, so every rule suits
+//! any values.
 
 mod core_ir;
 mod data;
@@ -24,13 +26,25 @@ type Rule = fn(&mut Generator, &Tensor) -> Option<Tensor>;
 type Rules = &'static [(Rule, usize)];
 
 /// Small sizes, primes, and sizes at and beside the widths of vectors and tiles.
-const SIZES: &[usize] =
-    &[1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 64, 65, 97, 128, 257, 600];
+const SIZES: &[usize] = &[
+    1, 1, 2, 2, 3, 3, 4, 5, 6, 7, 8, 9, 12, 13, 15, 16, 17, 24, 31, 32, 33, 64, 65, 97, 128, 257,
+    600,
+];
 
-/// Lengths of a long axis. The shorter ones are those at which a compiler may not yet bother to split a sum.
-const LONG_SIZES: &[usize] = &[4_099, 20_000, 160_000, 1_000_000, 1_000_003, 1_000_003, 1 << 20];
+/// Lengths of a long axis. The shorter ones are those at which a compiler may not yet bother to
+/// split a sum.
+const LONG_SIZES: &[usize] = &[
+    4_099,
+    20_000,
+    160_000,
+    1_000_000,
+    1_000_003,
+    1_000_003,
+    1 << 20,
+];
 
-/// About how many elements a value with a long axis may have. The reference takes 32 bytes for each.
+/// About how many elements a value with a long axis may have. The reference takes 32 bytes for
+/// each.
 const LONG_LIMIT: usize = 4_200_000;
 
 /// The most elements of a constant. A larger one would make the program's text slow to read.
@@ -75,7 +89,8 @@ struct Dialect {
     /// About how many elements a value may have. One of these is drawn for a program.
     limits: &'static [usize],
     ranks: &'static [usize],
-    /// How many values that nothing uses become results too. More show more faults, but leave less to fuse and to drop.
+    /// How many values that nothing uses become results too. More show more faults, but leave less
+    /// to fuse and to drop.
     max_loose_ends: usize,
     /// Whether sizes may be dynamic, or zero.
     has_any_size: bool,
@@ -95,15 +110,35 @@ pub fn program(seed: u64, cap: usize) -> Program {
     }
     // A step that went back to an earlier value left the newest unused.
     let used: HashSet<_> = g.statements.iter().flat_map(Statement::uses).collect();
-    let is_argument = |value: &Tensor| g.arguments.iter().any(|(argument, _)| argument.id == value.id);
-    let ends = g.pool.iter().filter(|value| !used.contains(&value.id) && !is_argument(value));
+    let is_argument = |value: &Tensor| {
+        g.arguments
+            .iter()
+            .any(|(argument, _)| argument.id == value.id)
+    };
+    let ends = g
+        .pool
+        .iter()
+        .filter(|value| !used.contains(&value.id) && !is_argument(value));
     for end in ends.take(g.dialect.max_loose_ends) {
         if results.iter().all(|result| result.id != end.id) {
             results.push(end.clone());
         }
     }
-    let Generator { hidden, arguments, statements, functions, .. } = g;
-    Program { hidden, arguments, statements, results, functions }.pruned()
+    let Generator {
+        hidden,
+        arguments,
+        statements,
+        functions,
+        ..
+    } = g;
+    Program {
+        hidden,
+        arguments,
+        statements,
+        results,
+        functions,
+    }
+    .pruned()
 }
 
 struct Generator {
@@ -143,7 +178,11 @@ impl Generator {
         };
         Self {
             palette: Palette::draw(&mut rng, long),
-            limit: if long { LONG_LIMIT } else { dialect.limits[rng.usize(..dialect.limits.len())] },
+            limit: if long {
+                LONG_LIMIT
+            } else {
+                dialect.limits[rng.usize(..dialect.limits.len())]
+            },
             long: long.then(|| LONG_SIZES[rng.usize(..LONG_SIZES.len())].min(cap)),
             rng,
             dialect,
@@ -164,7 +203,9 @@ impl Generator {
     fn first_shape(&mut self) -> Vec<usize> {
         if let Some(long) = self.long {
             self.hidden = Some(long).filter(|_| self.dialect.has_any_size && self.one_in(3));
-            let mut shape = self.pick(&[&[][..], &[1], &[2], &[3], &[4], &[4], &[2, 2]]).to_vec();
+            let mut shape = self
+                .pick(&[&[][..], &[1], &[2], &[3], &[4], &[4], &[2, 2]])
+                .to_vec();
             let at = self.below(shape.len() + 1);
             shape.insert(at, long);
             return shape;
@@ -183,11 +224,21 @@ impl Generator {
 
     fn steps(&mut self, mut newest: Tensor, count: usize) -> Tensor {
         for _ in 0..count {
-            let x = if self.one_in(5) { self.earlier() } else { newest };
-            let rules = if self.long_dimension(&x).is_some() { self.dialect.long_rules } else { self.dialect.rules };
+            let x = if self.one_in(5) {
+                self.earlier()
+            } else {
+                newest
+            };
+            let rules = if self.long_dimension(&x).is_some() {
+                self.dialect.long_rules
+            } else {
+                self.dialect.rules
+            };
             newest = loop {
                 let rule = self.pick_weighted(rules);
-                if let Some(result) = rule(self, &x).filter(|result| result.count() <= 2 * self.limit.max(x.count())) {
+                if let Some(result) =
+                    rule(self, &x).filter(|result| result.count() <= 2 * self.limit.max(x.count()))
+                {
                     break result;
                 }
             };
@@ -214,7 +265,12 @@ impl Generator {
     }
 
     fn pick_weighted<T: Copy>(&mut self, choices: &[(T, usize)]) -> T {
-        self.pick(&choices.iter().flat_map(|&(choice, weight)| vec![choice; weight]).collect::<Vec<_>>())
+        self.pick(
+            &choices
+                .iter()
+                .flat_map(|&(choice, weight)| vec![choice; weight])
+                .collect::<Vec<_>>(),
+        )
     }
 
     fn earlier(&mut self) -> Tensor {
@@ -222,11 +278,18 @@ impl Generator {
         self.pool[at].clone()
     }
 
-    /// An earlier value that suits, if there is one. Half of the time it is one of the newest, which in a region are
-    /// its own.
+    /// An earlier value that suits, if there is one. Half of the time it is one of the newest,
+    /// which in a region are its own.
     fn earlier_where(&mut self, suits: impl Fn(&Tensor) -> bool) -> Option<Tensor> {
         let count = self.pick(&[4, usize::MAX]);
-        let suitable: Vec<_> = self.pool.iter().rev().filter(|value| suits(value)).take(count).cloned().collect();
+        let suitable: Vec<_> = self
+            .pool
+            .iter()
+            .rev()
+            .filter(|value| suits(value))
+            .take(count)
+            .cloned()
+            .collect();
         suitable.get(self.below(suitable.len())).cloned()
     }
 
@@ -238,7 +301,9 @@ impl Generator {
 
     /// Some of the dimensions of `x`, in order. The long one is always among them.
     fn dimensions(&mut self, x: &Tensor) -> Vec<usize> {
-        (0..x.rank()).filter(|&dim| self.rng.bool() || self.long == Some(x.shape[dim])).collect()
+        (0..x.rank())
+            .filter(|&dim| self.rng.bool() || self.long == Some(x.shape[dim]))
+            .collect()
     }
 
     /// A dimension of `x`, if it has one: the long one, or else most often the last.
@@ -253,7 +318,9 @@ impl Generator {
 
     /// A size for one more dimension of a value that has `count` elements without it.
     fn size_beside(&mut self, count: usize) -> usize {
-        let fitting = SIZES.partition_point(|size| size * count.max(1) <= self.limit).max(1);
+        let fitting = SIZES
+            .partition_point(|size| size * count.max(1) <= self.limit)
+            .max(1);
         match self.hidden.filter(|&size| size <= SIZES[fitting - 1]) {
             Some(hidden) if self.one_in(5) => hidden,
             _ if self.dialect.has_any_size && self.one_in(80) => 0,
@@ -269,7 +336,8 @@ impl Generator {
         self.pick_weighted(self.dialect.elements)
     }
 
-    /// The most multiplications or taps in one op. The reference does them one by one, on each trip of a loop.
+    /// The most multiplications or taps in one op. The reference does them one by one, on each trip
+    /// of a loop.
     fn max_work(&self) -> usize {
         20_000_000 >> (3 * self.depth)
     }
@@ -280,12 +348,21 @@ impl Generator {
     /// A name for a tensor that nothing defines yet.
     fn tensor(&mut self, shape: &[usize], element: Element) -> Tensor {
         self.last_id += 1;
-        Tensor { id: self.last_id, shape: shape.to_vec(), element, hidden: self.hidden, is_scalar: false }
+        Tensor {
+            id: self.last_id,
+            shape: shape.to_vec(),
+            element,
+            hidden: self.hidden,
+            is_scalar: false,
+        }
     }
 
     /// A new name with the type of `model`.
     fn like(&mut self, model: &Tensor) -> Tensor {
-        Tensor { id: self.tensor(&[], model.element).id, ..model.clone() }
+        Tensor {
+            id: self.tensor(&[], model.element).id,
+            ..model.clone()
+        }
     }
 
     fn all_like(&mut self, models: &[Tensor]) -> Vec<Tensor> {
@@ -318,7 +395,16 @@ impl Generator {
     /// The line that defines `name` as a constant of these values, or of this one value throughout.
     fn constant_text(&self, name: &Tensor, data: &Array) -> String {
         let [op, attribute] = self.dialect.constant;
-        generic_op(op, &[], &format!("{{{attribute} = dense<{}> : {}}}", data::literal(data), name.ty()), &[name])
+        generic_op(
+            op,
+            &[],
+            &format!(
+                "{{{attribute} = dense<{}> : {}}}",
+                data::literal(data),
+                name.ty()
+            ),
+            &[name],
+        )
     }
 
     /// A constant of static shape. `data` has that shape, or is a scalar for all of it.
@@ -362,7 +448,9 @@ impl Generator {
         text: String,
         meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
     ) -> Tensor {
-        self.define_decided(result, operands, text, move |operands, latitude| Ok(meaning(operands, latitude)))
+        self.define_decided(result, operands, text, move |operands, latitude| {
+            Ok(meaning(operands, latitude))
+        })
     }
 
     /// The same for a statement whose whole result is open if one of its indices is.
@@ -373,9 +461,13 @@ impl Generator {
         text: String,
         meaning: impl Fn(&[Array], Latitude) -> Result<Array, Stop> + 'static,
     ) -> Tensor {
-        self.define_all(vec![result.clone()], operands, text, Vec::new(), move |machine, operands, _| {
-            Ok(vec![meaning(operands, machine.latitude)?])
-        });
+        self.define_all(
+            vec![result.clone()],
+            operands,
+            text,
+            Vec::new(),
+            move |machine, operands, _| Ok(vec![meaning(operands, machine.latitude)?]),
+        );
         result
     }
 
@@ -398,7 +490,8 @@ impl Generator {
         results
     }
 
-    /// Adds one op in generic syntax. `rest` holds its attributes, and any regions that are only text.
+    /// Adds one op in generic syntax. `rest` holds its attributes, and any regions that are only
+    /// text.
     fn op(
         &mut self,
         name: &str,
@@ -411,16 +504,22 @@ impl Generator {
         self.define(result, operands, text, meaning)
     }
 
-    /// The text of the statements that `build` adds, which are taken out again, and what it returns.
+    /// The text of the statements that `build` adds, which are taken out again, and what it
+    /// returns.
     fn text_of<T>(&mut self, build: impl FnOnce(&mut Self) -> T) -> (String, T) {
         let (start, pool) = (self.statements.len(), self.pool.len());
         let built = build(self);
         self.pool.truncate(pool);
-        let lines: Vec<_> = self.statements.drain(start..).map(|statement| statement.to_string()).collect();
+        let lines: Vec<_> = self
+            .statements
+            .drain(start..)
+            .map(|statement| statement.to_string())
+            .collect();
         (lines.join("\n"), built)
     }
 
-    /// Makes one statement of all that `build` adds, with a meaning of its own. Shrinking keeps it whole.
+    /// Makes one statement of all that `build` adds, with a meaning of its own. Shrinking keeps it
+    /// whole.
     fn as_one(
         &mut self,
         operands: &[&Tensor],
@@ -438,7 +537,8 @@ impl Generator {
         terminator: &'static str,
         build: impl FnOnce(&mut Self) -> Vec<Tensor>,
     ) -> Region {
-        let (outer_statements, outer_pool) = (std::mem::take(&mut self.statements), self.pool.clone());
+        let (outer_statements, outer_pool) =
+            (std::mem::take(&mut self.statements), self.pool.clone());
         self.pool.extend_from_slice(arguments);
         self.depth += 1;
         let yielded = build(self);
@@ -447,7 +547,13 @@ impl Generator {
         let mut statements = std::mem::replace(&mut self.statements, outer_statements);
         prune(&mut statements, &yielded);
         let header = format!("^bb0({}):", declarations(arguments));
-        Region { header, arguments: arguments.to_vec(), statements, terminator, yielded }
+        Region {
+            header,
+            arguments: arguments.to_vec(),
+            statements,
+            terminator,
+            yielded,
+        }
     }
 }
 
@@ -462,7 +568,9 @@ mod tests {
 
     /// Whether a result outside 1% of the true one, or of 1 if that is larger, would be noticed.
     fn is_tight(value: &Value) -> bool {
-        let Value::Real(real) = *value else { return value.integer().is_some() };
+        let Value::Real(real) = *value else {
+            return value.integer().is_some();
+        };
         let is_narrow = real.is_finite() && real.high - real.low <= 0.01 * real.low.abs().max(1.0);
         is_narrow || real.must_be_nan() || real.point().is_some()
     }
@@ -474,7 +582,8 @@ mod tests {
             let mut shares = Vec::new();
             for seed in (0..).filter(|&seed| Kind::of(seed) == kind).take(100) {
                 let program = program(seed, if kind == Kind::Long { 1_025 } else { 17 });
-                let results = reference::evaluate(&program, &program.results, Latitude::default()).unwrap();
+                let results =
+                    reference::evaluate(&program, &program.results, Latitude::default()).unwrap();
                 for result in results.iter().filter(|result| !result.values.is_empty()) {
                     shares.push(
                         result.values.iter().filter(|value| is_tight(value)).count() as f64
@@ -484,7 +593,10 @@ mod tests {
             }
             let mean = shares.iter().sum::<f64>() / shares.len() as f64;
             println!("{kind:?}: {mean:.3}");
-            assert!(mean > 0.8, "only {mean} of the results of {kind:?} programs are pinned down");
+            assert!(
+                mean > 0.8,
+                "only {mean} of the results of {kind:?} programs are pinned down"
+            );
         }
     }
 }

@@ -26,7 +26,11 @@ impl Tensor {
 
     /// Such as `2x3xf32`.
     pub fn layout(&self) -> String {
-        self.shape.iter().map(|size| format!("{size}x")).collect::<String>() + &self.element.to_string()
+        self.shape
+            .iter()
+            .map(|size| format!("{size}x"))
+            .collect::<String>()
+            + &self.element.to_string()
     }
 
     pub fn is_dynamic(&self) -> bool {
@@ -34,17 +38,33 @@ impl Tensor {
     }
 
     pub fn has_type_of(&self, other: &Self) -> bool {
-        self.shape == other.shape && self.element == other.element && self.is_scalar == other.is_scalar
+        self.shape == other.shape
+            && self.element == other.element
+            && self.is_scalar == other.is_scalar
     }
 
     pub fn ty(&self) -> String {
-        if self.is_scalar { self.element.to_string() } else { self.tensor_type() }
+        if self.is_scalar {
+            self.element.to_string()
+        } else {
+            self.tensor_type()
+        }
     }
 
     /// Its type in a signature, where a scalar is a tensor of rank 0.
     pub fn tensor_type(&self) -> String {
-        let size = |&size: &usize| if Some(size) == self.hidden { "?x".into() } else { format!("{size}x") };
-        format!("tensor<{}{}>", self.shape.iter().map(size).collect::<String>(), self.element)
+        let size = |&size: &usize| {
+            if Some(size) == self.hidden {
+                "?x".into()
+            } else {
+                format!("{size}x")
+            }
+        };
+        format!(
+            "tensor<{}{}>",
+            self.shape.iter().map(size).collect::<String>(),
+            self.element
+        )
     }
 }
 

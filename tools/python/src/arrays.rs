@@ -29,13 +29,27 @@ pub struct Layout<'a> {
     pub writable: bool,
 }
 
-pub fn from_tensor<'py>(mut tensor: Tensor, dtype: &Bound<'py, PyArrayDescr>) -> PyResult<Bound<'py, PyAny>> {
-    let shape = tensor.view().shape().iter().map(|&size| npy_intp::try_from(size));
-    let shape =
-        shape.collect::<Result<SmallVec<[_; 6]>, _>>().map_err(|_| PyValueError::new_err("a size is too large"))?;
-    let layout = Layout { data: tensor.bytes_mut().as_mut_ptr(), shape: &shape, strides: None, writable: true };
+pub fn from_tensor<'py>(
+    mut tensor: Tensor,
+    dtype: &Bound<'py, PyArrayDescr>,
+) -> PyResult<Bound<'py, PyAny>> {
+    let shape = tensor
+        .view()
+        .shape()
+        .iter()
+        .map(|&size| npy_intp::try_from(size));
+    let shape = shape
+        .collect::<Result<SmallVec<[_; 6]>, _>>()
+        .map_err(|_| PyValueError::new_err("a size is too large"))?;
+    let layout = Layout {
+        data: tensor.bytes_mut().as_mut_ptr(),
+        shape: &shape,
+        strides: None,
+        writable: true,
+    };
     let owner = Bound::new(dtype.py(), Memory { _tensor: tensor })?;
-    // SAFETY: the tensor's elements stay where they are when it moves, and nothing else can reach them.
+    // SAFETY: the tensor's elements stay where they are when it moves, and nothing else can reach
+    // them.
     unsafe { view(&layout, dtype, owner.into_any()) }
 }
 
@@ -50,7 +64,8 @@ pub unsafe fn view<'py>(
     owner: Bound<'py, PyAny>,
 ) -> PyResult<Bound<'py, PyAny>> {
     let py = dtype.py();
-    // SAFETY: NumPy copies the sizes and the strides, and takes over the references to the dtype and the owner.
+    // SAFETY: NumPy copies the sizes and the strides, and takes over the references to the dtype
+    // and the owner.
     unsafe {
         let array = PY_ARRAY_API.PyArray_NewFromDescr(
             py,
@@ -60,7 +75,11 @@ pub unsafe fn view<'py>(
             layout.shape.as_ptr().cast_mut(),
             layout.strides.map_or(ptr::null(), <[_]>::as_ptr).cast_mut(),
             layout.data.cast(),
-            if layout.writable { NPY_ARRAY_WRITEABLE } else { 0 },
+            if layout.writable {
+                NPY_ARRAY_WRITEABLE
+            } else {
+                0
+            },
             ptr::null_mut(),
         );
         let array = Bound::from_owned_ptr_or_err(py, array)?;
@@ -81,34 +100,54 @@ pub unsafe fn bytes<'a>(array: &'a Bound<PyUntypedArray>, element: ElementType) 
         0 => &[],
         // SAFETY: that many bytes follow the array's start, and the borrow keeps them alive.
         size => unsafe {
-            slice::from_raw_parts((*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr())).data.cast(), size)
+            slice::from_raw_parts(
+                (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()))
+                    .data
+                    .cast(),
+                size,
+            )
         },
     }
 }
 
-/// Makes a C-contiguous array of any other argument. Only Python's own numbers take on the dtype that is wanted.
+/// Makes a C-contiguous array of any other argument. Only Python's own numbers take on the dtype
+/// that is wanted.
 pub fn prepare<'py>(
     value: &Bound<'py, PyAny>,
     wanted: &Bound<'py, PyArrayDescr>,
 ) -> PyResult<(Bound<'py, PyUntypedArray>, ElementType)> {
     static TO_DENSE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
     let py = value.py();
-    let array = TO_DENSE.import(py, "tenon._arrays", "to_dense")?.call1((value, wanted))?;
-    let (array, dtype) = array.cast_into::<PyUntypedArray>().map(|array| (array.clone(), array.dtype()))?;
-    let element = element_of(&dtype)?.filter(|element| element.bytes() == dtype.itemsize() && array.is_c_contiguous());
-    Ok((array, element.ok_or_else(|| PyTypeError::new_err(format!("no tensor has the dtype {dtype}")))?))
+    let array = TO_DENSE
+        .import(py, "tenon._arrays", "to_dense")?
+        .call1((value, wanted))?;
+    let (array, dtype) = array
+        .cast_into::<PyUntypedArray>()
+        .map(|array| (array.clone(), array.dtype()))?;
+    let element = element_of(&dtype)?
+        .filter(|element| element.bytes() == dtype.itemsize() && array.is_c_contiguous());
+    Ok((
+        array,
+        element.ok_or_else(|| PyTypeError::new_err(format!("no tensor has the dtype {dtype}")))?,
+    ))
 }
 
 pub fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {
-    static DTYPES: [PyOnceLock<Py<PyArrayDescr>>; ElementType::ALL.len()] = [const { PyOnceLock::new() }; _];
+    static DTYPES: [PyOnceLock<Py<PyArrayDescr>>; ElementType::ALL.len()] =
+        [const { PyOnceLock::new() }; _];
     let find = || {
         let name = dtype_name(element);
         // Importing ml_dtypes teaches NumPy the names of the narrow types.
-        let dtype =
-            PyArrayDescr::new(py, &name).or_else(|_| py.import("ml_dtypes").and_then(|_| PyArrayDescr::new(py, &name)));
+        let dtype = PyArrayDescr::new(py, &name).or_else(|_| {
+            py.import("ml_dtypes")
+                .and_then(|_| PyArrayDescr::new(py, &name))
+        });
         dtype.map(Bound::unbind)
     };
-    Ok(DTYPES[element as usize].get_or_try_init(py, find)?.bind(py).clone())
+    Ok(DTYPES[element as usize]
+        .get_or_try_init(py, find)?
+        .bind(py)
+        .clone())
 }
 
 fn element_of(dtype: &Bound<PyArrayDescr>) -> PyResult<Option<ElementType>> {
@@ -124,11 +163,16 @@ fn element_of(dtype: &Bound<PyArrayDescr>) -> PyResult<Option<ElementType>> {
     // A dtype's name takes microseconds to get, and NumPy's own types can do without.
     if dtype.num() < npyffi::NPY_TYPES::NPY_USERDEF as c_int {
         let is_numpys = |element: &ElementType| match element.kind() {
-            ElementKind::Float => matches!(element, ElementType::F16 | ElementType::F32 | ElementType::F64),
+            ElementKind::Float => matches!(
+                element,
+                ElementType::F16 | ElementType::F32 | ElementType::F64
+            ),
             ElementKind::Boolean => true,
             _ => element.bits() >= 8,
         };
-        return Ok(all.filter(is_numpys).find(|own| Some(own.kind()) == kind && own.bytes() == dtype.itemsize()));
+        return Ok(all
+            .filter(is_numpys)
+            .find(|own| Some(own.kind()) == kind && own.bytes() == dtype.itemsize()));
     }
     let name: String = dtype.getattr(intern!(dtype.py(), "name"))?.extract()?;
     Ok(all.find(|&element| dtype_name(element) == name))

@@ -21,19 +21,33 @@ pub fn compile<'py>(
     flags: Vec<OsString>,
 ) -> PyResult<(ModuleFile, Vec<Bound<'py, PyAny>>)> {
     let outcome = py.detach(|| tenon_plugin::catch_panic(|| compile_here(&input, name, &flags)));
-    let bug = |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
+    let bug =
+        |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
     let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
     let (bytes, warnings) = outcome.map_err(|error| errors::from_compiler(py, &error))?;
     let bytes = bytes.ok_or_else(|| {
-        PyValueError::new_err("these flags stop before a module is made: use the command `tenon compile` to see IR")
+        PyValueError::new_err(
+            "these flags stop before a module is made: use the command `tenon compile` to see IR",
+        )
     })?;
-    Ok((ModuleFile::from_bytes(py, &bytes)?, errors::diagnostics(py, &warnings)?))
+    Ok((
+        ModuleFile::from_bytes(py, &bytes)?,
+        errors::diagnostics(py, &warnings)?,
+    ))
 }
 
 /// There are no bytes if the flags ask for IR.
-fn compile_here(input: &Input, name: &str, flags: &[OsString]) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
+fn compile_here(
+    input: &Input,
+    name: &str,
+    flags: &[OsString],
+) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
     let setup = Setup::new().read_environment(true).default_device("local");
-    let compiler = tenon::BUILT_IN.iter().copied().fold(setup, Setup::link).start()?;
+    let compiler = tenon::BUILT_IN
+        .iter()
+        .copied()
+        .fold(setup, Setup::link)
+        .start()?;
     let session = compiler.session(compiler.flags().with(flags)?)?;
     let source = match input {
         Input::Bytes(bytes) => Source::from_bytes(name, &**bytes),
@@ -41,7 +55,10 @@ fn compile_here(input: &Input, name: &str, flags: &[OsString]) -> Result<(Option
     };
     let outcome = {
         let compiled = session.compile(&source)?;
-        let bytes = compiled.is_module().then(|| compiled.to_bytes()).transpose()?;
+        let bytes = compiled
+            .is_module()
+            .then(|| compiled.to_bytes())
+            .transpose()?;
         (bytes, [compiler.warnings(), compiled.warnings()].concat())
     };
     session.close().map(|()| outcome)

@@ -1,4 +1,5 @@
-//! The process's drivers, and its open devices, which modules share so that there is one pool of threads.
+//! The process's drivers, and its open devices, which modules share so that there is one pool of
+//! threads.
 
 use crate::errors::from_runtime;
 use pyo3::prelude::*;
@@ -9,7 +10,11 @@ use std::{
 use tenon_runtime::{ModuleFile, Program, Result, Runtime};
 
 /// Loads a module on a device, or with none named on the first of its targets that is present.
-pub fn load(file: &Arc<ModuleFile>, device: Option<&str>, threads: Option<usize>) -> Result<Program> {
+pub fn load(
+    file: &Arc<ModuleFile>,
+    device: Option<&str>,
+    threads: Option<usize>,
+) -> Result<Program> {
     match device {
         Some(device) => runtime(threads).open(device)?.load(file.clone()),
         None => runtime(threads).load(file.clone()),
@@ -21,9 +26,17 @@ pub fn load(file: &Arc<ModuleFile>, device: Option<&str>, threads: Option<usize>
 pub fn devices(py: Python, only: Option<&str>) -> Vec<(String, String)> {
     py.detach(|| {
         let (runtime, mut found) = (runtime(None), Vec::new());
-        for driver in runtime.drivers.drivers().filter(|driver| only.is_none_or(|name| name == driver.name())) {
+        for driver in runtime
+            .drivers
+            .drivers()
+            .filter(|driver| only.is_none_or(|name| name == driver.name()))
+        {
             let present = driver.devices().unwrap_or_default().into_iter().enumerate();
-            found.extend(present.map(|(index, description)| (format!("{}://{index}", driver.name()), description)));
+            found.extend(
+                present.map(|(index, description)| {
+                    (format!("{}://{index}", driver.name()), description)
+                }),
+            );
         }
         found
     })
@@ -32,13 +45,15 @@ pub fn devices(py: Python, only: Option<&str>) -> Vec<(String, String)> {
 /// What to compile for, so that a driver runs it.
 #[pyfunction]
 pub fn target_device(py: Python, driver: &str) -> PyResult<String> {
-    py.detach(|| Ok(runtime(None).drivers.find(driver)?.target_device().into())).map_err(from_runtime)
+    py.detach(|| Ok(runtime(None).drivers.find(driver)?.target_device().into()))
+        .map_err(from_runtime)
 }
 
 #[pyfunction]
 pub fn load_driver(py: Python, path: PathBuf) -> PyResult<()> {
     // SAFETY: the user asked for this library, and trusts it as a program.
-    py.detach(|| unsafe { lock().drivers.load(&path) }).map_err(from_runtime)
+    py.detach(|| unsafe { lock().drivers.load(&path) })
+        .map_err(from_runtime)
 }
 
 fn runtime(threads: Option<usize>) -> Runtime {

@@ -1,4 +1,5 @@
-//! DLPack's tensors as NumPy arrays. NumPy's own `from_dlpack` refuses bfloat16 and the 8-bit floats.
+//! DLPack's tensors as NumPy arrays. NumPy's own `from_dlpack` refuses bfloat16 and the 8-bit
+//! floats.
 
 use crate::arrays::{self, Layout};
 use pyo3::{exceptions::PyBufferError, prelude::*, types::PyCapsule};
@@ -32,22 +33,34 @@ struct Versioned {
     tensor: Tensor,
 }
 
-/// The device types of memory that the processor reads: its own, and that which CUDA or ROCm has pinned.
+/// The device types of memory that the processor reads: its own, and that which CUDA or ROCm has
+/// pinned.
 const HOST_DEVICES: [i32; 3] = [1, 3, 11];
 
-/// A read-only view of what `__dlpack__` gave. The capsule is not marked as used, so it frees the tensor in the end.
+/// A read-only view of what `__dlpack__` gave. The capsule is not marked as used, so it frees the
+/// tensor in the end.
 #[pyfunction]
 pub fn from_dlpack<'py>(capsule: Bound<'py, PyCapsule>) -> PyResult<Bound<'py, PyAny>> {
     let refuse = |why: String| Err(PyBufferError::new_err(why));
     let tensor = if capsule.is_valid_checked(Some(c"dltensor")) {
-        capsule.pointer_checked(Some(c"dltensor"))?.cast::<Tensor>().as_ptr()
+        capsule
+            .pointer_checked(Some(c"dltensor"))?
+            .cast::<Tensor>()
+            .as_ptr()
     } else {
-        let versioned = capsule.pointer_checked(Some(c"dltensor_versioned"))?.cast::<Versioned>().as_ptr();
+        let versioned = capsule
+            .pointer_checked(Some(c"dltensor_versioned"))?
+            .cast::<Versioned>()
+            .as_ptr();
         // SAFETY: every version starts with its number, and the first has this layout.
         match unsafe { (*versioned).major } {
             // SAFETY: as above.
             1 => unsafe { &raw mut (*versioned).tensor },
-            major => return refuse(format!("its DLPack has version {major}, and Tenon reads version 1")),
+            major => {
+                return refuse(format!(
+                    "its DLPack has version {major}, and Tenon reads version 1"
+                ));
+            }
         }
     };
     // SAFETY: a capsule of either name holds such a tensor for as long as it lives.
@@ -56,22 +69,45 @@ pub fn from_dlpack<'py>(capsule: Bound<'py, PyCapsule>) -> PyResult<Bound<'py, P
         return refuse("it is not in the host's memory: copy it there first".into());
     }
     let Some(element) = element(tensor.code, tensor.bits).filter(|_| tensor.lanes == 1) else {
-        return refuse(format!("Tenon has no type for DLPack's code {} with {} bits", tensor.code, tensor.bits));
+        return refuse(format!(
+            "Tenon has no type for DLPack's code {} with {} bits",
+            tensor.code, tensor.bits
+        ));
     };
     let read = |list: *const i64, scale: usize| -> Vec<isize> {
         // SAFETY: DLPack's lists have an entry for each dimension.
-        let list = if tensor.rank > 0 { unsafe { slice::from_raw_parts(list, tensor.rank as usize) } } else { &[] };
-        list.iter().map(|&entry| (entry as isize).wrapping_mul(scale as isize)).collect()
+        let list = if tensor.rank > 0 {
+            unsafe { slice::from_raw_parts(list, tensor.rank as usize) }
+        } else {
+            &[]
+        };
+        list.iter()
+            .map(|&entry| (entry as isize).wrapping_mul(scale as isize))
+            .collect()
     };
-    let (shape, strides) =
-        (read(tensor.shape, 1), (!tensor.strides.is_null()).then(|| read(tensor.strides, element.bytes())));
+    let (shape, strides) = (
+        read(tensor.shape, 1),
+        (!tensor.strides.is_null()).then(|| read(tensor.strides, element.bytes())),
+    );
     let data = tensor.data.wrapping_add(tensor.byte_offset as usize);
-    let layout = Layout { data, shape: &shape, strides: strides.as_deref(), writable: false };
+    let layout = Layout {
+        data,
+        shape: &shape,
+        strides: strides.as_deref(),
+        writable: false,
+    };
     // SAFETY: the layout is the tensor's, and the capsule keeps that alive.
-    unsafe { arrays::view(&layout, &arrays::dtype(capsule.py(), element)?, capsule.into_any()) }
+    unsafe {
+        arrays::view(
+            &layout,
+            &arrays::dtype(capsule.py(), element)?,
+            capsule.into_any(),
+        )
+    }
 }
 
-/// The type of a `DLDataTypeCode` and a width. DLPack packs the types of fewer than eight bits, so they have none.
+/// The type of a `DLDataTypeCode` and a width. DLPack packs the types of fewer than eight bits, so
+/// they have none.
 fn element(code: u8, bits: u8) -> Option<ElementType> {
     let candidates: &[ElementType] = match code {
         0 => &[I8, I16, I32, I64],
@@ -90,5 +126,8 @@ fn element(code: u8, bits: u8) -> Option<ElementType> {
         14 => &[F8E8M0FNU],
         _ => &[],
     };
-    candidates.iter().copied().find(|element| element.bytes() * 8 == usize::from(bits))
+    candidates
+        .iter()
+        .copied()
+        .find(|element| element.bytes() * 8 == usize::from(bits))
 }

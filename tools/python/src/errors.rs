@@ -38,7 +38,10 @@ pub fn compile_error(py: Python, message: &str, kind: &str, all: &[Diagnostic]) 
 /// A `tenon.Diagnostic` for each.
 pub fn diagnostics<'py>(py: Python<'py>, all: &[Diagnostic]) -> PyResult<Vec<Bound<'py, PyAny>>> {
     let place = |place: &Option<Place>| {
-        place.as_ref().map(|place| class(py, "Place")?.call1((&place.file, place.line, place.column))).transpose()
+        place
+            .as_ref()
+            .map(|place| class(py, "Place")?.call1((&place.file, place.line, place.column)))
+            .transpose()
     };
     let convert = |one: &Diagnostic| {
         let severity = match one.severity {
@@ -47,7 +50,13 @@ pub fn diagnostics<'py>(py: Python<'py>, all: &[Diagnostic]) -> PyResult<Vec<Bou
             Severity::Remark => "remark",
             Severity::Note => "note",
         };
-        let fields = (severity, &one.message, place(&one.place)?, place(&one.origin)?, one.to_string());
+        let fields = (
+            severity,
+            &one.message,
+            place(&one.place)?,
+            place(&one.origin)?,
+            one.to_string(),
+        );
         class(py, "Diagnostic")?.call1(fields)
     };
     all.iter().map(convert).collect()

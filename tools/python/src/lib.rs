@@ -1,7 +1,7 @@
 //! `tenon._native`: the compiler, the runtime and the commands, for the Python package around it.
 //!
-//! `tenon/_native.pyi` declares what is here. A call of a compiled function is all in Rust, and the rest of the
-//! package's logic is in Python.
+//! `tenon/_native.pyi` declares what is here. A call of a compiled function is all in Rust, and the
+//! rest of the package's logic is in Python.
 
 mod arrays;
 mod compiler;
@@ -50,5 +50,7 @@ fn tenon_run_command(py: Python, arguments: Vec<OsString>) -> u8 {
 /// Does what the end of a Rust program would.
 fn status(code: ExitCode) -> u8 {
     let _ = io::stdout().flush();
-    (0..=u8::MAX).find(|&status| ExitCode::from(status) == code).unwrap_or(1)
+    (0..=u8::MAX)
+        .find(|&status| ExitCode::from(status) == code)
+        .unwrap_or(1)
 }

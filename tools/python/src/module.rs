@@ -22,7 +22,10 @@ impl ModuleFile {
             Err(FormatError::Io(error)) => Err(match error.raw_os_error() {
                 // With a number, Python chooses the subclass.
                 Some(number) => {
-                    let cause: String = py.import("os")?.call_method1("strerror", (number,))?.extract()?;
+                    let cause: String = py
+                        .import("os")?
+                        .call_method1("strerror", (number,))?
+                        .extract()?;
                     PyOSError::new_err((number, cause, path.into_os_string()))
                 }
                 None => error.into(),
@@ -34,7 +37,8 @@ impl ModuleFile {
     #[staticmethod]
     pub fn from_bytes(py: Python, bytes: &[u8]) -> PyResult<Self> {
         let file = py.detach(|| tenon_runtime::ModuleFile::from_bytes(bytes));
-        file.map(|file| Self(Arc::new(file))).map_err(|error| ModuleError::new_err(error.to_string()))
+        file.map(|file| Self(Arc::new(file)))
+            .map_err(|error| ModuleError::new_err(error.to_string()))
     }
 
     fn to_bytes<'py>(&self, py: Python<'py>) -> Bound<'py, PyBytes> {
@@ -45,16 +49,37 @@ impl ModuleFile {
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
         let written = py.detach(|| tenon_files::write(&path, self.0.bytes()));
         // With these three arguments, Python picks the subclass that goes with the number.
-        written.map_err(|error| PyOSError::new_err((error.raw_os_error(), error.to_string(), path.into_os_string())))
+        written.map_err(|error| {
+            PyOSError::new_err((
+                error.raw_os_error(),
+                error.to_string(),
+                path.into_os_string(),
+            ))
+        })
     }
 
     /// The name and the signature of each function.
     fn signatures(&self) -> Vec<(String, String)> {
-        self.0.module().signatures.iter().map(|signature| (signature.name.clone(), signature.to_string())).collect()
+        self.0
+            .module()
+            .signatures
+            .iter()
+            .map(|signature| (signature.name.clone(), signature.to_string()))
+            .collect()
     }
 
-    fn load(&self, py: Python, device: Option<&str>, threads: Option<usize>) -> PyResult<Vec<Function>> {
-        let program = Arc::new(py.detach(|| devices::load(&self.0, device, threads)).map_err(from_runtime)?);
-        (0..program.functions().len()).map(|index| Function::new(py, program.clone(), index)).collect()
+    fn load(
+        &self,
+        py: Python,
+        device: Option<&str>,
+        threads: Option<usize>,
+    ) -> PyResult<Vec<Function>> {
+        let program = Arc::new(
+            py.detach(|| devices::load(&self.0, device, threads))
+                .map_err(from_runtime)?,
+        );
+        (0..program.functions().len())
+            .map(|index| Function::new(py, program.clone(), index))
+            .collect()
     }
 }

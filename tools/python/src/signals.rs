@@ -8,15 +8,20 @@ use tenon_runtime::{Function, Tensor, TensorView};
 /// Between two looks. Each takes the interpreter's lock, which another thread may keep for 5 ms.
 const MILLISECONDS: i64 = 200;
 
-/// Calls a function, on a thread that has let go of the interpreter. An exception of a handler ends the call.
+/// Calls a function, on a thread that has let go of the interpreter. An exception of a handler ends
+/// the call.
 pub fn call(function: &Function, arguments: &[TensorView]) -> PyResult<Vec<Tensor>> {
     let (due, raised) = (Cell::new(None), Cell::new(None));
     let should_stop = || {
         let now = milliseconds();
-        if due.get().is_some_and(|due| now < due) || due.replace(Some(now + MILLISECONDS)).is_none() {
+        if due.get().is_some_and(|due| now < due) || due.replace(Some(now + MILLISECONDS)).is_none()
+        {
             return false;
         }
-        is_main_thread() && Python::attach(|py| py.check_signals()).map_err(|error| raised.set(Some(error))).is_err()
+        is_main_thread()
+            && Python::attach(|py| py.check_signals())
+                .map_err(|error| raised.set(Some(error)))
+                .is_err()
     };
     let outcome = function.call_interruptible(arguments, &should_stop);
     outcome.map_err(|error| raised.take().unwrap_or_else(|| from_runtime(error)))
@@ -24,7 +29,10 @@ pub fn call(function: &Function, arguments: &[TensorView]) -> PyResult<Vec<Tenso
 
 /// The coarse clock is read in a fifth of the time that `Instant` takes.
 fn milliseconds() -> i64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call writes one `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_MONOTONIC_COARSE, &mut time) };
     time.tv_sec * 1000 + time.tv_nsec / 1_000_000

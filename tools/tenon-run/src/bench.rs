@@ -60,17 +60,25 @@ struct Row {
 impl Tool<'_> {
     /// The subcommand `bench`.
     pub fn bench(&self, flags: &BenchFlags) -> Result<(), Failure> {
-        let Some(program) = self.load(&flags.run.module, &flags.run.device)? else { return Ok(()) };
+        let Some(program) = self.load(&flags.run.module, &flags.run.device)? else {
+            return Ok(());
+        };
         let function = flags.run.function(&program)?;
         let signature = function.signature();
-        let arguments =
-            if flags.run.input.is_empty() { made_up(signature)? } else { flags.run.arguments(signature)? };
+        let arguments = if flags.run.input.is_empty() {
+            made_up(signature)?
+        } else {
+            flags.run.arguments(signature)?
+        };
         let arguments: Vec<_> = arguments.iter().map(view).collect();
 
-        // These calls are the warm-up too. A GPU replays a recording by the third, and its results are those to check.
+        // These calls are the warm-up too. A GPU replays a recording by the third, and its results
+        // are those to check.
         let handling = flags.run.handling(signature)?;
         if flags.run.asks_for_results() && !program.device().shares_host_memory() {
-            (0..2).try_for_each(|_| function.call(&arguments).map(drop)).map_err(Failure::refused)?;
+            (0..2)
+                .try_for_each(|_| function.call(&arguments).map(drop))
+                .map_err(Failure::refused)?;
         }
         let results = function.call(&arguments).map_err(Failure::refused)?;
         if flags.run.asks_for_results() {
@@ -79,18 +87,23 @@ impl Tool<'_> {
         drop(results);
 
         // Where the device works in the host's memory, the caller's arguments are on it already.
-        let uploaded = (!program.device().shares_host_memory()).then(|| function.upload(&arguments));
+        let uploaded =
+            (!program.device().shares_host_memory()).then(|| function.upload(&arguments));
         let uploaded = uploaded.transpose().map_err(Failure::refused)?;
         let call = || match &uploaded {
             Some(arguments) => arguments.call().map(drop),
             None => function.call(&arguments).map(drop),
         };
-        let rows = (0..flags.benchmark_repetitions).map(|_| measure(flags.benchmark_min_time, call));
-        let mut rows = rows.collect::<Result<Vec<_>, _>>().map_err(Failure::refused)?;
+        let rows =
+            (0..flags.benchmark_repetitions).map(|_| measure(flags.benchmark_min_time, call));
+        let mut rows = rows
+            .collect::<Result<Vec<_>, _>>()
+            .map_err(Failure::refused)?;
         rows.extend(aggregates(&rows));
 
-        let table =
-            flags.profile.then(|| profile::Table::measure(&program, function, &arguments, flags.benchmark_min_time));
+        let table = flags.profile.then(|| {
+            profile::Table::measure(&program, function, &arguments, flags.benchmark_min_time)
+        });
         let table = table.transpose().map_err(Failure::refused)?;
         if let Some(path) = &flags.trace {
             profile::write_trace(&program, function, &arguments, path)?;
@@ -103,7 +116,8 @@ impl Tool<'_> {
             }
             Format::Json => {
                 let rows: Vec<_> = rows.iter().map(|row| row.json(&name)).collect();
-                let mut report = json!({"context": {"device": program.device().driver()}, "benchmarks": rows});
+                let mut report =
+                    json!({"context": {"device": program.device().driver()}, "benchmarks": rows});
                 if let Some(table) = &table {
                     report["profile"] = table.json();
                 }
@@ -116,10 +130,16 @@ impl Tool<'_> {
 impl Length {
     fn parse(text: &str) -> Result<Self, &'static str> {
         let length = match text.strip_suffix('x') {
-            Some(calls) => calls.parse().ok().filter(|&calls| calls > 0).map(Self::Calls),
+            Some(calls) => calls
+                .parse()
+                .ok()
+                .filter(|&calls| calls > 0)
+                .map(Self::Calls),
             None => {
                 let seconds = text.strip_suffix('s').unwrap_or(text).parse().ok();
-                seconds.and_then(|seconds| Duration::try_from_secs_f64(seconds).ok()).map(Self::Time)
+                seconds
+                    .and_then(|seconds| Duration::try_from_secs_f64(seconds).ok())
+                    .map(Self::Time)
             }
         };
         length.ok_or("write seconds as in 0.1s, or calls as in 100x")
@@ -147,13 +167,24 @@ impl Length {
 fn measure<E>(length: Length, call: impl FnMut() -> Result<(), E>) -> Result<Row, E> {
     let (processor_start, start) = (processor_seconds(), Instant::now());
     let iterations = length.repeat(call)?;
-    let (real, processor) = (start.elapsed().as_secs_f64(), processor_seconds() - processor_start);
-    Ok(Row { aggregate: None, iterations, real: real / iterations as f64, processor: processor / iterations as f64 })
+    let (real, processor) = (
+        start.elapsed().as_secs_f64(),
+        processor_seconds() - processor_start,
+    );
+    Ok(Row {
+        aggregate: None,
+        iterations,
+        real: real / iterations as f64,
+        processor: processor / iterations as f64,
+    })
 }
 
 /// The time that all threads of the process have had.
 fn processor_seconds() -> f64 {
-    let mut time = libc::timespec { tv_sec: 0, tv_nsec: 0 };
+    let mut time = libc::timespec {
+        tv_sec: 0,
+        tv_nsec: 0,
+    };
     // SAFETY: the call writes one `timespec`.
     unsafe { libc::clock_gettime(libc::CLOCK_PROCESS_CPUTIME_ID, &mut time) };
     time.tv_sec as f64 + time.tv_nsec as f64 * 1e-9
@@ -165,18 +196,34 @@ fn aggregates(rows: &[Row]) -> Vec<Row> {
         let mut times: Vec<_> = rows.iter().map(time).collect();
         times.sort_by(f64::total_cmp);
         let mean = times.iter().sum::<f64>() / count as f64;
-        let variance = times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1) as f64;
-        [mean, (times[(count - 1) / 2] + times[count / 2]) / 2.0, variance.sqrt()]
+        let variance =
+            times.iter().map(|time| (time - mean).powi(2)).sum::<f64>() / (count - 1) as f64;
+        [
+            mean,
+            (times[(count - 1) / 2] + times[count / 2]) / 2.0,
+            variance.sqrt(),
+        ]
     };
-    let times = statistics(|row| row.real).into_iter().zip(statistics(|row| row.processor));
-    let rows = ["mean", "median", "stddev"].into_iter().zip(times).filter(|_| count > 1);
-    rows.map(|(name, (real, processor))| Row { aggregate: Some(name), iterations: count as u64, real, processor })
-        .collect()
+    let times = statistics(|row| row.real)
+        .into_iter()
+        .zip(statistics(|row| row.processor));
+    let rows = ["mean", "median", "stddev"]
+        .into_iter()
+        .zip(times)
+        .filter(|_| count > 1);
+    rows.map(|(name, (real, processor))| Row {
+        aggregate: Some(name),
+        iterations: count as u64,
+        real,
+        processor,
+    })
+    .collect()
 }
 
 impl Row {
     fn name(&self, run: &str) -> String {
-        self.aggregate.map_or(run.into(), |aggregate| format!("{run}_{aggregate}"))
+        self.aggregate
+            .map_or(run.into(), |aggregate| format!("{run}_{aggregate}"))
     }
 
     fn json(&self, run: &str) -> Value {
@@ -198,17 +245,29 @@ impl Row {
 
 fn write_rows(out: &mut dyn Write, run: &str, rows: &[Row]) -> io::Result<()> {
     let width = run.chars().count() + "_median".len();
-    writeln!(out, "{:width$} {:>12} {:>12} {:>12}", "Benchmark", "Time", "CPU", "Iterations")?;
+    writeln!(
+        out,
+        "{:width$} {:>12} {:>12} {:>12}",
+        "Benchmark", "Time", "CPU", "Iterations"
+    )?;
     rows.iter().try_for_each(|row| {
         let (real, processor) = (show_seconds(row.real), show_seconds(row.processor));
-        writeln!(out, "{:width$} {real:>12} {processor:>12} {:>12}", row.name(run), row.iterations)
+        writeln!(
+            out,
+            "{:width$} {real:>12} {processor:>12} {:>12}",
+            row.name(run),
+            row.iterations
+        )
     })
 }
 
 /// Three or four digits, in the unit that suits.
 pub(crate) fn show_seconds(seconds: f64) -> String {
     let units = [(1.0, "s "), (1e-3, "ms"), (1e-6, "us")];
-    let (unit, name) = units.into_iter().find(|&(unit, _)| seconds >= unit).unwrap_or((1e-9, "ns"));
+    let (unit, name) = units
+        .into_iter()
+        .find(|&(unit, _)| seconds >= unit)
+        .unwrap_or((1e-9, "ns"));
     let value = seconds / unit;
     format!(
         "{value:.*} {name}",
@@ -222,13 +281,16 @@ pub(crate) fn show_seconds(seconds: f64) -> String {
     )
 }
 
-/// The same random arguments each time: floats from -1 to 1, and small integers, which are valid as most indices.
+/// The same random arguments each time: floats from -1 to 1, and small integers, which are valid as
+/// most indices.
 fn made_up(signature: &Signature) -> Result<Vec<Array>, Failure> {
     let mut random = fastrand::Rng::with_seed(0);
     let mut arguments = Vec::new();
     for (position, argument) in signature.arguments.iter().enumerate() {
         let shape = argument.static_shape().ok_or_else(|| {
-            let why = format_args!("argument {position} has a dynamic size, so the arguments must be given");
+            let why = format_args!(
+                "argument {position} has a dynamic size, so the arguments must be given"
+            );
             Failure::refused(format_args!("{why} with --input\n  signature: {signature}"))
         })?;
         let element = argument.declared;
@@ -236,7 +298,9 @@ fn made_up(signature: &Signature) -> Result<Vec<Array>, Failure> {
         for bytes in tensor.bytes_mut().chunks_exact_mut(element.bytes()) {
             let mut draw = || match element.kind() {
                 ElementKind::Float => Scalar::Float(random.f64() * 2.0 - 1.0),
-                ElementKind::Complex => Scalar::Complex(random.f64() * 2.0 - 1.0, random.f64() * 2.0 - 1.0),
+                ElementKind::Complex => {
+                    Scalar::Complex(random.f64() * 2.0 - 1.0, random.f64() * 2.0 - 1.0)
+                }
                 _ => Scalar::Integer(random.u8(..8).into()),
             };
             while draw().store(element, bytes).is_none() {}

@@ -4,7 +4,8 @@ use clap::Args;
 use tenon_runtime::{ElementType, TensorView};
 use tenon_tensors::Scalar;
 
-/// An element matches if it is within its type's threshold plus `rtol` times the expected magnitude.
+/// An element matches if it is within its type's threshold plus `rtol` times the expected
+/// magnitude.
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Checking results", rename_all = "snake_case")]
 pub(crate) struct Tolerances {
@@ -26,7 +27,10 @@ pub(crate) struct Tolerances {
 }
 
 fn tolerance(text: &str) -> Result<f64, &'static str> {
-    text.parse().ok().filter(|&value: &f64| value >= 0.0).ok_or("it must be a number, zero or more")
+    text.parse()
+        .ok()
+        .filter(|&value: &f64| value >= 0.0)
+        .ok_or("it must be a number, zero or more")
 }
 
 impl Tolerances {
@@ -56,7 +60,10 @@ impl Tolerances {
             (got, want) => got != want,
         });
         let (position, (got, want)) = differing.next()?;
-        let (count, total) = (differing.count() + 1, result.bytes().len() / result.element().bytes());
+        let (count, total) = (
+            differing.count() + 1,
+            result.bytes().len() / result.element().bytes(),
+        );
         Some(format!(
             "element at index {position} ({got:.digits$}) does not match the expected ({want:.digits$}); it is at {:?}, \
              and {count} of {total} differ",

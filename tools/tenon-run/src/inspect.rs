@@ -33,12 +33,16 @@ impl Tool<'_> {
     pub fn inspect(&self, flags: &InspectFlags) -> Result<(), Failure> {
         let prints_graph = flags.graph.as_deref().is_some_and(|path| path == "-");
         if prints_graph && flags.json {
-            return Err(Failure::usage("--json and --graph=- cannot share standard output"));
+            return Err(Failure::usage(
+                "--json and --graph=- cannot share standard output",
+            ));
         }
         let file = self.open(&flags.module)?;
         if let Some(path) = &flags.graph {
             let mut output = OutputFile::create(path)?;
-            output.write_all(graph::draw(&file).as_bytes()).map_err(|error| output.failure(error))?;
+            output
+                .write_all(graph::draw(&file).as_bytes())
+                .map_err(|error| output.failure(error))?;
             output.commit()?;
         }
         match flags.json {
@@ -50,48 +54,99 @@ impl Tool<'_> {
 }
 
 fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> io::Result<()> {
-    writeln!(out, "module: format version {FORMAT_VERSION}, {}", show_bytes(file.bytes().len() as u64))?;
+    writeln!(
+        out,
+        "module: format version {FORMAT_VERSION}, {}",
+        show_bytes(file.bytes().len() as u64)
+    )?;
     for signature in &file.module().signatures {
         writeln!(out, "function {signature}")?;
-        for (what, tensors) in [("argument", &signature.arguments), ("result", &signature.results)] {
-            for (position, tensor) in tensors.iter().enumerate().filter(|(_, t)| t.stored != t.declared) {
+        for (what, tensors) in [
+            ("argument", &signature.arguments),
+            ("result", &signature.results),
+        ] {
+            for (position, tensor) in tensors
+                .iter()
+                .enumerate()
+                .filter(|(_, t)| t.stored != t.declared)
+            {
                 writeln!(out, "  {what} {position} is stored as {}", tensor.stored)?;
             }
         }
     }
-    file.module().targets.iter().try_for_each(|target| write_target(out, file, target, flags))
+    file.module()
+        .targets
+        .iter()
+        .try_for_each(|target| write_target(out, file, target, flags))
 }
 
-fn write_target(out: &mut dyn Write, file: &ModuleFile, target: &Target, flags: &InspectFlags) -> io::Result<()> {
+fn write_target(
+    out: &mut dyn Write,
+    file: &ModuleFile,
+    target: &Target,
+    flags: &InspectFlags,
+) -> io::Result<()> {
     let summary = TargetSummary::of(file, target);
     writeln!(out, "target {}, by {}", target.device, target.backend)?;
     if let Some((architecture, features)) = &summary.needs {
         writeln!(out, "  architecture: {architecture}")?;
-        writeln!(out, "  features: {}", if features.is_empty() { "none".into() } else { features.join(" ") })?;
+        writeln!(
+            out,
+            "  features: {}",
+            if features.is_empty() {
+                "none".into()
+            } else {
+                features.join(" ")
+            }
+        )?;
     }
     if !summary.routines.is_empty() {
         writeln!(out, "  external routines: {}", summary.routines.join(" "))?;
     }
-    writeln!(out, "  executable: {}", show_bytes(summary.executable_bytes))?;
+    writeln!(
+        out,
+        "  executable: {}",
+        show_bytes(summary.executable_bytes)
+    )?;
     writeln!(out, "  constants: {}", show_bytes(summary.constant_bytes))?;
     for (function, signature) in target.functions.iter().zip(&file.module().signatures) {
-        let (name, arena, count) = (&signature.name, show_bytes(function.arena_bytes), function.instructions.len());
-        writeln!(out, "  @{name}: arena {arena}, instructions {count}, dispatches {}", dispatches(function))?;
-        for (position, instruction) in function.instructions.iter().enumerate().filter(|_| flags.instructions) {
-            writeln!(out, "    {position}: {}", instruction.display(&target.kernels))?;
+        let (name, arena, count) = (
+            &signature.name,
+            show_bytes(function.arena_bytes),
+            function.instructions.len(),
+        );
+        writeln!(
+            out,
+            "  @{name}: arena {arena}, instructions {count}, dispatches {}",
+            dispatches(function)
+        )?;
+        for (position, instruction) in function
+            .instructions
+            .iter()
+            .enumerate()
+            .filter(|_| flags.instructions)
+        {
+            writeln!(
+                out,
+                "    {position}: {}",
+                instruction.display(&target.kernels)
+            )?;
         }
     }
     writeln!(out, "  kernels: {}", target.kernels.len())?;
     for kernel in &target.kernels {
-        writeln!(out, "{}", format!("    {}  {}", kernel.name, kernel.sources.join(", ")).trim_end())?;
+        writeln!(
+            out,
+            "{}",
+            format!("    {}  {}", kernel.name, kernel.sources.join(", ")).trim_end()
+        )?;
     }
     Ok(())
 }
 
 fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
     let tensors = |tensors: &[TensorType]| -> Vec<Value> {
-        let tensor =
-            |it: &TensorType| json!({"shape": it.shape, "element": it.declared.name(), "stored": it.stored.name()});
+        let tensor = |it: &TensorType| json!({"shape": it.shape, "element": it.declared.name(), "stored": it.stored.name()});
         tensors.iter().map(tensor).collect()
     };
     let module = file.module();
@@ -109,19 +164,27 @@ fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
 
 fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> Value {
     let summary = TargetSummary::of(file, target);
-    let functions = target.functions.iter().zip(&file.module().signatures).map(|(function, signature)| {
-        let mut entry = json!({
-            "name": signature.name,
-            "arena_bytes": function.arena_bytes,
-            "temporaries": function.temporaries,
-            "dispatches": dispatches(function),
-        });
-        if flags.instructions {
-            entry["instructions"] =
-                function.instructions.iter().map(|it| it.display(&target.kernels).to_string()).collect();
-        }
-        entry
-    });
+    let functions =
+        target
+            .functions
+            .iter()
+            .zip(&file.module().signatures)
+            .map(|(function, signature)| {
+                let mut entry = json!({
+                    "name": signature.name,
+                    "arena_bytes": function.arena_bytes,
+                    "temporaries": function.temporaries,
+                    "dispatches": dispatches(function),
+                });
+                if flags.instructions {
+                    entry["instructions"] = function
+                        .instructions
+                        .iter()
+                        .map(|it| it.display(&target.kernels).to_string())
+                        .collect();
+                }
+                entry
+            });
     // A count of zero is one that depends on dynamic sizes.
     let kernels = target.kernels.iter().map(|kernel| {
         let known = |count: u64| (kernel.bytes != 0).then_some(count);
@@ -142,11 +205,18 @@ fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> V
 }
 
 fn dispatches(function: &Function) -> usize {
-    function.instructions.iter().filter(|step| matches!(step, Instruction::Dispatch { .. })).count()
+    function
+        .instructions
+        .iter()
+        .filter(|step| matches!(step, Instruction::Dispatch { .. }))
+        .count()
 }
 
 pub(crate) fn show_bytes(bytes: u64) -> String {
-    match [(30, "GiB"), (20, "MiB"), (10, "KiB")].into_iter().find(|(shift, _)| bytes >> shift > 0) {
+    match [(30, "GiB"), (20, "MiB"), (10, "KiB")]
+        .into_iter()
+        .find(|(shift, _)| bytes >> shift > 0)
+    {
         Some((shift, unit)) => format!("{:.1} {unit}", bytes as f64 / (1u64 << shift) as f64),
         None => format!("{bytes} B"),
     }

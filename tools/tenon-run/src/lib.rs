@@ -1,4 +1,5 @@
-//! The `run`, `bench` and `inspect` subcommands, for `tenon-run`, `tenon`, and programs that link in other drivers.
+//! The `run`, `bench` and `inspect` subcommands, for `tenon-run`, `tenon`, and programs that link
+//! in other drivers.
 
 mod bench;
 mod compare;
@@ -58,19 +59,27 @@ impl<'a> Tool<'a> {
         Self { runtime, ..self }
     }
 
-    /// A file that is not a module goes to `compiler`, which returns a module's bytes. The path `-` is standard input.
+    /// A file that is not a module goes to `compiler`, which returns a module's bytes. The path `-`
+    /// is standard input.
     pub fn with_compiler(self, compiler: impl Fn(&Path) -> Result<Vec<u8>, Failure> + 'a) -> Self {
-        Self { compiler: Some(Box::new(compiler)), ..self }
+        Self {
+            compiler: Some(Box::new(compiler)),
+            ..self
+        }
     }
 
-    /// The whole of `tenon-run`. The first argument is the program's name, and one of IREE's implies the subcommand.
+    /// The whole of `tenon-run`. The first argument is the program's name, and one of IREE's
+    /// implies the subcommand.
     pub fn main(&self, arguments: impl IntoIterator<Item = OsString>) -> ExitCode {
         self.parse_and_do(arguments.into_iter().collect())
             .map_or_else(|failure| failure.report(), |()| ExitCode::SUCCESS)
     }
 
     fn parse_and_do(&self, mut arguments: Vec<OsString>) -> Result<(), Failure> {
-        match arguments.first().and_then(|program| Path::new(program).file_name()?.to_str()) {
+        match arguments
+            .first()
+            .and_then(|program| Path::new(program).file_name()?.to_str())
+        {
             Some("iree-run-module") => arguments.insert(1, "run".into()),
             Some("iree-benchmark-module") => arguments.insert(1, "bench".into()),
             _ => {}
@@ -87,5 +96,7 @@ impl<'a> Tool<'a> {
 /// Writes to standard output. Unlike `println!`, it does not panic when that is closed.
 fn print(write: impl FnOnce(&mut dyn Write) -> io::Result<()>) -> Result<(), Failure> {
     let mut output = BufWriter::new(io::stdout().lock());
-    write(&mut output).and_then(|()| output.flush()).map_err(|error| Failure::writing("standard output", error))
+    write(&mut output)
+        .and_then(|()| output.flush())
+        .map_err(|error| Failure::writing("standard output", error))
 }

@@ -48,10 +48,16 @@ impl<'p> Table<'p> {
                         let kernel = &program.kernels()[position];
                         (&mut kernels[position], kernel.flops, kernel.bytes)
                     }
-                    Activity::Copy { bytes } => {
-                        (others.entry(name(program, &event.activity)).or_default(), 0, 2 * bytes)
-                    }
-                    _ => (others.entry(name(program, &event.activity)).or_default(), 0, 0),
+                    Activity::Copy { bytes } => (
+                        others.entry(name(program, &event.activity)).or_default(),
+                        0,
+                        2 * bytes,
+                    ),
+                    _ => (
+                        others.entry(name(program, &event.activity)).or_default(),
+                        0,
+                        0,
+                    ),
                 };
                 row.calls += 1.0;
                 row.seconds += (event.end - event.start).as_secs_f64();
@@ -62,21 +68,49 @@ impl<'p> Table<'p> {
         })?;
 
         let kernels = kernels.into_iter().zip(program.kernels());
-        let kernels = kernels.map(|(row, kernel)| Row { name: kernel.name.clone(), sources: &kernel.sources, ..row });
+        let kernels = kernels.map(|(row, kernel)| Row {
+            name: kernel.name.clone(),
+            sources: &kernel.sources,
+            ..row
+        });
         let others = others.into_iter().map(|(name, row)| Row { name, ..row });
-        let mut rows: Vec<_> = kernels.chain(others).filter(|row| row.calls > 0.0).collect();
-        for sum in rows.iter_mut().flat_map(|row| [&mut row.calls, &mut row.seconds, &mut row.flops, &mut row.bytes]) {
+        let mut rows: Vec<_> = kernels
+            .chain(others)
+            .filter(|row| row.calls > 0.0)
+            .collect();
+        for sum in rows.iter_mut().flat_map(|row| {
+            [
+                &mut row.calls,
+                &mut row.seconds,
+                &mut row.flops,
+                &mut row.bytes,
+            ]
+        }) {
             *sum /= calls as f64;
         }
         rows.sort_by(|a, b| b.seconds.total_cmp(&a.seconds));
-        Ok(Self { seconds: rows.iter().map(|row| row.seconds).sum(), rows })
+        Ok(Self {
+            seconds: rows.iter().map(|row| row.seconds).sum(),
+            rows,
+        })
     }
 
     pub(crate) fn write(&self, out: &mut dyn Write) -> io::Result<()> {
-        let width = self.rows.iter().map(|row| row.name.chars().count()).fold("kernel".len(), usize::max);
-        writeln!(out, "\n share      time  calls      each  GFLOP/s    GB/s  {:width$}  source", "kernel")?;
+        let width = self
+            .rows
+            .iter()
+            .map(|row| row.name.chars().count())
+            .fold("kernel".len(), usize::max);
+        writeln!(
+            out,
+            "\n share      time  calls      each  GFLOP/s    GB/s  {:width$}  source",
+            "kernel"
+        )?;
         for row in &self.rows {
-            let rate = |amount| row.rate(amount).map_or("-".into(), |rate| format!("{rate:.1}"));
+            let rate = |amount| {
+                row.rate(amount)
+                    .map_or("-".into(), |rate| format!("{rate:.1}"))
+            };
             let mut sources = row.sources[..row.sources.len().min(SOURCES_SHOWN)].join(", ");
             if row.sources.len() > SOURCES_SHOWN {
                 sources += &format!(" and {} more", row.sources.len() - SOURCES_SHOWN);
@@ -94,7 +128,11 @@ impl<'p> Table<'p> {
             writeln!(out, "{}", line.trim_end())?;
         }
         let calls = self.rows.iter().fold(0.0, |sum, row| sum + row.calls);
-        writeln!(out, " total {:>9} {calls:6.0}", show_seconds(self.seconds.abs()))
+        writeln!(
+            out,
+            " total {:>9} {calls:6.0}",
+            show_seconds(self.seconds.abs())
+        )
     }
 
     pub(crate) fn json(&self) -> Value {
@@ -120,7 +158,8 @@ impl Row<'_> {
     }
 }
 
-/// Writes one call in Chrome's trace event format: a track of the host program's steps, and one for each thread.
+/// Writes one call in Chrome's trace event format: a track of the host program's steps, and one for
+/// each thread.
 pub(crate) fn write_trace(
     program: &Program,
     function: &Function,
@@ -130,7 +169,9 @@ pub(crate) fn write_trace(
     let mut profile = Profile::default();
     profile.spans = Some(Vec::new());
     let origin = Instant::now();
-    function.profile(arguments, &mut profile).map_err(Failure::refused)?;
+    function
+        .profile(arguments, &mut profile)
+        .map_err(Failure::refused)?;
     let spans = profile.spans.unwrap_or_default();
 
     let slice = |name: &str, track: usize, start: Instant, end: Instant, details: Value| {
@@ -140,7 +181,11 @@ pub(crate) fn write_trace(
     };
     let threads = spans.iter().map(|span| span.thread + 1).max().unwrap_or(0);
     let tracks = (0..=threads).map(|track| {
-        let name = if track == 0 { format!("@{}", function.signature().name) } else { format!("thread {}", track - 1) };
+        let name = if track == 0 {
+            format!("@{}", function.signature().name)
+        } else {
+            format!("thread {}", track - 1)
+        };
         json!({"ph": "M", "name": "thread_name", "pid": 0, "tid": track, "args": {"name": name}})
     });
     let steps = profile.events.iter().map(|event| {
@@ -149,17 +194,34 @@ pub(crate) fn write_trace(
             Activity::Copy { bytes } => json!({"bytes": bytes}),
             _ => json!({}),
         };
-        slice(&name(program, &event.activity), 0, event.start, event.end, details)
+        slice(
+            &name(program, &event.activity),
+            0,
+            event.start,
+            event.end,
+            details,
+        )
     });
     let tiles = spans.iter().map(|span| {
         let details = json!({"tiles": format!("{:?}", span.tiles)});
-        slice(&program.kernels()[span.kernel].name, span.thread + 1, span.start, span.end, details)
+        slice(
+            &program.kernels()[span.kernel].name,
+            span.thread + 1,
+            span.start,
+            span.end,
+            details,
+        )
     });
 
     let mut file = OutputFile::create(path)?;
     let mut write = || {
         write!(file, "{{\"displayTimeUnit\": \"ns\", \"traceEvents\": [")?;
-        for (position, event) in tracks.clone().chain(steps.clone()).chain(tiles.clone()).enumerate() {
+        for (position, event) in tracks
+            .clone()
+            .chain(steps.clone())
+            .chain(tiles.clone())
+            .enumerate()
+        {
             write!(file, "{}\n{event}", if position == 0 { "" } else { "," })?;
         }
         writeln!(file, "\n]}}")

@@ -24,7 +24,8 @@ pub struct ModuleFlags {
 #[derive(Args, Debug)]
 #[command(next_help_heading = "Devices", rename_all = "snake_case")]
 pub(crate) struct DeviceFlags {
-    /// local-task, local-sync, or DRIVER://N for one of several [default: the module's first that is present]
+    /// local-task, local-sync, or DRIVER://N for one of several [default: the module's first that
+    /// is present]
     #[arg(long)]
     device: Option<String>,
     /// Threads, the caller's included [default: the cores that the process may use]
@@ -49,19 +50,30 @@ impl ModuleFlags {
 
     /// The module's name in a message.
     pub(crate) fn place(&self) -> String {
-        self.path().filter(|path| *path != "-").map_or("standard input".into(), |path| path.display().to_string())
+        self.path()
+            .filter(|path| *path != "-")
+            .map_or("standard input".into(), |path| path.display().to_string())
     }
 }
 
 impl Tool<'_> {
-    /// Loads the module on its device, or gives `None` after printing a list that was asked for instead.
-    pub(crate) fn load(&self, module: &ModuleFlags, flags: &DeviceFlags) -> Result<Option<Program>, Failure> {
+    /// Loads the module on its device, or gives `None` after printing a list that was asked for
+    /// instead.
+    pub(crate) fn load(
+        &self,
+        module: &ModuleFlags,
+        flags: &DeviceFlags,
+    ) -> Result<Option<Program>, Failure> {
         let mut runtime = self.runtime.clone();
         runtime.options.threads = flags.threads;
         load_drivers(&mut runtime, &flags.load_driver)?;
         if flags.list_drivers {
             let mut drivers = runtime.drivers.drivers();
-            print(|out| drivers.try_for_each(|driver| writeln!(out, "{}: {}", driver.name(), driver.description())))?;
+            print(|out| {
+                drivers.try_for_each(|driver| {
+                    writeln!(out, "{}: {}", driver.name(), driver.description())
+                })
+            })?;
         }
         if let Some(driver) = &flags.list_devices {
             list_devices(&runtime, driver.as_deref())?;
@@ -69,25 +81,40 @@ impl Tool<'_> {
         if flags.list_drivers || flags.list_devices.is_some() {
             return Ok(None);
         }
-        let device =
-            flags.device.as_deref().map(|device| runtime.open(device)).transpose().map_err(Failure::refused)?;
+        let device = flags
+            .device
+            .as_deref()
+            .map(|device| runtime.open(device))
+            .transpose()
+            .map_err(Failure::refused)?;
         let file = self.open(module)?;
         let program = match device {
             Some(device) => device.load(file),
             None => runtime.load(file),
         };
-        program.map(Some).map_err(|error| Failure::refused(error.at(module.place())))
+        program
+            .map(Some)
+            .map_err(|error| Failure::refused(error.at(module.place())))
     }
 
     /// Opens the module, or compiles the file if it is something else and there is a compiler.
     pub(crate) fn open(&self, module: &ModuleFlags) -> Result<ModuleFile, Failure> {
-        let path =
-            module.path().ok_or_else(|| Failure::usage("no module is named: give its file, or --module=FILE"))?;
-        let named_module = path.extension().is_some_and(|end| ["tnm", "vmfb", "npy"].iter().any(|known| end == *known));
+        let path = module
+            .path()
+            .ok_or_else(|| Failure::usage("no module is named: give its file, or --module=FILE"))?;
+        let named_module = path
+            .extension()
+            .is_some_and(|end| ["tnm", "vmfb", "npy"].iter().any(|known| end == *known));
         let compiler = self.compiler.as_ref().filter(|_| !named_module);
-        let opened = if path == "-" { read_standard_input(compiler.is_some()) } else { ModuleFile::open(path) };
+        let opened = if path == "-" {
+            read_standard_input(compiler.is_some())
+        } else {
+            ModuleFile::open(path)
+        };
         match (opened, compiler) {
-            (Err(FormatError::Foreign(_)), Some(compile)) => ModuleFile::from_bytes(&compile(path)?),
+            (Err(FormatError::Foreign(_)), Some(compile)) => {
+                ModuleFile::from_bytes(&compile(path)?)
+            }
             (opened, _) => opened,
         }
         .map_err(|error| Failure::refused(format_args!("{}: {error}", module.place())))
@@ -97,17 +124,28 @@ impl Tool<'_> {
 /// Reports every library that fails. One that is named twice loads once.
 fn load_drivers(runtime: &mut Runtime, paths: &[PathBuf]) -> Result<(), Failure> {
     let mut seen = HashSet::new();
-    let distinct = paths.iter().filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())));
+    let distinct = paths
+        .iter()
+        .filter(|path| seen.insert(path.canonicalize().unwrap_or_else(|_| path.into())));
     // SAFETY: the user asked for this library, and trusts it as a program.
     let errors = distinct.filter_map(|path| unsafe { runtime.drivers.load(path) }.err());
     let errors: Vec<_> = errors.map(|error| error.to_string()).collect();
-    if errors.is_empty() { Ok(()) } else { Err(Failure::refused(errors.join("\nerror: "))) }
+    if errors.is_empty() {
+        Ok(())
+    } else {
+        Err(Failure::refused(errors.join("\nerror: ")))
+    }
 }
 
 /// With `leave_foreign`, what is not a module stays unread, for the compiler.
 fn read_standard_input(leave_foreign: bool) -> Result<ModuleFile, FormatError> {
     let (mut input, mut bytes) = (io::stdin().lock(), Vec::new());
-    if leave_foreign && input.fill_buf()?.first().is_some_and(|&first| first != tenon_runtime::module::MAGIC[0]) {
+    if leave_foreign
+        && input
+            .fill_buf()?
+            .first()
+            .is_some_and(|&first| first != tenon_runtime::module::MAGIC[0])
+    {
         return Err(FormatError::Foreign(""));
     }
     input.read_to_end(&mut bytes)?;
@@ -117,10 +155,18 @@ fn read_standard_input(leave_foreign: bool) -> Result<ModuleFile, FormatError> {
 /// Drivers that are unavailable are passed over, unless one is asked for by name.
 fn list_devices(runtime: &Runtime, only: Option<&str>) -> Result<(), Failure> {
     if let Some(name) = only {
-        runtime.drivers.find(name).and_then(|driver| driver.devices()).map_err(Failure::refused)?;
+        runtime
+            .drivers
+            .find(name)
+            .and_then(|driver| driver.devices())
+            .map_err(Failure::refused)?;
     }
     print(|out| {
-        for driver in runtime.drivers.drivers().filter(|driver| only.is_none_or(|name| name == driver.name())) {
+        for driver in runtime
+            .drivers
+            .drivers()
+            .filter(|driver| only.is_none_or(|name| name == driver.name()))
+        {
             for (index, device) in driver.devices().unwrap_or_default().iter().enumerate() {
                 writeln!(out, "{}://{index}  {device}", driver.name())?;
             }

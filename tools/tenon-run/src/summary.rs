@@ -4,7 +4,9 @@ use std::collections::BTreeSet;
 use tenon_gpu_executable::GpuExecutable;
 use tenon_runtime::{
     ModuleFile,
-    module::{Access, Address, Buffer, ExternalTensor, Instruction, LocalExecutable, Operand, Target},
+    module::{
+        Access, Address, Buffer, ExternalTensor, Instruction, LocalExecutable, Operand, Target,
+    },
 };
 
 pub(crate) struct TargetSummary<'a> {
@@ -19,9 +21,15 @@ impl<'a> TargetSummary<'a> {
     pub fn of(file: &'a ModuleFile, target: &'a Target) -> Self {
         let code = file.blob(target.executable);
         let local = LocalExecutable::decode(code).map(|it| (it.architecture, it.features));
-        let needs = local.or_else(|_| GpuExecutable::decode(code).map(|it| (it.architecture, it.features))).ok();
+        let needs = local
+            .or_else(|_| GpuExecutable::decode(code).map(|it| (it.architecture, it.features)))
+            .ok();
         let (mut constants, mut routines) = (BTreeSet::new(), BTreeSet::new());
-        for instruction in target.functions.iter().flat_map(|function| &function.instructions) {
+        for instruction in target
+            .functions
+            .iter()
+            .flat_map(|function| &function.instructions)
+        {
             if let Instruction::External { name, .. } = instruction {
                 routines.insert(name.as_str());
             }
@@ -32,7 +40,12 @@ impl<'a> TargetSummary<'a> {
             }
         }
         let constant_bytes = constants.iter().map(|&(_, size)| size).sum();
-        Self { needs, routines: routines.into_iter().collect(), executable_bytes: code.len() as u64, constant_bytes }
+        Self {
+            needs,
+            routines: routines.into_iter().collect(),
+            executable_bytes: code.len() as u64,
+            constant_bytes,
+        }
     }
 }
 
@@ -46,24 +59,51 @@ pub(crate) struct Use {
 }
 
 pub(crate) fn uses(instruction: &Instruction) -> Vec<Use> {
-    let known = |operand| if let Operand::Constant(size) = operand { u64::try_from(size).ok() } else { None };
-    let of = |address, bytes, access| Use { address, bytes: known(bytes), access };
+    let known = |operand| {
+        if let Operand::Constant(size) = operand {
+            u64::try_from(size).ok()
+        } else {
+            None
+        }
+    };
+    let of = |address, bytes, access| Use {
+        address,
+        bytes: known(bytes),
+        access,
+    };
     let tensor = |tensor: &ExternalTensor, access| {
-        let bytes =
-            tensor.shape.iter().try_fold(tensor.element.bytes() as u64, |bytes, &size| bytes.checked_mul(known(size)?));
-        Use { address: tensor.address, bytes, access }
+        let bytes = tensor
+            .shape
+            .iter()
+            .try_fold(tensor.element.bytes() as u64, |bytes, &size| {
+                bytes.checked_mul(known(size)?)
+            });
+        Use {
+            address: tensor.address,
+            bytes,
+            access,
+        }
     };
     match *instruction {
-        Instruction::Dispatch { ref bindings, .. } => {
-            bindings.iter().map(|it| of(it.address, it.bytes, it.access)).collect()
-        }
-        Instruction::External { ref arguments, ref results, .. } => arguments
+        Instruction::Dispatch { ref bindings, .. } => bindings
+            .iter()
+            .map(|it| of(it.address, it.bytes, it.access))
+            .collect(),
+        Instruction::External {
+            ref arguments,
+            ref results,
+            ..
+        } => arguments
             .iter()
             .map(|it| tensor(it, Access::Read))
             .chain(results.iter().map(|it| tensor(it, Access::Write)))
             .collect(),
-        Instruction::Copy { from, to, bytes } => vec![of(from, bytes, Access::Read), of(to, bytes, Access::Write)],
-        Instruction::Read { from, bytes, .. } => vec![of(from, Operand::Constant(bytes.into()), Access::Read)],
+        Instruction::Copy { from, to, bytes } => {
+            vec![of(from, bytes, Access::Read), of(to, bytes, Access::Write)]
+        }
+        Instruction::Read { from, bytes, .. } => {
+            vec![of(from, Operand::Constant(bytes.into()), Access::Read)]
+        }
         _ => Vec::new(),
     }
 }

@@ -13,8 +13,14 @@ const TEMPLATE: &str = include_str!("../template/lib.rs");
 
 /// Writes a crate into a new or empty folder, and gives the commands that build and load it.
 pub fn new_crate(folder: &Path, checkout: Option<&Path>) -> Result<String, Failure> {
-    let absolute = std::path::absolute(folder).map_err(|error| Failure::writing(folder.display(), error))?;
-    let name = absolute.file_name().unwrap_or_default().to_string_lossy().to_ascii_lowercase().replace('_', "-");
+    let absolute =
+        std::path::absolute(folder).map_err(|error| Failure::writing(folder.display(), error))?;
+    let name = absolute
+        .file_name()
+        .unwrap_or_default()
+        .to_string_lossy()
+        .to_ascii_lowercase()
+        .replace('_', "-");
     if !name.starts_with(|c: char| c.is_ascii_alphabetic())
         || !name.chars().all(|c| c.is_ascii_alphanumeric() || c == '-')
     {
@@ -22,15 +28,25 @@ pub fn new_crate(folder: &Path, checkout: Option<&Path>) -> Result<String, Failu
         return Err(Failure::usage(format!("{}: {rule}", folder.display())));
     }
     if fs::read_dir(folder).map_or(folder.exists(), |mut entries| entries.next().is_some()) {
-        return Err(Failure::refused(format!("{} exists, and is not an empty folder", folder.display())));
+        return Err(Failure::refused(format!(
+            "{} exists, and is not an empty folder",
+            folder.display()
+        )));
     }
     let api = match checkout.map(PathBuf::from).or_else(api_source::checkout) {
         Some(checkout) => checkout
             .join(api_source::CRATE)
             .canonicalize()
-            .map_err(|error| Failure::refused(format!("{} is not a checkout of Tenon: {error}", checkout.display())))?,
+            .map_err(|error| {
+                Failure::refused(format!(
+                    "{} is not a checkout of Tenon: {error}",
+                    checkout.display()
+                ))
+            })?,
         None => {
-            api_source::FILES.iter().try_for_each(|(file, bytes)| write(&folder.join(COPY).join(file), bytes))?;
+            api_source::FILES
+                .iter()
+                .try_for_each(|(file, bytes)| write(&folder.join(COPY).join(file), bytes))?;
             Path::new(COPY).join(api_source::CRATE)
         }
     };
@@ -42,13 +58,21 @@ pub fn new_crate(folder: &Path, checkout: Option<&Path>) -> Result<String, Failu
         ("Cargo.toml", manifest(&name, &api)),
         (".cargo/config.toml", cargo_configuration()),
         (".gitignore", "/target\n".into()),
-        ("src/lib.rs", TEMPLATE.replace("PLUGIN_ID", &id).replace("PLUGIN-NAME", &name)),
+        (
+            "src/lib.rs",
+            TEMPLATE
+                .replace("PLUGIN_ID", &id)
+                .replace("PLUGIN-NAME", &name),
+        ),
     ];
     for (file, text) in files {
         write(&folder.join(file), text.as_bytes())?;
     }
     if !Path::new(LLVM_HEADERS).join("mlir-c").exists() {
-        crate::say(format_args!("warning: {}, or name its place in .cargo/config.toml", no_mlir()));
+        crate::say(format_args!(
+            "warning: {}, or name its place in .cargo/config.toml",
+            no_mlir()
+        ));
     }
     let folder = folder.display();
     Ok(format!(
@@ -107,10 +131,23 @@ rustflags = ["-Clink-arg=-Wl,-rpath,{LLVM_LIBRARIES}"]
 
 /// The flags that compile and link a plugin in C or C++. They go after its source files.
 pub fn c_flags() -> Result<String, Failure> {
-    let unreadable = |error| Failure::refused(format!("cannot read {LLVM_LIBRARIES}: {error}; {}", no_mlir()));
+    let unreadable = |error| {
+        Failure::refused(format!(
+            "cannot read {LLVM_LIBRARIES}: {error}; {}",
+            no_mlir()
+        ))
+    };
     // The shared MLIR does not export the C API, which is thin and comes as archives.
-    let names = fs::read_dir(LLVM_LIBRARIES).map_err(unreadable)?.flatten().map(|entry| entry.file_name());
-    let archive = |name: &str| Some(format!("-lMLIRCAPI{}", name.strip_prefix("libMLIRCAPI")?.strip_suffix(".a")?));
+    let names = fs::read_dir(LLVM_LIBRARIES)
+        .map_err(unreadable)?
+        .flatten()
+        .map(|entry| entry.file_name());
+    let archive = |name: &str| {
+        Some(format!(
+            "-lMLIRCAPI{}",
+            name.strip_prefix("libMLIRCAPI")?.strip_suffix(".a")?
+        ))
+    };
     let mut archives: Vec<_> = names.filter_map(|name| archive(name.to_str()?)).collect();
     archives.retain(|archive| !archive.contains("ExecutionEngine"));
     archives.sort();
@@ -130,13 +167,23 @@ fn no_mlir() -> String {
 fn header_folder() -> Result<PathBuf, Failure> {
     let include = format!("{}/include", api_source::CRATE);
     let header = api_source::file(&format!("{include}/tenon_plugin.h"));
-    let is_current = |folder: &Path| fs::read(folder.join("tenon_plugin.h")).is_ok_and(|own| own == header);
-    if let Some(folder) = api_source::checkout().map(|root| root.join(include)).filter(|folder| is_current(folder)) {
+    let is_current =
+        |folder: &Path| fs::read(folder.join("tenon_plugin.h")).is_ok_and(|own| own == header);
+    if let Some(folder) = api_source::checkout()
+        .map(|root| root.join(include))
+        .filter(|folder| is_current(folder))
+    {
         return Ok(folder);
     }
-    let cache = env::var_os("XDG_CACHE_HOME").map(PathBuf::from).or_else(|| Some(env::home_dir()?.join(".cache")));
-    let cache = cache.ok_or_else(|| Failure::refused("there is no folder for the header: set XDG_CACHE_HOME"))?;
-    let folder = cache.join(format!("tenon/{}-{TENON_ABI_HASH:x}/include", env!("CARGO_PKG_VERSION")));
+    let cache = env::var_os("XDG_CACHE_HOME")
+        .map(PathBuf::from)
+        .or_else(|| Some(env::home_dir()?.join(".cache")));
+    let cache = cache
+        .ok_or_else(|| Failure::refused("there is no folder for the header: set XDG_CACHE_HOME"))?;
+    let folder = cache.join(format!(
+        "tenon/{}-{TENON_ABI_HASH:x}/include",
+        env!("CARGO_PKG_VERSION")
+    ));
     if !is_current(&folder) {
         write(&folder.join("tenon_plugin.h"), header)?;
     }
@@ -145,6 +192,9 @@ fn header_folder() -> Result<PathBuf, Failure> {
 
 /// Writes a file, and makes the folders above it.
 fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
-    let written = path.parent().map_or(Ok(()), fs::create_dir_all).and_then(|()| tenon_files::write(path, bytes));
+    let written = path
+        .parent()
+        .map_or(Ok(()), fs::create_dir_all)
+        .and_then(|()| tenon_files::write(path, bytes));
     written.map_err(|error| Failure::writing(path.display(), error))
 }

@@ -1,4 +1,5 @@
-//! The command line: the subcommands' own flags, and those that the compiler and its plugins declare as data.
+//! The command line: the subcommands' own flags, and those that the compiler and its plugins
+//! declare as data.
 
 use crate::compile::CompileFlags;
 use crate::opt::OptFlags;
@@ -11,19 +12,30 @@ use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Flags, Session};
 use tenon_run::{BenchFlags, InspectFlags, RunFlags};
 
-pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str, &'a str)>) -> Command {
-    let those = |keep: fn(&FlagInfo) -> bool| flags.iter().filter(move |flag| keep(flag)).map(argument);
+pub fn command<'a>(
+    flags: &[FlagInfo],
+    passes: impl IntoIterator<Item = (&'a str, &'a str)>,
+) -> Command {
+    let those =
+        |keep: fn(&FlagInfo) -> bool| flags.iter().filter(move |flag| keep(flag)).map(argument);
     let pass = |(name, summary): (&str, &str)| {
-        let flag = Arg::new(name.to_owned()).long(name.to_owned()).help(summary.to_owned());
-        flag.action(ArgAction::SetTrue).help_heading("Passes (MLIR's own work too; --PASS='a=1 b=2' sets options)")
+        let flag = Arg::new(name.to_owned())
+            .long(name.to_owned())
+            .help(summary.to_owned());
+        flag.action(ArgAction::SetTrue)
+            .help_heading("Passes (MLIR's own work too; --PASS='a=1 b=2' sets options)")
     };
     let compile = CompileFlags::augment_args(Command::new("compile")).args(those(|_| true));
-    let opt = OptFlags::augment_args(Command::new("opt")).args(those(|flag| flag.group != FlagGroup::Pipeline));
+    let opt = OptFlags::augment_args(Command::new("opt"))
+        .args(those(|flag| flag.group != FlagGroup::Pipeline));
     let loading = those(|flag| flag.name == "iree-load-plugin").map(|flag| flag.help_heading(None));
     let running = |name: &'static str, about: &'static str, add_flags: fn(Command) -> Command| {
         let compiling = those(|flag| flag.name != "compile-to").map(|flag| flag.hide(true));
         let note = "A source in place of the module is compiled first, under any flags of `tenon compile`.";
-        add_flags(Command::new(name)).about(about).args(compiling).after_help(note)
+        add_flags(Command::new(name))
+            .about(about)
+            .args(compiling)
+            .after_help(note)
     };
     Command::new("tenon")
         .about("Compiles tensor programs into one file, and runs it on a CPU or a GPU")
@@ -33,9 +45,21 @@ pub fn command<'a>(flags: &[FlagInfo], passes: impl IntoIterator<Item = (&'a str
         .arg_required_else_help(true)
         .propagate_version(true)
         .subcommand(compile)
-        .subcommand(running("run", "Call a function of a module", RunFlags::augment_args))
-        .subcommand(running("bench", "Time a function of a module", BenchFlags::augment_args))
-        .subcommand(running("inspect", "Show what a module holds", InspectFlags::augment_args))
+        .subcommand(running(
+            "run",
+            "Call a function of a module",
+            RunFlags::augment_args,
+        ))
+        .subcommand(running(
+            "bench",
+            "Time a function of a module",
+            BenchFlags::augment_args,
+        ))
+        .subcommand(running(
+            "inspect",
+            "Show what a module holds",
+            InspectFlags::augment_args,
+        ))
         .subcommand(opt.args(passes.into_iter().map(pass)))
         .subcommand(PluginsFlags::augment_args(Command::new("plugins")).args(loading))
         .subcommand(CompletionsFlags::augment_args(Command::new("completions")))
@@ -49,16 +73,27 @@ fn argument(flag: &FlagInfo) -> Arg {
         _ => "Compiling".into(),
     };
     let is_switch = flag.kind == FlagKind::Bool && flag.default == "false";
-    let default =
-        if is_switch || flag.default.is_empty() { String::new() } else { format!(" [default: {}]", flag.default) };
-    let argument = Arg::new(flag.name.clone()).long(flag.name.clone()).help(flag.help.clone() + &default);
-    let argument = argument.help_heading(heading).value_name(value_name(&flag.name));
+    let default = if is_switch || flag.default.is_empty() {
+        String::new()
+    } else {
+        format!(" [default: {}]", flag.default)
+    };
+    let argument = Arg::new(flag.name.clone())
+        .long(flag.name.clone())
+        .help(flag.help.clone() + &default);
+    let argument = argument
+        .help_heading(heading)
+        .value_name(value_name(&flag.name));
     match flag.kind {
         FlagKind::Bool if is_switch => argument.value_name(None).action(ArgAction::SetTrue),
-        FlagKind::Bool => {
-            argument.value_name("BOOL").num_args(0..=1).require_equals(true).default_missing_value("true")
-        }
-        FlagKind::List => argument.value_parser(OsStringValueParser::new()).action(ArgAction::Append),
+        FlagKind::Bool => argument
+            .value_name("BOOL")
+            .num_args(0..=1)
+            .require_equals(true)
+            .default_missing_value("true"),
+        FlagKind::List => argument
+            .value_parser(OsStringValueParser::new())
+            .action(ArgAction::Append),
         _ if flag.choices.is_empty() => argument.value_parser(OsStringValueParser::new()),
         _ => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
     }
@@ -81,8 +116,10 @@ fn value_name(flag: &str) -> String {
 /// The values of the compiler's flags.
 pub fn flags(compiler: &'static Compiler, matches: &ArgMatches) -> Result<Flags, Failure> {
     let mut flags = compiler.flags();
-    let given =
-        matches.ids().map(|id| id.as_str()).filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
+    let given = matches
+        .ids()
+        .map(|id| id.as_str())
+        .filter(|id| matches.value_source(id) == Some(ValueSource::CommandLine));
     for name in given.filter(|name| compiler.flag_infos().iter().any(|flag| flag.name == *name)) {
         for value in matches.get_raw(name).into_iter().flatten() {
             let outcome = flags.set(name, value);

@@ -1,4 +1,5 @@
-//! The `tenon` command as a library, so that another crate can make one with more plugins linked in:
+//! The `tenon` command as a library, so that another crate can make one with more plugins linked
+//! in:
 //!
 //! ```no_run
 //! # mod my_plugin { pub const LIBRARY: tenon::Library = tenon::BUILT_IN[0]; }
@@ -49,8 +50,12 @@ pub const BUILT_IN: &[Library] = &[
 ];
 
 /// Called through a link with one of these names, the command acts as that subcommand.
-const LINK_NAMES: [(&str, &str); 4] =
-    [("iree-compile", "compile"), ("iree-opt", "opt"), ("iree-run-module", "run"), ("iree-benchmark-module", "bench")];
+const LINK_NAMES: [(&str, &str); 4] = [
+    ("iree-compile", "compile"),
+    ("iree-opt", "opt"),
+    ("iree-run-module", "run"),
+    ("iree-benchmark-module", "bench"),
+];
 
 /// Runs the command on this process's arguments, with these plugins.
 pub fn main(libraries: &[Library]) -> ExitCode {
@@ -63,29 +68,48 @@ pub fn main_with_arguments(libraries: &[Library], arguments: Vec<OsString>) -> E
         Ok(Ok(())) => ExitCode::SUCCESS,
         Ok(Err(failure)) => failure.report(),
         Err(panic) => {
-            say(format_args!("error: Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it"));
+            say(format_args!(
+                "error: Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it"
+            ));
             ExitCode::from(101)
         }
     }
 }
 
 fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), Failure> {
-    let name = arguments.first().and_then(|path| Path::new(path).file_name());
-    let link = LINK_NAMES.into_iter().find(|(link, _)| name.is_some_and(|name| name == *link));
-    arguments
-        .splice(..arguments.len().min(1), ["tenon"].into_iter().chain(link.map(|link| link.1)).map(OsString::from));
+    let name = arguments
+        .first()
+        .and_then(|path| Path::new(path).file_name());
+    let link = LINK_NAMES
+        .into_iter()
+        .find(|(link, _)| name.is_some_and(|name| name == *link));
+    arguments.splice(
+        ..arguments.len().min(1),
+        ["tenon"]
+            .into_iter()
+            .chain(link.map(|link| link.1))
+            .map(OsString::from),
+    );
 
     let compiler = startup::start(libraries, &arguments)?;
     let command = command::command(compiler.flag_infos(), compiler.passes());
     // The subcommand may itself come from a flag file.
     let start = tenon_cli::expand(arguments.iter().take(2).cloned(), |_| false).unwrap_or_default();
     let is_opt = start.get(1).is_some_and(|subcommand| subcommand == "opt");
-    let passes = if is_opt { opt::take_passes(compiler, &command, &mut arguments)? } else { Vec::new() };
+    let passes = if is_opt {
+        opt::take_passes(compiler, &command, &mut arguments)?
+    } else {
+        Vec::new()
+    };
     match tenon_cli::parse(command.clone(), arguments)?.subcommand() {
-        Some(("compile", matches)) => report_crashes(|| compile::compile(compiler, matches, link.is_some())),
+        Some(("compile", matches)) => {
+            report_crashes(|| compile::compile(compiler, matches, link.is_some()))
+        }
         Some(("opt", matches)) => report_crashes(|| opt::opt(compiler, matches, &passes)),
         Some(("plugins", matches)) => plugins::plugins(compiler, matches),
-        Some(("completions", matches)) => CompletionsFlags::from_arg_matches(matches)?.print(command),
+        Some(("completions", matches)) => {
+            CompletionsFlags::from_arg_matches(matches)?.print(command)
+        }
         Some((name, matches)) => run::run(compiler, name, matches),
         None => unreachable!("clap requires a subcommand"),
     }
@@ -99,5 +123,9 @@ fn say(line: impl std::fmt::Display) {
 /// Prints the compiler's diagnostics.
 fn report(error: Error) -> Failure {
     say(&error);
-    Failure::silent(if error.kind() == ErrorKind::Bug { 101 } else { 1 })
+    Failure::silent(if error.kind() == ErrorKind::Bug {
+        101
+    } else {
+        1
+    })
 }

@@ -53,7 +53,10 @@ pub fn take_passes(
     command: &Command,
     arguments: &mut Vec<OsString>,
 ) -> Result<Vec<String>, Failure> {
-    let mut rest = tenon_cli::expand(std::mem::take(arguments), |name| flag_takes_value(command, name))?.into_iter();
+    let mut rest = tenon_cli::expand(std::mem::take(arguments), |name| {
+        flag_takes_value(command, name)
+    })?
+    .into_iter();
     let mut passes = Vec::new();
     while let Some(argument) = rest.next() {
         match split_flag(&argument) {
@@ -62,8 +65,13 @@ pub fn take_passes(
                 None => name.to_owned(),
             }),
             flag => {
-                let has_value = matches!(flag, Some((name, None)) if flag_takes_value(command, name));
-                let kept = if argument == "--" { usize::MAX } else { has_value.into() };
+                let has_value =
+                    matches!(flag, Some((name, None)) if flag_takes_value(command, name));
+                let kept = if argument == "--" {
+                    usize::MAX
+                } else {
+                    has_value.into()
+                };
                 arguments.push(argument);
                 arguments.extend(rest.by_ref().take(kept));
             }
@@ -72,14 +80,20 @@ pub fn take_passes(
     Ok(passes)
 }
 
-pub fn opt(compiler: &'static Compiler, matches: &ArgMatches, passes: &[String]) -> Result<(), Failure> {
+pub fn opt(
+    compiler: &'static Compiler,
+    matches: &ArgMatches,
+    passes: &[String],
+) -> Result<(), Failure> {
     let flags = OptFlags::from_arg_matches(matches)?;
     if flags.list_passes {
         compiler.print_passes();
         return Ok(());
     }
     if flags.pass_pipeline.is_some() && !passes.is_empty() {
-        return Err(Failure::usage("give the passes either with --pass-pipeline or as flags, not both ways"));
+        return Err(Failure::usage(
+            "give the passes either with --pass-pipeline or as flags, not both ways",
+        ));
     }
     let mut request = OptRequest::default();
     request.pipeline = flags.pass_pipeline.unwrap_or_else(|| passes.join(","));
@@ -88,7 +102,11 @@ pub fn opt(compiler: &'static Compiler, matches: &ArgMatches, passes: &[String])
     request.emit_bytecode = flags.emit_bytecode;
     let session = command::session(compiler, command::flags(compiler, matches)?)?;
     let source = compile::open(&flags.input)?;
-    let parts = if flags.split_input_file { source.split() } else { vec![source] };
+    let parts = if flags.split_input_file {
+        source.split()
+    } else {
+        vec![source]
+    };
 
     let (mut file, mut failure) = (OutputFile::create(&flags.output)?, None);
     for (position, part) in parts.iter().enumerate() {
@@ -103,7 +121,12 @@ pub fn opt(compiler: &'static Compiler, matches: &ArgMatches, passes: &[String])
                     drop(ManuallyDrop::into_inner(compiled));
                 }
             }
-            Err(error) => failure = [failure, Some(report(error))].into_iter().flatten().max_by_key(Failure::status),
+            Err(error) => {
+                failure = [failure, Some(report(error))]
+                    .into_iter()
+                    .flatten()
+                    .max_by_key(Failure::status)
+            }
         }
     }
     session.close().map_err(report)?;

@@ -22,7 +22,8 @@ enum Action {
         #[arg(value_name = "DIR")]
         folder: PathBuf,
 
-        /// A checkout of Tenon to depend on [default: the one that this program lies in, or else a copy of the API]
+        /// A checkout of Tenon to depend on [default: the one that this program lies in, or else a
+        /// copy of the API]
         #[arg(long, value_name = "DIR")]
         source: Option<PathBuf>,
     },
@@ -36,7 +37,9 @@ pub fn plugins(compiler: &'static Compiler, matches: &ArgMatches) -> Result<(), 
         Some(Action::New { folder, source }) => authoring::new_crate(&folder, source.as_deref())?,
         Some(Action::CFlags) => authoring::c_flags()?,
     };
-    io::stdout().write_all(text.as_bytes()).map_err(|error| Failure::writing("standard output", error))
+    io::stdout()
+        .write_all(text.as_bytes())
+        .map_err(|error| Failure::writing("standard output", error))
 }
 
 fn list(compiler: &Compiler) -> String {
@@ -45,7 +48,11 @@ fn list(compiler: &Compiler) -> String {
         return "No plugins are built in or loaded.\n".into();
     }
     plugins.sort_by_key(|plugin| plugin.id());
-    plugins.into_iter().map(describe).collect::<Vec<_>>().join("\n")
+    plugins
+        .into_iter()
+        .map(describe)
+        .collect::<Vec<_>>()
+        .join("\n")
 }
 
 fn describe(plugin: &PluginInfo) -> String {
@@ -53,7 +60,11 @@ fn describe(plugin: &PluginInfo) -> String {
         Policy::Default => "on by default".to_owned(),
         _ => format!("on with --iree-plugin={}", plugin.id()),
     };
-    let flags: Vec<_> = plugin.flags().iter().map(|flag| format!("--{}", flag.name)).collect();
+    let flags: Vec<_> = plugin
+        .flags()
+        .iter()
+        .map(|flag| format!("--{}", flag.name))
+        .collect();
     let provided = [
         ("input types", plugin.input_types()),
         ("dialects", plugin.dialects()),
@@ -64,6 +75,13 @@ fn describe(plugin: &PluginInfo) -> String {
         ("flags", flags.iter().map(String::as_str).collect()),
     ];
     let lines = provided.into_iter().filter(|(_, names)| !names.is_empty());
-    let lines: String = lines.map(|(kind, names)| format!("  {kind:13} {}\n", names.join(", "))).collect();
-    format!("{} {} ({}; {policy})\n{lines}", plugin.id(), plugin.version(), plugin.origin())
+    let lines: String = lines
+        .map(|(kind, names)| format!("  {kind:13} {}\n", names.join(", ")))
+        .collect();
+    format!(
+        "{} {} ({}; {policy})\n{lines}",
+        plugin.id(),
+        plugin.version(),
+        plugin.origin()
+    )
 }

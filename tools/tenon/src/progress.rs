@@ -23,14 +23,19 @@ pub fn show<T>(name: &str, work: impl FnOnce(&dyn Fn(Phase)) -> T) -> T {
             let (start, mut step, mut shown) = (Instant::now(), "reading".to_owned(), false);
             loop {
                 match phases.recv_timeout(TICK) {
-                    Ok(phase) => step = format!("{phase}, {} of {}", phase as usize + 1, Phase::ALL.len()),
+                    Ok(phase) => {
+                        step = format!("{phase}, {} of {}", phase as usize + 1, Phase::ALL.len())
+                    }
                     Err(RecvTimeoutError::Timeout) => {}
                     Err(RecvTimeoutError::Disconnected) => break,
                 }
                 if start.elapsed() > DELAY {
                     shown = true;
                     let seconds = start.elapsed().as_secs_f32();
-                    let _ = write!(io::stderr(), "{CLEAR_LINE}Compiling {name}: {step} ({seconds:.1} s)");
+                    let _ = write!(
+                        io::stderr(),
+                        "{CLEAR_LINE}Compiling {name}: {step} ({seconds:.1} s)"
+                    );
                 }
             }
             if shown {

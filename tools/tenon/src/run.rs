@@ -1,4 +1,5 @@
-//! `tenon run`, `bench` and `inspect`: those of `tenon-run`, which here also take a source and compile it first.
+//! `tenon run`, `bench` and `inspect`: those of `tenon-run`, which here also take a source and
+//! compile it first.
 
 use crate::{command, compile, report};
 use clap::{ArgMatches, FromArgMatches};
@@ -7,7 +8,11 @@ use tenon_cli::Failure;
 use tenon_driver::Compiler;
 use tenon_run::{BenchFlags, InspectFlags, RunFlags, Tool};
 
-pub fn run(compiler: &'static Compiler, subcommand: &str, matches: &ArgMatches) -> Result<(), Failure> {
+pub fn run(
+    compiler: &'static Compiler,
+    subcommand: &str,
+    matches: &ArgMatches,
+) -> Result<(), Failure> {
     let tool = Tool::new().with_compiler(|source| compile_first(compiler, matches, source));
     match subcommand {
         "run" => tool.run(&RunFlags::from_arg_matches(matches)?),
@@ -16,16 +21,36 @@ pub fn run(compiler: &'static Compiler, subcommand: &str, matches: &ArgMatches) 
     }
 }
 
-fn compile_first(compiler: &'static Compiler, matches: &ArgMatches, source: &Path) -> Result<Vec<u8>, Failure> {
+fn compile_first(
+    compiler: &'static Compiler,
+    matches: &ArgMatches,
+    source: &Path,
+) -> Result<Vec<u8>, Failure> {
     let mut flags = command::flags(compiler, matches)?;
     // Where no flag names a target, `--device` does, if a plugin has a device of that name.
-    let device = matches.try_get_one::<String>("device").ok().flatten().and_then(|device| device.split("://").next());
-    if let Some(device) = device.filter(|device| compiler.plugins().iter().any(|own| own.devices().contains(device)))
-        && !["iree-hal-target-device", "iree-hal-target-backends"].iter().any(|flag| matches.contains_id(flag))
+    let device = matches
+        .try_get_one::<String>("device")
+        .ok()
+        .flatten()
+        .and_then(|device| device.split("://").next());
+    if let Some(device) = device.filter(|device| {
+        compiler
+            .plugins()
+            .iter()
+            .any(|own| own.devices().contains(device))
+    }) && !["iree-hal-target-device", "iree-hal-target-backends"]
+        .iter()
+        .any(|flag| matches.contains_id(flag))
     {
-        flags.set("iree-hal-target-device", device).map_err(report)?;
+        flags
+            .set("iree-hal-target-device", device)
+            .map_err(report)?;
     }
     let session = command::session(compiler, flags)?;
-    let module = tenon_driver::report_crashes(|| compile::compile_file(&session, source)?.to_bytes().map_err(report))?;
+    let module = tenon_driver::report_crashes(|| {
+        compile::compile_file(&session, source)?
+            .to_bytes()
+            .map_err(report)
+    })?;
     session.close().map_err(report).map(|()| module)
 }

@@ -1,4 +1,5 @@
-//! Starting the compiler before the command line is parsed, so that a loaded plugin can add flags to it.
+//! Starting the compiler before the command line is parsed, so that a loaded plugin can add flags
+//! to it.
 
 use crate::command::command;
 use crate::{Library, report, say};
@@ -8,22 +9,34 @@ use tenon_driver::{Compiler, Setup, core_flags};
 
 pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static Compiler, Failure> {
     let command = command(&core_flags(), []);
-    let subcommands = command.get_subcommands().flat_map(|subcommand| subcommand.get_arguments());
+    let subcommands = command
+        .get_subcommands()
+        .flat_map(|subcommand| subcommand.get_arguments());
     let reserved = subcommands
         .flat_map(|flag| flag.get_long().into_iter().chain([flag.get_id().as_str()]))
         .chain(["flagfile", "help", "version", "o", "h", "V"]);
-    let mut setup = Setup::new().read_environment(true).default_device("local").reserve_flags(reserved);
+    let mut setup = Setup::new()
+        .read_environment(true)
+        .default_device("local")
+        .reserve_flags(reserved);
     setup = libraries.iter().copied().fold(setup, Setup::link);
 
-    // A flag file that cannot be read is reported by the real parse, which knows the plugins' flags too.
-    let expanded = tenon_cli::expand(arguments.iter().cloned(), |name| flag_takes_value(&command, name));
+    // A flag file that cannot be read is reported by the real parse, which knows the plugins' flags
+    // too.
+    let expanded = tenon_cli::expand(arguments.iter().cloned(), |name| {
+        flag_takes_value(&command, name)
+    });
     let expanded = expanded.unwrap_or_else(|_| arguments.to_vec());
     let mut rest = expanded.iter().skip(1);
     while let Some(argument) = rest.next().filter(|argument| *argument != "--") {
-        let Some((name, value)) = split_flag(argument).filter(|(name, _)| flag_takes_value(&command, name)) else {
+        let Some((name, value)) =
+            split_flag(argument).filter(|(name, _)| flag_takes_value(&command, name))
+        else {
             continue;
         };
-        let value = value.or_else(|| rest.next().map(OsString::as_os_str)).unwrap_or_default();
+        let value = value
+            .or_else(|| rest.next().map(OsString::as_os_str))
+            .unwrap_or_default();
         setup = match name {
             "iree-load-plugin" => setup.load(value),
             "load-pass-plugin" => setup.load_pass_plugin(value),

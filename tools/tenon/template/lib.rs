@@ -15,15 +15,25 @@ impl Plugin for Session {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        vec![Pass::new("PLUGIN-NAME-count-ops", "Says how many ops each function has", count_ops)]
+        vec![Pass::new(
+            "PLUGIN-NAME-count-ops",
+            "Says how many ops each function has",
+            count_ops,
+        )]
     }
 
     fn flags() -> Vec<Flag> {
-        vec![Flag::bool("PLUGIN-NAME-count", true, "Count the ops of the core IR")]
+        vec![Flag::bool(
+            "PLUGIN-NAME-count",
+            true,
+            "Count the ops of the core IR",
+        )]
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        Ok(Self { count: options.flag("PLUGIN-NAME-count") })
+        Ok(Self {
+            count: options.flag("PLUGIN-NAME-count"),
+        })
     }
 
     fn extend(&self, hook: Hook, _: &Settings) -> Option<String> {
@@ -33,7 +43,10 @@ impl Plugin for Session {
 
 fn count_ops(module: Op, _: &PassOptions) -> Result<()> {
     for function in module.find_all("func.func") {
-        tenon_plugin::warn(function, &format!("this function has {} ops", function.nested().len()));
+        tenon_plugin::warn(
+            function,
+            &format!("this function has {} ops", function.nested().len()),
+        );
     }
     Ok(())
 }

@@ -7,7 +7,12 @@ use crate::{
 };
 
 /// Lavapipe, which is a Vulkan device on any processor, and the tools that check what it is given.
-const VULKAN: [&str; 4] = ["libvulkan1", "mesa-vulkan-drivers", "spirv-tools", "vulkan-validationlayers"];
+const VULKAN: [&str; 4] = [
+    "libvulkan1",
+    "mesa-vulkan-drivers",
+    "spirv-tools",
+    "vulkan-validationlayers",
+];
 
 pub fn install() -> Result {
     apt::install_if_possible("Vulkan", &VULKAN)
@@ -15,7 +20,15 @@ pub fn install() -> Result {
 
 /// The target device and the `--device` of each GPU that is present.
 pub fn present() -> Vec<(String, String)> {
-    let list = command(target().join("debug/tenon")).args(["run", "--list_devices"]).ask().unwrap_or_default();
-    let names = list.lines().filter_map(|line| line.split(' ').next()).filter(|name| !name.starts_with("local"));
-    names.filter_map(|name| Some((name.split_once("://")?.0.into(), name.into()))).collect()
+    let list = command(target().join("debug/tenon"))
+        .args(["run", "--list_devices"])
+        .ask()
+        .unwrap_or_default();
+    let names = list
+        .lines()
+        .filter_map(|line| line.split(' ').next())
+        .filter(|name| !name.starts_with("local"));
+    names
+        .filter_map(|name| Some((name.split_once("://")?.0.into(), name.into())))
+        .collect()
 }

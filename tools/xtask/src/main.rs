@@ -1,4 +1,5 @@
-//! The project's automation: `cargo xtask COMMAND`. It builds without MLIR, since it is what installs MLIR.
+//! The project's automation: `cargo xtask COMMAND`. It builds without MLIR, since it is what
+//! installs MLIR.
 
 mod aarch64;
 mod apt;
@@ -52,7 +53,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<String>,
     },
-    /// Make a folder that checks and times the workloads on a machine with a GPU, in target/gpu-bundle
+    /// Make a folder that checks and times the workloads on a machine with a GPU, in
+    /// target/gpu-bundle
     #[command(disable_help_flag = true)]
     GpuBundle {
         /// Use the development build
@@ -69,7 +71,8 @@ enum Task {
         #[arg(allow_hyphen_values = true)]
         flags: Vec<String>,
     },
-    /// Look for programs that are compiled wrongly, or with --parser for inputs that crash one; see docs/fuzzing.md
+    /// Look for programs that are compiled wrongly, or with --parser for inputs that crash one; see
+    /// docs/fuzzing.md
     Fuzz {
         /// The tester's own flags, such as --seconds 900 or --jax
         #[arg(allow_hyphen_values = true)]
@@ -101,21 +104,34 @@ fn main() -> ExitCode {
     }
 }
 
-/// `TENON` and `PYTHON` name a command and an interpreter to use instead of building and installing them.
+/// `TENON` and `PYTHON` name a command and an interpreter to use instead of building and installing
+/// them.
 fn bench(mlir: &Mlir, flags: &[String]) -> Result {
     let mut benchmark = process::command(python::for_workloads()?);
     if env::var_os("TENON").is_none() {
-        cargo(mlir).args(["build", "--release", "--package=tenon"]).run()?;
+        cargo(mlir)
+            .args(["build", "--release", "--package=tenon"])
+            .run()?;
         benchmark.env("TENON", target().join("release/tenon"));
     }
-    benchmark.arg("tools/benchmark/bench.py").arg("--folder").arg(target().join("workloads")).args(flags).run()
+    benchmark
+        .arg("tools/benchmark/bench.py")
+        .arg("--folder")
+        .arg(target().join("workloads"))
+        .args(flags)
+        .run()
 }
 
 fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
     if flags.iter().any(|flag| flag.starts_with("--parser")) {
-        return cargo(mlir).args(["run", "--package=tenon-fuzz-parsers", "--"]).args(flags).run();
+        return cargo(mlir)
+            .args(["run", "--package=tenon-fuzz-parsers", "--"])
+            .args(flags)
+            .run();
     }
-    cargo(mlir).args(["build", "--package=tenon", "--package=tenon-fuzz"]).run()?;
+    cargo(mlir)
+        .args(["build", "--package=tenon", "--package=tenon-fuzz"])
+        .run()?;
     let mut tester = process::command(target().join("debug/tenon-fuzz"));
     if flags.iter().any(|flag| flag == "--jax") && env::var_os("PYTHON").is_none() {
         tester.env("PYTHON", python::with(&[python::JAX])?);
@@ -125,12 +141,16 @@ fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
 
 /// The root of the checkout.
 fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).expect("xtask is two folders deep")
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("xtask is two folders deep")
 }
 
 /// Cargo's output folder.
 fn target() -> PathBuf {
-    let chosen = env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
+    let chosen =
+        env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
     chosen.unwrap_or_else(|| root().join("target"))
 }
 
@@ -141,14 +161,29 @@ mod tests {
 
     #[test]
     fn the_manual_shows_only_commands_that_exist() {
-        let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
-        let text: String =
-            docs.chain([root().join("README.md")]).map(|page| fs::read_to_string(page).unwrap()).collect();
-        let shown: Vec<_> = text.lines().filter_map(|line| line.strip_prefix("cargo xtask ")).collect();
+        let docs = fs::read_dir(root().join("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let text: String = docs
+            .chain([root().join("README.md")])
+            .map(|page| fs::read_to_string(page).unwrap())
+            .collect();
+        let shown: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("cargo xtask "))
+            .collect();
         assert!(shown.len() > 5);
         for line in shown {
-            let words = ["xtask".into()].into_iter().chain(shlex::split(line).unwrap());
-            assert_eq!(Task::try_parse_from(words).err().map(|error| error.to_string()), None, "{line}");
+            let words = ["xtask".into()]
+                .into_iter()
+                .chain(shlex::split(line).unwrap());
+            assert_eq!(
+                Task::try_parse_from(words)
+                    .err()
+                    .map(|error| error.to_string()),
+                None,
+                "{line}"
+            );
         }
     }
 }

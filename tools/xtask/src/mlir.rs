@@ -37,7 +37,10 @@ pub struct Mlir {
 impl Mlir {
     pub fn set_up() -> Result<Self> {
         let named = env::var_os("MLIR_SYS_220_PREFIX").map(PathBuf::from);
-        let mut candidates: Vec<_> = named.iter().map(|prefix| prefix.join("bin/llvm-config")).collect();
+        let mut candidates: Vec<_> = named
+            .iter()
+            .map(|prefix| prefix.join("bin/llvm-config"))
+            .collect();
         candidates.extend([
             "llvm-config-22".into(),
             "llvm-config".into(),
@@ -45,7 +48,8 @@ impl Mlir {
         ]);
         let mlir = Self::find(&candidates).or_else(|_| {
             let installed = apt::install("MLIR 22", &PACKAGES);
-            Self::find(&candidates).map_err(|lacks| advice(lacks.into_iter().chain(installed.err())))
+            Self::find(&candidates)
+                .map_err(|lacks| advice(lacks.into_iter().chain(installed.err())))
         })?;
         eprintln!("Using MLIR 22 in {}", mlir.prefix.display());
         mlir.configure(&root().join(".cargo/local.toml"))?;
@@ -65,21 +69,44 @@ impl Mlir {
     fn find(candidates: &[PathBuf]) -> std::result::Result<Self, Vec<String>> {
         let mut lacks = Vec::new();
         for llvm_config in candidates {
-            let answer = command(llvm_config).args(["--version", "--prefix", "--libdir", "--includedir"]).ask();
+            let answer = command(llvm_config)
+                .args(["--version", "--prefix", "--libdir", "--includedir"])
+                .ask();
             let answer = answer.unwrap_or_default();
-            let [version, prefix, libraries, headers] = answer.lines().collect::<Vec<_>>()[..] else { continue };
+            let [version, prefix, libraries, headers] = answer.lines().collect::<Vec<_>>()[..]
+            else {
+                continue;
+            };
             if !version.starts_with("22.") {
                 continue;
             }
             let needed = [
-                (libraries, &["libMLIR.so", "libLLVM.so", "libMLIRCAPIIR.a", "libclang.so"][..]),
+                (
+                    libraries,
+                    &["libMLIR.so", "libLLVM.so", "libMLIRCAPIIR.a", "libclang.so"][..],
+                ),
                 (headers, &["mlir-c/IR.h"]),
-                (prefix, &["bin/clang++", "bin/FileCheck", "bin/not", "bin/split-file", "bin/mlir-opt"]),
+                (
+                    prefix,
+                    &[
+                        "bin/clang++",
+                        "bin/FileCheck",
+                        "bin/not",
+                        "bin/split-file",
+                        "bin/mlir-opt",
+                    ],
+                ),
             ];
-            let mut files =
-                needed.iter().flat_map(|(folder, files)| files.iter().map(|file| Path::new(*folder).join(file)));
+            let mut files = needed
+                .iter()
+                .flat_map(|(folder, files)| files.iter().map(|file| Path::new(*folder).join(file)));
             match files.find(|file| !file.exists()) {
-                None => return Ok(Self { prefix: prefix.into(), libraries: libraries.into() }),
+                None => {
+                    return Ok(Self {
+                        prefix: prefix.into(),
+                        libraries: libraries.into(),
+                    });
+                }
                 Some(file) => lacks.push(format!("{} is missing", file.display())),
             }
         }
@@ -90,7 +117,10 @@ impl Mlir {
     /// Writes the file that overrides Debian's place, or removes it.
     fn configure(&self, file: &Path) -> Result {
         let wanted = (self.prefix != Path::new(DEBIAN_PREFIX)).then(|| {
-            let variables = self.variables().map(|(name, path)| format!("{name} = {path:?}\n")).concat();
+            let variables = self
+                .variables()
+                .map(|(name, path)| format!("{name} = {path:?}\n"))
+                .concat();
             let rpath = format!("-Clink-arg=-Wl,-rpath,{}", self.libraries.display());
             format!(
                 "# Written by `cargo xtask setup`.\n[env]\n{variables}\n\
@@ -113,7 +143,9 @@ fn advice(causes: impl Iterator<Item = String>) -> String {
          On Debian or Ubuntu, install these, from https://apt.llvm.org if the system's sources lack them:\n  {}\n\
          Elsewhere, install LLVM, MLIR and Clang 22 with their shared libraries, headers and test tools. Then put their \
          llvm-config on the PATH, or set MLIR_SYS_220_PREFIX to the folder that holds bin/llvm-config.",
-        causes.map(|cause| format!("  {cause}\n")).collect::<String>(),
+        causes
+            .map(|cause| format!("  {cause}\n"))
+            .collect::<String>(),
         PACKAGES.join(" ")
     )
 }
@@ -125,20 +157,46 @@ mod tests {
 
     /// Makes a stand-in for an installation, and returns its `llvm-config`.
     fn install(prefix: &Path, version: &str, files: &str) -> PathBuf {
-        for file in files.split_whitespace().chain(["bin/llvm-config"]).map(|file| prefix.join(file)) {
+        for file in files
+            .split_whitespace()
+            .chain(["bin/llvm-config"])
+            .map(|file| prefix.join(file))
+        {
             fs::create_dir_all(file.parent().unwrap()).unwrap();
-            fs::write(file, format!("#!/bin/sh\nprintf '%s\\n' {version} {0} {0}/lib {0}/include\n", prefix.display()))
-                .unwrap();
+            fs::write(
+                file,
+                format!(
+                    "#!/bin/sh\nprintf '%s\\n' {version} {0} {0}/lib {0}/include\n",
+                    prefix.display()
+                ),
+            )
+            .unwrap();
         }
-        fs::set_permissions(prefix.join("bin/llvm-config"), fs::Permissions::from_mode(0o755)).unwrap();
+        fs::set_permissions(
+            prefix.join("bin/llvm-config"),
+            fs::Permissions::from_mode(0o755),
+        )
+        .unwrap();
         prefix.join("bin/llvm-config")
     }
 
     #[test]
     fn the_manual_names_the_same_packages() {
         let page = fs::read_to_string(root().join("docs/installing.md")).unwrap();
-        let shown = page.split_once("sudo apt install ").unwrap().1.split("```").next().unwrap();
-        assert_eq!(shown.split_whitespace().filter(|word| *word != "\\").collect::<Vec<_>>(), PACKAGES);
+        let shown = page
+            .split_once("sudo apt install ")
+            .unwrap()
+            .1
+            .split("```")
+            .next()
+            .unwrap();
+        assert_eq!(
+            shown
+                .split_whitespace()
+                .filter(|word| *word != "\\")
+                .collect::<Vec<_>>(),
+            PACKAGES
+        );
     }
 
     #[test]
@@ -155,15 +213,32 @@ mod tests {
         ];
         assert_eq!(
             Mlir::find(&candidates[..3]),
-            Err(vec![format!("{} is missing", at("bare/lib/libMLIR.so").display())])
+            Err(vec![format!(
+                "{} is missing",
+                at("bare/lib/libMLIR.so").display()
+            )])
         );
 
-        Mlir::find(&candidates).unwrap().configure(&at("local.toml")).unwrap();
+        Mlir::find(&candidates)
+            .unwrap()
+            .configure(&at("local.toml"))
+            .unwrap();
         let text = fs::read_to_string(at("local.toml")).unwrap();
-        assert!(text.contains(&format!("MLIR_SYS_220_PREFIX = {:?}\n", at("good"))), "{text}");
-        assert!(text.contains(&format!("-rpath,{}\"", at("good/lib").display())), "{text}");
+        assert!(
+            text.contains(&format!("MLIR_SYS_220_PREFIX = {:?}\n", at("good"))),
+            "{text}"
+        );
+        assert!(
+            text.contains(&format!("-rpath,{}\"", at("good/lib").display())),
+            "{text}"
+        );
 
-        Mlir { prefix: DEBIAN_PREFIX.into(), libraries: PathBuf::new() }.configure(&at("local.toml")).unwrap();
+        Mlir {
+            prefix: DEBIAN_PREFIX.into(),
+            libraries: PathBuf::new(),
+        }
+        .configure(&at("local.toml"))
+        .unwrap();
         assert!(!at("local.toml").exists());
     }
 }

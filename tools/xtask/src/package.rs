@@ -16,7 +16,10 @@ pub fn link() -> Result<PathBuf> {
             let entry = entry?;
             symlink(entry.path(), package.join(entry.file_name()))?;
         }
-        symlink(target().join("debug/libtenon_python.so"), package.join("_native.abi3.so"))
+        symlink(
+            target().join("debug/libtenon_python.so"),
+            package.join("_native.abi3.so"),
+        )
     };
     make().map_err(|error| format!("cannot make {}: {error}", package.display()))?;
     Ok(folder)

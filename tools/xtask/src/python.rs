@@ -20,9 +20,12 @@ pub const PYTEST: &str = "pytest==9.2.0";
 pub const RUFF: &str = "ruff==0.17.8";
 pub const WHEEL: &str = "wheel==0.48.0";
 
-/// An interpreter that can export the benchmark's workloads: the one that `PYTHON` names, or the project's own.
+/// An interpreter that can export the benchmark's workloads: the one that `PYTHON` names, or the
+/// project's own.
 pub fn for_workloads() -> Result<PathBuf> {
-    let requirements: Vec<_> = include_str!("../../benchmark/requirements.txt").lines().collect();
+    let requirements: Vec<_> = include_str!("../../benchmark/requirements.txt")
+        .lines()
+        .collect();
     env::var_os("PYTHON").map_or_else(|| with(&requirements), |python| Ok(python.into()))
 }
 
@@ -31,21 +34,42 @@ pub fn with(requirements: &[&str]) -> Result<PathBuf> {
     let folder = target().join("python");
     let (python, record) = (folder.join("bin/python"), folder.join("installed.txt"));
     if command(&python).args(["-c", "import pip"]).ask().is_none() {
-        let create = || command("python3").args(["-m", "venv", "--clear"]).arg(&folder).run();
+        let create = || {
+            command("python3")
+                .args(["-m", "venv", "--clear"])
+                .arg(&folder)
+                .run()
+        };
         // Debian's Python comes without venv.
-        create()
-            .or_else(|why| apt::install("Python's venv", &["python3-venv"]).map_err(|_| why).and_then(|()| create()))?;
+        create().or_else(|why| {
+            apt::install("Python's venv", &["python3-venv"])
+                .map_err(|_| why)
+                .and_then(|()| create())
+        })?;
     }
     let installed = fs::read_to_string(&record).unwrap_or_default();
-    let missing: Vec<_> =
-        requirements.iter().copied().filter(|&wanted| installed.lines().all(|line| line != wanted)).collect();
+    let missing: Vec<_> = requirements
+        .iter()
+        .copied()
+        .filter(|&wanted| installed.lines().all(|line| line != wanted))
+        .collect();
     if !missing.is_empty() {
         let quietly = ["--quiet", "--disable-pip-version-check", "--no-compile"];
-        command(&python).args(["-m", "pip", "install"]).args(quietly).args(&missing).run()?;
+        command(&python)
+            .args(["-m", "pip", "install"])
+            .args(quietly)
+            .args(&missing)
+            .run()?;
         let name = |requirement: &str| requirement.split('=').next().map(str::to_owned);
-        let kept = installed.lines().filter(|line| missing.iter().all(|new| name(new) != name(line)));
-        let lines = kept.chain(missing.iter().copied()).collect::<Vec<_>>().join("\n");
-        fs::write(&record, lines).map_err(|error| format!("cannot write {}: {error}", record.display()))?;
+        let kept = installed
+            .lines()
+            .filter(|line| missing.iter().all(|new| name(new) != name(line)));
+        let lines = kept
+            .chain(missing.iter().copied())
+            .collect::<Vec<_>>()
+            .join("\n");
+        fs::write(&record, lines)
+            .map_err(|error| format!("cannot write {}: {error}", record.display()))?;
     }
     Ok(python)
 }

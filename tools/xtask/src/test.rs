@@ -14,10 +14,22 @@ pub struct Flags {
     #[arg(value_enum)]
     stages: Vec<Stage>,
     /// For the end-to-end tests, the flags that compile for another backend
-    #[arg(long, value_name = "FLAGS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "FLAGS",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true
+    )]
     compile_flags: String,
     /// And those that run on its device
-    #[arg(long, value_name = "FLAGS", default_value = "", hide_default_value = true, allow_hyphen_values = true)]
+    #[arg(
+        long,
+        value_name = "FLAGS",
+        default_value = "",
+        hide_default_value = true,
+        allow_hyphen_values = true
+    )]
     run_flags: String,
     /// The runner of a conformance suite, of which a sample is run
     #[arg(long, value_name = "FILE")]
@@ -71,24 +83,51 @@ pub fn run(mlir: &Mlir, flags: &Flags) -> Result {
                 count.failed = count.failed.max(1);
             }
         }
-        let (name, seconds) = (format!("{stage:?}").to_lowercase(), start.elapsed().as_secs());
-        summary.push(format!("{name:12}{:8}{seconds:4} s", if count.failed == 0 { "ok" } else { "FAILED" }));
-        total = Count { passed: total.passed + count.passed, failed: total.failed + count.failed };
+        let (name, seconds) = (
+            format!("{stage:?}").to_lowercase(),
+            start.elapsed().as_secs(),
+        );
+        summary.push(format!(
+            "{name:12}{:8}{seconds:4} s",
+            if count.failed == 0 { "ok" } else { "FAILED" }
+        ));
+        total = Count {
+            passed: total.passed + count.passed,
+            failed: total.failed + count.failed,
+        };
     }
-    println!("\n{}\n{} passed, {} failed", summary.join("\n"), total.passed, total.failed);
-    if total.failed == 0 { Ok(()) } else { Err(String::new()) }
+    println!(
+        "\n{}\n{} passed, {} failed",
+        summary.join("\n"),
+        total.passed,
+        total.failed
+    );
+    if total.failed == 0 {
+        Ok(())
+    } else {
+        Err(String::new())
+    }
 }
 
 impl Stage {
     fn run(self, mlir: &Mlir, flags: &Flags, count: &mut Count) -> Result {
         // Tests load the examples' libraries, which `cargo test` alone does not build.
-        let build = || cargo(mlir).args(["build", "--workspace", "--all-targets"]).run();
+        let build = || {
+            cargo(mlir)
+                .args(["build", "--workspace", "--all-targets"])
+                .run()
+        };
         match self {
-            Self::Format => component(mlir, "fmt", "rustfmt")?.args(["--all", "--check"]).run(),
-            Self::Clippy => {
-                component(mlir, "clippy", "clippy")?.args(["--workspace", "--all-targets", "--", "-Dwarnings"]).run()
-            }
-            Self::Doc => cargo(mlir).args(["doc", "--workspace", "--no-deps"]).env("RUSTDOCFLAGS", "-Dwarnings").run(),
+            Self::Format => component(mlir, "fmt", "rustfmt")?
+                .args(["--all", "--check"])
+                .run(),
+            Self::Clippy => component(mlir, "clippy", "clippy")?
+                .args(["--workspace", "--all-targets", "--", "-Dwarnings"])
+                .run(),
+            Self::Doc => cargo(mlir)
+                .args(["doc", "--workspace", "--no-deps"])
+                .env("RUSTDOCFLAGS", "-Dwarnings")
+                .run(),
             Self::Python => check_python(),
             Self::Unit => {
                 devices::install()?;
@@ -102,33 +141,58 @@ impl Stage {
                 build()?;
                 devices::install()?;
                 let ptxas = format!("-Dptxas={}", gpu::assembler()?.display());
-                lit(mlir, &flags.compile_flags, &flags.run_flags)?.arg(ptxas).run_watching(|line| count.read_lit(line))
+                lit(mlir, &flags.compile_flags, &flags.run_flags)?
+                    .arg(ptxas)
+                    .run_watching(|line| count.read_lit(line))
             }
             Self::Devices => {
                 devices::install()?;
                 build()?;
                 let on_device = |(target, device)| {
-                    let (compile, run) = (format!("--iree-hal-target-device={target}"), format!("--device={device}"));
+                    let (compile, run) = (
+                        format!("--iree-hal-target-device={target}"),
+                        format!("--device={device}"),
+                    );
                     println!("The end-to-end tests on {device}");
-                    lit(mlir, &compile, &run)?.arg("-Dend_to_end").run_watching(|line| count.read_lit(line))
+                    lit(mlir, &compile, &run)?
+                        .arg("-Dend_to_end")
+                        .run_watching(|line| count.read_lit(line))
                 };
-                let outcome = devices::present().into_iter().map(on_device).fold(Ok(()), Result::and);
+                let outcome = devices::present()
+                    .into_iter()
+                    .map(on_device)
+                    .fold(Ok(()), Result::and);
                 println!("The end-to-end tests on the stand-in for libcuda");
                 let mut stand_in = lit(mlir, "--iree-hal-target-device=cuda", "--device=cuda")?;
-                outcome.and(stand_in.args(["-Dend_to_end", "-Dstand_in"]).run_watching(|line| count.read_lit(line)))
+                outcome.and(
+                    stand_in
+                        .args(["-Dend_to_end", "-Dstand_in"])
+                        .run_watching(|line| count.read_lit(line)),
+                )
             }
             Self::Package => {
                 build()?;
-                let mut test = command(python::with(&[python::PYTEST, python::JAX, python::NUMPY, python::ML_DTYPES])?);
+                let mut test = command(python::with(&[
+                    python::PYTEST,
+                    python::JAX,
+                    python::NUMPY,
+                    python::ML_DTYPES,
+                ])?);
                 // JAX takes seconds to import unless its bytecode is kept.
-                test.env_remove("PYTHONDONTWRITEBYTECODE").env("PYTHONPYCACHEPREFIX", target().join("pycache"));
-                test.args(["-m", "pytest", "--quiet"]).env("PYTHONPATH", package::link()?);
+                test.env_remove("PYTHONDONTWRITEBYTECODE")
+                    .env("PYTHONPYCACHEPREFIX", target().join("pycache"));
+                test.args(["-m", "pytest", "--quiet"])
+                    .env("PYTHONPATH", package::link()?);
                 test.run_watching(|line| count.read_pytest(line))
             }
             Self::Conformance => {
                 build()?;
                 let mut python = command(python::with(&[python::NUMPY, python::ML_DTYPES])?);
-                python.args(&flags.conformance).args(SAMPLE).env("TENON", target().join("debug/tenon")).run()
+                python
+                    .args(&flags.conformance)
+                    .args(SAMPLE)
+                    .env("TENON", target().join("debug/tenon"))
+                    .run()
             }
         }
     }
@@ -146,18 +210,29 @@ fn component(mlir: &Mlir, subcommand: &str, name: &str) -> Result<Command> {
 
 fn check_python() -> Result {
     let python = python::with(&[python::RUFF, python::MYPY, python::NUMPY])?;
-    let checks: [&[&str]; 3] =
-        [&["ruff", "check"], &["ruff", "format", "--diff"], &["mypy", "--exclude=^target/", "."]];
-    checks.map(|check| command(&python).arg("-m").args(check).run()).into_iter().collect()
+    let checks: [&[&str]; 3] = [
+        &["ruff", "check"],
+        &["ruff", "format", "--diff"],
+        &["mypy", "--exclude=^target/", "."],
+    ];
+    checks
+        .map(|check| command(&python).arg("-m").args(check).run())
+        .into_iter()
+        .collect()
 }
 
 /// LLVM's own lit, or else PyPI's.
 pub fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command> {
     let own = mlir.prefix.join("bin/lit");
     let usable = command(&own).arg("--version").ask().is_some();
-    let mut lit = command(if usable { own } else { python::with(&[python::LIT])?.with_file_name("lit") });
+    let mut lit = command(if usable {
+        own
+    } else {
+        python::with(&[python::LIT])?.with_file_name("lit")
+    });
     lit.args(["--succinct", "--verbose", "--no-progress-bar", "lit-tests"]);
-    lit.arg(format!("-Dtools={}", target().join("debug").display())).arg(format!("-Dllvm={}", mlir.prefix.display()));
+    lit.arg(format!("-Dtools={}", target().join("debug").display()))
+        .arg(format!("-Dllvm={}", mlir.prefix.display()));
     for (name, value) in [("compile_flags", compile_flags), ("run_flags", run_flags)] {
         lit.args((!value.is_empty()).then(|| format!("-D{name}={value}")));
     }
@@ -167,8 +242,16 @@ pub fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command>
 impl Count {
     /// `test result: ok. 8 passed; 0 failed; ...`
     fn read_libtest(&mut self, line: &str) {
-        if let ["test", "result:", _, passed, "passed;", failed, "failed;", ..] =
-            line.split(' ').collect::<Vec<_>>()[..]
+        if let [
+            "test",
+            "result:",
+            _,
+            passed,
+            "passed;",
+            failed,
+            "failed;",
+            ..,
+        ] = line.split(' ').collect::<Vec<_>>()[..]
         {
             self.passed += passed.parse().unwrap_or(0);
             self.failed += failed.parse().unwrap_or(0);
@@ -177,7 +260,12 @@ impl Count {
 
     /// `1 failed, 8 passed, 2 errors in 3.21s`
     fn read_pytest(&mut self, line: &str) {
-        let Some((counts, _)) = line.split_once(" in ").filter(|_| line.starts_with(char::is_numeric)) else { return };
+        let Some((counts, _)) = line
+            .split_once(" in ")
+            .filter(|_| line.starts_with(char::is_numeric))
+        else {
+            return;
+        };
         for (number, kind) in counts.split(", ").filter_map(|count| count.split_once(' ')) {
             match kind {
                 "passed" => self.passed += number.parse().unwrap_or(0),
@@ -189,8 +277,14 @@ impl Count {
 
     /// `  Passed: 12 (92.31%)`
     fn read_lit(&mut self, line: &str) {
-        let Some((kind, rest)) = line.split_once(':').filter(|_| line.ends_with("%)")) else { return };
-        let number = rest.split_whitespace().next().and_then(|number| number.parse().ok()).unwrap_or(0);
+        let Some((kind, rest)) = line.split_once(':').filter(|_| line.ends_with("%)")) else {
+            return;
+        };
+        let number = rest
+            .split_whitespace()
+            .next()
+            .and_then(|number| number.parse().ok())
+            .unwrap_or(0);
         match kind.trim() {
             "Passed" => self.passed += number,
             "Failed" | "Unresolved" | "Timed Out" | "Unexpectedly Passed" => self.failed += number,
@@ -214,6 +308,12 @@ mod tests {
             count.read_lit(line);
             count.read_pytest(line);
         }
-        assert_eq!(count, Count { passed: 25, failed: 6 });
+        assert_eq!(
+            count,
+            Count {
+                passed: 25,
+                failed: 6
+            }
+        );
     }
 }

@@ -1,4 +1,5 @@
-//! Checks of the builtin attributes and types, each of which starts with a code. MLIR reads what passes again.
+//! Checks of the builtin attributes and types, each of which starts with a code. MLIR reads what
+//! passes again.
 
 use tenon_mlir::{Attr, FloatKind, Set, Type, TypeKind};
 use tenon_plugin::{ReadResult, Reader};
@@ -9,7 +10,19 @@ const WIDEST_INTEGER: u64 = (1 << 24) - 1;
 /// MLIR 23 gives these codes, in this order. Before that they were stored as text.
 const NARROW_FLOATS: [FloatKind; 11] = {
     use FloatKind::*;
-    [F8E5M2, F8E4M3, F8E4M3FN, F8E5M2FNUZ, F8E4M3FNUZ, F8E4M3B11FNUZ, F8E3M4, F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E8M0FNU]
+    [
+        F8E5M2,
+        F8E4M3,
+        F8E4M3FN,
+        F8E5M2FNUZ,
+        F8E4M3FNUZ,
+        F8E4M3B11FNUZ,
+        F8E3M4,
+        F4E2M1FN,
+        F6E2M3FN,
+        F6E3M2FN,
+        F8E8M0FNU,
+    ]
 };
 
 /// Gives the attribute itself where checking it is as much work as making it.
@@ -66,7 +79,12 @@ pub(super) fn ty(r: &mut Reader) -> ReadResult<Option<Type>> {
         1 | 3..=8 | 12 => {}
         // A function.
         2 => drop((r.list(Reader::ty)?, r.list(Reader::ty)?)),
-        9 => _ = r.ty()?.checked_complex().ok_or("a complex type's parts are not numbers")?,
+        9 => {
+            _ = r
+                .ty()?
+                .checked_complex()
+                .ok_or("a complex type's parts are not numbers")?
+        }
         // A memref, and one with a memory space.
         10 => _ = (ranked(r)?, r.attr()?),
         11 => _ = (r.attr()?, ranked(r)?, r.attr()?),
@@ -96,7 +114,10 @@ pub(super) fn ty(r: &mut Reader) -> ReadResult<Option<Type>> {
 pub(super) fn quantized(r: &mut Reader) -> ReadResult<Type> {
     match r.varint()? {
         code @ (4 | 5) => r.quantized(code == 5),
-        _ => Err("of quantized types, only those that are uniform per tensor or per axis are read".into()),
+        _ => Err(
+            "of quantized types, only those that are uniform per tensor or per axis are read"
+                .into(),
+        ),
     }
 }
 
@@ -117,15 +138,28 @@ fn attrs(r: &mut Reader) -> ReadResult<()> {
 /// A type and its bits. More than 64 are a list of words.
 fn number(r: &mut Reader) -> ReadResult<()> {
     let ty = r.ty()?;
-    let is_wide = ty.bits().map_or(ty.is_float() && ty != r.ctx().tf32(), |bits| bits > 64);
-    if is_wide && r.list(Reader::varint)?.is_empty() { Err("a number has no bits".into()) } else { Ok(()) }
+    let is_wide = ty
+        .bits()
+        .map_or(ty.is_float() && ty != r.ctx().tf32(), |bits| bits > 64);
+    if is_wide && r.list(Reader::varint)?.is_empty() {
+        Err("a number has no bits".into())
+    } else {
+        Ok(())
+    }
 }
 
 fn dense_array(r: &mut Reader) -> ReadResult<()> {
     let (element, count, bytes) = (r.ty()?, r.varint()?, r.blob()?);
-    let is_number = matches!(element.kind(), TypeKind::Integer(1.., _) | TypeKind::Float(_));
+    let is_number = matches!(
+        element.kind(),
+        TypeKind::Integer(1.., _) | TypeKind::Float(_)
+    );
     let fits = is_number && count.checked_mul(element.bytes() as u64) == Some(bytes.len() as u64);
-    if fits { Ok(()) } else { Err(format!("an array of {count} {element} has {} bytes", bytes.len()).into()) }
+    if fits {
+        Ok(())
+    } else {
+        Err(format!("an array of {count} {element} has {} bytes", bytes.len()).into())
+    }
 }
 
 /// Reads the type of a constant, and gives its number of elements.
@@ -143,5 +177,9 @@ fn ranked(r: &mut Reader) -> ReadResult<()> {
 fn element(r: &mut Reader) -> ReadResult<()> {
     let ty = r.ty()?;
     let is_valid = ty.kind() == TypeKind::MemRef || ty.checked_tensor(None, None).is_some();
-    if is_valid { Ok(()) } else { Err(format!("{ty} cannot be an element").into()) }
+    if is_valid {
+        Ok(())
+    } else {
+        Err(format!("{ty} cannot be an element").into())
+    }
 }

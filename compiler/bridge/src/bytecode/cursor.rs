@@ -21,7 +21,10 @@ pub(super) struct Section<'a> {
 
 impl<'a> Cursor<'a> {
     pub fn new(file: &'a [u8]) -> Self {
-        Self { rest: file, offset: 0 }
+        Self {
+            rest: file,
+            offset: 0,
+        }
     }
 
     pub fn is_empty(&self) -> bool {
@@ -33,11 +36,24 @@ impl<'a> Cursor<'a> {
     }
 
     pub fn take(&mut self, length: u64) -> Checked<Self> {
-        let parts = usize::try_from(length).ok().and_then(|length| self.rest.split_at_checked(length));
-        let short = || self.damaged(format_args!("it is cut short, with {} of {length} bytes", self.rest.len()));
+        let parts = usize::try_from(length)
+            .ok()
+            .and_then(|length| self.rest.split_at_checked(length));
+        let short = || {
+            self.damaged(format_args!(
+                "it is cut short, with {} of {length} bytes",
+                self.rest.len()
+            ))
+        };
         let (taken, rest) = parts.ok_or_else(short)?;
-        let taken = Self { rest: taken, offset: self.offset };
-        *self = Self { rest, offset: self.offset + taken.rest.len() };
+        let taken = Self {
+            rest: taken,
+            offset: self.offset,
+        };
+        *self = Self {
+            rest,
+            offset: self.offset + taken.rest.len(),
+        };
         Ok(taken)
     }
 
@@ -49,8 +65,17 @@ impl<'a> Cursor<'a> {
     pub fn varint(&mut self) -> Checked<u64> {
         let first = self.byte()?;
         let more = first.trailing_zeros();
-        let high = self.take(more.into())?.rest.iter().rev().fold(0, |value, &byte| value << 8 | u64::from(byte));
-        Ok(if more == 8 { high } else { (high << 8 | u64::from(first)) >> (more + 1) })
+        let high = self
+            .take(more.into())?
+            .rest
+            .iter()
+            .rev()
+            .fold(0, |value, &byte| value << 8 | u64::from(byte));
+        Ok(if more == 8 {
+            high
+        } else {
+            (high << 8 | u64::from(first)) >> (more + 1)
+        })
     }
 
     /// A varint whose lowest bit is a flag.
@@ -66,8 +91,15 @@ impl<'a> Cursor<'a> {
 
     /// `count`, if the rest has a byte for each.
     pub fn fitting(&self, count: u64) -> Checked<usize> {
-        let fitting = usize::try_from(count).ok().filter(|&count| count <= self.rest.len());
-        fitting.ok_or_else(|| self.damaged(format_args!("{count} items cannot lie in {} bytes", self.rest.len())))
+        let fitting = usize::try_from(count)
+            .ok()
+            .filter(|&count| count <= self.rest.len());
+        fitting.ok_or_else(|| {
+            self.damaged(format_args!(
+                "{count} items cannot lie in {} bytes",
+                self.rest.len()
+            ))
+        })
     }
 
     /// `index`, if it is that of one of `count` things.
@@ -84,12 +116,18 @@ impl<'a> Cursor<'a> {
     pub fn section(&mut self) -> Checked<Section<'a>> {
         let (id, length) = (self.byte()?, self.varint()?);
         let alignment = if id & 0x80 != 0 { self.align()? } else { 1 };
-        Ok(Section { id: id & 0x7f, alignment, content: self.take(length)? })
+        Ok(Section {
+            id: id & 0x7f,
+            alignment,
+            content: self.take(length)?,
+        })
     }
 
     pub fn alignment(&mut self) -> Checked<usize> {
         match self.varint()? {
-            alignment if alignment.is_power_of_two() && alignment <= MOST_ALIGNMENT => Ok(alignment as usize),
+            alignment if alignment.is_power_of_two() && alignment <= MOST_ALIGNMENT => {
+                Ok(alignment as usize)
+            }
             alignment => Err(self.damaged(format_args!("{alignment} cannot be an alignment"))),
         }
     }

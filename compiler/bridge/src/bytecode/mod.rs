@@ -1,8 +1,8 @@
 //! Reading bytecode that may be damaged.
 //!
-//! MLIR's reader makes the IR, and it trusts the counts, sizes and indices in a file. So they are checked first: those
-//! of the file's structure by a walk over its bytes, and those of each builtin attribute and type just before MLIR
-//! reads it.
+//! MLIR's reader makes the IR, and it trusts the counts, sizes and indices in a file. So they are
+//! checked first: those of the file's structure by a walk over its bytes, and those of each builtin
+//! attribute and type just before MLIR reads it.
 
 mod builtin;
 mod cursor;
@@ -19,7 +19,13 @@ use tenon_mlir::{Attr, ErrorKind, Loc, Type, from_string_ref, string_ref};
 use tenon_plugin::abi::{self, TenonEntry, TenonReader, TenonReaderTable};
 use tenon_plugin::{ReadError, ReadResult, Reader};
 
-type Callback = unsafe extern "C" fn(*mut c_void, u32, MlirStringRef, *mut TenonReader, *mut MlirAttribute) -> bool;
+type Callback = unsafe extern "C" fn(
+    *mut c_void,
+    u32,
+    MlirStringRef,
+    *mut TenonReader,
+    *mut MlirAttribute,
+) -> bool;
 
 unsafe extern "C" {
     safe fn tenon_bridge_reader_table() -> &'static TenonReaderTable;
@@ -59,7 +65,10 @@ impl<'a> Bytecode<'a> {
 
     /// Checks the structure. An error says what is wrong, and where.
     pub fn check(bytes: &'a [u8]) -> Result<Self, String> {
-        Ok(Self { bytes, outline: Outline::read(bytes)? })
+        Ok(Self {
+            bytes,
+            outline: Outline::read(bytes)?,
+        })
     }
 
     /// What says that it wrote the file.
@@ -79,11 +88,15 @@ impl<'a> Bytecode<'a> {
 
     /// The names of the ops that have properties, which only a dialect that knows the op can read.
     pub fn ops_with_properties(&self) -> impl Iterator<Item = &str> {
-        self.outline.ops.iter().filter(|op| op.is_registered && op.properties.is_some()).map(|op| op.name.as_str())
+        self.outline
+            .ops
+            .iter()
+            .filter(|op| op.is_registered && op.properties.is_some())
+            .map(|op| op.name.as_str())
     }
 
-    /// Makes the module, without verifying it. `decode` gets each entry of a dialect other than the builtin one, with
-    /// the dialect's name, and must not panic.
+    /// Makes the module, without verifying it. `decode` gets each entry of a dialect other than the
+    /// builtin one, with the dialect's name, and must not panic.
     pub fn read(
         &self,
         context: &Rc<Context>,
@@ -101,9 +114,26 @@ impl<'a> Bytecode<'a> {
             bytes = &copy[start..];
         }
         let file = Loc::file(context.ctx(), name, 0, 0);
-        let mut reading = Reading { outline: &self.outline, decode, file, attempts: Cell::new(0) };
-        let (bytes, data) = (MlirStringRef { data: bytes.as_ptr().cast(), length: bytes.len() }, &raw mut reading);
-        let raw = ffi!(tenon_bridge_read_bytecode(context.ctx().raw(), string_ref(name), bytes, callback, data.cast()));
+        let mut reading = Reading {
+            outline: &self.outline,
+            decode,
+            file,
+            attempts: Cell::new(0),
+        };
+        let (bytes, data) = (
+            MlirStringRef {
+                data: bytes.as_ptr().cast(),
+                length: bytes.len(),
+            },
+            &raw mut reading,
+        );
+        let raw = ffi!(tenon_bridge_read_bytecode(
+            context.ctx().raw(),
+            string_ref(name),
+            bytes,
+            callback,
+            data.cast()
+        ));
         (!raw.ptr.is_null()).then(|| Module::own(context, raw))
     }
 }
@@ -119,8 +149,8 @@ struct Reading<'a> {
 
 impl Reading<'_> {
     fn entry(&self, kind: u32, name: &str, raw: *mut TenonReader) -> Decoded {
-        // MLIR puts off an entry that lies deep in others, and would try a cycle forever. Between two that it finishes
-        // it starts each one only a few times.
+        // MLIR puts off an entry that lies deep in others, and would try a cycle forever. Between
+        // two that it finishes it starts each one only a few times.
         if self.attempts.replace(self.attempts.get() + 1) > 64 * self.outline.entry_count + 4096 {
             return self.fail("an attribute or a type contains itself");
         }
@@ -128,7 +158,9 @@ impl Reading<'_> {
         // SAFETY: the bridge gave the reader for this call.
         let mut reader = unsafe { Reader::from_raw(tenon_bridge_reader_table(), raw, ctx) };
         let is_properties = kind == abi::TENON_ENTRY_PROPERTIES;
-        let op = is_properties.then(|| self.outline.ops.iter().find(|op| op.name == name)).flatten();
+        let op = is_properties
+            .then(|| self.outline.ops.iter().find(|op| op.name == name))
+            .flatten();
         let decoded = match op {
             // A writer that did not know the op has stored a dictionary.
             Some(op) if !op.is_registered => self.outcome(reader.attr().map(Some)),
@@ -136,14 +168,27 @@ impl Reading<'_> {
                 self.outcome(builtin::quantized(&mut reader).map(|ty| Some(ty.attr())))
             }
             _ if name != "builtin" => {
-                let (size, length) = (size_of::<TenonEntry>(), op.and_then(|op| op.properties).unwrap_or_default());
-                let entry = TenonEntry { size, kind, context: ctx.raw(), op: string_ref(name), length };
+                let (size, length) = (
+                    size_of::<TenonEntry>(),
+                    op.and_then(|op| op.properties).unwrap_or_default(),
+                );
+                let entry = TenonEntry {
+                    size,
+                    kind,
+                    context: ctx.raw(),
+                    op: string_ref(name),
+                    length,
+                };
                 (self.decode)(name.split('.').next().unwrap_or(name), &entry, raw)
             }
-            _ if kind == abi::TENON_ENTRY_TYPE => self.outcome(builtin::ty(&mut reader).map(|ty| ty.map(Type::attr))),
+            _ if kind == abi::TENON_ENTRY_TYPE => {
+                self.outcome(builtin::ty(&mut reader).map(|ty| ty.map(Type::attr)))
+            }
             _ => self.outcome(builtin::attribute(&mut reader)),
         };
-        if matches!(decoded, Decoded::Value(_)) || (name == "builtin" && matches!(decoded, Decoded::Upstream)) {
+        if matches!(decoded, Decoded::Value(_))
+            || (name == "builtin" && matches!(decoded, Decoded::Upstream))
+        {
             self.attempts.set(0);
         }
         decoded
@@ -171,7 +216,8 @@ unsafe extern "C" fn callback(
     value: *mut MlirAttribute,
 ) -> bool {
     // SAFETY: `data` is the `Reading` of `Bytecode::read`, and the rest is live during the call.
-    let (reading, name, value) = unsafe { (&*data.cast::<Reading>(), from_string_ref(name), &mut *value) };
+    let (reading, name, value) =
+        unsafe { (&*data.cast::<Reading>(), from_string_ref(name), &mut *value) };
     match reading.entry(kind, name, reader) {
         Decoded::Value(attr) => *value = attr.raw(),
         Decoded::Upstream => {}

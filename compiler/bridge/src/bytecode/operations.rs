@@ -19,7 +19,13 @@ const DEEPEST_NESTING: usize = 256;
 
 /// Checks the section of ops, which is one block, and notes how long each op's properties are.
 pub(super) fn check(mut ops: Cursor, outline: &mut Outline) -> Checked {
-    Walk { outline, values: Vec::new(), defined: 0, depth: 0 }.block(&mut ops)
+    Walk {
+        outline,
+        values: Vec::new(),
+        defined: 0,
+        depth: 0,
+    }
+    .block(&mut ops)
 }
 
 struct Walk<'o, 'a> {
@@ -64,11 +70,16 @@ impl Walk<'_, '_> {
             bytes.varint()?;
         }
         if has(has::PROPERTIES) {
-            let mut properties = self.outline.properties[bytes.index(self.outline.properties.len(), "properties")?];
+            let mut properties = self.outline.properties
+                [bytes.index(self.outline.properties.len(), "properties")?];
             let length = || std::iter::from_fn(|| properties.varint().ok()).count();
             self.outline.ops[name].properties.get_or_insert_with(length);
         }
-        let results = if has(has::RESULTS) { skip_list(bytes)? } else { 0 };
+        let results = if has(has::RESULTS) {
+            skip_list(bytes)?
+        } else {
+            0
+        };
         let first = self.define(results, bytes)?;
         if has(has::OPERANDS) {
             for _ in 0..bytes.count()? {
@@ -82,7 +93,11 @@ impl Walk<'_, '_> {
         if has(has::USE_ORDERS) && self.outline.version >= since::USE_ORDERS {
             self.use_orders(first, results, bytes)?;
         }
-        let (regions, is_isolated) = if has(has::REGIONS) { bytes.flagged()? } else { (0, false) };
+        let (regions, is_isolated) = if has(has::REGIONS) {
+            bytes.flagged()?
+        } else {
+            (0, false)
+        };
         // Much of MLIR takes a module's one block for granted, even before the verifier has run.
         let is_module = self.outline.ops[name].name == "builtin.module";
         if is_module && regions != 1 {
@@ -115,7 +130,9 @@ impl Walk<'_, '_> {
             return Ok(0);
         }
         if self.depth == DEEPEST_NESTING {
-            return Err(format!("its regions are nested more than {DEEPEST_NESTING} deep"));
+            return Err(format!(
+                "its regions are nested more than {DEEPEST_NESTING} deep"
+            ));
         }
         let first = self.values.len();
         self.values.resize(first + bytes.count()?, Uses::default());
@@ -125,7 +142,11 @@ impl Walk<'_, '_> {
         if self.defined != self.values.len() {
             return Err(bytes.damaged("a region defines fewer values than it says"));
         }
-        if self.values.drain(first..).any(|uses| uses.ordered > uses.count) {
+        if self
+            .values
+            .drain(first..)
+            .any(|uses| uses.ordered > uses.count)
+        {
             return Err(bytes.damaged("it orders uses that a value does not have"));
         }
         (self.defined, self.depth) = outer;
@@ -136,14 +157,21 @@ impl Walk<'_, '_> {
     fn define(&mut self, count: usize, bytes: &Cursor) -> Checked<usize> {
         self.defined += count;
         let fits = self.defined <= self.values.len();
-        if fits { Ok(self.defined - count) } else { Err(bytes.damaged("a region defines more values than it says")) }
+        if fits {
+            Ok(self.defined - count)
+        } else {
+            Err(bytes.damaged("a region defines more values than it says"))
+        }
     }
 
     /// The order of the uses of some of `count` values, as indices into their lists of uses.
     fn use_orders(&mut self, first: usize, count: usize, bytes: &mut Cursor) -> Checked {
         for _ in 0..if count > 1 { bytes.count()? } else { 1 } {
             let value = if count > 1 { bytes.varint()? } else { 0 };
-            let (value, indices) = (first + bytes.among(value, count, "value")?, bytes.flagged()?.0);
+            let (value, indices) = (
+                first + bytes.among(value, count, "value")?,
+                bytes.flagged()?.0,
+            );
             for _ in 0..bytes.fitting(indices)? {
                 let ordered = &mut self.values[value].ordered;
                 *ordered = bytes.varint()?.saturating_add(1).max(*ordered);

@@ -15,8 +15,17 @@ pub(super) mod since {
 const NEWEST_VERSION: u64 = 6;
 
 /// The sections, by id.
-const SECTIONS: [&str; 9] =
-    ["strings", "dialects", "entries", "entry sizes", "ops", "resources", "resource sizes", "versions", "properties"];
+const SECTIONS: [&str; 9] = [
+    "strings",
+    "dialects",
+    "entries",
+    "entry sizes",
+    "ops",
+    "resources",
+    "resource sizes",
+    "versions",
+    "properties",
+];
 
 #[derive(Default)]
 pub(super) struct Outline<'a> {
@@ -46,9 +55,16 @@ impl<'a> Outline<'a> {
         let mut file = Cursor::new(bytes);
         file.take(Bytecode::MAGIC.len() as u64)?;
         let version = file.varint()?;
-        let length = file.rest.iter().position(|&byte| byte == 0).unwrap_or(file.rest.len());
-        let producer: String =
-            file.take(length as u64 + 1)?.rest[..length].escape_ascii().take(80).map(char::from).collect();
+        let length = file
+            .rest
+            .iter()
+            .position(|&byte| byte == 0)
+            .unwrap_or(file.rest.len());
+        let producer: String = file.take(length as u64 + 1)?.rest[..length]
+            .escape_ascii()
+            .take(80)
+            .map(char::from)
+            .collect();
         if version > NEWEST_VERSION {
             return Err(format!(
                 "this is MLIR bytecode of version {version}, from '{producer}', and this build reads up to version \
@@ -56,19 +72,35 @@ impl<'a> Outline<'a> {
             ));
         }
 
-        let mut outline = Self { version, producer, alignment: 1, ..Self::default() };
+        let mut outline = Self {
+            version,
+            producer,
+            alignment: 1,
+            ..Self::default()
+        };
         let mut sections = [None; SECTIONS.len()];
         while !file.is_empty() {
             let section = file.section()?;
-            let id = section.content.among(section.id.into(), SECTIONS.len(), "section")?;
+            let id = section
+                .content
+                .among(section.id.into(), SECTIONS.len(), "section")?;
             if sections[id].replace(section.content).is_some() {
-                return Err(section.content.damaged(format_args!("it has a second section of {}", SECTIONS[id])));
+                return Err(section
+                    .content
+                    .damaged(format_args!("it has a second section of {}", SECTIONS[id])));
             }
             outline.alignment = outline.alignment.max(section.alignment);
         }
         let section = |name: &str| {
-            let found = SECTIONS.iter().zip(sections).find_map(|(own, section)| section.filter(|_| *own == name));
-            found.ok_or_else(|| file.damaged(format_args!("it is cut short, and has no section of {name}")))
+            let found = SECTIONS
+                .iter()
+                .zip(sections)
+                .find_map(|(own, section)| section.filter(|_| *own == name));
+            found.ok_or_else(|| {
+                file.damaged(format_args!(
+                    "it is cut short, and has no section of {name}"
+                ))
+            })
         };
         outline.read_names(section("dialects")?, &strings(section("strings")?)?)?;
         outline.read_entry_sizes(section("entry sizes")?, section("entries")?)?;
@@ -84,10 +116,19 @@ impl<'a> Outline<'a> {
 
     fn read_names(&mut self, mut table: Cursor<'a>, strings: &[&'a [u8]]) -> Checked {
         let name = |table: &mut Cursor, has_flag: bool| {
-            let (index, flag) = if has_flag { table.flagged()? } else { (table.varint()?, false) };
-            let name = str::from_utf8(strings[table.among(index, strings.len(), "string")?]).unwrap_or_default();
+            let (index, flag) = if has_flag {
+                table.flagged()?
+            } else {
+                (table.varint()?, false)
+            };
+            let name = str::from_utf8(strings[table.among(index, strings.len(), "string")?])
+                .unwrap_or_default();
             let is_name = !name.is_empty() && name.bytes().all(|byte| byte.is_ascii_graphic());
-            if is_name { Ok((name, flag)) } else { Err(table.damaged("a dialect or an op has no proper name")) }
+            if is_name {
+                Ok((name, flag))
+            } else {
+                Err(table.damaged("a dialect or an op has no proper name"))
+            }
         };
         for _ in 0..table.count()? {
             let (dialect, has_version) = name(&mut table, self.version >= since::DIALECT_VERSIONS)?;
@@ -103,7 +144,11 @@ impl<'a> Outline<'a> {
             let dialect = self.dialects[table.index(self.dialects.len(), "dialect")?];
             for _ in 0..table.count()? {
                 let (op, is_registered) = name(&mut table, self.version >= since::PROPERTIES)?;
-                self.ops.push(OpName { name: format!("{dialect}.{op}"), is_registered, properties: None });
+                self.ops.push(OpName {
+                    name: format!("{dialect}.{op}"),
+                    is_registered,
+                    properties: None,
+                });
             }
         }
         Ok(())
@@ -117,10 +162,13 @@ impl<'a> Outline<'a> {
             while left > 0 {
                 table.index(self.dialects.len(), "dialect")?;
                 let group = table.count()?;
-                left = left.checked_sub(group).ok_or_else(|| table.damaged("it has more entries than it says"))?;
+                left = left
+                    .checked_sub(group)
+                    .ok_or_else(|| table.damaged("it has more entries than it says"))?;
                 for _ in 0..group {
                     let (length, is_encoded) = table.flagged()?;
-                    self.texts.extend(Some(entries.take(length)?.rest).filter(|_| !is_encoded));
+                    self.texts
+                        .extend(Some(entries.take(length)?.rest).filter(|_| !is_encoded));
                 }
             }
         }
@@ -130,10 +178,16 @@ impl<'a> Outline<'a> {
 
 /// The lengths come first and in reverse, and each counts a zero at the end.
 fn strings<'a>(mut table: Cursor<'a>) -> Checked<Vec<&'a [u8]>> {
-    let lengths = (0..table.count()?).map(|_| table.varint()).collect::<Checked<Vec<_>>>()?;
+    let lengths = (0..table.count()?)
+        .map(|_| table.varint())
+        .collect::<Checked<Vec<_>>>()?;
     let mut string = |length| {
         let string = table.take(length)?;
-        Ok(string.rest.split_last().ok_or_else(|| string.damaged("a string has no end"))?.1)
+        Ok(string
+            .rest
+            .split_last()
+            .ok_or_else(|| string.damaged("a string has no end"))?
+            .1)
     };
     lengths.into_iter().rev().map(&mut string).collect()
 }

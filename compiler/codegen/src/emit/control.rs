@@ -14,7 +14,8 @@ impl Emitter<'_> {
         result
     }
 
-    /// A loop from `start` to `end`, both within `0..=bound`, that carries values with the lanes that they start with.
+    /// A loop from `start` to `end`, both within `0..=bound`, that carries values with the lanes
+    /// that they start with.
     pub fn carry(
         &mut self,
         [start, end, bound]: [&Index; 3],
@@ -36,10 +37,16 @@ impl Emitter<'_> {
                 e.bind(&counter, at);
                 let slots: Vec<_> = values.iter().map(|&value| e.known(value)).collect();
                 let next = body(e, counter.index(), &slots);
-                next.into_iter().zip(widths).map(|(term, width)| e.wide(term, width)).collect()
+                next.into_iter()
+                    .zip(widths)
+                    .map(|(term, width)| e.wide(term, width))
+                    .collect()
             })
         });
-        results.into_iter().map(|result| self.known(result)).collect()
+        results
+            .into_iter()
+            .map(|result| self.known(result))
+            .collect()
     }
 
     /// A loop from zero to `count`.
@@ -55,7 +62,8 @@ impl Emitter<'_> {
         });
     }
 
-    /// Builds what only runs if `condition` holds. Terms that need nothing from inside are still built outside.
+    /// Builds what only runs if `condition` holds. Terms that need nothing from inside are still
+    /// built outside.
     pub fn when(&mut self, condition: Term, body: impl FnOnce(&mut Self)) {
         match condition {
             Term::FALSE => {}
@@ -74,7 +82,8 @@ impl Emitter<'_> {
         var.index()
     }
 
-    /// A counter that has the value of `index`, which is below `bound`. Later indices stay small and keep the range.
+    /// A counter that has the value of `index`, which is below `bound`. Later indices stay small
+    /// and keep the range.
     pub fn name(&mut self, index: &Index, bound: &Index) -> Index {
         if bound.is(1) {
             return Index::default();

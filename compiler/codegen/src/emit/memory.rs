@@ -10,20 +10,35 @@ pub const CACHE_LINE: i64 = 64;
 /// The widest stride at which lanes are picked from one long load.
 const SHUFFLED_STRIDE: i64 = 4;
 
-/// The element type of the buffer that holds numbers of type `ty`: itself if every target has it, and else an integer
-/// of whole bytes.
+/// The element type of the buffer that holds numbers of type `ty`: itself if every target has it,
+/// and else an integer of whole bytes.
 pub fn storage_type(ty: Type) -> Type {
     let is_plain = ty.is_index() || (ty.is_float() && ty.bytes() >= 4);
-    if is_plain { ty } else { ty.ctx().int(8 * ty.bytes() as u32) }
+    if is_plain {
+        ty
+    } else {
+        ty.ctx().int(8 * ty.bytes() as u32)
+    }
 }
 
 impl Emitter<'_> {
-    /// What reading a vector through `address` costs, in plain loads, if `counter` runs along its lanes.
+    /// What reading a vector through `address` costs, in plain loads, if `counter` runs along its
+    /// lanes.
     pub(crate) fn access_cost(&mut self, address: &Index, counter: &Var, width: i64) -> i64 {
-        let (lane, step) = (self.f.lane(width), self.f.space.counter(counter.extent().div_ceil(width)));
-        let address = Rewrite::of(&[(counter.clone(), &step * width + lane)]).index(&mut self.f, address);
-        let Some(lane) = self.f.lane_in(&self.f.index_needs(&address)) else { return 1 };
-        match self.f.stride(&address, &lane).and_then(|stride| stride.as_constant()) {
+        let (lane, step) = (
+            self.f.lane(width),
+            self.f.space.counter(counter.extent().div_ceil(width)),
+        );
+        let address =
+            Rewrite::of(&[(counter.clone(), &step * width + lane)]).index(&mut self.f, address);
+        let Some(lane) = self.f.lane_in(&self.f.index_needs(&address)) else {
+            return 1;
+        };
+        match self
+            .f
+            .stride(&address, &lane)
+            .and_then(|stride| stride.as_constant())
+        {
             Some(1) => 1,
             Some(stride @ -1..=SHUFFLED_STRIDE) => stride.abs() + 1,
             // A load and an insertion for each lane.
@@ -40,15 +55,25 @@ impl Emitter<'_> {
             None => self.load_run(access, 1),
         };
         let (stored, ty) = (self.b.scalar(stored), self.f.ty(term));
-        let bits = if ty.is_float() && ty != stored.ty().element() { self.b.int(ty.bits().unwrap_or(8)) } else { ty };
+        let bits = if ty.is_float() && ty != stored.ty().element() {
+            self.b.int(ty.bits().unwrap_or(8))
+        } else {
+            ty
+        };
         stored.to(bits).bitcast(ty).value
     }
 
     fn load_lanes(&mut self, access: &Access, lane: &Var) -> Value {
         let width = lane.extent().constant();
         let first = access.address.with(lane, &0.into());
-        let run = |start: Index| Access { address: start, ..access.clone() };
-        let (stride, uniform) = (self.f.stride(&access.address, lane), !self.f.uses(access.guard, lane));
+        let run = |start: Index| Access {
+            address: start,
+            ..access.clone()
+        };
+        let (stride, uniform) = (
+            self.f.stride(&access.address, lane),
+            !self.f.uses(access.guard, lane),
+        );
         let fits = |len: i64| self.f.buffers[access.buffer].len.bounds().0 >= len.into();
         let at_once = |len: i64| access.guard == Term::TRUE || (uniform && fits(len));
         match stride.and_then(|stride| stride.as_constant()) {
@@ -56,7 +81,12 @@ impl Emitter<'_> {
             Some(1) => {
                 let ty = widened(storage_type(self.f.buffers[access.buffer].element), width);
                 let (buffer, start) = (self.buffer(access.buffer), self.index(&first));
-                let operands = [buffer, start, self.wide(access.guard, width), self.b.int_of(ty, 0).value];
+                let operands = [
+                    buffer,
+                    start,
+                    self.wide(access.guard, width),
+                    self.b.int_of(ty, 0).value,
+                ];
                 self.b.apply("vector.maskedload", &operands, ty)
             }
             Some(-1) if at_once(width) => {
@@ -73,7 +103,11 @@ impl Emitter<'_> {
                     let (address, guard) = self.lane_of(access, lane, at);
                     elements.push(self.read(buffer, address, guard, 1));
                 }
-                self.b.apply("vector.from_elements", &elements, widened(elements[0].ty(), width))
+                self.b.apply(
+                    "vector.from_elements",
+                    &elements,
+                    widened(elements[0].ty(), width),
+                )
             }
         }
     }
@@ -87,18 +121,37 @@ impl Emitter<'_> {
 
     /// Where the guard is false it reads the start of the buffer, which even an empty one has.
     fn read(&self, buffer: Value, address: Value, guard: Option<Value>, len: i64) -> Value {
-        let address = guard.map_or(address, |guard| self.b.scalar(guard).select(self.b.scalar(address), 0).value);
-        let name = if len == 1 { "memref.load" } else { "vector.load" };
-        self.b.apply(name, &[buffer, address], widened(buffer.ty().element(), len))
+        let address = guard.map_or(address, |guard| {
+            self.b.scalar(guard).select(self.b.scalar(address), 0).value
+        });
+        let name = if len == 1 {
+            "memref.load"
+        } else {
+            "vector.load"
+        };
+        self.b.apply(
+            name,
+            &[buffer, address],
+            widened(buffer.ty().element(), len),
+        )
     }
 
     /// The address and the guard of one lane.
     fn lane_of(&mut self, access: &Access, lane: &Var, at: i64) -> (Value, Option<Value>) {
-        let through_data = access.address.any_var(|var| self.f.data(var).is_some_and(|term| self.f.uses(term, lane)));
-        let address = if through_data { access.address.clone() } else { access.address.with(lane, &at.into()) };
+        let through_data = access
+            .address
+            .any_var(|var| self.f.data(var).is_some_and(|term| self.f.uses(term, lane)));
+        let address = if through_data {
+            access.address.clone()
+        } else {
+            access.address.with(lane, &at.into())
+        };
         let address = self.index(&address);
         let guard = (access.guard != Term::TRUE).then(|| self.value(access.guard));
-        (self.extract(address, at), guard.map(|guard| self.extract(guard, at)))
+        (
+            self.extract(address, at),
+            guard.map(|guard| self.extract(guard, at)),
+        )
     }
 
     /// What each of `buffers` holds at `at`, after the stores that have been built so far.
@@ -109,7 +162,11 @@ impl Emitter<'_> {
 
     /// Builds every value, and then every store.
     pub fn store_all(&mut self, stores: &[Store]) {
-        let stores: Vec<_> = stores.iter().filter(|store| store.to.guard != Term::FALSE).cloned().collect();
+        let stores: Vec<_> = stores
+            .iter()
+            .filter(|store| store.to.guard != Term::FALSE)
+            .cloned()
+            .collect();
         let roots = self.f.roots(&stores);
         self.reduce_together(&roots);
         for root in roots {
@@ -124,7 +181,10 @@ impl Emitter<'_> {
         let width = lane.as_ref().map_or(1, |lane| lane.extent().constant());
         let mut stored = b.scalar(self.wide(*value, width));
         if stored.ty().element() != buffer.ty().element() {
-            stored = stored.bitcast(b.int(stored.bits())).unsigned().to(buffer.ty().element());
+            stored = stored
+                .bitcast(b.int(stored.bits()))
+                .unsigned()
+                .to(buffer.ty().element());
         }
         let write = |name, value, address, guard: Option<Value>| {
             let write = || _ = b.effect(name, &[value, buffer, address]);
@@ -132,18 +192,44 @@ impl Emitter<'_> {
         };
 
         match lane {
-            Some(lane) if !self.f.stride(&to.address, &lane).is_some_and(|stride| stride.is(1)) => {
+            Some(lane)
+                if !self
+                    .f
+                    .stride(&to.address, &lane)
+                    .is_some_and(|stride| stride.is(1)) =>
+            {
                 for at in 0..width {
                     let (address, guard) = self.lane_of(to, &lane, at);
-                    write("memref.store", self.extract(stored.value, at), address, guard);
+                    write(
+                        "memref.store",
+                        self.extract(stored.value, at),
+                        address,
+                        guard,
+                    );
                 }
             }
             _ => {
-                let start = lane.as_ref().map_or(to.address.clone(), |lane| to.address.with(lane, &0.into()));
-                let (start, guard) = (self.index(&start), (to.guard != Term::TRUE).then(|| self.value(to.guard)));
+                let start = lane
+                    .as_ref()
+                    .map_or(to.address.clone(), |lane| to.address.with(lane, &0.into()));
+                let (start, guard) = (
+                    self.index(&start),
+                    (to.guard != Term::TRUE).then(|| self.value(to.guard)),
+                );
                 match guard.filter(|guard| guard.ty().lanes().is_some()) {
-                    Some(mask) => _ = b.effect("vector.maskedstore", &[buffer, start, mask, stored.value]),
-                    None => write(if width == 1 { "memref.store" } else { "vector.store" }, stored.value, start, guard),
+                    Some(mask) => {
+                        _ = b.effect("vector.maskedstore", &[buffer, start, mask, stored.value])
+                    }
+                    None => write(
+                        if width == 1 {
+                            "memref.store"
+                        } else {
+                            "vector.store"
+                        },
+                        stored.value,
+                        start,
+                        guard,
+                    ),
                 }
             }
         }
@@ -152,16 +238,25 @@ impl Emitter<'_> {
     /// Asks for the cache line of an element, which need not exist.
     pub fn prefetch(&mut self, buffer: usize, address: &Index) {
         let (b, operands) = (self.b, [self.buffer(buffer), self.index(address)]);
-        let op = b.op("memref.prefetch").operands(&operands).attr("localityHint", b.int(32).int_attr(2));
-        op.attr("isWrite", b.bool_attr(false)).attr("isDataCache", b.bool_attr(true)).build();
+        let op = b
+            .op("memref.prefetch")
+            .operands(&operands)
+            .attr("localityHint", b.int(32).int_attr(2));
+        op.attr("isWrite", b.bool_attr(false))
+            .attr("isDataCache", b.bool_attr(true))
+            .build();
     }
 
     fn buffer(&mut self, buffer: usize) -> Value {
         let own = self.f.buffers[buffer].clone();
-        let Some(offset) = own.offset else { return self.bindings[buffer] };
+        let Some(offset) = own.offset else {
+            return self.bindings[buffer];
+        };
         if !self.views.contains_key(&buffer) {
             let operands = [self.scratch, self.index(&offset), self.index(&own.len)];
-            let view = self.at_level(0, |e| e.b.apply("memref.view", &operands, storage_type(own.element).buffer()));
+            let view = self.at_level(0, |e| {
+                e.b.apply("memref.view", &operands, storage_type(own.element).buffer())
+            });
             self.views.insert(buffer, view);
         }
         self.views[&buffer]

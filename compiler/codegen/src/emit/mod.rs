@@ -1,7 +1,7 @@
 //! Building the IR of terms.
 //!
-//! Each term is built once, in the outermost open block where all that it needs is known. That hoists what a loop does
-//! not change, and makes a row's reduction run once for the row.
+//! Each term is built once, in the outermost open block where all that it needs is known. That
+//! hoists what a loop does not change, and makes a row's reduction run once for the row.
 
 mod control;
 mod integer;
@@ -45,12 +45,23 @@ pub struct Emitter<'b> {
 
 impl<'b> Emitter<'b> {
     /// `args` are those of the lowered function: bindings, scratch, `scalars` and the tile.
-    pub fn new(b: &'b Builder, mut f: Formula, target: Target, args: &[Value], scalars: &[Var]) -> Self {
+    pub fn new(
+        b: &'b Builder,
+        mut f: Formula,
+        target: Target,
+        args: &[Value],
+        scalars: &[Var],
+    ) -> Self {
         let (buffers, numbers) = args.split_at(args.len() - scalars.len() - 1);
         let (&scratch, bindings) = buffers.split_last().expect("there is a scratch buffer");
         let tile = f.space.size();
         Self {
-            bound: scalars.iter().chain([&tile]).zip(numbers).map(|(var, &value)| (var.id, (0, value))).collect(),
+            bound: scalars
+                .iter()
+                .chain([&tile])
+                .zip(numbers)
+                .map(|(var, &value)| (var.id, (0, value)))
+                .collect(),
             tile: tile.index(),
             bindings: bindings.to_vec(),
             open: vec![b.block()],
@@ -77,25 +88,41 @@ impl<'b> Emitter<'b> {
             return value;
         }
         if !self.repeated.contains_key(&(term, width)) {
-            let wide = self.at_level(self.level(self.f.needs(term)), |e| e.broadcast(value, width));
+            let wide = self.at_level(self.level(self.f.needs(term)), |e| {
+                e.broadcast(value, width)
+            });
             self.repeated.insert((term, width), wide);
         }
         self.repeated[&(term, width)]
     }
 
-    /// Builds the reductions under `roots` that are copies of one another in the same loops, so that they share loads
-    /// and keep each other's latency hidden.
+    /// Builds the reductions under `roots` that are copies of one another in the same loops, so
+    /// that they share loads and keep each other's latency hidden.
     pub(crate) fn reduce_together(&mut self, roots: &[Term]) {
-        let pending = self.f.walk(roots, |term| !self.terms.contains_key(&term) && !self.f.node(term).is_loop());
-        let mut pending: Vec<_> =
-            pending.into_iter().filter(|&term| matches!(self.f.node(term), Node::Reduce(_))).collect();
+        let pending = self.f.walk(roots, |term| {
+            !self.terms.contains_key(&term) && !self.f.node(term).is_loop()
+        });
+        let mut pending: Vec<_> = pending
+            .into_iter()
+            .filter(|&term| matches!(self.f.node(term), Node::Reduce(_)))
+            .collect();
         while let Some(&first) = pending.first() {
-            let kind = |e: &Self, term| (e.f.node(term).counters().to_vec(), e.f.width(term), e.level(e.f.needs(term)));
+            let kind = |e: &Self, term| {
+                (
+                    e.f.node(term).counters().to_vec(),
+                    e.f.width(term),
+                    e.level(e.f.needs(term)),
+                )
+            };
             let mut copies: Vec<_>;
-            (copies, pending) = pending.into_iter().partition(|&term| kind(self, term) == kind(self, first));
+            (copies, pending) = pending
+                .into_iter()
+                .partition(|&term| kind(self, term) == kind(self, first));
             copies.retain(|copy| !self.terms.contains_key(copy));
             if copies.len() > 1 && self.f.width(first) > 1 {
-                let results = self.at_level(self.level(self.f.needs(first)), |e| schedule::reductions(e, &copies));
+                let results = self.at_level(self.level(self.f.needs(first)), |e| {
+                    schedule::reductions(e, &copies)
+                });
                 self.terms.extend(copies.into_iter().zip(results));
             }
         }
@@ -106,10 +133,16 @@ impl<'b> Emitter<'b> {
         self.terms.contains_key(&term)
     }
 
-    /// Lets `build` make the values of terms that need the same variables, in the block where they belong.
+    /// Lets `build` make the values of terms that need the same variables, in the block where they
+    /// belong.
     pub fn supply(&mut self, terms: &[Term], build: impl FnOnce(&mut Self) -> Vec<Value>) {
         let values = self.at_level(self.level(self.f.needs(terms[0])), build);
-        self.terms.extend(terms.iter().zip(values).map(|(&term, value)| (term, vec![value])));
+        self.terms.extend(
+            terms
+                .iter()
+                .zip(values)
+                .map(|(&term, value)| (term, vec![value])),
+        );
     }
 
     fn values(&mut self, term: Term) -> Vec<Value> {
@@ -126,14 +159,35 @@ impl<'b> Emitter<'b> {
             Node::Constant(value) => self.b.constant(value),
             Node::Integer(index) => self.integer(&index, ty),
             Node::Within(index, size) => self.within(&index, &size),
-            Node::Apply { name: PAIRED_PRODUCT, args, .. } => self.paired_product([args[0], args[1]], width),
+            Node::Apply {
+                name: PAIRED_PRODUCT,
+                args,
+                ..
+            } => self.paired_product([args[0], args[1]], width),
             Node::Apply { name, attrs, args } => {
                 // A condition that all lanes share stays a scalar, and may become a branch.
-                let lanes = |e: &Self, at, arg| if name == "arith.select" && at == 0 { e.f.width(arg) } else { width };
-                let args: Vec<_> =
-                    args.into_iter().enumerate().map(|(at, arg)| self.wide(arg, lanes(self, at, arg))).collect();
-                let attrs: Vec<_> = attrs.iter().copied().filter(|&(name, _)| name != SHARED_PRODUCT).collect();
-                self.b.op(name).operands(&args).attrs(&attrs).value(widened(ty, width))
+                let lanes = |e: &Self, at, arg| {
+                    if name == "arith.select" && at == 0 {
+                        e.f.width(arg)
+                    } else {
+                        width
+                    }
+                };
+                let args: Vec<_> = args
+                    .into_iter()
+                    .enumerate()
+                    .map(|(at, arg)| self.wide(arg, lanes(self, at, arg)))
+                    .collect();
+                let attrs: Vec<_> = attrs
+                    .iter()
+                    .copied()
+                    .filter(|&(name, _)| name != SHARED_PRODUCT)
+                    .collect();
+                self.b
+                    .op(name)
+                    .operands(&args)
+                    .attrs(&attrs)
+                    .value(widened(ty, width))
             }
             Node::Load(access) => self.load(&access, term),
             Node::Slot(var, _) => self.bound[&var.id].1,
@@ -150,10 +204,13 @@ impl<'b> Emitter<'b> {
     /// Spelled as LLVM knows it: every product, and then the even ones plus the odd ones.
     fn paired_product(&mut self, words: [Term; 2], width: i64) -> Value {
         let (b, halves) = (self.b, self.b.int(16).vector(2 * width as usize));
-        let [left, right] =
-            words.map(|word| b.scalar(b.apply("vector.bitcast", &[self.wide(word, width)], halves)).to(b.int(32)));
+        let [left, right] = words.map(|word| {
+            b.scalar(b.apply("vector.bitcast", &[self.wide(word, width)], halves))
+                .to(b.int(32))
+        });
         let products = (left * right).value;
-        let [even, odd] = [0, 1].map(|first| self.shuffle(products, products, (0..width).map(|at| 2 * at + first)));
+        let [even, odd] = [0, 1]
+            .map(|first| self.shuffle(products, products, (0..width).map(|at| 2 * at + first)));
         (b.scalar(even) + odd).value
     }
 
@@ -164,11 +221,29 @@ impl<'b> Emitter<'b> {
         let mut next = || parts.next().expect("a term for each part");
         let mut mapping = Mapping::default();
         for input in op.inputs() {
-            mapping.set(input, if input.ty().is_complex() { next().with_imag(next()) } else { next() }.value);
+            mapping.set(
+                input,
+                if input.ty().is_complex() {
+                    next().with_imag(next())
+                } else {
+                    next()
+                }
+                .value,
+            );
         }
-        let results = b.copy(op, &mut mapping).results().into_iter().map(|result| b.scalar(result));
+        let results = b
+            .copy(op, &mut mapping)
+            .results()
+            .into_iter()
+            .map(|result| b.scalar(result));
         results
-            .flat_map(|x| if x.is_complex() { vec![x.real().value, x.imag().value] } else { vec![x.value] })
+            .flat_map(|x| {
+                if x.is_complex() {
+                    vec![x.real().value, x.imag().value]
+                } else {
+                    vec![x.value]
+                }
+            })
             .collect()
     }
 
@@ -177,7 +252,10 @@ impl<'b> Emitter<'b> {
         let var = self.f.space.unknown();
         self.bind(&var, value);
         let lane = self.f.lane(value.ty().lanes().unwrap_or(1) as i64);
-        self.f.intern(Node::Slot(var, self.f.lane_in(&self.f.index_needs(&lane))), value.ty().element())
+        self.f.intern(
+            Node::Slot(var, self.f.lane_in(&self.f.index_needs(&lane))),
+            value.ty().element(),
+        )
     }
 
     /// A term for a load to come after, so that it sees the stores that have been built so far.
@@ -192,7 +270,12 @@ impl<'b> Emitter<'b> {
     }
 
     fn level(&self, needs: &[u32]) -> usize {
-        needs.iter().filter_map(|id| self.bound.get(id)).map(|&(level, _)| level).max().unwrap_or(0)
+        needs
+            .iter()
+            .filter_map(|id| self.bound.get(id))
+            .map(|&(level, _)| level)
+            .max()
+            .unwrap_or(0)
     }
 
     /// Builds at the end of an open block, which is before the loop that is being built in it.
@@ -208,7 +291,8 @@ impl<'b> Emitter<'b> {
         if width == 1 || value.ty().lanes().is_some() {
             return value;
         }
-        self.b.apply("vector.broadcast", &[value], widened(value.ty(), width))
+        self.b
+            .apply("vector.broadcast", &[value], widened(value.ty(), width))
     }
 
     /// One lane of a vector; or a scalar itself.
@@ -217,17 +301,31 @@ impl<'b> Emitter<'b> {
             return value;
         }
         let op = self.b.op("vector.extract").operands(&[value]);
-        op.attr("static_position", self.b.i64s_attr(&[lane])).value(value.ty().element())
+        op.attr("static_position", self.b.i64s_attr(&[lane]))
+            .value(value.ty().element())
     }
 
     /// Lanes of two vectors, numbered through both.
-    pub fn shuffle(&self, first: Value, second: Value, lanes: impl IntoIterator<Item = i64>) -> Value {
+    pub fn shuffle(
+        &self,
+        first: Value,
+        second: Value,
+        lanes: impl IntoIterator<Item = i64>,
+    ) -> Value {
         let lanes: Vec<_> = lanes.into_iter().collect();
-        let op = self.b.op("vector.shuffle").operands(&[first, second]).attr("mask", self.b.i64s_attr(&lanes));
+        let op = self
+            .b
+            .op("vector.shuffle")
+            .operands(&[first, second])
+            .attr("mask", self.b.i64s_attr(&lanes));
         op.value(first.ty().element().vector(lanes.len()))
     }
 }
 
 fn widened(ty: Type, width: i64) -> Type {
-    if width == 1 { ty } else { ty.vector(width as usize) }
+    if width == 1 {
+        ty
+    } else {
+        ty.vector(width as usize)
+    }
 }

@@ -1,8 +1,8 @@
 //! Loops that add up floats, with an error that does not grow with their length.
 //!
-//! Each addition rounds at the magnitude of the sum so far. So one running sum of `n` terms may be off by `n` roundings
-//! of the whole: a million times 0.1 comes to 100958. Here a long loop is cut into *runs*. Each run starts from zero,
-//! and only its result is added to the total:
+//! Each addition rounds at the magnitude of the sum so far. So one running sum of `n` terms may be
+//! off by `n` roundings of the whole: a million times 0.1 comes to 100958. Here a long loop is cut
+//! into *runs*. Each run starts from zero, and only its result is added to the total:
 //!
 //! ```text
 //! total = initial value
@@ -12,23 +12,27 @@
 //!     total += partial
 //! ```
 //!
-//! Where there may be many runs, the rounding error of `total += partial` is computed, and the next run starts from it
-//! in place of zero. That is Kahan's compensated summation, whose error is two roundings whatever the number of terms.
+//! Where there may be many runs, the rounding error of `total += partial` is computed, and the next
+//! run starts from it in place of zero. That is Kahan's compensated summation, whose error is two
+//! roundings whatever the number of terms.
 //!
-//! Either way the inner loop is the plain one, and the order follows from the number of steps alone.
+//! Either way the inner loop is the plain one, and the order follows from the number of steps
+//! alone.
 
 use super::Emitter;
 use crate::formula::{Formula, LONGEST_RUN, Term};
 use tenon_index::Index;
 use tenon_mlir::FloatPredicate;
 
-/// Adding up the results of runs has a quarter of a run's budget of roundings, so each counts as four terms.
+/// Adding up the results of runs has a quarter of a run's budget of roundings, so each counts as
+/// four terms.
 const TERMS_PER_RUN: i64 = 4;
 
 /// A loop that carries values, some of which are float sums.
 pub struct SumLoop {
     pub steps: Index,
-    /// How many terms each step adds to a sum. For a step that is a loop itself, that is its [`Self::terms`].
+    /// How many terms each step adds to a sum. For a step that is a loop itself, that is its
+    /// [`Self::terms`].
     pub terms_per_step: i64,
 }
 
@@ -62,8 +66,8 @@ impl SumLoop {
         (LONGEST_RUN / self.terms_per_step.max(1)).max(1)
     }
 
-    /// Builds the loop, and gives the last values of `carried`. `is_sum` says which of them `body` only adds to, so
-    /// that it may be given zero for them.
+    /// Builds the loop, and gives the last values of `carried`. `is_sum` says which of them `body`
+    /// only adds to, so that it may be given zero for them.
     pub fn build(
         &self,
         e: &mut Emitter,
@@ -80,13 +84,20 @@ impl SumLoop {
 
         // The outer loop carries the totals in the places of the sums, and then any errors.
         let zeros: Vec<Term> = sums.iter().map(|&at| e.zero_like(carried[at])).collect();
-        let outer = if is_compensated { [carried, &zeros].concat() } else { carried.to_vec() };
+        let outer = if is_compensated {
+            [carried, &zeros].concat()
+        } else {
+            carried.to_vec()
+        };
         let run_steps = self.run_steps();
         let runs = self.steps.div_ceil(run_steps);
         let mut results = e.carry([&0.into(), &runs, &runs], &outer, |e, run, outer| {
             let (totals, errors) = outer.split_at(carried.len());
             let mut starts = totals.to_vec();
-            for (&at, &start) in sums.iter().zip(if is_compensated { errors } else { &zeros }) {
+            for (&at, &start) in sums
+                .iter()
+                .zip(if is_compensated { errors } else { &zeros })
+            {
                 starts[at] = start;
             }
 
@@ -94,7 +105,9 @@ impl SumLoop {
             let mut next = if self.steps.is_multiple_of(run_steps) {
                 // A constant count needs no test before the first step.
                 let count = run_steps.into();
-                e.carry([&0.into(), &count, &count], &starts, |e, step, carried| body(e, first + step, carried))
+                e.carry([&0.into(), &count, &count], &starts, |e, step, carried| {
+                    body(e, first + step, carried)
+                })
             } else {
                 let end = e.f.min(&first + run_steps, self.steps.clone());
                 e.carry([&first, &end, &self.steps], &starts, body)
@@ -133,7 +146,9 @@ impl SumLoop {
     fn run_steps(&self) -> i64 {
         let longest = self.longest_run();
         let mut candidates = (longest - longest / 4..=longest).rev();
-        candidates.find(|&steps| self.steps.is_multiple_of(steps)).unwrap_or(longest)
+        candidates
+            .find(|&steps| self.steps.is_multiple_of(steps))
+            .unwrap_or(longest)
     }
 }
 

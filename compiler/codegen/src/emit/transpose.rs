@@ -8,38 +8,77 @@ use tenon_mlir::Value;
 const GROUP_BYTES: usize = 16;
 
 impl Emitter<'_> {
-    /// Builds `loads` together if they form a square: as many as they have lanes, each one element after the last.
+    /// Builds `loads` together if they form a square: as many as they have lanes, each one element
+    /// after the last.
     pub(crate) fn load_square(&mut self, loads: &[Term]) {
-        let Node::Load(first) = self.f.node(loads[0]).clone() else { return };
-        let Some(lane) = self.f.lane_in(self.f.needs(loads[0])) else { return };
+        let Node::Load(first) = self.f.node(loads[0]).clone() else {
+            return;
+        };
+        let Some(lane) = self.f.lane_in(self.f.needs(loads[0])) else {
+            return;
+        };
         let follows = |(at, &load): (usize, &Term)| {
-            *self.f.node(load) == Node::Load(Access { address: &first.address + at as i64, ..first.clone() })
+            *self.f.node(load)
+                == Node::Load(Access {
+                    address: &first.address + at as i64,
+                    ..first.clone()
+                })
         };
         let is_square = lane.extent().is(loads.len() as i64) && loads.len().is_power_of_two();
-        let is_strided = self.f.stride(&first.address, &lane).is_some_and(|stride| !stride.is(0) && !stride.is(1));
-        if !is_square || !is_strided || self.f.uses(first.guard, &lane) || !loads.iter().enumerate().all(follows) {
+        let is_strided = self
+            .f
+            .stride(&first.address, &lane)
+            .is_some_and(|stride| !stride.is(0) && !stride.is(1));
+        if !is_square
+            || !is_strided
+            || self.f.uses(first.guard, &lane)
+            || !loads.iter().enumerate().all(follows)
+        {
             return;
         }
 
         let mut rows = Vec::new();
         for at in 0..loads.len() as i64 {
-            let row = self.f.load(Access { address: first.address.with(&lane, &at.into()) + &lane, ..first.clone() });
+            let row = self.f.load(Access {
+                address: first.address.with(&lane, &at.into()) + &lane,
+                ..first.clone()
+            });
             rows.push(self.value(row));
         }
         let columns = self.at_level(self.level(self.f.needs(loads[0])), |e| e.transpose(rows));
-        self.terms.extend(loads.iter().copied().zip(columns.into_iter().map(|column| vec![column])));
+        self.terms.extend(
+            loads
+                .iter()
+                .copied()
+                .zip(columns.into_iter().map(|column| vec![column])),
+        );
     }
 
-    /// Swaps blocks of half the size, then of a quarter, and so on down to a group; then interleaves within groups.
+    /// Swaps blocks of half the size, then of a quarter, and so on down to a group; then
+    /// interleaves within groups.
     fn transpose(&self, mut rows: Vec<Value>) -> Vec<Value> {
         let width = rows.len();
         let group = (GROUP_BYTES / rows[0].ty().element().bytes()).min(width);
-        let pick = |a, b, lane: &dyn Fn(usize) -> usize| self.shuffle(a, b, (0..width).map(|at| lane(at) as i64));
+        let pick = |a, b, lane: &dyn Fn(usize) -> usize| {
+            self.shuffle(a, b, (0..width).map(|at| lane(at) as i64))
+        };
         for block in (group.ilog2()..width.ilog2()).rev().map(|power| 1 << power) {
             for upper in (0..width).filter(|row| row & block == 0) {
                 let (a, b) = (rows[upper], rows[upper + block]);
-                rows[upper] = pick(a, b, &|at| if at & block == 0 { at } else { width + at - block });
-                rows[upper + block] = pick(a, b, &|at| if at & block == 0 { at + block } else { width + at });
+                rows[upper] = pick(a, b, &|at| {
+                    if at & block == 0 {
+                        at
+                    } else {
+                        width + at - block
+                    }
+                });
+                rows[upper + block] = pick(a, b, &|at| {
+                    if at & block == 0 {
+                        at + block
+                    } else {
+                        width + at
+                    }
+                });
             }
         }
         for _ in 0..group.ilog2() {

@@ -1,10 +1,12 @@
-//! What the accumulators of reductions and scans do, and keeping them in a wider float where they need that.
+//! What the accumulators of reductions and scans do, and keeping them in a wider float where they
+//! need that.
 
 use super::{Formula, Node, Rewrite, Term};
 use tenon_ir::SHARED_PRODUCT;
 use tenon_mlir::{Map, Type};
 
-/// The most terms that one running sum takes. In `f32`, so many roundings come to at most 7.7e-6 of the sum of magnitudes.
+/// The most terms that one running sum takes. In `f32`, so many roundings come to at most 7.7e-6 of
+/// the sum of magnitudes.
 pub const LONGEST_RUN: i64 = 128;
 
 /// An associative operation on tuples, as terms over slots for its two operands.
@@ -19,16 +21,30 @@ pub struct Combiner {
 impl Combiner {
     /// It also takes several tuples on each side, one after another.
     pub fn apply(&self, f: &mut Formula, left: &[Term], right: &[Term]) -> Vec<Term> {
-        let pairs = left.chunks(self.left.len()).zip(right.chunks(self.left.len()));
+        let pairs = left
+            .chunks(self.left.len())
+            .zip(right.chunks(self.left.len()));
         let apply = |(left, right)| {
-            Rewrite::default().replacing(&self.left, left).replacing(&self.right, right).terms(f, &self.combined)
+            Rewrite::default()
+                .replacing(&self.left, left)
+                .replacing(&self.right, right)
+                .terms(f, &self.combined)
         };
         pairs.flat_map(apply).collect()
     }
 
-    /// Whether a tree makes it more accurate. It does not help a plain product, in which each rounding counts alike.
+    /// Whether a tree makes it more accurate. It does not help a plain product, in which each
+    /// rounding counts alike.
     pub fn adds_floats(&self, f: &Formula) -> bool {
-        let adds = |term| matches!(f.node(term), Node::Apply { name: "arith.addf" | "arith.subf" | "math.fma", .. });
+        let adds = |term| {
+            matches!(
+                f.node(term),
+                Node::Apply {
+                    name: "arith.addf" | "arith.subf" | "math.fma",
+                    ..
+                }
+            )
+        };
         f.walk(&self.combined, |_| true).into_iter().any(adds)
     }
 }
@@ -47,30 +63,57 @@ const EXACT: [&str; 9] = [
 ];
 
 impl Formula {
-    /// For each accumulator, whether it is a float to which each step adds a term, and that no step uses otherwise.
+    /// For each accumulator, whether it is a float to which each step adds a term, and that no step
+    /// uses otherwise.
     pub fn sums(&self, accumulators: &[Term], next: &[Term]) -> Vec<bool> {
         let is_sum = |(position, &accumulator): (usize, &Term)| {
             let added: Vec<Term> = match self.node(next[position]) {
-                Node::Apply { name: "arith.addf", args, .. } if args[0] == accumulator => vec![args[1]],
-                Node::Apply { name: "arith.addf", args, .. } if args[1] == accumulator => vec![args[0]],
-                Node::Apply { name: "arith.subf", args, .. } if args[0] == accumulator => vec![args[1]],
-                Node::Apply { name: "math.fma", args, .. } if args[2] == accumulator => args[..2].to_vec(),
+                Node::Apply {
+                    name: "arith.addf",
+                    args,
+                    ..
+                } if args[0] == accumulator => vec![args[1]],
+                Node::Apply {
+                    name: "arith.addf",
+                    args,
+                    ..
+                } if args[1] == accumulator => vec![args[0]],
+                Node::Apply {
+                    name: "arith.subf",
+                    args,
+                    ..
+                } if args[0] == accumulator => vec![args[1]],
+                Node::Apply {
+                    name: "math.fma",
+                    args,
+                    ..
+                } if args[2] == accumulator => args[..2].to_vec(),
                 _ => return false,
             };
             let others = next[..position].iter().chain(&next[position + 1..]);
             // A float of eight bits or fewer may have no zero to start from.
             self.ty(accumulator).bytes() >= 2
-                && !added.iter().chain(others).any(|&term| self.uses_slots(term, &[accumulator]))
+                && !added
+                    .iter()
+                    .chain(others)
+                    .any(|&term| self.uses_slots(term, &[accumulator]))
         };
         accumulators.iter().enumerate().map(is_sum).collect()
     }
 
-    /// `accumulator + x * y` as one operation, unless something else sees that product rounded. Any other term is itself.
+    /// `accumulator + x * y` as one operation, unless something else sees that product rounded. Any
+    /// other term is itself.
     pub fn fuse_product(&mut self, accumulators: &[Term], next: Term) -> Term {
         if self.ty(next).bytes() >= 4
             && let Some(addends) = self.arguments(next, "arith.addf")
-            && let Some(at) = addends.iter().position(|addend| accumulators.contains(addend))
-            && let Node::Apply { name: "arith.mulf", args: factors, attrs } = self.node(addends[1 - at])
+            && let Some(at) = addends
+                .iter()
+                .position(|addend| accumulators.contains(addend))
+            && let Node::Apply {
+                name: "arith.mulf",
+                args: factors,
+                attrs,
+            } = self.node(addends[1 - at])
             && attrs.iter().all(|&(name, _)| name != SHARED_PRODUCT)
         {
             return self.call("math.fma", vec![factors[0], factors[1], addends[at]]);
@@ -82,12 +125,19 @@ impl Formula {
     pub(super) fn rounds(&self, slots: &[Term], next: &[Term]) -> bool {
         let rounds = |term| matches!(self.node(term), Node::Apply { name, .. } if self.ty(term).is_float() && !EXACT.contains(name));
         let steps = self.walk(next, |term| self.uses_slots(term, slots));
-        steps.into_iter().any(|term| self.uses_slots(term, slots) && rounds(term))
+        steps
+            .into_iter()
+            .any(|term| self.uses_slots(term, slots) && rounds(term))
     }
 
-    /// New slots and new `next` terms, in which every float that depends on `slots` is at least a `wide`. There are none
-    /// if no narrower float is ever rounded.
-    pub(super) fn widen_steps(&mut self, slots: &[Term], next: &[Term], wide: Type) -> Option<(Vec<Term>, Vec<Term>)> {
+    /// New slots and new `next` terms, in which every float that depends on `slots` is at least a
+    /// `wide`. There are none if no narrower float is ever rounded.
+    pub(super) fn widen_steps(
+        &mut self,
+        slots: &[Term],
+        next: &[Term],
+        wide: Type,
+    ) -> Option<(Vec<Term>, Vec<Term>)> {
         let is_narrow = |ty: Type| widened(ty, wide) != ty;
         let mut steps = self.walk(next, |term| self.uses_slots(term, slots));
         steps.retain(|&term| self.uses_slots(term, slots) && !slots.contains(&term));
@@ -95,18 +145,32 @@ impl Formula {
         steps.sort_unstable();
         let mut rounds = false;
         for &term in &steps {
-            let Node::Apply { name, .. } = self.node(term) else { return None };
+            let Node::Apply { name, .. } = self.node(term) else {
+                return None;
+            };
             rounds |= is_narrow(self.ty(term)) && !EXACT.contains(name);
         }
         if !rounds || !slots.iter().any(|&slot| is_narrow(self.ty(slot))) {
             return None;
         }
 
-        let wide_slots: Vec<Term> = slots.iter().map(|&slot| self.slot(widened(self.ty(slot), wide))).collect();
-        let mut known: Map<Term, Term> = slots.iter().copied().zip(wide_slots.iter().copied()).collect();
+        let wide_slots: Vec<Term> = slots
+            .iter()
+            .map(|&slot| self.slot(widened(self.ty(slot), wide)))
+            .collect();
+        let mut known: Map<Term, Term> = slots
+            .iter()
+            .copied()
+            .zip(wide_slots.iter().copied())
+            .collect();
         for term in steps {
-            let Node::Apply { name, attrs, args } = self.node(term).clone() else { unreachable!("checked above") };
-            let mut operands: Vec<Term> = args.iter().map(|&arg| self.wide_form(&known, arg, wide)).collect();
+            let Node::Apply { name, attrs, args } = self.node(term).clone() else {
+                unreachable!("checked above")
+            };
+            let mut operands: Vec<Term> = args
+                .iter()
+                .map(|&arg| self.wide_form(&known, arg, wide))
+                .collect();
             let ty = self.ty(term);
             let new = match name {
                 "arith.extf" | "arith.truncf" => self.convert_float(operands[0], widened(ty, wide)),
@@ -120,11 +184,19 @@ impl Formula {
             };
             known.insert(term, new);
         }
-        Some((wide_slots, next.iter().map(|&term| self.wide_form(&known, term, wide)).collect()))
+        Some((
+            wide_slots,
+            next.iter()
+                .map(|&term| self.wide_form(&known, term, wide))
+                .collect(),
+        ))
     }
 
     fn wide_form(&mut self, known: &Map<Term, Term>, term: Term, wide: Type) -> Term {
-        known.get(&term).copied().unwrap_or_else(|| self.widen(term, wide))
+        known
+            .get(&term)
+            .copied()
+            .unwrap_or_else(|| self.widen(term, wide))
     }
 
     /// A narrower float as a `wide`. Any other term is itself.
@@ -137,11 +209,19 @@ impl Formula {
         if self.ty(term) == ty {
             return term;
         }
-        let name = if self.ty(term).bytes() < ty.bytes() { "arith.extf" } else { "arith.truncf" };
+        let name = if self.ty(term).bytes() < ty.bytes() {
+            "arith.extf"
+        } else {
+            "arith.truncf"
+        };
         self.apply(name, [].into(), vec![term], ty)
     }
 }
 
 fn widened(ty: Type, wide: Type) -> Type {
-    if ty.is_float() && ty.bytes() < wide.bytes() { wide } else { ty }
+    if ty.is_float() && ty.bytes() < wide.bytes() {
+        wide
+    } else {
+        ty
+    }
 }

@@ -18,7 +18,9 @@ impl Formula {
     /// A constant. An integer of eight bits or more stays open to index arithmetic.
     pub fn constant(&mut self, value: Attr) -> Term {
         match value.as_int() {
-            Some(number) if value.ty().bits() >= Some(8) => self.intern(Node::Integer(number.into()), value.ty()),
+            Some(number) if value.ty().bits() >= Some(8) => {
+                self.intern(Node::Integer(number.into()), value.ty())
+            }
             _ => self.intern(Node::Constant(value), value.ty()),
         }
     }
@@ -76,10 +78,12 @@ impl Formula {
         }
     }
 
-    /// An index and a size in units of a vector, if all lanes are then on the same side of both ends.
+    /// An index and a size in units of a vector, if all lanes are then on the same side of both
+    /// ends.
     fn in_whole_vectors(&self, index: &Index, size: &Index) -> Option<(Index, Index)> {
         let lane = self.lane_in(&self.index_needs(index))?;
-        let ((vector, offset), (vectors, left)) = (index.div_mod(lane.extent()), size.div_mod(lane.extent()));
+        let ((vector, offset), (vectors, left)) =
+            (index.div_mod(lane.extent()), size.div_mod(lane.extent()));
         (offset == lane.index() && left.is(0)).then_some((vector, vectors))
     }
 
@@ -114,19 +118,34 @@ impl Formula {
 
     /// An `arith.cmpi` or an `arith.cmpf`.
     pub fn compare<P: Predicate>(&mut self, predicate: P, left: Term, right: Term) -> Term {
-        self.apply(P::OP, [predicate.attr(self.ctx)].into(), vec![left, right], self.ctx.bool())
+        self.apply(
+            P::OP,
+            [predicate.attr(self.ctx)].into(),
+            vec![left, right],
+            self.ctx.bool(),
+        )
     }
 
     /// The number at a place in a buffer.
     pub fn load(&mut self, access: Access) -> Term {
         let element = self.buffers[access.buffer].element;
-        if access.guard == Term::FALSE { self.anything(element) } else { self.intern(Node::Load(access), element) }
+        if access.guard == Term::FALSE {
+            self.anything(element)
+        } else {
+            self.intern(Node::Load(access), element)
+        }
     }
 
     /// What each of `buffers` holds at `address`, once `fence` is passed.
     pub fn loads_after(&mut self, buffers: &[usize], address: &Index, fence: Term) -> Vec<Term> {
-        let access = |&buffer: &usize| Access { after: Some(fence), ..Access::new(buffer, address.clone()) };
-        buffers.iter().map(|buffer| self.load(access(buffer))).collect()
+        let access = |&buffer: &usize| Access {
+            after: Some(fence),
+            ..Access::new(buffer, address.clone())
+        };
+        buffers
+            .iter()
+            .map(|buffer| self.load(access(buffer)))
+            .collect()
     }
 
     /// A placeholder for a scalar.
@@ -142,13 +161,23 @@ impl Formula {
     }
 
     /// An op of `arith` or `math` with a result of type `ty`, simplified where ranges decide it.
-    pub fn apply(&mut self, name: &'static str, attrs: Rc<[(&'static str, Attr)]>, args: Vec<Term>, ty: Type) -> Term {
+    pub fn apply(
+        &mut self,
+        name: &'static str,
+        attrs: Rc<[(&'static str, Attr)]>,
+        args: Vec<Term>,
+        ty: Type,
+    ) -> Term {
         match (name, &args[..]) {
             ("arith.andi", &[Term::TRUE, other] | &[other, Term::TRUE]) => other,
             ("arith.andi", &[Term::FALSE, _] | &[_, Term::FALSE]) => Term::FALSE,
             ("arith.select", &[Term::TRUE, chosen, _] | &[Term::FALSE, _, chosen]) => chosen,
             ("arith.select", &[_, then, otherwise]) if then == otherwise => then,
-            ("arith.cmpi", &[left, right]) if let Some(truth) = self.decided(&attrs, left, right) => truth,
+            ("arith.cmpi", &[left, right])
+                if let Some(truth) = self.decided(&attrs, left, right) =>
+            {
+                truth
+            }
             _ => match self.symbolic(name, &args, ty) {
                 Some(index) => self.intern(Node::Integer(index), ty),
                 None => self.intern(Node::Apply { name, attrs, args }, ty),
@@ -169,21 +198,34 @@ impl Formula {
                 left * right
             });
         }
-        let known: Vec<_> = args.iter().map(|&arg| self.small_integer(arg)).collect::<Option<_>>()?;
+        let known: Vec<_> = args
+            .iter()
+            .map(|&arg| self.small_integer(arg))
+            .collect::<Option<_>>()?;
         let result = match (name, &known[..]) {
             ("index_cast" | "extsi" | "trunci", [value]) => value.clone(),
             ("index_castui" | "extui", [value]) if value.bounds().0 >= 0 => value.clone(),
             ("addi", [left, right]) => left + right,
             ("subi", [left, right]) => left - right,
             ("muli", [left, right]) => left * right,
-            ("divsi" | "divui" | "remsi" | "remui", [left, right]) if left.bounds().0 >= 0 && right.bounds().0 > 0 => {
+            ("divsi" | "divui" | "remsi" | "remui", [left, right])
+                if left.bounds().0 >= 0 && right.bounds().0 > 0 =>
+            {
                 let (quotient, remainder) = left.div_mod(right);
-                if name.starts_with("div") { quotient } else { remainder }
+                if name.starts_with("div") {
+                    quotient
+                } else {
+                    remainder
+                }
             }
             ("minsi" | "maxsi", [left, right]) => {
                 let (low, high) = (left - right).bounds();
                 let left_is_less = (high <= 0 || low >= 0).then_some(high <= 0)?;
-                if left_is_less == (name == "minsi") { left.clone() } else { right.clone() }
+                if left_is_less == (name == "minsi") {
+                    left.clone()
+                } else {
+                    right.clone()
+                }
             }
             _ => return None,
         };
@@ -193,7 +235,9 @@ impl Formula {
 
     /// The index that a term is, if sums and products of two such cannot wrap.
     fn small_integer(&self, term: Term) -> Option<Index> {
-        let Node::Integer(index) = self.node(term) else { return None };
+        let Node::Integer(index) = self.node(term) else {
+            return None;
+        };
         let (low, high) = index.bounds();
         (i32::try_from(low).is_ok() && i32::try_from(high).is_ok()).then(|| index.clone())
     }
@@ -202,40 +246,78 @@ impl Formula {
     fn decided(&self, attrs: &[(&str, Attr)], left: Term, right: Term) -> Option<Term> {
         let (low, high) = (self.small_integer(left)? - self.small_integer(right)?).bounds();
         let predicate = IntPredicate::among(attrs).filter(|predicate| !predicate.is_unsigned())?;
-        let [first, others @ ..] = [low, 0.min(high).max(low), high].map(|gap| predicate.holds(gap.cmp(&0)));
+        let [first, others @ ..] =
+            [low, 0.min(high).max(low), high].map(|gap| predicate.holds(gap.cmp(&0)));
         (others == [first; 2]).then_some(if first { Term::TRUE } else { Term::FALSE })
     }
 
     /// The final accumulators of a reduction.
     pub fn reduce(&mut self, reduction: Reduction) -> Vec<Term> {
-        if reduction.counters.iter().any(|counter| counter.extent().is(0)) {
+        if reduction
+            .counters
+            .iter()
+            .any(|counter| counter.extent().is(0))
+        {
             return reduction.inits;
         }
         let types: Vec<_> = reduction.inits.iter().map(|&init| self.ty(init)).collect();
         let whole = self.intern(Node::Reduce(reduction.into()), self.ctx.index());
-        types.into_iter().enumerate().map(|(part, ty)| self.intern(Node::Part(whole, part), ty)).collect()
+        types
+            .into_iter()
+            .enumerate()
+            .map(|(part, ty)| self.intern(Node::Part(whole, part), ty))
+            .collect()
     }
 
-    /// The largest terms of a reduction's step that depend on its depth, on no accumulator, and pass `test`.
+    /// The largest terms of a reduction's step that depend on its depth, on no accumulator, and
+    /// pass `test`.
     pub(crate) fn operands(&self, reduction: &Reduction, test: impl Fn(Term) -> bool) -> Vec<Term> {
         let is_operand = |term: Term| {
-            self.uses_any(term, &reduction.counters) && !self.uses_slots(term, &reduction.accumulators) && test(term)
+            self.uses_any(term, &reduction.counters)
+                && !self.uses_slots(term, &reduction.accumulators)
+                && test(term)
         };
-        let reads = |term: Term| self.surface(&[term]).into_iter().any(|part| self.address(part).is_some());
-        let looks_inside = |term: Term| !is_operand(term) && matches!(self.node(term), Node::Apply { .. });
-        self.walk(&reduction.next, looks_inside).into_iter().filter(|&term| is_operand(term) && reads(term)).collect()
+        let reads = |term: Term| {
+            self.surface(&[term])
+                .into_iter()
+                .any(|part| self.address(part).is_some())
+        };
+        let looks_inside =
+            |term: Term| !is_operand(term) && matches!(self.node(term), Node::Apply { .. });
+        self.walk(&reduction.next, looks_inside)
+            .into_iter()
+            .filter(|&term| is_operand(term) && reads(term))
+            .collect()
     }
 
     /// How each accumulator is updated, if the steps may be taken in any order.
     pub fn combinations(&self, reduction: &Reduction) -> Option<Vec<Combination>> {
-        let carried: Vec<_> = reduction.accumulators.iter().flat_map(|&slot| self.needs(slot)).collect();
+        let carried: Vec<_> = reduction
+            .accumulators
+            .iter()
+            .flat_map(|&slot| self.needs(slot))
+            .collect();
         let read = |(accumulator, &next): (&Term, &Term)| {
-            let Node::Apply { name, args, .. } = self.node(next) else { return None };
+            let Node::Apply { name, args, .. } = self.node(next) else {
+                return None;
+            };
             let identity = Combiner::identity(name, self.ty(next))?;
             let contribution = args[1 - args.iter().position(|arg| arg == accumulator)?];
-            let independent = !self.needs(contribution).iter().any(|id| carried.contains(&id));
-            independent.then_some(Combination { name, identity, contribution })
+            let independent = !self
+                .needs(contribution)
+                .iter()
+                .any(|id| carried.contains(&id));
+            independent.then_some(Combination {
+                name,
+                identity,
+                contribution,
+            })
         };
-        reduction.accumulators.iter().zip(&reduction.next).map(read).collect()
+        reduction
+            .accumulators
+            .iter()
+            .zip(&reduction.next)
+            .map(read)
+            .collect()
     }
 }

@@ -1,4 +1,5 @@
-//! Attention as terms: its definition, the description that its schedules take, and which keys a mask hides.
+//! Attention as terms: its definition, the description that its schedules take, and which keys a
+//! mask hides.
 //!
 //! The definition is three reductions over the keys, which any schedule can compute:
 //!
@@ -8,9 +9,9 @@
 //! mean    = Σ exp(score - maximum) / total * value
 //! ```
 //!
-//! Attention's own schedules take the keys in blocks, in one pass, and keep all three up to date. They too divide each
-//! weight by the total before it meets a value. So the mean never exceeds the largest value, where a sum that is divided
-//! at the end would overflow.
+//! Attention's own schedules take the keys in blocks, in one pass, and keep all three up to date.
+//! They too divide each weight by the total before it meets a value. So the mean never exceeds the
+//! largest value, where a sum that is divided at the end would overflow.
 
 use super::{Formula, Nest, Node, Reduction, Rewrite, Term};
 use tenon_index::{Var, is_static};
@@ -37,7 +38,8 @@ pub struct Attention {
     /// The counters that the scores do not have. Their extents are static.
     pub features: Vec<Var>,
     pub batch: Vec<Var>,
-    /// It holds at most one reduction, the product, which has one result, no inner loop and static extents.
+    /// It holds at most one reduction, the product, which has one result, no inner loop and static
+    /// extents.
     pub score: Term,
     pub value: Term,
     pub mask: Option<Mask>,
@@ -48,8 +50,8 @@ pub struct Attention {
 pub struct Mask {
     /// Whether a query does not see a key. It holds no reduction.
     pub hidden: Term,
-    /// Hidden keys have a weight of zero only if a query's maximum over the others is above this. One that sees no key
-    /// at all weights the hidden ones.
+    /// Hidden keys have a weight of zero only if a query's maximum over the others is above this.
+    /// One that sees no key at all weights the hidden ones.
     pub floor: f64,
 }
 
@@ -60,14 +62,15 @@ pub struct Softmax {
     pub total: Term,
 }
 
-/// The softmax over two sets of keys, and each set's share of the weight. Their means, times these shares, add up to
-/// the mean over both.
+/// The softmax over two sets of keys, and each set's share of the weight. Their means, times these
+/// shares, add up to the mean over both.
 pub struct Merged {
     pub softmax: Softmax,
     pub shares: [Term; 2],
 }
 
-/// A constant that replaces a score hides it from this value down. One that is added must also outweigh any product.
+/// A constant that replaces a score hides it from this value down. One that is added must also
+/// outweigh any product.
 const REPLACING: f64 = -1e3;
 const ADDED: f64 = -1e30;
 /// `exp` is zero below this, in `f64` too.
@@ -76,7 +79,14 @@ const UNDERFLOW: f64 = -746.0;
 impl Attention {
     /// The attention that a nest is, if it has the form that the schedules need.
     pub fn read(f: &mut Formula, nest: &Nest) -> Option<Self> {
-        let [Terms { key, score, value, results }] = <[Terms; 1]>::try_from(f.attentions.clone()).ok()?;
+        let [
+            Terms {
+                key,
+                score,
+                value,
+                results,
+            },
+        ] = <[Terms; 1]>::try_from(f.attentions.clone()).ok()?;
         let is_plain = |&product: &Term| {
             matches!(f.node(product), Node::Reduce(own) if own.next.len() == 1
                 && is_static(&own.counters)
@@ -84,7 +94,11 @@ impl Attention {
         };
         let outside = f.walk(&f.roots(&nest.stores), |term| !results.contains(&term));
         let products = f.loops(&[score]);
-        let (mut batch, features): (Vec<_>, Vec<_>) = nest.counters.iter().cloned().partition(|own| f.uses(score, own));
+        let (mut batch, features): (Vec<_>, Vec<_>) = nest
+            .counters
+            .iter()
+            .cloned()
+            .partition(|own| f.uses(score, own));
         if outside.iter().any(|&term| f.node(term).is_loop())
             || products.len() > 1
             || !products.iter().all(is_plain)
@@ -96,10 +110,22 @@ impl Attention {
         let queries = (0..batch.len()).filter(|&at| !f.uses(value, &batch[at]));
         let query = batch.remove(queries.max_by_key(|&at| batch[at].extent().estimate())?);
 
-        let mask =
-            f.mask(score).map(|(hidden, highest)| Mask { hidden, floor: (highest - UNDERFLOW).max(highest * 0.999) });
+        let mask = f.mask(score).map(|(hidden, highest)| Mask {
+            hidden,
+            floor: (highest - UNDERFLOW).max(highest * 0.999),
+        });
         let inits = f.attention_inits(f.ty(score));
-        Some(Self { results, inits, key, query, features, batch, score, value, mask })
+        Some(Self {
+            results,
+            inits,
+            key,
+            query,
+            features,
+            batch,
+            score,
+            value,
+            mask,
+        })
     }
 }
 
@@ -112,7 +138,8 @@ impl Mask {
 }
 
 impl Softmax {
-    /// The next maximum. It passes over a NaN, which is cheaper, since that makes the total NaN anyway.
+    /// The next maximum. It passes over a NaN, which is cheaper, since that makes the total NaN
+    /// anyway.
     pub fn higher(f: &mut Formula, maximum: Term, score: Term) -> Term {
         let is_higher = f.compare(FloatPredicate::Ogt, score, maximum);
         f.select(is_higher, score, maximum)
@@ -124,7 +151,8 @@ impl Softmax {
         f.call("arith.mulf", vec![self.total, factor])
     }
 
-    /// `1 / total`, or 0 while no key has any weight. The highest key has a weight of 1, so this is never above 1.
+    /// `1 / total`, or 0 while no key has any weight. The highest key has a weight of 1, so this is
+    /// never above 1.
     pub fn normalizer(self, f: &mut Formula) -> Term {
         let [zero, one] = [0.0, 1.0].map(|number| f.constant(f.ty(self.total).float_attr(number)));
         let has_no_weight = f.compare(FloatPredicate::Oeq, self.total, zero);
@@ -136,9 +164,15 @@ impl Softmax {
     pub fn merge(self, f: &mut Formula, other: Self) -> Merged {
         let maximum = Self::higher(f, self.maximum, other.maximum);
         let totals = [self, other].map(|part| part.rescaled(f, maximum));
-        let softmax = Self { maximum, total: f.call("arith.addf", totals.into()) };
+        let softmax = Self {
+            maximum,
+            total: f.call("arith.addf", totals.into()),
+        };
         let normalizer = softmax.normalizer(f);
-        Merged { softmax, shares: totals.map(|total| f.call("arith.mulf", vec![total, normalizer])) }
+        Merged {
+            softmax,
+            shares: totals.map(|total| f.call("arith.mulf", vec![total, normalizer])),
+        }
     }
 }
 
@@ -148,18 +182,30 @@ impl Formula {
         !self.attentions.is_empty()
     }
 
-    /// The maximum, the total and the mean by their definition, in the float `ty`. They are noted for
-    /// [`Attention::read`].
+    /// The maximum, the total and the mean by their definition, in the float `ty`. They are noted
+    /// for [`Attention::read`].
     pub(super) fn attention(&mut self, key: &Var, score: Term, value: Term, ty: Type) -> [Term; 3] {
         let [score, value] = [score, value].map(|term| self.convert_float(term, ty));
         let one = self.constant(ty.float_attr(1.0));
-        let results = self.softmax_mean(key, Softmax { maximum: score, total: one }, value);
-        self.attentions.push(Terms { key: key.clone(), score, value, results });
+        let results = self.softmax_mean(
+            key,
+            Softmax {
+                maximum: score,
+                total: one,
+            },
+            value,
+        );
+        self.attentions.push(Terms {
+            key: key.clone(),
+            score,
+            value,
+            results,
+        });
         results
     }
 
-    /// The maximum, the total and the mean over all values of `part`, from those of each part. A single key is a part
-    /// whose maximum is its score, and whose total is 1.
+    /// The maximum, the total and the mean over all values of `part`, from those of each part. A
+    /// single key is a part whose maximum is its score, and whose total is 1.
     pub fn softmax_mean(&mut self, part: &Var, each: Softmax, mean: Term) -> [Term; 3] {
         let [lowest, zero, _] = self.attention_inits(self.ty(mean));
         let maximum = self.reduce_along(part, "arith.maximumf", lowest, each.maximum);
@@ -168,17 +214,26 @@ impl Formula {
         let normalizer = Softmax { maximum, total }.normalizer(self);
         let share = self.call("arith.mulf", vec![weight, normalizer]);
         let weighted = self.call("arith.mulf", vec![share, mean]);
-        [maximum, total, self.reduce_along(part, "arith.addf", zero, weighted)]
+        [
+            maximum,
+            total,
+            self.reduce_along(part, "arith.addf", zero, weighted),
+        ]
     }
 
-    /// Combines `term` at each value of `counter` by the op `name`. The loop gets a counter of its own, since `term` may
-    /// hold another reduction along the same one.
+    /// Combines `term` at each value of `counter` by the op `name`. The loop gets a counter of its
+    /// own, since `term` may hold another reduction along the same one.
     fn reduce_along(&mut self, counter: &Var, name: &'static str, init: Term, term: Term) -> Term {
         let fresh = self.space.counter(counter.extent());
         let term = Rewrite::of(&[(counter.clone(), fresh.index())]).term(self, term);
         let accumulator = self.slot(self.ty(term));
         let next = vec![self.call(name, vec![accumulator, term])];
-        self.reduce(Reduction { counters: vec![fresh], accumulators: vec![accumulator], inits: vec![init], next })[0]
+        self.reduce(Reduction {
+            counters: vec![fresh],
+            accumulators: vec![accumulator],
+            inits: vec![init],
+            next,
+        })[0]
     }
 
     fn attention_inits(&mut self, ty: Type) -> [Term; 3] {
@@ -193,7 +248,9 @@ impl Formula {
 
     /// Where a score is hidden, and the most that it is there.
     fn mask(&mut self, score: Term) -> Option<(Term, f64)> {
-        let Node::Apply { name, args, .. } = self.node(score).clone() else { return None };
+        let Node::Apply { name, args, .. } = self.node(score).clone() else {
+            return None;
+        };
         let is_known = |f: &Self, term| f.loops(&[term]).is_empty();
         match (name, &args[..]) {
             ("arith.extf", &[narrow]) => self.mask(narrow),
@@ -205,12 +262,17 @@ impl Formula {
                     _ => return None,
                 };
                 Some(match self.mask(other) {
-                    Some((also, own)) => (self.call("arith.ori", vec![hidden, also]), fill.max(own)),
+                    Some((also, own)) => {
+                        (self.call("arith.ori", vec![hidden, also]), fill.max(own))
+                    }
                     None => (hidden, fill),
                 })
             }
             ("arith.addf", addends) | ("math.fma", [_, _, addends @ ..]) => {
-                let bias = addends.iter().copied().find(|&own| is_known(self, own) && !self.needs(own).is_empty())?;
+                let bias = addends
+                    .iter()
+                    .copied()
+                    .find(|&own| is_known(self, own) && !self.needs(own).is_empty())?;
                 // A type too narrow for the limit has only -∞ below it.
                 let limit = self.constant(self.ty(bias).float_attr(ADDED));
                 Some((self.compare(FloatPredicate::Ole, bias, limit), ADDED / 2.0))
@@ -221,6 +283,10 @@ impl Formula {
 
     /// The value of a constant float.
     fn float(&self, term: Term) -> Option<f64> {
-        if let Node::Constant(value) = self.node(term) { value.as_float() } else { None }
+        if let Node::Constant(value) = self.node(term) {
+            value.as_float()
+        } else {
+            None
+        }
     }
 }

@@ -1,7 +1,7 @@
 //! What a kernel computes, as a graph of scalar terms over counters, with no loop order yet.
 //!
-//! Equal terms are one term. A schedule makes vectors, tiles and unrolled copies by substituting for counters, and what
-//! the copies share is then found by identity.
+//! Equal terms are one term. A schedule makes vectors, tiles and unrolled copies by substituting
+//! for counters, and what the copies share is then found by identity.
 
 mod accumulators;
 mod algebra;
@@ -51,13 +51,15 @@ pub enum Node {
         args: Vec<Term>,
     },
     Load(Access),
-    /// A value that something else supplies: an accumulator, or what has been emitted. The second is its lane counter.
+    /// A value that something else supplies: an accumulator, or what has been emitted. The second
+    /// is its lane counter.
     Slot(Var, Option<Var>),
     /// Has a [`Node::Part`] for each accumulator.
     Reduce(Rc<Reduction>),
     /// Writes a row to scratch memory, for the loads that come after it.
     Fill(Rc<Nest>),
-    /// An op with regions or several results, copied as it is. It has a term for each part of each of its inputs.
+    /// An op with regions or several results, copied as it is. It has a term for each part of each
+    /// of its inputs.
     Opaque(Op, Vec<Term>),
     Part(Term, usize),
 }
@@ -67,7 +69,8 @@ pub enum Node {
 pub struct Access {
     pub buffer: usize,
     pub address: Index,
-    /// Where this is false, the address may be anything: a store does nothing, and a load gives any value.
+    /// Where this is false, the address may be anything: a store does nothing, and a load gives any
+    /// value.
     pub guard: Term,
     /// What a load must come after, if the kernel writes its buffer.
     pub after: Option<Term>,
@@ -80,7 +83,8 @@ pub struct Store {
     pub value: Term,
 }
 
-/// Accumulators that start as `inits` and become `next` at each value of the counters, in row-major order.
+/// Accumulators that start as `inits` and become `next` at each value of the counters, in row-major
+/// order.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Reduction {
     pub counters: Vec<Var>,
@@ -113,7 +117,8 @@ pub struct Formula {
     pub scratch_bytes: Index,
     entries: Vec<Entry>,
     interned: Map<(Node, Type), Term>,
-    /// The terms that variables in indices stand for, such as an index that was loaded, and the reverse.
+    /// The terms that variables in indices stand for, such as an index that was loaded, and the
+    /// reverse.
     data: Map<u32, Term>,
     variables: Map<Term, Var>,
     lanes: Vec<Var>,
@@ -127,14 +132,22 @@ const SCRATCH_ALIGNMENT: i64 = 64;
 impl Access {
     /// A place that is always in range, in a buffer that nothing has written before.
     pub fn new(buffer: usize, address: Index) -> Self {
-        Self { buffer, address, guard: Term::TRUE, after: None }
+        Self {
+            buffer,
+            address,
+            guard: Term::TRUE,
+            after: None,
+        }
     }
 }
 
 impl Store {
     /// Stores each of `values` in its own buffer, at one address.
     pub fn each(buffers: &[usize], address: &Index, values: Vec<Term>) -> Vec<Self> {
-        let store = |(&buffer, value): (&usize, Term)| Self { to: Access::new(buffer, address.clone()), value };
+        let store = |(&buffer, value): (&usize, Term)| Self {
+            to: Access::new(buffer, address.clone()),
+            value,
+        };
         buffers.iter().zip(values).map(store).collect()
     }
 }
@@ -154,7 +167,10 @@ impl Formula {
             lanes: Vec::new(),
             attentions: Vec::new(),
         };
-        assert_eq!([false, true].map(|truth| formula.constant(ctx.bool_attr(truth))), [Term::FALSE, Term::TRUE]);
+        assert_eq!(
+            [false, true].map(|truth| formula.constant(ctx.bool_attr(truth))),
+            [Term::FALSE, Term::TRUE]
+        );
         formula
     }
 
@@ -171,7 +187,9 @@ impl Formula {
     /// The arguments of a term, if it is the op `name`.
     pub fn arguments(&self, term: Term, name: &str) -> Option<&[Term]> {
         match self.node(term) {
-            Node::Apply { name: own, args, .. } if *own == name => Some(args),
+            Node::Apply {
+                name: own, args, ..
+            } if *own == name => Some(args),
             _ => None,
         }
     }
@@ -193,7 +211,9 @@ impl Formula {
 
     /// Whether a term depends on one of some slots, such as a reduction's accumulators.
     pub fn uses_slots(&self, term: Term, slots: &[Term]) -> bool {
-        slots.iter().any(|&slot| self.needs(term).contains(&self.needs(slot)[0]))
+        slots
+            .iter()
+            .any(|&slot| self.needs(term).contains(&self.needs(slot)[0]))
     }
 
     /// The variables that an index depends on, those behind its data included.
@@ -213,8 +233,13 @@ impl Formula {
 
     /// How much an index grows with a counter, if that is the same at every step.
     pub fn stride(&self, index: &Index, counter: &Var) -> Option<Index> {
-        let through_data = index.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, counter)));
-        if through_data { None } else { index.stride(counter) }
+        let through_data =
+            index.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, counter)));
+        if through_data {
+            None
+        } else {
+            index.stride(counter)
+        }
     }
 
     /// The counter of the lanes of a vector, or 0 for one lane.
@@ -225,30 +250,45 @@ impl Formula {
         if !self.lanes.iter().any(|lane| lane.extent().is(width)) {
             self.lanes.push(self.space.counter(width));
         }
-        self.lanes.iter().find(|lane| lane.extent().is(width)).map(Var::index).unwrap_or_default()
+        self.lanes
+            .iter()
+            .find(|lane| lane.extent().is(width))
+            .map(Var::index)
+            .unwrap_or_default()
     }
 
     /// The lane counter among `needs`.
     pub(crate) fn lane_in(&self, needs: &[u32]) -> Option<Var> {
-        self.lanes.iter().find(|lane| needs.contains(&lane.id)).cloned()
+        self.lanes
+            .iter()
+            .find(|lane| needs.contains(&lane.id))
+            .cloned()
     }
 
     /// The number of lanes of a term.
     pub fn width(&self, term: Term) -> i64 {
-        self.lane_in(self.needs(term)).map_or(1, |lane| lane.extent().constant())
+        self.lane_in(self.needs(term))
+            .map_or(1, |lane| lane.extent().constant())
     }
 
     /// A new buffer in the scratch bytes.
     pub fn scratch(&mut self, element: Type, len: Index) -> usize {
         let offset = self.scratch_bytes.clone();
-        self.scratch_bytes = &offset + (&len * element.bytes() as i64).div_ceil(SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
-        self.buffers.push(Buffer { element, len, offset: Some(offset) });
+        self.scratch_bytes = &offset
+            + (&len * element.bytes() as i64).div_ceil(SCRATCH_ALIGNMENT) * SCRATCH_ALIGNMENT;
+        self.buffers.push(Buffer {
+            element,
+            len,
+            offset: Some(offset),
+        });
         self.buffers.len() - 1
     }
 
     /// Whether some term is an op that is copied as it is, and so cannot have lanes.
     pub(crate) fn has_opaque_terms(&self) -> bool {
-        self.entries.iter().any(|entry| matches!(entry.node, Node::Opaque(..)))
+        self.entries
+            .iter()
+            .any(|entry| matches!(entry.node, Node::Opaque(..)))
     }
 
     /// The term for a node, as it is.
@@ -258,18 +298,33 @@ impl Formula {
             return term;
         }
         let term = Term(self.entries.len() as u32);
-        self.entries.push(Entry { needs: self.free_variables(&key.0).into(), node: key.0.clone(), ty });
+        self.entries.push(Entry {
+            needs: self.free_variables(&key.0).into(),
+            node: key.0.clone(),
+            ty,
+        });
         self.interned.insert(key, term);
         term
     }
 
     fn free_variables(&self, node: &Node) -> Vec<u32> {
-        let mut needs: Vec<u32> = node.indices().iter().flat_map(|index| self.index_needs(index)).collect();
+        let mut needs: Vec<u32> = node
+            .indices()
+            .iter()
+            .flat_map(|index| self.index_needs(index))
+            .collect();
         needs.extend(node.terms().into_iter().flat_map(|term| self.needs(term)));
         let mut bound: Vec<u32> = node.counters().iter().map(|counter| counter.id).collect();
         match node {
-            Node::Slot(var, lane) => needs.extend(std::iter::once(var).chain(lane).map(|var| var.id)),
-            Node::Reduce(reduction) => bound.extend(reduction.accumulators.iter().flat_map(|&slot| self.needs(slot))),
+            Node::Slot(var, lane) => {
+                needs.extend(std::iter::once(var).chain(lane).map(|var| var.id))
+            }
+            Node::Reduce(reduction) => bound.extend(
+                reduction
+                    .accumulators
+                    .iter()
+                    .flat_map(|&slot| self.needs(slot)),
+            ),
             _ => {}
         }
         needs.retain(|id| !bound.contains(id));
@@ -287,7 +342,8 @@ impl Formula {
         children
     }
 
-    /// `roots` and the terms under them, each once. It does not look under a term that `enter` refuses.
+    /// `roots` and the terms under them, each once. It does not look under a term that `enter`
+    /// refuses.
     pub fn walk(&self, roots: &[Term], mut enter: impl FnMut(Term) -> bool) -> Vec<Term> {
         let (mut found, mut seen) = (Vec::new(), Set::default());
         let mut pending: Vec<_> = roots.iter().rev().copied().collect();
@@ -302,21 +358,31 @@ impl Formula {
         found
     }
 
-    /// The terms under `roots` that are in no loop of their own; reductions and fills are among them.
+    /// The terms under `roots` that are in no loop of their own; reductions and fills are among
+    /// them.
     pub fn surface(&self, roots: &[Term]) -> Vec<Term> {
         self.walk(roots, |term| !self.node(term).is_loop())
     }
 
     /// The outermost reductions and fills under `roots`.
     pub fn loops(&self, roots: &[Term]) -> Vec<Term> {
-        self.surface(roots).into_iter().filter(|&term| self.node(term).is_loop()).collect()
+        self.surface(roots)
+            .into_iter()
+            .filter(|&term| self.node(term).is_loop())
+            .collect()
     }
 
     /// The terms of some stores: values, guards, and data in addresses.
     pub fn roots(&self, stores: &[Store]) -> Vec<Term> {
-        let mut roots: Vec<_> = stores.iter().flat_map(|store| [store.value, store.to.guard]).collect();
+        let mut roots: Vec<_> = stores
+            .iter()
+            .flat_map(|store| [store.value, store.to.guard])
+            .collect();
         for store in stores {
-            store.to.address.visit_vars(&mut |var| roots.extend(self.data(var)));
+            store
+                .to
+                .address
+                .visit_vars(&mut |var| roots.extend(self.data(var)));
         }
         roots
     }
@@ -343,7 +409,11 @@ impl Node {
             Self::Apply { args, .. } | Self::Opaque(_, args) => args.clone(),
             Self::Load(access) => std::iter::once(access.guard).chain(access.after).collect(),
             Self::Reduce(reduction) => [&reduction.inits[..], &reduction.next].concat(),
-            Self::Fill(nest) => nest.stores.iter().flat_map(|store| [store.value, store.to.guard]).collect(),
+            Self::Fill(nest) => nest
+                .stores
+                .iter()
+                .flat_map(|store| [store.value, store.to.guard])
+                .collect(),
             Self::Part(whole, _) => vec![*whole],
         }
     }
@@ -352,9 +422,13 @@ impl Node {
     pub fn indices(&self) -> Vec<Index> {
         let mut indices: Vec<_> = self.counters().iter().map(Var::extent).collect();
         match self {
-            Self::Integer(index) | Self::Load(Access { address: index, .. }) => indices.push(index.clone()),
+            Self::Integer(index) | Self::Load(Access { address: index, .. }) => {
+                indices.push(index.clone())
+            }
             Self::Within(index, size) => indices.extend([index.clone(), size.clone()]),
-            Self::Fill(nest) => indices.extend(nest.stores.iter().map(|store| store.to.address.clone())),
+            Self::Fill(nest) => {
+                indices.extend(nest.stores.iter().map(|store| store.to.address.clone()))
+            }
             _ => {}
         }
         indices

@@ -4,7 +4,8 @@ use super::{Access, Formula, Nest, Node, Reduction, Store, Term};
 use tenon_index::{Index, Var};
 use tenon_mlir::Map;
 
-/// Replacements for counters and for whole terms. They are made at once, and their results are not looked into.
+/// Replacements for counters and for whole terms. They are made at once, and their results are not
+/// looked into.
 #[derive(Clone, Default)]
 pub struct Rewrite {
     counters: Map<u32, Index>,
@@ -16,12 +17,19 @@ pub struct Rewrite {
 impl Rewrite {
     /// Puts an index in place of each of some counters.
     pub fn of(bindings: &[(Var, Index)]) -> Self {
-        Self { counters: bindings.iter().map(|(var, index)| (var.id, index.clone())).collect(), ..Self::default() }
+        Self {
+            counters: bindings
+                .iter()
+                .map(|(var, index)| (var.id, index.clone()))
+                .collect(),
+            ..Self::default()
+        }
     }
 
     /// Also puts each of `to` in place of the same one of `from`.
     pub fn replacing(mut self, from: &[Term], to: &[Term]) -> Self {
-        self.terms.extend(from.iter().copied().zip(to.iter().copied()));
+        self.terms
+            .extend(from.iter().copied().zip(to.iter().copied()));
         self.replaces_terms |= !from.is_empty();
         self
     }
@@ -31,7 +39,12 @@ impl Rewrite {
         if let Some(&done) = self.terms.get(&term) {
             return done;
         }
-        if !self.replaces_terms && !f.needs(term).iter().any(|id| self.counters.contains_key(id)) {
+        if !self.replaces_terms
+            && !f
+                .needs(term)
+                .iter()
+                .any(|id| self.counters.contains_key(id))
+        {
             return term;
         }
         let ty = f.ty(term);
@@ -55,10 +68,23 @@ impl Rewrite {
             }
             Node::Reduce(old) => {
                 let (inits, next) = (self.terms(f, &old.inits), self.terms(f, &old.next));
-                f.intern(Node::Reduce(Reduction { inits, next, ..(*old).clone() }.into()), ty)
+                f.intern(
+                    Node::Reduce(
+                        Reduction {
+                            inits,
+                            next,
+                            ..(*old).clone()
+                        }
+                        .into(),
+                    ),
+                    ty,
+                )
             }
             Node::Fill(old) => {
-                let nest = Nest { counters: old.counters.clone(), stores: self.stores(f, &old.stores) };
+                let nest = Nest {
+                    counters: old.counters.clone(),
+                    stores: self.stores(f, &old.stores),
+                };
                 f.intern(Node::Fill(nest.into()), ty)
             }
             Node::Opaque(op, inputs) => {
@@ -103,13 +129,19 @@ impl Rewrite {
 
     /// Each of some stores, rewritten.
     pub fn stores(&mut self, f: &mut Formula, stores: &[Store]) -> Vec<Store> {
-        stores.iter().map(|store| Store { to: self.access(f, &store.to), value: self.term(f, store.value) }).collect()
+        stores
+            .iter()
+            .map(|store| Store {
+                to: self.access(f, &store.to),
+                value: self.term(f, store.value),
+            })
+            .collect()
     }
 }
 
 impl Formula {
-    /// `terms`, safe to compute where `guard` is false: a load that `counter` might then take out of its buffer is
-    /// given the guard.
+    /// `terms`, safe to compute where `guard` is false: a load that `counter` might then take out
+    /// of its buffer is given the guard.
     pub(crate) fn guarded(&mut self, terms: &[Term], counter: &Var, guard: Term) -> Vec<Term> {
         let mut loads = self.walk(terms, |_| true);
         // A load's address may hold another load, which is the older term.
@@ -120,12 +152,16 @@ impl Formula {
                 && !access.address.is_below(&self.buffers[access.buffer].len)
                 && self.uses(load, counter)
             {
-                let mut access = Rewrite::default().replacing(&replaced.0, &replaced.1).access(self, &access);
+                let mut access = Rewrite::default()
+                    .replacing(&replaced.0, &replaced.1)
+                    .access(self, &access);
                 access.guard = self.and(access.guard, guard);
                 replaced.0.push(load);
                 replaced.1.push(self.load(access));
             }
         }
-        Rewrite::default().replacing(&replaced.0, &replaced.1).terms(self, terms)
+        Rewrite::default()
+            .replacing(&replaced.0, &replaced.1)
+            .terms(self, terms)
     }
 }

@@ -1,4 +1,5 @@
-//! Nests of loops: cutting a counter into vectors, unrolled copies and what is left, and sharing loops out as tiles.
+//! Nests of loops: cutting a counter into vectors, unrolled copies and what is left, and sharing
+//! loops out as tiles.
 
 use super::cost::div_ceil;
 use crate::emit::Emitter;
@@ -19,8 +20,8 @@ pub struct Piece {
 }
 
 impl Piece {
-    /// Loops that cover `extent`: unrolled vectors, single vectors, and the last elements. Those are one narrow vector
-    /// if their number is static, so no access needs a mask.
+    /// Loops that cover `extent`: unrolled vectors, single vectors, and the last elements. Those
+    /// are one narrow vector if their number is static, so no access needs a mask.
     pub fn cover(extent: &Index, width: i64, copies: i64) -> Vec<Self> {
         let (mut pieces, mut start, mut left) = (Vec::new(), Index::default(), extent.clone());
         let last_width = extent.div_mod(width).1.as_constant().unwrap_or(1).max(1);
@@ -28,7 +29,12 @@ impl Piece {
             let steps;
             (steps, left) = left.div_mod(copies * width);
             if !steps.is(0) {
-                pieces.push(Self { start: start.clone(), steps: steps.clone(), copies, width });
+                pieces.push(Self {
+                    start: start.clone(),
+                    steps: steps.clone(),
+                    copies,
+                    width,
+                });
                 start = start + steps * (copies * width);
             }
         }
@@ -38,7 +44,9 @@ impl Piece {
     /// The counter's value in each copy of one step.
     pub fn indices(&self, e: &mut Emitter, step: &Index) -> Vec<Index> {
         let first = &self.start + step * (self.copies * self.width) + e.f.lane(self.width);
-        (0..self.copies).map(|copy| &first + copy * self.width).collect()
+        (0..self.copies)
+            .map(|copy| &first + copy * self.width)
+            .collect()
     }
 }
 
@@ -49,7 +57,8 @@ pub struct Axis {
     share: Option<Share>,
 }
 
-/// The steps of an axis's first piece that this tile takes. The last share also takes the other pieces.
+/// The steps of an axis's first piece that this tile takes. The last share also takes the other
+/// pieces.
 struct Share {
     number: Index,
     count: Index,
@@ -65,13 +74,19 @@ impl Axis {
     }
 
     pub fn new(counter: &Var, width: i64, copies: i64) -> Self {
-        Self { counter: counter.clone(), pieces: Piece::cover(&counter.extent(), width, copies), share: None }
+        Self {
+            counter: counter.clone(),
+            pieces: Piece::cover(&counter.extent(), width, copies),
+            share: None,
+        }
     }
 
     /// The main loop takes several registers' worth of lanes as one vector.
     pub fn widened(counter: &Var, width: i64, registers: i64) -> Self {
         let mut axis = Self::new(counter, width, registers);
-        axis.pieces.iter_mut().for_each(|piece| (piece.width, piece.copies) = (piece.width * piece.copies, 1));
+        axis.pieces
+            .iter_mut()
+            .for_each(|piece| (piece.width, piece.copies) = (piece.width * piece.copies, 1));
         axis
     }
 
@@ -80,26 +95,45 @@ impl Axis {
         let extent = counter.extent().constant();
         let strips = div_ceil(extent, most).max(1);
         let (size, longer) = (extent / strips, extent % strips);
-        let pieces = [(0, longer, size + 1), (longer * (size + 1), strips - longer, size)];
+        let pieces = [
+            (0, longer, size + 1),
+            (longer * (size + 1), strips - longer, size),
+        ];
         let piece = |(start, steps, copies): (i64, i64, i64)| Piece {
             start: start.into(),
             steps: steps.into(),
             copies,
             width: 1,
         };
-        let pieces = pieces.into_iter().filter(|&(_, steps, copies)| steps * copies > 0).map(piece).collect();
-        Self { counter: counter.clone(), pieces, share: None }
+        let pieces = pieces
+            .into_iter()
+            .filter(|&(_, steps, copies)| steps * copies > 0)
+            .map(piece)
+            .collect();
+        Self {
+            counter: counter.clone(),
+            pieces,
+            share: None,
+        }
     }
 
     fn steps(&self) -> Index {
-        self.pieces.first().map(|piece| piece.steps.clone()).unwrap_or_default()
+        self.pieces
+            .first()
+            .map(|piece| piece.steps.clone())
+            .unwrap_or_default()
     }
 }
 
-/// Shares `axes` out as tiles, and gives their number. `work` is that of the whole nest, other axes included.
+/// Shares `axes` out as tiles, and gives their number. `work` is that of the whole nest, other axes
+/// included.
 pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
     let is_static = axes.iter().all(|axis| axis.steps().as_constant().is_some());
-    let tile_work = if is_static { e.target.tile_work.max(work / MOST_TILES) } else { 2 * e.target.tile_work };
+    let tile_work = if is_static {
+        e.target.tile_work.max(work / MOST_TILES)
+    } else {
+        2 * e.target.tile_work
+    };
     if e.target.tile_work == 0 || (is_static && work < 2 * tile_work) {
         return 1.into();
     }
@@ -124,15 +158,24 @@ pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
     }
 
     let counts: Vec<_> = cuts.iter().map(|(count, _)| count.clone()).collect();
-    for ((axis, (count, steps)), number) in axes.iter_mut().zip(cuts).zip(tile_numbers(e, &counts)) {
-        axis.share = Some(Share { number, count, steps });
+    for ((axis, (count, steps)), number) in axes.iter_mut().zip(cuts).zip(tile_numbers(e, &counts))
+    {
+        axis.share = Some(Share {
+            number,
+            count,
+            steps,
+        });
     }
     product(&counts)
 }
 
 /// This tile's place in a grid of `counts`.
 pub fn tile_numbers(e: &mut Emitter, counts: &[Index]) -> Vec<Index> {
-    unflatten(&e.tile.clone(), counts).iter().zip(counts).map(|(number, count)| e.name(number, count)).collect()
+    unflatten(&e.tile.clone(), counts)
+        .iter()
+        .zip(counts)
+        .map(|(number, count)| e.name(number, count))
+        .collect()
 }
 
 /// The smallest share that cuts `total` into as few parts as shares of `most` would.
@@ -140,18 +183,31 @@ pub fn even_share(total: i64, most: i64) -> i64 {
     div_ceil(total.max(1), div_ceil(total.max(1), most.max(1)))
 }
 
-/// Builds the loops of `axes`, outermost first, and `body` for the unrolled copies in each innermost loop.
+/// Builds the loops of `axes`, outermost first, and `body` for the unrolled copies in each
+/// innermost loop.
 pub fn walk(e: &mut Emitter, axes: &[Axis], body: &mut dyn FnMut(&mut Emitter, &[Point])) {
     descend(e, axes, &[Vec::new()], body);
 }
 
-fn descend(e: &mut Emitter, axes: &[Axis], points: &[Point], body: &mut dyn FnMut(&mut Emitter, &[Point])) {
-    let Some((axis, inner)) = axes.split_first() else { return body(e, points) };
+fn descend(
+    e: &mut Emitter,
+    axes: &[Axis],
+    points: &[Point],
+    body: &mut dyn FnMut(&mut Emitter, &[Point]),
+) {
+    let Some((axis, inner)) = axes.split_first() else {
+        return body(e, points);
+    };
     for (position, piece) in axis.pieces.iter().enumerate() {
         let mut step = |e: &mut Emitter, step: Index| {
             let indices = piece.indices(e, &step);
-            let extend = |point: &Point, index: &Index| [&point[..], &[(axis.counter.clone(), index.clone())]].concat();
-            let points: Vec<_> = points.iter().flat_map(|point| indices.iter().map(|at| extend(point, at))).collect();
+            let extend = |point: &Point, index: &Index| {
+                [&point[..], &[(axis.counter.clone(), index.clone())]].concat()
+            };
+            let points: Vec<_> = points
+                .iter()
+                .flat_map(|point| indices.iter().map(|at| extend(point, at)))
+                .collect();
             descend(e, inner, &points, body);
         };
         match &axis.share {
@@ -160,10 +216,18 @@ fn descend(e: &mut Emitter, axes: &[Axis], points: &[Point], body: &mut dyn FnMu
                 let is_last = e.f.equal(number, count - 1);
                 e.when(is_last, |e| e.repeat(&piece.steps, &mut step));
             }
-            Some(Share { number, count, steps }) => {
+            Some(Share {
+                number,
+                count,
+                steps,
+            }) => {
                 let start = number * *steps;
                 let is_even = count * *steps == piece.steps;
-                let end = if is_even { &start + *steps } else { e.f.min(&start + *steps, piece.steps.clone()) };
+                let end = if is_even {
+                    &start + *steps
+                } else {
+                    e.f.min(&start + *steps, piece.steps.clone())
+                };
                 e.repeat_between([&start, &end, &piece.steps], step);
             }
         }

@@ -1,7 +1,7 @@
 //! Choosing loops, vectors and tiles for a kernel's terms.
 //!
-//! No choice depends on the number of threads, and no accumulation is split between tiles, so results are the same
-//! bits however the tiles are run.
+//! No choice depends on the number of threads, and no accumulation is split between tiles, so
+//! results are the same bits however the tiles are run.
 
 mod attention;
 mod contraction;
@@ -33,8 +33,8 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
             attention::tiled(e, &nest, &found)
         }
         Work::Map(nest) => {
-            // By its definition, attention computes each score three times. In scalars they have the same bits each
-            // time, as they must where the maximum is subtracted.
+            // By its definition, attention computes each score three times. In scalars they have
+            // the same bits each time, as they must where the maximum is subtracted.
             if e.f.has_attention() {
                 e.target.vector_bytes = 0;
             }

@@ -1,7 +1,8 @@
 //! Scans: one pass along each line.
 //!
-//! A line that adds floats is taken in short runs, each of which is scanned alone and combined with the total of the
-//! runs before it. That bounds the error, and lets the processor work on several runs at once.
+//! A line that adds floats is taken in short runs, each of which is scanned alone and combined with
+//! the total of the runs before it. That bounds the error, and lets the processor work on several
+//! runs at once.
 
 use super::cost;
 use super::loops::{self, Axis};
@@ -10,24 +11,58 @@ use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
 use tenon_index::{Index, Var};
 
 /// Builds the scan, and gives its number of tiles.
-pub fn scan(e: &mut Emitter, Scan { lines, step, combiner, elements, stores }: Scan) -> Index {
+pub fn scan(
+    e: &mut Emitter,
+    Scan {
+        lines,
+        step,
+        combiner,
+        elements,
+        stores,
+    }: Scan,
+) -> Index {
     // What one step computes, for estimates.
     let combined = combiner.apply(&mut e.f, &combiner.left, &elements);
-    let one_step = Rewrite::default().replacing(&combiner.left, &combined).stores(&mut e.f, &stores);
+    let one_step = Rewrite::default()
+        .replacing(&combiner.left, &combined)
+        .stores(&mut e.f, &stores);
 
     // Lines that lie side by side are the lanes of a vector.
     let width = cost::lanes(e, &e.f.roots(&one_step));
     let axis = |e: &mut Emitter, line: &Var| {
-        let is_side_by_side = stores.iter().all(|store| e.f.stride(&store.to.address, line).is_some_and(|s| s.is(1)));
-        Axis::new(line, if is_side_by_side && Some(line) == lines.last() { width } else { 1 }, 1)
+        let is_side_by_side = stores
+            .iter()
+            .all(|store| e.f.stride(&store.to.address, line).is_some_and(|s| s.is(1)));
+        Axis::new(
+            line,
+            if is_side_by_side && Some(line) == lines.last() {
+                width
+            } else {
+                1
+            },
+            1,
+        )
     };
     let mut axes: Vec<_> = lines.iter().map(|line| axis(e, line)).collect();
-    let work = cost::work(&e.f, &one_step, &[&lines[..], std::slice::from_ref(&step)].concat());
+    let work = cost::work(
+        &e.f,
+        &one_step,
+        &[&lines[..], std::slice::from_ref(&step)].concat(),
+    );
     let tiles = loops::share_out(e, &mut axes, work);
     loops::walk(e, &axes, &mut |e, points| {
         let mut at_line = Rewrite::of(&points[0]);
-        let (elements, stores) = (at_line.terms(&mut e.f, &elements), at_line.stores(&mut e.f, &stores));
-        Line { step: &step, combiner: &combiner, elements, stores }.build(e);
+        let (elements, stores) = (
+            at_line.terms(&mut e.f, &elements),
+            at_line.stores(&mut e.f, &stores),
+        );
+        Line {
+            step: &step,
+            combiner: &combiner,
+            elements,
+            stores,
+        }
+        .build(e);
     });
     tiles
 }
@@ -46,7 +81,11 @@ impl Line<'_> {
         let len = self.step.extent();
         let runs = len.div_ceil(BRANCHES);
         let width = lane.map_or(1, |lane| lane.extent().constant());
-        let all_runs = PrefixLoop { pieces: &runs, combiner: self.combiner, width };
+        let all_runs = PrefixLoop {
+            pieces: &runs,
+            combiner: self.combiner,
+            width,
+        };
         let nothing = all_runs.empty(e);
 
         if len.bounds().1 <= LONGEST_RUN.into() || !self.combiner.adds_floats(&e.f) {
@@ -66,15 +105,24 @@ impl Line<'_> {
     /// Stores the results from `first` to `end`, and gives the total of those elements.
     fn run(&self, e: &mut Emitter, [first, end]: [&Index; 2], before: &Prefix) -> Vec<Term> {
         // The first step uses nothing of what the loop starts with, but for its lanes.
-        e.carry([first, end, &self.step.extent()], &before.total, |e, at, passed| {
-            let passed = Prefix { is_empty: e.f.equal(&at, first.clone()), total: passed.to_vec() };
-            let at_step = Rewrite::of(&[(self.step.clone(), at)]);
-            let elements = at_step.clone().terms(&mut e.f, &self.elements);
-            let total = passed.then(&mut e.f, self.combiner, &elements);
-            let results = before.then(&mut e.f, self.combiner, &total);
-            let stores = at_step.replacing(&self.combiner.left, &results).stores(&mut e.f, &self.stores);
-            e.store_all(&stores);
-            total
-        })
+        e.carry(
+            [first, end, &self.step.extent()],
+            &before.total,
+            |e, at, passed| {
+                let passed = Prefix {
+                    is_empty: e.f.equal(&at, first.clone()),
+                    total: passed.to_vec(),
+                };
+                let at_step = Rewrite::of(&[(self.step.clone(), at)]);
+                let elements = at_step.clone().terms(&mut e.f, &self.elements);
+                let total = passed.then(&mut e.f, self.combiner, &elements);
+                let results = before.then(&mut e.f, self.combiner, &total);
+                let stores = at_step
+                    .replacing(&self.combiner.left, &results)
+                    .stores(&mut e.f, &self.stores);
+                e.store_all(&stores);
+                total
+            },
+        )
     }
 }

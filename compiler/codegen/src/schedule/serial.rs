@@ -9,7 +9,9 @@ use tenon_mlir::Value;
 pub fn serial(e: &mut Emitter, work: Serial) {
     let at = |e: &mut Emitter, state: &[Value]| {
         let known: Vec<_> = state.iter().map(|&value| e.known(value)).collect();
-        Rewrite::default().replacing(&work.state, &known).replacing(&[work.fence], &[e.fence()])
+        Rewrite::default()
+            .replacing(&work.state, &known)
+            .replacing(&[work.fence], &[e.fence()])
     };
     let (b, inits): (_, Vec<_>) = (e.b, work.inits.iter().map(|&init| e.value(init)).collect());
     let e = std::cell::RefCell::new(e);
@@ -24,7 +26,11 @@ pub fn serial(e: &mut Emitter, work: Serial) {
         |state| {
             e.borrow_mut().inside(|e| {
                 let mut rewrite = at(e, state);
-                let next = rewrite.terms(&mut e.f, &work.next).into_iter().map(|term| e.value(term)).collect();
+                let next = rewrite
+                    .terms(&mut e.f, &work.next)
+                    .into_iter()
+                    .map(|term| e.value(term))
+                    .collect();
                 let stores = rewrite.stores(&mut e.f, &work.stores);
                 e.store_all(&stores);
                 next

@@ -1,5 +1,5 @@
-//! Stable sorts of each line, between the two halves of scratch buffers: by radix where the comparator compares
-//! integer keys and the line is long, and else by merging.
+//! Stable sorts of each line, between the two halves of scratch buffers: by radix where the
+//! comparator compares integer keys and the line is long, and else by merging.
 
 use super::loops::{self, Axis};
 use super::{cost, map};
@@ -16,34 +16,73 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     let passes = i64::from(len.estimate().max(2).ilog2());
     let each = passes * (cost::size(&e.f, &[sort.before]) + 16);
     let mut axes: Vec<_> = sort.lines.iter().map(Axis::scalar).collect();
-    let tiles = loops::share_out(e, &mut axes, cost::points(&sort.lines).saturating_mul(len.estimate() * each));
+    let tiles = loops::share_out(
+        e,
+        &mut axes,
+        cost::points(&sort.lines).saturating_mul(len.estimate() * each),
+    );
 
-    let key = if e.target.vector_bytes > 0 && len.estimate() >= DIGITS { radix_key(e, &sort) } else { None };
+    let key = if e.target.vector_bytes > 0 && len.estimate() >= DIGITS {
+        radix_key(e, &sort)
+    } else {
+        None
+    };
     // The key moves with its element, as one more part.
-    let parts: Vec<_> = sort.stores.iter().map(|store| store.value).chain(key).collect();
-    let buffers: Vec<_> = parts.iter().map(|&part| e.f.scratch(e.f.ty(part), &len * 2)).collect();
+    let parts: Vec<_> = sort
+        .stores
+        .iter()
+        .map(|store| store.value)
+        .chain(key)
+        .collect();
+    let buffers: Vec<_> = parts
+        .iter()
+        .map(|&part| e.f.scratch(e.f.ty(part), &len * 2))
+        .collect();
     let stores = std::mem::take(&mut sort.stores);
     loops::walk(e, &axes, &mut |e, points| {
         let (counters, mut line) = (vec![sort.position.clone()], Rewrite::of(&points[0]));
         let unsorted = line.terms(&mut e.f, &parts);
         map::nest(
             e,
-            Nest { counters: counters.clone(), stores: Store::each(&buffers, &sort.position.index(), unsorted) },
+            Nest {
+                counters: counters.clone(),
+                stores: Store::each(&buffers, &sort.position.index(), unsorted),
+            },
         );
 
-        let half = if key.is_some() { radix_passes(e, &len, &buffers) } else { merge_passes(e, &sort, &buffers) };
+        let half = if key.is_some() {
+            radix_passes(e, &len, &buffers)
+        } else {
+            merge_passes(e, &sort, &buffers)
+        };
         let sorted = e.elements(&buffers, half + &sort.position);
         let stores = line.stores(&mut e.f, &stores).into_iter().zip(sorted);
-        map::nest(e, Nest { counters, stores: stores.map(|(store, value)| Store { value, ..store }).collect() });
+        map::nest(
+            e,
+            Nest {
+                counters,
+                stores: stores
+                    .map(|(store, value)| Store { value, ..store })
+                    .collect(),
+            },
+        );
     });
     tiles
 }
 
-/// An unsigned integer of each element that is in ascending order when they are sorted, if the comparator is
-/// `key(first) < key(second)` or `>`.
+/// An unsigned integer of each element that is in ascending order when they are sorted, if the
+/// comparator is `key(first) < key(second)` or `>`.
 fn radix_key(e: &mut Emitter, sort: &Sort) -> Option<Term> {
-    let Node::Apply { name: "arith.cmpi", attrs, args } = e.f.node(sort.before).clone() else { return None };
-    let ty = Some(e.f.ty(args[0])).filter(|ty| !ty.is_index() && ty.bits().is_some_and(|bits| bits % 8 == 0))?;
+    let Node::Apply {
+        name: "arith.cmpi",
+        attrs,
+        args,
+    } = e.f.node(sort.before).clone()
+    else {
+        return None;
+    };
+    let ty = Some(e.f.ty(args[0]))
+        .filter(|ty| !ty.is_index() && ty.bits().is_some_and(|bits| bits % 8 == 0))?;
     let sign = 1i64 << (ty.bits()? - 1);
     let flip = match IntPredicate::among(&attrs)? {
         IntPredicate::Slt => sign,
@@ -52,19 +91,26 @@ fn radix_key(e: &mut Emitter, sort: &Sort) -> Option<Term> {
         IntPredicate::Ugt => -1,
         _ => return None,
     };
-    let of_second = Rewrite::default().replacing(&sort.first, &sort.second).term(&mut e.f, args[0]);
-    let uses_second = e.f.walk(&args[..1], |_| true).iter().any(|term| sort.second.contains(term));
+    let of_second = Rewrite::default()
+        .replacing(&sort.first, &sort.second)
+        .term(&mut e.f, args[0]);
+    let uses_second =
+        e.f.walk(&args[..1], |_| true)
+            .iter()
+            .any(|term| sort.second.contains(term));
     if of_second != args[1] || uses_second {
         return None;
     }
     let elements: Vec<_> = sort.stores.iter().map(|store| store.value).collect();
-    let key = Rewrite::default().replacing(&sort.first, &elements).term(&mut e.f, args[0]);
+    let key = Rewrite::default()
+        .replacing(&sort.first, &elements)
+        .term(&mut e.f, args[0]);
     let flip = e.f.constant(ty.int_attr(flip));
     Some(e.f.call("arith.xori", vec![key, flip]))
 }
 
-/// Sorts by each digit of the key in the last buffer, lowest first. It gives the start of the half that holds the
-/// result.
+/// Sorts by each digit of the key in the last buffer, lowest first. It gives the start of the half
+/// that holds the result.
 fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
     let b = e.b;
     let passes = e.f.buffers[buffers[buffers.len() - 1]].element.bytes() as i64 * 8 / DIGIT_BITS;
@@ -84,8 +130,12 @@ fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
         let visit = |e: &mut Emitter, then: &dyn Fn(&mut Emitter, Vec<Term>, &Index)| {
             e.repeat(len, |e, at| {
                 let element = e.elements(buffers, &from + at);
-                let (key, shift) = (e.value(element[element.len() - 1]), e.index(&(&pass * DIGIT_BITS)));
-                let digit = e.place((b.scalar(key).unsigned().to(b.index()) >> shift) & (DIGITS - 1));
+                let (key, shift) = (
+                    e.value(element[element.len() - 1]),
+                    e.index(&(&pass * DIGIT_BITS)),
+                );
+                let digit =
+                    e.place((b.scalar(key).unsigned().to(b.index()) >> shift) & (DIGITS - 1));
                 let so_far = count(e, &digit);
                 then(e, element, &so_far);
                 set_count(e, &digit, so_far + 1);
@@ -95,17 +145,24 @@ fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
         visit(e, &|_, _, _| {});
         // Each count becomes the place of the first element with its digit, in the other half.
         let start = e.f.integer(len - &from);
-        e.carry([&0.into(), &DIGITS.into(), &DIGITS.into()], &[start], |e, digit, start| {
-            let (own, start) = (count(e, &digit), e.f.index(start[0]));
-            set_count(e, &digit, start.clone());
-            vec![e.f.integer(start + own)]
+        e.carry(
+            [&0.into(), &DIGITS.into(), &DIGITS.into()],
+            &[start],
+            |e, digit, start| {
+                let (own, start) = (count(e, &digit), e.f.index(start[0]));
+                set_count(e, &digit, start.clone());
+                vec![e.f.integer(start + own)]
+            },
+        );
+        visit(e, &|e, element, to| {
+            e.store_all(&Store::each(buffers, to, element))
         });
-        visit(e, &|e, element, to| e.store_all(&Store::each(buffers, to, element)));
     });
     len * (passes % 2)
 }
 
-/// Merges runs of one element, then of two, and so on. It gives the start of the half that holds the result.
+/// Merges runs of one element, then of two, and so on. It gives the start of the half that holds
+/// the result.
 fn merge_passes(e: &mut Emitter, sort: &Sort, buffers: &[usize]) -> Index {
     let b = e.b;
     let len = b.scalar(e.index(&sort.position.extent()));
@@ -114,23 +171,38 @@ fn merge_passes(e: &mut Emitter, sort: &Sort, buffers: &[usize]) -> Index {
         |state| b.scalar(state[0]).lt(len).value,
         |state| {
             let (run, from) = (b.scalar(state[0]), b.scalar(state[1]));
-            b.for_loop([b.idx(0).value, len.value, (run * 2).value], &[], |start, _| {
-                let start = b.scalar(start);
-                let (middle, end) = ((start + run).min(len) + from, (start + run * 2).min(len) + from);
-                let limits = [start + len - from, end - from + len - from, b.idx(1)].map(|limit| limit.value);
-                b.for_loop(limits, &[(start + from).value, middle.value], |to, heads| {
-                    let heads = [b.scalar(heads[0]), b.scalar(heads[1])];
-                    e.inside(|e| merge_step(e, sort, buffers, b.scalar(to), heads, [middle, end]))
-                });
-                Vec::new()
-            });
+            b.for_loop(
+                [b.idx(0).value, len.value, (run * 2).value],
+                &[],
+                |start, _| {
+                    let start = b.scalar(start);
+                    let (middle, end) = (
+                        (start + run).min(len) + from,
+                        (start + run * 2).min(len) + from,
+                    );
+                    let limits = [start + len - from, end - from + len - from, b.idx(1)]
+                        .map(|limit| limit.value);
+                    b.for_loop(
+                        limits,
+                        &[(start + from).value, middle.value],
+                        |to, heads| {
+                            let heads = [b.scalar(heads[0]), b.scalar(heads[1])];
+                            e.inside(|e| {
+                                merge_step(e, sort, buffers, b.scalar(to), heads, [middle, end])
+                            })
+                        },
+                    );
+                    Vec::new()
+                },
+            );
             vec![(run * 2).value, (len - from).value]
         },
     );
     e.place(b.scalar(ends[1]))
 }
 
-/// Moves the first of two runs' heads to `to`, without a branch, and gives the next heads. The left wins a tie.
+/// Moves the first of two runs' heads to `to`, without a branch, and gives the next heads. The left
+/// wins a tie.
 fn merge_step(
     e: &mut Emitter,
     sort: &Sort,
@@ -144,13 +216,18 @@ fn merge_step(
         e.elements(buffers, at)
     });
     let slots = [&sort.first[..], &sort.second].concat();
-    let before = Rewrite::default().replacing(&slots, &[&right[..], &left].concat()).term(&mut e.f, sort.before);
+    let before = Rewrite::default()
+        .replacing(&slots, &[&right[..], &left].concat())
+        .term(&mut e.f, sort.before);
     let from_right = heads[1].lt(ends[1]) & (heads[0].ge(ends[0]) | e.value(before));
 
     let (chosen, to) = (e.known(from_right.value), e.place(to));
     let mut stores = Vec::new();
     for ((&buffer, left), right) in buffers.iter().zip(left).zip(right) {
-        stores.push(Store { to: Access::new(buffer, to.clone()), value: e.f.select(chosen, right, left) });
+        stores.push(Store {
+            to: Access::new(buffer, to.clone()),
+            value: e.f.select(chosen, right, left),
+        });
     }
     e.store_all(&stores);
     let step = from_right.to(e.b.index());

@@ -1,7 +1,7 @@
 //! Top-k for a small k: one pass over each line, with the best so far in a sorted list.
 //!
-//! Few elements beat the last of the list. So a block of them is first compared with it all at once, in vectors, and most
-//! blocks cost no more than that.
+//! Few elements beat the last of the list. So a block of them is first compared with it all at
+//! once, in vectors, and most blocks cost no more than that.
 
 use super::loops::{self, Axis};
 use super::{cost, map};
@@ -19,13 +19,27 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     // The keys and the positions. A last, spare entry takes what falls off the list.
     let list = [key_type, b.index()].map(|ty| e.f.scratch(ty, &k + 1));
     let mut axes: Vec<_> = top.lines.iter().map(Axis::scalar).collect();
-    let tiles = loops::share_out(e, &mut axes, cost::points(&top.lines).saturating_mul(4 * len.estimate()));
+    let tiles = loops::share_out(
+        e,
+        &mut axes,
+        cost::points(&top.lines).saturating_mul(4 * len.estimate()),
+    );
     let block = BLOCK_VECTORS * cost::lanes(e, &[top.element]);
-    let blocks = if e.target.vector_bytes > 0 { len.div_mod(block).0 } else { 0.into() };
+    let blocks = if e.target.vector_bytes > 0 {
+        len.div_mod(block).0
+    } else {
+        0.into()
+    };
 
     loops::walk(e, &axes, &mut |e, points| {
         let element = Rewrite::of(&points[0]).term(&mut e.f, top.element);
-        let line = Line { element, position: &top.position, unsigned: top.unsigned, list, k: b.scalar(e.index(&k)) };
+        let line = Line {
+            element,
+            position: &top.position,
+            unsigned: top.unsigned,
+            list,
+            k: b.scalar(e.index(&k)),
+        };
         let last = e.known(b.int_of(key_type, 0).value);
         let last = e.carry([&0.into(), &blocks, &blocks], &[last], |e, at, last| {
             vec![line.take_block(e, &(at * block), block, last[0])]
@@ -33,14 +47,25 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
         line.take_each(e, [&(&blocks * block), &len], last[0]);
 
         let position = e.elements(&list[1..], top.rank.index())[0];
-        let point = [&points[0][..], &[(top.position.clone(), e.f.index(position))]].concat();
+        let point = [
+            &points[0][..],
+            &[(top.position.clone(), e.f.index(position))],
+        ]
+        .concat();
         let stores = Rewrite::of(&point).stores(&mut e.f, &top.stores);
-        map::nest(e, Nest { counters: vec![top.rank.clone()], stores });
+        map::nest(
+            e,
+            Nest {
+                counters: vec![top.rank.clone()],
+                stores,
+            },
+        );
     });
     tiles
 }
 
-/// One line, with its list. Its methods take the key of the list's last entry, and give the next one.
+/// One line, with its list. Its methods take the key of the list's last entry, and give the next
+/// one.
 struct Line<'a> {
     element: Term,
     position: &'a Var,
@@ -50,11 +75,15 @@ struct Line<'a> {
 }
 
 impl Line<'_> {
-    /// Takes the `len` elements from `first` on, unless the list is full and none of them beats its last.
+    /// Takes the `len` elements from `first` on, unless the list is full and none of them beats its
+    /// last.
     fn take_block(&self, e: &mut Emitter, first: &Index, len: i64, last: Term) -> Term {
         let (b, lane) = (e.b, e.f.lane(len));
         let beats = self.key(e, first + lane, len).gt(e.wide(last, len));
-        let any = b.op("vector.reduction").operands(&[beats.value]).attr("kind", b.spelled_attr("#vector.kind<or>"));
+        let any = b
+            .op("vector.reduction")
+            .operands(&[beats.value])
+            .attr("kind", b.spelled_attr("#vector.kind<or>"));
         let is_needed = b.scalar(any.value(b.bool())) | b.scalar(e.index(first)).lt(self.k.value);
         let unchanged = e.value(last);
         let take = || {
@@ -69,13 +98,21 @@ impl Line<'_> {
 
     fn take_each(&self, e: &mut Emitter, [first, end]: [&Index; 2], last: Term) -> Term {
         let b = e.b;
-        e.carry([first, end, &self.position.extent()], &[last], |e, at, last| {
-            let (key, at, last) = (self.key(e, at.clone(), 1), b.scalar(e.index(&at)), e.value(last[0]));
-            let enters = at.lt(self.k.value) | key.gt(last);
-            let enter = || e.inside(|e| vec![insert(e, &self.list, key, at, self.k)]);
-            let last = b.if_else(enters.value, enter, || vec![last]);
-            vec![e.known(last[0])]
-        })[0]
+        e.carry(
+            [first, end, &self.position.extent()],
+            &[last],
+            |e, at, last| {
+                let (key, at, last) = (
+                    self.key(e, at.clone(), 1),
+                    b.scalar(e.index(&at)),
+                    e.value(last[0]),
+                );
+                let enters = at.lt(self.k.value) | key.gt(last);
+                let enter = || e.inside(|e| vec![insert(e, &self.list, key, at, self.k)]);
+                let last = b.if_else(enters.value, enter, || vec![last]);
+                vec![e.known(last[0])]
+            },
+        )[0]
     }
 
     fn key<'b>(&self, e: &mut Emitter<'b>, at: Index, width: i64) -> Scalar<'b> {

@@ -1,15 +1,18 @@
-//! The limits on a program, which `docs/limits.md` states. Each is checked before anything that it protects runs: the
-//! text before the parser, the structure before the verifier, and the calls before any pass inlines them.
+//! The limits on a program, which `docs/limits.md` states. Each is checked before anything that it
+//! protects runs: the text before the parser, the structure before the verifier, and the calls
+//! before any pass inlines them.
 
 pub(crate) mod calls;
 pub(crate) mod structure;
 pub(crate) mod text;
 
-/// Of brackets, attributes, types and locations. A traceback of Python's 1000 frames takes half of it.
+/// Of brackets, attributes, types and locations. A traceback of Python's 1000 frames takes half of
+/// it.
 const DEEPEST_NESTING: usize = 4096;
 /// Counting the module's and the function's.
 const DEEPEST_REGION: usize = 256;
-/// Of one attribute, type or location, written out. A few aliases that each name the last twice would never be printed.
+/// Of one attribute, type or location, written out. A few aliases that each name the last twice
+/// would never be printed.
 const MOST_PARTS: u64 = 1 << 22;
 /// NumPy's limit.
 const HIGHEST_RANK: usize = 64;

@@ -52,9 +52,17 @@ impl Owner {
         options: &[OptionValue],
         invoke: impl FnOnce(*mut TenonCall) -> bool,
     ) -> Result<Answer, Fault> {
-        let mut call = Call { options, answer: Answer::default(), cause: None };
+        let mut call = Call {
+            options,
+            answer: Answer::default(),
+            cause: None,
+        };
         let succeeded = invoke((&raw mut call).cast());
-        if succeeded && call.cause.is_none() { Ok(call.answer) } else { Err(self.fault_with(hook, call.cause)) }
+        if succeeded && call.cause.is_none() {
+            Ok(call.answer)
+        } else {
+            Err(self.fault_with(hook, call.cause))
+        }
     }
 
     /// A failure that the host found in what a hook gave it.
@@ -67,23 +75,42 @@ impl Owner {
         self.fault_with(hook, Some((abi::TENON_ERROR_BUG, None, message.into())))
     }
 
-    fn fault_with(self: &Arc<Self>, hook: impl fmt::Display, cause: Option<(u32, Option<Loc>, String)>) -> Fault {
-        Fault { owner: self.clone(), hook: hook.to_string(), cause }
+    fn fault_with(
+        self: &Arc<Self>,
+        hook: impl fmt::Display,
+        cause: Option<(u32, Option<Loc>, String)>,
+    ) -> Fault {
+        Fault {
+            owner: self.clone(),
+            hook: hook.to_string(),
+            cause,
+        }
     }
 }
 
 impl Answer {
     pub fn texts(&self) -> Vec<String> {
-        self.replies.iter().map(|reply| String::from_utf8_lossy(reply).into()).collect()
+        self.replies
+            .iter()
+            .map(|reply| String::from_utf8_lossy(reply).into())
+            .collect()
     }
 
     /// Its replies as one pass pipeline.
     pub fn pipeline(&self) -> String {
-        self.texts().into_iter().filter(|text| !text.is_empty()).collect::<Vec<_>>().join(",")
+        self.texts()
+            .into_iter()
+            .filter(|text| !text.is_empty())
+            .collect::<Vec<_>>()
+            .join(",")
     }
 
     pub fn bytes(mut self) -> Vec<u8> {
-        if self.replies.len() == 1 { self.replies.swap_remove(0) } else { self.replies.concat() }
+        if self.replies.len() == 1 {
+            self.replies.swap_remove(0)
+        } else {
+            self.replies.concat()
+        }
     }
 }
 
@@ -101,7 +128,9 @@ impl Fault {
         match self.cause.as_ref().map(|cause| cause.0) {
             Some(abi::TENON_ERROR_UNSUPPORTED) => ErrorKind::Unsupported,
             Some(abi::TENON_ERROR_OVER_LIMIT) => ErrorKind::OverLimit,
-            Some(abi::TENON_ERROR_BUG | abi::TENON_ERROR_PANIC) if !self.is_loaded() => ErrorKind::Bug,
+            Some(abi::TENON_ERROR_BUG | abi::TENON_ERROR_PANIC) if !self.is_loaded() => {
+                ErrorKind::Bug
+            }
             _ => ErrorKind::Invalid,
         }
     }
@@ -121,8 +150,16 @@ impl Fault {
     }
 
     pub fn into_error(self, fallback: Loc) -> tenon_mlir::Error {
-        let loc = self.cause.as_ref().and_then(|cause| cause.1).unwrap_or(fallback);
-        tenon_mlir::Error { kind: self.kind(), loc, message: self.to_string() }
+        let loc = self
+            .cause
+            .as_ref()
+            .and_then(|cause| cause.1)
+            .unwrap_or(fallback);
+        tenon_mlir::Error {
+            kind: self.kind(),
+            loc,
+            message: self.to_string(),
+        }
     }
 
     pub fn diagnostic(&self) -> Diagnostic {
@@ -139,8 +176,12 @@ impl fmt::Display for Fault {
         let (owner, hook) = (&self.owner, &self.hook);
         match &self.cause {
             None => write!(f, "{owner} failed in {hook}, and did not say why"),
-            Some((abi::TENON_ERROR_PANIC, _, message)) => write!(f, "{owner} panicked in {hook}: {message}"),
-            Some((abi::TENON_ERROR_BUG, _, message)) => write!(f, "{owner} failed a check in {hook}: {message}"),
+            Some((abi::TENON_ERROR_PANIC, _, message)) => {
+                write!(f, "{owner} panicked in {hook}: {message}")
+            }
+            Some((abi::TENON_ERROR_BUG, _, message)) => {
+                write!(f, "{owner} failed a check in {hook}: {message}")
+            }
             // To the user, a linked plugin that refuses a program is just the compiler.
             Some((_, Some(_), message)) if !self.is_loaded() => f.write_str(message),
             Some((_, _, message)) => write!(f, "{message} ({owner}, in {hook})"),
@@ -150,11 +191,16 @@ impl fmt::Display for Fault {
 
 impl fmt::Display for Owner {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        if self.origin == Origin::Core { f.write_str("the compiler") } else { write!(f, "plugin '{}'", self.id) }
+        if self.origin == Origin::Core {
+            f.write_str("the compiler")
+        } else {
+            write!(f, "plugin '{}'", self.id)
+        }
     }
 }
 
-/// The host's table. Its functions trust a plugin to pass the call that it was given, and live strings and tables.
+/// The host's table. Its functions trust a plugin to pass the call that it was given, and live
+/// strings and tables.
 pub fn host_table() -> *const TenonHost {
     struct Shared(TenonHost);
     // SAFETY: the table is never changed, and points only to static tables and code.
@@ -170,7 +216,11 @@ pub fn host_table() -> *const TenonHost {
                 let (call, declaration) = unsafe { (open(call), Declaration::$read(given)) };
                 match declaration {
                     Ok(declaration) => call.answer.declarations.push(declaration),
-                    Err(message) => drop(call.cause.get_or_insert((abi::TENON_ERROR_INVALID, None, message))),
+                    Err(message) => drop(call.cause.get_or_insert((
+                        abi::TENON_ERROR_INVALID,
+                        None,
+                        message,
+                    ))),
                 }
             }
             stage
@@ -208,11 +258,18 @@ unsafe fn open<'a>(call: *mut TenonCall) -> &'a mut Call<'a> {
     unsafe { &mut *call.cast() }
 }
 
-unsafe extern "C" fn fail(call: *mut TenonCall, kind: u32, location: MlirLocation, message: MlirStringRef) -> bool {
+unsafe extern "C" fn fail(
+    call: *mut TenonCall,
+    kind: u32,
+    location: MlirLocation,
+    message: MlirStringRef,
+) -> bool {
     // SAFETY: see `host_table`.
     unsafe {
         let loc = (!location.ptr.is_null()).then(|| Loc::from_raw(location));
-        open(call).cause.get_or_insert((kind, loc, from_string_ref(message).into()));
+        open(call)
+            .cause
+            .get_or_insert((kind, loc, from_string_ref(message).into()));
     }
     false
 }
@@ -220,7 +277,11 @@ unsafe extern "C" fn fail(call: *mut TenonCall, kind: u32, location: MlirLocatio
 unsafe extern "C" fn reply(call: *mut TenonCall, bytes: MlirStringRef) {
     // SAFETY: see `host_table`.
     unsafe {
-        let bytes = if bytes.length == 0 { &[] } else { slice::from_raw_parts(bytes.data.cast(), bytes.length) };
+        let bytes = if bytes.length == 0 {
+            &[]
+        } else {
+            slice::from_raw_parts(bytes.data.cast(), bytes.length)
+        };
         open(call).answer.replies.push(bytes.to_vec());
     }
 }
@@ -231,10 +292,20 @@ unsafe fn find_option<'a>(call: *mut TenonCall, name: MlirStringRef) -> Option<&
     call.options.iter().find(|option| option.name == name)
 }
 
-unsafe extern "C" fn option(call: *mut TenonCall, name: MlirStringRef, index: usize) -> MlirStringRef {
+unsafe extern "C" fn option(
+    call: *mut TenonCall,
+    name: MlirStringRef,
+    index: usize,
+) -> MlirStringRef {
     // SAFETY: see `host_table`.
     let value = unsafe { find_option(call, name) }.and_then(|option| option.values.get(index));
-    value.map_or(MlirStringRef { data: ptr::null(), length: 0 }, |value| string_ref(value))
+    value.map_or(
+        MlirStringRef {
+            data: ptr::null(),
+            length: 0,
+        },
+        |value| string_ref(value),
+    )
 }
 
 unsafe extern "C" fn option_given(call: *mut TenonCall, name: MlirStringRef) -> bool {

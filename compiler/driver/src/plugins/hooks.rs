@@ -1,6 +1,7 @@
 //! The plugins' passes, dialects and ops, as MLIR calls them through the bridge.
 //!
-//! Each `unsafe` block here calls a hook with the `data` of its own table, and with handles that MLIR keeps alive.
+//! Each `unsafe` block here calls a hook with the `data` of its own table, and with handles that
+//! MLIR keeps alive.
 
 use super::OptionValue;
 use super::record::{DialectRecord, OpRecord, PassBody, PassRecord};
@@ -24,19 +25,39 @@ impl PassHooks for PassRecord {
 
     fn configure(&self, options: &str) -> Result<String, String> {
         let options = self.read_options(options)?;
-        let PassBody::Pipeline(table) = &self.body else { return Ok(String::new()) };
+        let PassBody::Pipeline(table) = &self.body else {
+            return Ok(String::new());
+        };
         // SAFETY: see the top of the file.
-        let build = |call| table.build.is_some_and(|build| unsafe { build(table.data, call) });
-        let answer = self.owner.call(format_args!("the pipeline '{}'", self.name), &options, build);
-        answer.map(|answer| answer.pipeline()).map_err(|fault| fault.to_string())
+        let build = |call| {
+            table
+                .build
+                .is_some_and(|build| unsafe { build(table.data, call) })
+        };
+        let answer = self.owner.call(
+            format_args!("the pipeline '{}'", self.name),
+            &options,
+            build,
+        );
+        answer
+            .map(|answer| answer.pipeline())
+            .map_err(|fault| fault.to_string())
     }
 
     fn run(&self, options: &str, op: Op) -> bool {
-        let (PassBody::Pass(table), Ok(options)) = (&self.body, self.read_options(options)) else { return false };
+        let (PassBody::Pass(table), Ok(options)) = (&self.body, self.read_options(options)) else {
+            return false;
+        };
         let loc = op.loc();
         // SAFETY: see the top of the file.
-        let run = |call| table.run.is_some_and(|run| unsafe { run(table.data, call, op.raw()) });
-        let answer = self.owner.call(format_args!("the pass '{}'", self.name), &options, run);
+        let run = |call| {
+            table
+                .run
+                .is_some_and(|run| unsafe { run(table.data, call, op.raw()) })
+        };
+        let answer = self
+            .owner
+            .call(format_args!("the pass '{}'", self.name), &options, run);
         answer.map_err(|fault| fault.emit(loc)).is_ok()
     }
 }
@@ -57,7 +78,9 @@ impl PassRecord {
                 return Err(format!("'{}' has no option '{name}'{hint}", self.name));
             };
             let pairs = [('"', '"'), ('\'', '\''), ('{', '}')];
-            let inner = pairs.into_iter().find_map(|(open, close)| value.strip_prefix(open)?.strip_suffix(close));
+            let inner = pairs
+                .into_iter()
+                .find_map(|(open, close)| value.strip_prefix(open)?.strip_suffix(close));
             (option.values, option.given) = (vec![inner.unwrap_or(value).into()], true);
         }
         Ok(options)
@@ -92,15 +115,31 @@ impl DialectHooks for DialectRecord {
     }
 
     fn normalize(&self, is_type: bool, text: &str, loc: Loc) -> Option<String> {
-        let (hook, what) = if is_type { (self.table.type_, "type") } else { (self.table.attribute, "attribute") };
+        let (hook, what) = if is_type {
+            (self.table.type_, "type")
+        } else {
+            (self.table.attribute, "attribute")
+        };
         let Some(hook) = hook else {
-            emit_error(ErrorKind::Invalid, loc, &format!("the dialect '{}' has no {what} '{text}'", self.name));
+            emit_error(
+                ErrorKind::Invalid,
+                loc,
+                &format!("the dialect '{}' has no {what} '{text}'", self.name),
+            );
             return None;
         };
         // SAFETY: see the top of the file.
-        let check = |call| unsafe { hook(self.table.data, call, loc.ctx().raw(), string_ref(text)) };
-        let answer = self.owner.call(format_args!("the {what} hook of '{}'", self.name), &[], check);
-        answer.map(|answer| answer.texts().concat()).map_err(|fault| fault.located(loc).emit(loc)).ok()
+        let check =
+            |call| unsafe { hook(self.table.data, call, loc.ctx().raw(), string_ref(text)) };
+        let answer = self.owner.call(
+            format_args!("the {what} hook of '{}'", self.name),
+            &[],
+            check,
+        );
+        answer
+            .map(|answer| answer.texts().concat())
+            .map_err(|fault| fault.located(loc).emit(loc))
+            .ok()
     }
 }
 
@@ -119,14 +158,21 @@ impl OpHooks for OpRecord {
 
     fn parse(&self, parser: *mut TenonParser, loc: Loc) -> bool {
         let Some(parse) = self.table.parse else {
-            let message = format!("'{}' has only the generic syntax, with its name in quotes", self.name);
+            let message = format!(
+                "'{}' has only the generic syntax, with its name in quotes",
+                self.name
+            );
             emit_error(ErrorKind::Invalid, loc, &message);
             return false;
         };
         // SAFETY: see the top of the file.
         let parse = |call| unsafe { parse(self.table.data, call, parser) };
-        let answer = self.owner.call(format_args!("the parser of '{}'", self.name), &[], parse);
-        answer.map_err(|fault| (!fault.is_silent()).then(|| fault.emit(loc))).is_ok()
+        let answer = self
+            .owner
+            .call(format_args!("the parser of '{}'", self.name), &[], parse);
+        answer
+            .map_err(|fault| (!fault.is_silent()).then(|| fault.emit(loc)))
+            .is_ok()
     }
 
     fn print(&self, op: Op, printer: *mut TenonPrinter) {
@@ -138,15 +184,24 @@ impl OpHooks for OpRecord {
             }
             true
         };
-        if let Err(fault) = self.owner.call(format_args!("the printer of '{}'", self.name), &[], print) {
+        if let Err(fault) =
+            self.owner
+                .call(format_args!("the printer of '{}'", self.name), &[], print)
+        {
             fault.emit(op.loc());
         }
     }
 
     fn verify(&self, op: Op) -> bool {
         // SAFETY: see the top of the file.
-        let verify = |call| self.table.verify.is_none_or(|verify| unsafe { verify(self.table.data, call, op.raw()) });
-        let answer = self.owner.call(format_args!("the verifier of '{}'", self.name), &[], verify);
+        let verify = |call| {
+            self.table
+                .verify
+                .is_none_or(|verify| unsafe { verify(self.table.data, call, op.raw()) })
+        };
+        let answer = self
+            .owner
+            .call(format_args!("the verifier of '{}'", self.name), &[], verify);
         answer.map_err(|fault| fault.emit(op.loc())).is_ok()
     }
 }

@@ -1,7 +1,8 @@
 //! Opening libraries: Tenon's plugins, and MLIR's own. None is ever closed.
 //!
-//! Opening a library runs its code, so it deserves the trust that one gives a program. Each `unsafe` block here rests
-//! on that trust, and on the entry point having the type that its name promises.
+//! Opening a library runs its code, so it deserves the trust that one gives a program. Each
+//! `unsafe` block here rests on that trust, and on the entry point having the type that its name
+//! promises.
 
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::ffi::{c_char, c_void};
@@ -41,7 +42,8 @@ pub fn load_pass_plugin(path: &Path) -> Result<(), String> {
 }
 
 pub fn load_dialect_plugin(path: &Path) -> Result<(), String> {
-    let register: unsafe extern "C" fn(*mut c_void) = mlir_callback(path, "mlirGetDialectPluginInfo")?;
+    let register: unsafe extern "C" fn(*mut c_void) =
+        mlir_callback(path, "mlirGetDialectPluginInfo")?;
     // SAFETY: see the top of the file.
     unsafe { tenon_bridge::add_registry_callback(register) };
     Ok(())
@@ -51,9 +53,12 @@ fn mlir_callback<Callback>(path: &Path, entry: &str) -> Result<Callback, String>
     let info: MlirPluginInfo<Callback> = call_entry(path, entry)?;
     if info.api_version != MLIR_PLUGIN_API_VERSION {
         let version = info.api_version;
-        return Err(format!("it has the plugin API version {version}, and this MLIR has {MLIR_PLUGIN_API_VERSION}"));
+        return Err(format!(
+            "it has the plugin API version {version}, and this MLIR has {MLIR_PLUGIN_API_VERSION}"
+        ));
     }
-    info.callback.ok_or_else(|| format!("{entry} returned a null callback"))
+    info.callback
+        .ok_or_else(|| format!("{entry} returned a null callback"))
 }
 
 fn call_entry<T>(path: &Path, entry: &str) -> Result<T, String> {
@@ -62,10 +67,14 @@ fn call_entry<T>(path: &Path, entry: &str) -> Result<T, String> {
         return Err("cannot be loaded: the file is cut short".into());
     }
     // SAFETY: see the top of the file.
-    let library = unsafe { Library::open(Some(&resolved), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
-        let (error, prefix) = (error.to_string(), format!("{}: ", resolved.display()));
-        format!("cannot be loaded: {}", error.strip_prefix(&prefix).unwrap_or(&error))
-    })?;
+    let library =
+        unsafe { Library::open(Some(&resolved), RTLD_NOW | RTLD_LOCAL) }.map_err(|error| {
+            let (error, prefix) = (error.to_string(), format!("{}: ", resolved.display()));
+            format!(
+                "cannot be loaded: {}",
+                error.strip_prefix(&prefix).unwrap_or(&error)
+            )
+        })?;
     let library = ManuallyDrop::new(library);
     // SAFETY: see the top of the file.
     let function = unsafe { library.get::<unsafe extern "C" fn() -> T>(entry.as_bytes()) };
@@ -74,16 +83,26 @@ fn call_entry<T>(path: &Path, entry: &str) -> Result<T, String> {
     Ok(unsafe { function() })
 }
 
-/// Whether a segment of a 64-bit ELF file lies beyond its end. The dynamic linker would die of `SIGBUS` on it.
+/// Whether a segment of a 64-bit ELF file lies beyond its end. The dynamic linker would die of
+/// `SIGBUS` on it.
 fn is_cut_short(path: &Path) -> Option<bool> {
     let file = File::open(path).ok()?;
     let number = |offset: u64, size: usize| {
         let mut bytes = [0; 8];
-        file.read_exact_at(&mut bytes[..size], offset).ok().map(|()| u64::from_le_bytes(bytes))
+        file.read_exact_at(&mut bytes[..size], offset)
+            .ok()
+            .map(|()| u64::from_le_bytes(bytes))
     };
     number(0, 6).filter(|magic| magic.to_le_bytes().starts_with(b"\x7fELF\x02\x01"))?;
     let (table, stride, count) = (number(32, 8)?, number(54, 2)?, number(56, 2)?);
-    let end = |header: u64| number(header.checked_add(8)?, 8)?.checked_add(number(header.checked_add(32)?, 8)?);
+    let end = |header: u64| {
+        number(header.checked_add(8)?, 8)?.checked_add(number(header.checked_add(32)?, 8)?)
+    };
     let length = file.metadata().ok()?.len();
-    Some((0..count).any(|at| table.checked_add(at * stride).and_then(end).is_none_or(|end| end > length)))
+    Some((0..count).any(|at| {
+        table
+            .checked_add(at * stride)
+            .and_then(end)
+            .is_none_or(|end| end > length)
+    }))
 }

@@ -1,4 +1,5 @@
-//! The host's side of the plugin boundary: loading libraries, staging what they declare, and calling their hooks.
+//! The host's side of the plugin boundary: loading libraries, staging what they declare, and
+//! calling their hooks.
 
 mod call;
 mod hooks;

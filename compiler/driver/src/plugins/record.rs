@@ -56,7 +56,11 @@ impl PluginInfo {
 
     /// When it is active.
     pub fn policy(&self) -> Policy {
-        if self.table.policy == abi::TENON_POLICY_DEFAULT { Policy::Default } else { Policy::Explicit }
+        if self.table.policy == abi::TENON_POLICY_DEFAULT {
+            Policy::Default
+        } else {
+            Policy::Explicit
+        }
     }
 
     /// The name and the summary of each pass and pipeline.
@@ -71,7 +75,11 @@ impl PluginInfo {
 
     /// The names of its dialects.
     pub fn dialects(&self) -> Vec<&str> {
-        self.global_dialects.iter().chain(&self.dialects).map(|dialect| &*dialect.name).collect()
+        self.global_dialects
+            .iter()
+            .chain(&self.dialects)
+            .map(|dialect| &*dialect.name)
+            .collect()
     }
 
     /// The values that it adds to `--iree-input-type`.
@@ -81,7 +89,10 @@ impl PluginInfo {
 
     /// The targets of custom calls that it claims.
     pub fn custom_calls(&self) -> Vec<&str> {
-        self.custom_calls.iter().map(|(target, _)| &**target).collect()
+        self.custom_calls
+            .iter()
+            .map(|(target, _)| &**target)
+            .collect()
     }
 
     /// The values that it adds to `--iree-hal-target-device`.
@@ -104,7 +115,8 @@ impl fmt::Display for Origin {
     }
 }
 
-/// A copy of a plugin's table. Only its numbers, its hooks and its `data` may be used: its strings are gone.
+/// A copy of a plugin's table. Only its numbers, its hooks and its `data` may be used: its strings
+/// are gone.
 #[derive(Clone, Copy)]
 pub struct Table<T>(T);
 
@@ -162,11 +174,27 @@ pub struct BackendRecord {
 
 /// One call of one of the host's `add_` functions.
 pub enum Declaration {
-    Plugin { id: String, version: String, table: Table<TenonPlugin> },
-    Pass { name: String, summary: String, options: Vec<(String, String)>, body: PassBody },
+    Plugin {
+        id: String,
+        version: String,
+        table: Table<TenonPlugin>,
+    },
+    Pass {
+        name: String,
+        summary: String,
+        options: Vec<(String, String)>,
+        body: PassBody,
+    },
     Flag(FlagInfo),
-    Dialect { name: String, table: Table<TenonDialect> },
-    Op { name: String, attributes: Vec<String>, table: Table<TenonOp> },
+    Dialect {
+        name: String,
+        table: Table<TenonDialect>,
+    },
+    Op {
+        name: String,
+        attributes: Vec<String>,
+        table: Table<TenonOp>,
+    },
     InputType(String),
     CustomCall(String, Table<TenonCustomCall>),
     Device(DeviceRecord),
@@ -176,26 +204,48 @@ pub enum Declaration {
 type Read = Result<Declaration, String>;
 
 /// Each of these needs its argument, and what that points to, to be null or live.
-#[allow(unsafe_op_in_unsafe_fn, reason = "every line reads the plugin's memory, under that one promise")]
+#[allow(
+    unsafe_op_in_unsafe_fn,
+    reason = "every line reads the plugin's memory, under that one promise"
+)]
 impl Declaration {
     pub unsafe fn plugin(table: *const TenonPlugin) -> Read {
         let table = copy(table, 0, "TenonPlugin")?;
-        let (id, version) = (word(table.id, "TenonPlugin.id")?, required(table.version, "TenonPlugin.version")?);
+        let (id, version) = (
+            word(table.id, "TenonPlugin.id")?,
+            required(table.version, "TenonPlugin.version")?,
+        );
         Ok(Self::Plugin { id, version, table })
     }
 
     pub unsafe fn pass(table: *const TenonPass) -> Read {
         let table = copy(table, 0, "TenonPass")?;
         present(table.run.is_some(), "TenonPass.run")?;
-        let (name, options) = (word(table.name, "TenonPass.name")?, options(table.options, table.option_count)?);
-        Ok(Self::Pass { name, summary: text(table.summary), options, body: PassBody::Pass(table) })
+        let (name, options) = (
+            word(table.name, "TenonPass.name")?,
+            options(table.options, table.option_count)?,
+        );
+        Ok(Self::Pass {
+            name,
+            summary: text(table.summary),
+            options,
+            body: PassBody::Pass(table),
+        })
     }
 
     pub unsafe fn pipeline(table: *const TenonPipeline) -> Read {
         let table = copy(table, 0, "TenonPipeline")?;
         present(table.build.is_some(), "TenonPipeline.build")?;
-        let (name, options) = (word(table.name, "TenonPipeline.name")?, options(table.options, table.option_count)?);
-        Ok(Self::Pass { name, summary: text(table.summary), options, body: PassBody::Pipeline(table) })
+        let (name, options) = (
+            word(table.name, "TenonPipeline.name")?,
+            options(table.options, table.option_count)?,
+        );
+        Ok(Self::Pass {
+            name,
+            summary: text(table.summary),
+            options,
+            body: PassBody::Pipeline(table),
+        })
     }
 
     pub unsafe fn flag(table: *const TenonFlag) -> Read {
@@ -204,14 +254,22 @@ impl Declaration {
             abi::TENON_FLAG_BOOL => FlagKind::Bool,
             abi::TENON_FLAG_TEXT => FlagKind::Text,
             abi::TENON_FLAG_LIST => FlagKind::List,
-            other => return Err(format!("TenonFlag.kind is {other}, which this compiler does not know")),
+            other => {
+                return Err(format!(
+                    "TenonFlag.kind is {other}, which this compiler does not know"
+                ));
+            }
         };
         let default = text(table.default_value);
         Ok(Self::Flag(FlagInfo {
             name: word(table.name, "TenonFlag.name")?,
             help: text(table.help),
             kind,
-            default: if kind == FlagKind::Bool { (default == "true").to_string() } else { default },
+            default: if kind == FlagKind::Bool {
+                (default == "true").to_string()
+            } else {
+                default
+            },
             choices: texts(table.choices, table.choice_count, "TenonFlag.choices")?,
             group: FlagGroup::Plugins,
         }))
@@ -228,8 +286,16 @@ impl Declaration {
 
     pub unsafe fn op(table: *const TenonOp) -> Read {
         let table = copy(table, 0, "TenonOp")?;
-        let attributes = texts(table.attributes, table.attribute_count, "TenonOp.attributes")?;
-        Ok(Self::Op { name: word(table.name, "TenonOp.name")?, attributes, table })
+        let attributes = texts(
+            table.attributes,
+            table.attribute_count,
+            "TenonOp.attributes",
+        )?;
+        Ok(Self::Op {
+            name: word(table.name, "TenonOp.name")?,
+            attributes,
+            table,
+        })
     }
 
     pub unsafe fn input_type(name: MlirStringRef) -> Read {
@@ -239,12 +305,18 @@ impl Declaration {
     pub unsafe fn custom_call(table: *const TenonCustomCall) -> Read {
         let table = copy(table, 0, "TenonCustomCall")?;
         present(table.lower.is_some(), "TenonCustomCall.lower")?;
-        Ok(Self::CustomCall(required(table.target, "TenonCustomCall.target")?, table))
+        Ok(Self::CustomCall(
+            required(table.target, "TenonCustomCall.target")?,
+            table,
+        ))
     }
 
     pub unsafe fn device(table: *const TenonDevice) -> Read {
         let table = copy(table, 0, "TenonDevice")?;
-        let (name, driver) = (word(table.name, "TenonDevice.name")?, word(table.driver, "TenonDevice.driver")?);
+        let (name, driver) = (
+            word(table.name, "TenonDevice.name")?,
+            word(table.driver, "TenonDevice.driver")?,
+        );
         Ok(Self::Device(DeviceRecord { name, driver }))
     }
 
@@ -272,18 +344,28 @@ pub unsafe fn copy<T>(table: *const T, size_offset: usize, name: &str) -> Result
     unsafe {
         let size = table.byte_add(size_offset).cast::<usize>().read();
         present(size != 0, &format!("{name}.size"))?;
-        table.cast::<u8>().copy_to(copy.as_mut_ptr().cast(), size.min(size_of::<T>()));
+        table
+            .cast::<u8>()
+            .copy_to(copy.as_mut_ptr().cast(), size.min(size_of::<T>()));
         Ok(Table(copy.assume_init()))
     }
 }
 
 pub fn present(is_present: bool, field: &str) -> Result<(), String> {
-    if is_present { Ok(()) } else { Err(format!("{field} is null")) }
+    if is_present {
+        Ok(())
+    } else {
+        Err(format!("{field} is null"))
+    }
 }
 
 unsafe fn text(text: MlirStringRef) -> String {
     // SAFETY: the caller keeps a string that is not null alive.
-    if text.data.is_null() { String::new() } else { unsafe { from_string_ref(text) }.into() }
+    if text.data.is_null() {
+        String::new()
+    } else {
+        unsafe { from_string_ref(text) }.into()
+    }
 }
 
 unsafe fn required(given: MlirStringRef, field: &str) -> Result<String, String> {
@@ -296,26 +378,57 @@ pub unsafe fn word(given: MlirStringRef, field: &str) -> Result<String, String> 
     // SAFETY: as for `text`.
     let word = unsafe { required(given, field) }?;
     let is_word = word.starts_with(|c: char| c.is_ascii_alphanumeric() || c == '_')
-        && word.chars().all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
-    if is_word { Ok(word) } else { Err(format!("{field} is '{word}'; a name holds only letters, digits, _, - and .")) }
+        && word
+            .chars()
+            .all(|c| c.is_ascii_alphanumeric() || "_-.".contains(c));
+    if is_word {
+        Ok(word)
+    } else {
+        Err(format!(
+            "{field} is '{word}'; a name holds only letters, digits, _, - and ."
+        ))
+    }
 }
 
 unsafe fn items<'a, T>(first: *const T, count: usize, field: &str) -> Result<&'a [T], String> {
     present(count == 0 || !first.is_null(), field)?;
     // SAFETY: the caller keeps `count` items alive.
-    Ok(if count == 0 { &[] } else { unsafe { slice::from_raw_parts(first, count) } })
+    Ok(if count == 0 {
+        &[]
+    } else {
+        unsafe { slice::from_raw_parts(first, count) }
+    })
 }
 
-unsafe fn texts(first: *const MlirStringRef, count: usize, field: &str) -> Result<Vec<String>, String> {
-    // SAFETY: as for `items` and `text`.
-    unsafe { items(first, count, field)?.iter().map(|&item| required(item, field)).collect() }
-}
-
-unsafe fn options(first: *const TenonPassOption, count: usize) -> Result<Vec<(String, String)>, String> {
+unsafe fn texts(
+    first: *const MlirStringRef,
+    count: usize,
+    field: &str,
+) -> Result<Vec<String>, String> {
     // SAFETY: as for `items` and `text`.
     unsafe {
-        let read =
-            |option: &TenonPassOption| Ok((word(option.name, "TenonPassOption.name")?, text(option.default_value)));
-        items(first, count, "TenonPass.options")?.iter().map(read).collect()
+        items(first, count, field)?
+            .iter()
+            .map(|&item| required(item, field))
+            .collect()
+    }
+}
+
+unsafe fn options(
+    first: *const TenonPassOption,
+    count: usize,
+) -> Result<Vec<(String, String)>, String> {
+    // SAFETY: as for `items` and `text`.
+    unsafe {
+        let read = |option: &TenonPassOption| {
+            Ok((
+                word(option.name, "TenonPassOption.name")?,
+                text(option.default_value),
+            ))
+        };
+        items(first, count, "TenonPass.options")?
+            .iter()
+            .map(read)
+            .collect()
     }
 }

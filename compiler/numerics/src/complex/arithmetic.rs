@@ -1,6 +1,7 @@
 //! A complex number as two real ones, with its algebraic operations.
 //!
-//! Operands are scaled by powers of two where a step could overflow or underflow although the result does not.
+//! Operands are scaled by powers of two where a step could overflow or underflow although the
+//! result does not.
 
 use crate::float::{Float, INFINITY, NAN, power_of_two};
 use std::ops::{Add, Div, Mul, Neg, Sub};
@@ -37,7 +38,10 @@ impl<'b> Complex<'b> {
 
     /// This number, but `other` where `condition` holds.
     pub fn except(self, condition: Scalar<'b>, other: Self) -> Self {
-        Self::new(condition.select(other.re, self.re), condition.select(other.im, self.im))
+        Self::new(
+            condition.select(other.re, self.re),
+            condition.select(other.im, self.im),
+        )
     }
 
     pub fn eq(self, other: Self) -> Scalar<'b> {
@@ -89,10 +93,12 @@ impl<'b> Complex<'b> {
         let (z, _) = self.tamed();
         let abs = z.abs();
         let nan = z.re.is_nan() | z.im.is_nan();
-        z.map(|part| (part / abs).except(nan, NAN)).except(self.is_zero(), self)
+        z.map(|part| (part / abs).except(nan, NAN))
+            .except(self.is_zero(), self)
     }
 
-    /// The larger part of the root is t = √((|x| + |z|) / 2), which never cancels, and the other is |y| / 2t.
+    /// The larger part of the root is t = √((|x| + |z|) / 2), which never cancels, and the other is
+    /// |y| / 2t.
     pub fn sqrt(self) -> Self {
         let (z, scale) = self.tamed();
         let t = ((z.re.abs() + z.abs()) * 0.5).sqrt() / scale.sqrt();
@@ -109,20 +115,36 @@ impl<'b> Complex<'b> {
     /// This number times a power of four that keeps it from both ends of the range, and that power.
     pub fn tamed(self) -> (Self, Scalar<'b>) {
         let (x, large) = (self.re, self.ordered().0);
-        let scale = x.like(1.0).except(large.gt(power_of_two(x.bias() - 2)), 0.25);
+        let scale = x
+            .like(1.0)
+            .except(large.gt(power_of_two(x.bias() - 2)), 0.25);
         let tiny = large.lt(x.smallest_normal() * power_of_two(x.fraction_bits()));
         let scale = scale.except(tiny, power_of_two(2 * x.fraction_bits()));
         (self.map(|part| part * scale), scale)
     }
 
-    /// C's results where a quotient's formula gives only NaNs: x / 0 and ∞ / x are infinite, and x / ∞ is zero.
+    /// C's results where a quotient's formula gives only NaNs: x / 0 and ∞ / x are infinite, and x
+    /// / ∞ is zero.
     fn limit_of_quotient(self, divisor: Self) -> Self {
-        let direction = |z: Self| z.map(|part| part.is_infinite().select(part.like(1.0), 0.0).copysign(part));
+        let direction = |z: Self| {
+            z.map(|part| {
+                part.is_infinite()
+                    .select(part.like(1.0), 0.0)
+                    .copysign(part)
+            })
+        };
         let (top, bottom) = (self.is_infinite(), divisor.is_infinite());
-        let product = self.except(top, direction(self)) * divisor.except(bottom, direction(divisor)).conj();
-        let factor = self.re.like(NAN).except(top & !bottom, INFINITY).except(bottom & !top, 0.0);
+        let product =
+            self.except(top, direction(self)) * divisor.except(bottom, direction(divisor)).conj();
+        let factor = self
+            .re
+            .like(NAN)
+            .except(top & !bottom, INFINITY)
+            .except(bottom & !top, 0.0);
         let pole = self.re.like(INFINITY).copysign(divisor.re);
-        product.map(|part| part * factor).except(divisor.is_zero(), self.map(|part| part * pole))
+        product
+            .map(|part| part * factor)
+            .except(divisor.is_zero(), self.map(|part| part * pole))
     }
 }
 
@@ -150,20 +172,31 @@ impl Sub for Complex<'_> {
 impl Mul for Complex<'_> {
     type Output = Self;
     fn mul(self, other: Self) -> Self {
-        Self::new(self.re * other.re - self.im * other.im, self.re * other.im + self.im * other.re)
+        Self::new(
+            self.re * other.re - self.im * other.im,
+            self.re * other.im + self.im * other.re,
+        )
     }
 }
 
-/// Smith's method, which divides through by the divisor's larger part and so is exact for a real or imaginary divisor.
+/// Smith's method, which divides through by the divisor's larger part and so is exact for a real or
+/// imaginary divisor.
 impl Div for Complex<'_> {
     type Output = Self;
     fn div(self, divisor: Self) -> Self {
         let ((top, top_scale), (bottom, bottom_scale)) = (self.tamed(), divisor.tamed());
         let turn = bottom.im.abs().gt(bottom.re.abs());
-        let (top, bottom) = (top.except(turn, top.over_i()), bottom.except(turn, bottom.over_i()));
+        let (top, bottom) = (
+            top.except(turn, top.over_i()),
+            bottom.except(turn, bottom.over_i()),
+        );
         let ratio = bottom.im / bottom.re;
         let (size, scale) = (bottom.re + bottom.im * ratio, bottom_scale / top_scale);
-        let quotient = Self::new(top.re + top.im * ratio, top.im - top.re * ratio).map(|part| part / size * scale);
-        quotient.except(quotient.re.is_nan() & quotient.im.is_nan(), self.limit_of_quotient(divisor))
+        let quotient = Self::new(top.re + top.im * ratio, top.im - top.re * ratio)
+            .map(|part| part / size * scale);
+        quotient.except(
+            quotient.re.is_nan() & quotient.im.is_nan(),
+            self.limit_of_quotient(divisor),
+        )
     }
 }

@@ -1,4 +1,5 @@
-//! The inverse trigonometric and hyperbolic functions of z = x + iy. The sign of a zero picks the side of a cut.
+//! The inverse trigonometric and hyperbolic functions of z = x + iy. The sign of a zero picks the
+//! side of a cut.
 
 use super::arithmetic::Complex;
 use crate::float::Float;
@@ -28,11 +29,14 @@ impl<'b> Complex<'b> {
         Self::new(kernel.im, kernel.re.atan2(self.re).copysign(self.im))
     }
 
-    /// w with |asin z| = atan2(|x|, Re w) + i Im w, part by part. In the first quadrant, Kahan's products of √(z + 1)
-    /// and √(z - 1) have only positive terms.
+    /// w with |asin z| = atan2(|x|, Re w) + i Im w, part by part. In the first quadrant, Kahan's
+    /// products of √(z + 1) and √(z - 1) have only positive terms.
     pub fn asin_kernel(self) -> Self {
         let z = self.map(Scalar::abs);
-        let (above, below) = (Self::new(z.re + 1.0, z.im).sqrt(), Self::new(z.re - 1.0, z.im).sqrt());
+        let (above, below) = (
+            Self::new(z.re + 1.0, z.im).sqrt(),
+            Self::new(z.re - 1.0, z.im).sqrt(),
+        );
         let near = Self::new((above * below).im, (above * below.conj()).re.asinh());
         let far = Self::new(z.im, z.map(|part| part * 0.5).abs().log() + 2.0 * LN_2);
         near.except(z.is_large(), far)
@@ -53,8 +57,10 @@ impl<'b> Complex<'b> {
         let near = Self::new(re, (y + y).atan2(gap * (1.0 + x) - y * y) * 0.5);
 
         let half = z.map(|part| part * 0.5).abs();
-        let far =
-            Self::new((x * 0.25 / half / half).except(z.is_infinite(), 0.0), y.like(FRAC_PI_2).except(y.is_nan(), y));
+        let far = Self::new(
+            (x * 0.25 / half / half).except(z.is_infinite(), 0.0),
+            y.like(FRAC_PI_2).except(y.is_nan(), y),
+        );
         let result = near.except(z.is_large(), far);
         Self::new(result.re.copysign(self.re), result.im.copysign(self.im))
     }

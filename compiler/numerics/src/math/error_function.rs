@@ -14,10 +14,16 @@ impl Math {
         let minus_u = -self.mad(self.at(&ERF, a), a, a);
         let exponent = self.normal_exponent(minus_u, LOG2_E);
         let power = exponent.power();
-        self.mad(-power, self.small_expm1(self.reduce(minus_u, exponent.n)), 1.0 - power).times_sign_of(x)
+        self.mad(
+            -power,
+            self.small_expm1(self.reduce(minus_u, exponent.n)),
+            1.0 - power,
+        )
+        .times_sign_of(x)
     }
 
-    /// erfc(a) = exp(-a²) g / (1 + 2a), where g stays near one. It needs the fused multiply-add, to reduce a² unrounded.
+    /// erfc(a) = exp(-a²) g / (1 + 2a), where g stays near one. It needs the fused multiply-add, to
+    /// reduce a² unrounded.
     pub fn erfc(self, x: Scalar<'_>) -> Scalar<'_> {
         let a = x.abs().at_most((-lowest_argument(x)).sqrt());
         let u = a / (a + 3.0);

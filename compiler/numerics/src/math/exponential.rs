@@ -8,7 +8,10 @@ use tenon_mlir::Scalar;
 
 /// log 2 as a head so short that its product with any exponent is exact, and the rest.
 pub fn log_two(like: Scalar<'_>) -> [f64; 2] {
-    like.by_width([45426.0 / 65536.0, 1.4286068203094173e-6], [2977044471.0 / 4294967296.0, 1.9082149292705877e-10])
+    like.by_width(
+        [45426.0 / 65536.0, 1.4286068203094173e-6],
+        [2977044471.0 / 4294967296.0, 1.9082149292705877e-10],
+    )
 }
 
 /// The exponent n of a power of two, with an offset, in the low bits of a float.
@@ -24,8 +27,9 @@ impl<'b> Exponent<'b> {
         (self.bits << self.n.fraction_bits()).bits_to_float()
     }
 
-    /// `value` 2ⁿ, for an exponent from [`Math::wide_exponent`]. Two factors of about 2^(n/2) reach infinity and the
-    /// subnormals with one rounding. At the lowest n both are zero, and so no step is subnormal and slow.
+    /// `value` 2ⁿ, for an exponent from [`Math::wide_exponent`]. Two factors of about 2^(n/2) reach
+    /// infinity and the subnormals with one rounding. At the lowest n both are zero, and so no step
+    /// is subnormal and slow.
     pub fn scale(self, value: Scalar<'b>) -> Scalar<'b> {
         let shift = value.fraction_bits();
         let first = self.bits.unsigned() >> 1 << shift;
@@ -34,7 +38,10 @@ impl<'b> Exponent<'b> {
 
     /// The exponent of half the power.
     pub fn halved(self) -> Self {
-        Self { bits: self.bits - 1, ..self }
+        Self {
+            bits: self.bits - 1,
+            ..self
+        }
     }
 }
 
@@ -61,12 +68,17 @@ impl Math {
         exponent.scale(self.small_exp((x - exponent.n) * LN_2))
     }
 
-    /// exp(x) - 1 = 2 (h expm1(r) + h - 1/2), where h = 2ⁿ / 2 stays finite for as long as the result does.
+    /// exp(x) - 1 = 2 (h expm1(r) + h - 1/2), where h = 2ⁿ / 2 stays finite for as long as the
+    /// result does.
     pub fn expm1(self, x: Scalar<'_>) -> Scalar<'_> {
         let clamped = x.at_least(-64.0).at_most((x.bias() as f64 + 1.25) * LN_2);
         let exponent = self.normal_exponent(clamped, LOG2_E);
         let h = exponent.halved().power();
-        let half = self.mad(self.small_expm1(self.reduce(clamped, exponent.n)), h, h - 0.5);
+        let half = self.mad(
+            self.small_expm1(self.reduce(clamped, exponent.n)),
+            h,
+            h - 0.5,
+        );
         // Halving would lose the last bit of a tiny number, and the sum the sign of a zero.
         (half + half).except(x.abs().lt(1e-20), x)
     }
@@ -84,7 +96,10 @@ impl Math {
     fn exponent(self, x: Scalar<'_>, factor: f64, offset: i64) -> Exponent<'_> {
         let rounder = x.rounder() + offset as f64;
         let sum = self.mad(x, factor, rounder);
-        Exponent { n: sum - rounder, bits: sum.to_bits() }
+        Exponent {
+            n: sum - rounder,
+            bits: sum.to_bits(),
+        }
     }
 
     /// x - n log 2

@@ -11,7 +11,9 @@ impl Math {
     /// Beyond a half, asin(a) = π/2 - 2 asin(√((1 - a) / 2)).
     pub fn asin(self, x: Scalar<'_>) -> Scalar<'_> {
         let (outer, angle) = self.small_asin(x.abs());
-        outer.select(self.right_angles_plus(x.like(1.0), angle * -2.0), angle).times_sign_of(x)
+        outer
+            .select(self.right_angles_plus(x.like(1.0), angle * -2.0), angle)
+            .times_sign_of(x)
     }
 
     /// π/2 - asin(x) in the middle, and twice the small arcsine from either end beyond it.
@@ -30,7 +32,8 @@ impl Math {
         let ratio = ratio.except(up.eq(across), up.eq(0.0).select(up, 1.0));
         let angle = self.odd(&ATAN, ratio);
         let count = steep.select(x.like(1.0), x.has_sign().select(x.like(2.0), 0.0));
-        self.right_angles_plus(count, steep.select(-angle, angle).times_sign_of(x)).copysign(y)
+        self.right_angles_plus(count, steep.select(-angle, angle).times_sign_of(x))
+            .copysign(y)
     }
 
     /// Whether a > 1/2, and asin(√((1 - a) / 2)) if so, or else asin(a).

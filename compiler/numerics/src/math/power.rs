@@ -7,13 +7,20 @@ use std::f64::consts::LOG2_E;
 use tenon_mlir::Scalar;
 
 impl Math {
-    /// exp(y log|x|), with the product in twice the precision, and C's rules for signs and special values.
+    /// exp(y log|x|), with the product in twice the precision, and C's rules for signs and special
+    /// values.
     pub fn pow<'b>(self, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
         let a = x.abs();
         let mut log = self.long_log(a);
-        log.high = a.lt(INFINITY).select(log.high, a).except(a.eq(0.0), -INFINITY);
+        log.high = a
+            .lt(INFINITY)
+            .select(log.high, a)
+            .except(a.eq(0.0), -INFINITY);
         let product = log.times(y);
-        let high = product.high.at_least(lowest_argument(x)).at_most(highest_argument(x));
+        let high = product
+            .high
+            .at_least(lowest_argument(x))
+            .at_most(highest_argument(x));
         let low = high.eq(product.high).select(product.low, 0.0);
         let exponent = self.wide_exponent(high, LOG2_E);
         let magnitude = exponent.scale(self.small_exp(self.reduce(high, exponent.n) + low));
@@ -22,10 +29,13 @@ impl Math {
         let odd = whole & (y * 0.5).trunc().ne(y * 0.5);
         let result = magnitude.except(odd, magnitude.times_sign_of(x));
         let one = y.eq(0.0) | x.eq(1.0) | (a.eq(1.0) & y.is_infinite());
-        result.except(!whole & x.lt(0.0) & x.gt(-INFINITY), NAN).except(one, 1.0)
+        result
+            .except(!whole & x.lt(0.0) & x.gt(-INFINITY), NAN)
+            .except(one, 1.0)
     }
 
-    /// A third of the bits is within 4% of the root, and each of Newton's steps doubles the good digits.
+    /// A third of the bits is within 4% of the root, and each of Newton's steps doubles the good
+    /// digits.
     pub fn cbrt(self, x: Scalar<'_>) -> Scalar<'_> {
         let a = x.abs();
         let tiny = a.lt(x.smallest_normal());
@@ -33,7 +43,8 @@ impl Math {
         // The offset restores two thirds of the bias, less a little that centres the error.
         let offset = (2.0 * x.bias() as f64 / 3.0 - 0.0337) * power_of_two(x.fraction_bits());
         let guess = (normal.to_bits().unsigned() / 3 + offset as i64).bits_to_float();
-        let root = (0..x.by_width(3, 4)).fold(guess, |y, _| self.mad(normal / (y * y) - y, 1.0 / 3.0, y));
+        let root =
+            (0..x.by_width(3, 4)).fold(guess, |y, _| self.mad(normal / (y * y) - y, 1.0 / 3.0, y));
         let root = tiny.select(root * power_of_two(-18), root).times_sign_of(x);
         (a.gt(0.0) & a.lt(INFINITY)).select(root, x)
     }
@@ -59,22 +70,30 @@ pub fn to_constant(x: Scalar<'_>, y: f64) -> Option<Scalar<'_>> {
     })
 }
 
-/// A float to an integer power. The sign comes from the integer, since a large one is even as a float.
+/// A float to an integer power. The sign comes from the integer, since a large one is even as a
+/// float.
 pub fn to_integer<'b>(x: Scalar<'b>, n: Scalar<'b>) -> Scalar<'b> {
-    let magnitude = x.abs().pow(match crate::float::repeated_constant(n.value).and_then(|n| n.as_int()) {
-        Some(n) => x.like(n),
-        None => n.to(x.ty().element()),
-    });
+    let magnitude = x.abs().pow(
+        match crate::float::repeated_constant(n.value).and_then(|n| n.as_int()) {
+            Some(n) => x.like(n),
+            None => n.to(x.ty().element()),
+        },
+    );
     magnitude.except((n & 1).ne(0), magnitude.times_sign_of(x))
 }
 
-/// An integer to an integer power, wrapping around. A negative power is zero, unless the base is 1 or -1.
+/// An integer to an integer power, wrapping around. A negative power is zero, unless the base is 1
+/// or -1.
 pub fn of_integers<'b>(x: Scalar<'b>, n: Scalar<'b>) -> Scalar<'b> {
     let b = x.b;
     let steps = [0, i64::from(x.bits()), 1].map(|value| b.idx(value).value);
     let carried = b.for_loop(steps, &[x.like(1).value, x.value, n.value], |_, carried| {
         let [power, square, n] = [0, 1, 2].map(|at| b.scalar(carried[at]));
-        vec![power.except((n & 1).ne(0), power * square).value, (square * square).value, (n >> 1).value]
+        vec![
+            power.except((n & 1).ne(0), power * square).value,
+            (square * square).value,
+            (n >> 1).value,
+        ]
     });
     b.scalar(carried[0]).except(n.lt(0) & x.ne(1) & x.ne(-1), 0)
 }

@@ -38,7 +38,9 @@ enum Specials {
 impl Format {
     pub fn of(ty: Type, native_f16: bool) -> Option<Self> {
         use {FloatKind::*, Specials::*};
-        let TypeKind::Float(kind) = ty.kind() else { return None };
+        let TypeKind::Float(kind) = ty.kind() else {
+            return None;
+        };
         let (fraction, bias, specials) = match kind {
             F32 | F64 => return None,
             BF16 => return Some(Self::Brain),
@@ -56,7 +58,12 @@ impl Format {
             F6E3M2FN => (2, 3, Neither),
             F4E2M1FN => (1, 1, Neither),
         };
-        Some(Self::Fields(Fields { bits: kind.bits().into(), fraction, bias, specials }))
+        Some(Self::Fields(Fields {
+            bits: kind.bits().into(),
+            fraction,
+            bias,
+            specials,
+        }))
     }
 
     pub fn decode(self, bits: Scalar<'_>) -> Scalar<'_> {
@@ -65,7 +72,10 @@ impl Format {
         match self {
             Self::Brain => (word() << 16).bits_to_float(),
             Self::NativeHalf => bits.bitcast(b.float(FloatKind::F16)).to(b.f32()),
-            Self::Exponent => (word() << 23).max(1 << 22).bits_to_float().except(bits.eq(0xff), NAN),
+            Self::Exponent => (word() << 23)
+                .max(1 << 22)
+                .bits_to_float()
+                .except(bits.eq(0xff), NAN),
             Self::Fields(fields) => fields.decode(word().signed()),
         }
     }
@@ -75,17 +85,24 @@ impl Format {
         let b = x.b;
         match self {
             Self::Brain => {
-                // Rounding must not carry a NaN into the sign, nor leave it with no bit of its fraction.
+                // Rounding must not carry a NaN into the sign, nor leave it with no bit of its
+                // fraction.
                 let word = x.to_bits().unsigned();
                 let rounded = x.is_nan().select(word | (1 << 22), with_carry(word, 16));
-                ((rounded >> 16).to(b.int(16)), Some((rounded & (-1 << 16)).bits_to_float()))
+                (
+                    (rounded >> 16).to(b.int(16)),
+                    Some((rounded & (-1 << 16)).bits_to_float()),
+                )
             }
             Self::NativeHalf => (x.to(b.float(FloatKind::F16)).bitcast(b.int(16)), None),
             Self::Exponent => {
                 // Ties go up. The lowest code is the subnormal 2⁻¹²⁷.
                 let word = x.to_bits();
                 let code = ((word + (1 << 22)) >> 23).except(word.lt(3 << 21), 0);
-                ((x.gt(0.0) & x.lt(INFINITY)).select(code, 0xff).to(b.int(8)), None)
+                (
+                    (x.gt(0.0) & x.lt(INFINITY)).select(code, 0xff).to(b.int(8)),
+                    None,
+                )
             }
             Self::Fields(fields) => (fields.encode(x).to(b.int(fields.bits as u32)), None),
         }
@@ -115,9 +132,14 @@ impl Fields {
         let code = word & (self.sign_bit() - 1);
         let aligned = code << (23 - self.fraction);
         let subnormal = code.to(word.b.f32()) * self.smallest_subnormal();
-        let a = code.lt(1 << self.fraction).select(subnormal, (aligned + self.rebias()).bits_to_float());
+        let a = code
+            .lt(1 << self.fraction)
+            .select(subnormal, (aligned + self.rebias()).bits_to_float());
         let a = match self.specials {
-            Specials::Ieee => a.except(code.ge(self.top_exponent()), (aligned | (0xff << 23)).bits_to_float()),
+            Specials::Ieee => a.except(
+                code.ge(self.top_exponent()),
+                (aligned | (0xff << 23)).bits_to_float(),
+            ),
             Specials::NanOnTop => a.except(code.eq(self.sign_bit() - 1), NAN),
             Specials::NanForMinusZero => a.except(word.eq(self.sign_bit()), NAN),
             Specials::Neither => a,
@@ -128,17 +150,23 @@ impl Fields {
     fn encode(self, x: Scalar<'_>) -> Scalar<'_> {
         let (a, shift, highest) = (x.abs(), 23 - self.fraction, self.sign_bit() - 1);
         let normal = with_carry(a.to_bits().unsigned() - self.rebias(), shift) >> shift;
-        // The last bit of this number is worth the smallest subnormal, so adding it does the rounding.
+        // The last bit of this number is worth the smallest subnormal, so adding it does the
+        // rounding.
         let rounder = x.like(self.smallest_subnormal() * power_of_two(23));
-        let code = a.lt(power_of_two(1 - self.bias)).select((a + rounder).to_bits() - rounder.to_bits(), normal);
+        let code = a
+            .lt(power_of_two(1 - self.bias))
+            .select((a + rounder).to_bits() - rounder.to_bits(), normal);
         let sign = (x.to_bits().unsigned() >> (32 - self.bits)) & self.sign_bit();
         match self.specials {
             Specials::Ieee => {
-                code.min(self.top_exponent()).except(x.is_nan(), self.top_exponent() | (1 << (self.fraction - 1)))
+                code.min(self.top_exponent())
+                    .except(x.is_nan(), self.top_exponent() | (1 << (self.fraction - 1)))
                     | sign
             }
             Specials::NanOnTop => code.min(highest) | sign,
-            Specials::NanForMinusZero => (code | sign).except(code.eq(0), 0).except(code.gt(highest), self.sign_bit()),
+            Specials::NanForMinusZero => (code | sign)
+                .except(code.eq(0), 0)
+                .except(code.gt(highest), self.sign_bit()),
             Specials::Neither => (code.min(highest) | sign).except(x.is_nan(), self.sign_bit()),
         }
     }

@@ -1,6 +1,7 @@
 //! Conversions to `f32` that round to odd: the last bit stays set if anything was dropped.
 //!
-//! An inexact result then never lands on a tie of a narrower format, so rounding it again is as good as rounding once.
+//! An inexact result then never lands on a tie of a narrower format, so rounding it again is as
+//! good as rounding once.
 
 use crate::float::Float;
 use tenon_mlir::Scalar;

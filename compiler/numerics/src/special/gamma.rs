@@ -1,7 +1,8 @@
 //! The logarithm of the gamma function, and its derivatives.
 //!
-//! From 1 to 8 a polynomial multiplies the zeros, so that the error is relative there too. One step of the recurrence
-//! reaches down to 0, the asymptotic series takes over above, and negative arguments are reflected.
+//! From 1 to 8 a polynomial multiplies the zeros, so that the error is relative there too. One step
+//! of the recurrence reaches down to 0, the asymptotic series takes over above, and negative
+//! arguments are reflected.
 
 use super::PLAIN;
 use crate::coefficients::{DIGAMMA, LGAMMA};
@@ -29,21 +30,34 @@ const BERNOULLI: [f64; 11] = [
 pub fn lgamma(x: Scalar<'_>) -> Scalar<'_> {
     let a = x.abs();
     let (log, small) = (a.log(), a.lt(1.0));
-    let middle = (a - 1.0) * small.select(a, a - 2.0) * middle(&LGAMMA, a) + small.select(-log, 0.0);
+    let middle =
+        (a - 1.0) * small.select(a, a - 2.0) * middle(&LGAMMA, a) + small.select(-log, 0.0);
     let series = asymptotic(a, |k| k * (k - 1.0)) / a;
-    let positive = a.lt(8.0).select(middle, (a - 0.5) * (log - 1.0) + (series + (TAU.ln() - 1.0) / 2.0));
+    let positive = a.lt(8.0).select(
+        middle,
+        (a - 0.5) * (log - 1.0) + (series + (TAU.ln() - 1.0) / 2.0),
+    );
     let reflected = -(a * (PI * fraction(a)).sin().abs() / PI).log() - positive;
     // Next to zero both signs give -log|x|, and the reflection would underflow.
-    positive.except(x.lt(-1e-18), reflected).except(x.eq(INFINITY) | is_pole(x), INFINITY)
+    positive
+        .except(x.lt(-1e-18), reflected)
+        .except(x.eq(INFINITY) | is_pole(x), INFINITY)
 }
 
 pub fn digamma(x: Scalar<'_>) -> Scalar<'_> {
     let a = x.except(x.lt(0.0), 1.0 - x);
-    let (small, root) = (a.lt(1.0), Pair::constant(a, [1.4616321449683622, 9.549995429965697e-17]));
+    let (small, root) = (
+        a.lt(1.0),
+        Pair::constant(a, [1.4616321449683622, 9.549995429965697e-17]),
+    );
     let from_root = a - small.select(root.high - 1.0, root.high) - root.low;
     let middle = from_root * middle(&DIGAMMA, a) - small.select(1.0 / a, 0.0);
-    let positive = a.lt(8.0).select(middle, a.log() - (0.5 + asymptotic(a, |k| k) / a) / a);
-    positive.except(x.lt(0.0), positive - PI / (PI * fraction(x)).tan()).except(is_pole(x), NAN)
+    let positive = a
+        .lt(8.0)
+        .select(middle, a.log() - (0.5 + asymptotic(a, |k| k) / a) / a);
+    positive
+        .except(x.lt(0.0), positive - PI / (PI * fraction(x)).tan())
+        .except(is_pole(x), NAN)
 }
 
 /// (-1)ⁿ⁺¹ n! ζ(n + 1, x)
@@ -57,31 +71,45 @@ pub fn polygamma<'b>(n: Scalar<'b>, x: Scalar<'b>) -> Scalar<'b> {
 
 pub fn zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
     let even = is_whole(s * 0.5);
-    // The negative terms are those of ζ(s, 1 - f) that ζ(s, 1 - q) lacks, where f is the first positive base.
+    // The negative terms are those of ζ(s, 1 - f) that ζ(s, 1 - q) lacks, where f is the first
+    // positive base.
     let reflected = || {
         let negative = positive_zeta(s, q.ceil() - q) - positive_zeta(s, 1.0 - q);
         vec![(positive_zeta(s, q - q.floor()) + even.select(negative, -negative)).value]
     };
-    let sum = s.like(s.b.if_else(q.lt(0.0).value, reflected, || vec![positive_zeta(s, q).value])[0]);
+    let sum = s.like(
+        s.b.if_else(q.lt(0.0).value, reflected, || {
+            vec![positive_zeta(s, q).value]
+        })[0],
+    );
     let sum = sum.except(is_pole(q), even.select(s.like(INFINITY), NAN));
-    sum.except(s.lt(1.0) | (q.le(0.0) & !is_whole(s)), NAN).except(s.eq(1.0), INFINITY)
+    sum.except(s.lt(1.0) | (q.le(0.0) & !is_whole(s)), NAN)
+        .except(s.eq(1.0), INFINITY)
 }
 
 /// Ten terms, and the rest by Euler and Maclaurin's formula at w = q + 10.
 fn positive_zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
     let (b, w) = (s.b, q + 10.0);
     // Term k of the series is B₂ₖ s (s + 1) ... (s + 2k - 2) / ((2k)! w^(2k - 1)).
-    let terms = BERNOULLI[..s.by_width(5, BERNOULLI.len())].iter().enumerate().rev();
+    let terms = BERNOULLI[..s.by_width(5, BERNOULLI.len())]
+        .iter()
+        .enumerate()
+        .rev();
     let series = terms.fold(s.like(0.0), |higher, (index, &bernoulli)| {
         let k = 2.0 * index as f64 + 2.0;
         bernoulli + higher * ((s + (k - 1.0)) / w) * ((s + k) / w) * (1.0 / ((k + 1.0) * (k + 2.0)))
     });
     let power = w.pow(1.0 - s);
-    let rest = (power * (1.0 / (s - 1.0) + (1.0 + series * s / w) * 0.5 / w)).except(power.eq(0.0), 0.0);
-    let sum = b.for_loop([0, 10, 1].map(|bound| b.idx(bound).value), &[rest.value, s.like(9.0).value], |_, carried| {
-        let (sum, k) = (s.like(carried[0]), s.like(carried[1]));
-        vec![(sum + (q + k).pow(-s)).value, (k - 1.0).value]
-    });
+    let rest =
+        (power * (1.0 / (s - 1.0) + (1.0 + series * s / w) * 0.5 / w)).except(power.eq(0.0), 0.0);
+    let sum = b.for_loop(
+        [0, 10, 1].map(|bound| b.idx(bound).value),
+        &[rest.value, s.like(9.0).value],
+        |_, carried| {
+            let (sum, k) = (s.like(carried[0]), s.like(carried[1]));
+            vec![(sum + (q + k).pow(-s)).value, (k - 1.0).value]
+        },
+    );
     s.like(sum[0])
 }
 
@@ -94,7 +122,9 @@ fn middle<'b>(polynomial: &Polynomial, a: Scalar<'b>) -> Scalar<'b> {
 /// The sum of Bₖ / (divisor(k) a^(k - 2)) over even k.
 fn asymptotic(a: Scalar<'_>, divisor: fn(f64) -> f64) -> Scalar<'_> {
     let terms = BERNOULLI.iter().zip(1..=a.by_width(3, 10));
-    let coefficients: Vec<_> = terms.map(|(bernoulli, half)| bernoulli / divisor(f64::from(2 * half))).collect();
+    let coefficients: Vec<_> = terms
+        .map(|(bernoulli, half)| bernoulli / divisor(f64::from(2 * half)))
+        .collect();
     PLAIN.horner(&coefficients, 1.0 / (a * a))
 }
 

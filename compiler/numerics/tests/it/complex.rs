@@ -18,7 +18,12 @@ use Unit::{Part, Whole};
 const FUNCTIONS: &[(&str, &str, f64, Unit)] = &[
     ("abs", "cabsl(z)", 1.3, Part),
     ("angle", "cargl(z)", 2.0, Part),
-    ("sign", "z == 0 ? z : PARTS(a0 / cabsl(z), a1 / cabsl(z))", 2.5, Part),
+    (
+        "sign",
+        "z == 0 ? z : PARTS(a0 / cabsl(z), a1 / cabsl(z))",
+        2.5,
+        Part,
+    ),
     ("sqrt", "csqrtl(z)", 2.5, Part),
     ("rsqrt", "1 / csqrtl(z)", 4.5, Whole),
     ("cbrt", "cpowl(z, 1.0L / 3)", 4.0, Whole),
@@ -38,7 +43,12 @@ const FUNCTIONS: &[(&str, &str, f64, Unit)] = &[
     ("atanh", "catanhl(z)", 4.0, Part),
     ("sinh", "csinhl(z)", 4.0, Part),
     ("cosh", "ccoshl(z)", 4.0, Part),
-    ("square", "PARTS((a0 - a1) * (a0 + a1), 2 * a0 * a1)", 2.5, Part),
+    (
+        "square",
+        "PARTS((a0 - a1) * (a0 + a1), 2 * a0 * a1)",
+        2.5,
+        Part,
+    ),
     ("div", "z / w", 3.5, Whole),
 ];
 
@@ -53,26 +63,48 @@ fn complex128() {
 }
 
 fn check(width: Width) {
-    let native = compile(width, &FUNCTIONS.iter().map(|function| function.0).collect::<Vec<_>>());
-    let with_operands =
-        |formula| format!("({{ long double complex z = PARTS(a0, a1), w = PARTS(a2, a3); {formula}; }})");
-    let exact = reference(&FUNCTIONS.iter().map(|function| (4, with_operands(function.1))).collect::<Vec<_>>());
+    let native = compile(
+        width,
+        &FUNCTIONS
+            .iter()
+            .map(|function| function.0)
+            .collect::<Vec<_>>(),
+    );
+    let with_operands = |formula| {
+        format!("({{ long double complex z = PARTS(a0, a1), w = PARTS(a2, a3); {formula}; }})")
+    };
+    let exact = reference(
+        &FUNCTIONS
+            .iter()
+            .map(|function| (4, with_operands(function.1)))
+            .collect::<Vec<_>>(),
+    );
     let inputs = arguments(width);
     let mut failures = Vec::new();
     for (index, &(name, _, limit, unit)) in FUNCTIONS.iter().enumerate() {
-        let (got, want) = (width.run(&native, index, 1, &inputs, 2), exact.run::<f64, f64>(index, 1, &inputs, 4));
+        let (got, want) = (
+            width.run(&native, index, 1, &inputs, 2),
+            exact.run::<f64, f64>(index, 1, &inputs, 4),
+        );
         let errors = (0..inputs[0].len()).map(|i| {
             let whole = want[0][i].abs().max(want[2][i].abs());
             let error = |part: usize| {
                 let exact = [want[2 * part][i], want[2 * part + 1][i]];
-                width.error(got[part][i], exact, if unit == Part { exact[0] } else { whole })
+                width.error(
+                    got[part][i],
+                    exact,
+                    if unit == Part { exact[0] } else { whole },
+                )
             };
             (error(0).max(error(1)), i)
         });
         let (error, i) = errors.max_by(|a, b| a.0.total_cmp(&b.0)).unwrap();
         let at: Vec<_> = inputs.iter().map(|input| input[i]).collect();
         let (got, want) = ([got[0][i], got[1][i]], [want[0][i], want[2][i]]);
-        let line = format!("complex<{}> {name}: {error:.2} ULP at {at:?}: {got:?} for {want:?}", width.name());
+        let line = format!(
+            "complex<{}> {name}: {error:.2} ULP at {at:?}: {got:?} for {want:?}",
+            width.name()
+        );
         println!("{line}");
         failures.extend((error > limit).then_some(line));
     }
@@ -83,15 +115,26 @@ fn check(width: Width) {
 #[test]
 fn power_and_atan2() {
     let native = compile(Width::Double, &["pow", "atan2"]);
-    let formulas = ["cpowl(PARTS(a0, a1), PARTS(a2, a3))", "catanl(PARTS(a0, a1) / PARTS(a2, a3))"];
+    let formulas = [
+        "cpowl(PARTS(a0, a1), PARTS(a2, a3))",
+        "catanl(PARTS(a0, a1) / PARTS(a2, a3))",
+    ];
     let exact = reference(&formulas.map(|formula| (4, formula.into())));
     let mut random = Random(5);
     let ranges = [(-1.0, 1.0), (0.5, 1.0), (2.0, 3.0), (-1.0, 1.0)];
-    let inputs = ranges.map(|(low, high)| (0..1000).map(|_| random.between(low, high)).collect::<Vec<_>>());
+    let inputs = ranges.map(|(low, high)| {
+        (0..1000)
+            .map(|_| random.between(low, high))
+            .collect::<Vec<_>>()
+    });
     for (index, formula) in formulas.iter().enumerate() {
-        let (got, want) = (Width::Double.run(&native, index, 1, &inputs, 2), exact.run::<_, f64>(index, 1, &inputs, 4));
+        let (got, want) = (
+            Width::Double.run(&native, index, 1, &inputs, 2),
+            exact.run::<_, f64>(index, 1, &inputs, 4),
+        );
         for i in 0..inputs[0].len() {
-            let error = (got[0][i] - want[0][i]).hypot(got[1][i] - want[2][i]) / want[0][i].hypot(want[2][i]);
+            let error = (got[0][i] - want[0][i]).hypot(got[1][i] - want[2][i])
+                / want[0][i].hypot(want[2][i]);
             assert!(
                 error < 16.0 * f64::EPSILON,
                 "{formula}: {error:e} at {:?}",
@@ -141,8 +184,14 @@ fn special_values() {
     let native = compile(Width::Double, &ops);
     for (name, operands, want) in rows {
         let index = ops.iter().position(|op| op == name).unwrap();
-        let got = Width::Double.run(&native, index, 1, &operands.map(|x| vec![x]), 2).concat();
-        assert_eq!(format!("{got:?}"), format!("{want:?}"), "{name} of {operands:?}");
+        let got = Width::Double
+            .run(&native, index, 1, &operands.map(|x| vec![x]), 2)
+            .concat();
+        assert_eq!(
+            format!("{got:?}"),
+            format!("{want:?}"),
+            "{name} of {operands:?}"
+        );
     }
 }
 
@@ -150,14 +199,21 @@ fn special_values() {
 fn compile(width: Width, ops: &[&str]) -> Native {
     let (part, ty) = (width.name(), format!("complex<{}>", width.name()));
     let kernel = |op: &&str| {
-        let operands = if matches!(*op, "div" | "pow" | "atan2") { "%z, %w" } else { "%z" };
+        let operands = if matches!(*op, "div" | "pow" | "atan2") {
+            "%z, %w"
+        } else {
+            "%z"
+        };
         let results = if matches!(*op, "abs" | "angle") {
             format!("%r0 = complex.{op} %z : {ty}\n%r1 = arith.constant 0.0 : {part}")
         } else {
-            let call = special::call(op, &["%z"], &ty).unwrap_or_else(|| format!("complex.{op} {operands} : {ty}"));
+            let call = special::call(op, &["%z"], &ty)
+                .unwrap_or_else(|| format!("complex.{op} {operands} : {ty}"));
             format!("%r = {call}\n%r0 = complex.re %r : {ty}\n%r1 = complex.im %r : {ty}")
         };
-        let body = format!("%z = complex.create %a0, %a1 : {ty}\n%w = complex.create %a2, %a3 : {ty}\n{results}");
+        let body = format!(
+            "%z = complex.create %a0, %a1 : {ty}\n%w = complex.create %a2, %a3 : {ty}\n{results}"
+        );
         Kernel::new(&[part; 4], &[part; 2], body)
     };
     Native::new(
@@ -169,7 +225,10 @@ fn compile(width: Width, ops: &[&str]) -> Native {
 /// Finite parts: every pair of special ones, random ones, and points near the unit circle.
 fn arguments(width: Width) -> Vec<Vec<f64>> {
     let (special, mut random) = (width.special_values(), Random(2));
-    let mut rows: Vec<_> = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y, y, 0.75])).collect();
+    let mut rows: Vec<_> = special
+        .iter()
+        .flat_map(|&x| special.iter().map(move |&y| [x, y, y, 0.75]))
+        .collect();
     for i in 0..samples() {
         let mut row = [0; 4].map(|_| random.number(width));
         if i % 8 == 0 {
@@ -178,5 +237,7 @@ fn arguments(width: Width) -> Vec<Vec<f64>> {
         rows.push(row.map(|x| width.round(x)));
     }
     rows.retain(|row| row.iter().all(|x| x.is_finite()) && row[..2] != [0.0, 0.0]);
-    (0..4).map(|column| rows.iter().map(|row| row[column]).collect()).collect()
+    (0..4)
+        .map(|column| rows.iter().map(|row| row[column]).collect())
+        .collect()
 }

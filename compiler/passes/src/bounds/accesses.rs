@@ -1,4 +1,5 @@
-//! Keeps indices in range. The host asserts those that it can know, and a body reads zero outside a tensor.
+//! Keeps indices in range. The host asserts those that it can know, and a body reads zero outside a
+//! tensor.
 
 use super::{arithmetic, check_each_op, magnitude, require};
 use crate::is_control_flow;
@@ -6,8 +7,11 @@ use tenon_index::{Index, Space};
 use tenon_ir::{Generic, Pad, Size, Slice, Tensors, TopK};
 use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
 
-pub const PASS: Pass =
-    Pass::new("tenon-guard-accesses", "Keep every index in range", |module, _| check_each_op(module, guard));
+pub const PASS: Pass = Pass::new(
+    "tenon-guard-accesses",
+    "Keep every index in range",
+    |module, _| check_each_op(module, guard),
+);
 
 fn guard(b: &Builder, space: &mut Space, op: Op) {
     match op.name() {
@@ -16,24 +20,47 @@ fn guard(b: &Builder, space: &mut Space, op: Op) {
         "tensor.insert_slice" => check_slice(b, space, &Slice::read(op), op.operand(1)),
         "tensor.extract" => {
             for (at, size) in doubtful_indices(b, op) {
-                let (at, message) = (op.operand(at), "an index of {0} is outside a dimension of size {1}");
-                require(b.scalar(at).unsigned().lt(size.scalar(b)), message, &[at.into(), size]);
+                let (at, message) = (
+                    op.operand(at),
+                    "an index of {0} is outside a dimension of size {1}",
+                );
+                require(
+                    b.scalar(at).unsigned().lt(size.scalar(b)),
+                    message,
+                    &[at.into(), size],
+                );
             }
         }
         "tensor.pad" => {
             let Pad { low, high, .. } = Pad::read(op);
-            for amount in low.into_iter().chain(high).filter(|&amount| amount.as_static() < Some(0)) {
-                require(amount.scalar(b).ge(0), "a padding of {0} is negative", &[amount]);
+            for amount in low
+                .into_iter()
+                .chain(high)
+                .filter(|&amount| amount.as_static() < Some(0))
+            {
+                require(
+                    amount.scalar(b).ge(0),
+                    "a padding of {0} is negative",
+                    &[amount],
+                );
             }
         }
         "tenon.top_k" if op.operand(0).ty().shape().last() == Some(&None) => {
             let TopK { operand, k, .. } = TopK::read(op);
             let len = b.size(operand, operand.ty().rank() - 1);
-            require(len.scalar(b).ge(k), "k is {0}, but there are only {1} elements", &[k.into(), len]);
+            require(
+                len.scalar(b).ge(k),
+                "k is {0}, but there are only {1} elements",
+                &[k.into(), len],
+            );
         }
         _ => {}
     }
-    for inner in if is_control_flow(op) { Vec::new() } else { op.nested() } {
+    for inner in if is_control_flow(op) {
+        Vec::new()
+    } else {
+        op.nested()
+    } {
         if inner.is("tensor.extract") && !op.encloses(inner.operand(0)) {
             guard_read(inner, doubtful_indices(b, inner));
         } else {
@@ -47,12 +74,22 @@ fn guard(b: &Builder, space: &mut Space, op: Op) {
 fn check_maps(b: &Builder, space: &mut Space, generic: &Generic) {
     let loops = generic.sizes(b);
     let extents: Vec<_> = loops.iter().map(|&size| space.offset(size)).collect();
-    let counters: Vec<_> = extents.into_iter().map(|extent| space.counter(extent).index()).collect();
-    for (index, size) in generic.operands().flat_map(|(tensor, map)| map.results.iter().zip(b.sizes(*tensor))) {
-        if index.as_dim().is_none() && !Index::from_affine(index, &counters, &[]).is_below(&space.offset(size)) {
+    let counters: Vec<_> = extents
+        .into_iter()
+        .map(|extent| space.counter(extent).index())
+        .collect();
+    for (index, size) in generic
+        .operands()
+        .flat_map(|(tensor, map)| map.results.iter().zip(b.sizes(*tensor)))
+    {
+        if index.as_dim().is_none()
+            && !Index::from_affine(index, &counters, &[]).is_below(&space.offset(size))
+        {
             let [low, high] = interval(b, index, &loops);
             let used = (0..loops.len()).filter(|&at| index.uses(at));
-            let fits = used.fold(low.ge(0) & high.lt(size.scalar(b)), |fits, at| fits | loops[at].scalar(b).eq(0));
+            let fits = used.fold(low.ge(0) & high.lt(size.scalar(b)), |fits, at| {
+                fits | loops[at].scalar(b).eq(0)
+            });
             let message = "indices from {0} to {1} do not fit a dimension of size {2}";
             require(fits, message, &[low.into(), high.into(), size]);
         }
@@ -89,14 +126,24 @@ fn interval<'b>(b: &'b Builder, index: &Affine, loops: &[Size]) -> [Scalar<'b>; 
 
 fn check_slice(b: &Builder, space: &mut Space, slice: &Slice, whole: Value) {
     for (dim, whole) in b.sizes(whole).into_iter().enumerate() {
-        let numbers = [slice.sizes[dim], slice.offsets[dim], slice.strides[dim], whole];
+        let numbers = [
+            slice.sizes[dim],
+            slice.offsets[dim],
+            slice.strides[dim],
+            whole,
+        ];
         let [size, offset, stride, whole] = numbers.map(|number| space.offset(number));
         if !(&space.counter(size) * stride + offset).is_below(&whole) {
             let [size, offset, stride, whole] = numbers.map(|number| number.scalar(b));
             let is_inside = |at: Scalar| b.scalar(at.value).unsigned().lt(whole);
             let cannot_wrap = size.eq(1) | magnitude(stride).le(whole / (size - 1).max(1));
-            let fits = size.eq(0) | (cannot_wrap & is_inside(offset) & is_inside(offset + (size - 1) * stride));
-            require(fits, "a slice of {0} elements from {1} in steps of {2} leaves a dimension of size {3}", &numbers);
+            let fits = size.eq(0)
+                | (cannot_wrap & is_inside(offset) & is_inside(offset + (size - 1) * stride));
+            require(
+                fits,
+                "a slice of {0} elements from {1} in steps of {2} leaves a dimension of size {3}",
+                &numbers,
+            );
         }
     }
 }
@@ -104,9 +151,15 @@ fn check_slice(b: &Builder, space: &mut Space, slice: &Slice, whole: Value) {
 /// The operands of a `tensor.extract` that may be out of range, each with its dimension's size.
 fn doubtful_indices(b: &Builder, read: Op) -> Vec<(usize, Size)> {
     let is_inside = |&(at, size): &(usize, Size)| {
-        read.operand(at).constant_int().zip(size.as_static()).is_some_and(|(at, size)| (0..size).contains(&at))
+        read.operand(at)
+            .constant_int()
+            .zip(size.as_static())
+            .is_some_and(|(at, size)| (0..size).contains(&at))
     };
-    (1..).zip(b.sizes(read.operand(0))).filter(|own| !is_inside(own)).collect()
+    (1..)
+        .zip(b.sizes(read.operand(0)))
+        .filter(|own| !is_inside(own))
+        .collect()
 }
 
 /// Code generation drops the conditions that the ranges of counters decide.
@@ -115,7 +168,8 @@ fn guard_read(read: Op, doubtful: Vec<(usize, Size)>) {
     for (at, size) in doubtful {
         let index = b.scalar(operands[at]);
         let is_inside = index.ge(0) & index.lt(size.scalar(&b));
-        // An address is worked out as if nothing wrapped, which would not give the index that was checked.
+        // An address is worked out as if nothing wrapped, which would not give the index that was
+        // checked.
         if weight_of_data(index.value, 8) > 1 {
             operands[at] = is_inside.select(index, 0).value;
         }
@@ -123,13 +177,23 @@ fn guard_read(read: Op, doubtful: Vec<(usize, Size)>) {
     }
     if let Some(is_inside) = conditions.into_iter().reduce(|all, own| all & own) {
         let zero = b.int_of(read.result(0).ty(), 0).value;
-        read.replace(&b.if_else(is_inside.value, || vec![b.extract(operands[0], &operands[1..]).value], || vec![zero]));
+        read.replace(&b.if_else(
+            is_inside.value,
+            || vec![b.extract(operands[0], &operands[1..]).value],
+            || vec![zero],
+        ));
     }
 }
 
-/// How many times anything but constants and counters enters an index. A multiple counts as several times.
+/// How many times anything but constants and counters enters an index. A multiple counts as several
+/// times.
 fn weight_of_data(index: Value, depth: u32) -> u32 {
-    let of_operands = |op: Op| op.operands().into_iter().map(|own| weight_of_data(own, depth - 1)).sum::<u32>();
+    let of_operands = |op: Op| {
+        op.operands()
+            .into_iter()
+            .map(|own| weight_of_data(own, depth - 1))
+            .sum::<u32>()
+    };
     match index.producer().map(|op| (op, op.name())) {
         _ if depth == 0 => 2,
         Some((_, "arith.constant" | "linalg.index")) => 0,

@@ -1,7 +1,8 @@
-//! Asserts that no dynamic size is negative, and that no product of sizes comes near to overflowing.
+//! Asserts that no dynamic size is negative, and that no product of sizes comes near to
+//! overflowing.
 //!
-//! It checks tensors that fusion will never store too, since their sizes are in addresses all the same. Each product is
-//! checked once, so the layers of a network share a few checks.
+//! It checks tensors that fusion will never store too, since their sizes are in addresses all the
+//! same. Each product is checked once, so the layers of a network share a few checks.
 
 use super::{magnitude, require};
 use crate::dead_code::erase_dead_ops;
@@ -10,8 +11,10 @@ use tenon_index::{Index, Space};
 use tenon_ir::{MOST_ELEMENTS, Pad, Size, Slice, Tensors, dynamic_sizes};
 use tenon_mlir::{Block, Builder, Map, Op, Pass, Set, Value};
 
-pub const PASS: Pass =
-    Pass::new("tenon-limit-sizes", "Assert that dynamic sizes are not negative, and do not overflow", |module, _| {
+pub const PASS: Pass = Pass::new(
+    "tenon-limit-sizes",
+    "Assert that dynamic sizes are not negative, and do not overflow",
+    |module, _| {
         for function in functions(module) {
             let (mut limiter, body) = (Limiter::default(), function.body(0));
             for argument in body.args() {
@@ -23,12 +26,14 @@ pub const PASS: Pass =
             }
         }
         Ok(())
-    });
+    },
+);
 
 #[derive(Default)]
 struct Limiter {
     space: Space,
-    /// The largest constant factor with which some dynamic factors have been checked in a block, and how.
+    /// The largest constant factor with which some dynamic factors have been checked in a block,
+    /// and how.
     checked: Map<(Block, Vec<Index>, Kind), i64>,
     /// The sums and products that have been looked into in a block.
     visited: Set<(Block, Value)>,
@@ -48,7 +53,9 @@ impl Limiter {
             let b = Builder::before(op);
             let amounts = match op.name() {
                 "tensor.extract_slice" | "tensor.insert_slice" => {
-                    let Slice { offsets, strides, .. } = Slice::read(op);
+                    let Slice {
+                        offsets, strides, ..
+                    } = Slice::read(op);
                     [offsets, strides].concat()
                 }
                 "tensor.pad" => {
@@ -67,14 +74,19 @@ impl Limiter {
                 // Its results have the sizes of operands.
                 _ => continue,
             };
-            op.results().into_iter().for_each(|result| self.tensor(&b, result));
+            op.results()
+                .into_iter()
+                .for_each(|result| self.tensor(&b, result));
             self.arithmetic(&b, dynamic_sizes(&amounts));
         }
     }
 
     /// What control flow hands on was checked where it was made.
     fn trust(&mut self, b: &Builder, values: &[Value]) {
-        for &tensor in values.iter().filter(|value| value.ty().shape().contains(&None)) {
+        for &tensor in values
+            .iter()
+            .filter(|value| value.ty().shape().contains(&None))
+        {
             self.note(b, &b.sizes(tensor), Kind::Sizes);
         }
     }
@@ -87,11 +99,15 @@ impl Limiter {
         }
     }
 
-    /// Index arithmetic takes `8 * x / 8` to be `x`, so no multiple in a size or an offset may have wrapped.
+    /// Index arithmetic takes `8 * x / 8` to be `x`, so no multiple in a size or an offset may have
+    /// wrapped.
     fn arithmetic(&mut self, b: &Builder, mut pending: Vec<Value>) {
         while let Some(value) = pending.pop() {
-            let is_arithmetic = |op: &Op| matches!(op.name(), "arith.addi" | "arith.subi" | "arith.muli");
-            let Some(op) = value.producer().filter(is_arithmetic) else { continue };
+            let is_arithmetic =
+                |op: &Op| matches!(op.name(), "arith.addi" | "arith.subi" | "arith.muli");
+            let Some(op) = value.producer().filter(is_arithmetic) else {
+                continue;
+            };
             if blocks_around(b).any(|block| self.visited.contains(&(block, value))) {
                 continue;
             }
@@ -100,9 +116,16 @@ impl Limiter {
             if op.is("arith.muli") {
                 self.check(b, &operands, Kind::Factors);
             } else if dynamic_sizes(&operands).len() == 2
-                && self.space.offset(value.into()).terms().iter().any(|term| term.1.unsigned_abs() > 1)
+                && self
+                    .space
+                    .offset(value.into())
+                    .terms()
+                    .iter()
+                    .any(|term| term.1.unsigned_abs() > 1)
             {
-                operands.into_iter().for_each(|operand| self.check(b, &[operand], Kind::Factors));
+                operands
+                    .into_iter()
+                    .for_each(|operand| self.check(b, &[operand], Kind::Factors));
             }
             pending.extend(op.operands());
         }
@@ -110,31 +133,57 @@ impl Limiter {
 
     /// A factor of zero counts as one, so that the product of any of them is within the limit too.
     fn check(&mut self, b: &Builder, factors: &[Size], kind: Kind) {
-        let Some(constant) = self.note(b, factors, kind) else { return };
+        let Some(constant) = self.note(b, factors, kind) else {
+            return;
+        };
         let (mut room, mut fits) = (b.idx(MOST_ELEMENTS / constant), Vec::new());
-        for factor in factors.iter().filter(|factor| is_doubtful(factor, kind)).map(|factor| factor.scalar(b)) {
-            let factor = if kind == Kind::Sizes { factor.unsigned() } else { magnitude(factor) };
+        for factor in factors
+            .iter()
+            .filter(|factor| is_doubtful(factor, kind))
+            .map(|factor| factor.scalar(b))
+        {
+            let factor = if kind == Kind::Sizes {
+                factor.unsigned()
+            } else {
+                magnitude(factor)
+            };
             fits.push(factor.le(room));
             room = room / factor.signed().max(1);
         }
         let numbers: Vec<_> = (0..factors.len()).map(|at| format!("{{{at}}}")).collect();
         let message = match kind {
-            Kind::Sizes => "a tensor of sizes [] has a negative size, or is over the limit of 2^48 elements",
-            Kind::Factors => "a size or an offset is computed from [], which is over the limit of 2^48",
+            Kind::Sizes => {
+                "a tensor of sizes [] has a negative size, or is over the limit of 2^48 elements"
+            }
+            Kind::Factors => {
+                "a size or an offset is computed from [], which is over the limit of 2^48"
+            }
         };
-        let fits = fits.into_iter().reduce(|all, own| all & own).expect("a factor is doubtful");
+        let fits = fits
+            .into_iter()
+            .reduce(|all, own| all & own)
+            .expect("a factor is doubtful");
         require(fits, &message.replace("[]", &numbers.join(" x ")), factors);
     }
 
     /// Records a product as checked. If that is news, it gives the product of the constant factors.
     fn note(&mut self, b: &Builder, factors: &[Size], kind: Kind) -> Option<i64> {
-        let (doubtful, known): (Vec<Size>, _) = factors.iter().partition(|factor| is_doubtful(factor, kind));
-        let magnitudes = known.into_iter().filter_map(Size::as_static).map(|size| size.saturating_abs().max(1));
+        let (doubtful, known): (Vec<Size>, _) =
+            factors.iter().partition(|factor| is_doubtful(factor, kind));
+        let magnitudes = known
+            .into_iter()
+            .filter_map(Size::as_static)
+            .map(|size| size.saturating_abs().max(1));
         let constant = magnitudes.fold(1, i64::saturating_mul);
-        let mut key: Vec<_> = doubtful.into_iter().map(|factor| self.space.offset(factor)).collect();
+        let mut key: Vec<_> = doubtful
+            .into_iter()
+            .map(|factor| self.space.offset(factor))
+            .collect();
         key.sort();
         let covers = |block, kind| self.checked.get(&(block, key.clone(), kind)) >= Some(&constant);
-        if key.is_empty() || blocks_around(b).any(|block| covers(block, Kind::Sizes) || covers(block, kind)) {
+        if key.is_empty()
+            || blocks_around(b).any(|block| covers(block, Kind::Sizes) || covers(block, kind))
+        {
             return None;
         }
         self.checked.insert((b.block(), key, kind), constant);
@@ -144,7 +193,9 @@ impl Limiter {
 
 /// A constant may be negative where a type says that the size is dynamic.
 fn is_doubtful(factor: &Size, kind: Kind) -> bool {
-    factor.as_static().is_none_or(|size| size < 0 && kind == Kind::Sizes)
+    factor
+        .as_static()
+        .is_none_or(|size| size < 0 && kind == Kind::Sizes)
 }
 
 /// The builder's block, and those around it.

@@ -1,12 +1,13 @@
-//! Which scalars the host computes: conditions, sizes and loop counters. Any other is computed by each kernel that uses
-//! it.
+//! Which scalars the host computes: conditions, sizes and loop counters. Any other is computed by
+//! each kernel that uses it.
 
 use crate::host::can_compute;
 use crate::outer_ops;
 use tenon_ir::{Slice, Tensors, dynamic_sizes};
 use tenon_mlir::{Builder, Error, Map, Op, Result, Set, Value};
 
-/// The most ops that a kernel repeats for one scalar. Along a chain, each kernel would otherwise repeat all of it.
+/// The most ops that a kernel repeats for one scalar. Along a chain, each kernel would otherwise
+/// repeat all of it.
 const MOST_REPEATED: usize = 256;
 
 #[derive(Default)]
@@ -23,17 +24,26 @@ pub fn settle(function: Op) -> Result<HostScalars> {
 
     let mut repeated = Map::default();
     for op in ops {
-        for scalar in op.results().into_iter().filter(|result| !result.ty().is_tensor()) {
+        for scalar in op
+            .results()
+            .into_iter()
+            .filter(|result| !result.ty().is_tensor())
+        {
             if on_host.is_passed(scalar) {
                 continue;
             }
-            let before = op.operands().into_iter().filter_map(|operand| repeated.get(&operand));
+            let before = op
+                .operands()
+                .into_iter()
+                .filter_map(|operand| repeated.get(&operand));
             let count = before.copied().fold(1, usize::saturating_add);
             if count <= MOST_REPEATED || scalar.ty().is_complex() {
                 repeated.insert(scalar, count);
             } else if scalar.ty().is_index() {
                 // Index arithmetic looks through sums and products, and not through a cast.
-                let cast = reroute(op, scalar, |b| b.scalar(scalar).to(b.int(64)).to(b.index()).value);
+                let cast = reroute(op, scalar, |b| {
+                    b.scalar(scalar).to(b.int(64)).to(b.index()).value
+                });
                 on_host.add(vec![cast])?;
             } else {
                 on_host.add(vec![scalar])?;
@@ -47,22 +57,32 @@ pub fn settle(function: Op) -> Result<HostScalars> {
 fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Value {
     let uses: Vec<_> = scalar.uses().collect();
     let new = build(&Builder::after(op));
-    uses.into_iter().for_each(|own| own.op.set_operand(own.position, new));
+    uses.into_iter()
+        .for_each(|own| own.op.set_operand(own.position, new));
     new
 }
 
-/// A scalar, stored by a kernel and read back. No tensor holds integers whose width is not a power of two.
+/// A scalar, stored by a kernel and read back. No tensor holds integers whose width is not a power
+/// of two.
 fn through_device(b: &Builder, scalar: Value) -> Value {
     let ty = scalar.ty();
-    let stored = if ty.is_integer() { b.int(b.scalar(scalar).bits().next_power_of_two()) } else { ty };
-    b.extract(b.splat(b.scalar(scalar).to(stored).value, &[]), &[]).to(ty).value
+    let stored = if ty.is_integer() {
+        b.int(b.scalar(scalar).bits().next_power_of_two())
+    } else {
+        ty
+    };
+    b.extract(b.splat(b.scalar(scalar).to(stored).value, &[]), &[])
+        .to(ty)
+        .value
 }
 
 /// The operands of an op that the host needs.
 fn host_operands(op: Op) -> Vec<Value> {
     match op.name() {
         "tensor.extract_slice" | "tensor.insert_slice" => dynamic_sizes(&Slice::read(op).sizes),
-        "tensor.empty" | "tensor.pad" | "tenon.reshape" | "tenon.external" | "tenon.assert" => op.operands(),
+        "tensor.empty" | "tensor.pad" | "tenon.reshape" | "tenon.external" | "tenon.assert" => {
+            op.operands()
+        }
         _ if op.dialect() == "scf" => op.operands(),
         _ => Vec::new(),
     }
@@ -85,7 +105,12 @@ impl HostScalars {
                     self.moved.insert(scalar);
                 }
                 producer => {
-                    pending.extend(producer.filter(|op| op.dialect() != "scf").into_iter().flat_map(Op::operands));
+                    pending.extend(
+                        producer
+                            .filter(|op| op.dialect() != "scf")
+                            .into_iter()
+                            .flat_map(Op::operands),
+                    );
                     self.found.insert(scalar);
                 }
             }
@@ -97,8 +122,8 @@ impl HostScalars {
         self.found.contains(&scalar)
     }
 
-    /// Whether a kernel gets this scalar from the host. It repeats sums and products of sizes itself, so that code
-    /// generation sees how they are related.
+    /// Whether a kernel gets this scalar from the host. It repeats sums and products of sizes
+    /// itself, so that code generation sees how they are related.
     pub fn is_passed(&self, scalar: Value) -> bool {
         scalar.producer().is_none_or(|op| match op.name() {
             "arith.constant" => false,

@@ -1,4 +1,5 @@
-//! The `dispatch-creation` phase: cutting the graph into kernels, and leaving a host program that calls them.
+//! The `dispatch-creation` phase: cutting the graph into kernels, and leaving a host program that
+//! calls them.
 
 pub mod deduplicate;
 
@@ -13,8 +14,16 @@ use crate::dead_code::erase_dead_ops;
 use crate::functions;
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 
-pub const PASS: Pass = Pass::new("tenon-create-dispatches", "Fuse ops on tensors into kernels, and outline those", run)
-    .with_options(&[PassOption { name: "fuse", help: "Put several ops in one kernel", default: "true" }]);
+pub const PASS: Pass = Pass::new(
+    "tenon-create-dispatches",
+    "Fuse ops on tensors into kernels, and outline those",
+    run,
+)
+.with_options(&[PassOption {
+    name: "fuse",
+    help: "Put several ops in one kernel",
+    default: "true",
+}]);
 
 fn run(module: Op, options: &PassOptions) -> Result<()> {
     let mut outliner = outline::Outliner::new(module);

@@ -1,4 +1,5 @@
-//! Scalars on the host. A register holds an integer extended by its sign, an `i1` as 0 or 1, and a float as its bits.
+//! Scalars on the host. A register holds an integer extended by its sign, an `i1` as 0 or 1, and a
+//! float as its bits.
 
 use super::instructions::Assembler;
 use tenon_mlir::{Affine, Dense, IntPredicate, Op, Predicate, Type};
@@ -72,7 +73,12 @@ impl Assembler<'_> {
         let raw = match name {
             "constant" => {
                 let bytes = Dense::splat(ty.tensor(&[]), op.attr("value")?).bytes();
-                Operand::Constant(bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | i64::from(byte)))
+                Operand::Constant(
+                    bytes
+                        .iter()
+                        .rev()
+                        .fold(0, |bits, &byte| bits << 8 | i64::from(byte)),
+                )
             }
             "bitcast" | "trunci" => self.operand(op.operand(0)),
             "extsi" | "index_cast" => arg(self, 0, false),
@@ -84,13 +90,24 @@ impl Assembler<'_> {
             "minui" | "maxui" => {
                 let (left, right) = (arg(self, 0, true), arg(self, 1, true));
                 let less = self.compute(Operation::LessUnsigned, left, right);
-                if name == "minui" { self.select(less, left, right) } else { self.select(less, right, left) }
+                if name == "minui" {
+                    self.select(less, left, right)
+                } else {
+                    self.select(less, right, left)
+                }
             }
             "cmpi" => {
                 use IntPredicate::*;
                 let predicate = IntPredicate::of(op)?;
-                let (left, right) = (arg(self, 0, predicate.is_unsigned()), arg(self, 1, predicate.is_unsigned()));
-                let less = if predicate.is_unsigned() { Operation::LessUnsigned } else { Operation::Less };
+                let (left, right) = (
+                    arg(self, 0, predicate.is_unsigned()),
+                    arg(self, 1, predicate.is_unsigned()),
+                );
+                let less = if predicate.is_unsigned() {
+                    Operation::LessUnsigned
+                } else {
+                    Operation::Less
+                };
                 let truth = match predicate {
                     Eq | Ne => self.compute(Operation::Equal, left, right),
                     Slt | Sge | Ult | Uge => self.compute(less, left, right),
@@ -118,12 +135,24 @@ impl Assembler<'_> {
 
     /// A register's value of type `ty`, as a signed or an unsigned number.
     fn extended(&mut self, value: Operand, ty: Type, unsigned: bool) -> Operand {
-        if unsigned == ty.is_bool() { value } else { self.extend(value, ty, unsigned) }
+        if unsigned == ty.is_bool() {
+            value
+        } else {
+            self.extend(value, ty, unsigned)
+        }
     }
 
     fn extend(&mut self, raw: Operand, ty: Type, unsigned: bool) -> Operand {
         let high = self.compute(Operation::ShiftLeft, raw, spare_bits(ty));
-        self.compute(if unsigned { Operation::ShiftRightUnsigned } else { Operation::ShiftRight }, high, spare_bits(ty))
+        self.compute(
+            if unsigned {
+                Operation::ShiftRightUnsigned
+            } else {
+                Operation::ShiftRight
+            },
+            high,
+            spare_bits(ty),
+        )
     }
 
     fn select(&mut self, condition: Operand, then: Operand, otherwise: Operand) -> Operand {

@@ -6,7 +6,8 @@ use crate::stream::ARENA_BYTES;
 use tenon_ir::{Assert, External, Size};
 use tenon_mlir::{Attr, Block, Error, Map, Op, Result, TypeKind, Value};
 use tenon_module::{
-    Access, Address, Binding, Buffer, ExternalTensor, Function, Instruction, Operand, Operation, Register,
+    Access, Address, Binding, Buffer, ExternalTensor, Function, Instruction, Operand, Operation,
+    Register,
 };
 
 pub struct Assembler<'a> {
@@ -17,14 +18,33 @@ pub struct Assembler<'a> {
 }
 
 pub fn translate(function: Op, tables: &mut Tables) -> Result<Function> {
-    let mut assembler =
-        Assembler { function: Function::default(), tables, scalars: Map::default(), addresses: Map::default() };
-    assembler.function.arena_bytes = function.attr(ARENA_BYTES).and_then(Attr::as_int).unwrap_or(0) as u64;
+    let mut assembler = Assembler {
+        function: Function::default(),
+        tables,
+        scalars: Map::default(),
+        addresses: Map::default(),
+    };
+    assembler.function.arena_bytes = function
+        .attr(ARENA_BYTES)
+        .and_then(Attr::as_int)
+        .unwrap_or(0) as u64;
     let body = function.body(0);
-    let (buffers, sizes): (Vec<_>, Vec<_>) =
-        body.args().into_iter().partition(|arg| arg.ty().kind() == TypeKind::MemRef);
-    let argument = |buffer: Value| (buffer, Address { buffer: Buffer::Argument(buffer.position() as u32), offset: 0 });
-    assembler.addresses.extend(buffers.into_iter().map(argument));
+    let (buffers, sizes): (Vec<_>, Vec<_>) = body
+        .args()
+        .into_iter()
+        .partition(|arg| arg.ty().kind() == TypeKind::MemRef);
+    let argument = |buffer: Value| {
+        (
+            buffer,
+            Address {
+                buffer: Buffer::Argument(buffer.position() as u32),
+                offset: 0,
+            },
+        )
+    };
+    assembler
+        .addresses
+        .extend(buffers.into_iter().map(argument));
     assembler.variables(&sizes);
     let sizes = assembler.block(body)?;
     assembler.push(Instruction::Return { sizes });
@@ -40,9 +60,9 @@ impl Assembler<'_> {
                 "scf.for" => self.counted_loop(op)?,
                 "scf.while" => self.while_loop(op)?,
                 "tenon.invoke" => self.invoke(op)?,
-                _ => self
-                    .plain(op)
-                    .ok_or_else(|| Error::invalid(op, format!("the host cannot run this {}", op.name())))?,
+                _ => self.plain(op).ok_or_else(|| {
+                    Error::invalid(op, format!("the host cannot run this {}", op.name()))
+                })?,
             }
         }
         Ok(self.operands(&block.yielded()))
@@ -54,16 +74,26 @@ impl Assembler<'_> {
             "tenon.allocate" => return self.allocate(op),
             "tenon.constant" => {
                 let buffer = Buffer::Constant(self.tables.blob(op.attr("value")?.as_dense()?));
-                self.addresses.insert(op.result(0), Address { buffer, offset: 0 });
+                self.addresses
+                    .insert(op.result(0), Address { buffer, offset: 0 });
                 return Some(());
             }
-            "tenon.resize" => Instruction::Allocate { buffer: address(0)?.buffer, bytes: self.operand(op.operand(1)) },
-            "tenon.copy" => {
-                Instruction::Copy { from: address(0)?, to: address(1)?, bytes: self.operand(op.operand(2)) }
-            }
+            "tenon.resize" => Instruction::Allocate {
+                buffer: address(0)?.buffer,
+                bytes: self.operand(op.operand(1)),
+            },
+            "tenon.copy" => Instruction::Copy {
+                from: address(0)?,
+                to: address(1)?,
+                bytes: self.operand(op.operand(2)),
+            },
             "tenon.launch" => self.launch(op)?,
             "tenon.assert" => {
-                let Assert { condition, message, arguments } = Assert::read(op);
+                let Assert {
+                    condition,
+                    message,
+                    arguments,
+                } = Assert::read(op);
                 Instruction::Assert {
                     value: self.operand(condition),
                     message: message.into(),
@@ -74,7 +104,11 @@ impl Assembler<'_> {
                 let (mut from, ty) = (address(0)?, op.result(0).ty());
                 from.offset += op.attr("offset")?.as_int()? as u64;
                 let result = self.register();
-                self.push(Instruction::Read { result, from, bytes: ty.bytes() as u8 });
+                self.push(Instruction::Read {
+                    result,
+                    from,
+                    bytes: ty.bytes() as u8,
+                });
                 let value = self.wrapped(Operand::Register(result), ty);
                 self.scalars.insert(op.result(0), value);
                 return Some(());
@@ -100,27 +134,53 @@ impl Assembler<'_> {
             _ => (Buffer::Arena, number("offset")? as u64),
         };
         if let (Buffer::Result(_), Some(bytes)) = (buffer, number("bytes")) {
-            self.push(Instruction::Allocate { buffer, bytes: Operand::Constant(bytes) });
+            self.push(Instruction::Allocate {
+                buffer,
+                bytes: Operand::Constant(bytes),
+            });
         }
-        self.addresses.insert(op.result(0), Address { buffer, offset });
+        self.addresses
+            .insert(op.result(0), Address { buffer, offset });
         Some(())
     }
 
     fn launch(&mut self, op: Op) -> Option<Instruction> {
         let &(kernel, own) = self.tables.kernels.get(op.attr("kernel")?.as_symbol()?)?;
-        let (writes, operands, launch) = (op.attr("writes")?.as_ints()?, op.operands(), own.launch()?);
-        let updates = op.attr("updates").and_then(Attr::as_ints).unwrap_or_default();
+        let (writes, operands, launch) =
+            (op.attr("writes")?.as_ints()?, op.operands(), own.launch()?);
+        let updates = op
+            .attr("updates")
+            .and_then(Attr::as_ints)
+            .unwrap_or_default();
         let binding = |(at, &written): (usize, &i64)| {
             let bytes = self.operand(operands[writes.len() + at]);
-            let write = if updates.contains(&(at as i64)) { Access::Update } else { Access::Write };
+            let write = if updates.contains(&(at as i64)) {
+                Access::Update
+            } else {
+                Access::Write
+            };
             let access = if written == 0 { Access::Read } else { write };
-            Some(Binding { address: *self.addresses.get(&operands[at])?, bytes, access })
+            Some(Binding {
+                address: *self.addresses.get(&operands[at])?,
+                bytes,
+                access,
+            })
         };
-        let bindings = writes.iter().enumerate().map(binding).collect::<Option<_>>()?;
+        let bindings = writes
+            .iter()
+            .enumerate()
+            .map(binding)
+            .collect::<Option<_>>()?;
         let scalars = self.operands(&operands[2 * writes.len()..]);
         let [x, y, z] = launch.grid.map(|count| self.affine(&count, &scalars));
         let scratch_bytes = self.affine(&launch.scratch_bytes, &scalars)?;
-        Some(Instruction::Dispatch { kernel, bindings, scalars, grid: [x?, y?, z?], scratch_bytes })
+        Some(Instruction::Dispatch {
+            kernel,
+            bindings,
+            scalars,
+            grid: [x?, y?, z?],
+            scratch_bytes,
+        })
     }
 
     fn invoke(&mut self, op: Op) -> Result<()> {
@@ -131,7 +191,11 @@ impl Assembler<'_> {
             Size::Dynamic(value) => self.operand(value),
         };
         let mut tensors = Vec::new();
-        for ((ty, buffer), sizes) in types.iter().zip(&operands).zip(sizes_of_all(&types, &operands[types.len()..])) {
+        for ((ty, buffer), sizes) in types
+            .iter()
+            .zip(&operands)
+            .zip(sizes_of_all(&types, &operands[types.len()..]))
+        {
             let shape = sizes.into_iter().map(size).collect();
             tensors.push(ExternalTensor {
                 address: self.addresses[buffer],
@@ -139,8 +203,18 @@ impl Assembler<'_> {
                 shape,
             });
         }
-        let (External { name, parameters, .. }, results) = (External::read(op), tensors.split_off(arguments.len()));
-        self.push(Instruction::External { name: name.into(), parameters, arguments: tensors, results });
+        let (
+            External {
+                name, parameters, ..
+            },
+            results,
+        ) = (External::read(op), tensors.split_off(arguments.len()));
+        self.push(Instruction::External {
+            name: name.into(),
+            parameters,
+            arguments: tensors,
+            results,
+        });
         Ok(())
     }
 
@@ -163,8 +237,15 @@ impl Assembler<'_> {
         let (operands, body) = (self.operands(&op.operands()), op.body(0));
         let state = self.variables(&body.args());
         self.assign(&state, &[&operands[..1], &operands[3..]].concat());
-        let (start, counter) = (self.function.instructions.len() as u32, Operand::Register(state[0]));
-        let less = if op.attr("unsignedCmp").is_some() { Operation::LessUnsigned } else { Operation::Less };
+        let (start, counter) = (
+            self.function.instructions.len() as u32,
+            Operand::Register(state[0]),
+        );
+        let less = if op.attr("unsignedCmp").is_some() {
+            Operation::LessUnsigned
+        } else {
+            Operation::Less
+        };
         let goes_on = self.compute(less, counter, operands[1]);
         let exit = self.jump_if_zero(goes_on);
         let mut next = self.block(body)?;
@@ -172,7 +253,11 @@ impl Assembler<'_> {
         self.assign(&state, &next);
         self.push(Instruction::Jump { to: start });
         self.land(exit);
-        self.scalars.extend(op.results().into_iter().zip(state[1..].iter().copied().map(Operand::Register)));
+        self.scalars.extend(
+            op.results()
+                .into_iter()
+                .zip(state[1..].iter().copied().map(Operand::Register)),
+        );
         Ok(())
     }
 
@@ -183,7 +268,8 @@ impl Assembler<'_> {
         let passed = self.block(op.body(0))?;
         let exit = self.jump_if_zero(passed[0]);
         for values in [op.body(1).args(), op.results()] {
-            self.scalars.extend(values.into_iter().zip(passed[1..].iter().copied()));
+            self.scalars
+                .extend(values.into_iter().zip(passed[1..].iter().copied()));
         }
         let next = self.block(op.body(1))?;
         self.assign(&state, &next);
@@ -208,7 +294,12 @@ impl Assembler<'_> {
     /// A register for each of `values`.
     fn variables(&mut self, values: &[Value]) -> Vec<Register> {
         let registers: Vec<_> = values.iter().map(|_| self.register()).collect();
-        self.scalars.extend(values.iter().copied().zip(registers.iter().copied().map(Operand::Register)));
+        self.scalars.extend(
+            values
+                .iter()
+                .copied()
+                .zip(registers.iter().copied().map(Operand::Register)),
+        );
         registers
     }
 
@@ -219,25 +310,45 @@ impl Assembler<'_> {
             if matches!(value, Operand::Register(own) if registers[..at].binary_search_by_key(&own.0, |earlier| earlier.0).is_ok())
             {
                 let result = self.register();
-                self.push(Instruction::Move { result, value: std::mem::replace(value, Operand::Register(result)) });
+                self.push(Instruction::Move {
+                    result,
+                    value: std::mem::replace(value, Operand::Register(result)),
+                });
             }
         }
-        registers.iter().zip(values).for_each(|(&result, value)| _ = self.push(Instruction::Move { result, value }));
+        registers
+            .iter()
+            .zip(values)
+            .for_each(|(&result, value)| _ = self.push(Instruction::Move { result, value }));
     }
 
     /// An operation, which is done here if it is a shift by a constant of nothing or of a constant.
-    pub(super) fn compute(&mut self, operation: Operation, left: Operand, right: Operand) -> Operand {
+    pub(super) fn compute(
+        &mut self,
+        operation: Operation,
+        left: Operand,
+        right: Operand,
+    ) -> Operand {
         use Operation::{ShiftLeft, ShiftRight, ShiftRightUnsigned};
         match (operation, left, right) {
             (ShiftLeft | ShiftRight | ShiftRightUnsigned, _, Operand::Constant(0)) => left,
-            (ShiftLeft, Operand::Constant(x), Operand::Constant(by @ 0..64)) => Operand::Constant(x << by),
-            (ShiftRight, Operand::Constant(x), Operand::Constant(by @ 0..64)) => Operand::Constant(x >> by),
+            (ShiftLeft, Operand::Constant(x), Operand::Constant(by @ 0..64)) => {
+                Operand::Constant(x << by)
+            }
+            (ShiftRight, Operand::Constant(x), Operand::Constant(by @ 0..64)) => {
+                Operand::Constant(x >> by)
+            }
             (ShiftRightUnsigned, Operand::Constant(x), Operand::Constant(by @ 0..64)) => {
                 Operand::Constant((x as u64 >> by) as i64)
             }
             _ => {
                 let result = self.register();
-                self.push(Instruction::Compute { result, operation, left, right });
+                self.push(Instruction::Compute {
+                    result,
+                    operation,
+                    left,
+                    right,
+                });
                 Operand::Register(result)
             }
         }
@@ -255,7 +366,9 @@ impl Assembler<'_> {
     /// Makes the jump at `jump` go to the next instruction.
     fn land(&mut self, jump: usize) {
         let here = self.function.instructions.len() as u32;
-        if let Instruction::Jump { to } | Instruction::JumpIfZero { to, .. } = &mut self.function.instructions[jump] {
+        if let Instruction::Jump { to } | Instruction::JumpIfZero { to, .. } =
+            &mut self.function.instructions[jump]
+        {
             *to = here;
         }
     }

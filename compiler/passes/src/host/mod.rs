@@ -42,7 +42,9 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
                 format!("the backend has not said how to launch this kernel: {remedy}"),
             ));
         }
-        tables.kernels.insert(kernel.name(), (program.kernels.len() as u32, kernel));
+        tables
+            .kernels
+            .insert(kernel.name(), (program.kernels.len() as u32, kernel));
         let (flops, bytes) = kernel.cost();
         program.kernels.push(tenon_module::Kernel {
             name: kernel.name().into(),
@@ -53,12 +55,17 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
     }
     for function in functions(module) {
         program.signatures.push(signature(function)?);
-        program.functions.push(instructions::translate(function, &mut tables)?);
+        program
+            .functions
+            .push(instructions::translate(function, &mut tables)?);
     }
     if program.functions.is_empty() {
         return Err(Error::invalid(module, "the module has no public function"));
     }
-    Ok(HostProgram { constants: tables.constants, ..program })
+    Ok(HostProgram {
+        constants: tables.constants,
+        ..program
+    })
 }
 
 impl Tables {
@@ -72,12 +79,23 @@ impl Tables {
 
 fn signature(function: Op) -> Result<Signature> {
     let read = |name| {
-        let types = function.attr(name).and_then(|ty| ty.as_type()?.as_function());
-        types.ok_or_else(|| Error::invalid(function, "the function has not been through the stream phase"))
+        let types = function
+            .attr(name)
+            .and_then(|ty| ty.as_type()?.as_function());
+        types.ok_or_else(|| {
+            Error::invalid(
+                function,
+                "the function has not been through the stream phase",
+            )
+        })
     };
     let (declared, stored) = (read(DECLARED_TYPE)?, read(STORED_TYPE)?);
     let tensor = |(declared, stored): (&Type, &Type)| {
-        let shape = stored.shape().into_iter().map(|size| size.map(|size| size as u64)).collect();
+        let shape = stored
+            .shape()
+            .into_iter()
+            .map(|size| size.map(|size| size as u64))
+            .collect();
         // A signless integer is stored as its caller sees it.
         let stored = match declared.element().is_unsigned() && stored.element().is_integer() {
             true => function.ctx().uint(stored.element().bits().unwrap_or(0)),
@@ -91,8 +109,18 @@ fn signature(function: Op) -> Result<Signature> {
     };
     Ok(Signature {
         name: function.symbol().unwrap_or_default().into(),
-        arguments: declared.0.iter().zip(&stored.0).map(tensor).collect::<Result<_>>()?,
-        results: declared.1.iter().zip(&stored.1).map(tensor).collect::<Result<_>>()?,
+        arguments: declared
+            .0
+            .iter()
+            .zip(&stored.0)
+            .map(tensor)
+            .collect::<Result<_>>()?,
+        results: declared
+            .1
+            .iter()
+            .zip(&stored.1)
+            .map(tensor)
+            .collect::<Result<_>>()?,
     })
 }
 
@@ -101,10 +129,14 @@ fn element_type(op: Op, ty: Type) -> Result<ElementType> {
         .ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
 }
 
-/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend on where it was
-/// built.
+/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend
+/// on where it was built.
 fn sources(loc: Loc) -> Vec<String> {
-    let parts = if loc.as_file().is_some() { vec![loc] } else { loc.parts() };
+    let parts = if loc.as_file().is_some() {
+        vec![loc]
+    } else {
+        loc.parts()
+    };
     let mut lines = Vec::new();
     for (file, line, _) in parts.into_iter().filter_map(Loc::first_file) {
         let line = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));

@@ -9,11 +9,18 @@ pub const BOUND: &str = "tenon.bound";
 pub const PASS: Pass = Pass::new(
     "tenon-bind-arguments",
     "Replace each argument that has a tenon.bound with that constant",
-    |module, _| functions(module).into_iter().try_for_each(|function| bind(module, function)),
+    |module, _| {
+        functions(module)
+            .into_iter()
+            .try_for_each(|function| bind(module, function))
+    },
 );
 
 fn bind(module: Op, function: Op) -> Result<()> {
-    let mut attrs = function.attr("arg_attrs").and_then(Attr::as_array).unwrap_or_default();
+    let mut attrs = function
+        .attr("arg_attrs")
+        .and_then(Attr::as_array)
+        .unwrap_or_default();
     if function.blocks().is_empty() || attrs.iter().all(|own| own.get(BOUND).is_none()) {
         return Ok(());
     }
@@ -26,25 +33,46 @@ fn bind(module: Op, function: Op) -> Result<()> {
     }
     let (ctx, entry) = (function.ctx(), function.body(0));
     for position in (0..attrs.len()).rev() {
-        let Some(value) = attrs[position].get(BOUND) else { continue };
+        let Some(value) = attrs[position].get(BOUND) else {
+            continue;
+        };
         let argument = entry.arg(position);
         let (ty, given) = (argument.ty(), value.ty());
-        let sizes_fit = ty.shape().into_iter().zip(given.shape()).all(|(own, given)| own.is_none() || own == given);
+        let sizes_fit = ty
+            .shape()
+            .into_iter()
+            .zip(given.shape())
+            .all(|(own, given)| own.is_none() || own == given);
         if value.as_dense().is_none()
             || !ty.is_tensor()
             || (given.element(), given.rank()) != (ty.element(), ty.rank())
             || !sizes_fit
         {
-            return Err(Error::invalid(function, format!("argument {position} is {ty}, and is bound to {given}")));
+            return Err(Error::invalid(
+                function,
+                format!("argument {position} is {ty}, and is bound to {given}"),
+            ));
         }
         let b = Builder::at_start(entry, argument.loc());
         let constant = b.constant(value);
-        argument.replace_uses(if given == ty { constant } else { b.apply("tensor.cast", &[constant], ty) });
+        argument.replace_uses(if given == ty {
+            constant
+        } else {
+            b.apply("tensor.cast", &[constant], ty)
+        });
         entry.erase_arg(position);
         attrs.remove(position);
     }
-    let results = function.attr("function_type").and_then(|ty| ty.as_type()?.as_function()).unwrap_or_default().1;
-    let inputs: Vec<_> = entry.args().into_iter().map(|argument| argument.ty()).collect();
+    let results = function
+        .attr("function_type")
+        .and_then(|ty| ty.as_type()?.as_function())
+        .unwrap_or_default()
+        .1;
+    let inputs: Vec<_> = entry
+        .args()
+        .into_iter()
+        .map(|argument| argument.ty())
+        .collect();
     function.set_attr("function_type", ctx.function(&inputs, &results).attr());
     function.set_attr("arg_attrs", ctx.array_attr(&attrs));
     Ok(())

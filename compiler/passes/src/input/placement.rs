@@ -1,6 +1,8 @@
-//! The part of the input phase's check that depends on where an op stands: between tensors, or in a body on scalars.
+//! The part of the input phase's check that depends on where an op stands: between tensors, or in a
+//! body on scalars.
 //!
-//! A function's ops stand wherever it is called, so this follows the calls from each public function.
+//! A function's ops stand wherever it is called, so this follows the calls from each public
+//! function.
 
 use crate::{functions, is_public};
 use tenon_mlir::{Error, Map, Op, Result, Set};
@@ -10,14 +12,22 @@ enum Place {
     /// The host runs it.
     Outside,
     Body,
-    /// In a loop of a body, or in a branch that holds one. A kernel has those as they are, and they reach no tensor.
+    /// In a loop of a body, or in a branch that holds one. A kernel has those as they are, and they
+    /// reach no tensor.
     LoopInBody,
 }
 
 pub fn check(module: Op) -> Result<()> {
     let functions = functions(module);
-    let by_name = functions.iter().filter_map(|&function| Some((function.symbol()?, function))).collect();
-    let mut checker = Checker { functions: by_name, visited: Set::default(), has_loop: Map::default() };
+    let by_name = functions
+        .iter()
+        .filter_map(|&function| Some((function.symbol()?, function)))
+        .collect();
+    let mut checker = Checker {
+        functions: by_name,
+        visited: Set::default(),
+        has_loop: Map::default(),
+    };
     functions
         .into_iter()
         .filter(|&function| is_public(function))
@@ -32,24 +42,50 @@ struct Checker {
 
 impl Checker {
     fn inside(&mut self, op: Op, place: Place) -> Result<()> {
-        op.blocks().into_iter().flat_map(|block| block.ops()).try_for_each(|inner| self.op(inner, place))
+        op.blocks()
+            .into_iter()
+            .flat_map(|block| block.ops())
+            .try_for_each(|inner| self.op(inner, place))
     }
 
     fn op(&mut self, op: Op, place: Place) -> Result<()> {
         let refuse = |what: &str| Err(Error::unsupported(op, format!("{} {what}", op.name())));
         if op.is("func.call") {
             let Some(callee) = self.callee(op) else {
-                let callee = op.attr("callee").map(|callee| callee.to_string()).unwrap_or_default();
-                return Err(Error::unsupported(op, format!("{callee} cannot be inlined: it has no body")));
+                let callee = op
+                    .attr("callee")
+                    .map(|callee| callee.to_string())
+                    .unwrap_or_default();
+                return Err(Error::unsupported(
+                    op,
+                    format!("{callee} cannot be inlined: it has no body"),
+                ));
             };
-            return if self.visited.insert((callee, place)) { self.inside(callee, place) } else { Ok(()) };
+            return if self.visited.insert((callee, place)) {
+                self.inside(callee, place)
+            } else {
+                Ok(())
+            };
         }
         let is_control_flow = op.dialect() == "scf";
         if place == Place::Outside {
-            if is_control_flow && op.operands().iter().chain(&op.results()).any(|value| value.ty().is_complex()) {
+            if is_control_flow
+                && op
+                    .operands()
+                    .iter()
+                    .chain(&op.results())
+                    .any(|value| value.ty().is_complex())
+            {
                 return refuse("cannot carry a complex scalar; put it in a tensor");
             }
-            return self.inside(op, if is_control_flow { Place::Outside } else { Place::Body });
+            return self.inside(
+                op,
+                if is_control_flow {
+                    Place::Outside
+                } else {
+                    Place::Body
+                },
+            );
         }
         if op.is("tenon.assert") || op.is("tenon.external") {
             return refuse("is not supported inside a body");
@@ -58,14 +94,22 @@ impl Checker {
             return refuse("on a tensor is not supported inside a body");
         }
         if op.is("tensor.extract") && place == Place::LoopInBody {
-            return refuse("is not supported inside a loop of a body, or in a branch that holds a loop");
+            return refuse(
+                "is not supported inside a loop of a body, or in a branch that holds a loop",
+            );
         }
-        let inner = if is_control_flow && self.has_loop(op) { Place::LoopInBody } else { place };
+        let inner = if is_control_flow && self.has_loop(op) {
+            Place::LoopInBody
+        } else {
+            place
+        };
         self.inside(op, inner)
     }
 
     fn callee(&self, call: Op) -> Option<Op> {
-        self.functions.get(call.attr("callee")?.as_symbol()?).copied()
+        self.functions
+            .get(call.attr("callee")?.as_symbol()?)
+            .copied()
     }
 
     /// Whether `op` is a loop or holds one, once its calls are inlined.
@@ -82,7 +126,8 @@ impl Checker {
             return known;
         }
         let mut inner = op.blocks().into_iter().flat_map(|block| block.ops());
-        let found = matches!(op.name(), "scf.for" | "scf.while") || inner.any(|inner| self.has_loop(inner));
+        let found =
+            matches!(op.name(), "scf.for" | "scf.while") || inner.any(|inner| self.has_loop(inner));
         self.has_loop.insert(op, found);
         found
     }

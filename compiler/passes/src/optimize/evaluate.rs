@@ -1,17 +1,23 @@
 //! Computes an op on scalars at compile time, with the bits that a kernel would give.
 //!
-//! So it knows only the ops that have one right result: those on integers, and those on floats that round exactly. It
-//! gives nothing where the result is left open, as for a division by zero, a shift by the width, or the bits of a NaN.
+//! So it knows only the ops that have one right result: those on integers, and those on floats that
+//! round exactly. It gives nothing where the result is left open, as for a division by zero, a
+//! shift by the width, or the bits of a NaN.
 
 use half::{bf16, f16};
-use tenon_mlir::{Attr, Dense, FloatKind, FloatPredicate, IntPredicate, Op, Predicate, Type, TypeKind};
+use tenon_mlir::{
+    Attr, Dense, FloatKind, FloatPredicate, IntPredicate, Op, Predicate, Type, TypeKind,
+};
 
 /// From the bits of each operand to those of the result. Bits beyond a type's width are zero.
 pub type Evaluator = Box<dyn Fn(&[u64]) -> Option<u64>>;
 
 /// How to compute `op`, if it is of a kind that can be.
 pub fn evaluator(op: Op) -> Option<Evaluator> {
-    if !matches!(op.dialect(), "arith" | "math") || op.operand_count() == 0 || op.result_count() != 1 {
+    if !matches!(op.dialect(), "arith" | "math")
+        || op.operand_count() == 0
+        || op.result_count() != 1
+    {
         return None;
     }
     let (from, to) = (op.operand(0).ty(), op.result(0).ty());
@@ -27,7 +33,9 @@ pub fn evaluator(op: Op) -> Option<Evaluator> {
         _ if from.is_float() => on_floats(op, name, Format::of(from)?, to)?,
         _ => on_integers(op, name, width, to)?,
     };
-    Some(Box::new(move |operands| Some(evaluate(operands)? & u64::MAX >> (64 - result_width))))
+    Some(Box::new(move |operands| {
+        Some(evaluate(operands)? & u64::MAX >> (64 - result_width))
+    }))
 }
 
 /// The bits of an integer or a float.
@@ -49,29 +57,52 @@ pub fn with_bits(ty: Type, bits: u64) -> Option<Attr> {
 
 /// The bits of one element of a constant.
 pub fn from_bytes(bytes: &[u8]) -> u64 {
-    bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    bytes
+        .iter()
+        .rev()
+        .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
 }
 
 fn signed(bits: u64, width: u32) -> i128 {
     ((bits << (64 - width)) as i64 >> (64 - width)).into()
 }
 
-/// Operands are read into 128 bits, where nothing overflows but a product of unsigned ones. Signed ones have its low bits.
+/// Operands are read into 128 bits, where nothing overflows but a product of unsigned ones. Signed
+/// ones have its low bits.
 fn on_integers(op: Op, name: &str, width: u32, to: Type) -> Option<Evaluator> {
     let predicate = IntPredicate::of(op);
-    let is_unsigned = name.ends_with("ui") || name == "uitofp" || predicate.is_some_and(IntPredicate::is_unsigned);
-    let read = move |bits: u64| if is_unsigned { i128::from(bits) } else { signed(bits, width) };
+    let is_unsigned = name.ends_with("ui")
+        || name == "uitofp"
+        || predicate.is_some_and(IntPredicate::is_unsigned);
+    let read = move |bits: u64| {
+        if is_unsigned {
+            i128::from(bits)
+        } else {
+            signed(bits, width)
+        }
+    };
     let formula: fn(i128, i128) -> Option<i128> = match name {
-        "cmpi" => return Some(Box::new(move |x| Some(predicate?.holds(read(x[0]).cmp(&read(x[1]))).into()))),
+        "cmpi" => {
+            return Some(Box::new(move |x| {
+                Some(predicate?.holds(read(x[0]).cmp(&read(x[1]))).into())
+            }));
+        }
         "sitofp" | "uitofp" => {
             let format = Format::of(to)?;
-            let exactly = |integer: i128| Some(integer as f64).filter(|&float| float as i128 == integer);
+            let exactly =
+                |integer: i128| Some(integer as f64).filter(|&float| float as i128 == integer);
             return Some(Box::new(move |x| format.convert(exactly(read(x[0]))?)));
         }
         "absi" => return Some(Box::new(move |x| Some(read(x[0]).unsigned_abs() as u64))),
-        "shli" => return Some(Box::new(move |x| (x[1] < width.into()).then(|| x[0] << x[1]))),
+        "shli" => {
+            return Some(Box::new(move |x| {
+                (x[1] < width.into()).then(|| x[0] << x[1])
+            }));
+        }
         "shrsi" | "shrui" => {
-            return Some(Box::new(move |x| (x[1] < width.into()).then(|| (read(x[0]) >> x[1]) as u64)));
+            return Some(Box::new(move |x| {
+                (x[1] < width.into()).then(|| (read(x[0]) >> x[1]) as u64)
+            }));
         }
         "addi" => |x, y| Some(x + y),
         "subi" => |x, y| Some(x - y),
@@ -88,16 +119,23 @@ fn on_integers(op: Op, name: &str, width: u32, to: Type) -> Option<Evaluator> {
         "ceildivsi" | "ceildivui" => |x, y| Some(-(-x * y.signum()).checked_div_euclid(y.abs())?),
         _ => return None,
     };
-    Some(Box::new(move |x| Some(formula(read(x[0]), read(x[1]))? as u64)))
+    Some(Box::new(move |x| {
+        Some(formula(read(x[0]), read(x[1]))? as u64)
+    }))
 }
 
-/// `f64` has over twice the precision of `f32`, so to round its sum, product, quotient or root again is to round once.
+/// `f64` has over twice the precision of `f32`, so to round its sum, product, quotient or root
+/// again is to round once.
 fn on_floats(op: Op, name: &str, format: Format, to: Type) -> Option<Evaluator> {
     let formula: fn(Format, f64, f64) -> f64 = match name {
         "cmpf" => {
             let predicate = FloatPredicate::of(op)?;
             return Some(Box::new(move |x| {
-                Some(predicate.holds(format.decode(x[0]).partial_cmp(&format.decode(x[1]))).into())
+                Some(
+                    predicate
+                        .holds(format.decode(x[0]).partial_cmp(&format.decode(x[1])))
+                        .into(),
+                )
             }));
         }
         "extf" | "truncf" => {
@@ -106,7 +144,11 @@ fn on_floats(op: Op, name: &str, format: Format, to: Type) -> Option<Evaluator> 
         }
         "fptosi" | "fptoui" => {
             let span = f64::from(to.bits()?).exp2();
-            let range = if name == "fptosi" { -span / 2.0..span / 2.0 } else { 0.0..span };
+            let range = if name == "fptosi" {
+                -span / 2.0..span / 2.0
+            } else {
+                0.0..span
+            };
             return Some(Box::new(move |x| {
                 let whole = format.decode(x[0]).trunc();
                 range.contains(&whole).then_some(whole as i128 as u64)
@@ -114,7 +156,11 @@ fn on_floats(op: Op, name: &str, format: Format, to: Type) -> Option<Evaluator> 
         }
         // Of two zeros they may give either.
         "maxnumf" | "minnumf" => {
-            let choose = if name == "maxnumf" { f64::max } else { f64::min };
+            let choose = if name == "maxnumf" {
+                f64::max
+            } else {
+                f64::min
+            };
             return Some(Box::new(move |operands| {
                 let [x, y] = [0, 1].map(|at| format.decode(operands[at]));
                 format.encode(choose(x, y)).filter(|_| x != 0.0 || y != 0.0)
@@ -129,7 +175,13 @@ fn on_floats(op: Op, name: &str, format: Format, to: Type) -> Option<Evaluator> 
         "minimumf" => |_, x, y| if x.total_cmp(&y).is_le() { x } else { y },
         "sqrt" => |_, x, _| x.sqrt(),
         // A kernel rounds the root, and then divides.
-        "rsqrt" => |format, x, _| 1.0 / if format == Format::F64 { x.sqrt() } else { (x.sqrt() as f32).into() },
+        "rsqrt" => |format, x, _| {
+            1.0 / if format == Format::F64 {
+                x.sqrt()
+            } else {
+                (x.sqrt() as f32).into()
+            }
+        },
         "floor" => |_, x, _| x.floor(),
         "ceil" => |_, x, _| x.ceil(),
         "trunc" => |_, x, _| x.trunc(),
@@ -139,7 +191,11 @@ fn on_floats(op: Op, name: &str, format: Format, to: Type) -> Option<Evaluator> 
     };
     Some(Box::new(move |operands| {
         let [x, y] = [0, operands.len() - 1].map(|at| format.decode(operands[at]));
-        if x.is_nan() || y.is_nan() { None } else { format.encode(formula(format, x, y)) }
+        if x.is_nan() || y.is_nan() {
+            None
+        } else {
+            format.encode(formula(format, x, y))
+        }
     }))
 }
 
@@ -171,7 +227,8 @@ impl Format {
         }
     }
 
-    /// The result of an op. For 16 bits it is rounded to `f32` first, in which a kernel computes it.
+    /// The result of an op. For 16 bits it is rounded to `f32` first, in which a kernel computes
+    /// it.
     fn encode(self, value: f64) -> Option<u64> {
         (!value.is_nan()).then(|| match self {
             Self::F64 => value.to_bits(),

@@ -25,11 +25,12 @@ use crate::{functions, outer_ops};
 use tenon_ir::Generic;
 use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
 
-/// How many views in a row a rule looks through. Without a limit, each op along a chain would walk all of it.
+/// How many views in a row a rule looks through. Without a limit, each op along a chain would walk
+/// all of it.
 const MOST_VIEWS: usize = 64;
 
-/// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new results. What a rule
-/// builds is not offered again.
+/// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new
+/// results. What a rule builds is not offered again.
 fn rewrite(module: Op, mut rule: impl FnMut(&Builder, Op) -> Option<Vec<Value>>) -> Result<()> {
     for function in functions(module) {
         for op in outer_ops(function) {
@@ -45,10 +46,14 @@ fn rewrite(module: Op, mut rule: impl FnMut(&Builder, Op) -> Option<Vec<Value>>)
 /// The source of a transpose, and the map from the transpose's indices to the source's.
 fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
     let op = tensor.producer()?;
-    let Generic { mut inputs, outputs, .. } = Generic::read(op)?;
+    let Generic {
+        mut inputs,
+        outputs,
+        ..
+    } = Generic::read(op)?;
     let (source, map) = inputs.pop().filter(|_| inputs.is_empty())?;
-    let is_permutation =
-        map.results.len() == map.dims && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
+    let is_permutation = map.results.len() == map.dims
+        && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
     let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
     (is_permutation && copies).then_some((source, map))
 }

@@ -5,32 +5,59 @@ use crate::{functions, is_control_flow, outer_ops};
 use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
 use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
 
-pub const PASS: Pass = Pass::new("tenon-normalize", "Rewrite ops on tensors into a few normal forms", |module, _| {
-    for op in functions(module).into_iter().flat_map(|function| function.find_all("affine.apply")) {
-        let (b, map) = (Builder::before(op), op.attr("map").and_then(|map| map.as_map()).expect("it was verified"));
-        let operands = op.operands();
-        op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
-    }
-    functions(module).into_iter().flat_map(outer_ops).filter(|&op| !is_control_flow(op)).for_each(hoist_from_body);
-    rewrite(module, normalize)?;
-    for op in functions(module).into_iter().flat_map(|function| function.find_all("linalg.index")) {
-        // A kernel takes a loop in a body as it is, with no counter of its own inside.
-        if let Some(generic) =
-            op.ancestors().find(|outer| outer.is("linalg.generic")).filter(|&generic| Some(generic) != op.parent())
+pub const PASS: Pass = Pass::new(
+    "tenon-normalize",
+    "Rewrite ops on tensors into a few normal forms",
+    |module, _| {
+        for op in functions(module)
+            .into_iter()
+            .flat_map(|function| function.find_all("affine.apply"))
         {
-            op.move_before(op.ancestor_in(generic.body(0)).expect("it is in that body"));
+            let (b, map) = (
+                Builder::before(op),
+                op.attr("map")
+                    .and_then(|map| map.as_map())
+                    .expect("it was verified"),
+            );
+            let operands = op.operands();
+            op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
         }
-    }
-    functions(module).into_iter().flat_map(outer_ops).for_each(keep_sizes_near);
-    // Sizes come last, so that they are taken from the normal forms.
-    for op in functions(module).into_iter().flat_map(|function| function.find_all("tensor.dim")) {
-        op.replace(&[size_asked_for(op)]);
-    }
-    rewrite(module, |_, _| None)
-});
+        functions(module)
+            .into_iter()
+            .flat_map(outer_ops)
+            .filter(|&op| !is_control_flow(op))
+            .for_each(hoist_from_body);
+        rewrite(module, normalize)?;
+        for op in functions(module)
+            .into_iter()
+            .flat_map(|function| function.find_all("linalg.index"))
+        {
+            // A kernel takes a loop in a body as it is, with no counter of its own inside.
+            if let Some(generic) = op
+                .ancestors()
+                .find(|outer| outer.is("linalg.generic"))
+                .filter(|&generic| Some(generic) != op.parent())
+            {
+                op.move_before(op.ancestor_in(generic.body(0)).expect("it is in that body"));
+            }
+        }
+        functions(module)
+            .into_iter()
+            .flat_map(outer_ops)
+            .for_each(keep_sizes_near);
+        // Sizes come last, so that they are taken from the normal forms.
+        for op in functions(module)
+            .into_iter()
+            .flat_map(|function| function.find_all("tensor.dim"))
+        {
+            op.replace(&[size_asked_for(op)]);
+        }
+        rewrite(module, |_, _| None)
+    },
+);
 
-/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element would look at them
-/// all.
+/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element
+/// would look at them all.
 const FUSED_PARTS: usize = 4;
 const TINY: i64 = 64;
 /// Top-k keeps a sorted list up to this k, where an element may cost k steps. Beyond it, it sorts.
@@ -40,27 +67,44 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let (operands, ty) = (op.operands(), *op.result_types().first()?);
     // The result's sizes, with the static ones that its type has.
     let typed = |sizes: Vec<Size>| -> Vec<Size> {
-        let each =
-            |(own, size): (Option<i64>, Size)| own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static);
+        let each = |(own, size): (Option<i64>, Size)| {
+            own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static)
+        };
         ty.shape().into_iter().zip(sizes).map(each).collect()
     };
     let reshape = |tensor, sizes| b.reshape(tensor, &typed(sizes));
     let result = match op.name() {
-        "linalg.generic" if operands.iter().any(|operand| !operand.ty().is_tensor()) => return capture_scalars(b, op),
+        "linalg.generic" if operands.iter().any(|operand| !operand.ty().is_tensor()) => {
+            return capture_scalars(b, op);
+        }
         "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
         "tensor.collapse_shape" => {
             let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
             let mut rest = &sizes[..];
-            let mut merge =
-                |group: tenon_mlir::Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
-            reshape(operands[0], groups.into_iter().map(&mut merge).collect::<Option<_>>()?)
+            let mut merge = |group: tenon_mlir::Attr| {
+                Some(Size::product(b, rest.split_off(..group.as_array()?.len())?))
+            };
+            reshape(
+                operands[0],
+                groups.into_iter().map(&mut merge).collect::<Option<_>>()?,
+            )
         }
         "tensor.expand_shape" => {
             let mut dynamic = operands[1..].iter().map(|&size| Size::Dynamic(size));
-            let size = |size: i64| if size < 0 { dynamic.next() } else { Some(size.into()) };
+            let size = |size: i64| {
+                if size < 0 {
+                    dynamic.next()
+                } else {
+                    Some(size.into())
+                }
+            };
             reshape(
                 operands[0],
-                op.attr("static_output_shape")?.as_ints()?.into_iter().map(size).collect::<Option<_>>()?,
+                op.attr("static_output_shape")?
+                    .as_ints()?
+                    .into_iter()
+                    .map(size)
+                    .collect::<Option<_>>()?,
             )
         }
         "tensor.reshape" => {
@@ -68,11 +112,19 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
             reshape(operands[0], (0..ty.rank()).map(size).collect())
         }
         "tensor.bitcast" => {
-            let bits = b.map(&operands, ty.element(), |x| b.scalar(x[0]).bitcast(ty.element()).value);
-            if bits.ty() == ty { bits } else { reshape(bits, b.sizes(bits)) }
+            let bits = b.map(&operands, ty.element(), |x| {
+                b.scalar(x[0]).bitcast(ty.element()).value
+            });
+            if bits.ty() == ty {
+                bits
+            } else {
+                reshape(bits, b.sizes(bits))
+            }
         }
         "tensor.splat" => b.splat(operands[0], &b.sizes(op.result(0))),
-        "tensor.generate" => b.generate(ty.element(), &b.sizes(op.result(0)), |index| b.inline(op.body(0), index)[0]),
+        "tensor.generate" => b.generate(ty.element(), &b.sizes(op.result(0)), |index| {
+            b.inline(op.body(0), index)[0]
+        }),
         "tensor.insert" => {
             let ones = static_sizes(&vec![1; ty.rank()]);
             let offsets = operands[2..].iter().map(|&index| index.into()).collect();
@@ -80,13 +132,24 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         }
         "tensor.extract_slice" if ty.rank() < operands[0].ty().rank() => {
             let slice = Slice::read(op);
-            b.reshape(slice.extract(b, operands[0]), &Size::of_type(ty, &tenon_ir::dynamic_sizes(&slice.sizes)))
+            b.reshape(
+                slice.extract(b, operands[0]),
+                &Size::of_type(ty, &tenon_ir::dynamic_sizes(&slice.sizes)),
+            )
         }
         "tensor.insert_slice" if operands[0].ty().rank() < ty.rank() => {
             Slice::read(op).insert(b, operands[0], operands[1])
         }
-        "tensor.concat" if operands.len() > FUSED_PARTS && ty.element_count().is_none_or(|count| count > TINY) => {
-            concatenate_in_place(b, &operands, op.attr("dim")?.as_int()? as usize, &typed(b.sizes(op.result(0))))
+        "tensor.concat"
+            if operands.len() > FUSED_PARTS
+                && ty.element_count().is_none_or(|count| count > TINY) =>
+        {
+            concatenate_in_place(
+                b,
+                &operands,
+                op.attr("dim")?.as_int()? as usize,
+                &typed(b.sizes(op.result(0))),
+            )
         }
         "tenon.top_k" if !(1..=LISTED_K).contains(&TopK::read(op).k) => {
             return Some(top_k_by_sorting(b, TopK::read(op)));
@@ -99,35 +162,49 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
 /// Moves the constant tensors out of the body of `op`.
 fn hoist_from_body(op: Op) {
     let is_tensor = |inner: &Op| inner.is("arith.constant") && inner.result(0).ty().is_tensor();
-    op.nested().into_iter().filter(is_tensor).for_each(|constant| constant.move_before(op));
+    op.nested()
+        .into_iter()
+        .filter(is_tensor)
+        .for_each(|constant| constant.move_before(op));
 }
 
-/// The result of a `tensor.dim`. Sizes are taken outside any body. A dimension that the tensor lacks gives some number.
+/// The result of a `tensor.dim`. Sizes are taken outside any body. A dimension that the tensor
+/// lacks gives some number.
 fn size_asked_for(op: Op) -> Value {
     let (tensor, dim) = (op.operand(0), op.operand(1));
     let has_body = |outer: &Op| !is_control_flow(*outer) && !outer.encloses(tensor);
-    let (inside, outside) =
-        (Builder::before(op), Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op)));
+    let (inside, outside) = (
+        Builder::before(op),
+        Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op)),
+    );
     let size = |at: usize| inside.scalar(outside.size(tensor, at).scalar(&outside).value);
     match dim.constant_int() {
         Some(at) if (at as usize) < tensor.ty().rank() => size(at as usize).value,
         _ => {
             (0..tensor.ty().rank())
-                .fold(inside.idx(0), |other, at| inside.scalar(dim).eq(at as i64).select(size(at), other))
+                .fold(inside.idx(0), |other, at| {
+                    inside.scalar(dim).eq(at as i64).select(size(at), other)
+                })
                 .value
         }
     }
 }
 
 fn keep_sizes_near(op: Op) {
-    for result in op.results().into_iter().filter(|result| result.ty().static_shape().is_none()) {
+    for result in op
+        .results()
+        .into_iter()
+        .filter(|result| result.ty().static_shape().is_none())
+    {
         let uses: Vec<_> = result.uses().collect();
         let near = Builder::after(op).with_near_sizes(result);
-        uses.into_iter().for_each(|own| own.op.set_operand(own.position, near));
+        uses.into_iter()
+            .for_each(|own| own.op.set_operand(own.position, near));
     }
 }
 
-/// A generic may take scalars among its inputs, as that of `linalg.fill` does. Its body can use them directly.
+/// A generic may take scalars among its inputs, as that of `linalg.fill` does. Its body can use
+/// them directly.
 fn capture_scalars(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let mut generic = Generic::read(op)?;
     for at in (0..generic.inputs.len()).rev() {
@@ -141,24 +218,46 @@ fn capture_scalars(b: &Builder, op: Op) -> Option<Vec<Value>> {
 
 fn concatenate_in_place(b: &Builder, parts: &[Value], dim: usize, sizes: &[Size]) -> Value {
     let mut offsets = static_sizes(&vec![0; sizes.len()]);
-    parts.iter().fold(b.empty(parts[0].ty().element(), sizes), |whole, &part| {
-        let whole = Slice::new(offsets.clone(), b.sizes(part)).insert(b, part, whole);
-        offsets[dim] = offsets[dim].plus(b, b.size(part, dim));
-        whole
-    })
+    parts
+        .iter()
+        .fold(b.empty(parts[0].ty().element(), sizes), |whole, &part| {
+            let whole = Slice::new(offsets.clone(), b.sizes(part)).insert(b, part, whole);
+            offsets[dim] = offsets[dim].plus(b, b.size(part, dim));
+            whole
+        })
 }
 
-fn top_k_by_sorting(b: &Builder, TopK { operand, k, unsigned }: TopK) -> Vec<Value> {
+fn top_k_by_sorting(
+    b: &Builder,
+    TopK {
+        operand,
+        k,
+        unsigned,
+    }: TopK,
+) -> Vec<Value> {
     let (mut sizes, dim) = (b.sizes(operand), operand.ty().rank() - 1);
-    let positions = b.generate(b.int(32), &sizes, |index| b.scalar(index[dim]).to(b.int(32)).value);
+    let positions = b.generate(b.int(32), &sizes, |index| {
+        b.scalar(index[dim]).to(b.int(32)).value
+    });
     let key = |x: Value| TopK::key(b.scalar(x), unsigned);
-    let sorted = Sort { operands: vec![operand, positions], dim }.build(b, |pair| key(pair[0]).gt(key(pair[1])).value);
+    let sorted = Sort {
+        operands: vec![operand, positions],
+        dim,
+    }
+    .build(b, |pair| key(pair[0]).gt(key(pair[1])).value);
     sizes[dim] = k.into();
     let first = Slice::new(static_sizes(&vec![0; sizes.len()]), sizes);
-    sorted.into_iter().map(|tensor| first.extract(b, tensor)).collect()
+    sorted
+        .into_iter()
+        .map(|tensor| first.extract(b, tensor))
+        .collect()
 }
 
-fn evaluate<'b>(b: &'b Builder, affine: &Affine, (dims, symbols): (&[Value], &[Value])) -> Scalar<'b> {
+fn evaluate<'b>(
+    b: &'b Builder,
+    affine: &Affine,
+    (dims, symbols): (&[Value], &[Value]),
+) -> Scalar<'b> {
     let go = |part| evaluate(b, part, (dims, symbols));
     match affine {
         Affine::Constant(value) => b.idx(*value),

@@ -1,7 +1,7 @@
 //! Computes only the part of a tensor that is sliced out of it.
 //!
-//! Ops are taken last to first, and one that shrinks takes slices of its operands. So a model that wants only its last
-//! token's logits runs its last layer on that token alone.
+//! Ops are taken last to first, and one that shrinks takes slices of its operands. So a model that
+//! wants only its last token's logits runs its last layer on that token alone.
 
 use super::fold;
 use crate::dead_code::erase_dead_ops;
@@ -10,36 +10,63 @@ use std::ops::Range;
 use tenon_ir::{Generic, Loop, Slice, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 
-pub const PASS: Pass =
-    Pass::new("tenon-shrink-to-slices", "Compute only the elements that slices take", |module, _| {
+pub const PASS: Pass = Pass::new(
+    "tenon-shrink-to-slices",
+    "Compute only the elements that slices take",
+    |module, _| {
         for function in functions(module) {
             erase_dead_ops(function);
-            outer_ops(function).into_iter().rev().for_each(|op| _ = shrink(op));
+            outer_ops(function)
+                .into_iter()
+                .rev()
+                .for_each(|op| _ = shrink(op));
             erase_dead_ops(function);
         }
         Ok(())
-    });
+    },
+);
 
 /// A range for each dimension, or for each loop.
 type Part = Vec<Range<i64>>;
 
 fn shrink(op: Op) -> Option<()> {
-    if op.result_count() != 1 || !matches!(op.name(), "linalg.generic" | "tenon.reshape" | "tensor.extract_slice") {
+    if op.result_count() != 1
+        || !matches!(
+            op.name(),
+            "linalg.generic" | "tenon.reshape" | "tensor.extract_slice"
+        )
+    {
         return None;
     }
     let (b, shape) = (Builder::before(op), op.result(0).ty().static_shape()?);
-    let slices: Vec<_> = op.result(0).uses().map(|own| Some((own.op, part_of(own.op)?))).collect::<Option<_>>()?;
-    let join =
-        |all: Part, own: Part| all.into_iter().zip(own).map(|(a, b)| a.start.min(b.start)..a.end.max(b.end)).collect();
+    let slices: Vec<_> = op
+        .result(0)
+        .uses()
+        .map(|own| Some((own.op, part_of(own.op)?)))
+        .collect::<Option<_>>()?;
+    let join = |all: Part, own: Part| {
+        all.into_iter()
+            .zip(own)
+            .map(|(a, b)| a.start.min(b.start)..a.end.max(b.end))
+            .collect()
+    };
     let mut part = slices.iter().map(|(_, part)| part.clone()).reduce(join)?;
 
     let shrunk = match op.name() {
         "linalg.generic" => generic(&b, op, &shape, &mut part)?,
         "tenon.reshape" => reshape(&b, op, &shape, &mut part)?,
-        _ => cut(&b, op.operand(0), &moved(&part, part_of(op)?.iter().map(|range| range.start))),
+        _ => cut(
+            &b,
+            op.operand(0),
+            &moved(&part, part_of(op)?.iter().map(|range| range.start)),
+        ),
     };
     for (slice, own) in slices {
-        slice.replace(&[cut(&Builder::before(slice), shrunk, &moved(&own, part.iter().map(|range| -range.start)))]);
+        slice.replace(&[cut(
+            &Builder::before(slice),
+            shrunk,
+            &moved(&own, part.iter().map(|range| -range.start)),
+        )]);
     }
     op.erase();
     Some(())
@@ -48,12 +75,19 @@ fn shrink(op: Op) -> Option<()> {
 /// Each of these widens `part` to the whole of any dimension that it cannot shrink.
 fn generic(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value> {
     let mut generic = Generic::read(op)?;
-    let mut loops: Part = generic.extents().into_iter().map(|extent| Some(0..extent?)).collect::<Option<_>>()?;
-    generic.operands().try_for_each(|(tensor, _)| tensor.ty().static_shape().map(drop))?;
+    let mut loops: Part = generic
+        .extents()
+        .into_iter()
+        .map(|extent| Some(0..extent?))
+        .collect::<Option<_>>()?;
+    generic
+        .operands()
+        .try_for_each(|(tensor, _)| tensor.ty().static_shape().map(drop))?;
     for (dim, index) in generic.outputs[0].1.results.iter().enumerate() {
         let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
-        let is_plain =
-            |&at: &usize| generic.loops[at] == Loop::Parallel && indices.all(|own| !own.uses(at) || own == index);
+        let is_plain = |&at: &usize| {
+            generic.loops[at] == Loop::Parallel && indices.all(|own| !own.uses(at) || own == index)
+        };
         match index.as_dim().filter(is_plain) {
             Some(at) => loops[at] = part[dim].clone(),
             None => part[dim] = 0..shape[dim],
@@ -62,15 +96,26 @@ fn generic(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
     is_worthwhile(part, shape)?;
 
     for (tensor, map) in generic.inputs.iter_mut().chain(&mut generic.outputs) {
-        let range = |(index, size): (&Affine, i64)| index.as_dim().map_or(0..size, |at| loops[at].clone());
-        *tensor = cut(b, *tensor, &map.results.iter().zip(tensor.ty().static_shape()?).map(range).collect());
+        let range =
+            |(index, size): (&Affine, i64)| index.as_dim().map_or(0..size, |at| loops[at].clone());
+        *tensor = cut(
+            b,
+            *tensor,
+            &map.results
+                .iter()
+                .zip(tensor.ty().static_shape()?)
+                .map(range)
+                .collect(),
+        );
     }
     for counter in op.find_all("linalg.index") {
         let start = loops[counter.attr("dim")?.as_int()? as usize].start;
         if start != 0 {
             let users: Vec<_> = counter.result(0).uses().collect();
             let shifted = (Builder::after(counter).scalar(counter.result(0)) + start).value;
-            users.iter().for_each(|user| user.op.set_operand(user.position, shifted));
+            users
+                .iter()
+                .for_each(|user| user.op.set_operand(user.position, shifted));
         }
     }
     Some(generic.build_around(b, op.regions()[0].take()).result(0))
@@ -87,18 +132,30 @@ fn reshape(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
         }
     }
     is_worthwhile(part, shape)?;
-    Some(b.reshape(cut(b, op.operand(0), &source_part), &static_sizes(&sizes(part))))
+    Some(b.reshape(
+        cut(b, op.operand(0), &source_part),
+        &static_sizes(&sizes(part)),
+    ))
 }
 
 /// Trimming an edge is left to fusion: it would turn round sizes into odd ones.
 fn is_worthwhile(part: &Part, shape: &[i64]) -> Option<()> {
-    (1..=shape.iter().product::<i64>() / 2).contains(&sizes(part).iter().product()).then_some(())
+    (1..=shape.iter().product::<i64>() / 2)
+        .contains(&sizes(part).iter().product())
+        .then_some(())
 }
 
 /// What a slice takes, if that is static and has no gaps.
 fn part_of(op: Op) -> Option<Part> {
-    let Slice { offsets, sizes, strides } = op.is("tensor.extract_slice").then(|| Slice::read(op))?;
-    op.operand(0).ty().static_shape().filter(|_| strides.iter().all(|&stride| stride == 1.into()))?;
+    let Slice {
+        offsets,
+        sizes,
+        strides,
+    } = op.is("tensor.extract_slice").then(|| Slice::read(op))?;
+    op.operand(0)
+        .ty()
+        .static_shape()
+        .filter(|_| strides.iter().all(|&stride| stride == 1.into()))?;
     offsets
         .iter()
         .zip(sizes)
@@ -107,7 +164,8 @@ fn part_of(op: Op) -> Option<Part> {
 }
 
 fn cut(b: &Builder, tensor: Value, part: &Part) -> Value {
-    let (sizes, starts): (_, Vec<_>) = (sizes(part), part.iter().map(|range| range.start).collect());
+    let (sizes, starts): (_, Vec<_>) =
+        (sizes(part), part.iter().map(|range| range.start).collect());
     if tensor.ty().static_shape().as_ref() == Some(&sizes) {
         return tensor;
     }
@@ -115,15 +173,27 @@ fn cut(b: &Builder, tensor: Value, part: &Part) -> Value {
         return b.empty(tensor.ty().element(), &static_sizes(&sizes));
     }
     // Weights stay constants, to be packed.
-    let map = AffineMap::new(part.len(), starts.iter().enumerate().map(|(dim, &start)| Affine::Dim(dim) + start));
-    match tensor.constant().and_then(|value| fold::rearrange(value.as_dense()?, &map, &sizes)) {
+    let map = AffineMap::new(
+        part.len(),
+        starts
+            .iter()
+            .enumerate()
+            .map(|(dim, &start)| Affine::Dim(dim) + start),
+    );
+    match tensor
+        .constant()
+        .and_then(|value| fold::rearrange(value.as_dense()?, &map, &sizes))
+    {
         Some(dense) => b.constant(dense.attr()),
         None => Slice::new(static_sizes(&starts), static_sizes(&sizes)).extract(b, tensor),
     }
 }
 
 fn moved(part: &Part, by: impl Iterator<Item = i64>) -> Part {
-    part.iter().zip(by).map(|(range, by)| range.start + by..range.end + by).collect()
+    part.iter()
+        .zip(by)
+        .map(|(range, by)| range.start + by..range.end + by)
+        .collect()
 }
 
 fn sizes(part: &Part) -> Vec<i64> {

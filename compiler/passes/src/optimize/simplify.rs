@@ -4,19 +4,26 @@ use super::rewrite;
 use tenon_ir::{Scatter, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
 
-pub const PASS: Pass = Pass::new("tenon-simplify", "Remove needless reshapes, updates and assertions", |module, _| {
-    let mut asserted = Set::default();
-    rewrite(module, |b, op| match op.name() {
-        "tenon.assert" => needless_assertion(op, &mut asserted).then(Vec::new),
-        _ if is_empty_work(op) => {
-            Some(op.results().into_iter().map(|r| b.empty(r.ty().element(), &Size::of_type(r.ty(), &[]))).collect())
-        }
-        "tenon.reshape" => reshape_once(b, op),
-        "tensor.insert_slice" => whole_update(op),
-        "tenon.scatter" => scatter_as_update(b, op),
-        _ => None,
-    })
-});
+pub const PASS: Pass = Pass::new(
+    "tenon-simplify",
+    "Remove needless reshapes, updates and assertions",
+    |module, _| {
+        let mut asserted = Set::default();
+        rewrite(module, |b, op| match op.name() {
+            "tenon.assert" => needless_assertion(op, &mut asserted).then(Vec::new),
+            _ if is_empty_work(op) => Some(
+                op.results()
+                    .into_iter()
+                    .map(|r| b.empty(r.ty().element(), &Size::of_type(r.ty(), &[])))
+                    .collect(),
+            ),
+            "tenon.reshape" => reshape_once(b, op),
+            "tensor.insert_slice" => whole_update(op),
+            "tenon.scatter" => scatter_as_update(b, op),
+            _ => None,
+        })
+    },
+);
 
 fn needless_assertion(op: Op, asserted: &mut Set<(Option<Block>, Value)>) -> bool {
     op.operand(0).constant_int() == Some(1) || !asserted.insert((op.block(), op.operand(0)))
@@ -24,8 +31,12 @@ fn needless_assertion(op: Op, asserted: &mut Set<(Option<Block>, Value)>) -> boo
 
 /// Whether an op only makes tensors with no elements.
 fn is_empty_work(op: Op) -> bool {
-    let is_empty = |result: &Value| result.ty().is_tensor() && result.ty().element_count() == Some(0);
-    !op.is("tensor.empty") && op.dialect() != "scf" && op.result_count() > 0 && op.results().iter().all(is_empty)
+    let is_empty =
+        |result: &Value| result.ty().is_tensor() && result.ty().element_count() == Some(0);
+    !op.is("tensor.empty")
+        && op.dialect() != "scf"
+        && op.result_count() > 0
+        && op.results().iter().all(is_empty)
 }
 
 fn reshape_once(b: &Builder, op: Op) -> Option<Vec<Value>> {
@@ -45,16 +56,35 @@ fn whole_update(op: Op) -> Option<Vec<Value>> {
 
 /// One window that overwrites, at a constant place inside its destination.
 fn scatter_as_update(b: &Builder, op: Op) -> Option<Vec<Value>> {
-    let Scatter { destinations, indices, updates, dims } = Scatter::read(op);
-    let (window, shape) = (updates[0].ty().static_shape()?, destinations[0].ty().static_shape()?);
+    let Scatter {
+        destinations,
+        indices,
+        updates,
+        dims,
+    } = Scatter::read(op);
+    let (window, shape) = (
+        updates[0].ty().static_shape()?,
+        destinations[0].ty().static_shape()?,
+    );
     if window[0] != 1 || op.body(0).yielded() != op.body(0).args()[destinations.len()..] {
         return None;
     }
     let mut offsets = vec![0; shape.len()];
-    for (dim, start) in dims.into_iter().zip(indices.constant()?.as_dense()?.ints()?) {
+    for (dim, start) in dims
+        .into_iter()
+        .zip(indices.constant()?.as_dense()?.ints()?)
+    {
         offsets[dim] = start;
     }
-    let is_inside = (0..shape.len()).all(|dim| (0..=shape[dim] - window[dim + 1]).contains(&offsets[dim]));
-    let slice = is_inside.then(|| Slice::new(static_sizes(&offsets), static_sizes(&window[1..])))?;
-    Some(updates.into_iter().zip(destinations).map(|(update, whole)| slice.insert(b, update, whole)).collect())
+    let is_inside =
+        (0..shape.len()).all(|dim| (0..=shape[dim] - window[dim + 1]).contains(&offsets[dim]));
+    let slice =
+        is_inside.then(|| Slice::new(static_sizes(&offsets), static_sizes(&window[1..])))?;
+    Some(
+        updates
+            .into_iter()
+            .zip(destinations)
+            .map(|(update, whole)| slice.insert(b, update, whole))
+            .collect(),
+    )
 }

@@ -1,21 +1,28 @@
 //! Computes a transposed convolution without the zeros between its input's elements.
 //!
-//! Along a dimension with stride `s`, the outputs of one *phase* meet real elements only with every `s`th tap:
+//! Along a dimension with stride `s`, the outputs of one *phase* meet real elements only with every
+//! `s`th tap:
 //!
 //! ```text
 //! y[s q - p] = Σ x[q + t] w[p + s t]      for each phase p below s
 //! ```
 //!
-//! Phases with equally many taps share a convolution, so there are one or two kinds in each dimension.
+//! Phases with equally many taps share a convolution, so there are one or two kinds in each
+//! dimension.
 
 use super::{fold, rewrite, splat_value};
 use tenon_ir::{Combiner, Generic, Loop, Pad, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Pass, Value};
 
-pub const PASS: Pass =
-    Pass::new("tenon-undilate-convolutions", "Leave out the zeros of transposed convolutions", |module, _| {
-        rewrite(module, |b, op| Some(vec![Transposed::read(op)?.build(b, op)]))
-    });
+pub const PASS: Pass = Pass::new(
+    "tenon-undilate-convolutions",
+    "Leave out the zeros of transposed convolutions",
+    |module, _| {
+        rewrite(module, |b, op| {
+            Some(vec![Transposed::read(op)?.build(b, op)])
+        })
+    },
+);
 
 struct Transposed {
     generic: Generic,
@@ -51,19 +58,29 @@ struct Phases {
 
 impl Transposed {
     fn read(op: Op) -> Option<Self> {
-        let spread = op.is("linalg.generic").then(|| op.operand(0).produced_by("tensor.insert_slice"))??;
-        let generic = Generic::read(op).filter(|own| own.inputs.len() == 2 && own.outputs.len() == 1)?;
+        let spread = op
+            .is("linalg.generic")
+            .then(|| op.operand(0).produced_by("tensor.insert_slice"))??;
+        let generic =
+            Generic::read(op).filter(|own| own.inputs.len() == 2 && own.outputs.len() == 1)?;
         let sum = Combiner::read_all(op.body(0))?.pop()?;
         let product = sum.contribution.producer()?;
         let widens = |op: Op| op == sum.op || op == product || op.name().starts_with("arith.ext");
         let is_zero = |tensor| {
-            splat_value(tensor)
-                .is_some_and(|value| value.as_float().map(f64::to_bits) == Some(0) || value.as_int() == Some(0))
+            splat_value(tensor).is_some_and(|value| {
+                value.as_float().map(f64::to_bits) == Some(0) || value.as_int() == Some(0)
+            })
         };
         let source = |factor: Value| factor.producer().map_or(factor, |widen| widen.operand(0));
-        if !matches!([sum.op.name(), product.name()], ["arith.addf", "arith.mulf"] | ["arith.addi", "arith.muli"])
-            || !op.body(0).inner_ops().into_iter().all(widens)
-            || product.operands().into_iter().map(source).ne(op.body(0).args().into_iter().take(2))
+        if !matches!(
+            [sum.op.name(), product.name()],
+            ["arith.addf", "arith.mulf"] | ["arith.addi", "arith.muli"]
+        ) || !op.body(0).inner_ops().into_iter().all(widens)
+            || product
+                .operands()
+                .into_iter()
+                .map(source)
+                .ne(op.body(0).args().into_iter().take(2))
             || !is_zero(spread.operand(1))
             || !is_zero(generic.outputs[0].0)
         {
@@ -71,38 +88,73 @@ impl Transposed {
         }
 
         let (slice, image) = (Slice::read(spread), spread.operand(0));
-        let known = |sizes: &[Size]| sizes.iter().map(|size| size.as_static()).collect::<Option<Vec<_>>>();
+        let known = |sizes: &[Size]| {
+            sizes
+                .iter()
+                .map(|size| size.as_static())
+                .collect::<Option<Vec<_>>>()
+        };
         let (starts, strides) = (known(&slice.offsets)?, known(&slice.strides)?);
         let extents = Some(generic.extents()).filter(|all| !all.contains(&Some(0)))?;
-        let (window, taps, results) =
-            (&generic.inputs[0].1, generic.inputs[1].1.selected()?, generic.outputs[0].1.selected()?);
+        let (window, taps, results) = (
+            &generic.inputs[0].1,
+            generic.inputs[1].1.selected()?,
+            generic.outputs[0].1.selected()?,
+        );
         generic.inputs[1].0.ty().static_shape()?;
         let axis = |dim: usize| {
-            let Affine::Add(left, right) = &window.results[dim] else { return None };
+            let Affine::Add(left, right) = &window.results[dim] else {
+                return None;
+            };
             let mut loops = [left.as_dim()?, right.as_dim()?];
             loops.sort_by_key(|&at| generic.loops[at] == Loop::Reduction);
             let ([output, tap], stride) = (loops, strides[dim]);
             let is_alone = |at| window.results.iter().filter(|index| index.uses(at)).count() == 1;
-            let is_tap = generic.loops[tap] == Loop::Reduction && taps.iter().filter(|&&at| at == tap).count() == 1;
+            let is_tap = generic.loops[tap] == Loop::Reduction
+                && taps.iter().filter(|&&at| at == tap).count() == 1;
             image.ty().shape()[dim]?;
-            let [first, last] = [0, extents[output]? - 1].map(|at| -(starts[dim] - at).div_euclid(stride));
+            let [first, last] =
+                [0, extents[output]? - 1].map(|at| -(starts[dim] - at).div_euclid(stride));
             (stride > 1
                 && is_tap
                 && results.contains(&output)
                 && !taps.contains(&output)
                 && loops.into_iter().all(is_alone))
-            .then_some(Axis { dim, stride, output, tap, taps: extents[tap]?, first, count: last - first + 1 })
+            .then_some(Axis {
+                dim,
+                stride,
+                output,
+                tap,
+                taps: extents[tap]?,
+                first,
+                count: last - first + 1,
+            })
         };
-        let mut axes: Vec<_> = (0..strides.len()).filter(|&dim| strides[dim] != 1).map(axis).collect::<Option<_>>()?;
+        let mut axes: Vec<_> = (0..strides.len())
+            .filter(|&dim| strides[dim] != 1)
+            .map(axis)
+            .collect::<Option<_>>()?;
         axes.sort_by_key(|axis| results.iter().position(|&at| at == axis.output));
-        (!axes.is_empty()).then_some(Self { generic, extents, image, starts, axes })
+        (!axes.is_empty()).then_some(Self {
+            generic,
+            extents,
+            image,
+            starts,
+            axes,
+        })
     }
 
-    /// Each axis adds a loop over its phases, which follows its outputs among the result's dimensions.
+    /// Each axis adds a loop over its phases, which follows its outputs among the result's
+    /// dimensions.
     fn result_loops(&self) -> Vec<usize> {
-        let phase = |at: usize| Some(self.extents.len() + self.axes.iter().position(|axis| axis.output == at)?);
+        let phase = |at: usize| {
+            Some(self.extents.len() + self.axes.iter().position(|axis| axis.output == at)?)
+        };
         let loops = self.generic.outputs[0].1.selected().unwrap_or_default();
-        loops.into_iter().flat_map(|at| std::iter::once(at).chain(phase(at))).collect()
+        loops
+            .into_iter()
+            .flat_map(|at| std::iter::once(at).chain(phase(at)))
+            .collect()
     }
 
     /// The sizes of some loops, given the extents of all.
@@ -111,12 +163,17 @@ impl Transposed {
             let (tensor, dim) = self.generic.bound(at);
             b.size(tensor, dim)
         };
-        loops.iter().map(|&at| extents[at].map_or_else(|| dynamic_size(at), Size::Static)).collect()
+        loops
+            .iter()
+            .map(|&at| extents[at].map_or_else(|| dynamic_size(at), Size::Static))
+            .collect()
     }
 
     fn build(&self, b: &Builder, op: Op) -> Value {
         let mut extents = self.extents.clone();
-        self.axes.iter().for_each(|axis| extents[axis.output] = Some(axis.count));
+        self.axes
+            .iter()
+            .for_each(|axis| extents[axis.output] = Some(axis.count));
         extents.extend(self.axes.iter().map(|axis| Some(axis.stride)));
         let (loops, element) = (self.result_loops(), op.result(0).ty().element());
         let sizes = self.sizes(b, &loops, &extents);
@@ -126,11 +183,22 @@ impl Transposed {
         for axis in &self.axes {
             let (taps, longer) = (axis.taps / axis.stride, axis.taps % axis.stride);
             let own = [
-                Phases { last: axis.stride - 1, count: axis.stride - longer, taps },
-                Phases { last: longer - 1, count: longer, taps: taps + 1 },
+                Phases {
+                    last: axis.stride - 1,
+                    count: axis.stride - longer,
+                    taps,
+                },
+                Phases {
+                    last: longer - 1,
+                    count: longer,
+                    taps: taps + 1,
+                },
             ];
             let extend = |kind: &Vec<Phases>| {
-                own.into_iter().filter(|own| own.count > 0).map(|own| [&kind[..], &[own]].concat()).collect::<Vec<_>>()
+                own.into_iter()
+                    .filter(|own| own.count > 0)
+                    .map(|own| [&kind[..], &[own]].concat())
+                    .collect::<Vec<_>>()
             };
             kinds = kinds.iter().flat_map(extend).collect();
         }
@@ -147,10 +215,17 @@ impl Transposed {
             if !extents.contains(&Some(0)) {
                 part = self.convolve(b, op, image, part, kind, &extents);
             }
-            phases = if kinds.len() == 1 { part } else { slice.insert(b, part, phases) };
+            phases = if kinds.len() == 1 {
+                part
+            } else {
+                slice.insert(b, part, phases)
+            };
         }
 
-        let mut slice = Slice::new(static_sizes(&vec![0; op.result(0).ty().rank()]), b.sizes(op.result(0)));
+        let mut slice = Slice::new(
+            static_sizes(&vec![0; op.result(0).ty().rank()]),
+            b.sizes(op.result(0)),
+        );
         let mut joined = slice.sizes.clone();
         for axis in &self.axes {
             let dim = self.generic.outputs[0]
@@ -159,7 +234,8 @@ impl Transposed {
                 .iter()
                 .position(|index| index.uses(axis.output))
                 .expect("it was checked");
-            slice.offsets[dim] = (axis.stride - 1 - self.starts[axis.dim] - axis.stride * axis.first).into();
+            slice.offsets[dim] =
+                (axis.stride - 1 - self.starts[axis.dim] - axis.stride * axis.first).into();
             joined[dim] = (axis.count * axis.stride).into();
         }
         slice.extract(b, b.reshape(phases, &joined))
@@ -178,10 +254,17 @@ impl Transposed {
             (low[axis.dim], high[axis.dim]) = (-axis.first, (end - size).max(0).into());
         }
         let fill = b.int_of(self.image.ty().element(), 0).value;
-        Pad { source: self.image, fill, low: static_sizes(&low), high }.build(b)
+        Pad {
+            source: self.image,
+            fill,
+            low: static_sizes(&low),
+            high,
+        }
+        .build(b)
     }
 
-    /// The products with the zeros that are left out, summed for each result: NaN if a weight among them is not finite.
+    /// The products with the zeros that are left out, summed for each result: NaN if a weight among
+    /// them is not finite.
     fn left_out(&self, b: &Builder, op: Op, extents: &[Dim]) -> Value {
         let ((weights, map), loops) = (&self.generic.inputs[1], self.result_loops());
         let zero = b.int_of(op.result(0).ty().element(), 0);
@@ -191,11 +274,29 @@ impl Transposed {
         }
 
         // The loops here are the weights' dimensions and then the phases.
-        let own: Vec<_> = map.selected().into_iter().flatten().chain(self.extents.len()..extents.len()).collect();
+        let own: Vec<_> = map
+            .selected()
+            .into_iter()
+            .flatten()
+            .chain(self.extents.len()..extents.len())
+            .collect();
         let place = |at: usize| own.iter().position(|&other| other == at);
-        let kept: Vec<_> = loops.iter().copied().filter(|&at| place(at).is_some()).collect();
+        let kept: Vec<_> = loops
+            .iter()
+            .copied()
+            .filter(|&at| place(at).is_some())
+            .collect();
         let generic = Generic {
-            loops: own.iter().map(|at| if kept.contains(at) { Loop::Parallel } else { Loop::Reduction }).collect(),
+            loops: own
+                .iter()
+                .map(|at| {
+                    if kept.contains(at) {
+                        Loop::Parallel
+                    } else {
+                        Loop::Reduction
+                    }
+                })
+                .collect(),
             inputs: vec![(*weights, AffineMap::select(own.len(), 0..map.results.len()))],
             outputs: vec![(
                 b.splat(zero.value, &sizes(&kept)),
@@ -204,7 +305,9 @@ impl Transposed {
         };
         let sums = generic.build(b, |weight, sum| {
             let index = |at| b.loop_index(place(at).expect("it is one of the loops"));
-            let meets = |(at, axis): (usize, &Axis)| (index(axis.tap) % axis.stride + index(at)).eq(axis.stride - 1);
+            let meets = |(at, axis): (usize, &Axis)| {
+                (index(axis.tap) % axis.stride + index(at)).eq(axis.stride - 1)
+            };
             let is_taken = (self.extents.len()..)
                 .zip(&self.axes)
                 .map(meets)
@@ -214,36 +317,72 @@ impl Transposed {
             vec![(b.scalar(sum[0]) + is_taken.select(zero, weight * zero)).value]
         });
         let dims = (0..loops.len()).filter(|&dim| kept.contains(&loops[dim]));
-        b.rearrange(sums[0], AffineMap::select(loops.len(), dims), &sizes(&loops))
+        b.rearrange(
+            sums[0],
+            AffineMap::select(loops.len(), dims),
+            &sizes(&loops),
+        )
     }
 
     /// The convolution for one kind of phases, whose loops have `extents`.
-    fn convolve(&self, b: &Builder, op: Op, image: Value, inits: Value, kind: &[Phases], extents: &[Dim]) -> Value {
+    fn convolve(
+        &self,
+        b: &Builder,
+        op: Op,
+        image: Value,
+        inits: Value,
+        kind: &[Phases],
+        extents: &[Dim],
+    ) -> Value {
         let (weights, map) = &self.generic.inputs[1];
         let phases = self.extents.len()..extents.len();
-        let loops: Vec<_> = phases.clone().chain(map.selected().into_iter().flatten()).collect();
+        let loops: Vec<_> = phases
+            .clone()
+            .chain(map.selected().into_iter().flatten())
+            .collect();
         let mut index: Vec<_> = (kind.len()..loops.len()).map(Affine::Dim).collect();
         for (at, (axis, own)) in self.axes.iter().zip(kind).enumerate() {
-            let tap = &mut index[map.results.iter().position(|index| index.uses(axis.tap)).expect("it was checked")];
+            let tap = &mut index[map
+                .results
+                .iter()
+                .position(|index| index.uses(axis.tap))
+                .expect("it was checked")];
             *tap = tap.clone() * axis.stride + Affine::Dim(at) * -1 + own.last;
         }
         let (taken, shape): (_, Vec<_>) = (
             AffineMap::new(loops.len(), index),
-            loops.iter().map(|&at| extents[at].expect("the weights are static")).collect(),
+            loops
+                .iter()
+                .map(|&at| extents[at].expect("the weights are static"))
+                .collect(),
         );
-        let weights = match weights.constant().and_then(|value| fold::rearrange(value.as_dense()?, &taken, &shape)) {
+        let weights = match weights
+            .constant()
+            .and_then(|value| fold::rearrange(value.as_dense()?, &taken, &shape))
+        {
             Some(dense) => b.constant(dense.attr()),
             None => b.rearrange(*weights, taken, &static_sizes(&shape)),
         };
         let generic = Generic {
-            loops: self.generic.loops.iter().copied().chain(phases.map(|_| Loop::Parallel)).collect(),
+            loops: self
+                .generic
+                .loops
+                .iter()
+                .copied()
+                .chain(phases.map(|_| Loop::Parallel))
+                .collect(),
             inputs: vec![
-                (image, AffineMap::new(extents.len(), self.generic.inputs[0].1.results.clone())),
+                (
+                    image,
+                    AffineMap::new(extents.len(), self.generic.inputs[0].1.results.clone()),
+                ),
                 (weights, AffineMap::select(extents.len(), loops)),
             ],
             outputs: vec![(inits, AffineMap::select(extents.len(), self.result_loops()))],
         };
-        generic.build(b, |inputs, sums| b.inline(op.body(0), &[inputs, sums].concat()))[0]
+        generic.build(b, |inputs, sums| {
+            b.inline(op.body(0), &[inputs, sums].concat())
+        })[0]
     }
 }
 
@@ -253,5 +392,12 @@ fn is_finite(tensor: Value) -> bool {
         .constant()
         .and_then(|value| value.as_dense())
         .filter(|_| tensor.ty().element() == tensor.ty().ctx().f32());
-    dense.is_some_and(|dense| dense.bytes().as_chunks().0.iter().all(|&bytes| f32::from_le_bytes(bytes).is_finite()))
+    dense.is_some_and(|dense| {
+        dense
+            .bytes()
+            .as_chunks()
+            .0
+            .iter()
+            .all(|&bytes| f32::from_le_bytes(bytes).is_finite())
+    })
 }

@@ -1,4 +1,5 @@
-//! Places buffers by their lifetimes: those of static size at offsets in one arena, and the others in temporaries.
+//! Places buffers by their lifetimes: those of static size at offsets in one arena, and the others
+//! in temporaries.
 
 use super::ARENA_BYTES;
 use crate::legality::MOST_BYTES;
@@ -6,9 +7,11 @@ use crate::{functions, outer_ops};
 use std::collections::{BTreeMap, BTreeSet};
 use tenon_mlir::{Error, Map, Op, Pass, Result};
 
-pub const PASS: Pass = Pass::new("tenon-plan-arena", "Overlap buffers whose lifetimes do not", |module, _| {
-    functions(module).into_iter().try_for_each(plan)
-});
+pub const PASS: Pass = Pass::new(
+    "tenon-plan-arena",
+    "Overlap buffers whose lifetimes do not",
+    |module, _| functions(module).into_iter().try_for_each(plan),
+);
 
 /// Buffers start on cache lines, so threads that write different ones share none.
 const ALIGNMENT: i64 = 64;
@@ -19,7 +22,11 @@ fn plan(function: Op) -> Result<()> {
     let mut offsets = Map::default();
     for (_, is_end, allocation) in events(function) {
         let (pool, size, attr) = match allocation.attr("bytes").and_then(|bytes| bytes.as_int()) {
-            Some(bytes) => (&mut arena, (bytes.max(1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT, "offset"),
+            Some(bytes) => (
+                &mut arena,
+                (bytes.max(1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT,
+                "offset",
+            ),
             None => (&mut temporaries, 1, "temporary"),
         };
         if is_end {
@@ -30,7 +37,8 @@ fn plan(function: Op) -> Result<()> {
             allocation.set_attr(attr, ctx.i64_attr(offset));
         }
         if arena.size > MOST_BYTES {
-            let message = "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
+            let message =
+                "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
             return Err(Error::over_limit(allocation, message));
         }
     }
@@ -38,7 +46,8 @@ fn plan(function: Op) -> Result<()> {
     Ok(())
 }
 
-/// The start and the end of each buffer's life, in order. What starts at an op comes before what ends there.
+/// The start and the end of each buffer's life, in order. What starts at an op comes before what
+/// ends there.
 fn events(function: Op) -> Vec<(usize, bool, Op)> {
     let ops = outer_ops(function);
     let position: Map<_, _> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
@@ -50,12 +59,27 @@ fn events(function: Op) -> Vec<(usize, bool, Op)> {
     }
 
     let mut events = Vec::new();
-    for &allocation in ops.iter().filter(|op| op.is("tenon.allocate") && op.attr("result").is_none()) {
+    for &allocation in ops
+        .iter()
+        .filter(|op| op.is("tenon.allocate") && op.attr("result").is_none())
+    {
         // A use inside a loop or a branch counts for all of it.
         let block = allocation.result(0).block();
-        let users: Vec<_> = allocation.result(0).uses().filter_map(|own| own.op.ancestor_in(block)).collect();
-        let start = users.iter().map(|user| position[user]).min().unwrap_or(position[&allocation]);
-        let end = users.iter().map(|user| last_inside[user]).max().unwrap_or(start);
+        let users: Vec<_> = allocation
+            .result(0)
+            .uses()
+            .filter_map(|own| own.op.ancestor_in(block))
+            .collect();
+        let start = users
+            .iter()
+            .map(|user| position[user])
+            .min()
+            .unwrap_or(position[&allocation]);
+        let end = users
+            .iter()
+            .map(|user| last_inside[user])
+            .max()
+            .unwrap_or(start);
         events.extend([(start, false, allocation), (end, true, allocation)]);
     }
     events.sort_by_key(|&(at, is_end, _)| (at, is_end));
@@ -75,7 +99,11 @@ struct Arena {
 impl Arena {
     /// The tightest free range that fits, or else the end.
     fn take(&mut self, size: i64) -> i64 {
-        let fitting = self.by_size.range((size, 0)..).next().map(|&(_, start)| start);
+        let fitting = self
+            .by_size
+            .range((size, 0)..)
+            .next()
+            .map(|&(_, start)| start);
         let start = fitting.or(self.free_up_to(self.size)).unwrap_or(self.size);
         let room = self.occupy(start);
         if room > size {
@@ -93,7 +121,11 @@ impl Arena {
 
     /// The start of the free range that ends at `end`.
     fn free_up_to(&self, end: i64) -> Option<i64> {
-        self.free.range(..end).next_back().filter(|&(start, room)| start + room == end).map(|(&start, _)| start)
+        self.free
+            .range(..end)
+            .next_back()
+            .filter(|&(start, room)| start + room == end)
+            .map(|(&start, _)| start)
     }
 
     /// Removes the free range at `start`, if there is one, and gives its size.

@@ -7,7 +7,8 @@ pub mod bufferize;
 mod lifetime;
 mod moves;
 
-/// Attributes of a public function once it takes buffers: its signature as callers see it, and as it is stored.
+/// Attributes of a public function once it takes buffers: its signature as callers see it, and as
+/// it is stored.
 pub const DECLARED_TYPE: &str = "tenon.declared_type";
 pub const STORED_TYPE: &str = "tenon.stored_type";
 /// The attribute of a function that gives the size of its arena.

@@ -16,19 +16,38 @@ pub enum Step {
 ///
 /// A place is written once no other move reads it. In a cycle, one source is first set aside.
 pub fn in_order<Place: Copy + Eq + Hash>(moves: &[(Place, Place)]) -> Vec<Step> {
-    let writers: Map<_, _> = moves.iter().enumerate().map(|(at, &(_, to))| (to, at)).collect();
+    let writers: Map<_, _> = moves
+        .iter()
+        .enumerate()
+        .map(|(at, &(_, to))| (to, at))
+        .collect();
     // The move that waits for each one, and the number that each one waits for.
-    let mut blocks: Vec<_> = moves.iter().map(|(from, _)| writers.get(from).copied()).collect();
+    let mut blocks: Vec<_> = moves
+        .iter()
+        .map(|(from, _)| writers.get(from).copied())
+        .collect();
     let mut readers = vec![0; moves.len()];
-    blocks.iter().flatten().for_each(|&writer| readers[writer] += 1);
-    let (mut ready, mut waiting): (BTreeSet<_>, BTreeSet<_>) = (0..moves.len()).partition(|&at| readers[at] == 0);
+    blocks
+        .iter()
+        .flatten()
+        .for_each(|&writer| readers[writer] += 1);
+    let (mut ready, mut waiting): (BTreeSet<_>, BTreeSet<_>) =
+        (0..moves.len()).partition(|&at| readers[at] == 0);
 
     let mut steps = Vec::new();
-    while let Some(step) = ready.pop_first().map(Step::Move).or(waiting.first().copied().map(Step::SetAside)) {
+    while let Some(step) = ready
+        .pop_first()
+        .map(Step::Move)
+        .or(waiting.first().copied().map(Step::SetAside))
+    {
         let (Step::Move(at) | Step::SetAside(at)) = step;
         if let Some(writer) = blocks[at].take() {
             readers[writer] -= 1;
-            ready.extend((readers[writer] == 0).then(|| waiting.take(&writer)).flatten());
+            ready.extend(
+                (readers[writer] == 0)
+                    .then(|| waiting.take(&writer))
+                    .flatten(),
+            );
         }
         steps.push(step);
     }
@@ -43,7 +62,11 @@ mod tests {
     fn four_places_get_what_any_of_five_held() {
         for number in 0..5usize.pow(4) {
             let wanted = [0, 1, 2, 3].map(|digit| number / 5usize.pow(digit) % 5);
-            let mut moves: Vec<_> = wanted.into_iter().zip(0..).filter(|(from, to)| from != to).collect();
+            let mut moves: Vec<_> = wanted
+                .into_iter()
+                .zip(0..)
+                .filter(|(from, to)| from != to)
+                .collect();
             let mut places: Vec<_> = (0..5).collect();
             for step in in_order(&moves) {
                 match step {

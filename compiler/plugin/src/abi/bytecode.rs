@@ -27,8 +27,9 @@ pub struct TenonEntry {
     pub length: usize,
 }
 
-/// Each function reads one item, and returns whether it could. After a failure the hook must return false without
-/// calling `fail`: either the reader has reported an error, or it will call the hook again for the same entry.
+/// Each function reads one item, and returns whether it could. After a failure the hook must return
+/// false without calling `fail`: either the reader has reported an error, or it will call the hook
+/// again for the same entry.
 #[repr(C)]
 pub struct TenonReaderTable {
     pub size: usize,
@@ -39,6 +40,10 @@ pub struct TenonReaderTable {
     pub string: unsafe extern "C" fn(reader: *mut TenonReader, value: *mut MlirStringRef) -> bool,
     pub blob: unsafe extern "C" fn(reader: *mut TenonReader, value: *mut MlirStringRef) -> bool,
     /// An optional attribute may be null.
-    pub attribute: unsafe extern "C" fn(reader: *mut TenonReader, optional: bool, value: *mut MlirAttribute) -> bool,
+    pub attribute: unsafe extern "C" fn(
+        reader: *mut TenonReader,
+        optional: bool,
+        value: *mut MlirAttribute,
+    ) -> bool,
     pub type_: unsafe extern "C" fn(reader: *mut TenonReader, value: *mut MlirType) -> bool,
 }

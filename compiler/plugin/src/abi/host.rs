@@ -1,8 +1,8 @@
 //! The table that the host gives to a plugin.
 
 use super::{
-    TenonBackend, TenonCustomCall, TenonDevice, TenonDialect, TenonFlag, TenonOp, TenonParserTable, TenonPass,
-    TenonPipeline, TenonPlugin, TenonPrinterTable, TenonReaderTable,
+    TenonBackend, TenonCustomCall, TenonDevice, TenonDialect, TenonFlag, TenonOp, TenonParserTable,
+    TenonPass, TenonPipeline, TenonPlugin, TenonPrinterTable, TenonReaderTable,
 };
 use tenon_mlir::sys::{MlirLocation, MlirStringRef};
 
@@ -28,13 +28,23 @@ pub struct TenonHost {
     pub size: usize,
     pub parser: *const TenonParserTable,
     pub printer: *const TenonPrinterTable,
-    /// Says why the hook fails, with a `TENON_ERROR_` kind and a location that may be null. Returns false.
-    pub fail:
-        unsafe extern "C" fn(call: *mut TenonCall, kind: u32, location: MlirLocation, message: MlirStringRef) -> bool,
+    /// Says why the hook fails, with a `TENON_ERROR_` kind and a location that may be null. Returns
+    /// false.
+    pub fail: unsafe extern "C" fn(
+        call: *mut TenonCall,
+        kind: u32,
+        location: MlirLocation,
+        message: MlirStringRef,
+    ) -> bool,
     /// Adds text or bytes to the hook's answer.
     pub reply: unsafe extern "C" fn(call: *mut TenonCall, bytes: MlirStringRef),
-    /// The value at `index` of an option of the pass, or of a flag in `activate`. Its `data` is null past the last.
-    pub option: unsafe extern "C" fn(call: *mut TenonCall, name: MlirStringRef, index: usize) -> MlirStringRef,
+    /// The value at `index` of an option of the pass, or of a flag in `activate`. Its `data` is
+    /// null past the last.
+    pub option: unsafe extern "C" fn(
+        call: *mut TenonCall,
+        name: MlirStringRef,
+        index: usize,
+    ) -> MlirStringRef,
     /// Whether the user gave an option, rather than leaving it at its default.
     pub option_given: unsafe extern "C" fn(call: *mut TenonCall, name: MlirStringRef) -> bool,
     /// Warns the user, from any hook or thread.

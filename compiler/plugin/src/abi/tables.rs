@@ -17,7 +17,8 @@ pub struct TenonPluginInfo {
     /// Required: the id of the library's first plugin.
     pub id: MlirStringRef,
     /// Required: calls `add_plugin` for each plugin. `host` is good until the process ends.
-    pub register_plugins: Option<unsafe extern "C" fn(host: *const TenonHost, call: *mut TenonCall) -> bool>,
+    pub register_plugins:
+        Option<unsafe extern "C" fn(host: *const TenonHost, call: *mut TenonCall) -> bool>,
 }
 
 /// Active unless it is turned off.
@@ -26,9 +27,11 @@ pub const TENON_POLICY_DEFAULT: u32 = 0;
 pub const TENON_POLICY_EXPLICIT: u32 = 1;
 
 /// A hook that runs once a process.
-pub type TenonProcessHook = Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall) -> bool>;
+pub type TenonProcessHook =
+    Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall) -> bool>;
 
-/// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a source is read.
+/// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a
+/// source is read.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TenonPlugin {
@@ -46,18 +49,34 @@ pub struct TenonPlugin {
     pub declare_flags: TenonProcessHook,
     /// Calls `add_dialect`, for dialects that exist even where the plugin is not active.
     pub declare_global_dialects: TenonProcessHook,
-    /// Declares what exists in a session where the plugin is active, with `add_dialect`, `add_input_type`,
-    /// `add_custom_call`, `add_device` and `add_backend`.
+    /// Declares what exists in a session where the plugin is active, with `add_dialect`,
+    /// `add_input_type`, `add_custom_call`, `add_device` and `add_backend`.
     pub declare_session: TenonProcessHook,
-    /// Starts a session, with the values of the plugin's flags as its options. `*session` starts as `data`.
-    pub activate:
-        Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, session: *mut *mut c_void) -> bool>,
+    /// Starts a session, with the values of the plugin's flags as its options. `*session` starts as
+    /// `data`.
+    pub activate: Option<
+        unsafe extern "C" fn(
+            data: *mut c_void,
+            call: *mut TenonCall,
+            session: *mut *mut c_void,
+        ) -> bool,
+    >,
     /// Replies with the name of each backend that `device` uses when the user names none.
-    pub device_backends:
-        Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall, device: MlirStringRef) -> bool>,
+    pub device_backends: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            call: *mut TenonCall,
+            device: MlirStringRef,
+        ) -> bool,
+    >,
     /// Replies with each of its input types that it finds in `module`.
-    pub detect_input_types:
-        Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall, module: MlirOperation) -> bool>,
+    pub detect_input_types: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            call: *mut TenonCall,
+            module: MlirOperation,
+        ) -> bool,
+    >,
     /// Replies with the pass pipeline that turns an input type into core IR.
     pub input_pipeline: Option<
         unsafe extern "C" fn(
@@ -67,7 +86,8 @@ pub struct TenonPlugin {
             settings: *const TenonSettings,
         ) -> bool,
     >,
-    /// May reply with a pass pipeline to run at a `TENON_HOOK_` position of the phase with this name.
+    /// May reply with a pass pipeline to run at a `TENON_HOOK_` position of the phase with this
+    /// name.
     pub extend_pipeline: Option<
         unsafe extern "C" fn(
             session: *mut c_void,
@@ -78,10 +98,17 @@ pub struct TenonPlugin {
         ) -> bool,
     >,
     /// Ends a session.
-    pub deactivate: Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall) -> bool>,
-    /// Sees each source before it is read, and fails if it knows the format and why that cannot be read.
-    pub check_source:
-        Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall, bytes: MlirStringRef) -> bool>,
+    pub deactivate:
+        Option<unsafe extern "C" fn(session: *mut c_void, call: *mut TenonCall) -> bool>,
+    /// Sees each source before it is read, and fails if it knows the format and why that cannot be
+    /// read.
+    pub check_source: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            call: *mut TenonCall,
+            bytes: MlirStringRef,
+        ) -> bool,
+    >,
 }
 
 /// Before a phase's own passes.
@@ -125,7 +152,9 @@ pub struct TenonPass {
     pub option_count: usize,
     pub data: *mut c_void,
     /// Required. It may run on several ops at once.
-    pub run: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool>,
+    pub run: Option<
+        unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool,
+    >,
 }
 
 /// A name for a list of passes.
@@ -165,9 +194,15 @@ pub struct TenonFlag {
     pub choice_count: usize,
 }
 
-/// Checks the text of an attribute or a type, such as `dot<...>` of `#name.dot<...>`, and replies with its normal form.
+/// Checks the text of an attribute or a type, such as `dot<...>` of `#name.dot<...>`, and replies
+/// with its normal form.
 pub type TenonTextHook = Option<
-    unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, context: MlirContext, text: MlirStringRef) -> bool,
+    unsafe extern "C" fn(
+        data: *mut c_void,
+        call: *mut TenonCall,
+        context: MlirContext,
+        text: MlirStringRef,
+    ) -> bool,
 >;
 
 /// A dialect. Its ops follow it, each through `add_op`.
@@ -177,12 +212,14 @@ pub struct TenonDialect {
     pub size: usize,
     /// Required.
     pub name: MlirStringRef,
-    /// Whether it is one of MLIR's own, which then exists only where the plugin does. The other fields are not read.
+    /// Whether it is one of MLIR's own, which then exists only where the plugin does. The other
+    /// fields are not read.
     pub upstream: bool,
     pub data: *mut c_void,
     pub attribute: TenonTextHook,
     pub type_: TenonTextHook,
-    /// Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own encoding.
+    /// Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own
+    /// encoding.
     pub decode: Option<
         unsafe extern "C" fn(
             data: *mut c_void,
@@ -192,10 +229,19 @@ pub struct TenonDialect {
             value: *mut MlirAttribute,
         ) -> bool,
     >,
-    /// Runs on a module that was read from bytecode and names the dialect, before anything is verified.
-    pub upgrade: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, module: MlirOperation) -> bool>,
+    /// Runs on a module that was read from bytecode and names the dialect, before anything is
+    /// verified.
+    pub upgrade: Option<
+        unsafe extern "C" fn(
+            data: *mut c_void,
+            call: *mut TenonCall,
+            module: MlirOperation,
+        ) -> bool,
+    >,
     /// Checks each tensor type of a source whose encoding is an attribute of the dialect.
-    pub check_tensor: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, tensor: MlirType) -> bool>,
+    pub check_tensor: Option<
+        unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, tensor: MlirType) -> bool,
+    >,
 }
 
 /// It ends a block.
@@ -221,8 +267,15 @@ pub struct TenonOp {
     pub attributes: *const MlirStringRef,
     pub attribute_count: usize,
     pub data: *mut c_void,
-    /// Reads what follows the op's name. After an error that the parser has reported, it need not call `fail`.
-    pub parse: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, parser: *mut TenonParser) -> bool>,
+    /// Reads what follows the op's name. After an error that the parser has reported, it need not
+    /// call `fail`.
+    pub parse: Option<
+        unsafe extern "C" fn(
+            data: *mut c_void,
+            call: *mut TenonCall,
+            parser: *mut TenonParser,
+        ) -> bool,
+    >,
     /// Calls `op_name` and prints the rest, or calls `generic`.
     pub print: Option<
         unsafe extern "C" fn(
@@ -233,7 +286,9 @@ pub struct TenonOp {
         ) -> bool,
     >,
     /// Runs after the ops in its regions are verified.
-    pub verify: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool>,
+    pub verify: Option<
+        unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool,
+    >,
 }
 
 /// A claim to a target of custom calls.
@@ -245,7 +300,9 @@ pub struct TenonCustomCall {
     pub target: MlirStringRef,
     pub data: *mut c_void,
     /// Required: replaces a `tenon.custom_call` with core IR.
-    pub lower: Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool>,
+    pub lower: Option<
+        unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool,
+    >,
 }
 
 /// A target device. It accepts the backends that name it.
@@ -292,7 +349,11 @@ pub struct TenonBackend {
     >,
     /// Replies with the pass pipeline that runs on the module of each kernel.
     pub pipeline: Option<
-        unsafe extern "C" fn(backend: *mut c_void, call: *mut TenonCall, settings: *const TenonSettings) -> bool,
+        unsafe extern "C" fn(
+            backend: *mut c_void,
+            call: *mut TenonCall,
+            settings: *const TenonSettings,
+        ) -> bool,
     >,
     /// Required: replies with the executable that holds the kernels of `module`.
     pub serialize: Option<

@@ -5,7 +5,10 @@ use crate::call::{Call, Failure};
 use crate::{CustomCall, Dialect, FlagKind, OpDefinition, Parser, Pipeline, Plugin, Printer};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirContext, MlirOperation, MlirStringRef, MlirType};
-use tenon_mlir::{Ctx, Op, Pass, PassOption, PassOptions, Rights, Type, from_string_ref, hook_without_op, string_ref};
+use tenon_mlir::{
+    Ctx, Op, Pass, PassOption, PassOptions, Rights, Type, from_string_ref, hook_without_op,
+    string_ref,
+};
 
 pub extern "C" fn initialize<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|_| Ok(P::initialize()?))
@@ -13,8 +16,12 @@ pub extern "C" fn initialize<P: Plugin>(_: *mut c_void, call: *mut TenonCall) ->
 
 pub extern "C" fn passes<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|call| {
-        P::passes().into_iter().for_each(|pass| add_pass(call, pass));
-        P::pipelines().into_iter().for_each(|pipeline| add_pipeline(call, pipeline));
+        P::passes()
+            .into_iter()
+            .for_each(|pass| add_pass(call, pass));
+        P::pipelines()
+            .into_iter()
+            .for_each(|pipeline| add_pipeline(call, pipeline));
         Ok(())
     })
 }
@@ -44,23 +51,41 @@ pub extern "C" fn flags<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool
 
 pub extern "C" fn global_dialects<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|call| {
-        P::global_dialects().into_iter().for_each(|dialect| add_dialect(call, dialect));
+        P::global_dialects()
+            .into_iter()
+            .for_each(|dialect| add_dialect(call, dialect));
         Ok(())
     })
 }
 
 pub extern "C" fn session<P: Plugin>(_: *mut c_void, call: *mut TenonCall) -> bool {
     Call(call).guard(|call| {
-        P::dialects().into_iter().for_each(|dialect| add_dialect(call, dialect));
-        P::input_types().into_iter().for_each(|name| host!(add_input_type(call.0, string_ref(name))));
+        P::dialects()
+            .into_iter()
+            .for_each(|dialect| add_dialect(call, dialect));
+        P::input_types()
+            .into_iter()
+            .for_each(|name| host!(add_input_type(call.0, string_ref(name))));
         for claim in P::custom_calls() {
             let (size, target) = (size_of::<TenonCustomCall>(), string_ref(claim.target));
-            let table = TenonCustomCall { size, target, data: keep(claim), lower: Some(lower_custom_call) };
+            let table = TenonCustomCall {
+                size,
+                target,
+                data: keep(claim),
+                lower: Some(lower_custom_call),
+            };
             host!(add_custom_call(call.0, &table));
         }
         for device in P::devices() {
             let (name, driver) = (string_ref(device.name), string_ref(device.driver));
-            host!(add_device(call.0, &TenonDevice { size: size_of::<TenonDevice>(), name, driver }));
+            host!(add_device(
+                call.0,
+                &TenonDevice {
+                    size: size_of::<TenonDevice>(),
+                    name,
+                    driver
+                }
+            ));
         }
         for backend in P::backends() {
             let dialects = string_refs(backend.dialects);
@@ -90,7 +115,10 @@ fn option_tables(options: &[PassOption]) -> Vec<TenonPassOption> {
 }
 
 fn option_values(call: Call, options: &[PassOption]) -> PassOptions {
-    options.iter().map(|option| (option.name.to_owned(), call.option(option.name).concat())).collect()
+    options
+        .iter()
+        .map(|option| (option.name.to_owned(), call.option(option.name).concat()))
+        .collect()
 }
 
 fn add_pass(call: Call, pass: Pass) {
@@ -111,7 +139,9 @@ unsafe extern "C" fn run_pass(data: *mut c_void, call: *mut TenonCall, op: MlirO
     // SAFETY: see the parent module.
     unsafe {
         let pass = &*data.cast::<Pass>();
-        Call(call).guard_on(op, Rights::Inside, |call, op| Ok((pass.run)(op, &option_values(call, pass.options))?))
+        Call(call).guard_on(op, Rights::Inside, |call, op| {
+            Ok((pass.run)(op, &option_values(call, pass.options))?)
+        })
     }
 }
 
@@ -138,7 +168,11 @@ unsafe extern "C" fn build_pipeline(data: *mut c_void, call: *mut TenonCall) -> 
     })
 }
 
-unsafe extern "C" fn lower_custom_call(data: *mut c_void, call: *mut TenonCall, op: MlirOperation) -> bool {
+unsafe extern "C" fn lower_custom_call(
+    data: *mut c_void,
+    call: *mut TenonCall,
+    op: MlirOperation,
+) -> bool {
     // SAFETY: see the parent module.
     unsafe {
         let claim = &*data.cast::<CustomCall>();
@@ -146,7 +180,11 @@ unsafe extern "C" fn lower_custom_call(data: *mut c_void, call: *mut TenonCall, 
     }
 }
 
-unsafe extern "C" fn check_tensor(data: *mut c_void, call: *mut TenonCall, tensor: MlirType) -> bool {
+unsafe extern "C" fn check_tensor(
+    data: *mut c_void,
+    call: *mut TenonCall,
+    tensor: MlirType,
+) -> bool {
     // SAFETY: see the parent module.
     let (dialect, tensor) = unsafe { (&*data.cast::<Dialect>(), Type::from_raw(tensor)) };
     Call(call).guard(|_| Ok(dialect.check_tensor.map_or(Ok(()), |check| check(tensor))?))
@@ -168,7 +206,10 @@ fn add_dialect(call: Call, dialect: Dialect) {
 
     let prefix = format!("{}.", dialect.name);
     for op in dialect.ops {
-        let name = format!("{prefix}{}", op.name().strip_prefix(&prefix).unwrap_or(op.name()));
+        let name = format!(
+            "{prefix}{}",
+            op.name().strip_prefix(&prefix).unwrap_or(op.name())
+        );
         let attributes = string_refs(&op.attributes());
         let table = TenonOp {
             size: size_of::<TenonOp>(),
@@ -193,17 +234,32 @@ unsafe extern "C" fn normalize<const WHICH: usize>(
     text: MlirStringRef,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (dialect, ctx, text) = unsafe { (&*data.cast::<Dialect>(), Ctx::from_raw(context), from_string_ref(text)) };
+    let (dialect, ctx, text) = unsafe {
+        (
+            &*data.cast::<Dialect>(),
+            Ctx::from_raw(context),
+            from_string_ref(text),
+        )
+    };
     Call(call).guard(|call| {
-        call.reply([dialect.attribute, dialect.ty][WHICH].expect("the table names only hooks that exist")(ctx, text)?);
+        call.reply([dialect.attribute, dialect.ty][WHICH]
+            .expect("the table names only hooks that exist")(
+            ctx, text
+        )?);
         Ok(())
     })
 }
 
-unsafe extern "C" fn parse_op(data: *mut c_void, call: *mut TenonCall, parser: *mut TenonParser) -> bool {
+unsafe extern "C" fn parse_op(
+    data: *mut c_void,
+    call: *mut TenonCall,
+    parser: *mut TenonParser,
+) -> bool {
     // SAFETY: see the parent module.
     let definition = unsafe { *data.cast::<&dyn OpDefinition>() };
-    Call(call).guard(|_| hook_without_op(|| definition.parse(&mut Parser(parser))).map_err(|_| Failure::Reported))
+    Call(call).guard(|_| {
+        hook_without_op(|| definition.parse(&mut Parser(parser))).map_err(|_| Failure::Reported)
+    })
 }
 
 unsafe extern "C" fn print_op(

@@ -1,7 +1,9 @@
-//! The C tables of a Rust plugin: each hook unpacks its arguments and calls the safe trait under a guard.
+//! The C tables of a Rust plugin: each hook unpacks its arguments and calls the safe trait under a
+//! guard.
 //!
-//! The host calls a hook only with the `data`, session or backend pointer that this module gave it, and with handles,
-//! strings and settings that are good until the hook returns. That is what each `unsafe` block here relies on.
+//! The host calls a hook only with the `data`, session or backend pointer that this module gave it,
+//! and with handles, strings and settings that are good until the hook returns. That is what each
+//! `unsafe` block here relies on.
 
 mod bytecode;
 mod declare;

@@ -8,7 +8,11 @@ use std::os::unix::ffi::OsStrExt;
 use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef};
 use tenon_mlir::{Ctx, Rights, from_string_ref, string_ref};
 
-pub unsafe extern "C" fn activate<P: Plugin>(_: *mut c_void, call: *mut TenonCall, session: *mut *mut c_void) -> bool {
+pub unsafe extern "C" fn activate<P: Plugin>(
+    _: *mut c_void,
+    call: *mut TenonCall,
+    session: *mut *mut c_void,
+) -> bool {
     Call(call).guard(|call| {
         let plugin = Box::new(P::activate(&Options(call))?);
         // SAFETY: see the parent module.
@@ -56,7 +60,10 @@ pub unsafe extern "C" fn detect_input_types<P: Plugin>(
     unsafe {
         let plugin = &*session.cast::<P>();
         Call(call).guard_on(module, Rights::Inside, |call, module| {
-            plugin.detect_input_types(module).into_iter().for_each(|name| call.reply(name));
+            plugin
+                .detect_input_types(module)
+                .into_iter()
+                .for_each(|name| call.reply(name));
             Ok(())
         })
     }
@@ -69,8 +76,13 @@ pub unsafe extern "C" fn input_pipeline<P: Plugin>(
     settings: *const TenonSettings,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (plugin, input_type, settings) =
-        unsafe { (&*session.cast::<P>(), from_string_ref(input_type), read(settings)) };
+    let (plugin, input_type, settings) = unsafe {
+        (
+            &*session.cast::<P>(),
+            from_string_ref(input_type),
+            read(settings),
+        )
+    };
     reply_with(call, || [plugin.input_pipeline(input_type, &settings)])
 }
 
@@ -82,7 +94,13 @@ pub unsafe extern "C" fn extend_pipeline<P: Plugin>(
     settings: *const TenonSettings,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (plugin, phase, settings) = unsafe { (&*session.cast::<P>(), from_string_ref(phase), read(settings)) };
+    let (plugin, phase, settings) = unsafe {
+        (
+            &*session.cast::<P>(),
+            from_string_ref(phase),
+            read(settings),
+        )
+    };
     let hook = match (position, Phase::named(phase)) {
         (abi::TENON_HOOK_BEFORE, Some(phase)) => Hook::Before(phase),
         (abi::TENON_HOOK_WITHIN, Some(Phase::Preprocessing)) => Hook::Preprocessing,
@@ -115,7 +133,8 @@ unsafe extern "C" fn create<P: Plugin>(
     backend: *mut *mut c_void,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (plugin, name, backend) = unsafe { (&*session.cast::<P>(), from_string_ref(name), &mut *backend) };
+    let (plugin, name, backend) =
+        unsafe { (&*session.cast::<P>(), from_string_ref(name), &mut *backend) };
     Call(call).guard(|_| {
         *backend = Box::into_raw(Box::new(plugin.backend(name)?)).cast();
         Ok(())
@@ -130,15 +149,25 @@ unsafe extern "C" fn target(
     description: *mut MlirAttribute,
 ) -> bool {
     // SAFETY: see the parent module.
-    let (backend, ctx, settings, description) =
-        unsafe { (&*backend.cast::<Box<dyn Backend>>(), Ctx::from_raw(context), read(settings), &mut *description) };
+    let (backend, ctx, settings, description) = unsafe {
+        (
+            &*backend.cast::<Box<dyn Backend>>(),
+            Ctx::from_raw(context),
+            read(settings),
+            &mut *description,
+        )
+    };
     Call(call).guard(|_| {
         *description = backend.target(ctx, &settings)?.raw();
         Ok(())
     })
 }
 
-unsafe extern "C" fn pipeline(backend: *mut c_void, call: *mut TenonCall, settings: *const TenonSettings) -> bool {
+unsafe extern "C" fn pipeline(
+    backend: *mut c_void,
+    call: *mut TenonCall,
+    settings: *const TenonSettings,
+) -> bool {
     // SAFETY: see the parent module.
     let (backend, settings) = unsafe { (&*backend.cast::<Box<dyn Backend>>(), read(settings)) };
     reply_with(call, || [backend.pipeline(&settings)])
@@ -160,7 +189,10 @@ unsafe extern "C" fn serialize(
     }
 }
 
-fn reply_with<I: IntoIterator<Item: AsRef<[u8]>>>(call: *mut TenonCall, answer: impl FnOnce() -> I) -> bool {
+fn reply_with<I: IntoIterator<Item: AsRef<[u8]>>>(
+    call: *mut TenonCall,
+    answer: impl FnOnce() -> I,
+) -> bool {
     Call(call).guard(|call| {
         answer().into_iter().for_each(|item| call.reply(item));
         Ok(())
@@ -169,7 +201,8 @@ fn reply_with<I: IntoIterator<Item: AsRef<[u8]>>>(call: *mut TenonCall, answer: 
 
 unsafe fn read(settings: *const TenonSettings) -> Settings {
     // SAFETY: the caller passes the host's settings, and every host has these fields.
-    let (settings, directory) = unsafe { (&*settings, crate::reader::bytes((*settings).dump_directory)) };
+    let (settings, directory) =
+        unsafe { (&*settings, crate::reader::bytes((*settings).dump_directory)) };
     Settings {
         opt_level: settings.opt_level,
         threading: settings.threading,

@@ -25,7 +25,12 @@ struct OlderHost {
     fail: unsafe extern "C" fn(*mut TenonCall, u32, MlirLocation, MlirStringRef) -> bool,
 }
 
-unsafe extern "C" fn fail(call: *mut TenonCall, _: u32, _: MlirLocation, message: MlirStringRef) -> bool {
+unsafe extern "C" fn fail(
+    call: *mut TenonCall,
+    _: u32,
+    _: MlirLocation,
+    message: MlirStringRef,
+) -> bool {
     // SAFETY: the call is the test's string, and the message is live.
     unsafe { *call.cast::<String>() = from_string_ref(message).into() };
     false
@@ -33,9 +38,21 @@ unsafe extern "C" fn fail(call: *mut TenonCall, _: u32, _: MlirLocation, message
 
 #[test]
 fn rule_20_a_plugin_refuses_a_host_whose_tables_are_shorter() {
-    let host = OlderHost { size: size_of::<OlderHost>(), tables: [ptr::null(); 2], fail };
-    let (register, mut message) = (library!(Empty).info().register_plugins.unwrap(), String::new());
+    let host = OlderHost {
+        size: size_of::<OlderHost>(),
+        tables: [ptr::null(); 2],
+        fail,
+    };
+    let (register, mut message) = (
+        library!(Empty).info().register_plugins.unwrap(),
+        String::new(),
+    );
     // SAFETY: the table says how long it is.
-    assert!(!unsafe { register((&raw const host).cast::<TenonHost>(), (&raw mut message).cast()) });
+    assert!(!unsafe {
+        register(
+            (&raw const host).cast::<TenonHost>(),
+            (&raw mut message).cast(),
+        )
+    });
     assert!(message.ends_with("and this compiler is older"), "{message}");
 }

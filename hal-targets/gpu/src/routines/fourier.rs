@@ -1,4 +1,5 @@
-//! The four Fourier transforms of a tensor, as complex forward transforms of lines, a dimension at a time.
+//! The four Fourier transforms of a tensor, as complex forward transforms of lines, a dimension at
+//! a time.
 
 use super::fft::{Lines, Roots};
 use super::number::{Tensor, conjugate, constant, each};
@@ -24,16 +25,34 @@ impl Transform {
             "irfft" => (true, [true, false]),
             _ => return None,
         };
-        let first = from.rank().checked_sub(usize::try_from(dims).ok().filter(|&dims| dims > 0)?)?;
-        let sizes = |ty: Type| ty.shape().get(first..)?.iter().copied().collect::<Option<Vec<_>>>();
-        let (signal, spectrum) = if is_inverse { (sizes(to)?, sizes(from)?) } else { (sizes(from)?, sizes(to)?) };
+        let first = from
+            .rank()
+            .checked_sub(usize::try_from(dims).ok().filter(|&dims| dims > 0)?)?;
+        let sizes = |ty: Type| {
+            ty.shape()
+                .get(first..)?
+                .iter()
+                .copied()
+                .collect::<Option<Vec<_>>>()
+        };
+        let (signal, spectrum) = if is_inverse {
+            (sizes(to)?, sizes(from)?)
+        } else {
+            (sizes(from)?, sizes(to)?)
+        };
         let mut expected = signal.clone();
-        if let Some(last) = expected.last_mut().filter(|last| complex != [true; 2] && **last > 0) {
+        if let Some(last) = expected
+            .last_mut()
+            .filter(|last| complex != [true; 2] && **last > 0)
+        {
             *last = *last / 2 + 1;
         }
-        let has_types =
-            [from, to].map(|ty| ty.element().is_complex()) == complex && from.element().real() == to.element().real();
-        (has_types && spectrum == expected).then_some(Self { is_inverse, lengths: signal })
+        let has_types = [from, to].map(|ty| ty.element().is_complex()) == complex
+            && from.element().real() == to.element().real();
+        (has_types && spectrum == expected).then_some(Self {
+            is_inverse,
+            lengths: signal,
+        })
     }
 
     pub fn build(&self, s: &mut Stages, roots: &mut Roots, from: &Tensor, to: &Tensor) {
@@ -43,10 +62,22 @@ impl Transform {
             return;
         }
         // The real side's dimension is the first that is transformed, or else the last.
-        let order: Vec<_> = if self.is_inverse { (1..=rank).collect() } else { (1..=rank).rev().collect() };
-        let spectrum = if self.is_inverse { from.sizes.clone() } else { to.sizes.clone() };
+        let order: Vec<_> = if self.is_inverse {
+            (1..=rank).collect()
+        } else {
+            (1..=rank).rev().collect()
+        };
+        let spectrum = if self.is_inverse {
+            from.sizes.clone()
+        } else {
+            to.sizes.clone()
+        };
         for (turn, &dim) in order.iter().enumerate() {
-            let next = if turn + 1 == rank { to.clone() } else { Tensor::scratch(s, part, 2, spectrum.clone()) };
+            let next = if turn + 1 == rank {
+                to.clone()
+            } else {
+                Tensor::scratch(s, part, 2, spectrum.clone())
+            };
             self.along(s, &from, &next, dim).transform(s, roots);
             from = next;
         }
@@ -56,8 +87,10 @@ impl Transform {
     fn along(&self, s: &mut Stages, from: &Tensor, to: &Tensor, dim: usize) -> Lines {
         let (f, len) = (&mut s.f, self.lengths[dim - 1]);
         let (part, [position, frequency]) = (from.part(f), [(); 2].map(|()| f.space.counter(len)));
-        let lines: Vec<_> =
-            (0..from.sizes.len()).filter(|&own| own != dim).map(|own| f.space.counter(&from.sizes[own])).collect();
+        let lines: Vec<_> = (0..from.sizes.len())
+            .filter(|&own| own != dim)
+            .map(|own| f.space.counter(&from.sizes[own]))
+            .collect();
         let place = |at: Index| {
             let mut place: Vec<_> = lines.iter().map(Var::index).collect();
             place.insert(dim, at);
@@ -66,12 +99,18 @@ impl Transform {
 
         let zero = constant(f, part, 1, 0.0)[0];
         let mut input = if to.parts == 1 {
-            // The other half of a real signal's spectrum is the conjugate, and where both meet it is real.
-            let (is_given, mirror) =
-                (f.within(position.index(), from.sizes[dim].clone()), Index::from(len) - &position);
+            // The other half of a real signal's spectrum is the conjugate, and where both meet it
+            // is real.
+            let (is_given, mirror) = (
+                f.within(position.index(), from.sizes[dim].clone()),
+                Index::from(len) - &position,
+            );
             let at = f.min(position.index(), mirror);
             let own = from.load(f, &place(at));
-            let (other, is_real) = (conjugate(f, &own), f.equal(&(&position * 2).div_mod(len).1, 0));
+            let (other, is_real) = (
+                conjugate(f, &own),
+                f.equal(&(&position * 2).div_mod(len).1, 0),
+            );
             let own = choose(f, is_given, &own, &other);
             vec![own[0], f.select(is_real, zero, own[1])]
         } else {
@@ -88,6 +127,14 @@ impl Transform {
         }
         let is_kept = f.within(frequency.index(), to.sizes[dim].clone());
         let stores = wide::only_if(f, is_kept, to.stores(&place(frequency.index()), &output));
-        Lines { is_across: dim < self.lengths.len(), lines, position, input, frequency, results, stores }
+        Lines {
+            is_across: dim < self.lengths.len(),
+            lines,
+            position,
+            input,
+            frequency,
+            results,
+            stores,
+        }
     }
 }

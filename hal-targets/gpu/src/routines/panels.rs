@@ -1,4 +1,5 @@
-//! Triangular matrices in whole panels, as the Cholesky factorisation and the triangular solve both take them.
+//! Triangular matrices in whole panels, as the Cholesky factorisation and the triangular solve both
+//! take them.
 
 use super::number::{Tensor, constant};
 use crate::schedule::nest;
@@ -12,11 +13,12 @@ use tenon_mlir::Type;
 /// The columns of a panel: a thread holds a row of it in 32 registers or fewer.
 pub fn panel_width(part: Type, parts: usize, len: &Index) -> i64 {
     let most = if parts * part.bytes() == 4 { 32 } else { 16 };
-    len.as_constant().map_or(most, |len| round_up(len).clamp(2, most))
+    len.as_constant()
+        .map_or(most, |len| round_up(len).clamp(2, most))
 }
 
-/// A new batch of matrices like `a`, in whole panels of `width`. Their lower triangles are what `element` gives where
-/// its guard holds, and the rest is as in the identity.
+/// A new batch of matrices like `a`, in whole panels of `width`. Their lower triangles are what
+/// `element` gives where its guard holds, and the rest is as in the identity.
 pub fn padded_triangle(
     s: &mut Stages,
     a: &Tensor,
@@ -27,12 +29,24 @@ pub fn padded_triangle(
     let padded = Tensor::scratch(s, part, a.parts, vec![a.sizes[0].clone(), len.clone(), len]);
     let (f, counters) = counters_of(s, &padded);
     let place @ [_, row, column] = &counters.each_ref().map(Var::index);
-    let (has_row, is_below) = (f.within(row.clone(), a.sizes[1].clone()), f.within(column.clone(), row + 1));
+    let (has_row, is_below) = (
+        f.within(row.clone(), a.sizes[1].clone()),
+        f.within(column.clone(), row + 1),
+    );
     let (is_inside, is_diagonal) = (f.and(has_row, is_below), f.equal(row, column));
     let [one, zero] = [1.0, 0.0].map(|value| constant(f, part, a.parts, value));
-    let (own, identity) = (element(f, is_inside, place.clone()), choose(f, is_diagonal, &one, &zero));
+    let (own, identity) = (
+        element(f, is_inside, place.clone()),
+        choose(f, is_diagonal, &one, &zero),
+    );
     let stores = padded.stores(place, &choose(f, is_inside, &own, &identity));
-    nest(s, Nest { counters: counters.into(), stores });
+    nest(
+        s,
+        Nest {
+            counters: counters.into(),
+            stores,
+        },
+    );
     padded
 }
 

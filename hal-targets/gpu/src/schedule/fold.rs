@@ -1,4 +1,5 @@
-//! Reductions as schedules see them: over one counter, with what is known about taking them in another order.
+//! Reductions as schedules see them: over one counter, with what is known about taking them in
+//! another order.
 
 use super::{selection, through_scratch};
 use crate::sizes::div_ceil;
@@ -25,7 +26,8 @@ pub struct Reducing {
 #[derive(Clone)]
 pub struct Fold {
     pub depth: Var,
-    /// The extent of `depth`; or less, by an amount that depends on the rows, in the parts of a split reduction.
+    /// The extent of `depth`; or less, by an amount that depends on the rows, in the parts of a
+    /// split reduction.
     pub len: Index,
     pub accumulators: Vec<Term>,
     pub inits: Vec<Term>,
@@ -61,7 +63,12 @@ impl Parts {
     /// At most `count` parts of `whole`, which start at multiples of `granule`.
     pub fn new(s: &mut Stages, whole: &Index, count: &Index, granule: i64) -> Self {
         let each = whole.div_ceil(count * granule) * granule;
-        let part = s.f.space.counter(whole.div_ceil(&each).as_constant().map_or(count.clone(), Index::from));
+        let part = s.f.space.counter(
+            whole
+                .div_ceil(&each)
+                .as_constant()
+                .map_or(count.clone(), Index::from),
+        );
         s.part_counters.push(part.clone());
         let len = if part.extent() * &each == *whole {
             each.clone()
@@ -85,68 +92,147 @@ impl Parts {
 
 impl Reducing {
     pub fn read(s: &mut Stages, nest: &Nest, rows: &[Var], wholes: &[Term]) -> Self {
-        let inner = nest.counters.iter().filter(|counter| !rows.contains(counter)).cloned().collect();
+        let inner = nest
+            .counters
+            .iter()
+            .filter(|counter| !rows.contains(counter))
+            .cloned()
+            .collect();
         let folds = wholes.iter().map(|&whole| Fold::read(s, whole)).collect();
-        Self { rows: rows.to_vec(), inner, folds, stores: nest.stores.clone() }
+        Self {
+            rows: rows.to_vec(),
+            inner,
+            folds,
+            stores: nest.stores.clone(),
+        }
     }
 
-    /// Cuts its one reduction, which has a monoid, into at most `parts`. The first job has the part as its outermost
-    /// row, and leaves partial results in scratch memory. The nest joins them in order, and finishes.
+    /// Cuts its one reduction, which has a monoid, into at most `parts`. The first job has the part
+    /// as its outermost row, and leaves partial results in scratch memory. The nest joins them in
+    /// order, and finishes.
     pub fn split(&self, s: &mut Stages, parts: &Index) -> (Self, Nest) {
         let fold = &self.folds[0];
         let Monoid { combiner, neutral } = fold.monoid.as_ref().expect("only a monoid is split");
         let Parts { part, each, len } = Parts::new(s, &fold.len, parts, GRANULE);
 
         let depth = s.f.space.counter(&each);
-        let next = Rewrite::of(&[(fold.depth.clone(), &part * &each + &depth)]).terms(&mut s.f, &fold.next);
+        let next = Rewrite::of(&[(fold.depth.clone(), &part * &each + &depth)])
+            .terms(&mut s.f, &fold.next);
         let results: Vec<_> = neutral.iter().map(|&term| s.f.slot(s.f.ty(term))).collect();
         let rows = [std::slice::from_ref(&part), &self.rows].concat();
         let (stores, partials) = through_scratch(s, &rows, &results);
-        let first = Fold { depth, len, inits: neutral.clone(), next, results, ..fold.clone() };
+        let first = Fold {
+            depth,
+            len,
+            inits: neutral.clone(),
+            next,
+            results,
+            ..fold.clone()
+        };
 
         let (accumulators, inits) = (fold.accumulators.clone(), fold.inits.clone());
         let next = combiner.apply(&mut s.f, &accumulators, &partials);
-        let joined = s.f.reduce(Reduction { counters: vec![part], accumulators, inits, next });
-        let finish = Rewrite::default().replacing(&fold.results, &joined).stores(&mut s.f, &self.stores);
+        let joined = s.f.reduce(Reduction {
+            counters: vec![part],
+            accumulators,
+            inits,
+            next,
+        });
+        let finish = Rewrite::default()
+            .replacing(&fold.results, &joined)
+            .stores(&mut s.f, &self.stores);
         (
-            Self { rows, inner: Vec::new(), folds: vec![first], stores },
-            Nest { counters: self.rows.clone(), stores: finish },
+            Self {
+                rows,
+                inner: Vec::new(),
+                folds: vec![first],
+                stores,
+            },
+            Nest {
+                counters: self.rows.clone(),
+                stores: finish,
+            },
         )
     }
 }
 
 impl Fold {
     pub fn read(s: &mut Stages, whole: Term) -> Self {
-        let Node::Reduce(reduction) = s.f.node(whole).clone() else { unreachable!("only reductions are read") };
-        let monoid = if s.is_plain { None } else { Monoid::read(&mut s.f, &reduction) };
+        let Node::Reduce(reduction) = s.f.node(whole).clone() else {
+            unreachable!("only reductions are read")
+        };
+        let monoid = if s.is_plain {
+            None
+        } else {
+            Monoid::read(&mut s.f, &reduction)
+        };
         let len = extent_of(&reduction.counters);
         let depth = s.f.space.counter(&len);
-        let mut next = Rewrite::of(&point(&reduction.counters, &depth.index())).terms(&mut s.f, &reduction.next);
+        let mut next = Rewrite::of(&point(&reduction.counters, &depth.index()))
+            .terms(&mut s.f, &reduction.next);
         if s.gpu.fused_multiply_add {
-            next.iter_mut().for_each(|next| *next = s.f.fuse_product(&reduction.accumulators, *next));
+            next.iter_mut()
+                .for_each(|next| *next = s.f.fuse_product(&reduction.accumulators, *next));
         }
         let (accumulators, inits) = (reduction.accumulators.clone(), reduction.inits.clone());
         let is_sum = s.f.sums(&accumulators, &next);
-        let joins_parts = reduction.counters.iter().any(|counter| s.part_counters.contains(counter));
-        Self { depth, len, accumulators, inits, next, results: results(&mut s.f, whole), is_sum, joins_parts, monoid }
+        let joins_parts = reduction
+            .counters
+            .iter()
+            .any(|counter| s.part_counters.contains(counter));
+        Self {
+            depth,
+            len,
+            accumulators,
+            inits,
+            next,
+            results: results(&mut s.f, whole),
+            is_sum,
+            joins_parts,
+            monoid,
+        }
     }
 }
 
 impl Monoid {
     pub fn read(f: &mut Formula, reduction: &Reduction) -> Option<Self> {
         let Some(combinations) = f.combinations(reduction) else {
-            return Some(Self { combiner: selection::read(f, reduction)?, neutral: reduction.inits.clone() });
+            return Some(Self {
+                combiner: selection::read(f, reduction)?,
+                neutral: reduction.inits.clone(),
+            });
         };
         let left = reduction.accumulators.clone();
         let right: Vec<_> = left.iter().map(|&slot| f.slot(f.ty(slot))).collect();
-        let combined = combinations.iter().enumerate().map(|(at, own)| f.call(own.name, vec![left[at], right[at]]));
-        let combiner = Combiner { combined: combined.collect(), left, right, commutes: true };
-        Some(Self { combiner, neutral: combinations.iter().map(|own| f.constant(own.identity)).collect() })
+        let combined = combinations
+            .iter()
+            .enumerate()
+            .map(|(at, own)| f.call(own.name, vec![left[at], right[at]]));
+        let combiner = Combiner {
+            combined: combined.collect(),
+            left,
+            right,
+            commutes: true,
+        };
+        Some(Self {
+            combiner,
+            neutral: combinations
+                .iter()
+                .map(|own| f.constant(own.identity))
+                .collect(),
+        })
     }
 }
 
 /// The terms of a reduction's final accumulators.
 pub fn results(f: &mut Formula, whole: Term) -> Vec<Term> {
-    let Node::Reduce(reduction) = f.node(whole).clone() else { return Vec::new() };
-    reduction.inits.iter().enumerate().map(|(part, &init)| f.intern(Node::Part(whole, part), f.ty(init))).collect()
+    let Node::Reduce(reduction) = f.node(whole).clone() else {
+        return Vec::new();
+    };
+    reduction
+        .inits
+        .iter()
+        .enumerate()
+        .map(|(part, &init)| f.intern(Node::Part(whole, part), f.ty(init)))
+        .collect()
 }

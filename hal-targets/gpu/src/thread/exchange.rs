@@ -1,7 +1,8 @@
-//! Combining values across the threads of a workgroup, as a balanced tree in the order of their numbers.
+//! Combining values across the threads of a workgroup, as a balanced tree in the order of their
+//! numbers.
 //!
-//! The lower levels of the tree go through shuffles, and the upper ones through workgroup memory. The tree is the same
-//! whichever is used, so results do not depend on the size of a subgroup.
+//! The lower levels of the tree go through shuffles, and the upper ones through workgroup memory.
+//! The tree is the same whichever is used, so results do not depend on the size of a subgroup.
 
 use super::Workgroup;
 use super::wide::{from_bits, to_bits};
@@ -15,7 +16,8 @@ const USUAL_SUBGROUP: i64 = 32;
 /// The most words that a thread posts at once: 8 KiB for a workgroup of 256.
 const MAILBOXES: usize = 8;
 
-/// Threads that work on the same results: `size` of them, whose numbers are `stride` apart. Both are powers of two.
+/// Threads that work on the same results: `size` of them, whose numbers are `stride` apart. Both
+/// are powers of two.
 #[derive(Clone, Copy, Debug)]
 pub struct Team {
     pub size: i64,
@@ -31,28 +33,50 @@ impl Team {
     }
 
     /// Gives every member the combination of all members' `values`.
-    pub fn reduce(self, e: &mut Emitter, w: &Workgroup, combiner: &Combiner, mut values: Vec<Term>) -> Vec<Term> {
+    pub fn reduce(
+        self,
+        e: &mut Emitter,
+        w: &Workgroup,
+        combiner: &Combiner,
+        mut values: Vec<Term>,
+    ) -> Vec<Term> {
         let near = self.near(w);
         for offset in near.offsets() {
             let others = w.swap(e, &values, offset);
-            let is_left = if combiner.commutes { Term::TRUE } else { is_left(e, w, offset) };
+            let is_left = if combiner.commutes {
+                Term::TRUE
+            } else {
+                is_left(e, w, offset)
+            };
             values = in_order(&mut e.f, combiner, is_left, &values, &others);
         }
         let mut totals = self.gather(e, w, near, &values);
         while totals.len() > 1 {
-            totals = totals.chunks(2).map(|pair| combiner.apply(&mut e.f, &pair[0], &pair[1])).collect();
+            totals = totals
+                .chunks(2)
+                .map(|pair| combiner.apply(&mut e.f, &pair[0], &pair[1]))
+                .collect();
         }
         totals.swap_remove(0)
     }
 
-    /// The combination of the `values` of the members before this one, which means nothing for the first; and that of
-    /// all members'.
-    pub fn scan(self, e: &mut Emitter, w: &Workgroup, combiner: &Combiner, values: Vec<Term>) -> [Vec<Term>; 2] {
+    /// The combination of the `values` of the members before this one, which means nothing for the
+    /// first; and that of all members'.
+    pub fn scan(
+        self,
+        e: &mut Emitter,
+        w: &Workgroup,
+        combiner: &Combiner,
+        values: Vec<Term>,
+    ) -> [Vec<Term>; 2] {
         let (near, member) = (self.near(w), self.place(w).1);
         let (mut before, mut total) = (values.clone(), values);
         // `earlier` is the total of whole blocks of `size` members, right before this member's.
         let extend = |f: &mut Formula, before: &[Term], earlier: &[Term], size: i64| {
-            let (is_first, both) = (f.equal(&member.div_mod(size).1, 0), combiner.apply(f, earlier, before));
+            let (is_first, both) = (
+                f.equal(&member.div_mod(size).1, 0),
+                combiner.apply(f, earlier, before),
+            );
             choose(f, is_first, earlier, &both)
         };
         for offset in near.offsets() {
@@ -69,13 +93,19 @@ impl Team {
             earlier = choose(&mut e.f, is_here, &total, &earlier);
             total = combiner.apply(&mut e.f, &total, own);
         }
-        let (is_first, extended) = (e.f.equal(&block, 0), extend(&mut e.f, &before, &earlier, near.size));
+        let (is_first, extended) = (
+            e.f.equal(&block, 0),
+            extend(&mut e.f, &before, &earlier, near.size),
+        );
         [choose(&mut e.f, is_first, &before, &extended), total]
     }
 
     /// The part of it that is within a subgroup.
     fn near(self, w: &Workgroup) -> Self {
-        Self { size: (w.gpu.subgroup_size.unwrap_or(USUAL_SUBGROUP) / self.stride).clamp(1, self.size), ..self }
+        Self {
+            size: (w.gpu.subgroup_size.unwrap_or(USUAL_SUBGROUP) / self.stride).clamp(1, self.size),
+            ..self
+        }
     }
 
     fn offsets(self) -> impl Iterator<Item = i64> {
@@ -87,10 +117,18 @@ impl Team {
         if part.size == self.size {
             return vec![values.to_vec()];
         }
-        let (step, first) = (part.size * self.stride, &w.thread - self.place(w).1 * self.stride);
-        let senders: Vec<_> = (0..self.size / part.size).map(|at| &first + at * step).collect();
+        let (step, first) = (
+            part.size * self.stride,
+            &w.thread - self.place(w).1 * self.stride,
+        );
+        let senders: Vec<_> = (0..self.size / part.size)
+            .map(|at| &first + at * step)
+            .collect();
         let words = words(e, values);
-        w.post(e, &words, &senders).iter().map(|words| numbers(e, words, values)).collect()
+        w.post(e, &words, &senders)
+            .iter()
+            .map(|words| numbers(e, words, values))
+            .collect()
     }
 }
 
@@ -99,20 +137,36 @@ impl Workgroup {
     fn swap(&self, e: &mut Emitter, values: &[Term], offset: i64) -> Vec<Term> {
         let (b, word, words) = (e.b, e.b.int(32), words(e, values));
         let shuffle = |size: Value| {
-            let (mode, offset) = (b.spelled_attr("#gpu<shuffle_mode xor>"), b.int_of(word, offset).value);
-            let op = |&own: &Value| b.op("gpu.shuffle").operands(&[own, offset, size]).attr("mode", mode);
-            words.iter().map(|own| op(own).results(&[word, b.bool()]).build().result(0)).collect::<Vec<_>>()
+            let (mode, offset) = (
+                b.spelled_attr("#gpu<shuffle_mode xor>"),
+                b.int_of(word, offset).value,
+            );
+            let op = |&own: &Value| {
+                b.op("gpu.shuffle")
+                    .operands(&[own, offset, size])
+                    .attr("mode", mode)
+            };
+            words
+                .iter()
+                .map(|own| op(own).results(&[word, b.bool()]).build().result(0))
+                .collect::<Vec<_>>()
         };
         let others = match self.gpu.subgroup_size {
             Some(size) => shuffle(b.int_of(word, size).value),
             None => {
-                let size = b.scalar(b.apply("gpu.subgroup_size", &[], b.index())).to(word);
+                let size = b
+                    .scalar(b.apply("gpu.subgroup_size", &[], b.index()))
+                    .to(word);
                 let partner = b.scalar(e.index(&self.thread)) ^ offset;
                 let through_memory = |e: &mut Emitter| {
                     let partner = e.place(partner);
                     self.post(e, &words, &[partner]).concat()
                 };
-                b.if_else(size.gt(offset).value, || shuffle(size.value), || e.inside(through_memory))
+                b.if_else(
+                    size.gt(offset).value,
+                    || shuffle(size.value),
+                    || e.inside(through_memory),
+                )
             }
         };
         numbers(e, &others, values)
@@ -126,11 +180,18 @@ impl Workgroup {
             while mailboxes.len() < words.len() {
                 mailboxes.push(self.shared(e, e.b.int(32), self.threads));
             }
-            let (used, words) = (&mailboxes[..words.len()], words.iter().map(|&word| e.known(word)).collect());
+            let (used, words) = (
+                &mailboxes[..words.len()],
+                words.iter().map(|&word| e.known(word)).collect(),
+            );
             e.store_all(&Store::each(used, &self.thread, words));
             let fence = self.barrier(e);
             for (own, sender) in received.iter_mut().zip(senders) {
-                own.extend(e.f.loads_after(used, sender, fence).into_iter().map(|load| e.value(load)));
+                own.extend(
+                    e.f.loads_after(used, sender, fence)
+                        .into_iter()
+                        .map(|load| e.value(load)),
+                );
             }
             self.barrier(e);
         }
@@ -142,14 +203,26 @@ fn is_left(e: &mut Emitter, w: &Workgroup, offset: i64) -> Term {
     e.f.within(w.thread.div_mod(2 * offset).1, offset.into())
 }
 
-fn in_order(f: &mut Formula, combiner: &Combiner, is_left: Term, own: &[Term], other: &[Term]) -> Vec<Term> {
-    let (left, right) = (choose(f, is_left, own, other), choose(f, is_left, other, own));
+fn in_order(
+    f: &mut Formula,
+    combiner: &Combiner,
+    is_left: Term,
+    own: &[Term],
+    other: &[Term],
+) -> Vec<Term> {
+    let (left, right) = (
+        choose(f, is_left, own, other),
+        choose(f, is_left, other, own),
+    );
     combiner.apply(f, &left, &right)
 }
 
 /// One of two tuples.
 pub fn choose(f: &mut Formula, condition: Term, then: &[Term], otherwise: &[Term]) -> Vec<Term> {
-    then.iter().zip(otherwise).map(|(&then, &otherwise)| f.select(condition, then, otherwise)).collect()
+    then.iter()
+        .zip(otherwise)
+        .map(|(&then, &otherwise)| f.select(condition, then, otherwise))
+        .collect()
 }
 
 /// Numbers as words of 32 bits.
@@ -170,10 +243,17 @@ fn words(e: &mut Emitter, values: &[Term]) -> Vec<Value> {
 /// Words as numbers of the types of `like`.
 fn numbers(e: &mut Emitter, words: &[Value], like: &[Term]) -> Vec<Term> {
     let (b, mut words) = (e.b, words.iter());
-    let mut next = || b.scalar(*words.next().expect("there is a word for each")).unsigned();
+    let mut next = || {
+        b.scalar(*words.next().expect("there is a word for each"))
+            .unsigned()
+    };
     let number = |&like: &Term| {
         let ty = e.f.ty(like);
-        let bits = if ty.bytes() <= 4 { next() } else { next().to(b.int(64)) | next().to(b.int(64)) << 32 };
+        let bits = if ty.bytes() <= 4 {
+            next()
+        } else {
+            next().to(b.int(64)) | next().to(b.int(64)) << 32
+        };
         e.known(from_bits(bits, ty).value)
     };
     like.iter().map(number).collect()

@@ -38,15 +38,32 @@ pub struct Workgroup {
 impl Workgroup {
     pub fn new(gpu: Gpu, entry: Block, thread: &Var, place: Vec<Index>, repetition: Index) -> Self {
         let threads = thread.extent().constant();
-        Self { gpu, threads, thread: thread.index(), place, repetition, entry, mailboxes: RefCell::default() }
+        Self {
+            gpu,
+            threads,
+            thread: thread.index(),
+            place,
+            repetition,
+            entry,
+            mailboxes: RefCell::default(),
+        }
     }
 
-    /// A new buffer in workgroup memory. Its loads must come after a barrier, and be built before the next one.
+    /// A new buffer in workgroup memory. Its loads must come after a barrier, and be built before
+    /// the next one.
     pub fn shared(&self, e: &mut Emitter, element: Type, len: i64) -> usize {
         let b = Builder::at_start(self.entry, e.b.loc());
-        let array = b.op("memref.alloc").group(&[]).group(&[]).value(storage_type(element).array(len, SHARED));
+        let array = b
+            .op("memref.alloc")
+            .group(&[])
+            .group(&[])
+            .value(storage_type(element).array(len, SHARED));
         e.bindings.push(array);
-        e.f.buffers.push(Buffer { element, len: len.into(), offset: None });
+        e.f.buffers.push(Buffer {
+            element,
+            len: len.into(),
+            offset: None,
+        });
         e.f.buffers.len() - 1
     }
 
@@ -57,8 +74,9 @@ impl Workgroup {
     }
 }
 
-/// `index`, or the last one below `extent` if it is beyond that; and whether it is not. A thread past an edge repeats
-/// its neighbour's work and drops the result, so no load needs a guard, and all threads reach every barrier.
+/// `index`, or the last one below `extent` if it is beyond that; and whether it is not. A thread
+/// past an edge repeats its neighbour's work and drops the result, so no load needs a guard, and
+/// all threads reach every barrier.
 pub fn clamp(f: &mut Formula, index: Index, extent: &Index) -> (Index, Term) {
     match f.within(index.clone(), extent.clone()) {
         Term::TRUE => (index, Term::TRUE),
@@ -79,5 +97,9 @@ pub fn extents(counters: &[Var]) -> Vec<Index> {
 
 /// The counters at a position in row-major order.
 pub fn point(counters: &[Var], flat: &Index) -> Point {
-    counters.iter().cloned().zip(unflatten(flat, &extents(counters))).collect()
+    counters
+        .iter()
+        .cloned()
+        .zip(unflatten(flat, &extents(counters)))
+        .collect()
 }

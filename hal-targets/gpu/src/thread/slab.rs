@@ -1,4 +1,5 @@
-//! Copying a rectangle of elements to workgroup memory, with neighbouring threads on neighbouring addresses.
+//! Copying a rectangle of elements to workgroup memory, with neighbouring threads on neighbouring
+//! addresses.
 //!
 //! Fetching and putting are apart, so that a schedule can compute while the loads are in flight.
 
@@ -14,22 +15,34 @@ pub struct Slab {
     pub sizes: [i64; 2],
     /// The dimension along which its source is contiguous.
     pub along: usize,
-    /// The elements along that which a thread takes together. It divides the source's extent and the origin.
+    /// The elements along that which a thread takes together. It divides the source's extent and
+    /// the origin.
     pub width: i64,
 }
 
 impl Slab {
     /// It has runs of up to `width`, but no longer than leaves one for each of the `threads`.
     pub fn new(sizes: [i64; 2], along: usize, width: i64, threads: i64) -> Self {
-        Self { sizes, along, width: width.min(sizes[along]).min(sizes[0] * sizes[1] / threads).max(1) }
+        Self {
+            sizes,
+            along,
+            width: width
+                .min(sizes[along])
+                .min(sizes[0] * sizes[1] / threads)
+                .max(1),
+        }
     }
 
     /// Where this thread's runs start, each with whether it has that one.
     pub fn runs(&self, f: &mut Formula, w: &Workgroup) -> Vec<([Index; 2], Term)> {
         let count = self.sizes[0] * self.sizes[1] / self.width;
-        let (first, is_own) = (w.thread.div_mod(count).1, f.within(w.thread.clone(), count.into()));
+        let (first, is_own) = (
+            w.thread.div_mod(count).1,
+            f.within(w.thread.clone(), count.into()),
+        );
         let run = |turn: i64| {
-            let (across, along) = (&first + turn * w.threads).div_mod(self.sizes[self.along] / self.width);
+            let (across, along) =
+                (&first + turn * w.threads).div_mod(self.sizes[self.along] / self.width);
             let mut start = [along * self.width, across];
             start.rotate_left(self.along);
             (start, is_own)
@@ -37,8 +50,9 @@ impl Slab {
         (0..(count / w.threads).max(1)).map(run).collect()
     }
 
-    /// Builds this thread's share of `terms` in a rectangle. The `bounds` are its origin and the source's extents,
-    /// beyond which it repeats the last elements. `at` gives the counters at a place.
+    /// Builds this thread's share of `terms` in a rectangle. The `bounds` are its origin and the
+    /// source's extents, beyond which it repeats the last elements. `at` gives the counters at a
+    /// place.
     pub fn fetch(
         &self,
         e: &mut Emitter,
@@ -48,7 +62,10 @@ impl Slab {
         at: &dyn Fn([Index; 2]) -> Point,
     ) -> Vec<Term> {
         let points = self.points(&mut e.f, w, bounds, at);
-        let values: Vec<_> = points.iter().flat_map(|point| Rewrite::of(point).terms(&mut e.f, terms)).collect();
+        let values: Vec<_> = points
+            .iter()
+            .flat_map(|point| Rewrite::of(point).terms(&mut e.f, terms))
+            .collect();
         wide::build(e, &values);
         values
     }
@@ -65,7 +82,13 @@ impl Slab {
         for (start, _) in self.runs(f, w) {
             let start = [0, 1].map(|dim| {
                 let width = if dim == self.along { self.width } else { 1 };
-                clamp_run(f, (&origin[dim] + &start[dim]).div_mod(width).0, width, &extents[dim]).0
+                clamp_run(
+                    f,
+                    (&origin[dim] + &start[dim]).div_mod(width).0,
+                    width,
+                    &extents[dim],
+                )
+                .0
             });
             points.extend(self.elements(start).map(at));
         }
@@ -84,7 +107,11 @@ impl Slab {
         let (mut stores, mut values) = (Vec::new(), values.chunks(arrays.len().max(1)));
         for (start, is_own) in self.runs(&mut e.f, w) {
             for (place, values) in self.elements(start).zip(&mut values) {
-                stores.extend(wide::only_if(&mut e.f, is_own, Store::each(arrays, &address(place), values.to_vec())));
+                stores.extend(wide::only_if(
+                    &mut e.f,
+                    is_own,
+                    Store::each(arrays, &address(place), values.to_vec()),
+                ));
             }
         }
         wide::store(e, &stores);
@@ -92,10 +119,15 @@ impl Slab {
 
     /// The places of this thread's elements, in the order in which it fetches them.
     pub fn places(&self, f: &mut Formula, w: &Workgroup) -> Vec<[Index; 2]> {
-        self.runs(f, w).into_iter().flat_map(|(start, _)| self.elements(start)).collect()
+        self.runs(f, w)
+            .into_iter()
+            .flat_map(|(start, _)| self.elements(start))
+            .collect()
     }
 
     fn elements(&self, start: [Index; 2]) -> impl Iterator<Item = [Index; 2]> {
-        (0..self.width).map(move |offset| [0, 1].map(|dim| &start[dim] + if dim == self.along { offset } else { 0 }))
+        (0..self.width).map(move |offset| {
+            [0, 1].map(|dim| &start[dim] + if dim == self.along { offset } else { 0 })
+        })
     }
 }

@@ -20,16 +20,29 @@ const INTEGER_COMPARISONS: [Code; 10] = [
 
 impl Emitter {
     pub(super) fn constant(&mut self, op: Op) -> Result<Vec<Id>> {
-        let (result, value) = (op.result(0), op.attr("value").ok_or_else(|| unsupported(op))?);
+        let (result, value) = (
+            op.result(0),
+            op.attr("value").ok_or_else(|| unsupported(op))?,
+        );
         let (ty, bits) = (self.held_type(result)?, width(result.ty()));
         let patterns: Vec<u64> = match value.as_int().or(value.as_bool().map(i64::from)) {
             Some(integer) => vec![integer as u64],
             // Through its bytes, which keep the bits of a NaN.
             None => {
-                let dense = value.as_dense().unwrap_or_else(|| Dense::splat(result.ty().vector(1), value));
+                let dense = value
+                    .as_dense()
+                    .unwrap_or_else(|| Dense::splat(result.ty().vector(1), value));
                 let bytes = dense.expanded_bytes();
-                let read = |bytes: &[u8]| bytes.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-                bytes.chunks(bytes.len() / lane_count(result)).map(read).collect()
+                let read = |bytes: &[u8]| {
+                    bytes
+                        .iter()
+                        .rev()
+                        .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+                };
+                bytes
+                    .chunks(bytes.len() / lane_count(result))
+                    .map(read)
+                    .collect()
             }
         };
         let constant = |pattern: u64| match bits {
@@ -41,7 +54,15 @@ impl Emitter {
 
     pub(super) fn truth(&mut self, value: bool) -> Id {
         let ty = self.w.bool();
-        self.w.constant(if value { Code::ConstantTrue } else { Code::ConstantFalse }, ty, &[])
+        self.w.constant(
+            if value {
+                Code::ConstantTrue
+            } else {
+                Code::ConstantFalse
+            },
+            ty,
+            &[],
+        )
     }
 
     pub(super) fn arithmetic(&mut self, op: Op, operands: &[Id]) -> Result<Id> {
@@ -63,10 +84,14 @@ impl Emitter {
             "ceil" => self.w.glsl(Glsl::Ceil, ty, operands),
             "trunc" => self.w.glsl(Glsl::Trunc, ty, operands),
             "roundeven" => self.w.glsl(Glsl::RoundEven, ty, operands),
-            "cmpf" if let Some(predicate) = FloatPredicate::of(op) => self.compare_floats(predicate, operands),
+            "cmpf" if let Some(predicate) = FloatPredicate::of(op) => {
+                self.compare_floats(predicate, operands)
+            }
             "cmpi" if let Some(predicate) = IntPredicate::of(op) => {
-                let operands = [0, 1].map(|at| self.extended(operands[at], from, predicate.is_signed()));
-                self.w.op(INTEGER_COMPARISONS[predicate as usize], ty, &operands)
+                let operands =
+                    [0, 1].map(|at| self.extended(operands[at], from, predicate.is_signed()));
+                self.w
+                    .op(INTEGER_COMPARISONS[predicate as usize], ty, &operands)
             }
             "select" => self.w.op(Code::Select, ty, operands),
             "bitcast" if op.operand(0).ty() == op.result(0).ty() => operands[0],
@@ -74,11 +99,23 @@ impl Emitter {
             "extf" | "truncf" => self.rounded(Code::FConvert, ty, operands),
             "sitofp" | "uitofp" => {
                 let integer = self.extended(operands[0], from, name == "sitofp");
-                self.rounded(if name == "sitofp" { Code::ConvertSToF } else { Code::ConvertUToF }, ty, &[integer])
+                self.rounded(
+                    if name == "sitofp" {
+                        Code::ConvertSToF
+                    } else {
+                        Code::ConvertUToF
+                    },
+                    ty,
+                    &[integer],
+                )
             }
             "fptosi" | "fptoui" => {
                 let held = self.w.int(held_bits(to));
-                let code = if name == "fptosi" { Code::ConvertFToS } else { Code::ConvertFToU };
+                let code = if name == "fptosi" {
+                    Code::ConvertFToS
+                } else {
+                    Code::ConvertFToU
+                };
                 let integer = self.rounded(code, held, operands);
                 self.wrapped(integer, to)
             }
@@ -88,7 +125,9 @@ impl Emitter {
             "andi" if to == 1 => self.w.op(Code::LogicalAnd, ty, operands),
             "ori" if to == 1 => self.w.op(Code::LogicalOr, ty, operands),
             "xori" if to == 1 => self.w.op(Code::LogicalNotEqual, ty, operands),
-            _ => self.integer(name, to, operands).ok_or_else(|| unsupported(op))?,
+            _ => self
+                .integer(name, to, operands)
+                .ok_or_else(|| unsupported(op))?,
         })
     }
 
@@ -118,7 +157,11 @@ impl Emitter {
             P::Ord | P::Uno => {
                 let each = [0, 1].map(|at| self.w.op(Code::IsNan, ty, &[operands[at]]));
                 let unordered = self.w.op(Code::LogicalOr, ty, &each);
-                return if predicate == P::Uno { unordered } else { self.w.op(Code::LogicalNot, ty, &[unordered]) };
+                return if predicate == P::Uno {
+                    unordered
+                } else {
+                    self.w.op(Code::LogicalNot, ty, &[unordered])
+                };
             }
             P::False | P::True => return self.truth(predicate == P::True),
         };
@@ -128,7 +171,10 @@ impl Emitter {
     /// An op whose operands and result are integers of `bits`.
     fn integer(&mut self, name: &str, bits: u32, operands: &[Id]) -> Option<Id> {
         let (signed, ty) = (name.ends_with("si"), self.w.int(held_bits(bits)));
-        let x: Vec<_> = operands.iter().map(|&operand| self.extended(operand, bits, signed)).collect();
+        let x: Vec<_> = operands
+            .iter()
+            .map(|&operand| self.extended(operand, bits, signed))
+            .collect();
         let result = match name {
             "addi" => self.w.op(Code::IAdd, ty, &x),
             "subi" => self.w.op(Code::ISub, ty, &x),
@@ -166,14 +212,27 @@ impl Emitter {
         let mut value = self.extended(value, from, signed);
         if held_bits(from) != held_bits(to) {
             let ty = self.w.int(held_bits(to));
-            value = self.w.op(if signed { Code::SConvert } else { Code::UConvert }, ty, &[value]);
+            value = self.w.op(
+                if signed {
+                    Code::SConvert
+                } else {
+                    Code::UConvert
+                },
+                ty,
+                &[value],
+            );
         }
         self.wrapped(value, to)
     }
 
-    /// A narrower integer in 64 bits, made of its two words. Lavapipe 22.3 takes the result of `OpSConvert` to be `>= 0`.
+    /// A narrower integer in 64 bits, made of its two words. Lavapipe 22.3 takes the result of
+    /// `OpSConvert` to be `>= 0`.
     fn with_sign_word(&mut self, value: Id, bits: u32) -> Id {
-        let (low, word, long) = (self.extended(value, bits, true), self.w.int(32), self.w.int(64));
+        let (low, word, long) = (
+            self.extended(value, bits, true),
+            self.w.int(32),
+            self.w.int(64),
+        );
         let [sign, half] = [31, 32].map(|shift| self.w.u32(shift));
         let high = self.w.op(Code::ShiftRightArithmetic, word, &[low, sign]);
         let [low, high] = [low, high].map(|own| self.w.op(Code::UConvert, long, &[own]));
@@ -185,7 +244,11 @@ impl Emitter {
     pub(super) fn extended(&mut self, value: Id, bits: u32, signed: bool) -> Id {
         let ty = self.w.int(held_bits(bits));
         if bits == 1 {
-            let operands = [value, self.w.u32(if signed { u32::MAX } else { 1 }), self.w.u32(0)];
+            let operands = [
+                value,
+                self.w.u32(if signed { u32::MAX } else { 1 }),
+                self.w.u32(0),
+            ];
             self.w.op(Code::Select, ty, &operands)
         } else if signed && bits != held_bits(bits) {
             let spare = self.w.u32(held_bits(bits) - bits);
@@ -201,7 +264,10 @@ impl Emitter {
         if bits == held_bits(bits) {
             return value;
         }
-        let (ty, mask) = (self.w.int(held_bits(bits)), self.w.integer(held_bits(bits), mask(bits)));
+        let (ty, mask) = (
+            self.w.int(held_bits(bits)),
+            self.w.integer(held_bits(bits), mask(bits)),
+        );
         let low = self.w.op(Code::BitwiseAnd, ty, &[value, mask]);
         if bits > 1 {
             return low;

@@ -35,7 +35,11 @@ impl Emitter {
     pub(super) fn allocate(&mut self, op: Op) -> Result<()> {
         let array = op.result(0);
         let count = array.ty().element_count().ok_or_else(|| unsupported(op))? as usize;
-        let widest = array.uses().flat_map(|own| [own.op.operands(), own.op.results()].concat()).map(lane_count).max();
+        let widest = array
+            .uses()
+            .flat_map(|own| [own.op.operands(), own.op.results()].concat())
+            .map(lane_count)
+            .max();
         let lanes = widest.unwrap_or(1).min(MOST_LANES);
         match width(array.ty()) {
             8 => self.w.need(Capability::Int8),
@@ -43,9 +47,18 @@ impl Emitter {
             _ => {}
         }
         let element = self.stored_type(array, width(array.ty()))?;
-        let parts = [self.w.vector(element, lanes), self.w.u32(count.div_ceil(lanes).max(1) as u32)];
+        let parts = [
+            self.w.vector(element, lanes),
+            self.w.u32(count.div_ceil(lanes).max(1) as u32),
+        ];
         let ty = self.w.ty(Code::TypeArray, &parts);
-        self.buffers.insert(array, Buffer::Shared { variable: self.w.variable(StorageClass::Workgroup, ty), lanes });
+        self.buffers.insert(
+            array,
+            Buffer::Shared {
+                variable: self.w.variable(StorageClass::Workgroup, ty),
+                lanes,
+            },
+        );
         Ok(())
     }
 
@@ -53,11 +66,17 @@ impl Emitter {
         let (bits, word, mut lanes) = (width(op.result(0).ty()), self.w.int(32), Vec::new());
         for place in self.places(op, &op.operands(), lane_count(op.result(0)))? {
             let ty = self.w.vector(place.component, place.count);
-            let whole = self.w.op(Code::Load, ty, &[&[place.pointer], &place.access[..]].concat());
+            let whole = self.w.op(
+                Code::Load,
+                ty,
+                &[&[place.pointer], &place.access[..]].concat(),
+            );
             for at in 0..place.count as u32 {
                 let mut part = whole;
                 if place.count > 1 {
-                    part = self.w.op(Code::CompositeExtract, place.component, &[whole, at]);
+                    part = self
+                        .w
+                        .op(Code::CompositeExtract, place.component, &[whole, at]);
                 }
                 if place.bits < 32 {
                     part = self.w.op(Code::UConvert, word, &[part]);
@@ -76,7 +95,11 @@ impl Emitter {
     }
 
     pub(super) fn store(&mut self, op: Op) -> Result<()> {
-        let (bits, word, lanes) = (width(op.operand(0).ty()), self.w.int(32), self.lanes(&[op.operand(0)]));
+        let (bits, word, lanes) = (
+            width(op.operand(0).ty()),
+            self.w.int(32),
+            self.lanes(&[op.operand(0)]),
+        );
         let places = self.places(op, &op.operands()[1..], lanes.len())?;
         for (place, lanes) in places.iter().zip(lanes.chunks(lanes.len() / places.len())) {
             let pack = |lanes: &[Id]| {
@@ -85,12 +108,23 @@ impl Emitter {
                     let operands = [part, lane, self.w.u32(at as u32 * bits), self.w.u32(bits)];
                     part = self.w.op(Code::BitFieldInsert, word, &operands);
                 }
-                if place.bits < 32 { self.w.op(Code::UConvert, place.component, &[part]) } else { part }
+                if place.bits < 32 {
+                    self.w.op(Code::UConvert, place.component, &[part])
+                } else {
+                    part
+                }
             };
             let parts: Vec<_> = lanes.chunks(lanes.len() / place.count).map(pack).collect();
             let ty = self.w.vector(place.component, place.count);
-            let whole = if place.count == 1 { parts[0] } else { self.w.op(Code::CompositeConstruct, ty, &parts) };
-            self.w.code.put(Code::Store, &[&[place.pointer, whole], &place.access[..]].concat());
+            let whole = if place.count == 1 {
+                parts[0]
+            } else {
+                self.w.op(Code::CompositeConstruct, ty, &parts)
+            };
+            self.w.code.put(
+                Code::Store,
+                &[&[place.pointer, whole], &place.access[..]].concat(),
+            );
         }
         Ok(())
     }
@@ -100,29 +134,50 @@ impl Emitter {
         let (long, offset) = (self.w.int(64), self.w.integer(64, 8 * position as u64));
         let address = self.w.op(Code::IAdd, long, &[address, offset]);
         let pointer = self.pointer_at(address, long, true);
-        self.w.op(Code::Load, long, &[pointer, MemoryAccess::ALIGNED.bits(), 8])
+        self.w.op(
+            Code::Load,
+            long,
+            &[pointer, MemoryAccess::ALIGNED.bits(), 8],
+        )
     }
 
     /// Stores 32 bits.
     pub(super) fn store_word(&mut self, address: Id, value: Id) {
         let word = self.w.int(32);
         let pointer = self.pointer_at(address, word, false);
-        self.w.code.put(Code::Store, &[pointer, value, MemoryAccess::ALIGNED.bits(), 4]);
+        self.w.code.put(
+            Code::Store,
+            &[pointer, value, MemoryAccess::ALIGNED.bits(), 4],
+        );
     }
 
     /// Where `lanes` elements are, given a buffer and an index.
     fn places(&mut self, op: Op, operands: &[Value], lanes: usize) -> Result<Vec<Place>> {
-        let &[buffer, index] = operands else { return Err(unsupported(op)) };
+        let &[buffer, index] = operands else {
+            return Err(unsupported(op));
+        };
         let bits = width(buffer.ty());
         // An index is never negative, so the narrower integer that it was cast from will do.
-        let index = index.produced_by("arith.index_cast").map_or(index, |cast| cast.operand(0));
+        let index = index
+            .produced_by("arith.index_cast")
+            .map_or(index, |cast| cast.operand(0));
         let (index, index_bits) = (self.values[&index][0], width(index.ty()));
-        let fits = bits >= 8 && (bits as usize * lanes).is_power_of_two() && bits as usize * lanes <= 128;
-        match *self.buffers.get(&buffer).filter(|_| fits).ok_or_else(|| unsupported(op))? {
+        let fits =
+            bits >= 8 && (bits as usize * lanes).is_power_of_two() && bits as usize * lanes <= 128;
+        match *self
+            .buffers
+            .get(&buffer)
+            .filter(|_| fits)
+            .ok_or_else(|| unsupported(op))?
+        {
             Buffer::Device { address, read_only } => {
-                // The address is computed here, since devices compute that of an array's element in 32 bits.
+                // The address is computed here, since devices compute that of an array's element in
+                // 32 bits.
                 let (long, total) = (self.w.int(64), bits * lanes as u32);
-                let factors = [self.resized(index, index_bits, 64, false), self.w.integer(64, (bits / 8).into())];
+                let factors = [
+                    self.resized(index, index_bits, 64, false),
+                    self.w.integer(64, (bits / 8).into()),
+                ];
                 let offset = self.w.op(Code::IMul, long, &factors);
                 let address = self.w.op(Code::IAdd, long, &[address, offset]);
                 // Narrow elements move in words.
@@ -134,21 +189,43 @@ impl Emitter {
                 }
                 let (component, count) = (self.stored_type(buffer, bits)?, (total / bits) as usize);
                 let ty = self.w.vector(component, count);
-                let (pointer, access) = (self.pointer_at(address, ty, read_only), MemoryAccess::ALIGNED.bits());
-                Ok(vec![Place { pointer, access: vec![access, total / 8], component, bits, count }])
+                let (pointer, access) = (
+                    self.pointer_at(address, ty, read_only),
+                    MemoryAccess::ALIGNED.bits(),
+                );
+                Ok(vec![Place {
+                    pointer,
+                    access: vec![access, total / 8],
+                    component,
+                    bits,
+                    count,
+                }])
             }
-            Buffer::Shared { variable, lanes: group } => {
+            Buffer::Shared {
+                variable,
+                lanes: group,
+            } => {
                 let (word, component) = (self.w.int(32), self.stored_type(buffer, bits)?);
-                let (first, count) =
-                    (self.resized(index, index_bits, 32, false), if lanes < group { 1 } else { group });
+                let (first, count) = (
+                    self.resized(index, index_bits, 32, false),
+                    if lanes < group { 1 } else { group },
+                );
                 let (ty, size) = (self.w.vector(component, count), self.w.u32(group as u32));
                 let place = |lane: usize| {
                     let lane = self.w.u32(lane as u32);
                     let index = self.w.op(Code::IAdd, word, &[first, lane]);
                     let mut path = vec![self.w.op(Code::UDiv, word, &[index, size])];
-                    path.extend((count < group).then(|| self.w.op(Code::UMod, word, &[index, size])));
+                    path.extend(
+                        (count < group).then(|| self.w.op(Code::UMod, word, &[index, size])),
+                    );
                     let pointer = self.w.part(StorageClass::Workgroup, ty, variable, &path);
-                    Place { pointer, access: Vec::new(), component, bits, count }
+                    Place {
+                        pointer,
+                        access: Vec::new(),
+                        component,
+                        bits,
+                        count,
+                    }
                 };
                 Ok((0..lanes).step_by(count).map(place).collect())
             }
@@ -157,8 +234,11 @@ impl Emitter {
 
     /// It goes through a structure, since only a member of one can be marked as never written.
     fn pointer_at(&mut self, address: Id, ty: Id, read_only: bool) -> Id {
-        let (class, block, first) =
-            (StorageClass::PhysicalStorageBuffer, self.w.block(ty, 1, 0, read_only), self.w.u32(0));
+        let (class, block, first) = (
+            StorageClass::PhysicalStorageBuffer,
+            self.w.block(ty, 1, 0, read_only),
+            self.w.u32(0),
+        );
         let pointer = self.w.pointer(class, block);
         let block = self.w.op(Code::ConvertUToPtr, pointer, &[address]);
         self.w.part(class, ty, block, &[first])
@@ -166,6 +246,10 @@ impl Emitter {
 
     /// The buffer's own element if that is a float, and else an integer of `bits`.
     fn stored_type(&mut self, buffer: Value, bits: u32) -> Result<Id> {
-        if buffer.ty().element().is_float() { self.held_type(buffer) } else { Ok(self.w.int(bits)) }
+        if buffer.ty().element().is_float() {
+            self.held_type(buffer)
+        } else {
+            Ok(self.w.int(bits))
+        }
     }
 }

@@ -1,4 +1,5 @@
-//! A module of SPIR-V while it is written: its sections, and its types and constants, each declared once.
+//! A module of SPIR-V while it is written: its sections, and its types and constants, each declared
+//! once.
 
 use spirv::{Capability, Decoration, GlslStd450Op, Op, StorageClass};
 use std::collections::{BTreeSet, HashMap};
@@ -38,18 +39,41 @@ impl Section {
 pub fn string(text: &str) -> Vec<u32> {
     let mut bytes = text.as_bytes().to_vec();
     bytes.resize((bytes.len() + 1).next_multiple_of(4), 0);
-    bytes.as_chunks().0.iter().map(|&word| u32::from_le_bytes(word)).collect()
+    bytes
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&word| u32::from_le_bytes(word))
+        .collect()
 }
 
 impl Words {
     pub fn finish(self) -> Vec<u8> {
-        let mut start = Section(vec![spirv::MAGIC_NUMBER, VERSION, 0, GLSL + self.ids + 1, 0]);
-        self.capabilities.iter().for_each(|&capability| start.put(Op::Capability, &[capability as u32]));
-        start.put(Op::ExtInstImport, &[vec![GLSL], string("GLSL.std.450")].concat());
+        let mut start = Section(vec![
+            spirv::MAGIC_NUMBER,
+            VERSION,
+            0,
+            GLSL + self.ids + 1,
+            0,
+        ]);
+        self.capabilities
+            .iter()
+            .for_each(|&capability| start.put(Op::Capability, &[capability as u32]));
+        start.put(
+            Op::ExtInstImport,
+            &[vec![GLSL], string("GLSL.std.450")].concat(),
+        );
         let addressing = spirv::AddressingModel::PhysicalStorageBuffer64;
-        start.put(Op::MemoryModel, &[addressing as u32, spirv::MemoryModel::GLSL450 as u32]);
+        start.put(
+            Op::MemoryModel,
+            &[addressing as u32, spirv::MemoryModel::GLSL450 as u32],
+        );
         let sections = [start, self.entry, self.decorations, self.globals, self.code];
-        sections.into_iter().flat_map(|section| section.0).flat_map(u32::to_le_bytes).collect()
+        sections
+            .into_iter()
+            .flat_map(|section| section.0)
+            .flat_map(u32::to_le_bytes)
+            .collect()
     }
 
     pub fn id(&mut self) -> Id {
@@ -69,16 +93,23 @@ impl Words {
     }
 
     pub fn glsl(&mut self, function: GlslStd450Op, ty: Id, operands: &[Id]) -> Id {
-        self.op(Op::ExtInst, ty, &[&[GLSL, function as u32], operands].concat())
+        self.op(
+            Op::ExtInst,
+            ty,
+            &[&[GLSL, function as u32], operands].concat(),
+        )
     }
 
     pub fn decorate(&mut self, id: Id, decoration: Decoration, operands: &[u32]) {
-        self.decorations.put(Op::Decorate, &[&[id, decoration as u32], operands].concat());
+        self.decorations
+            .put(Op::Decorate, &[&[id, decoration as u32], operands].concat());
     }
 
     /// The type that `op` declares.
     pub fn ty(&mut self, op: Op, operands: &[u32]) -> Id {
-        self.once(op, operands, |words, id| words.globals.put(op, &[&[id], operands].concat()))
+        self.once(op, operands, |words, id| {
+            words.globals.put(op, &[&[id], operands].concat())
+        })
     }
 
     pub fn bool(&mut self) -> Id {
@@ -90,13 +121,18 @@ impl Words {
     }
 
     pub fn float(&mut self, bits: u32) -> Id {
-        self.capabilities.extend((bits == 64).then_some(Capability::Float64));
+        self.capabilities
+            .extend((bits == 64).then_some(Capability::Float64));
         self.ty(Op::TypeFloat, &[bits])
     }
 
     /// One lane is the element itself.
     pub fn vector(&mut self, element: Id, lanes: usize) -> Id {
-        if lanes == 1 { element } else { self.ty(Op::TypeVector, &[element, lanes as u32]) }
+        if lanes == 1 {
+            element
+        } else {
+            self.ty(Op::TypeVector, &[element, lanes as u32])
+        }
     }
 
     pub fn pointer(&mut self, class: StorageClass, pointee: Id) -> Id {
@@ -105,27 +141,46 @@ impl Words {
 
     /// A structure that is laid out in memory: `count` members of one type, `stride` bytes apart.
     pub fn block(&mut self, member: Id, count: u32, stride: u32, read_only: bool) -> Id {
-        self.once(Op::TypeStruct, &[member, count, stride, read_only.into()], |words, id| {
-            words.globals.put(Op::TypeStruct, &[vec![id], vec![member; count as usize]].concat());
-            words.decorate(id, Decoration::Block, &[]);
-            for at in 0..count {
-                words.decorations.put(Op::MemberDecorate, &[id, at, Decoration::Offset as u32, at * stride]);
-                if read_only {
-                    words.decorations.put(Op::MemberDecorate, &[id, at, Decoration::NonWritable as u32]);
+        self.once(
+            Op::TypeStruct,
+            &[member, count, stride, read_only.into()],
+            |words, id| {
+                words.globals.put(
+                    Op::TypeStruct,
+                    &[vec![id], vec![member; count as usize]].concat(),
+                );
+                words.decorate(id, Decoration::Block, &[]);
+                for at in 0..count {
+                    words.decorations.put(
+                        Op::MemberDecorate,
+                        &[id, at, Decoration::Offset as u32, at * stride],
+                    );
+                    if read_only {
+                        words.decorations.put(
+                            Op::MemberDecorate,
+                            &[id, at, Decoration::NonWritable as u32],
+                        );
+                    }
                 }
-            }
-        })
+            },
+        )
     }
 
     /// The constant that `op` declares.
     pub fn constant(&mut self, op: Op, ty: Id, operands: &[u32]) -> Id {
         let key = [&[ty], operands].concat();
-        self.once(op, &key, |words, id| words.globals.put(op, &[&[ty, id], operands].concat()))
+        self.once(op, &key, |words, id| {
+            words.globals.put(op, &[&[ty, id], operands].concat())
+        })
     }
 
     /// A constant of a type of 32 or 64 bits.
     pub fn number(&mut self, ty: Id, bits: u32, value: u64) -> Id {
-        self.constant(Op::Constant, ty, &[value as u32, (value >> 32) as u32][..bits as usize / 32])
+        self.constant(
+            Op::Constant,
+            ty,
+            &[value as u32, (value >> 32) as u32][..bits as usize / 32],
+        )
     }
 
     pub fn integer(&mut self, bits: u32, value: u64) -> Id {

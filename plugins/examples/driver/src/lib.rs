@@ -1,14 +1,14 @@
-//! An outside runtime driver, `staged`, which behaves as an accelerator's does: its device has memory of its own, and
-//! its queue records commands and runs them only when the host waits. The processor stands in for the hardware, so it
-//! runs modules that were compiled for `local`.
+//! An outside runtime driver, `staged`, which behaves as an accelerator's does: its device has
+//! memory of its own, and its queue records commands and runs them only when the host waits. The
+//! processor stands in for the hardware, so it runs modules that were compiled for `local`.
 //!
 //! Link it in by calling [`register`], or load it:
 //! `tenon run --load-driver=libtenon_example_driver.so --device=staged model.tnm`.
 
 use std::sync::Arc;
 use tenon_hal::{
-    Allocation, Device, DeviceAddress, DeviceOptions, Dispatch, Driver, Executable, Kernel, Need, Queue, Registry,
-    Result,
+    Allocation, Device, DeviceAddress, DeviceOptions, Dispatch, Driver, Executable, Kernel, Need,
+    Queue, Registry, Result,
 };
 
 tenon_hal::export_drivers!(register);
@@ -42,7 +42,9 @@ impl Driver for Staged {
     fn open(&self, _index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>> {
         let mut local = Registry::default();
         tenon_driver_local::register(&mut local)?;
-        Ok(Arc::new(StagedDevice(local.find("local-task")?.open(0, options)?)))
+        Ok(Arc::new(StagedDevice(
+            local.find("local-task")?.open(0, options)?,
+        )))
     }
 }
 
@@ -75,7 +77,10 @@ struct StagedExecutable(Arc<dyn Executable>);
 
 impl Executable for StagedExecutable {
     fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
-        Ok(Box::new(StagedQueue { hardware: self.0.clone().queue()?, recorded: Vec::new() }))
+        Ok(Box::new(StagedQueue {
+            hardware: self.0.clone().queue()?,
+            recorded: Vec::new(),
+        }))
     }
 }
 
@@ -90,16 +95,32 @@ struct StagedQueue {
 const CAPACITY: usize = 1024;
 
 impl StagedQueue {
-    fn record(&mut self, command: impl FnOnce(&mut dyn Queue) -> Result<()> + Send + 'static) -> Result<()> {
+    fn record(
+        &mut self,
+        command: impl FnOnce(&mut dyn Queue) -> Result<()> + Send + 'static,
+    ) -> Result<()> {
         self.recorded.push(Box::new(command));
-        if self.recorded.len() == CAPACITY { self.finish() } else { Ok(()) }
+        if self.recorded.len() == CAPACITY {
+            self.finish()
+        } else {
+            Ok(())
+        }
     }
 }
 
 impl Queue for StagedQueue {
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
-        let Dispatch { kernel, grid, scratch_bytes, .. } = *dispatch;
-        let buffers: Vec<_> = dispatch.buffers.iter().map(|address| address ^ REMOTE).collect();
+        let Dispatch {
+            kernel,
+            grid,
+            scratch_bytes,
+            ..
+        } = *dispatch;
+        let buffers: Vec<_> = dispatch
+            .buffers
+            .iter()
+            .map(|address| address ^ REMOTE)
+            .collect();
         let (extents, scalars) = (dispatch.extents.to_vec(), dispatch.scalars.to_vec());
         // SAFETY: the caller keeps the memory until the queue has finished.
         self.record(move |hardware| unsafe {
@@ -128,6 +149,8 @@ impl Queue for StagedQueue {
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.recorded.drain(..).try_for_each(|command| command(&mut *self.hardware))
+        self.recorded
+            .drain(..)
+            .try_for_each(|command| command(&mut *self.hardware))
     }
 }

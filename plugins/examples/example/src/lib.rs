@@ -27,7 +27,11 @@ impl Plugin for Example {
     }
 
     fn flags() -> Vec<Flag> {
-        vec![Flag::bool("iree-example-flag", false, "Point out each op that the example lowers")]
+        vec![Flag::bool(
+            "iree-example-flag",
+            false,
+            "Point out each op that the example lowers",
+        )]
     }
 
     fn dialects() -> Vec<Dialect> {
@@ -43,11 +47,17 @@ impl Plugin for Example {
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        Ok(Self { report: options.flag("iree-example-flag") })
+        Ok(Self {
+            report: options.flag("iree-example-flag"),
+        })
     }
 
     fn detect_input_types(&self, module: Op) -> Vec<&'static str> {
-        if module.nested().iter().any(|op| op.dialect() == "example") { vec!["example"] } else { vec![] }
+        if module.nested().iter().any(|op| op.dialect() == "example") {
+            vec!["example"]
+        } else {
+            vec![]
+        }
     }
 
     /// A pass belongs to no session, so a flag reaches it as an option.

@@ -1,7 +1,7 @@
 //! Lowered kernels as C.
 //!
-//! Every integer lives in a `uint64_t`, with zeros above its width. So no arithmetic overflows in C's sense, and only
-//! the ops that care about signs need to know the width.
+//! Every integer lives in a `uint64_t`, with zeros above its width. So no arithmetic overflows in
+//! C's sense, and only the ops that care about signs need to know the width.
 
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Attr, Block, Error, FloatKind, Map, Op, Result, Type, TypeKind, Value};
@@ -12,7 +12,8 @@ const PRELUDE: &str = "#include <stdint.h>
 #define BITCAST(from, to, x) ((union { from a; to b; }){x}.b)
 ";
 
-/// Each op's value in C. `$0` is its first operand, `#0` the same with its sign, and `$w` that operand's width.
+/// Each op's value in C. `$0` is its first operand, `#0` the same with its sign, and `$w` that
+/// operand's width.
 const FORMULAS: &[(&str, &str)] = &[
     ("arith.addi arith.addf", "$0 + $1"),
     ("arith.subi arith.subf", "$0 - $1"),
@@ -23,8 +24,14 @@ const FORMULAS: &[(&str, &str)] = &[
     ("arith.remui", "$0 % $1"),
     ("arith.remsi", "#0 % #1"),
     ("arith.ceildivui", "$0 / $1 + ($0 % $1 != 0)"),
-    ("arith.ceildivsi", "#0 / #1 + (#0 % #1 != 0 && (#0 < 0) == (#1 < 0))"),
-    ("arith.floordivsi", "#0 / #1 - (#0 % #1 != 0 && (#0 < 0) != (#1 < 0))"),
+    (
+        "arith.ceildivsi",
+        "#0 / #1 + (#0 % #1 != 0 && (#0 < 0) == (#1 < 0))",
+    ),
+    (
+        "arith.floordivsi",
+        "#0 / #1 - (#0 % #1 != 0 && (#0 < 0) != (#1 < 0))",
+    ),
     ("arith.andi", "$0 & $1"),
     ("arith.ori", "$0 | $1"),
     ("arith.xori", "$0 ^ $1"),
@@ -35,13 +42,22 @@ const FORMULAS: &[(&str, &str)] = &[
     ("arith.maxui", "$0 > $1 ? $0 : $1"),
     ("arith.minsi", "#0 < #1 ? $0 : $1"),
     ("arith.maxsi", "#0 > #1 ? $0 : $1"),
-    ("arith.minimumf", "isnan($0) || $0 < $1 || ($0 == $1 && signbit($0)) ? $0 : $1"),
-    ("arith.maximumf", "isnan($0) || $0 > $1 || ($0 == $1 && signbit($1)) ? $0 : $1"),
+    (
+        "arith.minimumf",
+        "isnan($0) || $0 < $1 || ($0 == $1 && signbit($0)) ? $0 : $1",
+    ),
+    (
+        "arith.maximumf",
+        "isnan($0) || $0 > $1 || ($0 == $1 && signbit($1)) ? $0 : $1",
+    ),
     ("arith.minnumf", "fmin($0, $1)"),
     ("arith.maxnumf", "fmax($0, $1)"),
     ("arith.remf", "fmod($0, $1)"),
     ("arith.select", "$0 ? $1 : $2"),
-    ("arith.extui arith.trunci arith.index_castui arith.uitofp arith.fptoui arith.extf arith.truncf", "$0"),
+    (
+        "arith.extui arith.trunci arith.index_castui arith.uitofp arith.fptoui arith.extf arith.truncf",
+        "$0",
+    ),
     ("arith.extsi arith.index_cast arith.sitofp", "#0"),
     ("arith.fptosi", "(int64_t)$0"),
     ("math.absf", "fabs($0)"),
@@ -75,8 +91,14 @@ const FLOAT_COMPARISONS: &str = "0,$0 == $1,$0 > $1,$0 >= $1,$0 < $1,$0 <= $1,$0
 
 /// One C file with a function for each kernel, in the `local` device's ABI.
 pub fn program(module: Op) -> Result<String> {
-    let mut writer = Writer { text: PRELUDE.into(), names: Map::default(), depth: 0 };
-    Kernel::all(module).into_iter().try_for_each(|kernel| writer.kernel(kernel))?;
+    let mut writer = Writer {
+        text: PRELUDE.into(),
+        names: Map::default(),
+        depth: 0,
+    };
+    Kernel::all(module)
+        .into_iter()
+        .try_for_each(|kernel| writer.kernel(kernel))?;
     Ok(writer.text)
 }
 
@@ -88,14 +110,30 @@ struct Writer {
 
 impl Writer {
     fn kernel(&mut self, kernel: Kernel) -> Result<()> {
-        let function = kernel.function().ok_or_else(|| Error::invalid(kernel.0, "the kernel has no function"))?;
+        let function = kernel
+            .function()
+            .ok_or_else(|| Error::invalid(kernel.0, "the kernel has no function"))?;
         self.names.clear();
-        self.open(format!("void {}(void **buffers, int64_t *scalars, int64_t tile, void *scratch) {{", kernel.name()));
+        self.open(format!(
+            "void {}(void **buffers, int64_t *scalars, int64_t tile, void *scratch) {{",
+            kernel.name()
+        ));
         let args = function.body(0).args();
-        let (buffers, scalars): (Vec<_>, Vec<_>) = args.into_iter().partition(|arg| !arg.ty().is_index());
-        for (args, array, last) in [(buffers, "buffers", "scratch"), (scalars, "scalars", "tile")] {
+        let (buffers, scalars): (Vec<_>, Vec<_>) =
+            args.into_iter().partition(|arg| !arg.ty().is_index());
+        for (args, array, last) in [
+            (buffers, "buffers", "scratch"),
+            (scalars, "scalars", "tile"),
+        ] {
             for (at, &arg) in args.iter().enumerate() {
-                self.define(arg, &if at + 1 == args.len() { last.into() } else { format!("{array}[{at}]") })?;
+                self.define(
+                    arg,
+                    &if at + 1 == args.len() {
+                        last.into()
+                    } else {
+                        format!("{array}[{at}]")
+                    },
+                )?;
             }
         }
         self.block(function.body(0), &[])?;
@@ -105,7 +143,10 @@ impl Writer {
 
     /// Writes a block's ops, and assigns what it yields to `targets`.
     fn block(&mut self, block: Block, targets: &[Value]) -> Result<()> {
-        block.inner_ops().into_iter().try_for_each(|op| self.op(op))?;
+        block
+            .inner_ops()
+            .into_iter()
+            .try_for_each(|op| self.op(op))?;
         let yielded = block.yielded();
         self.assign(targets, &yielded[yielded.len() - targets.len()..])
     }
@@ -115,7 +156,9 @@ impl Writer {
         match op.name() {
             "memref.store" => self.line(self.fill("$1[$2] = $0;", op)),
             "scf.if" => {
-                results.iter().try_for_each(|&result| self.define(result, "0"))?;
+                results
+                    .iter()
+                    .try_for_each(|&result| self.define(result, "0"))?;
                 for (block, head) in op.blocks().into_iter().zip(["if ($0) {", "else {"]) {
                     self.open(self.fill(head, op));
                     self.block(block, &results)?;
@@ -126,8 +169,15 @@ impl Writer {
                 let args = op.body(0).args();
                 self.define_all(&args, &[&operands[..1], &operands[3..]].concat())?;
                 let counter = self.names[&args[0]].clone();
-                let test = if op.attr("unsignedCmp").is_some() { "@ < $1" } else { "SIGNED(@, $w) < #1" };
-                self.open(self.fill(&format!("for (; {test}; @ += $2) {{"), op).replace('@', &counter));
+                let test = if op.attr("unsignedCmp").is_some() {
+                    "@ < $1"
+                } else {
+                    "SIGNED(@, $w) < #1"
+                };
+                self.open(
+                    self.fill(&format!("for (; {test}; @ += $2) {{"), op)
+                        .replace('@', &counter),
+                );
                 self.block(op.body(0), &args[1..])?;
                 self.close();
                 self.define_all(&results, &args[1..])?;
@@ -135,7 +185,9 @@ impl Writer {
             "scf.while" => {
                 let (before, after) = (op.body(0), op.body(1));
                 self.define_all(&before.args(), &operands)?;
-                results.iter().try_for_each(|&result| self.define(result, "0"))?;
+                results
+                    .iter()
+                    .try_for_each(|&result| self.define(result, "0"))?;
                 self.open("for (;;) {".into());
                 self.block(before, &results)?;
                 self.line(format!("if (!{}) break;", self.names[&before.yielded()[0]]));
@@ -144,7 +196,8 @@ impl Writer {
                 self.close();
             }
             name => {
-                let refusal = || Error::unsupported(op, format!("the C backend does not support '{name}'"));
+                let refusal =
+                    || Error::unsupported(op, format!("the C backend does not support '{name}'"));
                 let formula = formula(op).ok_or_else(refusal)?;
                 self.define(results[0], &self.fill(&formula, op))?;
             }
@@ -156,8 +209,13 @@ impl Writer {
     fn fill(&self, formula: &str, op: Op) -> String {
         let mut text = formula.to_owned();
         for (at, operand) in op.operands().into_iter().enumerate().take(3) {
-            let (name, bits) = (&self.names[&operand], operand.ty().element().bits().unwrap_or(64));
-            text = text.replace(&format!("${at}"), name).replace(&format!("#{at}"), &format!("SIGNED({name}, {bits})"));
+            let (name, bits) = (
+                &self.names[&operand],
+                operand.ty().element().bits().unwrap_or(64),
+            );
+            text = text
+                .replace(&format!("${at}"), name)
+                .replace(&format!("#{at}"), &format!("SIGNED({name}, {bits})"));
             text = text.replace("$w", &bits.to_string());
         }
         text
@@ -167,7 +225,10 @@ impl Writer {
         let (name, ty) = (format!("v{}", self.names.len()), variable_type(value)?);
         self.line(match value.ty().bits() {
             Some(bits @ ..64) if value.ty().is_integer() => {
-                format!("{ty} {name} = (uint64_t)({expression}) & {:#x};", (1u64 << bits) - 1)
+                format!(
+                    "{ty} {name} = (uint64_t)({expression}) & {:#x};",
+                    (1u64 << bits) - 1
+                )
             }
             _ => format!("{ty} {name} = {expression};"),
         });
@@ -176,15 +237,25 @@ impl Writer {
     }
 
     fn define_all(&mut self, values: &[Value], from: &[Value]) -> Result<()> {
-        values.iter().zip(from).try_for_each(|(&value, from)| self.define(value, &self.names[from].clone()))
+        values
+            .iter()
+            .zip(from)
+            .try_for_each(|(&value, from)| self.define(value, &self.names[from].clone()))
     }
 
     /// Assigns through copies, because a loop may yield its own variables in another order.
     fn assign(&mut self, targets: &[Value], values: &[Value]) -> Result<()> {
         for (target, value) in targets.iter().zip(values) {
-            self.line(format!("{} next_{} = {};", variable_type(*target)?, self.names[target], self.names[value]));
+            self.line(format!(
+                "{} next_{} = {};",
+                variable_type(*target)?,
+                self.names[target],
+                self.names[value]
+            ));
         }
-        targets.iter().for_each(|target| self.line(format!("{0} = next_{0};", self.names[target])));
+        targets
+            .iter()
+            .for_each(|target| self.line(format!("{0} = next_{0};", self.names[target])));
         Ok(())
     }
 
@@ -204,17 +275,37 @@ impl Writer {
 }
 
 fn formula(op: Op) -> Option<String> {
-    let comparison = |all: &str| Some(all.split(',').nth(op.attr("predicate")?.as_int()? as usize)?.to_owned());
+    let comparison = |all: &str| {
+        Some(
+            all.split(',')
+                .nth(op.attr("predicate")?.as_int()? as usize)?
+                .to_owned(),
+        )
+    };
     match op.name() {
         "arith.constant" => constant(op.attr("value")?),
         "arith.cmpi" => comparison(INTEGER_COMPARISONS),
         "arith.cmpf" => comparison(FLOAT_COMPARISONS),
-        "arith.bitcast" => {
-            Some(format!("BITCAST({}, {}, $0)", stored(op.operand(0).ty())?, stored(op.result(0).ty())?))
-        }
-        name => match LIBM.split(' ').find(|&function| name.strip_prefix("math.") == Some(function)) {
-            Some(function) => Some(format!("{function}({})", ["$0", "$1", "$2"][..op.operand_count()].join(", "))),
-            None => Some(FORMULAS.iter().find(|(names, _)| names.split(' ').any(|own| own == name))?.1.into()),
+        "arith.bitcast" => Some(format!(
+            "BITCAST({}, {}, $0)",
+            stored(op.operand(0).ty())?,
+            stored(op.result(0).ty())?
+        )),
+        name => match LIBM
+            .split(' ')
+            .find(|&function| name.strip_prefix("math.") == Some(function))
+        {
+            Some(function) => Some(format!(
+                "{function}({})",
+                ["$0", "$1", "$2"][..op.operand_count()].join(", ")
+            )),
+            None => Some(
+                FORMULAS
+                    .iter()
+                    .find(|(names, _)| names.split(' ').any(|own| own == name))?
+                    .1
+                    .into(),
+            ),
         },
     }
 }
@@ -222,7 +313,10 @@ fn formula(op: Op) -> Option<String> {
 /// A float is given by its bits, which is exact and serves infinities and NaN too.
 fn constant(value: Attr) -> Option<String> {
     match value.as_float() {
-        Some(float) => Some(format!("BITCAST(uint64_t, double, {:#x}u)", float.to_bits())),
+        Some(float) => Some(format!(
+            "BITCAST(uint64_t, double, {:#x}u)",
+            float.to_bits()
+        )),
         None => Some(format!("{:#x}u", value.as_int()? as u64)),
     }
 }
@@ -234,14 +328,21 @@ fn variable_type(value: Value) -> Result<String> {
         TypeKind::MemRef => stored(ty.element()).map(|element| element + " *"),
         _ => stored(ty),
     };
-    name.ok_or_else(|| Error::unsupported(value, format!("the C backend does not support the type {ty}")))
+    name.ok_or_else(|| {
+        Error::unsupported(
+            value,
+            format!("the C backend does not support the type {ty}"),
+        )
+    })
 }
 
 /// The C type with the size of this one.
 fn stored(ty: Type) -> Option<String> {
     match ty.kind() {
         TypeKind::Index => Some("uint64_t".into()),
-        TypeKind::Integer(bits @ ..=64, _) => Some(format!("uint{}_t", bits.next_power_of_two().max(8))),
+        TypeKind::Integer(bits @ ..=64, _) => {
+            Some(format!("uint{}_t", bits.next_power_of_two().max(8)))
+        }
         TypeKind::Float(FloatKind::F32) => Some("float".into()),
         TypeKind::Float(FloatKind::F64) => Some("double".into()),
         TypeKind::Complex(part) => Some(stored(part)? + " _Complex"),

@@ -1,5 +1,5 @@
-//! A whole backend, to copy from: it writes each kernel as C, and the system's C compiler builds them for the `local`
-//! device.
+//! A whole backend, to copy from: it writes each kernel as C, and the system's C compiler builds
+//! them for the `local` device.
 //!
 //! ```sh
 //! tenon compile --iree-load-plugin=target/release/libtenon_hal_target_c.so --iree-hal-target-backends=c model.mlir
@@ -15,10 +15,15 @@ use tenon_plugin::{Backend, BackendInfo, Flag, LocalExecutable, Options, Plugin,
 
 tenon_plugin::export!(C);
 
-const COMPILER: Flag = Flag::text("iree-c-compiler", "cc", "The C compiler, gcc or clang, with any flags of its own");
+const COMPILER: Flag = Flag::text(
+    "iree-c-compiler",
+    "cc",
+    "The C compiler, gcc or clang, with any flags of its own",
+);
 
 /// Buffers are read as several types, and an expression must round where the IR does.
-const C_FLAGS: &str = "-c -fPIC -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-stack-protector";
+const C_FLAGS: &str =
+    "-c -fPIC -fno-strict-aliasing -ffp-contract=off -fno-math-errno -fno-stack-protector";
 
 #[derive(Clone)]
 struct C {
@@ -38,7 +43,9 @@ impl Plugin for C {
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        Ok(Self { compiler: options.text(COMPILER.name) })
+        Ok(Self {
+            compiler: options.text(COMPILER.name),
+        })
     }
 
     fn backend(&self, _: &str) -> Result<Box<dyn Backend>, String> {
@@ -47,9 +54,14 @@ impl Plugin for C {
 }
 
 impl Backend for C {
-    /// No vectors, so kernels become loops over scalars. A tile is some tens of microseconds of work for a thread.
+    /// No vectors, so kernels become loops over scalars. A tile is some tens of microseconds of
+    /// work for a thread.
     fn target(&self, ctx: Ctx, _: &Settings) -> Result<Attr, String> {
-        Ok(Target { tile_work: 1 << 16, ..Target::default() }.attr(ctx))
+        Ok(Target {
+            tile_work: 1 << 16,
+            ..Target::default()
+        }
+        .attr(ctx))
     }
 
     fn pipeline(&self, _: &Settings) -> String {
@@ -61,9 +73,16 @@ impl Backend for C {
         let failed = |error: io::Error| Error::invalid(module, error.to_string());
         settings.dump("kernels.c", || &source).map_err(failed)?;
         let object = self.build(&source, settings.opt_level);
-        let object = object.map_err(|error| Error::invalid(module, format!("'{}' failed: {error}", self.compiler)))?;
+        let object = object.map_err(|error| {
+            Error::invalid(module, format!("'{}' failed: {error}", self.compiler))
+        })?;
         settings.dump("kernels.o", || &object).map_err(failed)?;
-        Ok(LocalExecutable { architecture: env::consts::ARCH, features: vec![], objects: vec![&object] }.encode())
+        Ok(LocalExecutable {
+            architecture: env::consts::ARCH,
+            features: vec![],
+            objects: vec![&object],
+        }
+        .encode())
     }
 }
 
@@ -76,10 +95,18 @@ impl C {
 
         let mut words = self.compiler.split_whitespace();
         let mut command = Command::new(words.next().unwrap_or_default());
-        command.current_dir(folder).arg(format!("-O{opt_level}")).args(C_FLAGS.split(' ')).args(words);
+        command
+            .current_dir(folder)
+            .arg(format!("-O{opt_level}"))
+            .args(C_FLAGS.split(' '))
+            .args(words);
         let output = command.args(["kernels.c", "-o", "kernels.o"]).output()?;
         if !output.status.success() {
-            return Err(io::Error::other(format!("{}\n{}", output.status, String::from_utf8_lossy(&output.stderr))));
+            return Err(io::Error::other(format!(
+                "{}\n{}",
+                output.status,
+                String::from_utf8_lossy(&output.stderr)
+            )));
         }
         fs::read(folder.join("kernels.o"))
     }

@@ -1,7 +1,8 @@
 //! The `stablehlo` and `chlo` dialects.
 //!
-//! Attributes have the names of StableHLO's generic form. Those that the dialects define live in the IR as text, and
-//! the plain structs and enums here read them from an op, with the specification's defaults for what is left out.
+//! Attributes have the names of StableHLO's generic form. Those that the dialects define live in
+//! the IR as text, and the plain structs and enums here read them from an op, with the
+//! specification's defaults for what is left out.
 
 mod attrs;
 mod bytecode;

@@ -1,8 +1,10 @@
-//! The lowering of StableHLO and CHLO to core IR. Its input is verified, and has no tuples and no quantized types.
+//! The lowering of StableHLO and CHLO to core IR. Its input is verified, and has no tuples and no
+//! quantized types.
 //!
-//! Each public function is translated op by op into a new one, with its callees inlined, so that sizes are known
-//! across calls. A value of the source becomes a tensor, or a list of scalars: inside a region such as a reduction's
-//! body, and for the small integer tensors that exporters compute shapes and count loops with.
+//! Each public function is translated op by op into a new one, with its callees inlined, so that
+//! sizes are known across calls. A value of the source becomes a tensor, or a list of scalars:
+//! inside a region such as a reduction's body, and for the small integer tensors that exporters
+//! compute shapes and count loops with.
 
 mod control;
 mod foreign;
@@ -20,10 +22,11 @@ mod values;
 use tenon_mlir::Pass;
 
 /// The passes to register.
-pub const PASSES: &[Pass] =
-    &[Pass::new("tenon-stablehlo-to-core", "Lower StableHLO and CHLO to core IR", |module, _| {
-        function::lower_all(module)
-    })];
+pub const PASSES: &[Pass] = &[Pass::new(
+    "tenon-stablehlo-to-core",
+    "Lower StableHLO and CHLO to core IR",
+    |module, _| function::lower_all(module),
+)];
 
 /// The passes to run, in order, on a module.
 pub const PIPELINE: &str = "tenon-stablehlo-to-core";

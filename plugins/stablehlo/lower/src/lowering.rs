@@ -8,7 +8,8 @@ use std::cell::{Cell, RefCell};
 use tenon_ir::{Tensors, static_sizes};
 use tenon_mlir::{Block, Builder, Error, Map, Op, Result, Set, Type, Value};
 
-/// The translation of one public function. Rules share it by reference, also from the closures that fill regions.
+/// The translation of one public function. Rules share it by reference, also from the closures that
+/// fill regions.
 pub struct Lowering<'a> {
     pub b: &'a Builder,
     functions: &'a Map<&'static str, Op>,
@@ -20,13 +21,15 @@ pub struct Lowering<'a> {
     /// The first error in a region, whose builder has no way to fail.
     deferred: RefCell<Option<Error>>,
     pub streams: Streams,
-    /// The results of loops that are known to need the device, so that nested loops find that out only once.
+    /// The results of loops that are known to need the device, so that nested loops find that out
+    /// only once.
     pub on_device: RefCell<Set<Value>>,
 }
 
 /// Each level of inlining takes some of the stack.
 const DEEPEST_CALL: usize = 256;
-/// A few functions that each call the next twice would otherwise fill the memory. Large models make thousands of calls.
+/// A few functions that each call the next twice would otherwise fill the memory. Large models make
+/// thousands of calls.
 const MOST_CALLS: usize = 1 << 20;
 
 impl<'a> Lowering<'a> {
@@ -48,11 +51,20 @@ impl<'a> Lowering<'a> {
     pub fn call(&self, at: Op, function: Op, args: Vec<Lowered>) -> Result<Vec<Lowered>> {
         if self.callers.borrow().contains(&function) {
             let name = function.symbol().unwrap_or_default();
-            return Err(Error::unsupported(at, format!("'{name}' calls itself, and recursion is not supported")));
+            return Err(Error::unsupported(
+                at,
+                format!("'{name}' calls itself, and recursion is not supported"),
+            ));
         } else if self.callers.borrow().len() >= DEEPEST_CALL {
-            return Err(Error::over_limit(at, format!("calls are nested more than {DEEPEST_CALL} deep")));
+            return Err(Error::over_limit(
+                at,
+                format!("calls are nested more than {DEEPEST_CALL} deep"),
+            ));
         } else if self.calls.replace(self.calls.get() + 1) >= MOST_CALLS {
-            return Err(Error::over_limit(at, format!("inlining takes more than {MOST_CALLS} calls; use a loop")));
+            return Err(Error::over_limit(
+                at,
+                format!("inlining takes more than {MOST_CALLS} calls; use a loop"),
+            ));
         }
         self.callers.borrow_mut().push(function);
         let results = self.block(function.body(0), args);
@@ -63,7 +75,11 @@ impl<'a> Lowering<'a> {
     /// Translates a block at the insertion point, and gives what it yields.
     pub fn block(&self, block: Block, args: Vec<Lowered>) -> Result<Vec<Lowered>> {
         let loc = self.b.loc();
-        block.args().into_iter().zip(args).for_each(|(arg, lowered)| self.set(arg, lowered));
+        block
+            .args()
+            .into_iter()
+            .zip(args)
+            .for_each(|(arg, lowered)| self.set(arg, lowered));
         for op in block.inner_ops() {
             self.b.set_loc(op.loc());
             let results = self.op(op);
@@ -72,21 +88,31 @@ impl<'a> Lowering<'a> {
             }
             for (result, lowered) in op.results().into_iter().zip(results?) {
                 match self.refine(op, lowered, result.ty())? {
-                    Lowered::Whole(tensor) => self.set(result, Lowered::Whole(self.b.with_near_sizes(tensor))),
+                    Lowered::Whole(tensor) => {
+                        self.set(result, Lowered::Whole(self.b.with_near_sizes(tensor)))
+                    }
                     scalars => self.set(result, scalars),
                 }
             }
         }
         self.b.set_loc(loc);
-        Ok(block.yielded().into_iter().map(|value| self.get(value)).collect())
+        Ok(block
+            .yielded()
+            .into_iter()
+            .map(|value| self.get(value))
+            .collect())
     }
 
     fn op(&self, op: Op) -> Result<Vec<Lowered>> {
-        let unranked = |value: &Value| !value.ty().is_tensor() && value.ty().element() != value.ty();
+        let unranked =
+            |value: &Value| !value.ty().is_tensor() && value.ty().element() != value.ty();
         if !matches!(op.dialect(), "stablehlo" | "chlo") && !op.is("func.call") {
             return foreign::lower(self, op);
         } else if let Some(value) = op.operands().into_iter().chain(op.results()).find(unranked) {
-            return Err(Error::unsupported(op, format!("'{}' on a {} is not supported", op.name(), value.ty())));
+            return Err(Error::unsupported(
+                op,
+                format!("'{}' on a {} is not supported", op.name(), value.ty()),
+            ));
         } else if let Some(rule) = control::rule(op.name())
             && Formula::of(op)?.is_none()
         {
@@ -96,14 +122,18 @@ impl<'a> Lowering<'a> {
         }
         let rule = rules::find(op)?;
         if self.on_scalars() {
-            let cause = "is not supported with these shapes inside a region that works on single elements";
+            let cause =
+                "is not supported with these shapes inside a region that works on single elements";
             return Err(Error::unsupported(op, format!("'{}' {cause}", op.name())));
         }
         let types = op.result_types();
         let empty = |ty: &Type| ty.element_count() == Some(0);
         let tensors = if !op.is("stablehlo.custom_call") && types.iter().all(empty) {
             let sizes = |ty: &Type| static_sizes(&ty.static_shape().unwrap_or_default());
-            types.iter().map(|ty| self.b.empty(stored(ty.element()), &sizes(ty))).collect()
+            types
+                .iter()
+                .map(|ty| self.b.empty(stored(ty.element()), &sizes(ty)))
+                .collect()
         } else {
             rule(self, op)?
         };
@@ -113,13 +143,23 @@ impl<'a> Lowering<'a> {
     /// Translates a region whose arguments and results are tensors of rank 0, into ops on scalars.
     pub fn body(&self, block: Block, args: &[Value]) -> Vec<Value> {
         let outer = self.on_scalars.replace(true);
-        let results = self.block(block, args.iter().map(|&arg| Lowered::scalar(arg)).collect());
+        let results = self.block(
+            block,
+            args.iter().map(|&arg| Lowered::scalar(arg)).collect(),
+        );
         self.on_scalars.set(outer);
         match results {
-            Ok(results) => results.iter().map(|result| self.element(result, &[])).collect(),
+            Ok(results) => results
+                .iter()
+                .map(|result| self.element(result, &[]))
+                .collect(),
             Err(error) => {
                 self.defer(error);
-                block.yielded().iter().map(|value| self.b.int_of(stored(value.ty()).element(), 0).value).collect()
+                block
+                    .yielded()
+                    .iter()
+                    .map(|value| self.b.int_of(stored(value.ty()).element(), 0).value)
+                    .collect()
             }
         }
     }
@@ -135,7 +175,11 @@ impl<'a> Lowering<'a> {
     }
 
     pub fn get(&self, source: Value) -> Lowered {
-        self.values.borrow().get(&source).expect("a value is translated before its uses").clone()
+        self.values
+            .borrow()
+            .get(&source)
+            .expect("a value is translated before its uses")
+            .clone()
     }
 
     pub fn set(&self, source: Value, lowered: Lowered) {

@@ -1,4 +1,5 @@
-//! Sizes as polynomials in the dimensions of tensors, which tells when two dynamic sizes are the same.
+//! Sizes as polynomials in the dimensions of tensors, which tells when two dynamic sizes are the
+//! same.
 //!
 //! It follows only arithmetic in 64 bits, which wraps as the coefficients here do.
 
@@ -34,7 +35,12 @@ impl Polynomial {
         if let Some(number) = value.constant_int() {
             return Self::term(Vec::new(), number);
         }
-        let Some(op) = value.producer().filter(|_| *fuel > 0 && value.ty().bits() == Some(64)) else { return other() };
+        let Some(op) = value
+            .producer()
+            .filter(|_| *fuel > 0 && value.ty().bits() == Some(64))
+        else {
+            return other();
+        };
         *fuel -= 1;
         let mut operand = |at| Self::read(op.operand(at), fuel);
         match op.name() {
@@ -56,7 +62,10 @@ impl Polynomial {
     }
 
     pub fn as_constant(&self) -> Option<i64> {
-        self.0.keys().all(Vec::is_empty).then(|| self.0.values().sum())
+        self.0
+            .keys()
+            .all(Vec::is_empty)
+            .then(|| self.0.values().sum())
     }
 
     /// Whether it is surely not negative.
@@ -66,11 +75,19 @@ impl Polynomial {
 
     /// Whether it depends on the sizes of tensors alone.
     pub fn has_no_data(&self) -> bool {
-        self.0.keys().flatten().all(|unknown| matches!(unknown, Unknown::Dimension(..)))
+        self.0
+            .keys()
+            .flatten()
+            .all(|unknown| matches!(unknown, Unknown::Dimension(..)))
     }
 
     fn term(product: Vec<Unknown>, coefficient: i64) -> Self {
-        Self((coefficient != 0).then_some((product, coefficient)).into_iter().collect())
+        Self(
+            (coefficient != 0)
+                .then_some((product, coefficient))
+                .into_iter()
+                .collect(),
+        )
     }
 
     /// `self + factor * other`

@@ -8,23 +8,34 @@ use tenon_stablehlo_dialect::is_token;
 
 #[derive(Clone)]
 pub enum Lowered {
-    /// One value: a tensor, unless it comes from an op of another dialect. It may know more sizes than the source.
+    /// One value: a tensor, unless it comes from an op of another dialect. It may know more sizes
+    /// than the source.
     Whole(Value),
     /// The elements of a small tensor in row-major order.
-    Scalars { shape: Vec<i64>, elements: Vec<Value> },
+    Scalars {
+        shape: Vec<i64>,
+        elements: Vec<Value>,
+    },
 }
 
-/// The most elements of a tensor that the host computes: enough for the padding of eight dimensions.
+/// The most elements of a tensor that the host computes: enough for the padding of eight
+/// dimensions.
 const HOST_ELEMENTS: i64 = 16;
 
 impl Lowered {
     pub fn scalar(value: Value) -> Self {
-        Self::Scalars { shape: Vec::new(), elements: vec![value] }
+        Self::Scalars {
+            shape: Vec::new(),
+            elements: vec![value],
+        }
     }
 
     /// A token orders nothing that is supported, so it is a tensor with no elements.
     pub fn token() -> Self {
-        Self::Scalars { shape: vec![0], elements: Vec::new() }
+        Self::Scalars {
+            shape: vec![0],
+            elements: Vec::new(),
+        }
     }
 
     pub fn static_shape(&self) -> Option<Vec<i64>> {
@@ -45,8 +56,15 @@ impl Lowered {
 
 /// Whether this is the kind of tensor that shapes and counters are.
 pub fn fits_host(ty: Type) -> bool {
-    let integer = matches!(ty.element().kind(), TypeKind::Index | TypeKind::Integer(1 | 32 | 64, _));
-    ty.is_tensor() && integer && ty.element_count().is_some_and(|count| count <= HOST_ELEMENTS)
+    let integer = matches!(
+        ty.element().kind(),
+        TypeKind::Index | TypeKind::Integer(1 | 32 | 64, _)
+    );
+    ty.is_tensor()
+        && integer
+        && ty
+            .element_count()
+            .is_some_and(|count| count <= HOST_ELEMENTS)
 }
 
 /// The type of the core IR for a type of the source.
@@ -61,13 +79,16 @@ pub fn stored(ty: Type) -> Type {
 
 /// `value`, which stands for an element of the source's `source`, with the signedness of that.
 pub fn typed(b: &Builder, value: Value, source: Value) -> Scalar<'_> {
-    b.scalar(value).unsigned_if(source.ty().element().is_unsigned())
+    b.scalar(value)
+        .unsigned_if(source.ty().element().is_unsigned())
 }
 
 /// Every index into `shape`, in row-major order.
 pub fn indices(shape: &[i64]) -> impl Iterator<Item = Vec<i64>> {
     (0..shape.iter().product()).map(move |position: i64| {
-        (0..shape.len()).map(|dim| position / shape[dim + 1..].iter().product::<i64>() % shape[dim]).collect()
+        (0..shape.len())
+            .map(|dim| position / shape[dim + 1..].iter().product::<i64>() % shape[dim])
+            .collect()
     })
 }
 
@@ -78,13 +99,21 @@ pub fn dense_of(tensor: Value) -> Option<Dense> {
 /// The element at a row-major position of a constant.
 pub fn constant_element(b: &Builder, dense: Dense, position: usize) -> Value {
     let (element, bytes) = (stored(dense.ty().element()), dense.bytes());
-    let bytes = &bytes[if dense.is_splat() { 0 } else { position * element.bytes() }..][..element.bytes()];
+    let bytes = &bytes[if dense.is_splat() {
+        0
+    } else {
+        position * element.bytes()
+    }..][..element.bytes()];
     let part = |bytes| {
         let number = Dense::from_bytes(element.real().static_tensor(&[]), bytes).splat_value();
         b.scalar(b.constant(number.expect("one element is a splat")))
     };
     let (real, imag) = bytes.split_at(element.real().bytes());
-    if element.is_complex() { part(real).with_imag(part(imag)).value } else { part(real).value }
+    if element.is_complex() {
+        part(real).with_imag(part(imag)).value
+    } else {
+        part(real).value
+    }
 }
 
 impl Lowering<'_> {
@@ -108,7 +137,9 @@ impl Lowering<'_> {
         if tensor.ty().element() == stored(element) {
             return tensor;
         }
-        self.b.map(&[tensor], stored(element), |x| convert(typed(self.b, x[0], source), element).value)
+        self.b.map(&[tensor], stored(element), |x| {
+            convert(typed(self.b, x[0], source), element).value
+        })
     }
 
     fn whole(&self, lowered: &Lowered, source_type: Type) -> Value {
@@ -117,18 +148,29 @@ impl Lowering<'_> {
             Lowered::Scalars { shape, elements } => (shape, elements),
         };
         let element = stored(source_type).element();
-        match elements.iter().map(|element| element.constant_int()).collect::<Option<Vec<_>>>() {
+        match elements
+            .iter()
+            .map(|element| element.constant_int())
+            .collect::<Option<Vec<_>>>()
+        {
             _ if elements.is_empty() => self.b.empty(element, &static_sizes(shape)),
-            Some(numbers) => self.b.constant(Dense::from_ints(element.static_tensor(shape), &numbers).attr()),
+            Some(numbers) => self
+                .b
+                .constant(Dense::from_ints(element.static_tensor(shape), &numbers).attr()),
             None => self.b.gather_scalars(element, elements, shape),
         }
     }
 
-    /// Values that have exactly the stored forms of the source's `types`, as a terminator needs them.
+    /// Values that have exactly the stored forms of the source's `types`, as a terminator needs
+    /// them.
     pub fn all_as(&self, at: Op, values: &[Lowered], types: &[Type]) -> Result<Vec<Value>> {
         let exact = |(value, &ty): (&Lowered, &Type)| {
             let value = self.whole(&self.refine(at, value.clone(), ty)?, ty);
-            Ok(if value.ty() == stored(ty) { value } else { self.b.apply("tensor.cast", &[value], stored(ty)) })
+            Ok(if value.ty() == stored(ty) {
+                value
+            } else {
+                self.b.apply("tensor.cast", &[value], stored(ty))
+            })
         };
         values.iter().zip(types).map(exact).collect()
     }
@@ -142,9 +184,14 @@ impl Lowering<'_> {
             Lowered::Whole(value) => self.b.sizes(*value),
             Lowered::Scalars { shape, .. } => static_sizes(shape),
         };
-        let agreed =
-            |(&size, stated): (&Size, Option<i64>)| stated.map_or(Ok(size), |n| self.agree(at, size, n.into()));
-        let agreed = sizes.iter().zip(stated).map(agreed).collect::<Result<Vec<_>>>()?;
+        let agreed = |(&size, stated): (&Size, Option<i64>)| {
+            stated.map_or(Ok(size), |n| self.agree(at, size, n.into()))
+        };
+        let agreed = sizes
+            .iter()
+            .zip(stated)
+            .map(agreed)
+            .collect::<Result<Vec<_>>>()?;
         Ok(match lowered {
             Lowered::Whole(value) => Lowered::Whole(self.b.reshape(value, &agreed)),
             scalars => scalars,
@@ -153,13 +200,26 @@ impl Lowering<'_> {
 
     /// The element at a static index.
     pub fn element(&self, lowered: &Lowered, index: &[i64]) -> Value {
-        let position = |shape: &[i64]| index.iter().zip(shape).fold(0, |sum, (at, size)| sum * size + at) as usize;
+        let position = |shape: &[i64]| {
+            index
+                .iter()
+                .zip(shape)
+                .fold(0, |sum, (at, size)| sum * size + at) as usize
+        };
         match lowered {
             Lowered::Scalars { shape, elements } => elements[position(shape)],
             Lowered::Whole(tensor) => match dense_of(*tensor).zip(lowered.static_shape()) {
                 Some((dense, shape)) => constant_element(self.b, dense, position(&shape)),
                 None => {
-                    self.b.extract(*tensor, &index.iter().map(|&at| self.b.idx(at).value).collect::<Vec<_>>()).value
+                    self.b
+                        .extract(
+                            *tensor,
+                            &index
+                                .iter()
+                                .map(|&at| self.b.idx(at).value)
+                                .collect::<Vec<_>>(),
+                        )
+                        .value
                 }
             },
         }
@@ -167,7 +227,11 @@ impl Lowering<'_> {
 
     /// The element of the source's tensor of rank 0.
     pub fn scalar(&self, source: Value) -> Scalar<'_> {
-        typed(self.b, self.element(&self.get(source), &vec![0; source.ty().rank()]), source)
+        typed(
+            self.b,
+            self.element(&self.get(source), &vec![0; source.ty().rank()]),
+            source,
+        )
     }
 
     /// The number in the source's tensor of rank 0, if it is a constant.
@@ -182,9 +246,12 @@ impl Lowering<'_> {
     pub fn fill(&self, source: Value, element: Type, sizes: &[Size]) -> Value {
         match self.get(source) {
             Lowered::Whole(tensor) if dense_of(tensor).is_none() => {
-                self.b.broadcast(self.tensor_of(source, element), &[], sizes)
+                self.b
+                    .broadcast(self.tensor_of(source, element), &[], sizes)
             }
-            _ => self.b.splat(convert(self.scalar(source), element).value, sizes),
+            _ => self
+                .b
+                .splat(convert(self.scalar(source), element).value, sizes),
         }
     }
 }

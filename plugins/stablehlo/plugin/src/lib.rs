@@ -1,5 +1,5 @@
-//! The `input_stablehlo` plugin: the dialects, the input types `stablehlo` and `stablehlo_xla`, and the passes that
-//! bring a program into the form that the lowering takes.
+//! The `input_stablehlo` plugin: the dialects, the input types `stablehlo` and `stablehlo_xla`, and
+//! the passes that bring a program into the form that the lowering takes.
 
 mod encoded;
 mod formats;
@@ -21,7 +21,13 @@ const PLAIN: &str = "stablehlo";
 const XLA: &str = "stablehlo_xla";
 
 /// The passes between tuples and type flags, in order.
-const PREPARE: &[Pass] = &[sharding::PASS, encoded::PASS, shapes::PASS, quantized::PASS, undefined::PASS];
+const PREPARE: &[Pass] = &[
+    sharding::PASS,
+    encoded::PASS,
+    shapes::PASS,
+    quantized::PASS,
+    undefined::PASS,
+];
 
 /// A session, with the values of the type flags.
 pub struct StableHlo(Widths);
@@ -31,7 +37,13 @@ impl Plugin for StableHlo {
     const VERSION: &str = env!("CARGO_PKG_VERSION");
 
     fn passes() -> Vec<Pass> {
-        [&[tuples::FLATTEN, tuples::REFUSE], PREPARE, &[widths::PASS], tenon_stablehlo_lower::PASSES].concat()
+        [
+            &[tuples::FLATTEN, tuples::REFUSE],
+            PREPARE,
+            &[widths::PASS],
+            tenon_stablehlo_lower::PASSES,
+        ]
+        .concat()
     }
 
     fn pipelines() -> Vec<Pipeline> {
@@ -76,8 +88,9 @@ impl Plugin for StableHlo {
         if !ops.iter().copied().any(is_ours) {
             return Vec::new();
         }
-        let has_tuples =
-            ops.into_iter().any(|op| (is_ours(op) || op.is("func.func")) && tuples::shown_by(op).is_some());
+        let has_tuples = ops
+            .into_iter()
+            .any(|op| (is_ours(op) || op.is("func.func")) && tuples::shown_by(op).is_some());
         vec![if has_tuples { XLA } else { PLAIN }]
     }
 
@@ -87,9 +100,19 @@ impl Plugin for StableHlo {
 }
 
 fn pipeline(input_type: &str, widths: Widths) -> String {
-    let tuples = if input_type == XLA { tuples::FLATTEN } else { tuples::REFUSE };
+    let tuples = if input_type == XLA {
+        tuples::FLATTEN
+    } else {
+        tuples::REFUSE
+    };
     let prepare: Vec<_> = PREPARE.iter().map(|pass| pass.name).collect();
-    [tuples.name, &prepare.join(","), &widths.pass(), tenon_stablehlo_lower::PIPELINE].join(",")
+    [
+        tuples.name,
+        &prepare.join(","),
+        &widths.pass(),
+        tenon_stablehlo_lower::PIPELINE,
+    ]
+    .join(",")
 }
 
 fn is_ours(op: Op) -> bool {

@@ -1,7 +1,7 @@
 //! Rewriting quantized types as the integers that they store.
 //!
-//! The specification defines an op on quantized tensors as: dequantize, compute in floats, quantize. An op that only
-//! moves elements works on the stored integers instead.
+//! The specification defines an op on quantized tensors as: dequantize, compute in floats,
+//! quantize. An op that only moves elements works on the stored integers instead.
 
 use crate::signature::{defined_by, retype};
 use tenon_mlir::{Attr, Builder, Dense, Error, Op, Pass, Quantized, Result, Type, Value};
@@ -13,8 +13,12 @@ pub const PASS: Pass = Pass::new(
 );
 
 fn expand(module: Op) -> Result<()> {
-    let touches =
-        |op: &Op| op.operands().into_iter().chain(defined_by(*op)).any(|value| quantized(value.ty()).is_some());
+    let touches = |op: &Op| {
+        op.operands()
+            .into_iter()
+            .chain(defined_by(*op))
+            .any(|value| quantized(value.ty()).is_some())
+    };
     let ops: Vec<_> = module.nested().into_iter().filter(touches).collect();
     if ops.is_empty() {
         return Ok(());
@@ -22,7 +26,8 @@ fn expand(module: Op) -> Result<()> {
     for op in ops.into_iter().filter(|&op| crate::is_ours(op)) {
         match op.name().strip_prefix("stablehlo.").unwrap_or_default() {
             "constant" => store_constant(op)?,
-            "reduce" | "reduce_window" | "scatter" | "select_and_scatter" | "all_reduce" | "reduce_scatter" => {
+            "reduce" | "reduce_window" | "scatter" | "select_and_scatter" | "all_reduce"
+            | "reduce_scatter" => {
                 promote_inputs(op);
             }
             name if KEEPS_BITS.contains(&name) || !op.regions().is_empty() => {}
@@ -30,7 +35,9 @@ fn expand(module: Op) -> Result<()> {
             _ => compute_in_floats(op),
         }
     }
-    retype(module, |ty| quantized(ty).map_or(ty, |q| ty.with_element(q.storage)));
+    retype(module, |ty| {
+        quantized(ty).map_or(ty, |q| ty.with_element(q.storage))
+    });
     Ok(())
 }
 
@@ -76,19 +83,28 @@ fn quantized(ty: Type) -> Option<Quantized> {
     ty.is_tensor().then(|| ty.element().as_quantized())?
 }
 
-/// Whether the result reads a stored integer as the operands do. Per axis, the verifier has seen to it.
+/// Whether the result reads a stored integer as the operands do. Per axis, the verifier has seen to
+/// it.
 fn keeps_parameters(op: Op) -> bool {
     let result = op.result(0).ty().element();
     let alike = |own: Type| own == result || own.as_quantized().is_none_or(|q| q.axis.is_some());
-    op.operands().into_iter().all(|operand| alike(operand.ty().element()))
+    op.operands()
+        .into_iter()
+        .all(|operand| alike(operand.ty().element()))
 }
 
 fn store_constant(op: Op) -> Result<()> {
     let ty = op.result(0).ty();
     let dense = op.attr("value").and_then(Attr::as_dense);
-    let dense =
-        dense.ok_or_else(|| Error::unsupported(op, "a quantized constant must be written as dense integers"))?;
-    op.set_attr("value", dense.reinterpret(quantized(ty).map_or(ty, |q| ty.with_element(q.storage))).attr());
+    let dense = dense.ok_or_else(|| {
+        Error::unsupported(op, "a quantized constant must be written as dense integers")
+    })?;
+    op.set_attr(
+        "value",
+        dense
+            .reinterpret(quantized(ty).map_or(ty, |q| ty.with_element(q.storage)))
+            .attr(),
+    );
     Ok(())
 }
 
@@ -106,7 +122,11 @@ fn promote_inputs(op: Op) {
         if quantized(target).is_some() && operand.ty().element() != target.element() {
             op.set_operand(
                 position,
-                quantize(&b, dequantize(&b, operand), operand.ty().with_element(target.element())),
+                quantize(
+                    &b,
+                    dequantize(&b, operand),
+                    operand.ty().with_element(target.element()),
+                ),
             );
         }
     }
@@ -114,15 +134,28 @@ fn promote_inputs(op: Op) {
 
 fn compute_in_floats(op: Op) {
     let b = Builder::before(op);
-    let mut values: Vec<_> = op.operands().into_iter().map(|operand| dequantize(&b, operand)).collect();
+    let mut values: Vec<_> = op
+        .operands()
+        .into_iter()
+        .map(|operand| dequantize(&b, operand))
+        .collect();
     if !op.is("stablehlo.uniform_quantize") && !op.is("stablehlo.uniform_dequantize") {
         let expressed = |ty: Type| quantized(ty).map_or(ty, |q| ty.with_element(q.expressed));
         let types: Vec<_> = op.result_types().into_iter().map(expressed).collect();
         op.remove_attr("compare_type");
-        values = b.op(op.name()).operands(&values).results(&types).attrs(&op.attrs()).build().results();
+        values = b
+            .op(op.name())
+            .operands(&values)
+            .results(&types)
+            .attrs(&op.attrs())
+            .build()
+            .results();
     }
-    let results: Vec<_> =
-        values.into_iter().zip(op.result_types()).map(|(value, ty)| quantize(&b, value, ty)).collect();
+    let results: Vec<_> = values
+        .into_iter()
+        .zip(op.result_types())
+        .map(|(value, ty)| quantize(&b, value, ty))
+        .collect();
     op.replace(&results);
 }
 
@@ -133,38 +166,80 @@ fn dequantize(b: &Builder, x: Value) -> Value {
     if q.zero_points.iter().any(|&point| point != 0) {
         // The difference needs one bit more than the storage has.
         let wide = b.int(if q.storage.bits() < Some(32) { 32 } else { 64 });
-        let points: Vec<_> = q.zero_points.iter().map(|&point| wide.int_attr(point)).collect();
-        value = per_slice(b, "chlo.broadcast_subtract", convert(b, value, wide), &points, q.axis);
+        let points: Vec<_> = q
+            .zero_points
+            .iter()
+            .map(|&point| wide.int_attr(point))
+            .collect();
+        value = per_slice(
+            b,
+            "chlo.broadcast_subtract",
+            convert(b, value, wide),
+            &points,
+            q.axis,
+        );
     }
-    let scales: Vec<_> = q.scales.iter().map(|&scale| q.expressed.float_attr(scale)).collect();
-    per_slice(b, "chlo.broadcast_multiply", convert(b, value, q.expressed), &scales, q.axis)
+    let scales: Vec<_> = q
+        .scales
+        .iter()
+        .map(|&scale| q.expressed.float_attr(scale))
+        .collect();
+    per_slice(
+        b,
+        "chlo.broadcast_multiply",
+        convert(b, value, q.expressed),
+        &scales,
+        q.axis,
+    )
 }
 
-/// `round_to_even(clamp(min, x / scale + zero_point, max))` as a `ty`, or `x` if that is not quantized.
+/// `round_to_even(clamp(min, x / scale + zero_point, max))` as a `ty`, or `x` if that is not
+/// quantized.
 fn quantize(b: &Builder, x: Value, ty: Type) -> Value {
     let Some(q) = quantized(ty) else { return x };
-    let scales: Vec<_> = q.scales.iter().map(|&scale| q.expressed.float_attr(scale)).collect();
-    let points: Vec<_> = q.zero_points.iter().map(|&point| q.expressed.float_attr(point as f64)).collect();
+    let scales: Vec<_> = q
+        .scales
+        .iter()
+        .map(|&scale| q.expressed.float_attr(scale))
+        .collect();
+    let points: Vec<_> = q
+        .zero_points
+        .iter()
+        .map(|&point| q.expressed.float_attr(point as f64))
+        .collect();
     let scaled = per_slice(b, "chlo.broadcast_divide", x, &scales, q.axis);
     let shifted = per_slice(b, "chlo.broadcast_add", scaled, &points, q.axis);
-    let [min, max] = [q.min, q.max].map(|limit| constant(b, &[q.expressed.float_attr(limit as f64)], &[]));
+    let [min, max] =
+        [q.min, q.max].map(|limit| constant(b, &[q.expressed.float_attr(limit as f64)], &[]));
     let clamped = b.apply("stablehlo.clamp", &[min, shifted, max], x.ty());
-    b.apply("stablehlo.convert", &[b.apply("stablehlo.round_nearest_even", &[clamped], x.ty())], ty)
+    b.apply(
+        "stablehlo.convert",
+        &[b.apply("stablehlo.round_nearest_even", &[clamped], x.ty())],
+        ty,
+    )
 }
 
 /// Applies a broadcasting op to `x` and one parameter, or one for each slice along `axis`.
 fn per_slice(b: &Builder, name: &str, x: Value, parameters: &[Attr], axis: Option<usize>) -> Value {
-    let (shape, dims) = axis.map_or((vec![], vec![]), |axis| (vec![parameters.len() as i64], vec![axis as i64]));
+    let (shape, dims) = axis.map_or((vec![], vec![]), |axis| {
+        (vec![parameters.len() as i64], vec![axis as i64])
+    });
     let operands = [x, constant(b, parameters, &shape)];
-    b.op(name).operands(&operands).attr("broadcast_dimensions", b.i64s_attr(&dims)).value(x.ty())
+    b.op(name)
+        .operands(&operands)
+        .attr("broadcast_dimensions", b.i64s_attr(&dims))
+        .value(x.ty())
 }
 
 fn constant(b: &Builder, elements: &[Attr], shape: &[i64]) -> Value {
     let ty = elements[0].ty().static_tensor(shape);
-    b.op("stablehlo.constant").attr("value", Dense::from_elements(ty, elements).attr()).value(ty)
+    b.op("stablehlo.constant")
+        .attr("value", Dense::from_elements(ty, elements).attr())
+        .value(ty)
 }
 
-/// On a tensor that is still quantized, this converts the stored integers: their type is replaced at the end.
+/// On a tensor that is still quantized, this converts the stored integers: their type is replaced
+/// at the end.
 fn convert(b: &Builder, x: Value, element: Type) -> Value {
     b.apply("stablehlo.convert", &[x], x.ty().with_element(element))
 }

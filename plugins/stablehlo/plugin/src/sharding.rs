@@ -4,8 +4,11 @@ use crate::signature::Side;
 use tenon_mlir::{Builder, Op, Pass, Result};
 use tenon_stablehlo_dialect::OpAttrs;
 
-pub const PASS: Pass =
-    Pass::new("tenon-stablehlo-drop-sharding", "Drop sharding ops and attributes", |module, _| drop_sharding(module));
+pub const PASS: Pass = Pass::new(
+    "tenon-stablehlo-drop-sharding",
+    "Drop sharding ops and attributes",
+    |module, _| drop_sharding(module),
+);
 
 /// Custom calls that only annotate their operands.
 const ANNOTATIONS: [&str; 10] = [
@@ -23,13 +26,21 @@ const ANNOTATIONS: [&str; 10] = [
 
 fn drop_sharding(module: Op) -> Result<()> {
     for op in module.nested() {
-        let annotates = op.is("stablehlo.custom_call") && ANNOTATIONS.contains(&op.text("call_target_name")?);
+        let annotates =
+            op.is("stablehlo.custom_call") && ANNOTATIONS.contains(&op.text("call_target_name")?);
         let operands = op.operands();
         if op.dialect() == "sdy" && op.result_count() == 0 {
             op.erase();
         } else if let Some(value) = op.attr("value").filter(|_| op.is("sdy.constant")) {
-            op.replace(&[Builder::before(op).op("stablehlo.constant").attr("value", value).value(op.result(0).ty())]);
-        } else if (annotates || op.dialect() == "sdy") && operands.iter().map(|value| value.ty()).eq(op.result_types())
+            op.replace(&[Builder::before(op)
+                .op("stablehlo.constant")
+                .attr("value", value)
+                .value(op.result(0).ty())]);
+        } else if (annotates || op.dialect() == "sdy")
+            && operands
+                .iter()
+                .map(|value| value.ty())
+                .eq(op.result_types())
         {
             op.replace(&operands);
         } else {
@@ -41,13 +52,19 @@ fn drop_sharding(module: Op) -> Result<()> {
 }
 
 fn drop_attributes(op: Op) {
-    let is_sharding =
-        |name: &str| name.starts_with("sdy.") || name == "mhlo.sharding" || name.starts_with("mhlo.spmd_");
-    op.attrs().into_iter().filter(|(name, _)| is_sharding(name)).for_each(|(name, _)| op.remove_attr(name));
+    let is_sharding = |name: &str| {
+        name.starts_with("sdy.") || name == "mhlo.sharding" || name.starts_with("mhlo.spmd_")
+    };
+    op.attrs()
+        .into_iter()
+        .filter(|(name, _)| is_sharding(name))
+        .for_each(|(name, _)| op.remove_attr(name));
     if op.is("func.func") {
         for side in Side::BOTH {
             let mut attrs = side.attrs(op);
-            attrs.iter_mut().for_each(|own| own.retain(|(name, _)| !is_sharding(name)));
+            attrs
+                .iter_mut()
+                .for_each(|own| own.retain(|(name, _)| !is_sharding(name)));
             side.set_attrs(op, &attrs);
         }
     }

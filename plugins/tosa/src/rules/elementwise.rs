@@ -12,13 +12,32 @@ pub fn map<'l>(
     formula: impl FnOnce(&[Scalar<'l>]) -> Scalar<'l>,
 ) -> Result<Value> {
     let (b, sizes) = (l.b, l.broadcast_sizes(tensors)?);
-    let inputs = tensors.iter().map(|&tensor| l.broadcast_input(tensor, &sizes)).collect();
+    let inputs = tensors
+        .iter()
+        .map(|&tensor| l.broadcast_input(tensor, &sizes))
+        .collect();
     let results = b.compute(inputs, &sizes, &[l.result_element()], |elements| {
-        vec![formula(&elements.iter().map(|&element| b.scalar(element)).collect::<Vec<_>>()).value]
+        vec![
+            formula(
+                &elements
+                    .iter()
+                    .map(|&element| b.scalar(element))
+                    .collect::<Vec<_>>(),
+            )
+            .value,
+        ]
     });
-    let computed = results[0].producer().expect("it is a generic").body(0).yielded()[0].ty();
+    let computed = results[0]
+        .producer()
+        .expect("it is a generic")
+        .body(0)
+        .yielded()[0]
+        .ty();
     if computed != l.result_element() {
-        return Err(l.invalid(format!("its result holds {computed}, and not {}", l.result_element())));
+        return Err(l.invalid(format!(
+            "its result holds {computed}, and not {}",
+            l.result_element()
+        )));
     }
     Ok(results[0])
 }
@@ -28,12 +47,22 @@ pub fn sigmoid(x: Scalar<'_>) -> Scalar<'_> {
 }
 
 pub fn arithmetic_right_shift(l: &Lowering) -> Result<Value> {
-    map(l, &l.op.operands(), |x| if l.flag("round") { shift_right_rounding(x[0], x[1]) } else { x[0] >> x[1] })
+    map(l, &l.op.operands(), |x| {
+        if l.flag("round") {
+            shift_right_rounding(x[0], x[1])
+        } else {
+            x[0] >> x[1]
+        }
+    })
 }
 
 pub fn cast(l: &Lowering) -> Result<Value> {
     map(l, &l.op.operands(), |x| {
-        convert(x[0].unsigned_if(l.flag("input_unsigned")), l.result_element(), l.flag("output_unsigned"))
+        convert(
+            x[0].unsigned_if(l.flag("input_unsigned")),
+            l.result_element(),
+            l.flag("output_unsigned"),
+        )
     })
 }
 
@@ -46,7 +75,9 @@ pub fn clamp(l: &Lowering) -> Result<Value> {
         _ => Err(l.invalid(format!("'{name}' is not of the type {element}"))),
     };
     let (lower, upper) = (bound("min_val")?, bound("max_val")?);
-    map(l, &l.op.operands(), |x| Extreme::maximum(l).of(x[0], lower).min(upper))
+    map(l, &l.op.operands(), |x| {
+        Extreme::maximum(l).of(x[0], lower).min(upper)
+    })
 }
 
 pub fn extreme(l: &Lowering, extreme: Extreme) -> Result<Value> {

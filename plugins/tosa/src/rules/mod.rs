@@ -90,8 +90,14 @@ pub fn rule_for(op: Op) -> Option<Rule> {
         "tosa.arithmetic_right_shift" => (Integers, Tensor(elementwise::arithmetic_right_shift)),
         "tosa.cast" => (Any, Tensor(elementwise::cast)),
         "tosa.clamp" => (Numbers, Tensor(elementwise::clamp)),
-        "tosa.maximum" => (Numbers, Tensor(|l| elementwise::extreme(l, Extreme::maximum(l)))),
-        "tosa.minimum" => (Numbers, Tensor(|l| elementwise::extreme(l, Extreme::minimum(l)))),
+        "tosa.maximum" => (
+            Numbers,
+            Tensor(|l| elementwise::extreme(l, Extreme::maximum(l))),
+        ),
+        "tosa.minimum" => (
+            Numbers,
+            Tensor(|l| elementwise::extreme(l, Extreme::minimum(l))),
+        ),
         "tosa.select" => (Booleans, Tensor(elementwise::select)),
 
         "tosa.apply_scale" => (Integers, Tensor(quantized::scale)),
@@ -105,7 +111,10 @@ pub fn rule_for(op: Op) -> Option<Rule> {
         "tosa.reduce_any" => (Booleans, Tensor(|l| reduce::fold(l, 0, |any, x| any | x))),
         "tosa.reduce_max" => (Numbers, Tensor(|l| reduce::extreme(l, Extreme::maximum(l)))),
         "tosa.reduce_min" => (Numbers, Tensor(|l| reduce::extreme(l, Extreme::minimum(l)))),
-        "tosa.reduce_product" => (Numbers, Tensor(|l| reduce::fold(l, 1, |product, x| product * x))),
+        "tosa.reduce_product" => (
+            Numbers,
+            Tensor(|l| reduce::fold(l, 1, |product, x| product * x)),
+        ),
         "tosa.reduce_sum" => (Numbers, Tensor(|l| reduce::fold(l, 0, |sum, x| sum + x))),
 
         "tosa.avg_pool2d" => (Numbers, Tensor(pool::average)),
@@ -134,8 +143,11 @@ pub fn rule_for(op: Op) -> Option<Rule> {
         "tosa.cond_if" => (Booleans, Tensors(control::branch)),
         "tosa.while_loop" => (Any, Tensors(control::repeat)),
 
-        // Exporters put these between TOSA ops. They change only a type, and inferred shapes pass through them.
-        "tensor.cast" | "quant.scast" if op.operand(0).ty().is_tensor() => (Any, Tensor(layout::identity)),
+        // Exporters put these between TOSA ops. They change only a type, and inferred shapes pass
+        // through them.
+        "tensor.cast" | "quant.scast" if op.operand(0).ty().is_tensor() => {
+            (Any, Tensor(layout::identity))
+        }
         _ => return None,
     };
     Some(Rule { elements, action })
@@ -145,7 +157,10 @@ impl Rule {
     /// Builds the values that stand for the op's results.
     pub fn apply(&self, l: &Lowering) -> Result<Vec<Value>> {
         let operands = l.op.operands();
-        if operands.iter().any(|operand| operand.ty().is_unranked_tensor()) {
+        if operands
+            .iter()
+            .any(|operand| operand.ty().is_unranked_tensor())
+        {
             return Err(l.unsupported("on a tensor whose rank is not known"));
         }
         if let Some(element) = operands.first().map(|first| first.ty().element())
@@ -155,7 +170,9 @@ impl Rule {
         }
         Ok(match self.action {
             Action::Unary(formula) => vec![elementwise::map(l, &operands, |x| formula(x[0]))?],
-            Action::Binary(formula) => vec![elementwise::map(l, &operands, |x| formula(x[0], x[1]))?],
+            Action::Binary(formula) => {
+                vec![elementwise::map(l, &operands, |x| formula(x[0], x[1]))?]
+            }
             Action::Tensor(lower) => vec![lower(l)?],
             Action::Tensors(lower) => lower(l)?,
         })

@@ -1,4 +1,5 @@
-//! Pooling: a reduction over each window of the padded input, whose padding is the reduction's identity.
+//! Pooling: a reduction over each window of the padded input, whose padding is the reduction's
+//! identity.
 
 use super::reduce::{converted, over_last_loops};
 use super::window::{Sliding, Window};
@@ -11,10 +12,22 @@ pub fn maximum(l: &Lowering) -> Result<Value> {
     let (b, input, maximum) = (l.b, l.operand_of_rank(0, 4)?, Extreme::maximum(l));
     let element = input.ty().element();
     // A float of under 16 bits may have no infinity to be padded with.
-    let input = if element.bits() < Some(16) { converted(b, input, working_type(element)) } else { input };
-    let (fill, initial) = (maximum.identity(b, input.ty().element()), maximum.identity(b, working_type(element)));
-    let maxima = over_windows(l, &read_window(l)?, input, fill, initial)?
-        .build(b, |x, maxima| vec![maximum.accumulate(b.scalar(maxima[0]), widened(b.scalar(x[0]))).value]);
+    let input = if element.bits() < Some(16) {
+        converted(b, input, working_type(element))
+    } else {
+        input
+    };
+    let (fill, initial) = (
+        maximum.identity(b, input.ty().element()),
+        maximum.identity(b, working_type(element)),
+    );
+    let maxima = over_windows(l, &read_window(l)?, input, fill, initial)?.build(b, |x, maxima| {
+        vec![
+            maximum
+                .accumulate(b.scalar(maxima[0]), widened(b.scalar(x[0])))
+                .value,
+        ]
+    });
     Ok(converted(b, maxima[0], element))
 }
 
@@ -29,19 +42,39 @@ pub fn average(l: &Lowering) -> Result<Value> {
         Some(32) => b.int(64),
         _ => return Err(l.unsupported(format!("on {element}"))),
     };
-    let sums = over_windows(l, &window, input, l.zero_of(element)?, b.int_of(sum_type, 0))?
-        .build(b, |x, sums| vec![(b.scalar(sums[0]) + b.scalar(x[0]).to(sum_type)).value]);
+    let sums = over_windows(
+        l,
+        &window,
+        input,
+        l.zero_of(element)?,
+        b.int_of(sum_type, 0),
+    )?
+    .build(b, |x, sums| {
+        vec![(b.scalar(sums[0]) + b.scalar(x[0]).to(sum_type)).value]
+    });
 
-    let (input_zero, output_zero) = (l.only_element(l.op.operand(1))?, l.only_element(l.op.operand(2))?);
+    let (input_zero, output_zero) = (
+        l.only_element(l.op.operand(1))?,
+        l.only_element(l.op.operand(2))?,
+    );
     let input_sizes = b.sizes(input);
     Ok(b.map(&sums, element, |sum| {
-        let [rows, columns] = [1, 2].map(|dim| taps_inside(l, &window.0[dim - 1], dim, input_sizes[dim]));
-        let (sum, count) = (b.scalar(sum[0]), rows.times(b, columns).scalar(b).to(b.int(32)));
+        let [rows, columns] =
+            [1, 2].map(|dim| taps_inside(l, &window.0[dim - 1], dim, input_sizes[dim]));
+        let (sum, count) = (
+            b.scalar(sum[0]),
+            rows.times(b, columns).scalar(b).to(b.int(32)),
+        );
         if element.is_float() {
             return (sum / count.to(sum_type)).to(element).value;
         }
         let centered_sum = sum - count.to(sum_type) * input_zero.to(sum_type);
-        add_zero_point(divide_by_scaling(centered_sum, count).to(sum_type), output_zero, element).value
+        add_zero_point(
+            divide_by_scaling(centered_sum, count).to(sum_type),
+            output_zero,
+            element,
+        )
+        .value
     }))
 }
 
@@ -66,11 +99,20 @@ fn read_window(l: &Lowering) -> Result<Window> {
 }
 
 /// The loops are the result's four dimensions, and then the window's two.
-fn over_windows(l: &Lowering, window: &Window, input: Value, fill: Scalar, initial: Scalar) -> Result<Generic> {
+fn over_windows(
+    l: &Lowering,
+    window: &Window,
+    input: Value,
+    fill: Scalar,
+    initial: Scalar,
+) -> Result<Generic> {
     let b = l.b;
     let mut sizes = window.positions(l, input)?;
     sizes.push(b.size(input, 3));
-    let padded = (window.pad(l, input, fill), AffineMap::new(6, window.input_index(4, 3)));
+    let padded = (
+        window.pad(l, input, fill),
+        AffineMap::new(6, window.input_index(4, 3)),
+    );
     // It is never read, and only gives the window's loops their sizes.
     let taps: Vec<_> = window.0.iter().map(|sliding| sliding.taps).collect();
     let extent = (b.empty(b.bool(), &taps), AffineMap::select(6, 4..6));
@@ -87,8 +129,8 @@ fn taps_inside(l: &Lowering, sliding: &Sliding, dim: usize, input_size: Size) ->
     ((start + sliding.taps.scalar(b)).min(input_size.scalar(b)) - start.max(0)).into()
 }
 
-/// `sum / count` as the specification rounds it: with `2^k` the least power of two from `count` up, it multiplies by
-/// `(2^30 + 1) * 2^k / count` and shifts by `30 + k`.
+/// `sum / count` as the specification rounds it: with `2^k` the least power of two from `count` up,
+/// it multiplies by `(2^30 + 1) * 2^k / count` and shifts by `30 + k`.
 fn divide_by_scaling<'b>(sum: Scalar<'b>, count: Scalar<'b>) -> Scalar<'b> {
     let wide = sum.b.int(64);
     let k = (32 - (count - 1).leading_zeros()).to(wide);

@@ -1,14 +1,16 @@
 //! `tosa.resize`: each pixel of the result samples the input at a position that is a fraction.
 //!
-//! Along one dimension, output `o` lies at `(o * denominator + offset) / numerator` of the input. All of that is
-//! integer arithmetic on loop counters, so the choice of neighbours is exact for floats too.
+//! Along one dimension, output `o` lies at `(o * denominator + offset) / numerator` of the input.
+//! All of that is integer arithmetic on loop counters, so the choice of neighbours is exact for
+//! floats too.
 
 use crate::lowering::Lowering;
 use crate::scalar::working_type;
 use tenon_plugin::ir::{Size, Tensors};
 use tenon_plugin::mlir::{Builder, Result, Scalar, Type, Value};
 
-/// The specification's own bounds are tighter. This one only keeps the arithmetic on positions from wrapping around.
+/// The specification's own bounds are tighter. This one only keeps the arithmetic on positions from
+/// wrapping around.
 const LARGEST_PARAMETER: i64 = i32::MAX as i64;
 
 /// The parameters of one dimension.
@@ -19,7 +21,8 @@ struct Axis {
     input_size: Size,
 }
 
-/// Where an output lies along one dimension: `remainder / numerator` of the way from one input to the next.
+/// Where an output lies along one dimension: `remainder / numerator` of the way from one input to
+/// the next.
 #[derive(Clone, Copy)]
 struct Sample<'b> {
     /// Both are clamped to the input.
@@ -55,14 +58,16 @@ pub fn resize(l: &Lowering) -> Result<Value> {
     let is_bilinear = l.is_case("mode", "BILINEAR");
     Ok(b.generate(ty, &sizes, |index| {
         let (row, column) = (axes[0].sample(b, index[1]), axes[1].sample(b, index[2]));
-        let pixel = |y: Scalar, x: Scalar| b.extract(input, &[index[0], y.value, x.value, index[3]]);
+        let pixel =
+            |y: Scalar, x: Scalar| b.extract(input, &[index[0], y.value, x.value, index[3]]);
         if !is_bilinear {
             return pixel(row.nearest(), column.nearest()).to(ty).value;
         }
         let sum_type = working_type(ty);
         let (row_weights, column_weights) = (row.weights(sum_type), column.weights(sum_type));
         let terms = [(0, 0), (0, 1), (1, 0), (1, 1)].map(|(y, x)| {
-            pixel(row.neighbours[y], column.neighbours[x]).to(sum_type) * (row_weights[y] * column_weights[x])
+            pixel(row.neighbours[y], column.neighbours[x]).to(sum_type)
+                * (row_weights[y] * column_weights[x])
         });
         (terms[0] + terms[1] + terms[2] + terms[3]).to(ty).value
     }))
@@ -71,13 +76,23 @@ pub fn resize(l: &Lowering) -> Result<Value> {
 impl Axis {
     fn output_size(&self, l: &Lowering, border: i64) -> Result<Size> {
         let b = l.b;
-        let last_position = l.scaled(self.input_size.minus(b, 1), self.numerator)?.plus(b, border);
-        l.at_most(self.offset.into(), last_position, "an offset of {0} is beyond the last position, {1}")?;
-        Ok(l.quotient(last_position.minus(b, self.offset), self.denominator).plus(b, 1))
+        let last_position = l
+            .scaled(self.input_size.minus(b, 1), self.numerator)?
+            .plus(b, border);
+        l.at_most(
+            self.offset.into(),
+            last_position,
+            "an offset of {0} is beyond the last position, {1}",
+        )?;
+        Ok(
+            l.quotient(last_position.minus(b, self.offset), self.denominator)
+                .plus(b, 1),
+        )
     }
 
     fn sample<'b>(&self, b: &'b Builder, output: Value) -> Sample<'b> {
-        // The offset's whole part is added after the division, which thus never rounds a negative number.
+        // The offset's whole part is added after the division, which thus never rounds a negative
+        // number.
         let position = b.scalar(output) * self.denominator + self.offset.rem_euclid(self.numerator);
         let before = position / self.numerator + self.offset.div_euclid(self.numerator);
         let last = self.input_size.minus(b, 1).scalar(b);
@@ -92,13 +107,20 @@ impl Axis {
 impl<'b> Sample<'b> {
     /// Halfway goes to the later neighbour.
     fn nearest(self) -> Scalar<'b> {
-        (self.remainder * 2).ge(self.numerator).select(self.neighbours[1], self.neighbours[0])
+        (self.remainder * 2)
+            .ge(self.numerator)
+            .select(self.neighbours[1], self.neighbours[0])
     }
 
-    /// The weights of the two neighbours. As floats they add up to 1, and as integers to the numerator.
+    /// The weights of the two neighbours. As floats they add up to 1, and as integers to the
+    /// numerator.
     fn weights(self, ty: Type) -> [Scalar<'b>; 2] {
         let remainder = self.remainder.to(self.remainder.b.int(32));
         let weights = [self.numerator - remainder, remainder].map(|weight| weight.to(ty));
-        if ty.is_float() { weights.map(|weight| weight / self.numerator as f64) } else { weights }
+        if ty.is_float() {
+            weights.map(|weight| weight / self.numerator as f64)
+        } else {
+            weights
+        }
     }
 }

@@ -21,7 +21,11 @@ impl Window {
     /// From the op's attributes, given the number of taps along each dimension.
     pub fn read(l: &Lowering, taps: &[Size]) -> Result<Self> {
         let (padding, strides) = (l.numbers("pad", 0)?, l.numbers("stride", 1)?);
-        let dilations = if l.op.attr("dilation").is_some() { l.numbers("dilation", 1)? } else { vec![1; taps.len()] };
+        let dilations = if l.op.attr("dilation").is_some() {
+            l.numbers("dilation", 1)?
+        } else {
+            vec![1; taps.len()]
+        };
         let along = |dim: usize| Sliding {
             taps: taps[dim],
             stride: strides[dim],
@@ -38,9 +42,16 @@ impl Window {
         let mut sizes = vec![b.size(input, 0)];
         for (dim, sliding) in (1..).zip(&self.0) {
             let (size, padding) = (b.size(input, dim), sliding.pad_before + sliding.pad_after);
-            let span = l.scaled(sliding.taps.minus(b, 1), sliding.dilation)?.plus(b, 1);
-            l.at_most(span, size.plus(b, padding), "a window of {0} does not fit a padded size of {1}")?;
-            // The constants are added first. Where they cancel, the result has the very size of the input.
+            let span = l
+                .scaled(sliding.taps.minus(b, 1), sliding.dilation)?
+                .plus(b, 1);
+            l.at_most(
+                span,
+                size.plus(b, padding),
+                "a window of {0} does not fit a padded size of {1}",
+            )?;
+            // The constants are added first. Where they cancel, the result has the very size of the
+            // input.
             let surplus = Size::Static(padding + sliding.stride).minus(b, span);
             sizes.push(l.quotient(size.plus(b, surplus), sliding.stride));
         }
@@ -50,18 +61,36 @@ impl Window {
     /// `input` with `fill` around it.
     pub fn pad(&self, l: &Lowering, input: Value, fill: Scalar) -> Value {
         let amounts = |amount: fn(&Sliding) -> i64| {
-            [0].into_iter().chain(self.0.iter().map(amount)).chain([0]).map(Size::Static).collect()
+            [0].into_iter()
+                .chain(self.0.iter().map(amount))
+                .chain([0])
+                .map(Size::Static)
+                .collect()
         };
-        let (low, high) = (amounts(|sliding| sliding.pad_before), amounts(|sliding| sliding.pad_after));
-        Pad { source: input, fill: fill.value, low, high }.build(l.b)
+        let (low, high) = (
+            amounts(|sliding| sliding.pad_before),
+            amounts(|sliding| sliding.pad_after),
+        );
+        Pad {
+            source: input,
+            fill: fill.value,
+            low,
+            high,
+        }
+        .build(l.b)
     }
 
-    /// The index into the padded input. The loops start with the batch and the positions, and those over the taps
-    /// start at `first_tap_loop`.
+    /// The index into the padded input. The loops start with the batch and the positions, and those
+    /// over the taps start at `first_tap_loop`.
     pub fn input_index(&self, first_tap_loop: usize, channel_loop: usize) -> Vec<Affine> {
         let spatial = self.0.iter().enumerate().map(|(dim, sliding)| {
-            Affine::Dim(1 + dim) * sliding.stride + Affine::Dim(first_tap_loop + dim) * sliding.dilation
+            Affine::Dim(1 + dim) * sliding.stride
+                + Affine::Dim(first_tap_loop + dim) * sliding.dilation
         });
-        [Affine::Dim(0)].into_iter().chain(spatial).chain([Affine::Dim(channel_loop)]).collect()
+        [Affine::Dim(0)]
+            .into_iter()
+            .chain(spatial)
+            .chain([Affine::Dim(channel_loop)])
+            .collect()
     }
 }

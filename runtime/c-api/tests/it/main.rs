@@ -13,21 +13,45 @@ fn root() -> &'static Path {
 
 /// Builds a program against the library, runs it on a module, and gives what it prints.
 fn run(source: &str, module: &TestModule) -> String {
-    let (folder, libraries) = (tempfile::tempdir().unwrap(), env::current_exe().unwrap().with_file_name(""));
+    let (folder, libraries) = (
+        tempfile::tempdir().unwrap(),
+        env::current_exe().unwrap().with_file_name(""),
+    );
     let mut cc = Command::new("cc");
-    cc.current_dir(&folder).args(["-std=c11", "-Wall", "-Wextra", "-Werror", "-pedantic", "-o", "program"]);
-    cc.arg(root().join(source)).arg("-I").arg(root().join("include")).arg("-L").arg(&libraries).arg("-ltenonrt");
+    cc.current_dir(&folder).args([
+        "-std=c11",
+        "-Wall",
+        "-Wextra",
+        "-Werror",
+        "-pedantic",
+        "-o",
+        "program",
+    ]);
+    cc.arg(root().join(source))
+        .arg("-I")
+        .arg(root().join("include"))
+        .arg("-L")
+        .arg(&libraries)
+        .arg("-ltenonrt");
     assert!(cc.status().unwrap().success());
     fs::write(folder.path().join("module.tnm"), module.bytes()).unwrap();
     let mut program = Command::new(folder.path().join("program"));
-    let output = program.current_dir(&folder).env("LD_LIBRARY_PATH", libraries).arg("module.tnm").output().unwrap();
+    let output = program
+        .current_dir(&folder)
+        .env("LD_LIBRARY_PATH", libraries)
+        .arg("module.tnm")
+        .output()
+        .unwrap();
     assert!(output.status.success(), "{output:?}");
     String::from_utf8(output.stdout).unwrap()
 }
 
 #[test]
 fn the_example_calls_a_module() {
-    assert_eq!(run("examples/embed.c", &TestModule::add()), "@main(4xf32, 4xf32) -> (4xf32) on local-task\n2 4 6 8\n");
+    assert_eq!(
+        run("examples/embed.c", &TestModule::add()),
+        "@main(4xf32, 4xf32) -> (4xf32) on local-task\n2 4 6 8\n"
+    );
 }
 
 /// Has a function of static shape, and one of dynamic shape.
@@ -58,7 +82,11 @@ fn a_million_calls_leak_nothing() {
 fn the_header_is_generated_from_the_source() {
     let source = root().join("src/lib.rs");
     let about = fs::read_to_string(&source).unwrap();
-    let about: String = about.lines().filter_map(|line| line.strip_prefix("//!")).map(|l| format!("//{l}\n")).collect();
+    let about: String = about
+        .lines()
+        .filter_map(|line| line.strip_prefix("//!"))
+        .map(|l| format!("//{l}\n"))
+        .collect();
     let config = cbindgen::Config {
         language: cbindgen::Language::C,
         style: cbindgen::Style::Type,
@@ -77,17 +105,28 @@ fn the_header_is_generated_from_the_source() {
         ..Default::default()
     };
     let mut generated = Vec::new();
-    cbindgen::Builder::new().with_config(config).with_src(source).generate().unwrap().write(&mut generated);
+    cbindgen::Builder::new()
+        .with_config(config)
+        .with_src(source)
+        .generate()
+        .unwrap()
+        .write(&mut generated);
 
     let header = root().join("include/tenon_runtime.h");
     if env::var_os("UPDATE_HEADER").is_some() {
         fs::write(&header, &generated).unwrap();
     }
-    assert!(fs::read(header).unwrap() == generated, "the header is stale: run this test with UPDATE_HEADER=1");
+    assert!(
+        fs::read(header).unwrap() == generated,
+        "the header is stale: run this test with UPDATE_HEADER=1"
+    );
 
     let generated = String::from_utf8(generated).unwrap();
     for (number, element) in ElementType::ALL.iter().enumerate() {
         let name = format!("{element:?}").replace("Complex", "COMPLEX_");
-        assert!(generated.contains(&format!("#define TENON_{name} {number}\n")), "{element} has no constant");
+        assert!(
+            generated.contains(&format!("#define TENON_{name} {number}\n")),
+            "{element} has no constant"
+        );
     }
 }

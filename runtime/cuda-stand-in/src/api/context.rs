@@ -8,13 +8,19 @@ extern "C" fn cuInit(flags: u32) -> Code {
     call("cuInit", |state| {
         require(flags == 0, "the flags of cuInit must be 0");
         state.is_initialized = state.settings.devices > 0;
-        if state.is_initialized { Ok(()) } else { Err(NO_DEVICE) }
+        if state.is_initialized {
+            Ok(())
+        } else {
+            Err(NO_DEVICE)
+        }
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDriverGetVersion(version: Out<i32>) -> Code {
-    call("cuDriverGetVersion", |state| give(version, state.settings.version))
+    call("cuDriverGetVersion", |state| {
+        give(version, state.settings.version)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -36,7 +42,9 @@ extern "C" fn cuGetErrorName(code: Code, name: Out<*const c_char>) -> Code {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceGetCount(count: Out<i32>) -> Code {
-    call("cuDeviceGetCount", |state| give(count, state.settings.devices))
+    call("cuDeviceGetCount", |state| {
+        give(count, state.settings.devices)
+    })
 }
 
 /// A `CUdevice` is not its ordinal here, as nothing says that it is.
@@ -44,15 +52,20 @@ const FIRST_DEVICE: i32 = 70;
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceGet(device: Out<i32>, ordinal: i32) -> Code {
-    call("cuDeviceGet", |state| match (0..state.settings.devices).contains(&ordinal) {
-        true => give(device, FIRST_DEVICE + ordinal),
-        false => Err(INVALID_DEVICE),
+    call("cuDeviceGet", |state| {
+        match (0..state.settings.devices).contains(&ordinal) {
+            true => give(device, FIRST_DEVICE + ordinal),
+            false => Err(INVALID_DEVICE),
+        }
     })
 }
 
 fn on_device(name: &str, device: i32, body: impl FnOnce(&mut State, usize) -> Outcome) -> Code {
     call(name, |state| {
-        require((0..state.settings.devices).contains(&(device - FIRST_DEVICE)), "a device comes from cuDeviceGet");
+        require(
+            (0..state.settings.devices).contains(&(device - FIRST_DEVICE)),
+            "a device comes from cuDeviceGet",
+        );
         body(state, (device - FIRST_DEVICE) as usize)
     })
 }
@@ -68,7 +81,9 @@ unsafe extern "C" fn cuDeviceGetName(name: *mut c_char, room: i32, device: i32) 
 
 #[unsafe(no_mangle)]
 extern "C" fn cuDeviceTotalMem_v2(bytes: Out<usize>, device: i32) -> Code {
-    on_device("cuDeviceTotalMem", device, |state, _| give(bytes, state.settings.memory))
+    on_device("cuDeviceTotalMem", device, |state, _| {
+        give(bytes, state.settings.memory)
+    })
 }
 
 #[unsafe(no_mangle)]
@@ -77,7 +92,9 @@ extern "C" fn cuDeviceGetAttribute(value: Out<i32>, attribute: u32, device: i32)
         75 => give(value, state.settings.capability / 10),
         76 => give(value, state.settings.capability % 10),
         97 => give(value, state.settings.shared_bytes()),
-        _ => broken(format_args!("the device attribute {attribute} is not imitated")),
+        _ => broken(format_args!(
+            "the device attribute {attribute} is not imitated"
+        )),
     })
 }
 
@@ -93,15 +110,37 @@ extern "C" fn cuDevicePrimaryCtxRetain(context: Out<Handle>, device: i32) -> Cod
 extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
     on_device("cuDevicePrimaryCtxRelease", device, |state, at| {
         let context = &mut state.contexts[at];
-        require(context.retained > 0, "a context was released more often than it was retained");
+        require(
+            context.retained > 0,
+            "a context was released more often than it was retained",
+        );
         context.retained -= 1;
         if context.retained == 0 {
-            let Context { fault, used_bytes, mapped, modules, streams, graphs, executables, .. } =
-                std::mem::take(context);
-            let left = used_bytes + mapped.len() + modules.len() + streams.len() + graphs.len() + executables.len();
+            let Context {
+                fault,
+                used_bytes,
+                mapped,
+                modules,
+                streams,
+                graphs,
+                executables,
+                ..
+            } = std::mem::take(context);
+            let left = used_bytes
+                + mapped.len()
+                + modules.len()
+                + streams.len()
+                + graphs.len()
+                + executables.len();
             // The context is shared with other libraries, so it may well live on.
-            require(left == 0 || fault.is_some(), "memory or an object was not freed before its context was released");
-            require(CURRENT.with_borrow(Vec::is_empty), "a context was left current");
+            require(
+                left == 0 || fault.is_some(),
+                "memory or an object was not freed before its context was released",
+            );
+            require(
+                CURRENT.with_borrow(Vec::is_empty),
+                "a context was left current",
+            );
         }
         Ok(())
     })
@@ -110,7 +149,13 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxPushCurrent_v2(context: Handle) -> Code {
     call("cuCtxPushCurrent", |state| {
-        live(state.contexts.get(context.wrapping_sub(1)).filter(|context| context.retained > 0), "context");
+        live(
+            state
+                .contexts
+                .get(context.wrapping_sub(1))
+                .filter(|context| context.retained > 0),
+            "context",
+        );
         CURRENT.with_borrow_mut(|stack| stack.push(context));
         Ok(())
     })
@@ -118,5 +163,7 @@ extern "C" fn cuCtxPushCurrent_v2(context: Handle) -> Code {
 
 #[unsafe(no_mangle)]
 extern "C" fn cuCtxPopCurrent_v2(context: Out<Handle>) -> Code {
-    call("cuCtxPopCurrent", |_| give(context, live(CURRENT.with_borrow_mut(Vec::pop), "context")))
+    call("cuCtxPopCurrent", |_| {
+        give(context, live(CURRENT.with_borrow_mut(Vec::pop), "context"))
+    })
 }

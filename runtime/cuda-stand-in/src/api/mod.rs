@@ -1,6 +1,7 @@
 //! The driver API: its state, and the checks that every function makes.
 //!
-//! Each function asks of its pointers what `cuda.h` says of them, and that is what makes its `unsafe` blocks sound.
+//! Each function asks of its pointers what `cuda.h` says of them, and that is what makes its
+//! `unsafe` blocks sound.
 
 mod context;
 mod objects;
@@ -30,7 +31,13 @@ const NOT_FOUND: Code = 500;
 static STATE: LazyLock<Mutex<State>> = LazyLock::new(|| {
     let settings = Settings::from_environment();
     let contexts = (0..settings.devices).map(|_| Context::default()).collect();
-    Mutex::new(State { settings, contexts, is_initialized: false, failing_calls: 0, last_handle: 1 << 20 })
+    Mutex::new(State {
+        settings,
+        contexts,
+        is_initialized: false,
+        failing_calls: 0,
+        last_handle: 1 << 20,
+    })
 });
 
 thread_local! {
@@ -93,17 +100,31 @@ fn require(holds: bool, rule: &str) {
 
 /// The object that a handle names.
 fn live<T>(object: Option<T>, kind: &str) -> T {
-    object.unwrap_or_else(|| broken(format_args!("that is no live {kind} of the current context")))
+    object.unwrap_or_else(|| {
+        broken(format_args!(
+            "that is no live {kind} of the current context"
+        ))
+    })
 }
 
 /// The body of any function.
 fn call(name: &str, body: impl FnOnce(&mut State) -> Outcome) -> Code {
-    let mut state = STATE.lock().unwrap_or_else(|_| broken("an earlier call panicked"));
+    let mut state = STATE
+        .lock()
+        .unwrap_or_else(|_| broken("an earlier call panicked"));
     if state.settings.log_calls {
         eprintln!("{name}");
     }
-    require(state.is_initialized || ["cuInit", "cuDriverGetVersion"].contains(&name), "cuInit must come first");
-    if let Some((_, nth, code)) = state.settings.failure.clone().filter(|failure| failure.0 == name) {
+    require(
+        state.is_initialized || ["cuInit", "cuDriverGetVersion"].contains(&name),
+        "cuInit must come first",
+    );
+    if let Some((_, nth, code)) = state
+        .settings
+        .failure
+        .clone()
+        .filter(|failure| failure.0 == name)
+    {
         state.failing_calls += 1;
         if state.failing_calls == nth {
             if (702..720).contains(&code) || code == 700 {
@@ -117,14 +138,20 @@ fn call(name: &str, body: impl FnOnce(&mut State) -> Outcome) -> Code {
 
 /// The body of a function that needs a current context in working order.
 fn in_context(name: &str, body: impl FnOnce(&mut State) -> Outcome) -> Code {
-    call(name, |state| state.context().fault.map_or_else(|| body(state), Err))
+    call(name, |state| {
+        state.context().fault.map_or_else(|| body(state), Err)
+    })
 }
 
 impl State {
     fn context(&mut self) -> &mut Context {
         let current = CURRENT.with_borrow(|stack| stack.last().copied());
-        let context = &mut self.contexts[current.unwrap_or_else(|| broken("this thread has no current context")) - 1];
-        require(context.retained > 0, "the current context has been released");
+        let context = &mut self.contexts
+            [current.unwrap_or_else(|| broken("this thread has no current context")) - 1];
+        require(
+            context.retained > 0,
+            "the current context has been released",
+        );
         context
     }
 

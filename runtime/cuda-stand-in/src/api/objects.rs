@@ -32,7 +32,10 @@ extern "C" fn cuMemAlloc_v2(address: Out<u64>, bytes: usize) -> Code {
 extern "C" fn cuMemFree_v2(address: u64) -> Code {
     in_context("cuMemFree", |state| {
         let context = state.context();
-        require(context.mapped.values().all(|&mapped| mapped != address), "cuMemFree is not for the host's memory");
+        require(
+            context.mapped.values().all(|&mapped| mapped != address),
+            "cuMemFree is not for the host's memory",
+        );
         context.used_bytes -= live(context.global.free(address), "allocation");
         Ok(())
     })
@@ -41,7 +44,10 @@ extern "C" fn cuMemFree_v2(address: u64) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cuMemHostAlloc(pointer: Out<*mut u8>, bytes: usize, flags: u32) -> Code {
     in_context("cuMemHostAlloc", |state| {
-        require(bytes > 0 && flags == 2, "only CU_MEMHOSTALLOC_DEVICEMAP is imitated");
+        require(
+            bytes > 0 && flags == 2,
+            "only CU_MEMHOSTALLOC_DEVICEMAP is imitated",
+        );
         let context = state.context();
         let address = context.global.allocate(bytes);
         let host = live(context.global.range(address, bytes).ok(), "allocation").as_mut_ptr();
@@ -53,8 +59,14 @@ extern "C" fn cuMemHostAlloc(pointer: Out<*mut u8>, bytes: usize, flags: u32) ->
 #[unsafe(no_mangle)]
 extern "C" fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: usize, flags: u32) -> Code {
     in_context("cuMemHostGetDevicePointer", |state| {
-        require(flags == 0, "the flags of cuMemHostGetDevicePointer must be 0");
-        give(address, *live(state.context().mapped.get(&host), "allocation"))
+        require(
+            flags == 0,
+            "the flags of cuMemHostGetDevicePointer must be 0",
+        );
+        give(
+            address,
+            *live(state.context().mapped.get(&host), "allocation"),
+        )
     })
 }
 
@@ -62,7 +74,9 @@ extern "C" fn cuMemHostGetDevicePointer_v2(address: Out<u64>, host: usize, flags
 extern "C" fn cuMemFreeHost(host: usize) -> Code {
     in_context("cuMemFreeHost", |state| {
         let context = state.context();
-        context.global.free(live(context.mapped.remove(&host), "allocation"));
+        context
+            .global
+            .free(live(context.mapped.remove(&host), "allocation"));
         Ok(())
     })
 }
@@ -78,15 +92,28 @@ unsafe extern "C" fn cuModuleLoadDataEx(
     // SAFETY: see the top of the module.
     let (text, options, values) = unsafe {
         let count = count as usize;
-        (CStr::from_ptr(image), slice::from_raw_parts(options, count), slice::from_raw_parts(values, count))
+        (
+            CStr::from_ptr(image),
+            slice::from_raw_parts(options, count),
+            slice::from_raw_parts(values, count),
+        )
     };
-    require(options == [5, 6], "the only options that are imitated are the error log and its size");
+    require(
+        options == [5, 6],
+        "the only options that are imitated are the error log and its size",
+    );
     let parsed = crate::ptx::parse(&text.to_string_lossy());
     in_context("cuModuleLoadDataEx", |state| {
         let capability = state.settings.capability as u32;
         let parsed = parsed.and_then(|module| match module {
-            _ if module.target > capability => Err(format!("sm_{} is newer than the device", module.target)),
-            _ if module.kernels.iter().any(|kernel| kernel.shared_bytes > DEFAULT_SHARED_BYTES) => {
+            _ if module.target > capability => {
+                Err(format!("sm_{} is newer than the device", module.target))
+            }
+            _ if module
+                .kernels
+                .iter()
+                .any(|kernel| kernel.shared_bytes > DEFAULT_SHARED_BYTES) =>
+            {
                 Err("too much static shared memory".into())
             }
             _ => Ok(module),
@@ -97,13 +124,24 @@ unsafe extern "C" fn cuModuleLoadDataEx(
             INVALID_PTX
         })?;
         // CUDA 12.N reads PTX up to 8.N.
-        if parsed.version as i32 > (state.settings.version / 1000 - 4) * 10 + state.settings.version % 1000 / 10 {
+        if parsed.version as i32
+            > (state.settings.version / 1000 - 4) * 10 + state.settings.version % 1000 / 10
+        {
             return Err(222);
         }
         let mut functions = Vec::new();
         for kernel in parsed.kernels {
-            let (handle, dynamic_shared_limit) = (state.new_handle(), DEFAULT_SHARED_BYTES - kernel.shared_bytes);
-            state.context().functions.insert(handle, Function { kernel: Arc::new(kernel), dynamic_shared_limit });
+            let (handle, dynamic_shared_limit) = (
+                state.new_handle(),
+                DEFAULT_SHARED_BYTES - kernel.shared_bytes,
+            );
+            state.context().functions.insert(
+                handle,
+                Function {
+                    kernel: Arc::new(kernel),
+                    dynamic_shared_limit,
+                },
+            );
             functions.push(handle);
         }
         let handle = state.new_handle();
@@ -128,23 +166,38 @@ extern "C" fn cuModuleUnload(module: Handle) -> Code {
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn cuModuleGetFunction(function: Out<Handle>, module: Handle, name: *const c_char) -> Code {
+unsafe extern "C" fn cuModuleGetFunction(
+    function: Out<Handle>,
+    module: Handle,
+    name: *const c_char,
+) -> Code {
     // SAFETY: see the top of the module.
     let name = unsafe { CStr::from_ptr(name) }.to_string_lossy();
     in_context("cuModuleGetFunction", |state| {
         let context = state.context();
         let mut handles = live(context.modules.get(&module), "module").iter();
-        give(function, *handles.find(|&handle| context.functions[handle].kernel.name == name).ok_or(NOT_FOUND)?)
+        give(
+            function,
+            *handles
+                .find(|&handle| context.functions[handle].kernel.name == name)
+                .ok_or(NOT_FOUND)?,
+        )
     })
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn cuFuncSetAttribute(function: Handle, attribute: u32, value: i32) -> Code {
     in_context("cuFuncSetAttribute", |state| {
-        require(attribute == 8, "only CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES is imitated");
+        require(
+            attribute == 8,
+            "only CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES is imitated",
+        );
         let most = state.settings.shared_bytes() as usize;
         let function = live(state.context().functions.get_mut(&function), "function");
-        require(value as usize + function.kernel.shared_bytes <= most, "the device has not that much shared memory");
+        require(
+            value as usize + function.kernel.shared_bytes <= most,
+            "the device has not that much shared memory",
+        );
         function.dynamic_shared_limit = value as usize;
         Ok(())
     })

@@ -23,14 +23,39 @@ impl KernelNode {
     /// # Safety
     /// There is a pointer to each of the function's parameters.
     unsafe fn launch(&self, context: &Context) -> Launch {
-        let Function { kernel, dynamic_shared_limit } = live(context.functions.get(&self.function), "function");
-        let within = |sizes: [u32; 3], limits: [u32; 3]| (0..3).all(|at| (1..=limits[at]).contains(&sizes[at]));
-        require(within(self.grid, [i32::MAX as u32, 65535, 65535]), "the grid is empty or too large");
-        require(within(self.block, [1024, 1024, 64]), "the block is empty or too large");
-        require(self.block.iter().product::<u32>() <= kernel.most_threads.unwrap_or(1024), "too many threads");
-        require(kernel.required_block.is_none_or(|block| block == self.block), "the block is not the kernel's own");
-        require(self.shared_bytes as usize <= *dynamic_shared_limit, "more shared memory than the function may have");
-        require(self.extra == 0 && self.kernel == 0, "only plain functions and parameters are imitated");
+        let Function {
+            kernel,
+            dynamic_shared_limit,
+        } = live(context.functions.get(&self.function), "function");
+        let within = |sizes: [u32; 3], limits: [u32; 3]| {
+            (0..3).all(|at| (1..=limits[at]).contains(&sizes[at]))
+        };
+        require(
+            within(self.grid, [i32::MAX as u32, 65535, 65535]),
+            "the grid is empty or too large",
+        );
+        require(
+            within(self.block, [1024, 1024, 64]),
+            "the block is empty or too large",
+        );
+        require(
+            self.block.iter().product::<u32>() <= kernel.most_threads.unwrap_or(1024),
+            "too many threads",
+        );
+        require(
+            kernel
+                .required_block
+                .is_none_or(|block| block == self.block),
+            "the block is not the kernel's own",
+        );
+        require(
+            self.shared_bytes as usize <= *dynamic_shared_limit,
+            "more shared memory than the function may have",
+        );
+        require(
+            self.extra == 0 && self.kernel == 0,
+            "only plain functions and parameters are imitated",
+        );
         let mut parameters = Vec::new();
         for (at, &(offset, bytes)) in kernel.parameters.iter().enumerate() {
             parameters.resize(offset, 0);
@@ -38,7 +63,13 @@ impl KernelNode {
             parameters.extend(unsafe { slice::from_raw_parts(*self.parameters.add(at), bytes) });
         }
         let dynamic_shared_bytes = self.shared_bytes as usize;
-        Launch { kernel: kernel.clone(), grid: self.grid, block: self.block, dynamic_shared_bytes, parameters }
+        Launch {
+            kernel: kernel.clone(),
+            grid: self.grid,
+            block: self.block,
+            dynamic_shared_bytes,
+            parameters,
+        }
     }
 }
 
@@ -56,7 +87,10 @@ extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
 extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Code {
     in_context("cuStreamDestroy", |state| {
         let left = live(state.context().streams.remove(&stream), "stream");
-        require(left.is_empty(), "a stream was destroyed with work that no one can now wait for");
+        require(
+            left.is_empty(),
+            "a stream was destroyed with work that no one can now wait for",
+        );
         Ok(())
     })
 }
@@ -69,7 +103,10 @@ extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
             match launch.run(&mut context.global, counted) {
                 Ok(None) => {}
                 Ok(Some(traffic)) => {
-                    eprintln!("{}: {} blocks of {}, {traffic}", launch.kernel.name, launch.grid[0], launch.block[0]);
+                    eprintln!(
+                        "{}: {} blocks of {}, {traffic}",
+                        launch.kernel.name, launch.grid[0], launch.block[0]
+                    );
                 }
                 Err(Fault(code, why)) => {
                     eprintln!("the stand-in for libcuda: {why}");
@@ -96,7 +133,16 @@ unsafe extern "C" fn cuLaunchKernel(
     extra: usize,
 ) -> Code {
     let (grid, block) = ([grid_x, grid_y, grid_z], [block_x, block_y, block_z]);
-    let node = KernelNode { function, grid, block, shared_bytes, parameters, extra, kernel: 0, context: 0 };
+    let node = KernelNode {
+        function,
+        grid,
+        block,
+        shared_bytes,
+        parameters,
+        extra,
+        kernel: 0,
+        context: 0,
+    };
     in_context("cuLaunchKernel", |state| {
         // SAFETY: see the top of the module.
         let launch = unsafe { node.launch(state.context()) };
@@ -124,28 +170,52 @@ unsafe extern "C" fn cuGraphAddKernelNode_v2(
     parameters: &KernelNode,
 ) -> Code {
     in_context("cuGraphAddKernelNode", |state| {
-        require(needs.is_null() == (count == 0), "a node without dependencies has a null list, and no other");
+        require(
+            needs.is_null() == (count == 0),
+            "a node without dependencies has a null list, and no other",
+        );
         // SAFETY: see the top of the module.
-        let (needs, launch): (Vec<_>, _) =
-            unsafe { ((0..count).map(|at| *needs.add(at)).collect(), parameters.launch(state.context())) };
+        let (needs, launch): (Vec<_>, _) = unsafe {
+            (
+                (0..count).map(|at| *needs.add(at)).collect(),
+                parameters.launch(state.context()),
+            )
+        };
         let handle = state.new_handle();
         let nodes = live(state.context().graphs.get_mut(&graph), "graph");
-        let found = nodes.iter().filter(|node| needs.contains(&node.handle)).count();
-        require(found == count, "dependencies must be different nodes of the same graph");
-        nodes.push(Node { handle, needs, launch });
+        let found = nodes
+            .iter()
+            .filter(|node| needs.contains(&node.handle))
+            .count();
+        require(
+            found == count,
+            "dependencies must be different nodes of the same graph",
+        );
+        nodes.push(Node {
+            handle,
+            needs,
+            launch,
+        });
         give(node, handle)
     })
 }
 
 /// Of the nodes that are ready, the one that was added last goes first. So a missing edge shows.
 #[unsafe(no_mangle)]
-extern "C" fn cuGraphInstantiateWithFlags(executable: Out<Handle>, graph: Handle, flags: u64) -> Code {
+extern "C" fn cuGraphInstantiateWithFlags(
+    executable: Out<Handle>,
+    graph: Handle,
+    flags: u64,
+) -> Code {
     in_context("cuGraphInstantiateWithFlags", |state| {
         require(flags == 0, "no flags of a graph are imitated");
         let (handle, context) = (state.new_handle(), state.context());
         let mut waiting: Vec<_> = live(context.graphs.get(&graph), "graph").iter().collect();
         let (mut done, mut launches) = (std::collections::HashSet::new(), Vec::new());
-        while let Some(at) = waiting.iter().rposition(|node| node.needs.iter().all(|need| done.contains(need))) {
+        while let Some(at) = waiting
+            .iter()
+            .rposition(|node| node.needs.iter().all(|need| done.contains(need)))
+        {
             let node = waiting.remove(at);
             done.insert(node.handle);
             launches.push(node.launch.clone());
@@ -176,7 +246,10 @@ extern "C" fn cuGraphDestroy(graph: Handle) -> Code {
 #[unsafe(no_mangle)]
 extern "C" fn cuGraphExecDestroy(executable: Handle) -> Code {
     in_context("cuGraphExecDestroy", |state| {
-        live(state.context().executables.remove(&executable), "executable graph");
+        live(
+            state.context().executables.remove(&executable),
+            "executable graph",
+        );
         Ok(())
     })
 }

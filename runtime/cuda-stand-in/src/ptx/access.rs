@@ -1,4 +1,5 @@
-//! Loads, stores, atomics and asynchronous copies. Each must be aligned to its size and lie within its memory.
+//! Loads, stores, atomics and asynchronous copies. Each must be aligned to its size and lie within
+//! its memory.
 
 use super::block::{Transfer, Warp};
 use super::decode::{Operand, Statement, Width};
@@ -21,13 +22,27 @@ pub fn decode(s: &Statement) -> Option<Action> {
         (["trap"], []) => step(Box::new(|_| Err(Fault::other("trap")))),
         // One warp runs at a time, and sees all earlier writes.
         (["membar" | "fence", ..], []) => step(Box::new(|_| Ok(()))),
-        (["cvta", space, "u64"], _) => window(space).and_then(|base| s.map(move |[a]| a.wrapping_add(base))),
-        (["cvta", "to", space, "u64"], _) => window(space).and_then(|base| s.map(move |[a]| a.wrapping_sub(base))),
-        (["ld", modifiers @ .., ty], [to, from]) => load(Place::new(modifiers, from)?, Width::named(ty)?, to.list()?),
-        (["st", modifiers @ .., ty], [to, from]) => store(Place::new(modifiers, to)?, Width::named(ty)?, from.list()?),
+        (["cvta", space, "u64"], _) => {
+            window(space).and_then(|base| s.map(move |[a]| a.wrapping_add(base)))
+        }
+        (["cvta", "to", space, "u64"], _) => {
+            window(space).and_then(|base| s.map(move |[a]| a.wrapping_sub(base)))
+        }
+        (["ld", modifiers @ .., ty], [to, from]) => {
+            load(Place::new(modifiers, from)?, Width::named(ty)?, to.list()?)
+        }
+        (["st", modifiers @ .., ty], [to, from]) => {
+            store(Place::new(modifiers, to)?, Width::named(ty)?, from.list()?)
+        }
         (["atom", modifiers @ .., name, ty], [to, place, inputs @ ..]) if !ty.starts_with('f') => {
             let inputs = inputs.iter().map(Operand::one).collect::<Option<_>>()?;
-            atomic(Place::new(modifiers, place)?, name, Width::named(ty)?, to.one()?, inputs)
+            atomic(
+                Place::new(modifiers, place)?,
+                name,
+                Width::named(ty)?,
+                to.one()?,
+                inputs,
+            )
         }
         (["cp", "async", "commit_group"], []) => step(Box::new(|warp| {
             warp.lanes().for_each(|lane| warp.groups[lane] += 1);
@@ -35,22 +50,38 @@ pub fn decode(s: &Statement) -> Option<Action> {
         })),
         (["cp", "async", "wait_group"], &[Operand::One(left)]) => step(Box::new(move |warp| {
             let left = warp.registers[left][0];
-            land(warp, |warp, copy| copy.group + left < warp.groups[copy.lane])
+            land(warp, |warp, copy| {
+                copy.group + left < warp.groups[copy.lane]
+            })
         })),
         (["cp", "async", "wait_all"], []) => step(Box::new(|warp| land(warp, |_, _| true))),
-        (["cp", "async", cache @ ("ca" | "cg"), "shared", "global"], [to, from, size, given @ ..]) => {
+        (
+            ["cp", "async", cache @ ("ca" | "cg"), "shared", "global"],
+            [to, from, size, given @ ..],
+        ) => {
             let (to, from) = (Place::new(&["shared"], to)?, Place::new(&["global"], from)?);
             let given = given.first().unwrap_or(size).one()?;
-            copy(to, from, size.one()?, given, if *cache == "cg" { &[16] } else { &[4, 8, 16] })
+            copy(
+                to,
+                from,
+                size.one()?,
+                given,
+                if *cache == "cg" { &[16] } else { &[4, 8, 16] },
+            )
         }
         _ => None,
     }
 }
 
 fn window(space: &str) -> Option<u64> {
-    [("global", 0), ("const", 0), ("shared", SHARED_WINDOW), ("local", LOCAL_WINDOW)]
-        .into_iter()
-        .find_map(|(name, base)| (name == space).then_some(base))
+    [
+        ("global", 0),
+        ("const", 0),
+        ("shared", SHARED_WINDOW),
+        ("local", LOCAL_WINDOW),
+    ]
+    .into_iter()
+    .find_map(|(name, base)| (name == space).then_some(base))
 }
 
 /// An address operand in a state space.
@@ -63,7 +94,9 @@ pub struct Place {
 
 impl Place {
     pub fn new(modifiers: &[&str], operand: &Operand) -> Option<Self> {
-        let (&Operand::Address(base, offset), mut space) = (operand, Space::Generic) else { return None };
+        let (&Operand::Address(base, offset), mut space) = (operand, Space::Generic) else {
+            return None;
+        };
         for &modifier in modifiers {
             match modifier {
                 "global" | "const" => space = Space::Global,
@@ -74,11 +107,20 @@ impl Place {
                 _ => return None,
             }
         }
-        Some(Self { space, base, offset })
+        Some(Self {
+            space,
+            base,
+            offset,
+        })
     }
 
     /// The space that the `active` lanes address, and their addresses in it.
-    pub fn resolve(self, warp: &mut Warp, active: u32, bytes: usize) -> Result<(Space, Lanes), Fault> {
+    pub fn resolve(
+        self,
+        warp: &mut Warp,
+        active: u32,
+        bytes: usize,
+    ) -> Result<(Space, Lanes), Fault> {
         let mut addresses = warp.registers[self.base].map(|base| base.wrapping_add(self.offset));
         let first = addresses[active.trailing_zeros() as usize];
         let (space, base) = match (self.space, first & 0xff << 56) {
@@ -88,11 +130,16 @@ impl Place {
             (Space::Generic, _) => (Space::Global, 0),
             (space, _) => (space, 0),
         };
-        addresses.iter_mut().for_each(|address| *address = address.wrapping_sub(base));
-        if let Some(lane) =
-            (0..LANES).find(|&lane| active >> lane & 1 == 1 && addresses[lane] & (bytes as u64 - 1) != 0)
+        addresses
+            .iter_mut()
+            .for_each(|address| *address = address.wrapping_sub(base));
+        if let Some(lane) = (0..LANES)
+            .find(|&lane| active >> lane & 1 == 1 && addresses[lane] & (bytes as u64 - 1) != 0)
         {
-            return Err(Fault(716, format!("{bytes} bytes at {:#x} are misaligned", addresses[lane])));
+            return Err(Fault(
+                716,
+                format!("{bytes} bytes at {:#x} are misaligned", addresses[lane]),
+            ));
         }
         if let Some(traffic) = warp.traffic.as_deref_mut() {
             traffic.count(space, &addresses, active, bytes);
@@ -106,8 +153,14 @@ type Data = [[u8; 24]; LANES];
 
 fn part(memory: &[u8], address: u64, bytes: usize) -> Result<std::ops::Range<usize>, Fault> {
     let is_within = address.saturating_add(bytes as u64) <= memory.len() as u64;
-    let beyond = || Fault::address(format!("{bytes} bytes at {address:#x} are beyond their state space"));
-    is_within.then(|| address as usize..address as usize + bytes).ok_or_else(beyond)
+    let beyond = || {
+        Fault::address(format!(
+            "{bytes} bytes at {address:#x} are beyond their state space"
+        ))
+    };
+    is_within
+        .then(|| address as usize..address as usize + bytes)
+        .ok_or_else(beyond)
 }
 
 /// Calls `visit` with the global memory of each active lane.
@@ -132,7 +185,9 @@ fn each_global(
 fn read(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize) -> Result<Data, Fault> {
     let mut data = Data::default();
     if space == Space::Global {
-        each_global(warp, at, bytes, |lane, memory| data[lane][..bytes].copy_from_slice(memory))?;
+        each_global(warp, at, bytes, |lane, memory| {
+            data[lane][..bytes].copy_from_slice(memory)
+        })?;
         return Ok(data);
     }
     for lane in warp.lanes() {
@@ -141,7 +196,11 @@ fn read(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize) -> Result<Data,
             Space::Parameter => warp.parameters,
             Space::Table => warp.tables,
             _ => {
-                data[lane][..bytes].copy_from_slice(warp.shared.read(warp.first_thread + lane, at[lane], bytes)?);
+                data[lane][..bytes].copy_from_slice(warp.shared.read(
+                    warp.first_thread + lane,
+                    at[lane],
+                    bytes,
+                )?);
                 continue;
             }
         };
@@ -151,12 +210,21 @@ fn read(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize) -> Result<Data,
 }
 
 #[inline(always)]
-fn write(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize, data: &Data) -> Result<(), Fault> {
+fn write(
+    warp: &mut Warp,
+    space: Space,
+    at: &Lanes,
+    bytes: usize,
+    data: &Data,
+) -> Result<(), Fault> {
     match space {
-        Space::Global => each_global(warp, at, bytes, |lane, memory| memory.copy_from_slice(&data[lane][..bytes])),
+        Space::Global => each_global(warp, at, bytes, |lane, memory| {
+            memory.copy_from_slice(&data[lane][..bytes])
+        }),
         Space::Shared => {
             for lane in warp.lanes() {
-                warp.shared.write(warp.first_thread + lane, at[lane], &data[lane][..bytes])?;
+                warp.shared
+                    .write(warp.first_thread + lane, at[lane], &data[lane][..bytes])?;
             }
             Ok(())
         }
@@ -169,7 +237,8 @@ fn write(warp: &mut Warp, space: Space, at: &Lanes, bytes: usize, data: &Data) -
     }
 }
 
-/// Compiles a call once for each common size, so that its copies and checks are single instructions.
+/// Compiles a call once for each common size, so that its copies and checks are single
+/// instructions.
 macro_rules! with_constant {
     ($bytes:ident, $call:expr) => {
         match $bytes {
@@ -192,7 +261,10 @@ fn load(place: Place, t: Width, to: Vec<Register>) -> Option<Action> {
         let data = with_constant!(bytes, read(warp, space, &addresses, bytes))?;
         for (at, &register) in to.iter().enumerate() {
             let (offset, mut values) = ((at * t.bytes()).min(16), [0; LANES]);
-            values.iter_mut().zip(&data).for_each(|(value, data)| *value = t.extend(word(&data[offset..])));
+            values
+                .iter_mut()
+                .zip(&data)
+                .for_each(|(value, data)| *value = t.extend(word(&data[offset..])));
             warp.set(register, &values);
         }
         Ok(())
@@ -214,7 +286,13 @@ fn store(place: Place, t: Width, from: Vec<Register>) -> Option<Action> {
 }
 
 /// On global memory, and on integers only: the order of the lanes must not matter.
-fn atomic(place: Place, name: &str, t: Width, to: Register, inputs: Vec<Register>) -> Option<Action> {
+fn atomic(
+    place: Place,
+    name: &str,
+    t: Width,
+    to: Register,
+    inputs: Vec<Register>,
+) -> Option<Action> {
     let combine: fn(i128, i128, i128) -> i128 = match name {
         "add" => |old, a, _| old + a,
         "min" => |old, a, _| old.min(a),
@@ -227,27 +305,40 @@ fn atomic(place: Place, name: &str, t: Width, to: Register, inputs: Vec<Register
         _ => return None,
     };
     let inputs = [*inputs.first()?, *inputs.last()?];
-    matches!(place.space, Space::Global | Space::Generic).then_some(Action::Lanes(Box::new(move |warp| {
-        let (_, addresses) = place.resolve(warp, warp.active, t.bytes())?;
-        for lane in warp.lanes().rev() {
-            let (memory, mut old) = (warp.global.range(addresses[lane], t.bytes())?, [0; 8]);
-            old[..t.bytes()].copy_from_slice(memory);
-            let [a, b] = inputs.map(|register| t.number(warp.registers[register][lane]));
-            memory.copy_from_slice(&combine(t.number(word(&old)), a, b).to_le_bytes()[..t.bytes()]);
-            warp.registers[to][lane] = word(&old);
-        }
-        Ok(())
-    })))
+    matches!(place.space, Space::Global | Space::Generic).then_some(Action::Lanes(Box::new(
+        move |warp| {
+            let (_, addresses) = place.resolve(warp, warp.active, t.bytes())?;
+            for lane in warp.lanes().rev() {
+                let (memory, mut old) = (warp.global.range(addresses[lane], t.bytes())?, [0; 8]);
+                old[..t.bytes()].copy_from_slice(memory);
+                let [a, b] = inputs.map(|register| t.number(warp.registers[register][lane]));
+                memory.copy_from_slice(
+                    &combine(t.number(word(&old)), a, b).to_le_bytes()[..t.bytes()],
+                );
+                warp.registers[to][lane] = word(&old);
+            }
+            Ok(())
+        },
+    )))
 }
 
 /// Copies `given` bytes and fills up to `size` with zeros, but not before the thread waits for it.
-fn copy(to: Place, from: Place, size: Register, given: Register, sizes: &'static [usize]) -> Option<Action> {
+fn copy(
+    to: Place,
+    from: Place,
+    size: Register,
+    given: Register,
+    sizes: &'static [usize],
+) -> Option<Action> {
     Some(Action::Lanes(Box::new(move |warp| {
         let bytes = warp.registers[size][0] as usize;
         if !sizes.contains(&bytes) {
             return Err(Fault::other(format!("a copy cannot have {bytes} bytes")));
         }
-        let ((_, to), (_, from)) = (to.resolve(warp, warp.active, bytes)?, from.resolve(warp, warp.active, bytes)?);
+        let ((_, to), (_, from)) = (
+            to.resolve(warp, warp.active, bytes)?,
+            from.resolve(warp, warp.active, bytes)?,
+        );
         for lane in warp.lanes() {
             let (given, mut data) = (warp.registers[given][lane] as u32 as usize, [0; 16]);
             if given > bytes {
@@ -255,8 +346,15 @@ fn copy(to: Place, from: Place, size: Register, given: Register, sizes: &'static
             }
             // Nothing says that the address may be wild when no byte is read.
             data[..given].copy_from_slice(warp.global.range(from[lane], given)?);
-            warp.shared.reserve(warp.first_thread + lane, to[lane], bytes)?;
-            warp.transfers.push(Transfer { lane, group: warp.groups[lane], to: to[lane], bytes, data });
+            warp.shared
+                .reserve(warp.first_thread + lane, to[lane], bytes)?;
+            warp.transfers.push(Transfer {
+                lane,
+                group: warp.groups[lane],
+                to: to[lane],
+                bytes,
+                data,
+            });
         }
         Ok(())
     })))
@@ -267,7 +365,11 @@ fn land(warp: &mut Warp, is_due: impl Fn(&Warp, &Transfer) -> bool) -> Result<()
     transfers.retain(|copy| {
         let lands = warp.active >> copy.lane & 1 == 1 && is_due(warp, copy);
         if lands {
-            warp.shared.land(warp.first_thread + copy.lane, copy.to, &copy.data[..copy.bytes]);
+            warp.shared.land(
+                warp.first_thread + copy.lane,
+                copy.to,
+                &copy.data[..copy.bytes],
+            );
         }
         !lands
     });

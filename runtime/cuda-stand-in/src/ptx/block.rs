@@ -65,22 +65,46 @@ struct Path {
 impl Launch {
     /// Runs every block. With `counted`, it returns the counts of their traffic.
     pub fn run(&self, global: &mut Global, counted: bool) -> Result<Option<String>, Fault> {
-        let (threads, mut traffic) = (self.block.iter().product::<u32>() as usize, counted.then(Traffic::default));
-        let mut warps: Vec<_> = (0..threads).step_by(LANES).map(|first| self.new_warp(first)).collect();
+        let (threads, mut traffic) = (
+            self.block.iter().product::<u32>() as usize,
+            counted.then(Traffic::default),
+        );
+        let mut warps: Vec<_> = (0..threads)
+            .step_by(LANES)
+            .map(|first| self.new_warp(first))
+            .collect();
         let starts = self.kernel.registers.iter().enumerate();
         let block_registers: Vec<_> = starts
-            .filter_map(|(at, start)| if let Start::Block(axis) = start { Some((at, *axis)) } else { None })
+            .filter_map(|(at, start)| {
+                if let Start::Block(axis) = start {
+                    Some((at, *axis))
+                } else {
+                    None
+                }
+            })
             .collect();
         for number in (0..self.grid.iter().map(|&size| u64::from(size)).product()).rev() {
             let block = coordinates(number, self.grid);
             for (at, warp) in warps.iter_mut().enumerate() {
-                block_registers.iter().for_each(|&(register, axis)| warp.registers[register] = [block[axis]; LANES]);
+                block_registers
+                    .iter()
+                    .for_each(|&(register, axis)| warp.registers[register] = [block[axis]; LANES]);
                 let lanes = u32::MAX >> (LANES - (threads - at * LANES).min(LANES));
-                warp.paths.push(Path { at: 0, lanes, waits: false });
+                warp.paths.push(Path {
+                    at: 0,
+                    lanes,
+                    waits: false,
+                });
                 warp.transfers.clear();
             }
-            let place = |Fault(code, why)| Fault(code, format!("{}, block {block:?}, {why}", self.kernel.name));
-            self.run_block(&mut warps, global, traffic.as_mut()).map_err(place)?;
+            let place = |Fault(code, why)| {
+                Fault(
+                    code,
+                    format!("{}, block {block:?}, {why}", self.kernel.name),
+                )
+            };
+            self.run_block(&mut warps, global, traffic.as_mut())
+                .map_err(place)?;
         }
         Ok(traffic.map(|traffic| traffic.to_string()))
     }
@@ -94,9 +118,17 @@ impl Launch {
             Start::GridSize(axis) => self.grid[axis].into(),
             Start::Lane => lane as u64,
         };
-        let registers = self.kernel.registers.iter().map(|&start| std::array::from_fn(|lane| value(start, lane)));
+        let registers = self
+            .kernel
+            .registers
+            .iter()
+            .map(|&start| std::array::from_fn(|lane| value(start, lane)));
         let local = vec![vec![UNWRITTEN; self.kernel.local_bytes]; LANES];
-        Saved { registers: registers.collect(), local, ..Saved::default() }
+        Saved {
+            registers: registers.collect(),
+            local,
+            ..Saved::default()
+        }
     }
 
     fn run_block(
@@ -105,12 +137,29 @@ impl Launch {
         global: &mut Global,
         mut traffic: Option<&mut Traffic>,
     ) -> Result<(), Fault> {
-        let Kernel { shared_bytes, ref tables, .. } = *self.kernel;
+        let Kernel {
+            shared_bytes,
+            ref tables,
+            ..
+        } = *self.kernel;
         let dynamic = self.dynamic_shared_bytes;
-        let mut shared =
-            Shared::new(if dynamic == 0 { shared_bytes } else { shared_bytes.next_multiple_of(16) + dynamic });
+        let mut shared = Shared::new(if dynamic == 0 {
+            shared_bytes
+        } else {
+            shared_bytes.next_multiple_of(16) + dynamic
+        });
         loop {
-            for (at, Saved { registers, local, transfers, groups, paths }) in warps.iter_mut().enumerate().rev() {
+            for (
+                at,
+                Saved {
+                    registers,
+                    local,
+                    transfers,
+                    groups,
+                    paths,
+                },
+            ) in warps.iter_mut().enumerate().rev()
+            {
                 let mut warp = Warp {
                     active: 0,
                     first_thread: at * LANES,
@@ -127,35 +176,68 @@ impl Launch {
                 self.run_warp(&mut warp, paths)?;
             }
             let all: Vec<_> = warps.iter_mut().flat_map(|warp| &mut warp.paths).collect();
-            let Some(at) = all.first().map(|path| path.at) else { return Ok(()) };
+            let Some(at) = all.first().map(|path| path.at) else {
+                return Ok(());
+            };
             // Every thread of the block has to be at the same barrier.
-            let arrived: u32 = all.iter().filter(|path| path.at == at).map(|path| path.lanes.count_ones()).sum();
+            let arrived: u32 = all
+                .iter()
+                .filter(|path| path.at == at)
+                .map(|path| path.lanes.count_ones())
+                .sum();
             let instruction = &self.kernel.code[at];
-            if !matches!(instruction.action, Action::Barrier) || arrived != self.block.iter().product() {
+            if !matches!(instruction.action, Action::Barrier)
+                || arrived != self.block.iter().product()
+            {
                 return Err(Fault::other(format!(
                     "line {}: not all threads that must arrive here do",
                     instruction.line
                 )));
             }
-            all.into_iter().for_each(|path| *path = Path { at: at + 1, lanes: path.lanes, waits: false });
+            all.into_iter().for_each(|path| {
+                *path = Path {
+                    at: at + 1,
+                    lanes: path.lanes,
+                    waits: false,
+                }
+            });
             shared.barrier();
         }
     }
 
-    /// Runs until every lane waits or has exited. The earliest path goes first, so that paths join where they can.
+    /// Runs until every lane waits or has exited. The earliest path goes first, so that paths join
+    /// where they can.
     fn run_warp(&self, warp: &mut Warp, paths: &mut Vec<Path>) -> Result<(), Fault> {
-        while let Some(next) = (0..paths.len()).filter(|&at| !paths[at].waits).min_by_key(|&at| paths[at].at) {
+        while let Some(next) = (0..paths.len())
+            .filter(|&at| !paths[at].waits)
+            .min_by_key(|&at| paths[at].at)
+        {
             let Path { mut at, lanes, .. } = paths.swap_remove(next);
-            let meeting = paths.iter().map(|path| path.at).filter(|&other| other > at).min();
+            let meeting = paths
+                .iter()
+                .map(|path| path.at)
+                .filter(|&other| other > at)
+                .min();
             let mut go = |at, lanes, waits| match paths.iter_mut().find(|path| path.at == at) {
                 _ if lanes == 0 => {}
-                Some(path) => *path = Path { at, lanes: path.lanes | lanes, waits },
+                Some(path) => {
+                    *path = Path {
+                        at,
+                        lanes: path.lanes | lanes,
+                        waits,
+                    }
+                }
                 None => paths.push(Path { at, lanes, waits }),
             };
             loop {
-                let instruction = self.kernel.code.get(at).ok_or_else(|| Fault::other("it runs past its end"))?;
-                warp.active =
-                    instruction.guard.map_or(lanes, |(register, wanted)| lanes & warp.truth(register, wanted));
+                let instruction = self
+                    .kernel
+                    .code
+                    .get(at)
+                    .ok_or_else(|| Fault::other("it runs past its end"))?;
+                warp.active = instruction.guard.map_or(lanes, |(register, wanted)| {
+                    lanes & warp.truth(register, wanted)
+                });
                 if let Some(traffic) = &mut warp.traffic {
                     traffic.instructions += 1;
                 }
@@ -168,9 +250,18 @@ impl Launch {
                         go(*target, warp.active, false);
                         break go(at + 1, lanes & !warp.active, false);
                     }
-                    Action::Lanes(step) | Action::Collective(step) => step(warp).map_err(|Fault(code, why)| {
-                        Fault(code, format!("warp {}, line {}: {why}", warp.first_thread / LANES, instruction.line))
-                    })?,
+                    Action::Lanes(step) | Action::Collective(step) => {
+                        step(warp).map_err(|Fault(code, why)| {
+                            Fault(
+                                code,
+                                format!(
+                                    "warp {}, line {}: {why}",
+                                    warp.first_thread / LANES,
+                                    instruction.line
+                                ),
+                            )
+                        })?
+                    }
                 }
                 at += 1;
                 if Some(at) == meeting {
@@ -199,12 +290,15 @@ impl Warp<'_> {
         if self.active == u32::MAX {
             self.registers[register] = *values;
         } else {
-            self.lanes().for_each(|lane| self.registers[register][lane] = values[lane]);
+            self.lanes()
+                .for_each(|lane| self.registers[register][lane] = values[lane]);
         }
     }
 
     fn truth(&self, predicate: Register, wanted: bool) -> u32 {
-        let set: u32 = (0..LANES).map(|lane| (self.registers[predicate][lane] as u32 & 1) << lane).sum();
+        let set: u32 = (0..LANES)
+            .map(|lane| (self.registers[predicate][lane] as u32 & 1) << lane)
+            .sum();
         if wanted { set } else { !set }
     }
 }

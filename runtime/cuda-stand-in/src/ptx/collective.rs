@@ -1,4 +1,5 @@
-//! Instructions in which a whole warp takes part: shuffles, votes, and the tensor cores' loads and products.
+//! Instructions in which a whole warp takes part: shuffles, votes, and the tensor cores' loads and
+//! products.
 
 use super::access::{Place, Space};
 use super::block::Warp;
@@ -10,33 +11,87 @@ use std::array::from_fn;
 
 pub fn decode(s: &Statement) -> Option<Action> {
     match (&s.words[..], &s.operands[..]) {
-        (["shfl", "sync", mode, "b32"], [to, a, b, c, members]) => {
-            shuffle(mode, to.list()?, [a.one()?, b.one()?, c.one()?], members.one()?)
-        }
+        (["shfl", "sync", mode, "b32"], [to, a, b, c, members]) => shuffle(
+            mode,
+            to.list()?,
+            [a.one()?, b.one()?, c.one()?],
+            members.one()?,
+        ),
         (["vote", "sync", mode, _], _) => vote(mode, s.registers()?),
-        (["ldmatrix", "sync", "aligned", "m8n8", count, modifiers @ .., "b16"], [to, from]) => {
-            let (transposed, space) =
-                modifiers.strip_prefix(&["trans"]).map_or((false, modifiers), |rest| (true, rest));
+        (
+            [
+                "ldmatrix",
+                "sync",
+                "aligned",
+                "m8n8",
+                count,
+                modifiers @ ..,
+                "b16",
+            ],
+            [to, from],
+        ) => {
+            let (transposed, space) = modifiers
+                .strip_prefix(&["trans"])
+                .map_or((false, modifiers), |rest| (true, rest));
             let to = to.list().filter(|to| format!("x{}", to.len()) == *count)?;
             load_matrices(Place::new(space, from)?, transposed, to)
         }
-        (["mma", "sync", "aligned", shape, "row", "col", "f32", left, right, "f32"], [d, a, b, c]) if left == right => {
-            let depth = [("m16n8k8", 8), ("m16n8k16", 16)].into_iter().find(|(name, _)| name == shape)?.1;
+        (
+            [
+                "mma",
+                "sync",
+                "aligned",
+                shape,
+                "row",
+                "col",
+                "f32",
+                left,
+                right,
+                "f32",
+            ],
+            [d, a, b, c],
+        ) if left == right => {
+            let depth = [("m16n8k8", 8), ("m16n8k16", 16)]
+                .into_iter()
+                .find(|(name, _)| name == shape)?
+                .1;
             let list = |operand: &Operand, len| operand.list().filter(|list| list.len() == len);
-            let format = Format::named(left).filter(|format| matches!(format, Format::F16 | Format::Bf16))?;
-            Some(multiply(format, [list(d, 4)?, list(a, depth / 4)?, list(b, depth / 8)?, list(c, 4)?]))
+            let format = Format::named(left)
+                .filter(|format| matches!(format, Format::F16 | Format::Bf16))?;
+            Some(multiply(
+                format,
+                [
+                    list(d, 4)?,
+                    list(a, depth / 4)?,
+                    list(b, depth / 8)?,
+                    list(c, 4)?,
+                ],
+            ))
         }
         _ => None,
     }
 }
 
 fn check_members(warp: &Warp, members: Register) -> Result<(), Fault> {
-    let is_whole = warp.registers[members].iter().all(|&mask| mask as u32 == u32::MAX);
-    if is_whole { Ok(()) } else { Err(Fault::other("only whole warps are supported as members")) }
+    let is_whole = warp.registers[members]
+        .iter()
+        .all(|&mask| mask as u32 == u32::MAX);
+    if is_whole {
+        Ok(())
+    } else {
+        Err(Fault::other("only whole warps are supported as members"))
+    }
 }
 
-fn shuffle(mode: &str, to: Vec<Register>, from: [Register; 3], members: Register) -> Option<Action> {
-    let mode = ["up", "down", "bfly", "idx"].into_iter().find(|&name| name == mode)?;
+fn shuffle(
+    mode: &str,
+    to: Vec<Register>,
+    from: [Register; 3],
+    members: Register,
+) -> Option<Action> {
+    let mode = ["up", "down", "bfly", "idx"]
+        .into_iter()
+        .find(|&name| name == mode)?;
     Some(Action::Collective(Box::new(move |warp| {
         check_members(warp, members)?;
         let [values, b, c] = from.map(|register| warp.registers[register]);
@@ -49,9 +104,17 @@ fn shuffle(mode: &str, to: Vec<Register>, from: [Register; 3], members: Register
                 "bfly" => lane ^ b,
                 _ => lane & segment | b & !segment,
             };
-            (if mode == "up" { source >= limit } else { source <= limit }).then_some(source as usize)
+            (if mode == "up" {
+                source >= limit
+            } else {
+                source <= limit
+            })
+            .then_some(source as usize)
         });
-        warp.set(to[0], &from_fn(|lane| values[sources[lane].unwrap_or(lane)]));
+        warp.set(
+            to[0],
+            &from_fn(|lane| values[sources[lane].unwrap_or(lane)]),
+        );
         if let Some(&in_range) = to.get(1) {
             warp.set(in_range, &sources.map(|source| source.is_some().into()));
         }
@@ -68,32 +131,48 @@ fn vote(mode: &str, (to, [truth, members]): (Register, [Register; 2])) -> Option
     };
     Some(Action::Collective(Box::new(move |warp| {
         check_members(warp, members)?;
-        let ballot = (0..LANES).map(|lane| (warp.registers[truth][lane] as u32 & 1) << lane).sum();
+        let ballot = (0..LANES)
+            .map(|lane| (warp.registers[truth][lane] as u32 & 1) << lane)
+            .sum();
         warp.set(to, &[decide(ballot).into(); LANES]);
         Ok(())
     })))
 }
 
-/// Lane `8 * m + r` has the address of row `r` of matrix `m`. Each four lanes get one row, two elements each; or one
-/// column, if it is transposed.
+/// Lane `8 * m + r` has the address of row `r` of matrix `m`. Each four lanes get one row, two
+/// elements each; or one column, if it is transposed.
 fn load_matrices(place: Place, transposed: bool, to: Vec<Register>) -> Option<Action> {
     Some(Action::Collective(Box::new(move |warp| {
         let (space, addresses) = place.resolve(warp, u32::MAX >> (LANES - 8 * to.len()), 16)?;
         if space != Space::Shared {
-            return Err(Fault::address("matrices are loaded from shared memory".into()));
+            return Err(Fault::address(
+                "matrices are loaded from shared memory".into(),
+            ));
         }
         for (at, &register) in to.iter().enumerate() {
             let mut matrix = [[0u64; 8]; 8];
             for (row, elements) in matrix.iter_mut().enumerate() {
-                // The data goes to other lanes than the one that names it, so it is read as by no thread of the block.
-                let bytes = warp.shared.read(super::block::MOST_THREADS, addresses[8 * at + row], 16)?;
-                *elements = from_fn(|column| u16::from_le_bytes([bytes[2 * column], bytes[2 * column + 1]]).into());
+                // The data goes to other lanes than the one that names it, so it is read as by no
+                // thread of the block.
+                let bytes =
+                    warp.shared
+                        .read(super::block::MOST_THREADS, addresses[8 * at + row], 16)?;
+                *elements = from_fn(|column| {
+                    u16::from_le_bytes([bytes[2 * column], bytes[2 * column + 1]]).into()
+                });
             }
-            let element =
-                |row: usize, column: usize| if transposed { matrix[column][row] } else { matrix[row][column] };
+            let element = |row: usize, column: usize| {
+                if transposed {
+                    matrix[column][row]
+                } else {
+                    matrix[row][column]
+                }
+            };
             warp.set(
                 register,
-                &from_fn(|lane| element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16),
+                &from_fn(|lane| {
+                    element(lane / 4, lane % 4 * 2) | element(lane / 4, lane % 4 * 2 + 1) << 16
+                }),
             );
         }
         Ok(())
@@ -102,7 +181,10 @@ fn load_matrices(place: Place, transposed: bool, to: Vec<Register>) -> Option<Ac
 
 /// The row and the depth of a lane's `element` of A.
 pub fn left_place(lane: usize, element: usize) -> (usize, usize) {
-    (lane / 4 + element / 2 % 2 * 8, lane % 4 * 2 + element % 2 + element / 4 * 8)
+    (
+        lane / 4 + element / 2 % 2 * 8,
+        lane % 4 * 2 + element % 2 + element / 4 * 8,
+    )
 }
 
 /// The column and the depth of a lane's `element` of B.
@@ -115,14 +197,18 @@ pub fn sum_place(lane: usize, element: usize) -> (usize, usize) {
     (lane / 4 + element / 2 * 8, lane % 4 * 2 + element % 2)
 }
 
-/// D = A * B + C. The order and the rounding of the sum are unspecified; here it is cut towards zero, as GPUs do.
+/// D = A * B + C. The order and the rounding of the sum are unspecified; here it is cut towards
+/// zero, as GPUs do.
 fn multiply(format: Format, [d, a, b, c]: [Vec<Register>; 4]) -> Action {
     Action::Collective(Box::new(move |warp| {
         let gather = |registers: &[Register], place: fn(usize, usize) -> (usize, usize)| {
             let mut matrix = [[0.0; 16]; 16];
-            for (lane, element) in (0..LANES).flat_map(|lane| (0..2 * registers.len()).map(move |at| (lane, at))) {
+            for (lane, element) in
+                (0..LANES).flat_map(|lane| (0..2 * registers.len()).map(move |at| (lane, at)))
+            {
                 let (line, depth) = place(lane, element);
-                matrix[line][depth] = format.value(warp.registers[registers[element / 2]][lane] >> (element % 2 * 16));
+                matrix[line][depth] = format
+                    .value(warp.registers[registers[element / 2]][lane] >> (element % 2 * 16));
             }
             matrix
         };
@@ -130,13 +216,25 @@ fn multiply(format: Format, [d, a, b, c]: [Vec<Register>; 4]) -> Action {
         let sums: [_; 4] = from_fn(|element| {
             from_fn(|lane| {
                 let (row, column) = sum_place(lane, element);
-                let products = left[row].iter().zip(&right[column]).take(4 * a.len()).map(|(a, b)| a * b);
-                let sum = products.fold(Format::F32.value(warp.registers[c[element]][lane]), |sum, x| sum + x);
+                let products = left[row]
+                    .iter()
+                    .zip(&right[column])
+                    .take(4 * a.len())
+                    .map(|(a, b)| a * b);
+                let sum = products.fold(
+                    Format::F32.value(warp.registers[c[element]][lane]),
+                    |sum, x| sum + x,
+                );
                 let nearest = Format::F32.round(sum);
-                nearest - u64::from(sum.abs() < Format::F32.value(nearest).abs() && sum.abs() < f32::MAX.into())
+                nearest
+                    - u64::from(
+                        sum.abs() < Format::F32.value(nearest).abs() && sum.abs() < f32::MAX.into(),
+                    )
             })
         });
-        d.iter().zip(&sums).for_each(|(&register, sums)| warp.set(register, sums));
+        d.iter()
+            .zip(&sums)
+            .for_each(|(&register, sums)| warp.set(register, sums));
         Ok(())
     }))
 }

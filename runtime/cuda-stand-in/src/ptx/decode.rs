@@ -25,13 +25,25 @@ pub fn decode(statement: &Statement, target: u32) -> Option<Action> {
     match (&statement.words[..], &statement.operands[..]) {
         (["bra"] | ["bra", "uni"], &[Operand::Label(_, at)]) => Some(Action::Branch(at)),
         (["ret" | "exit"], []) => Some(Action::Exit),
-        (["bar" | "barrier", "sync"] | ["barrier", "sync", "aligned"], [_]) => Some(Action::Barrier),
-        (["shfl" | "vote" | "ldmatrix" | "mma", ..], _) => collective::decode(statement),
-        (["ld" | "st" | "cp" | "cvta" | "atom" | "red" | "trap" | "membar" | "fence", ..], _) => {
-            access::decode(statement)
+        (["bar" | "barrier", "sync"] | ["barrier", "sync", "aligned"], [_]) => {
+            Some(Action::Barrier)
         }
+        (["shfl" | "vote" | "ldmatrix" | "mma", ..], _) => collective::decode(statement),
+        (
+            [
+                "ld" | "st" | "cp" | "cvta" | "atom" | "red" | "trap" | "membar" | "fence",
+                ..,
+            ],
+            _,
+        ) => access::decode(statement),
         (["mov" | "selp", ..], _) => integer::decode(statement),
-        (words, _) if words[1..].iter().any(|word| float::Format::named(word).is_some()) => float::decode(statement),
+        (words, _)
+            if words[1..]
+                .iter()
+                .any(|word| float::Format::named(word).is_some()) =>
+        {
+            float::decode(statement)
+        }
         _ => integer::decode(statement),
     }
 }
@@ -39,7 +51,12 @@ pub fn decode(statement: &Statement, target: u32) -> Option<Action> {
 fn oldest_target(words: &[&str]) -> u32 {
     match words {
         ["cp", ..] => 80,
-        _ if words.iter().any(|&word| word.starts_with("bf16") || word == "m16n8k16" || word == "NaN") => 80,
+        _ if words
+            .iter()
+            .any(|&word| word.starts_with("bf16") || word == "m16n8k16" || word == "NaN") =>
+        {
+            80
+        }
         ["ldmatrix" | "mma", ..] => 75,
         _ => 0,
     }
@@ -47,7 +64,10 @@ fn oldest_target(words: &[&str]) -> u32 {
 
 impl Statement<'_> {
     /// `d = f(a, b, ...)` in each lane.
-    pub fn map<const N: usize>(&self, f: impl Fn([u64; N]) -> u64 + Send + Sync + 'static) -> Option<Action> {
+    pub fn map<const N: usize>(
+        &self,
+        f: impl Fn([u64; N]) -> u64 + Send + Sync + 'static,
+    ) -> Option<Action> {
         let (to, from) = self.registers::<N>()?;
         Some(Action::Lanes(Box::new(move |warp| {
             let inputs = from.map(|register| &warp.registers[register]);
@@ -62,18 +82,30 @@ impl Statement<'_> {
 
     /// The destination and the sources, if each is one register.
     pub fn registers<const N: usize>(&self) -> Option<(Register, [Register; N])> {
-        let all = self.operands.iter().map(Operand::one).collect::<Option<Vec<_>>>()?;
+        let all = self
+            .operands
+            .iter()
+            .map(Operand::one)
+            .collect::<Option<Vec<_>>>()?;
         Some((*all.first()?, all[1..].try_into().ok()?))
     }
 }
 
 impl Operand<'_> {
     pub fn one(&self) -> Option<Register> {
-        if let Self::One(register) = self { Some(*register) } else { None }
+        if let Self::One(register) = self {
+            Some(*register)
+        } else {
+            None
+        }
     }
 
     pub fn list(&self) -> Option<Vec<Register>> {
-        if let Self::List(registers) = self { Some(registers.clone()) } else { Some(vec![self.one()?]) }
+        if let Self::List(registers) = self {
+            Some(registers.clone())
+        } else {
+            Some(vec![self.one()?])
+        }
     }
 }
 
@@ -86,8 +118,15 @@ pub struct Width {
 
 impl Width {
     pub fn named(name: &str) -> Option<Self> {
-        let bits = if name == "pred" { 1 } else { name.strip_prefix(['b', 'u', 's', 'f'])?.parse().ok()? };
-        (bits <= 64).then_some(Self { bits, signed: name.starts_with('s') })
+        let bits = if name == "pred" {
+            1
+        } else {
+            name.strip_prefix(['b', 'u', 's', 'f'])?.parse().ok()?
+        };
+        (bits <= 64).then_some(Self {
+            bits,
+            signed: name.starts_with('s'),
+        })
     }
 
     pub fn bytes(self) -> usize {
@@ -105,7 +144,11 @@ impl Width {
     }
 
     pub fn number(self, value: u64) -> i128 {
-        if self.signed { (self.extend(value) as i64).into() } else { self.unsigned(value).into() }
+        if self.signed {
+            (self.extend(value) as i64).into()
+        } else {
+            self.unsigned(value).into()
+        }
     }
 
     pub fn saturate(self, value: i128) -> u64 {

@@ -1,5 +1,5 @@
-//! Instructions on floats. Those that approximate, flush subnormals or leave their rounding to the assembler are
-//! unknown here on purpose: no kernel may have one.
+//! Instructions on floats. Those that approximate, flush subnormals or leave their rounding to the
+//! assembler are unknown here on purpose: no kernel may have one.
 
 use super::decode::{Statement, Width};
 use super::integer::relation_holds;
@@ -50,7 +50,11 @@ impl Format {
 }
 
 fn single(value: f32) -> u64 {
-    if value.is_nan() { 0x7fff_ffff } else { value.to_bits().into() }
+    if value.is_nan() {
+        0x7fff_ffff
+    } else {
+        value.to_bits().into()
+    }
 }
 
 /// Keeps in the last bit that something was lost, so that a second rounding is right.
@@ -73,7 +77,8 @@ pub fn decode(s: &Statement) -> Option<Action> {
         (["add", "rn"], Format::F32) => s.map(move |[a, b]| single(f32(a) + f32(b))),
         (["mul", "rn"], Format::F32) => s.map(move |[a, b]| single(f32(a) * f32(b))),
         (["fma", "rn"], Format::F32) => fused(s),
-        // A double has more than twice the digits of any other format, so rounding twice does no harm.
+        // A double has more than twice the digits of any other format, so rounding twice does no
+        // harm.
         (["add", "rn"], _) => apply(s, last, |[a, b]| a + b),
         (["sub", "rn"], _) => apply(s, last, |[a, b]| a - b),
         (["mul", "rn"], _) => apply(s, last, |[a, b]| a * b),
@@ -98,10 +103,18 @@ pub fn decode(s: &Statement) -> Option<Action> {
             let (ordered, unordered) = match *relation {
                 "num" => ([true; 3], false),
                 "nan" => ([false; 3], true),
-                name => (relation_holds(name.trim_end_matches('u'))?, name.ends_with('u')),
+                name => (
+                    relation_holds(name.trim_end_matches('u'))?,
+                    name.ends_with('u'),
+                ),
             };
             let holds = move |order: std::cmp::Ordering| ordered[(order as i8 + 1) as usize];
-            s.map(move |[a, b]| t.value(a).partial_cmp(&t.value(b)).map_or(unordered, holds).into())
+            s.map(move |[a, b]| {
+                t.value(a)
+                    .partial_cmp(&t.value(b))
+                    .map_or(unordered, holds)
+                    .into()
+            })
         }
         (["testp", "infinite"], _) => s.map(move |[a]| t.value(a).is_infinite().into()),
         _ => None,
@@ -163,19 +176,36 @@ fn convert(s: &Statement, modifiers: &[&str], to_name: &str, from_name: &str) ->
         (Some(to), Some(from)) if to_name.ends_with("x2") => {
             s.map(move |[a, b]| to.round(from.value(a)) << 16 | to.round(from.value(b)))
         }
-        (Some(to), Some(from)) => s.map(move |[a]| to.round(whole.map_or(from.value(a), |round| round(from.value(a))))),
+        (Some(to), Some(from)) => {
+            s.map(move |[a]| to.round(whole.map_or(from.value(a), |round| round(from.value(a)))))
+        }
         (None, Some(from)) => {
             let (to, round) = (Width::named(to_name)?, whole?);
-            let nan = if from == Format::F64 || to.bits == 64 { to.extend(1 << (to.bits - 1)) } else { 0 };
-            s.map(move |[a]| if from.value(a).is_nan() { nan } else { to.saturate(round(from.value(a)) as i128) })
+            let nan = if from == Format::F64 || to.bits == 64 {
+                to.extend(1 << (to.bits - 1))
+            } else {
+                0
+            };
+            s.map(move |[a]| {
+                if from.value(a).is_nan() {
+                    nan
+                } else {
+                    to.saturate(round(from.value(a)) as i128)
+                }
+            })
         }
         (Some(to), None) => {
             let from = Width::named(from_name)?;
             s.map(move |[a]| {
                 let number = from.number(a);
                 // As in `round_to_odd`, for what a double cannot hold.
-                let is_long = to != Format::F64 && number.unsigned_abs() >> 53 != 0 && number & 0x7ff != 0;
-                to.round(if is_long { number & !0x7ff | 0x800 } else { number } as f64)
+                let is_long =
+                    to != Format::F64 && number.unsigned_abs() >> 53 != 0 && number & 0x7ff != 0;
+                to.round(if is_long {
+                    number & !0x7ff | 0x800
+                } else {
+                    number
+                } as f64)
             })
         }
         (None, None) => None,

@@ -25,8 +25,16 @@ pub fn decode(s: &Statement) -> Option<Action> {
         ["mul", "hi"] => s.map(move |[a, b]| high(a, b)),
         ["mad", "lo"] => s.map(|[a, b, c]| a.wrapping_mul(b).wrapping_add(c)),
         ["mad", "wide"] => s.map(move |[a, b, c]| wide(a, b).wrapping_add(c)),
-        ["div"] => s.map(move |[a, b]| t.number(a).checked_div(t.number(b)).map_or(UNSPECIFIED, |d| d as u64)),
-        ["rem"] => s.map(move |[a, b]| t.number(a).checked_rem(t.number(b)).map_or(UNSPECIFIED, |d| d as u64)),
+        ["div"] => s.map(move |[a, b]| {
+            t.number(a)
+                .checked_div(t.number(b))
+                .map_or(UNSPECIFIED, |d| d as u64)
+        }),
+        ["rem"] => s.map(move |[a, b]| {
+            t.number(a)
+                .checked_rem(t.number(b))
+                .map_or(UNSPECIFIED, |d| d as u64)
+        }),
         ["min"] => s.map(move |[a, b]| t.number(a).min(t.number(b)) as u64),
         ["max"] => s.map(move |[a, b]| t.number(a).max(t.number(b)) as u64),
         ["and"] => s.map(|[a, b]| a & b),
@@ -39,7 +47,10 @@ pub fn decode(s: &Statement) -> Option<Action> {
         ["shf", direction @ ("l" | "r"), mode @ ("clamp" | "wrap")] => {
             let (left, clamp) = (direction == "l", mode == "clamp");
             s.map(move |[a, b, c]| {
-                let (both, by) = (b << 32 | amount(a), if clamp { amount(c).min(32) } else { c & 31 });
+                let (both, by) = (
+                    b << 32 | amount(a),
+                    if clamp { amount(c).min(32) } else { c & 31 },
+                );
                 if left { both << by >> 32 } else { both >> by }
             })
         }
@@ -47,8 +58,15 @@ pub fn decode(s: &Statement) -> Option<Action> {
         ["clz"] => s.map(move |[a]| u64::from(t.unsigned(a).leading_zeros()) - (64 - bits)),
         ["brev"] => s.map(move |[a]| a.reverse_bits() >> (64 - bits)),
         ["bfe"] => s.map(move |[a, start, len]| {
-            let field = Width { bits: (len & 0xff).min(bits) as u32, ..t };
-            if field.bits == 0 { 0 } else { field.extend((t.number(a) >> (start & 0xff).min(bits)) as u64) }
+            let field = Width {
+                bits: (len & 0xff).min(bits) as u32,
+                ..t
+            };
+            if field.bits == 0 {
+                0
+            } else {
+                field.extend((t.number(a) >> (start & 0xff).min(bits)) as u64)
+            }
         }),
         ["bfi"] => s.map(move |[a, b, start, len]| {
             let (start, len) = ((start & 0xff).min(bits), (len & 0xff).min(bits));
@@ -68,7 +86,9 @@ pub fn decode(s: &Statement) -> Option<Action> {
             s.map(move |[a, b]| holds[(t.number(a).cmp(&t.number(b)) as i8 + 1) as usize].into())
         }
         ["cvt", to] => Width::named(to).and_then(|to| s.map(move |[a]| to.extend(t.extend(a)))),
-        ["cvt", "sat", to] => Width::named(to).and_then(|to| s.map(move |[a]| to.saturate(t.number(a)))),
+        ["cvt", "sat", to] => {
+            Width::named(to).and_then(|to| s.map(move |[a]| to.saturate(t.number(a))))
+        }
         _ => None,
     }
 }
@@ -93,7 +113,10 @@ fn repack(s: &Statement, whole: Width) -> Option<Action> {
         [Operand::List(parts), Operand::One(all)] => (parts.clone(), *all, false),
         _ => return None,
     };
-    let part = Width { bits: whole.bits / parts.len() as u32, signed: false };
+    let part = Width {
+        bits: whole.bits / parts.len() as u32,
+        signed: false,
+    };
     Some(Action::Lanes(Box::new(move |warp| {
         let (before, mut packed) = (warp.registers[all], [0; LANES]);
         for (at, &register) in parts.iter().enumerate() {

@@ -1,7 +1,7 @@
 //! An interpreter for the PTX that LLVM emits, after NVIDIA's "Parallel Thread Execution ISA".
 //!
-//! Each instruction is decoded once, into a closure that works on the 32 lanes of a warp. What it does not know, down
-//! to one modifier, is refused when the module is loaded.
+//! Each instruction is decoded once, into a closure that works on the 32 lanes of a warp. What it
+//! does not know, down to one modifier, is refused when the module is loaded.
 
 mod access;
 mod block;

@@ -7,8 +7,13 @@ use std::collections::HashMap;
 type Result<T> = std::result::Result<T, String>;
 
 pub fn parse(text: &str) -> Result<Module> {
-    let mut parser = Parser { tokens: tokens(text), ..Parser::default() };
-    parser.module().map_err(|why| format!("line {}: {why}", parser.line))
+    let mut parser = Parser {
+        tokens: tokens(text),
+        ..Parser::default()
+    };
+    parser
+        .module()
+        .map_err(|why| format!("line {}: {why}", parser.line))
 }
 
 /// Words and single marks with their lines, last first.
@@ -17,7 +22,9 @@ fn tokens(text: &str) -> Vec<(usize, &str)> {
     for (line, text) in text.lines().enumerate() {
         let mut rest = text.split("//").next().unwrap_or_default().trim();
         while !rest.is_empty() {
-            let word = rest.find(|c: char| !c.is_ascii_alphanumeric() && !"_$%.:".contains(c)).unwrap_or(rest.len());
+            let word = rest
+                .find(|c: char| !c.is_ascii_alphanumeric() && !"_$%.:".contains(c))
+                .unwrap_or(rest.len());
             let (token, after) = rest.split_at(rest.ceil_char_boundary(word.max(1)));
             tokens.push((line + 1, token));
             rest = after.trim_start();
@@ -42,7 +49,11 @@ struct Parser<'t> {
 
 impl<'t> Parser<'t> {
     fn module(&mut self) -> Result<Module> {
-        let mut module = Module { version: 0, target: 0, kernels: Vec::new() };
+        let mut module = Module {
+            version: 0,
+            target: 0,
+            kernels: Vec::new(),
+        };
         while !self.tokens.is_empty() {
             match self.next()? {
                 ".version" => module.version = number(&self.next()?.replace('.', ""))? as u32,
@@ -63,8 +74,15 @@ impl<'t> Parser<'t> {
         while !self.eat(")") {
             self.expect(".param")?;
             let bytes = self.element_bytes()?;
-            while self.eat(".ptr") || self.eat(".global") || self.eat(".align") && self.next().is_ok() {}
-            let end = self.kernel.parameters.last().map_or(0, |(offset, bytes)| offset + bytes);
+            while self.eat(".ptr")
+                || self.eat(".global")
+                || self.eat(".align") && self.next().is_ok()
+            {}
+            let end = self
+                .kernel
+                .parameters
+                .last()
+                .map_or(0, |(offset, bytes)| offset + bytes);
             let (name, offset) = (self.next()?, end.next_multiple_of(bytes));
             self.symbols.insert(name, offset as u64);
             self.kernel.parameters.push((offset, bytes));
@@ -87,7 +105,10 @@ impl<'t> Parser<'t> {
         }
         self.body(target)?;
         (self.registers, self.constants) = Default::default();
-        let next = Kernel { tables: self.kernel.tables.clone(), ..Kernel::default() };
+        let next = Kernel {
+            tables: self.kernel.tables.clone(),
+            ..Kernel::default()
+        };
         Ok(std::mem::replace(&mut self.kernel, next))
     }
 
@@ -99,25 +120,40 @@ impl<'t> Parser<'t> {
                 "}" => depth -= 1,
                 ".reg" | ".pragma" => while self.next()? != ";" {},
                 space @ (".shared" | ".local") => self.variable(space)?,
-                label if label.ends_with(':') => _ = labels.insert(label.trim_end_matches(':'), statements.len()),
+                label if label.ends_with(':') => {
+                    _ = labels.insert(label.trim_end_matches(':'), statements.len())
+                }
                 first => statements.push(self.statement(first)?),
             }
         }
         for (line, guard, mut statement) in statements {
             self.line = line;
-            if let (&["bra", ..], [Operand::Label(label, at)]) = (&statement.words[..], &mut statement.operands[..]) {
-                *at = *labels.get(label).ok_or_else(|| format!("unknown label {label}"))?;
+            if let (&["bra", ..], [Operand::Label(label, at)]) =
+                (&statement.words[..], &mut statement.operands[..])
+            {
+                *at = *labels
+                    .get(label)
+                    .ok_or_else(|| format!("unknown label {label}"))?;
             }
             let action = decode(&statement, target);
-            let action = action.ok_or_else(|| format!("unknown instruction {}", statement.words.join(".")))?;
-            self.kernel.code.push(Instruction { line, guard, action });
+            let action = action
+                .ok_or_else(|| format!("unknown instruction {}", statement.words.join(".")))?;
+            self.kernel.code.push(Instruction {
+                line,
+                guard,
+                action,
+            });
         }
         Ok(())
     }
 
     /// `.align 4 .b8 name[16] = {1, 2};`
     fn variable(&mut self, space: &str) -> Result<()> {
-        let alignment = if self.eat(".align") { number(self.next()?)? as usize } else { 8 };
+        let alignment = if self.eat(".align") {
+            number(self.next()?)? as usize
+        } else {
+            8
+        };
         let (element, name, mut count) = (self.element_bytes()?, self.next()?, 1);
         if self.eat("[") {
             if self.eat("]") {
@@ -160,10 +196,21 @@ impl<'t> Parser<'t> {
             first = self.next()?;
         }
         while !self.eat(";") {
-            operands.push(if first.starts_with("bra") { Operand::Label(self.next()?, 0) } else { self.operand()? });
+            operands.push(if first.starts_with("bra") {
+                Operand::Label(self.next()?, 0)
+            } else {
+                self.operand()?
+            });
             self.eat(",");
         }
-        Ok((line, guard, Statement { words: first.split('.').collect(), operands }))
+        Ok((
+            line,
+            guard,
+            Statement {
+                words: first.split('.').collect(),
+                operands,
+            },
+        ))
     }
 
     fn operand(&mut self) -> Result<Operand<'t>> {
@@ -181,7 +228,11 @@ impl<'t> Parser<'t> {
             return Ok(Operand::List(list));
         }
         let first = self.value()?;
-        Ok(if self.eat("|") { Operand::List(vec![first, self.value()?]) } else { Operand::One(first) })
+        Ok(if self.eat("|") {
+            Operand::List(vec![first, self.value()?])
+        } else {
+            Operand::One(first)
+        })
     }
 
     /// A register, an immediate or the address of a variable.
@@ -194,7 +245,12 @@ impl<'t> Parser<'t> {
         } else {
             self.symbols.get(name).copied()
         };
-        let axis = || ["x", "y", "z"].iter().position(|axis| name.ends_with(axis)).unwrap_or(0);
+        let axis = || {
+            ["x", "y", "z"]
+                .iter()
+                .position(|axis| name.ends_with(axis))
+                .unwrap_or(0)
+        };
         let start = match (constant, name.split_once('.').map_or(name, |parts| parts.0)) {
             (Some(value), _) => Start::Constant(value),
             (_, "%tid") => Start::Thread(axis()),
@@ -204,7 +260,9 @@ impl<'t> Parser<'t> {
             (_, "%laneid") => Start::Lane,
             (_, "WARP_SZ") => Start::Constant(32),
             (_, "_" | "tmp" | "%SP" | "%SPL") => Start::Arbitrary,
-            _ if name.ends_with(|c: char| c.is_ascii_digit()) && name.starts_with('%') => Start::Arbitrary,
+            _ if name.ends_with(|c: char| c.is_ascii_digit()) && name.starts_with('%') => {
+                Start::Arbitrary
+            }
             _ => return Err(format!("unknown name {name}")),
         };
         let add = || {
@@ -223,7 +281,13 @@ impl<'t> Parser<'t> {
 
     fn signed(&mut self) -> Result<u64> {
         let negative = self.eat("-");
-        number(self.next()?).map(|value| if negative { value.wrapping_neg() } else { value })
+        number(self.next()?).map(|value| {
+            if negative {
+                value.wrapping_neg()
+            } else {
+                value
+            }
+        })
     }
 
     fn next(&mut self) -> Result<&'t str> {
@@ -237,14 +301,21 @@ impl<'t> Parser<'t> {
     }
 
     fn expect(&mut self, wanted: &str) -> Result<()> {
-        if self.eat(wanted) { Ok(()) } else { Err(format!("expected {wanted}")) }
+        if self.eat(wanted) {
+            Ok(())
+        } else {
+            Err(format!("expected {wanted}"))
+        }
     }
 }
 
 /// An integer, or the bits of a float.
 fn number(word: &str) -> Result<u64> {
     let digits = word.trim_end_matches('U');
-    let hexadecimal = ["0x", "0X", "0f", "0F", "0d", "0D"].iter().find_map(|prefix| digits.strip_prefix(prefix));
-    let value = hexadecimal.map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
+    let hexadecimal = ["0x", "0X", "0f", "0F", "0d", "0D"]
+        .iter()
+        .find_map(|prefix| digits.strip_prefix(prefix));
+    let value =
+        hexadecimal.map_or_else(|| digits.parse(), |digits| u64::from_str_radix(digits, 16));
     value.map_err(|_| format!("{word} is not a number"))
 }

@@ -16,7 +16,11 @@ use tenon_runtime_testing::*;
 /// `main` returns a constant of so many bytes, all of them `value`.
 fn weights(bytes: usize, value: u8) -> Vec<u8> {
     let (result, size) = (Buffer::Result(0), constant(bytes as i64));
-    let body = [allocate(result, size), copy(Buffer::Constant(BlobId(1)), result, size), finish(&[])];
+    let body = [
+        allocate(result, size),
+        copy(Buffer::Constant(BlobId(1)), result, size),
+        finish(&[]),
+    ];
     let mut module = TestModule::new(&[], &[]).function("main", &format!("-> {bytes}xui8"), &body);
     module.blobs.push(vec![value; bytes]);
     module.bytes()
@@ -26,23 +30,40 @@ fn weights(bytes: usize, value: u8) -> Vec<u8> {
 fn calls_see_the_module_that_was_loaded() {
     let changes: [fn(&Path, &[u8]); 4] = [
         |path, new| fs::write(path, new).unwrap(),
-        |path, _| File::options().write(true).open(path).unwrap().set_len(10).unwrap(),
+        |path, _| {
+            File::options()
+                .write(true)
+                .open(path)
+                .unwrap()
+                .set_len(10)
+                .unwrap()
+        },
         |path, new| {
-            fs::write(path.with_extension("new"), new).and(fs::rename(path.with_extension("new"), path)).unwrap()
+            fs::write(path.with_extension("new"), new)
+                .and(fs::rename(path.with_extension("new"), path))
+                .unwrap()
         },
         |path, _| fs::remove_file(path).unwrap(),
     ];
     let folder = tempfile::tempdir().unwrap();
     let path = folder.path().join("model.tnm");
-    // One that is copied for being small, one that is mapped, and one that gets no lease because it has a writer.
+    // One that is copied for being small, one that is mapped, and one that gets no lease because it
+    // has a writer.
     for (bytes, has_writer) in [(5000, false), (3_000_001, false), (3_000_001, true)] {
         let (old, new, expected) = (weights(bytes, 1), weights(bytes, 2), vec![1; bytes]);
         for change in changes {
             fs::write(&path, &old).unwrap();
             let _writer = has_writer.then(|| File::options().write(true).open(&path).unwrap());
-            let programs = [(); 2].map(|()| Runtime::new().load(ModuleFile::open(&path).unwrap()).unwrap());
-            let check =
-                || programs.iter().for_each(|it| assert!(elements::<u8>(&call::<u8>(it, &[]).unwrap()[0]) == expected));
+            let programs = [(); 2].map(|()| {
+                Runtime::new()
+                    .load(ModuleFile::open(&path).unwrap())
+                    .unwrap()
+            });
+            let check = || {
+                programs.iter().for_each(|it| {
+                    assert!(elements::<u8>(&call::<u8>(it, &[]).unwrap()[0]) == expected)
+                })
+            };
             let changed = AtomicBool::new(false);
             thread::scope(|scope| {
                 scope.spawn(|| {

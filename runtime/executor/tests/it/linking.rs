@@ -7,7 +7,11 @@ use tenon_runtime_testing::*;
 /// `main` passes its argument to the kernel `k`.
 fn module(objects: &[&[u8]]) -> TestModule {
     let bindings = [(Argument(0), constant(8)), (Result(0), constant(64))];
-    let body = [allocate(Result(0), constant(64)), dispatch(0, &bindings, &[], constant(1)), finish(&[])];
+    let body = [
+        allocate(Result(0), constant(64)),
+        dispatch(0, &bindings, &[], constant(1)),
+        finish(&[]),
+    ];
     TestModule::new(objects, &["k"]).function("main", "1xf64 -> 8xf64", &body)
 }
 
@@ -39,12 +43,19 @@ KERNEL(k) {
 
 #[test]
 fn code_data_and_imports_are_resolved_however_they_were_compiled() {
-    let mut settings = vec![&["-O0", "-g"][..], &["-O3", "-fno-plt"], &["-ffunction-sections", "-fdata-sections"]];
+    let mut settings = vec![
+        &["-O0", "-g"][..],
+        &["-O3", "-fno-plt"],
+        &["-ffunction-sections", "-fdata-sections"],
+    ];
     if cfg!(target_arch = "x86_64") {
         settings.extend([&["-mcmodel=large"][..], &["-fPIE", "-fstack-protector-all"]]);
     }
     for flags in settings {
-        let helper = object("const double shared[] = {0, 0, 0.5}; double helper(double x) { return x * 10; }", flags);
+        let helper = object(
+            "const double shared[] = {0, 0, 0.5}; double helper(double x) { return x * 10; }",
+            flags,
+        );
         let program = load(&module(&[&object(CALLER, flags), &helper])).unwrap();
         let results = call(&program, &[&[2.0]]).unwrap();
         assert_eq!(
@@ -58,26 +69,42 @@ fn code_data_and_imports_are_resolved_however_they_were_compiled() {
 #[test]
 fn no_page_is_both_writable_and_executable() {
     let _program = load(&TestModule::add()).unwrap();
-    assert!(!std::fs::read_to_string("/proc/self/maps").unwrap().contains(" rwx"));
+    assert!(
+        !std::fs::read_to_string("/proc/self/maps")
+            .unwrap()
+            .contains(" rwx")
+    );
 }
 
 #[test]
 fn what_cannot_be_linked_is_named() {
     let error = |objects: &[&[u8]]| load(&module(objects)).err().unwrap().to_string();
     assert_eq!(
-        error(&[&object("int puts(const char *); KERNEL(k) { puts(scratch); }", &[])]),
+        error(&[&object(
+            "int puts(const char *); KERNEL(k) { puts(scratch); }",
+            &[]
+        )]),
         "object 0 of the executable: it uses 'puts', which it does not define and the runtime does not provide"
     );
     assert!(error(&[&object("__thread int n; KERNEL(k) { n++; }", &[])]).contains("thread-local"));
-    assert_eq!(error(&[&object("int k = 1;", &[])]), "the executable does not define the kernel 'k'");
+    assert_eq!(
+        error(&[&object("int k = 1;", &[])]),
+        "the executable does not define the kernel 'k'"
+    );
     let empty = object("KERNEL(k) {}", &[]);
-    assert_eq!(error(&[&empty, &empty]), "the executable defines the kernel 'k' twice");
+    assert_eq!(
+        error(&[&empty, &empty]),
+        "the executable defines the kernel 'k' twice"
+    );
     assert!(error(&[&empty, b"text"]).starts_with("object 1 of the executable"));
 }
 
 #[test]
 fn a_damaged_executable_loads_or_is_refused() {
-    let helper = object("const double shared[3]; double helper(double x) { return x; }", &[]);
+    let helper = object(
+        "const double shared[3]; double helper(double x) { return x; }",
+        &[],
+    );
     let clean = module(&[&object(CALLER, &[]), &helper]);
     let (mut random, mut refused) = (fastrand::Rng::with_seed(1), 0);
     for _ in 0..5000 {
@@ -87,7 +114,10 @@ fn a_damaged_executable_loads_or_is_refused() {
             damaged.blobs[0][position] = [0, 0xff, 0x80, random.u8(..)][random.usize(..4)];
         }
         if let Err(error) = load(&damaged) {
-            assert!(matches!(error.kind(), ErrorKind::InvalidModule | ErrorKind::Unavailable));
+            assert!(matches!(
+                error.kind(),
+                ErrorKind::InvalidModule | ErrorKind::Unavailable
+            ));
             refused += 1;
         }
     }

@@ -19,8 +19,14 @@ fn load(module: &TestModule) -> Result<Program> {
 
 /// Calls `main` with vectors.
 fn call<T: Element>(program: &Program, arguments: &[&[T]]) -> Result<Vec<Tensor>> {
-    let shapes: Vec<_> = arguments.iter().map(|argument| [argument.len() as u64]).collect();
-    let views = shapes.iter().zip(arguments).map(|(shape, argument)| TensorView::from_slice(shape, argument).unwrap());
+    let shapes: Vec<_> = arguments
+        .iter()
+        .map(|argument| [argument.len() as u64])
+        .collect();
+    let views = shapes
+        .iter()
+        .zip(arguments)
+        .map(|(shape, argument)| TensorView::from_slice(shape, argument).unwrap());
     program.default_function()?.call(&views.collect::<Vec<_>>())
 }
 

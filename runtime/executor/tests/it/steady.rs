@@ -36,8 +36,16 @@ static ALLOCATOR: Counting = Counting;
 fn a_steady_call_reuses_all_its_memory() {
     let program = load(&doubling()).unwrap();
     let function = program.default_function().unwrap();
-    let arguments = [TensorView::from_slice(&[64], &[1; 64]).unwrap(), TensorView::from_slice(&[1], &[3]).unwrap()];
-    let address = || function.call(&arguments).unwrap()[0].view().bytes().as_ptr();
+    let arguments = [
+        TensorView::from_slice(&[64], &[1; 64]).unwrap(),
+        TensorView::from_slice(&[1], &[3]).unwrap(),
+    ];
+    let address = || {
+        function.call(&arguments).unwrap()[0]
+            .view()
+            .bytes()
+            .as_ptr()
+    };
     let first = address();
     COUNTS.set([0; 2]);
     assert!((0..10_000).all(|_| address() == first));
@@ -57,9 +65,17 @@ fn a_million_calls_and_a_thousand_loads_leak_nothing() {
             let (shape, count) = ([call % 40], [if call % 20 == 0 { -1 } else { 1 }]);
             let x = TensorView::from_slice(&shape, &values[..shape[0] as usize]).unwrap();
             let arguments = [x, TensorView::from_slice(&[1], &count).unwrap()];
-            assert_eq!(function.call(&arguments[..if call % 20 == 10 { 1 } else { 2 }]).is_err(), call % 10 == 0);
+            assert_eq!(
+                function
+                    .call(&arguments[..if call % 20 == 10 { 1 } else { 2 }])
+                    .is_err(),
+                call % 10 == 0
+            );
         }
     }
     let [allocations, releases] = COUNTS.get();
-    assert!(allocations > 1_000_000 && allocations == releases, "{allocations} {releases}");
+    assert!(
+        allocations > 1_000_000 && allocations == releases,
+        "{allocations} {releases}"
+    );
 }

@@ -1,11 +1,13 @@
 //! The library's side: puts drivers written in Rust behind the C tables.
 //!
-//! Every handle is a box of the trait object that it stands for. The runtime gives each function the kind of handle
-//! that the header says, and pointers with their lengths; the safety comments below lean on that.
+//! Every handle is a box of the trait object that it stands for. The runtime gives each function
+//! the kind of handle that the header says, and pointers with their lengths; the safety comments
+//! below lean on that.
 
 use super::{Handle, RawDispatch, RawDriver, RawFunctions, Registrar, Sink, c_string, text};
 use crate::{
-    Allocation, Device, DeviceOptions, Dispatch, Driver, Error, ErrorKind, Executable, Kernel, Queue, Registry, Result,
+    Allocation, Device, DeviceOptions, Dispatch, Driver, Error, ErrorKind, Executable, Kernel,
+    Queue, Registry, Result,
 };
 use std::{
     ffi::c_char,
@@ -14,8 +16,8 @@ use std::{
     sync::Arc,
 };
 
-/// Makes a `cdylib` loadable with `--load-driver`, given the `fn(&mut Registry) -> Result<()>` that registers its
-/// drivers when it is linked in.
+/// Makes a `cdylib` loadable with `--load-driver`, given the `fn(&mut Registry) -> Result<()>` that
+/// registers its drivers when it is linked in.
 #[macro_export]
 macro_rules! export_drivers {
     ($register:path) => {
@@ -30,16 +32,32 @@ macro_rules! export_drivers {
     };
 }
 
-pub fn register_exported(register: fn(&mut Registry) -> Result<()>, registrar: &Registrar, error: &Sink) {
+pub fn register_exported(
+    register: fn(&mut Registry) -> Result<()>,
+    registrar: &Registrar,
+    error: &Sink,
+) {
     guard("registration", error, || {
         let mut registry = Registry::default();
         register(&mut registry)?;
         for driver in registry.drivers {
             let names = [driver.name(), driver.description(), driver.target_device()].map(c_string);
             let [name, description, target_device] = names.each_ref().map(|name| name.as_ptr());
-            let (size, this, functions) = (size_of::<RawDriver>(), boxed(driver), RawFunctions::EXPORTED);
+            let (size, this, functions) = (
+                size_of::<RawDriver>(),
+                boxed(driver),
+                RawFunctions::EXPORTED,
+            );
             // The registry above has checked those that are required.
-            let raw = RawDriver { size, this, name, description, target_device, optional: true, functions };
+            let raw = RawDriver {
+                size,
+                this,
+                name,
+                description,
+                target_device,
+                optional: true,
+                functions,
+            };
             // SAFETY: the registrar is the runtime's, and copies what it needs.
             unsafe { (registrar.add)(registrar.context, &raw) };
         }
@@ -50,10 +68,18 @@ pub fn register_exported(register: fn(&mut Registry) -> Result<()>, registrar: &
 /// Sends a failure or a panic to `error`.
 fn guard<T>(hook: &str, error: &Sink, work: impl FnOnce() -> Result<T>) -> Option<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic.downcast_ref::<String>().map(String::as_str).or(panic.downcast_ref::<&str>().copied());
-        Err(Error::new(ErrorKind::Device, format_args!("the driver panicked in {hook}: {}", message.unwrap_or("?"))))
+        let message = panic
+            .downcast_ref::<String>()
+            .map(String::as_str)
+            .or(panic.downcast_ref::<&str>().copied());
+        Err(Error::new(
+            ErrorKind::Device,
+            format_args!("the driver panicked in {hook}: {}", message.unwrap_or("?")),
+        ))
     });
-    outcome.map_err(|cause| error.send(cause.kind(), &cause.to_string())).ok()
+    outcome
+        .map_err(|cause| error.send(cause.kind(), &cause.to_string()))
+        .ok()
 }
 
 fn boxed<T>(object: T) -> Handle {
@@ -77,8 +103,13 @@ releases!(close: Arc<dyn Device>, free: Box<dyn Allocation>, unload: Arc<dyn Exe
 
 pub(super) unsafe extern "C" fn list_devices(driver: Handle, each: &Sink, error: &Sink) {
     // SAFETY: the handle is a driver's.
-    let devices = guard("devices", error, || unsafe { &*driver.cast::<Arc<dyn Driver>>() }.devices());
-    devices.iter().flatten().for_each(|device| each.send(ErrorKind::Device, device));
+    let devices = guard("devices", error, || {
+        unsafe { &*driver.cast::<Arc<dyn Driver>>() }.devices()
+    });
+    devices
+        .iter()
+        .flatten()
+        .for_each(|device| each.send(ErrorKind::Device, device));
 }
 
 pub(super) unsafe extern "C" fn open(
@@ -89,7 +120,9 @@ pub(super) unsafe extern "C" fn open(
     error: &Sink,
 ) -> Handle {
     make("open", error, || {
-        let options = DeviceOptions { threads: (threads > 0).then_some(threads) };
+        let options = DeviceOptions {
+            threads: (threads > 0).then_some(threads),
+        };
         // SAFETY: the handle is a driver's.
         let device = unsafe { &*driver.cast::<Arc<dyn Driver>>() }.open(index, &options)?;
         *shares = device.shares_host_memory();
@@ -97,10 +130,19 @@ pub(super) unsafe extern "C" fn open(
     })
 }
 
-pub(super) unsafe extern "C" fn allocate(device: Handle, bytes: usize, address: &mut u64, error: &Sink) -> Handle {
+pub(super) unsafe extern "C" fn allocate(
+    device: Handle,
+    bytes: usize,
+    address: &mut u64,
+    error: &Sink,
+) -> Handle {
     // SAFETY: the handle is a device's.
     let device = unsafe { &*device.cast::<Arc<dyn Device>>() };
-    make("allocate", error, || device.allocate(bytes).inspect(|allocation| *address = allocation.address()))
+    make("allocate", error, || {
+        device
+            .allocate(bytes)
+            .inspect(|allocation| *address = allocation.address())
+    })
 }
 
 pub(super) unsafe extern "C" fn load(
@@ -111,21 +153,35 @@ pub(super) unsafe extern "C" fn load(
     count: usize,
     error: &Sink,
 ) -> Handle {
-    // SAFETY: the handle is a device's, the pointers have these lengths, and the names are C strings.
+    // SAFETY: the handle is a device's, the pointers have these lengths, and the names are C
+    // strings.
     make("load", error, || unsafe {
-        let kernel = |&name| Kernel { name: text(name).unwrap_or_default(), sources: Vec::new(), flops: 0, bytes: 0 };
-        let kernels: Vec<_> = slice::from_raw_parts(names, count).iter().map(kernel).collect();
+        let kernel = |&name| Kernel {
+            name: text(name).unwrap_or_default(),
+            sources: Vec::new(),
+            flops: 0,
+            bytes: 0,
+        };
+        let kernels: Vec<_> = slice::from_raw_parts(names, count)
+            .iter()
+            .map(kernel)
+            .collect();
         (*device.cast::<Arc<dyn Device>>()).load(slice::from_raw_parts(code, bytes), &kernels)
     })
 }
 
 pub(super) unsafe extern "C" fn create_queue(executable: Handle, error: &Sink) -> Handle {
     // SAFETY: the handle is an executable's.
-    make("queue", error, || unsafe { &*executable.cast::<Arc<dyn Executable>>() }.clone().queue())
+    make("queue", error, || {
+        unsafe { &*executable.cast::<Arc<dyn Executable>>() }
+            .clone()
+            .queue()
+    })
 }
 
 pub(super) unsafe extern "C" fn dispatch(queue: Handle, raw: &RawDispatch, error: &Sink) {
-    // SAFETY: the handle is a queue's, the pointers have these lengths, and the runtime keeps `Queue`'s contract.
+    // SAFETY: the handle is a queue's, the pointers have these lengths, and the runtime keeps
+    // `Queue`'s contract.
     guard("dispatch", error, || unsafe {
         (*queue.cast::<Box<dyn Queue>>()).dispatch(&Dispatch {
             kernel: raw.kernel,
@@ -138,19 +194,39 @@ pub(super) unsafe extern "C" fn dispatch(queue: Handle, raw: &RawDispatch, error
     });
 }
 
-pub(super) unsafe extern "C" fn copy(queue: Handle, from: u64, to: u64, bytes: usize, error: &Sink) {
+pub(super) unsafe extern "C" fn copy(
+    queue: Handle,
+    from: u64,
+    to: u64,
+    bytes: usize,
+    error: &Sink,
+) {
     // SAFETY: as for `dispatch`.
-    guard("copy", error, || unsafe { (*queue.cast::<Box<dyn Queue>>()).copy(from, to, bytes) });
+    guard("copy", error, || unsafe {
+        (*queue.cast::<Box<dyn Queue>>()).copy(from, to, bytes)
+    });
 }
 
-pub(super) unsafe extern "C" fn upload(queue: Handle, from: *const u8, to: u64, bytes: usize, error: &Sink) {
+pub(super) unsafe extern "C" fn upload(
+    queue: Handle,
+    from: *const u8,
+    to: u64,
+    bytes: usize,
+    error: &Sink,
+) {
     // SAFETY: as for `dispatch`.
     guard("upload", error, || unsafe {
         (*queue.cast::<Box<dyn Queue>>()).upload(slice::from_raw_parts(from, bytes), to)
     });
 }
 
-pub(super) unsafe extern "C" fn download(queue: Handle, from: u64, to: *mut u8, bytes: usize, error: &Sink) {
+pub(super) unsafe extern "C" fn download(
+    queue: Handle,
+    from: u64,
+    to: *mut u8,
+    bytes: usize,
+    error: &Sink,
+) {
     // SAFETY: as for `dispatch`.
     guard("download", error, || unsafe {
         (*queue.cast::<Box<dyn Queue>>()).download(from, slice::from_raw_parts_mut(to, bytes))
@@ -159,5 +235,7 @@ pub(super) unsafe extern "C" fn download(queue: Handle, from: u64, to: *mut u8, 
 
 pub(super) unsafe extern "C" fn finish(queue: Handle, error: &Sink) {
     // SAFETY: the handle is a queue's.
-    guard("finish", error, || unsafe { &mut *queue.cast::<Box<dyn Queue>>() }.finish());
+    guard("finish", error, || {
+        unsafe { &mut *queue.cast::<Box<dyn Queue>>() }.finish()
+    });
 }

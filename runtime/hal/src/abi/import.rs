@@ -1,9 +1,12 @@
 //! The runtime's side: loads a library, checks its tables, and gives them the HAL's traits.
 
-use super::{ABI_HASH, DriverInfo, Functions, Handle, RawDispatch, RawDriver, Registrar, Sink, c_string, text};
+use super::{
+    ABI_HASH, DriverInfo, Functions, Handle, RawDispatch, RawDriver, Registrar, Sink, c_string,
+    text,
+};
 use crate::{
-    Allocation, Device, DeviceAddress, DeviceOptions, Dispatch, Driver, Error, ErrorKind, Executable, Kernel, Need,
-    Queue, Registry, Result,
+    Allocation, Device, DeviceAddress, DeviceOptions, Dispatch, Driver, Error, ErrorKind,
+    Executable, Kernel, Need, Queue, Registry, Result,
 };
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
 use std::{fmt::Display, mem::ManuallyDrop, path::Path, sync::Arc};
@@ -13,13 +16,18 @@ impl Registry {
     ///
     /// # Safety
     ///
-    /// The library's code runs. If it has the entry point and the right hash, it keeps to `tenon_driver.h`.
+    /// The library's code runs. If it has the entry point and the right hash, it keeps to
+    /// `tenon_driver.h`.
     pub unsafe fn load(&mut self, path: &Path) -> Result<()> {
         let mut staged = self.clone();
         // SAFETY: as the caller says.
         let drivers = unsafe { drivers_of(path) };
-        let done = drivers.and_then(|all| all.into_iter().try_for_each(|(driver, need)| staged.register(driver, need)));
-        done.map(|()| *self = staged).map_err(|error| error.at(path.display()))
+        let done = drivers.and_then(|all| {
+            all.into_iter()
+                .try_for_each(|(driver, need)| staged.register(driver, need))
+        });
+        done.map(|()| *self = staged)
+            .map_err(|error| error.at(path.display()))
     }
 }
 
@@ -35,25 +43,39 @@ unsafe fn drivers_of(path: &Path) -> Result<Vec<(Foreign, Need)>> {
 
     // A bare name would be looked for among the system's libraries.
     let path = std::path::absolute(path).map_err(refusal)?;
-    // SAFETY: the caller trusts the library, and nothing is read past the hash and the size until they have passed.
+    // SAFETY: the caller trusts the library, and nothing is read past the hash and the size until
+    // they have passed.
     let register = unsafe {
         let library = Library::open(Some(path), RTLD_NOW | RTLD_LOCAL);
-        let library =
-            ManuallyDrop::new(library.map_err(|error| refusal(format_args!("it cannot be loaded: {error}")))?);
-        let entry = library.get::<unsafe extern "C" fn() -> *const DriverInfo>(b"tenon_get_driver_info");
-        let info = entry.map_err(|_| refusal("it is not a driver: it has no tenon_get_driver_info"))?();
+        let library = ManuallyDrop::new(
+            library.map_err(|error| refusal(format_args!("it cannot be loaded: {error}")))?,
+        );
+        let entry =
+            library.get::<unsafe extern "C" fn() -> *const DriverInfo>(b"tenon_get_driver_info");
+        let info =
+            entry.map_err(|_| refusal("it is not a driver: it has no tenon_get_driver_info"))?();
         match info.cast::<u64>().as_ref() {
             None => return Err(refusal("tenon_get_driver_info returned null")),
-            Some(&ABI_HASH) if (*info).size < size_of::<DriverInfo>() => return Err(refusal("its table is too short")),
-            Some(&ABI_HASH) => (*info).register_drivers.ok_or_else(|| null("register_drivers"))?,
+            Some(&ABI_HASH) if (*info).size < size_of::<DriverInfo>() => {
+                return Err(refusal("its table is too short"));
+            }
+            Some(&ABI_HASH) => (*info)
+                .register_drivers
+                .ok_or_else(|| null("register_drivers"))?,
             Some(hash) => {
-                let hashes = format_args!("its ABI hash is {hash:#018x}, and this runtime's is {ABI_HASH:#018x}");
+                let hashes = format_args!(
+                    "its ABI hash is {hash:#018x}, and this runtime's is {ABI_HASH:#018x}"
+                );
                 return Err(refusal(format_args!("{hashes}: rebuild it")));
             }
         }
     };
     let mut added = Added::new();
-    let registrar = Registrar { size: size_of::<Registrar>(), context: (&raw mut added).cast(), add };
+    let registrar = Registrar {
+        size: size_of::<Registrar>(),
+        context: (&raw mut added).cast(),
+        add,
+    };
     // SAFETY: the registrar and its context outlive the call.
     checked(|error| unsafe { register(&registrar, error) })?;
     added.into_iter().collect()
@@ -80,7 +102,8 @@ struct Object {
     _parent: Option<Arc<Object>>,
 }
 
-// SAFETY: the header lets any thread use an object, and `Queue`'s `&mut self` keeps a queue to one at a time.
+// SAFETY: the header lets any thread use an object, and `Queue`'s `&mut self` keeps a queue to one
+// at a time.
 unsafe impl Send for Object {}
 // SAFETY: as above.
 unsafe impl Sync for Object {}
@@ -137,12 +160,24 @@ impl Foreign {
             let raw = &*raw;
             let functions = raw.functions.checked().map_err(null)?;
             let driver = Self {
-                object: Arc::new(Object { handle: raw.this, functions, release: None, _parent: None }),
+                object: Arc::new(Object {
+                    handle: raw.this,
+                    functions,
+                    release: None,
+                    _parent: None,
+                }),
                 name: text(raw.name).ok_or_else(|| null("name"))?,
                 description: text(raw.description).ok_or_else(|| null("description"))?,
                 target_device: text(raw.target_device).ok_or_else(|| null("target_device"))?,
             };
-            Ok((driver, if raw.optional { Need::Optional } else { Need::Required }))
+            Ok((
+                driver,
+                if raw.optional {
+                    Need::Optional
+                } else {
+                    Need::Required
+                },
+            ))
         }
     }
 }
@@ -161,19 +196,31 @@ impl Driver for Foreign {
     }
 
     fn devices(&self) -> Result<Vec<String>> {
-        let Object { handle, functions, .. } = *self.object;
+        let Object {
+            handle, functions, ..
+        } = *self.object;
         // SAFETY: the handle is a driver's.
-        let (outcome, each) =
-            Sink::collect(|each| checked(|error| unsafe { (functions.list_devices)(handle, each, error) }));
+        let (outcome, each) = Sink::collect(|each| {
+            checked(|error| unsafe { (functions.list_devices)(handle, each, error) })
+        });
         outcome.map(|()| each.iter().map(Error::to_string).collect())
     }
 
     fn open(&self, index: usize, options: &DeviceOptions) -> Result<Arc<dyn Device>> {
-        let (Object { handle, functions, .. }, threads, mut shares) =
-            (&*self.object, options.threads.unwrap_or(0), false);
+        let (
+            Object {
+                handle, functions, ..
+            },
+            threads,
+            mut shares,
+        ) = (&*self.object, options.threads.unwrap_or(0), false);
         // SAFETY: the handle is a driver's.
-        let open = |error: &Sink| unsafe { (functions.open)(*handle, index, threads, &mut shares, error) };
-        Ok(Arc::new(ForeignDevice(Arc::new(self.object.child(functions.close, open)?), shares)))
+        let open =
+            |error: &Sink| unsafe { (functions.open)(*handle, index, threads, &mut shares, error) };
+        Ok(Arc::new(ForeignDevice(
+            Arc::new(self.object.child(functions.close, open)?),
+            shares,
+        )))
     }
 }
 
@@ -184,21 +231,44 @@ unsafe impl Device for ForeignDevice {
     }
 
     fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        let (Object { handle, functions, .. }, mut address) = (&*self.0, 0);
+        let (
+            Object {
+                handle, functions, ..
+            },
+            mut address,
+        ) = (&*self.0, 0);
         // SAFETY: the handle is a device's.
-        let allocate = |error: &Sink| unsafe { (functions.allocate)(*handle, bytes, &mut address, error) };
-        Ok(Box::new(ForeignAllocation { _object: self.0.child(functions.free, allocate)?, address }))
+        let allocate =
+            |error: &Sink| unsafe { (functions.allocate)(*handle, bytes, &mut address, error) };
+        Ok(Box::new(ForeignAllocation {
+            _object: self.0.child(functions.free, allocate)?,
+            address,
+        }))
     }
 
     fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>> {
-        let Object { handle, functions, .. } = *self.0;
-        let owned: Vec<_> = kernels.iter().map(|kernel| c_string(&kernel.name)).collect();
+        let Object {
+            handle, functions, ..
+        } = *self.0;
+        let owned: Vec<_> = kernels
+            .iter()
+            .map(|kernel| c_string(&kernel.name))
+            .collect();
         let names: Vec<_> = owned.iter().map(|name| name.as_ptr()).collect();
         // SAFETY: the handle is a device's, and each pointer comes with its length.
         let load = |error: &Sink| unsafe {
-            (functions.load)(handle, code.as_ptr(), code.len(), names.as_ptr(), names.len(), error)
+            (functions.load)(
+                handle,
+                code.as_ptr(),
+                code.len(),
+                names.as_ptr(),
+                names.len(),
+                error,
+            )
         };
-        Ok(Arc::new(ForeignExecutable(Arc::new(self.0.child(functions.unload, load)?))))
+        Ok(Arc::new(ForeignExecutable(Arc::new(
+            self.0.child(functions.unload, load)?,
+        ))))
     }
 }
 
@@ -210,10 +280,14 @@ impl Allocation for ForeignAllocation {
 
 impl Executable for ForeignExecutable {
     fn queue(self: Arc<Self>) -> Result<Box<dyn Queue>> {
-        let Object { handle, functions, .. } = *self.0;
+        let Object {
+            handle, functions, ..
+        } = *self.0;
         // SAFETY: the handle is an executable's.
         let create = |error: &Sink| unsafe { (functions.create_queue)(handle, error) };
-        Ok(Box::new(ForeignQueue(self.0.child(functions.destroy_queue, create)?)))
+        Ok(Box::new(ForeignQueue(
+            self.0.child(functions.destroy_queue, create)?,
+        )))
     }
 }
 
@@ -241,12 +315,16 @@ impl Queue for ForeignQueue {
 
     unsafe fn upload(&mut self, from: &[u8], to: DeviceAddress) -> Result<()> {
         // SAFETY: as for `dispatch`.
-        checked(|error| unsafe { (self.0.functions.upload)(self.0.handle, from.as_ptr(), to, from.len(), error) })
+        checked(|error| unsafe {
+            (self.0.functions.upload)(self.0.handle, from.as_ptr(), to, from.len(), error)
+        })
     }
 
     unsafe fn download(&mut self, from: DeviceAddress, to: &mut [u8]) -> Result<()> {
         // SAFETY: as for `dispatch`.
-        checked(|error| unsafe { (self.0.functions.download)(self.0.handle, from, to.as_mut_ptr(), to.len(), error) })
+        checked(|error| unsafe {
+            (self.0.functions.download)(self.0.handle, from, to.as_mut_ptr(), to.len(), error)
+        })
     }
 
     fn finish(&mut self) -> Result<()> {

@@ -11,8 +11,12 @@ pub use export::register_exported;
 const ABI_HASH: u64 = 0x7e40_d21f_5a3c_0002;
 
 /// In the order of their numbers. Any other kind crosses as the first.
-const ERROR_KINDS: [ErrorKind; 4] =
-    [ErrorKind::Device, ErrorKind::Unavailable, ErrorKind::OutOfMemory, ErrorKind::InvalidModule];
+const ERROR_KINDS: [ErrorKind; 4] = [
+    ErrorKind::Device,
+    ErrorKind::Unavailable,
+    ErrorKind::OutOfMemory,
+    ErrorKind::InvalidModule,
+];
 
 type Handle = *mut c_void;
 
@@ -25,7 +29,11 @@ pub struct DriverInfo {
 
 impl DriverInfo {
     pub const fn new(register_drivers: unsafe extern "C" fn(&Registrar, &Sink)) -> Self {
-        Self { abi_hash: ABI_HASH, size: size_of::<Self>(), register_drivers: Some(register_drivers) }
+        Self {
+            abi_hash: ABI_HASH,
+            size: size_of::<Self>(),
+            register_drivers: Some(register_drivers),
+        }
     }
 }
 
@@ -111,16 +119,31 @@ impl Sink {
     /// Runs `call` with a sink, and returns what was sent to it too.
     fn collect<T>(call: impl FnOnce(&Self) -> T) -> (T, Vec<Error>) {
         unsafe extern "C" fn send(context: Handle, kind: u32, message: *const c_char) {
-            let kind = ERROR_KINDS.get(kind as usize).copied().unwrap_or(ErrorKind::Device);
+            let kind = ERROR_KINDS
+                .get(kind as usize)
+                .copied()
+                .unwrap_or(ErrorKind::Device);
             // SAFETY: the context is the vector below, and the header asks for a C string.
-            unsafe { (*context.cast::<Vec<Error>>()).push(Error::new(kind, text(message).unwrap_or_default())) }
+            unsafe {
+                (*context.cast::<Vec<Error>>())
+                    .push(Error::new(kind, text(message).unwrap_or_default()))
+            }
         }
         let mut sent = Vec::new();
-        (call(&Self { context: (&raw mut sent).cast(), send }), sent)
+        (
+            call(&Self {
+                context: (&raw mut sent).cast(),
+                send,
+            }),
+            sent,
+        )
     }
 
     fn send(&self, kind: ErrorKind, message: &str) {
-        let kind = ERROR_KINDS.iter().position(|&known| known == kind).unwrap_or(0);
+        let kind = ERROR_KINDS
+            .iter()
+            .position(|&known| known == kind)
+            .unwrap_or(0);
         // SAFETY: whoever made the sink keeps its context alive while it is borrowed.
         unsafe { (self.send)(self.context, kind as u32, c_string(message).as_ptr()) }
     }

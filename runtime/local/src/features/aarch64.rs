@@ -1,9 +1,11 @@
 //! The features of AArch64, and where Linux reports them.
 
-#![cfg_attr(not(target_arch = "aarch64"), allow(dead_code, reason = "elsewhere only the names are read"))]
+#![cfg_attr(
+    not(target_arch = "aarch64"),
+    allow(dead_code, reason = "elsewhere only the names are read")
+)]
 
-pub(super) const HARMLESS: &str =
-    "bti ccidx dit ete fp-armv8 fpac mte neon outline-atomics perfmon predres rand ras sb spe ssbs trbe v8a";
+pub(super) const HARMLESS: &str = "bti ccidx dit ete fp-armv8 fpac mte neon outline-atomics perfmon predres rand ras sb spe ssbs trbe v8a";
 
 /// LLVM's name for a feature, and the bits that must all be set for it.
 type Feature = (&'static str, &'static [u32]);
@@ -32,17 +34,23 @@ pub(super) fn can_check(name: &str) -> bool {
 
 /// Whether these two words report a feature, if it is a known one.
 fn is_reported(name: &str, words: [u64; 2]) -> Option<bool> {
-    [FIRST_WORD, SECOND_WORD].into_iter().zip(words).find_map(|(features, word)| {
-        let (_, bits) = features.iter().find(|feature| feature.0 == name)?;
-        Some(bits.iter().all(|bit| word >> bit & 1 == 1))
-    })
+    [FIRST_WORD, SECOND_WORD]
+        .into_iter()
+        .zip(words)
+        .find_map(|(features, word)| {
+            let (_, bits) = features.iter().find(|feature| feature.0 == name)?;
+            Some(bits.iter().all(|bit| word >> bit & 1 == 1))
+        })
 }
 
 #[cfg(target_arch = "aarch64")]
 pub(super) mod host {
     pub fn has(name: &str) -> Option<bool> {
         // SAFETY: it takes an integer, and gives zero for an entry that the system lacks.
-        super::is_reported(name, [libc::AT_HWCAP, libc::AT_HWCAP2].map(|entry| unsafe { libc::getauxval(entry) }))
+        super::is_reported(
+            name,
+            [libc::AT_HWCAP, libc::AT_HWCAP2].map(|entry| unsafe { libc::getauxval(entry) }),
+        )
     }
 }
 
@@ -53,7 +61,9 @@ fn a_feature_needs_all_its_bits_in_its_own_word() {
     for name in ["aes", "crypto", "fullfp16", "rdm", "dotprod", "rcpc"] {
         assert_eq!(is_reported(name, words), Some(true), "{name}");
     }
-    for name in ["sve", "sha3", "fp16fml", "sve2", "fptoint", "mops", "cssc", "faminmax"] {
+    for name in [
+        "sve", "sha3", "fp16fml", "sve2", "fptoint", "mops", "cssc", "faminmax",
+    ] {
         assert_eq!(is_reported(name, words), Some(false), "{name}");
     }
     assert_eq!(is_reported("mops", [0, 1 << 43]), Some(true));

@@ -1,6 +1,9 @@
 //! The features of x86-64, and where CPUID reports them.
 
-#![cfg_attr(not(target_arch = "x86_64"), allow(dead_code, reason = "elsewhere only the names are read"))]
+#![cfg_attr(
+    not(target_arch = "x86_64"),
+    allow(dead_code, reason = "elsewhere only the names are read")
+)]
 
 pub(super) const HARMLESS: &str = "64bit 64bit-mode allow-light-256-bit branch-hint branchfusion cldemote \
     clflushopt clwb clzero cmov cx8 enqcmd ermsb evex512 fsgsbase fsrm fxsr hreset invpcid kl lwp macrofusion mmx \
@@ -67,7 +70,11 @@ const AVX10_2: &str = "avx10.2";
 
 pub(super) fn can_check(name: &str) -> bool {
     let name = without_width(name);
-    name == AVX10_2 || WORDS.iter().flat_map(|word| word.3).any(|feature| feature.0 == name)
+    name == AVX10_2
+        || WORDS
+            .iter()
+            .flat_map(|word| word.3)
+            .any(|feature| feature.0 == name)
 }
 
 /// AVX10 once had a narrow form too, and LLVM still takes the names of the wide one.
@@ -85,11 +92,14 @@ pub(super) mod host {
         if name == AVX10_2 {
             return Some(has("avx10.1")? && cpuid(0x24, 0)[EBX] & 0xff >= 2);
         }
-        WORDS.iter().find_map(|&(leaf, subleaf, register, features)| {
-            let &(_, bit, state) = features.iter().find(|feature| feature.0 == name)?;
-            let present = cpuid(leaf, subleaf)[register] >> bit & 1 == 1 && saved_state() & state == state;
-            Some(present && (state != TILE || request_tiles()))
-        })
+        WORDS
+            .iter()
+            .find_map(|&(leaf, subleaf, register, features)| {
+                let &(_, bit, state) = features.iter().find(|feature| feature.0 == name)?;
+                let present = cpuid(leaf, subleaf)[register] >> bit & 1 == 1
+                    && saved_state() & state == state;
+                Some(present && (state != TILE || request_tiles()))
+            })
     }
 
     fn cpuid(leaf: u32, subleaf: u32) -> [u32; 4] {
@@ -101,8 +111,13 @@ pub(super) mod host {
     }
 
     fn saved_state() -> u64 {
-        // SAFETY: the instruction exists if the system has turned XSAVE on, which is what this macro tests.
-        if is_x86_feature_detected!("xsave") { unsafe { _xgetbv(0) } } else { 0 }
+        // SAFETY: the instruction exists if the system has turned XSAVE on, which is what this
+        // macro tests.
+        if is_x86_feature_detected!("xsave") {
+            unsafe { _xgetbv(0) }
+        } else {
+            0
+        }
     }
 
     /// Linux lends AMX's registers only to a process that asks.
@@ -110,6 +125,12 @@ pub(super) mod host {
         const ARCH_REQ_XCOMP_PERM: libc::c_long = 0x1023;
         const XFEATURE_XTILEDATA: libc::c_long = 18;
         // SAFETY: the call takes two integers, and touches no memory of the process.
-        unsafe { libc::syscall(libc::SYS_arch_prctl, ARCH_REQ_XCOMP_PERM, XFEATURE_XTILEDATA) == 0 }
+        unsafe {
+            libc::syscall(
+                libc::SYS_arch_prctl,
+                ARCH_REQ_XCOMP_PERM,
+                XFEATURE_XTILEDATA,
+            ) == 0
+        }
     }
 }

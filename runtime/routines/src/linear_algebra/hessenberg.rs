@@ -1,8 +1,9 @@
-//! Reduction by a unitary similarity, `Q^H A Q`, to a matrix with nothing below its first subdiagonal. A Hermitian
-//! matrix so becomes tridiagonal.
+//! Reduction by a unitary similarity, `Q^H A Q`, to a matrix with nothing below its first
+//! subdiagonal. A Hermitian matrix so becomes tridiagonal.
 //!
-//! Programs see the reflectors whose product is Q, so they must be LAPACK's, which faer's are not. Reflector `i` clears
-//! column `i` below the subdiagonal, and is stored in the place that it has cleared.
+//! Programs see the reflectors whose product is Q, so they must be LAPACK's, which faer's are not.
+//! Reflector `i` clears column `i` below the subdiagonal, and is stored in the place that it has
+//! cleared.
 
 use super::number::{Number, by_columns, copy};
 use super::reflector::Reflector;
@@ -14,12 +15,16 @@ pub(super) fn factor<T: Number>(a: MatRef<T>, packed: MatMut<T>, taus: &mut [T])
     copy(a.as_ref(), packed);
 }
 
-/// Of a Hermitian matrix, only the lower triangle comes out right: the rows above each step are not updated.
+/// Of a Hermitian matrix, only the lower triangle comes out right: the rows above each step are not
+/// updated.
 pub(super) fn reduce<T: Number>(mut a: MatMut<T>, taus: &mut [T], is_hermitian: bool) {
     for (column, tau) in taus.iter_mut().enumerate() {
         let next = column + 1;
         let reflector = Reflector::annihilating(a.rb_mut().col_mut(column).get_mut(next..));
-        reflector.apply_on_right(a.rb_mut().get_mut(if is_hermitian { next } else { 0 }.., next..));
+        reflector.apply_on_right(
+            a.rb_mut()
+                .get_mut(if is_hermitian { next } else { 0 }.., next..),
+        );
         reflector.apply_adjoint_on_left(a.rb_mut().get_mut(next.., next..));
         *tau = reflector.tau;
     }
@@ -36,8 +41,13 @@ pub(super) struct Tridiagonal<'a, T: Number> {
 
 impl<T: Number> Tridiagonal<'_, T> {
     pub(super) fn reduce(self, lower: bool) {
-        // An upper triangle is reduced from its last column on, which is a lower one read backwards.
-        let mut triangle = if lower { self.packed } else { self.packed.reverse_rows_and_cols_mut() };
+        // An upper triangle is reduced from its last column on, which is a lower one read
+        // backwards.
+        let mut triangle = if lower {
+            self.packed
+        } else {
+            self.packed.reverse_rows_and_cols_mut()
+        };
         let order = triangle.nrows();
         let mut full = Mat::from_fn(order, order, |i, j| match i.cmp(&j) {
             std::cmp::Ordering::Less => triangle[(j, i)].conjugate(),

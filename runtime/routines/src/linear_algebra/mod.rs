@@ -53,7 +53,15 @@ impl Operation {
     pub(crate) fn new(name: &str, parameters: &[i64]) -> Option<Self> {
         Some(match (name, parameters) {
             ("cholesky", &[lower @ (0 | 1)]) => Self::Cholesky { lower: lower == 1 },
-            ("triangular_solve", &[left @ (0 | 1), lower @ (0 | 1), transpose @ 0..=2, unit @ (0 | 1)]) => {
+            (
+                "triangular_solve",
+                &[
+                    left @ (0 | 1),
+                    lower @ (0 | 1),
+                    transpose @ 0..=2,
+                    unit @ (0 | 1),
+                ],
+            ) => {
                 let (transpose, conjugate) = (transpose > 0, transpose == 2);
                 Self::TriangularSolve(Solve {
                     left: left == 1,
@@ -64,26 +72,41 @@ impl Operation {
                 })
             }
             ("cholesky_update", []) => Self::CholeskyUpdate,
-            ("tridiagonal_solve", &[perturb @ (0 | 1)]) => Self::TridiagonalSolve { perturb: perturb == 1 },
+            ("tridiagonal_solve", &[perturb @ (0 | 1)]) => Self::TridiagonalSolve {
+                perturb: perturb == 1,
+            },
             ("lu", []) => Self::Lu,
             ("qr", []) => Self::Qr,
             ("householder_product", []) => Self::HouseholderProduct,
             ("pivoted_qr", []) => Self::PivotedQr,
             ("householder_multiply", &[left @ (0 | 1), adjoint @ (0 | 1)]) => {
-                Self::HouseholderMultiply(qr::Side { left: left == 1, adjoint: adjoint == 1 })
+                Self::HouseholderMultiply(qr::Side {
+                    left: left == 1,
+                    adjoint: adjoint == 1,
+                })
             }
             ("hessenberg", []) => Self::Hessenberg,
             ("tridiagonalize", &[lower @ (0 | 1)]) => Self::Tridiagonalize { lower: lower == 1 },
             ("eig", []) => Self::Eig,
             ("schur", []) => Self::Schur,
-            ("eigh", &[lower @ (0 | 1), vectors @ (0 | 1)]) => Self::Eigh { lower: lower == 1, vectors: vectors == 1 },
-            ("svd", &[vectors @ (0 | 1)]) => Self::Svd { vectors: vectors == 1 },
+            ("eigh", &[lower @ (0 | 1), vectors @ (0 | 1)]) => Self::Eigh {
+                lower: lower == 1,
+                vectors: vectors == 1,
+            },
+            ("svd", &[vectors @ (0 | 1)]) => Self::Svd {
+                vectors: vectors == 1,
+            },
             _ => return None,
         })
     }
 
     /// `None` if the tensors do not fit.
-    pub(crate) fn call(self, arguments: &[Argument], results: &mut [Output], for_each: ForEach) -> Option<()> {
+    pub(crate) fn call(
+        self,
+        arguments: &[Argument],
+        results: &mut [Output],
+        for_each: ForEach,
+    ) -> Option<()> {
         let (batch, sizes) = self.check(arguments, results)?;
         let solve = match arguments[0].element {
             ElementType::F32 => Self::solve::<f32>,
@@ -93,53 +116,92 @@ impl Operation {
             _ => return None,
         };
         // An empty matrix still has bases, and an order of its columns.
-        let is_trivial = sizes.m.min(sizes.n) == 0 && !matches!(self, Self::Svd { vectors: true } | Self::PivotedQr);
+        let is_trivial = sizes.m.min(sizes.n) == 0
+            && !matches!(self, Self::Svd { vectors: true } | Self::PivotedQr);
         if is_trivial || results.iter().all(|result| result.bytes.is_empty()) {
             results.iter_mut().for_each(|result| result.bytes.fill(0));
             return Some(());
         }
         let count = batch.iter().product::<u64>() as usize;
-        let mut outputs: Vec<_> =
-            results.iter_mut().map(|result| (result.bytes.len() / count, &mut *result.bytes)).collect();
-        let step = (PIECE / (sizes.m * sizes.n).saturating_mul(sizes.m.max(sizes.n)).max(1 << 10)).max(1);
+        let mut outputs: Vec<_> = results
+            .iter_mut()
+            .map(|result| (result.bytes.len() / count, &mut *result.bytes))
+            .collect();
+        let step = (PIECE
+            / (sizes.m * sizes.n)
+                .saturating_mul(sizes.m.max(sizes.n))
+                .max(1 << 10))
+        .max(1);
         let pieces = (0..count).step_by(step).map(|first| {
             let matrices = first..count.min(first + step);
-            let piece = outputs.iter_mut().map(|(size, rest)| (*size, take(rest, *size * matrices.len())));
+            let piece = outputs
+                .iter_mut()
+                .map(|(size, rest)| (*size, take(rest, *size * matrices.len())));
             (piece.collect::<Vec<_>>(), matrices)
         });
-        let run = |(mut piece, matrices): (Vec<(usize, &mut [u8])>, std::ops::Range<usize>), for_each: ForEach| {
+        let run = |(mut piece, matrices): (Vec<(usize, &mut [u8])>, std::ops::Range<usize>),
+                   for_each: ForEach| {
             for matrix in matrices {
                 let inputs = std::array::from_fn(|position| {
-                    let bytes = arguments.get(position).map_or(&[][..], |argument| argument.bytes);
+                    let bytes = arguments
+                        .get(position)
+                        .map_or(&[][..], |argument| argument.bytes);
                     let size = bytes.len() / count;
                     &bytes[matrix * size..][..size]
                 });
                 let mut outputs = piece.iter_mut().map(|(size, rest)| take(rest, *size));
-                solve(self, sizes, inputs, std::array::from_fn(|_| outputs.next().unwrap_or_default()), for_each);
+                solve(
+                    self,
+                    sizes,
+                    inputs,
+                    std::array::from_fn(|_| outputs.next().unwrap_or_default()),
+                    for_each,
+                );
             }
         };
         // The threads go to the batch, or else to the one matrix.
         if count == 1 {
             pieces.for_each(|piece| run(piece, for_each));
         } else {
-            share(for_each, pieces, |piece| run(piece, &|count, task| (0..count).for_each(task)));
+            share(for_each, pieces, |piece| {
+                run(piece, &|count, task| (0..count).for_each(task))
+            });
         }
         Some(())
     }
 
     /// Some copies of one matrix problem's tensors.
     pub(crate) fn workspace_bytes(self, arguments: &[Argument], results: &[Output]) -> usize {
-        let Some((batch, _)) = self.check(arguments, results) else { return 0 };
-        let matrices = batch.iter().fold(1u64, |count, &size| count.saturating_mul(size)).max(1) as usize;
-        let argument = arguments.iter().map(|tensor| tensor.bytes.len() / matrices).max().unwrap_or(0);
-        let result = results.iter().map(|tensor| tensor.bytes.len() / matrices).max().unwrap_or(0);
+        let Some((batch, _)) = self.check(arguments, results) else {
+            return 0;
+        };
+        let matrices = batch
+            .iter()
+            .fold(1u64, |count, &size| count.saturating_mul(size))
+            .max(1) as usize;
+        let argument = arguments
+            .iter()
+            .map(|tensor| tensor.bytes.len() / matrices)
+            .max()
+            .unwrap_or(0);
+        let result = results
+            .iter()
+            .map(|tensor| tensor.bytes.len() / matrices)
+            .max()
+            .unwrap_or(0);
         match self {
-            // These work in double precision, with several copies of the matrix and one of a larger factor.
+            // These work in double precision, with several copies of the matrix and one of a larger
+            // factor.
             Self::Eigh { .. } | Self::Svd { .. } | Self::Eig | Self::Schur => {
                 let widening = size_of::<f64>() / real_part(arguments[0].element).bytes();
-                argument.saturating_mul(8).saturating_add(result).saturating_mul(widening)
+                argument
+                    .saturating_mul(8)
+                    .saturating_add(result)
+                    .saturating_mul(widening)
             }
-            Self::TridiagonalSolve { .. } => (arguments[0].bytes.len() / matrices).saturating_mul(3),
+            Self::TridiagonalSolve { .. } => {
+                (arguments[0].bytes.len() / matrices).saturating_mul(3)
+            }
             _ => argument.max(result).saturating_mul(2),
         }
     }
@@ -153,23 +215,41 @@ impl Operation {
         for_each: ForEach,
     ) {
         let ([a, b, c, d], [first, second, third, fourth]) = (arguments, results);
-        let report = |info: &mut [u8], status: usize| info.copy_from_slice(&(status as i32).to_ne_bytes());
+        let report =
+            |info: &mut [u8], status: usize| info.copy_from_slice(&(status as i32).to_ne_bytes());
         match self {
-            Self::Cholesky { lower } => report(second, triangular::cholesky::<T>(read(a, m), write(first, m), lower)),
+            Self::Cholesky { lower } => report(
+                second,
+                triangular::cholesky::<T>(read(a, m), write(first, m), lower),
+            ),
             Self::CholeskyUpdate => {
                 first.copy_from_slice(a);
                 triangular::update_cholesky::<T>(elements_mut(first), elements(b));
             }
             Self::TriangularSolve(solve) => {
                 first.copy_from_slice(b);
-                solve.in_place::<T>(read(a, if solve.left { m } else { n }), write(first, m), for_each);
+                solve.in_place::<T>(
+                    read(a, if solve.left { m } else { n }),
+                    write(first, m),
+                    for_each,
+                );
             }
             Self::TridiagonalSolve { perturb } => {
                 first.copy_from_slice(d);
-                let matrix = tridiagonal::Diagonals { lower: elements(a), main: elements(b), upper: elements(c) };
-                report(second, tridiagonal::solve::<T>(matrix, elements_mut(first), perturb));
+                let matrix = tridiagonal::Diagonals {
+                    lower: elements(a),
+                    main: elements(b),
+                    upper: elements(c),
+                };
+                report(
+                    second,
+                    tridiagonal::solve::<T>(matrix, elements_mut(first), perturb),
+                );
             }
-            Self::Lu => report(third, lu::factor::<T>(read(a, m), write(first, m), elements_mut(second))),
+            Self::Lu => report(
+                third,
+                lu::factor::<T>(read(a, m), write(first, m), elements_mut(second)),
+            ),
             Self::Qr => qr::factor::<T>(read(a, m), write(first, m), elements_mut(second)),
             Self::PivotedQr => {
                 let (order, taus) = (elements_mut(second), elements_mut(third));
@@ -180,7 +260,9 @@ impl Operation {
                 let reflectors = read(a, if side.left { m } else { n });
                 qr::multiply::<T>(reflectors, elements(b), read(c, m), write(first, m), side);
             }
-            Self::Hessenberg => hessenberg::factor::<T>(read(a, m), write(first, m), elements_mut(second)),
+            Self::Hessenberg => {
+                hessenberg::factor::<T>(read(a, m), write(first, m), elements_mut(second))
+            }
             Self::Tridiagonalize { lower } => {
                 first.copy_from_slice(a);
                 let form = hessenberg::Tridiagonal::<T> {
@@ -192,11 +274,21 @@ impl Operation {
                 form.reduce(lower);
             }
             Self::Eig => {
-                let done = general::eig::<T>(read(a, m), elements_mut(first), wanted(second, m), wanted(third, m));
+                let done = general::eig::<T>(
+                    read(a, m),
+                    elements_mut(first),
+                    wanted(second, m),
+                    wanted(third, m),
+                );
                 report(fourth, poison_unless(done, [first, second, third]));
             }
             Self::Schur => {
-                let done = general::schur::<T>(read(a, m), write(first, m), wanted(second, m), elements_mut(third));
+                let done = general::schur::<T>(
+                    read(a, m),
+                    write(first, m),
+                    wanted(second, m),
+                    elements_mut(third),
+                );
                 report(fourth, poison_unless(done, [first, second, third]));
             }
             Self::Eigh { lower, vectors } => {
@@ -209,7 +301,11 @@ impl Operation {
                 second.fill(0);
                 third.fill(0);
                 let rows = third.len() / size_of::<T>() / n.max(1);
-                let (u, vh) = if vectors { (wanted(second, m), wanted(third, rows)) } else { (None, None) };
+                let (u, vh) = if vectors {
+                    (wanted(second, m), wanted(third, rows))
+                } else {
+                    (None, None)
+                };
                 let done = spectral::svd::<T>(read(a, m), elements_mut(first), u, vh);
                 report(fourth, poison_unless(done, [first, second, third]));
             }
@@ -218,20 +314,34 @@ impl Operation {
 }
 
 fn take<'a>(bytes: &mut &'a mut [u8], count: usize) -> &'a mut [u8] {
-    bytes.split_off_mut(..count).expect("the shapes have been checked")
+    bytes
+        .split_off_mut(..count)
+        .expect("the shapes have been checked")
 }
 
 /// An empty tensor's address need not be aligned.
 fn elements<T: Pod>(bytes: &[u8]) -> &[T] {
-    if bytes.is_empty() { &[] } else { cast_slice(bytes) }
+    if bytes.is_empty() {
+        &[]
+    } else {
+        cast_slice(bytes)
+    }
 }
 
 fn elements_mut<T: Pod>(bytes: &mut [u8]) -> &mut [T] {
-    if bytes.is_empty() { &mut [] } else { cast_slice_mut(bytes) }
+    if bytes.is_empty() {
+        &mut []
+    } else {
+        cast_slice_mut(bytes)
+    }
 }
 
 fn read<T: Number>(bytes: &[u8], rows: usize) -> MatRef<'_, T> {
-    MatRef::from_row_major_slice(elements(bytes), rows, bytes.len() / size_of::<T>() / rows.max(1))
+    MatRef::from_row_major_slice(
+        elements(bytes),
+        rows,
+        bytes.len() / size_of::<T>() / rows.max(1),
+    )
 }
 
 fn write<T: Number>(bytes: &mut [u8], rows: usize) -> MatMut<'_, T> {
@@ -246,6 +356,9 @@ fn wanted<T: Number>(bytes: &mut [u8], rows: usize) -> Option<MatMut<'_, T>> {
 
 /// Gives `info`. With every bit set, a float of any type is NaN.
 fn poison_unless<const N: usize>(done: bool, results: [&mut [u8]; N]) -> usize {
-    results.into_iter().filter(|_| !done).for_each(|result| result.fill(0xff));
+    results
+        .into_iter()
+        .filter(|_| !done)
+        .for_each(|result| result.fill(0xff));
     (!done).into()
 }

@@ -1,4 +1,5 @@
-//! The four types of matrix elements, and the few operations on matrices of them that the factorisations share.
+//! The four types of matrix elements, and the few operations on matrices of them that the
+//! factorisations share.
 
 use bytemuck::Pod;
 use faer::{
@@ -10,7 +11,12 @@ use faer::{
 use std::ops::{Add, Mul, Sub};
 
 pub(super) trait Number:
-    ComplexField<Real = Self::Part> + Pod + Add<Output = Self> + Sub<Output = Self> + Mul<Output = Self> + PartialEq
+    ComplexField<Real = Self::Part>
+    + Pod
+    + Add<Output = Self>
+    + Sub<Output = Self>
+    + Mul<Output = Self>
+    + PartialEq
 {
     type Part: Number<Part = Self::Part> + RealField;
 
@@ -108,40 +114,92 @@ pub(super) fn by_columns<T: Number>(from: MatRef<T>) -> Mat<T> {
 
 /// Each matrix is contiguous along its rows or its columns.
 pub(super) fn copy<T: Number>(from: MatRef<T>, to: MatMut<T>) {
-    // A change of order goes through a square, so that it uses each cache line whole and once, whatever the strides.
+    // A change of order goes through a square, so that it uses each cache line whole and once,
+    // whatever the strides.
     const SIDE: usize = 16;
-    let (from, to) = if to.row_stride() == 1 { (from, to) } else { (from.transpose(), to.transpose_mut()) };
+    let (from, to) = if to.row_stride() == 1 {
+        (from, to)
+    } else {
+        (from.transpose(), to.transpose_mut())
+    };
     let mut to = to.try_as_col_major_mut().expect("one of its strides is 1");
-    let Some(from) = from.try_as_row_major() else { return to.copy_from(from) };
+    let Some(from) = from.try_as_row_major() else {
+        return to.copy_from(from);
+    };
     let (mut square, (rows, columns)) = ([[T::zeroed(); SIDE]; SIDE], from.shape());
-    let spans = |count: usize| (0..count).step_by(SIDE).map(move |first| first..count.min(first + SIDE));
-    for (across, down) in spans(columns).flat_map(|across| spans(rows).map(move |down| (across.clone(), down))) {
+    let spans = |count: usize| {
+        (0..count)
+            .step_by(SIDE)
+            .map(move |first| first..count.min(first + SIDE))
+    };
+    for (across, down) in
+        spans(columns).flat_map(|across| spans(rows).map(move |down| (across.clone(), down)))
+    {
         for (line, row) in square.iter_mut().zip(down.clone()) {
             line[..across.len()].copy_from_slice(&from.row(row).as_slice()[across.clone()]);
         }
         for (position, column) in (0..SIDE).zip(across) {
             let column = &mut to.rb_mut().col_mut(column).as_slice_mut()[down.clone()];
-            column.iter_mut().zip(&square).for_each(|(element, line)| *element = line[position]);
+            column
+                .iter_mut()
+                .zip(&square)
+                .for_each(|(element, line)| *element = line[position]);
         }
     }
 }
 
 /// `to -= left * right`
 pub(super) fn subtract_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
-    matmul_with_conj(to, Accum::Add, left, Conj::No, right, Conj::No, T::of(-1.0), Par::Seq);
+    matmul_with_conj(
+        to,
+        Accum::Add,
+        left,
+        Conj::No,
+        right,
+        Conj::No,
+        T::of(-1.0),
+        Par::Seq,
+    );
 }
 
 /// `to = left * right`
 pub(super) fn product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
-    matmul_with_conj(to, Accum::Replace, left, Conj::No, right, Conj::No, T::of(1.0), Par::Seq);
+    matmul_with_conj(
+        to,
+        Accum::Replace,
+        left,
+        Conj::No,
+        right,
+        Conj::No,
+        T::of(1.0),
+        Par::Seq,
+    );
 }
 
 /// `to -= left * right^H`
 pub(super) fn subtract_outer_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
-    matmul_with_conj(to, Accum::Add, left, Conj::No, right.transpose(), Conj::Yes, T::of(-1.0), Par::Seq);
+    matmul_with_conj(
+        to,
+        Accum::Add,
+        left,
+        Conj::No,
+        right.transpose(),
+        Conj::Yes,
+        T::of(-1.0),
+        Par::Seq,
+    );
 }
 
 /// `to = left^H * right`
 pub(super) fn adjoint_product<T: Number>(to: MatMut<T>, left: MatRef<T>, right: MatRef<T>) {
-    matmul_with_conj(to, Accum::Replace, left.transpose(), Conj::Yes, right, Conj::No, T::of(1.0), Par::Seq);
+    matmul_with_conj(
+        to,
+        Accum::Replace,
+        left.transpose(),
+        Conj::Yes,
+        right,
+        Conj::No,
+        T::of(1.0),
+        Par::Seq,
+    );
 }

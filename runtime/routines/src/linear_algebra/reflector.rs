@@ -1,5 +1,5 @@
-//! One Householder reflector, `H = I - tau v v^H`, with LAPACK's conventions: `v` starts with a one, and `H^H` takes a
-//! given vector to a real multiple of the first axis.
+//! One Householder reflector, `H = I - tau v v^H`, with LAPACK's conventions: `v` starts with a
+//! one, and `H^H` takes a given vector to a real multiple of the first axis.
 
 use super::number::{Number, adjoint_product, product, subtract_outer_product, subtract_product};
 use faer::{ColMut, Mat, MatMut, reborrow::*};
@@ -14,7 +14,14 @@ impl<T: Number> Reflector<T> {
     /// The reflector for `x`, which is left as [`make_reflector`] leaves it.
     pub(super) fn annihilating(mut x: ColMut<T>) -> Self {
         let tau = make_reflector(x.rb_mut());
-        Self { tau, v: Mat::from_fn(x.nrows(), 1, |row, _| if row == 0 { T::of(1.0) } else { x[row] }) }
+        Self {
+            tau,
+            v: Mat::from_fn(
+                x.nrows(),
+                1,
+                |row, _| if row == 0 { T::of(1.0) } else { x[row] },
+            ),
+        }
     }
 
     /// `target = H^H target`
@@ -41,8 +48,8 @@ impl<T: Number> Reflector<T> {
     }
 }
 
-/// Replaces `x` with `beta` and then `v` without its leading one, where `(I - tau v v^H)^H x = [beta, 0, ...]`.
-/// Returns `tau`.
+/// Replaces `x` with `beta` and then `v` without its leading one, where
+/// `(I - tau v v^H)^H x = [beta, 0, ...]`. Returns `tau`.
 pub(super) fn make_reflector<T: Number>(mut x: ColMut<T>) -> T {
     let (head, tail) = (x[0].widen(), x.rb().get(1..).norm_l2().widen().re);
     if tail == 0.0 && head.im == 0.0 {
@@ -51,7 +58,9 @@ pub(super) fn make_reflector<T: Number>(mut x: ColMut<T>) -> T {
     // With the sign opposite to the head's, their difference does not cancel.
     let beta = -head.norm().hypot(tail).copysign(head.re);
     let divisor = T::narrow(head - beta);
-    x.rb_mut().iter_mut().for_each(|element| *element = element.divide(divisor));
+    x.rb_mut()
+        .iter_mut()
+        .for_each(|element| *element = element.divide(divisor));
     x[0] = T::of(beta);
     T::narrow((beta - head) / beta)
 }

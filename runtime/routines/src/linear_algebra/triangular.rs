@@ -7,11 +7,15 @@ use faer::{
     dyn_stack::{MemBuffer, MemStack},
     linalg::{
         cholesky::llt::factor::{LltError, cholesky_in_place, cholesky_in_place_scratch},
-        triangular_solve::{solve_lower_triangular_in_place_with_conj, solve_unit_lower_triangular_in_place_with_conj},
+        triangular_solve::{
+            solve_lower_triangular_in_place_with_conj,
+            solve_unit_lower_triangular_in_place_with_conj,
+        },
     },
 };
 
-/// Right-hand sides that one thread takes: enough that reading the triangle again for them costs little.
+/// Right-hand sides that one thread takes: enough that reading the triangle again for them costs
+/// little.
 const SIDES: usize = 64;
 /// Below this order, a solve is too quick to share out.
 const SHARED_ORDER: usize = 64;
@@ -19,11 +23,25 @@ const SHARED_ORDER: usize = 64;
 /// Returns `info`.
 pub(super) fn cholesky<T: Number>(a: MatRef<T>, factor: MatMut<T>, lower: bool) -> usize {
     // If A = U^H U, then its transpose is U^T (U^T)^H.
-    let (a, mut factor) = if lower { (a, factor) } else { (a.transpose(), factor.transpose_mut()) };
+    let (a, mut factor) = if lower {
+        (a, factor)
+    } else {
+        (a.transpose(), factor.transpose_mut())
+    };
     let (n, mut l) = (a.nrows(), by_columns(a));
     (0..n).for_each(|j| l[(j, j)] = T::of(a[(j, j)].widen().re));
-    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(n, Par::Seq, Default::default()));
-    match cholesky_in_place(l.as_mut(), Default::default(), Par::Seq, MemStack::new(&mut scratch), Default::default()) {
+    let mut scratch = MemBuffer::new(cholesky_in_place_scratch::<T>(
+        n,
+        Par::Seq,
+        Default::default(),
+    ));
+    match cholesky_in_place(
+        l.as_mut(),
+        Default::default(),
+        Par::Seq,
+        MemStack::new(&mut scratch),
+        Default::default(),
+    ) {
         Ok(_) => {
             (0..n).for_each(|j| l.col_as_slice_mut(j)[..j].fill(T::of(0.0)));
             copy(l.as_ref(), factor);
@@ -38,8 +56,8 @@ pub(super) fn cholesky<T: Number>(a: MatRef<T>, factor: MatMut<T>, lower: bool) 
 
 /// Replaces the upper triangular R, whose rows `factor` holds, with the factor of `R^H R + w w^H`.
 ///
-/// That is the triangle of R with the row `w^H` below it. One rotation for each row of R moves that row's share of it
-/// into R.
+/// That is the triangle of R with the row `w^H` below it. One rotation for each row of R moves that
+/// row's share of it into R.
 pub(super) fn update_cholesky<T: Number>(factor: &mut [T], w: &[T]) {
     let mut extra_row: Vec<T> = w.iter().map(|element| element.conjugate()).collect();
     for (step, row) in factor.chunks_mut(w.len()).enumerate() {
@@ -50,7 +68,10 @@ pub(super) fn update_cholesky<T: Number>(factor: &mut [T], w: &[T]) {
         let length = diagonal.norm().hypot(below.norm());
         let (cosine, sine) = (T::narrow(diagonal / length), T::narrow(below / length));
         for (x, y) in row[step..].iter_mut().zip(&mut extra_row[step..]) {
-            (*x, *y) = (cosine.conjugate() * *x + sine.conjugate() * *y, cosine * *y - sine * *x);
+            (*x, *y) = (
+                cosine.conjugate() * *x + sine.conjugate() * *y,
+                cosine * *y - sine * *x,
+            );
         }
     }
 }
@@ -69,8 +90,14 @@ impl Solve {
     pub(super) fn in_place<T: Number>(self, a: MatRef<T>, sides: MatMut<T>, for_each: ForEach) {
         // x A = b is A^T x^T = b^T, and an upper triangle read backwards is a lower one.
         let turned = self.transpose == self.left;
-        let (mut a, mut sides) =
-            (if turned { a.transpose() } else { a }, if self.left { sides } else { sides.transpose_mut() });
+        let (mut a, mut sides) = (
+            if turned { a.transpose() } else { a },
+            if self.left {
+                sides
+            } else {
+                sides.transpose_mut()
+            },
+        );
         if self.lower == turned {
             (a, sides) = (a.reverse_rows_and_cols(), sides.reverse_rows_mut());
         }

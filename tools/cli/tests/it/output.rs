@@ -24,9 +24,17 @@ fn a_file_changes_only_when_committed() {
 #[test]
 fn failures_name_the_file() {
     let missing = OutputFile::create("/no/such/folder/out").err().unwrap();
-    assert_eq!(missing.to_string(), "cannot write /no/such/folder/out: No such file or directory (os error 2)");
+    assert_eq!(
+        missing.to_string(),
+        "cannot write /no/such/folder/out: No such file or directory (os error 2)"
+    );
 
     let mut full = OutputFile::create("/dev/full").unwrap();
     full.write_all(b"x").unwrap();
-    assert!(full.commit().unwrap_err().to_string().starts_with("cannot write /dev/full: No space"));
+    assert!(
+        full.commit()
+            .unwrap_err()
+            .to_string()
+            .starts_with("cannot write /dev/full: No space")
+    );
 }

@@ -1,4 +1,5 @@
-//! Files of flags. The words of one that is accepted must read back the same once quoted. No command is run.
+//! Files of flags. The words of one that is accepted must read back the same once quoted. No
+//! command is run.
 
 use super::{Outcome, Parser, Trial, confined, write_new};
 use crate::mutate;
@@ -22,14 +23,24 @@ impl Parser for FlagFile {
     fn samples(&self) -> io::Result<Vec<Vec<u8>>> {
         let mut samples: Vec<Vec<u8>> = SAMPLES.map(Vec::from).into();
         for unit in [u16::to_le_bytes, u16::to_be_bytes] {
-            samples.push(format!("\u{feff}{}", SAMPLES[1]).encode_utf16().flat_map(unit).collect());
+            samples.push(
+                format!("\u{feff}{}", SAMPLES[1])
+                    .encode_utf16()
+                    .flat_map(unit)
+                    .collect(),
+            );
         }
         Ok(samples)
     }
 
     fn mutate(&self, input: &mut Vec<u8>, donor: &[u8], random: &mut Rng) {
-        const WORDS: &str = "' \" \\ # \n \r \0 - -- = @ @flags @inner @. flagfile help h true 0 é \u{feff} run";
-        if random.bool() { mutate::text(input, donor, WORDS, random) } else { mutate::bytes(input, donor, random) }
+        const WORDS: &str =
+            "' \" \\ # \n \r \0 - -- = @ @flags @inner @. flagfile help h true 0 é \u{feff} run";
+        if random.bool() {
+            mutate::text(input, donor, WORDS, random)
+        } else {
+            mutate::bytes(input, donor, random)
+        }
     }
 
     fn start(&self) -> io::Result<Trial> {
@@ -41,16 +52,21 @@ impl Parser for FlagFile {
                 Ok(words) => words,
                 Err(failure) => return Ok(Outcome::Refused(failure.to_string())),
             };
-            let quoted = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes())).map_err(io::Error::other)?;
+            let quoted = shlex::bytes::try_join(words.iter().map(|word| word.as_bytes()))
+                .map_err(io::Error::other)?;
             // The line before them keeps a first word from being taken for a byte order mark.
             write_new("quoted", &[b"\n", &quoted[..]].concat())?;
             if tenon_cli::expand(["@quoted".into()], |_| true).ok() != Some(words) {
-                return Ok(Outcome::Failed("once quoted, its words read back as others".into()));
+                return Ok(Outcome::Failed(
+                    "once quoted, its words read back as others".into(),
+                ));
             }
-            Ok(match tenon_cli::parse(command.clone(), ["tenon".into(), "@flags".into()]) {
-                Ok(_) => Outcome::Accepted(String::new()),
-                Err(failure) => Outcome::Refused(failure.to_string()),
-            })
+            Ok(
+                match tenon_cli::parse(command.clone(), ["tenon".into(), "@flags".into()]) {
+                    Ok(_) => Outcome::Accepted(String::new()),
+                    Err(failure) => Outcome::Refused(failure.to_string()),
+                },
+            )
         }))
     }
 }

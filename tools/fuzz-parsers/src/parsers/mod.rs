@@ -80,15 +80,22 @@ impl fmt::Display for Outcome {
     }
 }
 
-/// What the files with one of these endings hold, in the order of their paths. With no endings, all files.
+/// What the files with one of these endings hold, in the order of their paths. With no endings, all
+/// files.
 pub fn files_below(folder: &Path, endings: &[&str]) -> io::Result<Vec<Vec<u8>>> {
-    let mut paths = fs::read_dir(folder)?.map(|entry| Ok(entry?.path())).collect::<io::Result<Vec<_>>>()?;
+    let mut paths = fs::read_dir(folder)?
+        .map(|entry| Ok(entry?.path()))
+        .collect::<io::Result<Vec<_>>>()?;
     paths.sort();
     let mut files = Vec::new();
     for path in paths {
         if path.is_dir() {
             files.extend(files_below(&path, endings)?);
-        } else if endings.is_empty() || path.extension().is_some_and(|end| endings.iter().any(|known| end == *known)) {
+        } else if endings.is_empty()
+            || path
+                .extension()
+                .is_some_and(|end| endings.iter().any(|known| end == *known))
+        {
             files.push(fs::read(path)?);
         }
     }
@@ -96,15 +103,21 @@ pub fn files_below(folder: &Path, endings: &[&str]) -> io::Result<Vec<Vec<u8>>> 
 }
 
 fn in_checkout(path: &str) -> PathBuf {
-    Path::new(env!("CARGO_MANIFEST_DIR")).join("../..").join(path)
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .join("../..")
+        .join(path)
 }
 
 /// An input that may name files, changed so that it names none outside the worker's folder.
 fn confined(input: &[u8]) -> Vec<u8> {
-    input.iter().map(|&byte| if byte == b'/' { b'_' } else { byte }).collect()
+    input
+        .iter()
+        .map(|&byte| if byte == b'/' { b'_' } else { byte })
+        .collect()
 }
 
-/// Makes a new file. Some file systems flush one that is rewritten, which takes longer than any parser.
+/// Makes a new file. Some file systems flush one that is rewritten, which takes longer than any
+/// parser.
 fn write_new(path: &str, bytes: &[u8]) -> io::Result<()> {
     let _ = fs::remove_file(path);
     fs::write(path, bytes)

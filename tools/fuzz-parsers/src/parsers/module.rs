@@ -22,9 +22,13 @@ impl Parser for Module {
         match (split(input), split(donor)) {
             (Some(mut parts), Some(donor)) if random.u8(..20) > 0 => {
                 // The index half of the time, and otherwise an executable.
-                let executables: Vec<_> = (1..parts.len()).filter(|&at| parts[at].starts_with(b"TNM")).collect();
+                let executables: Vec<_> = (1..parts.len())
+                    .filter(|&at| parts[at].starts_with(b"TNM"))
+                    .collect();
                 match random.choice(executables).filter(|_| random.bool()) {
-                    Some(at) if random.u8(..8) > 0 => mutate::bytes_in_place(&mut parts[at], &donor[0], random),
+                    Some(at) if random.u8(..8) > 0 => {
+                        mutate::bytes_in_place(&mut parts[at], &donor[0], random)
+                    }
                     at => mutate::bytes(&mut parts[at.unwrap_or(0)], &donor[0], random),
                 }
                 *input = join(&input[..12], &parts);
@@ -46,7 +50,8 @@ impl Parser for Module {
 
     fn start(&self) -> io::Result<Trial> {
         let flags = |flags: &str| {
-            let matches = InspectFlags::augment_args(Command::new("inspect")).get_matches_from(flags.split(' '));
+            let matches = InspectFlags::augment_args(Command::new("inspect"))
+                .get_matches_from(flags.split(' '));
             InspectFlags::from_arg_matches(&matches).map_err(io::Error::other)
         };
         let inspections = [
@@ -54,7 +59,12 @@ impl Parser for Module {
             flags("inspect input.tnm --instructions --json")?,
             flags("inspect input.tnm --graph=-")?,
         ];
-        let (tool, device) = (Tool::new(), Runtime::new().open("local-sync").map_err(io::Error::other)?);
+        let (tool, device) = (
+            Tool::new(),
+            Runtime::new()
+                .open("local-sync")
+                .map_err(io::Error::other)?,
+        );
         Ok(Box::new(move |input| {
             let file = match ModuleFile::from_bytes(input) {
                 Ok(file) => file,
@@ -62,10 +72,17 @@ impl Parser for Module {
             };
             write_new("input.tnm", input)?;
             // Each takes longer than loading, so the checksum chooses one.
-            if let Err(failure) = tool.inspect(&inspections[usize::from(input[input.len() - 1]) % inspections.len()]) {
-                return Ok(Outcome::Failed(format!("it opens, and cannot be inspected: {failure}")));
+            if let Err(failure) =
+                tool.inspect(&inspections[usize::from(input[input.len() - 1]) % inspections.len()])
+            {
+                return Ok(Outcome::Failed(format!(
+                    "it opens, and cannot be inspected: {failure}"
+                )));
             }
-            Ok(device.load(file).map_or_else(|why| Outcome::Refused(why.to_string()), |_| Outcome::Accepted("".into())))
+            Ok(device.load(file).map_or_else(
+                |why| Outcome::Refused(why.to_string()),
+                |_| Outcome::Accepted("".into()),
+            ))
         }))
     }
 }
@@ -75,8 +92,14 @@ fn split(file: &[u8]) -> Option<Vec<Vec<u8>>> {
     let number = |at: usize| Some(usize::from_le_bytes(*file.get(at..)?.first_chunk()?));
     let part = |start: usize, length: usize| Some(file.get(start..)?.get(..length)?.to_vec());
     let table = HEADER_BYTES..HEADER_BYTES + 16 * (number(8)? >> 32);
-    let blobs = table.clone().step_by(16).map(|entry| part(number(entry)?, number(entry + 8)?));
-    [part(table.end, number(24)?)].into_iter().chain(blobs).collect()
+    let blobs = table
+        .clone()
+        .step_by(16)
+        .map(|entry| part(number(entry)?, number(entry + 8)?));
+    [part(table.end, number(24)?)]
+        .into_iter()
+        .chain(blobs)
+        .collect()
 }
 
 /// A file of these parts, with room for its checksum. `start` is the magic and the version.
@@ -90,7 +113,11 @@ fn join(start: &[u8], parts: &[Vec<u8>]) -> Vec<u8> {
     file.extend_from_slice(index);
     for (position, blob) in blobs.iter().enumerate() {
         let offset = file.len().next_multiple_of(64);
-        put(&mut file, HEADER_BYTES + 16 * position, [offset, blob.len()]);
+        put(
+            &mut file,
+            HEADER_BYTES + 16 * position,
+            [offset, blob.len()],
+        );
         file.resize(offset, 0);
         file.extend_from_slice(blob);
     }

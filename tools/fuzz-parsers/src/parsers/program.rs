@@ -1,4 +1,5 @@
-//! Programs, as text and as bytecode. One that is accepted must print, read back the same, and be lowered or refused.
+//! Programs, as text and as bytecode. One that is accepted must print, read back the same, and be
+//! lowered or refused.
 
 use super::{Outcome, Parser, Trial, files_below, in_checkout};
 use crate::mutate;
@@ -18,7 +19,11 @@ impl Parser for Text {
     fn samples(&self) -> io::Result<Vec<Vec<u8>>> {
         let generic = session(&["--mlir-print-op-generic"])?;
         let mut samples = functions()?;
-        let printed: Vec<_> = samples.iter().step_by(2).filter_map(|text| print(&generic, text, false).ok()).collect();
+        let printed: Vec<_> = samples
+            .iter()
+            .step_by(2)
+            .filter_map(|text| print(&generic, text, false).ok())
+            .collect();
         samples.extend(printed);
         Ok(samples)
     }
@@ -46,7 +51,12 @@ impl Parser for Bytecode {
         let mut samples = files_below(&in_checkout("lit-tests"), &["vhlo", "mlirbc"])?;
         let (session, functions) = (session(&[])?, functions()?);
         let step = functions.len().div_ceil(samples.len());
-        samples.extend(functions.iter().step_by(step).filter_map(|text| print(&session, text, true).ok()));
+        samples.extend(
+            functions
+                .iter()
+                .step_by(step)
+                .filter_map(|text| print(&session, text, true).ok()),
+        );
         Ok(samples)
     }
 
@@ -68,10 +78,22 @@ impl Parser for Bytecode {
 }
 
 fn session(flags: &[&str]) -> io::Result<Session> {
-    let plugins = [tenon_input_stablehlo::LIBRARY, tenon_hal_target_local::LIBRARY, tenon_hal_target_llvm_cpu::LIBRARY];
-    let session = plugins.into_iter().fold(Setup::new(), Setup::link).start().and_then(|compiler| {
-        compiler.session(compiler.flags().with(flags.iter().chain(&["--mlir-disable-threading"]))?)
-    });
+    let plugins = [
+        tenon_input_stablehlo::LIBRARY,
+        tenon_hal_target_local::LIBRARY,
+        tenon_hal_target_llvm_cpu::LIBRARY,
+    ];
+    let session = plugins
+        .into_iter()
+        .fold(Setup::new(), Setup::link)
+        .start()
+        .and_then(|compiler| {
+            compiler.session(
+                compiler
+                    .flags()
+                    .with(flags.iter().chain(&["--mlir-disable-threading"]))?,
+            )
+        });
     session.map_err(io::Error::other)
 }
 
@@ -80,21 +102,31 @@ fn functions() -> io::Result<Vec<Vec<u8>>> {
     let mut functions: Vec<String> = Vec::new();
     for file in files_below(&in_checkout("lit-tests/plugins/stablehlo"), &["mlir"])? {
         let file = String::from_utf8_lossy(&file);
-        let lines = file.lines().map(|line| line.split("//").next().unwrap_or(line));
+        let lines = file
+            .lines()
+            .map(|line| line.split("//").next().unwrap_or(line));
         for line in lines.filter(|line| !line.trim().is_empty()) {
             match functions.last_mut() {
-                Some(function) if line.starts_with([' ', '}', ')', '^']) => *function += &format!("{line}\n"),
+                Some(function) if line.starts_with([' ', '}', ')', '^']) => {
+                    *function += &format!("{line}\n")
+                }
                 _ => functions.push(format!("{line}\n")),
             }
         }
     }
-    Ok(functions.into_iter().filter(|text| text.contains("hlo.")).map(String::into_bytes).collect())
+    Ok(functions
+        .into_iter()
+        .filter(|text| text.contains("hlo."))
+        .map(String::into_bytes)
+        .collect())
 }
 
 fn print(session: &Session, program: &[u8], emit_bytecode: bool) -> Result<Vec<u8>, Error> {
     let mut request = OptRequest::default();
     request.emit_bytecode = emit_bytecode;
-    session.optimize(&Source::from_bytes("input", program), &request)?.to_bytes()
+    session
+        .optimize(&Source::from_bytes("input", program), &request)?
+        .to_bytes()
 }
 
 fn try_program(session: &Session, input: &[u8]) -> Outcome {
@@ -107,7 +139,9 @@ fn try_program(session: &Session, input: &[u8]) -> Outcome {
         // MLIR takes the name @"", and cannot print it.
         _ if String::from_utf8_lossy(&printed).contains("<<INVALID EMPTY SYMBOL>>") => {}
         Ok(_) => return Outcome::Failed("what is printed reads back as another program".into()),
-        Err(error) => return Outcome::Failed(format!("what is printed cannot be read: {}", cause(&error))),
+        Err(error) => {
+            return Outcome::Failed(format!("what is printed cannot be read: {}", cause(&error)));
+        }
     }
     match session.compile(&Source::from_bytes("input", input)) {
         Ok(_) => Outcome::Accepted("lowered".into()),
@@ -116,11 +150,18 @@ fn try_program(session: &Session, input: &[u8]) -> Outcome {
 }
 
 fn judge(error: Error, as_usual: fn(String) -> Outcome) -> Outcome {
-    if error.kind() == ErrorKind::Bug { Outcome::Failed(cause(&error)) } else { as_usual(cause(&error)) }
+    if error.kind() == ErrorKind::Bug {
+        Outcome::Failed(cause(&error))
+    } else {
+        as_usual(cause(&error))
+    }
 }
 
 /// The message alone, without warnings and without the source that it quotes.
 fn cause(error: &Error) -> String {
-    let first = error.diagnostics.iter().find(|diagnostic| diagnostic.kind() == Some(error.kind()));
+    let first = error
+        .diagnostics
+        .iter()
+        .find(|diagnostic| diagnostic.kind() == Some(error.kind()));
     first.map_or(String::new(), |diagnostic| diagnostic.message.clone())
 }

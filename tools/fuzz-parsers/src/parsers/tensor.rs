@@ -1,4 +1,5 @@
-//! Tensors, in files and as the value of `--input`. One that is accepted must be shown, saved and read back the same.
+//! Tensors, in files and as the value of `--input`. One that is accepted must be shown, saved and
+//! read back the same.
 
 use super::{Outcome, Parser, Trial, confined, files_below, in_checkout, write_new};
 use crate::mutate;
@@ -15,12 +16,22 @@ pub struct ArrayFile;
 impl Parser for ArrayFile {
     fn samples(&self) -> io::Result<Vec<Vec<u8>>> {
         let mut samples = Vec::new();
-        for (&element, shape) in ElementType::ALL.iter().zip([&[2, 3][..], &[], &[0, 2], &[2, 1, 2]].iter().cycle()) {
+        for (&element, shape) in ElementType::ALL
+            .iter()
+            .zip([&[2, 3][..], &[], &[0, 2], &[2, 1, 2]].iter().cycle())
+        {
             samples.push(npy(element, shape));
         }
         // Together the archives weigh as much as the plain files.
         let archives = archives()?;
-        samples.extend(archives.iter().cycle().take(samples.len()).cloned().collect::<Vec<_>>());
+        samples.extend(
+            archives
+                .iter()
+                .cycle()
+                .take(samples.len())
+                .cloned()
+                .collect::<Vec<_>>(),
+        );
         Ok(samples)
     }
 
@@ -34,8 +45,16 @@ impl Parser for ArrayFile {
             _ if random.u8(..8) > 0 => return mutate::bytes_in_place(input, donor, random),
             _ => return mutate::bytes(input, donor, random),
         };
-        let end = length.end + usize::from(u16::from_le_bytes([input[length.start], input[length.start + 1]]));
-        let Some(mut header) = input.get(length.end..end).filter(|_| random.u8(..4) > 0).map(<[u8]>::to_vec) else {
+        let end = length.end
+            + usize::from(u16::from_le_bytes([
+                input[length.start],
+                input[length.start + 1],
+            ]));
+        let Some(mut header) = input
+            .get(length.end..end)
+            .filter(|_| random.u8(..4) > 0)
+            .map(<[u8]>::to_vec)
+        else {
             return mutate::bytes(input, donor, random);
         };
         mutate::text(&mut header, donor, WORDS, random);
@@ -47,10 +66,14 @@ impl Parser for ArrayFile {
         Ok(Box::new(|input| {
             write_new("array", input)?;
             let choice = input.iter().map(|&byte| usize::from(byte)).sum::<usize>();
-            let wanted = ElementType::ALL.get(choice % (2 * ElementType::ALL.len())).copied();
+            let wanted = ElementType::ALL
+                .get(choice % (2 * ElementType::ALL.len()))
+                .copied();
             let read = parse("@array".as_ref(), wanted).or_else(|why| {
                 // The message lists an archive's keys.
-                let Some((_, keys)) = why.split_once("with one of ") else { return Err(why) };
+                let Some((_, keys)) = why.split_once("with one of ") else {
+                    return Err(why);
+                };
                 let keys: Vec<_> = keys.split(", ").collect();
                 let value = format!("@array:{}", keys[choice % keys.len()]);
                 parse(OsStr::from_bytes(&confined(value.as_bytes())), wanted)
@@ -65,9 +88,16 @@ pub struct Input;
 
 impl Parser for Input {
     fn samples(&self) -> io::Result<Vec<Vec<u8>>> {
-        let forms = ["2x2x{}=1 0 1 1", "{}=1", "3x0x{}", "2x1x2x{}=[[1, 1]][[0,1]]"];
+        let forms = [
+            "2x2x{}=1 0 1 1",
+            "{}=1",
+            "3x0x{}",
+            "2x1x2x{}=[[1, 1]][[0,1]]",
+        ];
         let forms = ElementType::ALL.iter().zip(forms.iter().cycle());
-        let mut samples: Vec<_> = forms.map(|(element, form)| form.replace("{}", element.name())).collect();
+        let mut samples: Vec<_> = forms
+            .map(|(element, form)| form.replace("{}", element.name()))
+            .collect();
         let others = [
             "4xf32=-1.5e-3 nan -inf 3.4028235e38",
             "3xf16=65504 6e-8 -0",
@@ -99,17 +129,27 @@ impl Parser for Input {
         for (position, archive) in archives()?.iter().enumerate() {
             write_new(&format!("archive{position}"), archive)?;
         }
-        Ok(Box::new(|input| judge(parse(OsStr::from_bytes(&confined(input)), None))))
+        Ok(Box::new(|input| {
+            judge(parse(OsStr::from_bytes(&confined(input)), None))
+        }))
     }
 }
 
 fn archives() -> io::Result<Vec<Vec<u8>>> {
-    files_below(&in_checkout("tools/tenon-run/tests/fixtures"), &["npz", "safetensors"])
+    files_below(
+        &in_checkout("tools/tenon-run/tests/fixtures"),
+        &["npz", "safetensors"],
+    )
 }
 
 fn npy(element: ElementType, shape: &[u64]) -> Vec<u8> {
     let mut file = npy_header(element, shape);
-    file.extend([1, 0, 0].iter().cycle().take(element.tensor_bytes(shape).unwrap_or_default()));
+    file.extend(
+        [1, 0, 0]
+            .iter()
+            .cycle()
+            .take(element.tensor_bytes(shape).unwrap_or_default()),
+    );
     file
 }
 
@@ -120,14 +160,21 @@ fn judge(read: Result<Array, String>) -> io::Result<Outcome> {
     };
     let (element, shape, bytes) = (array.element(), array.shape(), array.bytes());
     if element.tensor_bytes(shape) != Some(bytes.len()) {
-        return Ok(Outcome::Failed(format!("{array} has {} bytes", bytes.len())));
+        return Ok(Outcome::Failed(format!(
+            "{array} has {} bytes",
+            bytes.len()
+        )));
     }
     let shown = show(element, shape, bytes, 8).to_string();
     if bytes.len() <= 1024 {
         write_new("saved.npy", &[&npy_header(element, shape), bytes].concat())?;
         let again = parse("@saved.npy".as_ref(), Some(element));
-        if !again.is_ok_and(|again| (again.element(), again.shape(), again.bytes()) == (element, shape, bytes)) {
-            return Ok(Outcome::Failed(format!("once saved, this reads back as another array: {shown}")));
+        if !again.is_ok_and(|again| {
+            (again.element(), again.shape(), again.bytes()) == (element, shape, bytes)
+        }) {
+            return Ok(Outcome::Failed(format!(
+                "once saved, this reads back as another array: {shown}"
+            )));
         }
     }
     Ok(Outcome::Accepted(format!("{:?}", element.kind())))

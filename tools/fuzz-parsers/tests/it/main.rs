@@ -6,11 +6,26 @@ use std::process::Command;
 fn fuzz(parser: &str, cases: u32) {
     let keep = tempfile::tempdir().unwrap();
     let mut fuzzer = Command::new(env!("CARGO_BIN_EXE_tenon-fuzz-parsers"));
-    fuzzer.args(["--parser", parser, "--seed=1", &format!("--cases={cases}"), "--keep"]).arg(keep.path());
+    fuzzer
+        .args([
+            "--parser",
+            parser,
+            "--seed=1",
+            &format!("--cases={cases}"),
+            "--keep",
+        ])
+        .arg(keep.path());
     let output = fuzzer.output().unwrap();
     let report = String::from_utf8_lossy(&output.stdout);
-    assert!(output.status.success(), "{report}{}", String::from_utf8_lossy(&output.stderr));
-    assert!(report.contains(&format!(" {cases} executions")) && !report.contains(" 0 accepted"), "{report}");
+    assert!(
+        output.status.success(),
+        "{report}{}",
+        String::from_utf8_lossy(&output.stderr)
+    );
+    assert!(
+        report.contains(&format!(" {cases} executions")) && !report.contains(" 0 accepted"),
+        "{report}"
+    );
 }
 
 #[test]

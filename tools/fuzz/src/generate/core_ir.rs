@@ -1,7 +1,8 @@
 //! Programs in the core IR: the table of rules, and the values that all of them use.
 //!
-//! These reach MLIR's canonicalizations and folders in forms that no frontend writes. Values are tensors or bare
-//! scalars. `arith` works on scalars, between tensor ops or in the body of a `linalg.generic`, and `scf` on both.
+//! These reach MLIR's canonicalizations and folders in forms that no frontend writes. Values are
+//! tensors or bare scalars. `arith` works on scalars, between tensor ops or in the body of a
+//! `linalg.generic`, and `scf` on both.
 
 mod arith;
 mod linalg;
@@ -29,7 +30,16 @@ pub(super) static DIALECT: Dialect = Dialect {
         (scf::repeat, 4),
     ],
     long_rules: &[(linalg::reduce, 2), (linalg::matmul, 1)],
-    elements: &[(I32, 4), (I64, 2), (I16, 1), (I8, 1), (Bool, 1), (F32, 5), (F64, 1), (BF16, 1)],
+    elements: &[
+        (I32, 4),
+        (I64, 2),
+        (I16, 1),
+        (I8, 1),
+        (Bool, 1),
+        (F32, 5),
+        (F64, 1),
+        (BF16, 1),
+    ],
     // The reference runs a body op by op for each element.
     limits: &[20, 100, 600],
     ranks: &[0, 1, 1, 2, 2, 3],
@@ -41,7 +51,10 @@ pub(super) static DIALECT: Dialect = Dialect {
 impl Generator {
     /// A name for a scalar that nothing defines yet.
     fn scalar(&mut self, element: Element) -> Tensor {
-        Tensor { is_scalar: true, ..self.tensor(&[], element) }
+        Tensor {
+            is_scalar: true,
+            ..self.tensor(&[], element)
+        }
     }
 
     fn scalar_constant(&mut self, element: Element, value: Value) -> Tensor {
@@ -50,7 +63,9 @@ impl Generator {
             Bool => format!("{result} = arith.constant {literal}"),
             _ => format!("{result} = arith.constant {literal} : {element}"),
         };
-        self.define(result, &[], text, move |_, _| Array::filled(&[], element, value))
+        self.define(result, &[], text, move |_, _| {
+            Array::filled(&[], element, value)
+        })
     }
 
     fn integer(&mut self, element: Element, number: i128) -> Tensor {
@@ -68,7 +83,10 @@ impl Generator {
     /// A scalar of this type: an earlier one, a constant or an argument.
     fn scalar_operand(&mut self, element: Element) -> Tensor {
         let data = self.data(&[], element);
-        match (self.below(8), self.earlier_where(|value| value.is_scalar && value.element == element)) {
+        match (
+            self.below(8),
+            self.earlier_where(|value| value.is_scalar && value.element == element),
+        ) {
             (0..4, Some(value)) => value,
             (4, _) => self.scalar_constant(element, data.first()),
             // Ops with these are simplified.
@@ -82,8 +100,12 @@ impl Generator {
 
     /// A tensor of this type: an earlier one or an input.
     fn tensor_operand(&mut self, shape: &[usize], element: Element) -> Tensor {
-        let earlier = self.earlier_where(|value| !value.is_scalar && value.shape == shape && value.element == element);
-        earlier.filter(|_| !self.one_in(3)).unwrap_or_else(|| self.input(shape, element))
+        let earlier = self.earlier_where(|value| {
+            !value.is_scalar && value.shape == shape && value.element == element
+        });
+        earlier
+            .filter(|_| !self.one_in(3))
+            .unwrap_or_else(|| self.input(shape, element))
     }
 
     fn operand_like(&mut self, model: &Tensor) -> Tensor {

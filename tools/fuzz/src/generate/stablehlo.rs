@@ -109,10 +109,17 @@ impl Generator {
         meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
     ) -> Tensor {
         let result = self.tensor(shape, operands[0].element);
-        self.op(&format!("stablehlo.{name}"), operands, rest, result, meaning)
+        self.op(
+            &format!("stablehlo.{name}"),
+            operands,
+            rest,
+            result,
+            meaning,
+        )
     }
 
-    /// An op that needs to be told the sizes of its result. Where one is hidden, it is the op's dynamic twin.
+    /// An op that needs to be told the sizes of its result. Where one is hidden, it is the op's
+    /// dynamic twin.
     fn sized(
         &mut self,
         name: &str,
@@ -122,28 +129,48 @@ impl Generator {
         meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
     ) -> Tensor {
         if !result.is_dynamic() {
-            return self.op(&format!("stablehlo.{name}"), operands, rest, result, meaning);
+            return self.op(
+                &format!("stablehlo.{name}"),
+                operands,
+                rest,
+                result,
+                meaning,
+            );
         }
         let sizes: Vec<_> = result.shape.iter().map(|&size| self.size(size)).collect();
         let (mut lines, shape) = self.size_vector(&sizes);
         let operands_and_shape = [operands, &[&shape]].concat();
-        lines.push(generic_op(&format!("stablehlo.dynamic_{name}"), &operands_and_shape, rest, &[&result]));
+        lines.push(generic_op(
+            &format!("stablehlo.dynamic_{name}"),
+            &operands_and_shape,
+            rest,
+            &[&result],
+        ));
         self.define(result, operands, lines.join("\n"), meaning)
     }
 
     fn size(&self, size: usize) -> Size {
-        if Some(size) == self.hidden { Size::HiddenPlus(0) } else { Size::Fixed(size) }
+        if Some(size) == self.hidden {
+            Size::HiddenPlus(0)
+        } else {
+            Size::Fixed(size)
+        }
     }
 
     /// The lines that make a vector of `i32`s, and its name.
     fn size_vector(&mut self, sizes: &[Size]) -> (Vec<String>, Tensor) {
-        let vector = |g: &mut Self, length| Tensor { hidden: None, ..g.tensor(&[length], I32) };
+        let vector = |g: &mut Self, length| Tensor {
+            hidden: None,
+            ..g.tensor(&[length], I32)
+        };
         let parts: Vec<_> = sizes.iter().map(|_| vector(self, 1)).collect();
         let mut lines = Vec::new();
         for (part, size) in parts.iter().zip(sizes) {
             let hidden = format!("stablehlo.reshape {HIDDEN} : (tensor<i32>) -> tensor<1xi32>");
             match size {
-                Size::Fixed(size) => lines.push(format!("{part} = stablehlo.constant dense<{size}> : tensor<1xi32>")),
+                Size::Fixed(size) => lines.push(format!(
+                    "{part} = stablehlo.constant dense<{size}> : tensor<1xi32>"
+                )),
                 Size::HiddenPlus(0) => lines.push(format!("{part} = {hidden}")),
                 Size::HiddenPlus(offset) => lines.extend([
                     format!("{part}_size = {hidden}"),
@@ -153,7 +180,12 @@ impl Generator {
             }
         }
         let whole = vector(self, parts.len());
-        lines.push(generic_op("stablehlo.concatenate", &references(&parts), "{dimension = 0}", &[&whole]));
+        lines.push(generic_op(
+            "stablehlo.concatenate",
+            &references(&parts),
+            "{dimension = 0}",
+            &[&whole],
+        ));
         (lines, whole)
     }
 
@@ -169,10 +201,14 @@ impl Generator {
         self.constant(shape, scalar)
     }
 
-    /// A second operand: an earlier value where one fits, a broadcast, an iota, a splat or an input.
+    /// A second operand: an earlier value where one fits, a broadcast, an iota, a splat or an
+    /// input.
     fn operand(&mut self, shape: &[usize], element: Element) -> Tensor {
         let count = shape.iter().product::<usize>();
-        match (self.below(10), self.earlier_where(|value| value.element == element && value.count() == count)) {
+        match (
+            self.below(10),
+            self.earlier_where(|value| value.element == element && value.count() == count),
+        ) {
             (0..5, Some(value)) => self.reshape_if_needed(&value, shape),
             (5 | 6, _) => {
                 let kept: Vec<_> = (0..shape.len()).filter(|_| self.rng.bool()).collect();
@@ -180,7 +216,10 @@ impl Generator {
                 self.broadcast(&small, shape, &kept)
             }
             (7, _) if !shape.is_empty() => {
-                let (dim, counter) = (self.below(shape.len()), if element == I64 { I64 } else { I32 });
+                let (dim, counter) = (
+                    self.below(shape.len()),
+                    if element == I64 { I64 } else { I32 },
+                );
                 let iota = self.iota(shape, dim, counter);
                 self.convert(&iota, element)
             }
@@ -198,8 +237,12 @@ impl Generator {
         elements: &[Element],
         build: impl FnOnce(&mut Self, &[Tensor]) -> Vec<Tensor>,
     ) -> String {
-        let arguments: Vec<_> = elements.iter().map(|&element| self.tensor(&[], element)).collect();
-        self.region(&arguments, RETURN, |g| build(g, &arguments)).to_string()
+        let arguments: Vec<_> = elements
+            .iter()
+            .map(|&element| self.tensor(&[], element))
+            .collect();
+        self.region(&arguments, RETURN, |g| build(g, &arguments))
+            .to_string()
     }
 }
 

@@ -1,8 +1,8 @@
 //! Programs in TOSA: the table of rules, and the values and ops that all of them use.
 //!
-//! The meanings follow the TOSA 1.0 specification. Where it `REQUIRE`s something of data, such as that a sum of
-//! integers does not overflow, the elements that break the rule may be anything. Half of all inputs are constants, so
-//! that ops are also folded.
+//! The meanings follow the TOSA 1.0 specification. Where it `REQUIRE`s something of data, such as
+//! that a sum of integers does not overflow, the elements that break the rule may be anything. Half
+//! of all inputs are constants, so that ops are also folded.
 
 mod control;
 mod elementwise;
@@ -49,8 +49,21 @@ pub(super) static DIALECT: Dialect = Dialect {
         (control::repeat, 1),
         (control::branch, 1),
     ],
-    long_rules: &[(elementwise::cast, 1), (reduction::reduce, 4), (reduction::arg_max, 1), (reduction::matmul, 3)],
-    elements: &[(F32, 5), (F16, 1), (BF16, 1), (I8, 3), (I16, 1), (I32, 2), (Bool, 1)],
+    long_rules: &[
+        (elementwise::cast, 1),
+        (reduction::reduce, 4),
+        (reduction::arg_max, 1),
+        (reduction::matmul, 3),
+    ],
+    elements: &[
+        (F32, 5),
+        (F16, 1),
+        (BF16, 1),
+        (I8, 3),
+        (I16, 1),
+        (I32, 2),
+        (Bool, 1),
+    ],
     limits: &[60, 500, 8_000],
     ranks: &[0, 1, 2, 3, 3, 4, 4, 4],
     max_loose_ends: 8,
@@ -88,7 +101,8 @@ impl Generator {
         result: Tensor,
         meaning: impl Fn(&[Array], Latitude) -> Array + 'static,
     ) -> Tensor {
-        let (mut lines, mut names, mut operand_types, mut data) = (Vec::new(), Vec::new(), Vec::new(), Vec::new());
+        let (mut lines, mut names, mut operand_types, mut data) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for (index, operand) in operands.iter().enumerate() {
             let (name, ty) = match operand {
                 Operand::Data(tensor) => {
@@ -101,25 +115,44 @@ impl Generator {
                     (constant.to_string(), constant.ty())
                 }
                 Operand::Shape(sizes) => {
-                    let (name, ty) = (format!("{result}_shape{index}"), format!("!tosa.shape<{}>", sizes.len()));
-                    let literal = if sizes.is_empty() { String::new() } else { format!("{sizes:?}") };
+                    let (name, ty) = (
+                        format!("{result}_shape{index}"),
+                        format!("!tosa.shape<{}>", sizes.len()),
+                    );
+                    let literal = if sizes.is_empty() {
+                        String::new()
+                    } else {
+                        format!("{sizes:?}")
+                    };
                     let values = format!("dense<{literal}> : tensor<{}xindex>", sizes.len());
-                    lines.push(format!("{name} = tosa.const_shape {{values = {values}}} : () -> {ty}"));
+                    lines.push(format!(
+                        "{name} = tosa.const_shape {{values = {values}}} : () -> {ty}"
+                    ));
                     (name, ty)
                 }
             };
             names.push(name);
             operand_types.push(ty);
         }
-        let attributes = if attributes.is_empty() { String::new() } else { format!(" {{{}}}", list(attributes)) };
+        let attributes = if attributes.is_empty() {
+            String::new()
+        } else {
+            format!(" {{{}}}", list(attributes))
+        };
         let signature = format!("({}) -> {}", list(operand_types), types([&result]));
-        lines.push(format!("{result} = tosa.{name} {}{attributes} : {signature}", list(names)));
+        lines.push(format!(
+            "{result} = tosa.{name} {}{attributes} : {signature}",
+            list(names)
+        ));
         self.define(result, &data, lines.join("\n"), meaning)
     }
 
     /// A second operand: an earlier value where one fits, a splat or an input.
     fn tosa_operand(&mut self, shape: &[usize], element: Element) -> Tensor {
-        match (self.below(8), self.earlier_where(|value| value.element == element && value.shape == shape)) {
+        match (
+            self.below(8),
+            self.earlier_where(|value| value.element == element && value.shape == shape),
+        ) {
             (0..3, Some(value)) => value,
             (3, _) => {
                 let scalar = self.data(&[], element);
@@ -137,31 +170,50 @@ impl Generator {
     /// A second operand that is broadcast along some dimensions of `x`, or along none.
     fn broadcast_operand(&mut self, x: &Tensor) -> Tensor {
         let is_whole = self.rng.bool();
-        let shape: Vec<_> = x.shape.iter().map(|&size| if is_whole || self.rng.bool() { size } else { 1 }).collect();
+        let shape: Vec<_> = x
+            .shape
+            .iter()
+            .map(|&size| if is_whole || self.rng.bool() { size } else { 1 })
+            .collect();
         self.tosa_operand(&shape, x.element)
     }
 
     /// Only `i8` may have a zero point other than zero.
     fn zero_point(&mut self, element: Element) -> i128 {
-        if element == I8 { self.pick(&[0, 0, -128, 127, 3, -5]) } else { 0 }
+        if element == I8 {
+            self.pick(&[0, 0, -128, 127, 3, -5])
+        } else {
+            0
+        }
     }
 
     /// Whether an op on this type passes over NaNs, and the attribute that says so.
     fn nan_mode(&mut self, element: Element) -> (bool, String) {
         let ignores_nan = element.is_float() && self.one_in(3);
-        (ignores_nan, format!("nan_mode = {}", if ignores_nan { "IGNORE" } else { "PROPAGATE" }))
+        (
+            ignores_nan,
+            format!(
+                "nan_mode = {}",
+                if ignores_nan { "IGNORE" } else { "PROPAGATE" }
+            ),
+        )
     }
 }
 
 /// An exact result, or anything if its type cannot hold it.
 fn required_to_fit(number: Option<i128>, element: Element) -> Value {
-    number.filter(|number| element.range().contains(number)).into()
+    number
+        .filter(|number| element.range().contains(number))
+        .into()
 }
 
-/// Integers less their zero point, in the `i32` in which they are multiplied. Floats stay as they are.
+/// Integers less their zero point, in the `i32` in which they are multiplied. Floats stay as they
+/// are.
 fn centred(array: &Array, zero_point: i128) -> Array {
     match array.element.is_float() {
         true => array.clone(),
-        false => array.map(I32, |value| value.integer().map(|number| number - zero_point).into()),
+        false => array.map(I32, |value| {
+            value.integer().map(|number| number - zero_point).into()
+        }),
     }
 }

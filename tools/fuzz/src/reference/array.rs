@@ -39,14 +39,22 @@ pub fn others(rank: usize, dims: &[usize]) -> Vec<usize> {
 impl Array {
     pub fn new(shape: &[usize], element: Element, values: Vec<Value>) -> Self {
         assert_eq!(values.len(), shape.iter().product());
-        Self { shape: shape.to_vec(), element, values: Rc::new(values) }
+        Self {
+            shape: shape.to_vec(),
+            element,
+            values: Rc::new(values),
+        }
     }
 
     pub fn filled(shape: &[usize], element: Element, value: Value) -> Self {
         Self::new(shape, element, vec![value; shape.iter().product()])
     }
 
-    pub fn tabulate(shape: &[usize], element: Element, mut value_at: impl FnMut(&[usize]) -> Value) -> Self {
+    pub fn tabulate(
+        shape: &[usize],
+        element: Element,
+        mut value_at: impl FnMut(&[usize]) -> Value,
+    ) -> Self {
         let mut values = Vec::with_capacity(shape.iter().product());
         for_each_index(shape, |index| values.push(value_at(index)));
         Self::new(shape, element, values)
@@ -68,7 +76,10 @@ impl Array {
 
     /// Where in `values` the element is whose position along each dimension `position` gives.
     pub fn offset(&self, position: impl Fn(usize) -> usize) -> usize {
-        self.shape.iter().enumerate().fold(0, |offset, (dim, size)| offset * size + position(dim))
+        self.shape
+            .iter()
+            .enumerate()
+            .fold(0, |offset, (dim, size)| offset * size + position(dim))
     }
 
     pub fn at(&self, position: impl Fn(usize) -> usize) -> Value {
@@ -82,41 +93,69 @@ impl Array {
 
     /// The bytes of one of the arrays that it stands for.
     pub fn bytes(&self) -> Vec<u8> {
-        let bytes_of = |&value| self.element.encode(value).to_le_bytes().into_iter().take(self.element.bytes());
+        let bytes_of = |&value| {
+            self.element
+                .encode(value)
+                .to_le_bytes()
+                .into_iter()
+                .take(self.element.bytes())
+        };
         self.values.iter().flat_map(bytes_of).collect()
     }
 
     /// One of the arrays that it stands for.
     pub fn sample(&self) -> Self {
-        self.map(self.element, |value| self.element.decode(self.element.encode(value)))
+        self.map(self.element, |value| {
+            self.element.decode(self.element.encode(value))
+        })
     }
 
     pub fn map(&self, element: Element, function: impl Fn(Value) -> Value) -> Self {
-        Self::new(&self.shape, element, self.values.iter().copied().map(function).collect())
+        Self::new(
+            &self.shape,
+            element,
+            self.values.iter().copied().map(function).collect(),
+        )
     }
 
     /// Dimensions of size one are broadcast.
-    pub fn zip(&self, other: &Self, element: Element, function: impl Fn(Value, Value) -> Value) -> Self {
+    pub fn zip(
+        &self,
+        other: &Self,
+        element: Element,
+        function: impl Fn(Value, Value) -> Value,
+    ) -> Self {
         let sizes = self.shape.iter().zip(&other.shape);
-        let shape: Vec<_> = sizes.map(|(&size, &other_size)| if size == 1 { other_size } else { size }).collect();
-        Self::tabulate(&shape, element, |index| function(self.at_broadcast(index), other.at_broadcast(index)))
+        let shape: Vec<_> = sizes
+            .map(|(&size, &other_size)| if size == 1 { other_size } else { size })
+            .collect();
+        Self::tabulate(&shape, element, |index| {
+            function(self.at_broadcast(index), other.at_broadcast(index))
+        })
     }
 
     /// Elements of `then` where this is true, and else of `otherwise`. This may be a scalar.
     pub fn choose(&self, then: &Self, otherwise: &Self) -> Self {
         Self::tabulate(&then.shape, then.element, |index| {
-            self.at_broadcast(index).choose(then.at_broadcast(index), otherwise.at_broadcast(index))
+            self.at_broadcast(index)
+                .choose(then.at_broadcast(index), otherwise.at_broadcast(index))
         })
     }
 
     pub fn reshaped(&self, shape: &[usize]) -> Self {
         assert_eq!(self.values.len(), shape.iter().product());
-        Self { shape: shape.to_vec(), ..self.clone() }
+        Self {
+            shape: shape.to_vec(),
+            ..self.clone()
+        }
     }
 
-    /// An array of this shape, whose element at an index is the one here at `position(index, dim)` along each `dim`.
+    /// An array of this shape, whose element at an index is the one here at `position(index, dim)`
+    /// along each `dim`.
     pub fn rearranged(&self, shape: &[usize], position: impl Fn(&[usize], usize) -> usize) -> Self {
-        Self::tabulate(shape, self.element, |index| self.at(|dim| position(index, dim)))
+        Self::tabulate(shape, self.element, |index| {
+            self.at(|dim| position(index, dim))
+        })
     }
 
     /// Dimension `i` of the result is dimension `order[i]` of this.
@@ -131,7 +170,13 @@ impl Array {
 
     /// Dimension `i` of this is dimension `places[i]` of the result.
     pub fn broadcast(&self, shape: &[usize], places: &[usize]) -> Self {
-        self.rearranged(shape, |index, dim| if self.shape[dim] == 1 { 0 } else { index[places[dim]] })
+        self.rearranged(shape, |index, dim| {
+            if self.shape[dim] == 1 {
+                0
+            } else {
+                index[places[dim]]
+            }
+        })
     }
 
     pub fn reversed(&self, dims: &[usize]) -> Self {
@@ -155,14 +200,26 @@ impl Array {
         Self::new(&self.shape, self.element, values)
     }
 
-    /// Placed at `low` in an array of `filler` of this shape, with `interior` fillers between its elements.
-    pub fn padded(&self, shape: &[usize], low: &[isize], interior: &[isize], filler: Value) -> Self {
+    /// Placed at `low` in an array of `filler` of this shape, with `interior` fillers between its
+    /// elements.
+    pub fn padded(
+        &self,
+        shape: &[usize],
+        low: &[isize],
+        interior: &[isize],
+        filler: Value,
+    ) -> Self {
         Self::tabulate(shape, self.element, |index| {
             let distance = |dim: usize| index[dim] as isize - low[dim];
             let position = |dim: usize| (distance(dim) / (interior[dim] + 1)) as usize;
             let is_inside = |dim: usize| distance(dim) >= 0 && position(dim) < self.shape[dim];
-            let is_element = (0..self.rank()).all(|dim| is_inside(dim) && distance(dim) % (interior[dim] + 1) == 0);
-            if is_element { self.at(position) } else { filler }
+            let is_element = (0..self.rank())
+                .all(|dim| is_inside(dim) && distance(dim) % (interior[dim] + 1) == 0);
+            if is_element {
+                self.at(position)
+            } else {
+                filler
+            }
         })
     }
 
@@ -179,7 +236,8 @@ impl Array {
         Self::new(&shape, pieces[0].element, values)
     }
 
-    /// Replaces each line along `dim` by `length` values. `function` gets that line of each of `arrays`.
+    /// Replaces each line along `dim` by `length` values. `function` gets that line of each of
+    /// `arrays`.
     pub fn map_lines(
         arrays: &[Self],
         dim: usize,
@@ -194,9 +252,14 @@ impl Array {
         for outer in 0..shape[..dim].iter().product() {
             for inner in 0..stride {
                 let line = |array: &Self| -> Vec<_> {
-                    (0..old_length).map(|at| array.values[(outer * old_length + at) * stride + inner]).collect()
+                    (0..old_length)
+                        .map(|at| array.values[(outer * old_length + at) * stride + inner])
+                        .collect()
                 };
-                for (at, value) in function(&arrays.iter().map(line).collect::<Vec<_>>()).into_iter().enumerate() {
+                for (at, value) in function(&arrays.iter().map(line).collect::<Vec<_>>())
+                    .into_iter()
+                    .enumerate()
+                {
                     values[(outer * length + at) * stride + inner] = value;
                 }
             }
@@ -205,12 +268,18 @@ impl Array {
     }
 
     /// Without `dims`: `function` makes one value of the elements that differ only along them.
-    pub fn reduced(&self, dims: &[usize], element: Element, function: impl Fn(&[Value]) -> Value) -> Self {
+    pub fn reduced(
+        &self,
+        dims: &[usize],
+        element: Element,
+        function: impl Fn(&[Value]) -> Value,
+    ) -> Self {
         let kept = others(self.rank(), dims);
         let grouped = self.transposed(&[&kept, dims].concat());
         let length: usize = select(&self.shape, dims).iter().product();
         let shape = select(&self.shape, &kept);
-        let groups = (0..shape.iter().product()).map(|group: usize| &grouped.values[group * length..][..length]);
+        let groups = (0..shape.iter().product())
+            .map(|group: usize| &grouped.values[group * length..][..length]);
         Self::new(&shape, element, groups.map(function).collect())
     }
 }

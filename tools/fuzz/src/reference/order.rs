@@ -2,17 +2,28 @@
 
 use super::{Comparison, Value};
 
-/// `payload` in the order of a stable sort of `keys`. Where the keys leave the order of some elements open, each of
-/// their places may hold any of them. A key that may be NaN leaves all of it open.
+/// `payload` in the order of a stable sort of `keys`. Where the keys leave the order of some
+/// elements open, each of their places may hold any of them. A key that may be NaN leaves all of it
+/// open.
 pub fn sorted_by(keys: &[Value], payload: &[Value], is_descending: bool) -> Vec<Value> {
     let mut order: Vec<_> = (0..keys.len()).collect();
     let runs_of_open_order = if keys.iter().all(|key| key.integer().is_some()) {
-        order.sort_by_key(|&at| keys[at].integer().map(|key| if is_descending { -key } else { key }));
+        order.sort_by_key(|&at| {
+            keys[at]
+                .integer()
+                .map(|key| if is_descending { -key } else { key })
+        });
         Vec::new()
     } else if keys.iter().any(|key| key.real().may_be_nan) {
         vec![(0, keys.len())]
     } else {
-        let key = |at: usize| if is_descending { keys[at].real().negated() } else { keys[at].real() };
+        let key = |at: usize| {
+            if is_descending {
+                keys[at].real().negated()
+            } else {
+                keys[at].real()
+            }
+        };
         // Adding zero makes the two zeros one key.
         order.sort_by(|&first, &second| (key(first).low + 0.0).total_cmp(&(key(second).low + 0.0)));
         let (mut runs, mut start) = (Vec::new(), 0);
@@ -48,8 +59,12 @@ pub fn first_largest(values: &[Value]) -> Option<usize> {
         }
     }
     let largest = *values.get(best)?;
-    let beats_earlier = values[..best].iter().all(|&value| is_certain(Comparison::Greater, largest, value));
-    let matches_later = values[best + 1..].iter().all(|&value| is_certain(Comparison::GreaterOrEqual, largest, value));
+    let beats_earlier = values[..best]
+        .iter()
+        .all(|&value| is_certain(Comparison::Greater, largest, value));
+    let matches_later = values[best + 1..]
+        .iter()
+        .all(|&value| is_certain(Comparison::GreaterOrEqual, largest, value));
     (beats_earlier && matches_later).then_some(best)
 }
 
@@ -64,8 +79,14 @@ mod tests {
         let keys = [(5.0, 6.0), (0.0, 0.0), (5.5, 7.0), (-0.0, -0.0), (2.0, 3.0)];
         let keys = keys.map(|(low, high)| Value::Real(Real::between(low, high)));
         let positions = [0, 1, 2, 3, 4].map(Value::Integer);
-        assert_eq!(list(sorted_by(&keys, &positions, false)), "1, 3, 4, any, any");
-        assert_eq!(list(sorted_by(&keys, &positions, true)), "any, any, 4, 1, 3");
+        assert_eq!(
+            list(sorted_by(&keys, &positions, false)),
+            "1, 3, 4, any, any"
+        );
+        assert_eq!(
+            list(sorted_by(&keys, &positions, true)),
+            "any, any, 4, 1, 3"
+        );
         assert_eq!(first_largest(&keys), None);
         assert_eq!(first_largest(&keys[1..]), Some(1));
     }

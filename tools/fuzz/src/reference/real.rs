@@ -1,7 +1,8 @@
 //! Sets of floats: an interval, and perhaps NaN.
 //!
-//! The ends are ordered with -0 below +0, so a set can demand the sign of a zero. Each operation gives a set that holds
-//! its exact result for any members of its operands, although it computes in `f64` itself.
+//! The ends are ordered with -0 below +0, so a set can demand the sign of a zero. Each operation
+//! gives a set that holds its exact result for any members of its operands, although it computes in
+//! `f64` itself.
 
 use crate::element::Format;
 use std::fmt;
@@ -13,31 +14,61 @@ pub struct Real {
     pub may_be_nan: bool,
 }
 
-/// Below this magnitude, the rounding error of a product or a quotient of `f64`s may itself underflow.
+/// Below this magnitude, the rounding error of a product or a quotient of `f64`s may itself
+/// underflow.
 const UNDERFLOWING_ERROR: f64 = 1e-280;
 
-/// The error of a math function, in units of roundoff, of which one ULP is up to two. `docs/numerics.md` measures under
-/// 3 ULP for the functions that are generated, `logistic` is three ops, and the C library here has its own error.
+/// The error of a math function, in units of roundoff, of which one ULP is up to two.
+/// `docs/numerics.md` measures under 3 ULP for the functions that are generated, `logistic` is
+/// three ops, and the C library here has its own error.
 const FUNCTION_ERROR: f64 = 12.0;
 
 impl Real {
     /// Its interval is empty.
-    pub const NAN: Self = Self { low: f64::INFINITY, high: f64::NEG_INFINITY, may_be_nan: true };
-    pub const ANY: Self = Self { low: f64::NEG_INFINITY, high: f64::INFINITY, may_be_nan: true };
-    const EMPTY: Self = Self { may_be_nan: false, ..Self::NAN };
+    pub const NAN: Self = Self {
+        low: f64::INFINITY,
+        high: f64::NEG_INFINITY,
+        may_be_nan: true,
+    };
+    pub const ANY: Self = Self {
+        low: f64::NEG_INFINITY,
+        high: f64::INFINITY,
+        may_be_nan: true,
+    };
+    const EMPTY: Self = Self {
+        may_be_nan: false,
+        ..Self::NAN
+    };
 
     pub fn exactly(number: f64) -> Self {
-        if number.is_nan() { Self::NAN } else { Self::between(number, number) }
+        if number.is_nan() {
+            Self::NAN
+        } else {
+            Self::between(number, number)
+        }
     }
 
     pub fn between(low: f64, high: f64) -> Self {
-        Self { low, high, may_be_nan: false }
+        Self {
+            low,
+            high,
+            may_be_nan: false,
+        }
     }
 
-    /// Holds a number that is `rounded + error`. Only the sign of the error counts, and NaN stands for either.
+    /// Holds a number that is `rounded + error`. Only the sign of the error counts, and NaN stands
+    /// for either.
     pub fn around(rounded: f64, error: f64) -> Self {
-        let low = if error >= 0.0 { rounded } else { rounded.next_down() };
-        let high = if error <= 0.0 { rounded } else { rounded.next_up() };
+        let low = if error >= 0.0 {
+            rounded
+        } else {
+            rounded.next_down()
+        };
+        let high = if error <= 0.0 {
+            rounded
+        } else {
+            rounded.next_up()
+        };
         Self::between(low, high)
     }
 
@@ -80,23 +111,40 @@ impl Real {
     }
 
     pub fn or_nan_if(self, may_be_nan: bool) -> Self {
-        Self { may_be_nan: self.may_be_nan || may_be_nan, ..self }
+        Self {
+            may_be_nan: self.may_be_nan || may_be_nan,
+            ..self
+        }
     }
 
     /// With both zeros, if it has one.
     pub fn with_either_zero(self) -> Self {
-        if self.low <= 0.0 && self.high >= 0.0 { self.or(Self::between(-0.0, 0.0)) } else { self }
+        if self.low <= 0.0 && self.high >= 0.0 {
+            self.or(Self::between(-0.0, 0.0))
+        } else {
+            self
+        }
     }
 
     /// With the zeros too, if it has a subnormal number.
     pub fn or_flushed(self, format: Format) -> Self {
-        let is_near_zero = self.low < format.smallest_normal() && self.high > -format.smallest_normal();
-        if is_near_zero && self.point() != Some(0.0) { self.or(Self::between(-0.0, 0.0)) } else { self }
+        let is_near_zero =
+            self.low < format.smallest_normal() && self.high > -format.smallest_normal();
+        if is_near_zero && self.point() != Some(0.0) {
+            self.or(Self::between(-0.0, 0.0))
+        } else {
+            self
+        }
     }
 
-    /// With its ends moved outwards to values of the format. Beyond the largest, that takes in an infinity.
+    /// With its ends moved outwards to values of the format. Beyond the largest, that takes in an
+    /// infinity.
     pub fn rounded(self, format: Format) -> Self {
-        Self { low: format.round_down(self.low), high: format.round_up(self.high), ..self }
+        Self {
+            low: format.round_down(self.low),
+            high: format.round_up(self.high),
+            ..self
+        }
     }
 
     /// For a function that is monotonic on each side of zero, and that is NaN for NaN.
@@ -126,15 +174,19 @@ impl Real {
             if !x.is_finite() || !y.is_finite() {
                 return Self::exactly(sum);
             }
-            // Taking the operand of larger magnitude from the sum is exact. If the sum overflowed, the error has the
-            // other sign.
+            // Taking the operand of larger magnitude from the sum is exact. If the sum overflowed,
+            // the error has the other sign.
             let (larger, smaller) = if x.abs() >= y.abs() { (x, y) } else { (y, x) };
             Self::around(sum, smaller - (sum - larger))
         })
     }
 
     pub fn negated(self) -> Self {
-        Self { low: -self.high, high: -self.low, ..self }
+        Self {
+            low: -self.high,
+            high: -self.low,
+            ..self
+        }
     }
 
     pub fn times(self, other: Self) -> Self {
@@ -148,7 +200,9 @@ impl Real {
     pub fn over(self, other: Self) -> Self {
         self.combine(other, |x, y| match x / y {
             quotient if is_special(x) || is_special(y) => Self::exactly(quotient),
-            quotient if quotient.abs().min(x.abs()) < UNDERFLOWING_ERROR => Self::around(quotient, f64::NAN),
+            quotient if quotient.abs().min(x.abs()) < UNDERFLOWING_ERROR => {
+                Self::around(quotient, f64::NAN)
+            }
             quotient => Self::around(quotient, quotient.mul_add(-y, x) * y.signum()),
         })
     }
@@ -158,7 +212,9 @@ impl Real {
             (Some(_), Some(y)) => self.map(|x| Self::exactly(x % y)),
             _ => {
                 let bound = divisor.low.abs().max(divisor.high.abs());
-                let may_be_nan = !self.is_finite() || divisor.may_be_nan || divisor.with_either_zero().contains(0.0);
+                let may_be_nan = !self.is_finite()
+                    || divisor.may_be_nan
+                    || divisor.with_either_zero().contains(0.0);
                 Self::between(-bound, bound).or_nan_if(may_be_nan)
             }
         }
@@ -181,10 +237,14 @@ impl Real {
                 result = result.or(second);
             }
         }
-        Self { may_be_nan: self.may_be_nan && other.may_be_nan, ..result.with_either_zero() }
+        Self {
+            may_be_nan: self.may_be_nan && other.may_be_nan,
+            ..result.with_either_zero()
+        }
     }
 
-    /// A math function that is monotonic on each side of zero, with the error that an implementation may have.
+    /// A math function that is monotonic on each side of zero, with the error that an
+    /// implementation may have.
     pub fn function(self, format: Format, function: fn(f64) -> f64) -> Self {
         self.map(|x| match function(x) {
             y if y.is_nan() || (is_special(x) && is_special(y)) => Self::exactly(y),
@@ -196,11 +256,15 @@ impl Real {
     pub fn wave(self, format: Format, function: fn(f64) -> f64) -> Self {
         // The margin is for the rounding of the width itself, and of the sums below.
         let numbers = match (function(self.low), 1.001 * (self.high - self.low)) {
-            _ if self.must_be_nan() || self.point().is_some_and(f64::is_infinite) => return Self::NAN,
+            _ if self.must_be_nan() || self.point().is_some_and(f64::is_infinite) => {
+                return Self::NAN;
+            }
             (y, width) if width < 2.0 => Self::between((y - width).max(-1.0), (y + width).min(1.0)),
             _ => Self::between(-1.0, 1.0),
         };
-        numbers.with_function_error(format).or_nan_if(!self.is_finite())
+        numbers
+            .with_function_error(format)
+            .or_nan_if(!self.is_finite())
     }
 
     /// A result that underflows may be zero or any subnormal number.
@@ -208,9 +272,14 @@ impl Real {
         let error = FUNCTION_ERROR * format.unit_roundoff();
         let scaled = self.times(Self::between(1.0 - error, 1.0 + error));
         // What overflowed here may just not overflow there.
-        let scaled = scaled.or(self.map(|y| Self::exactly(y.clamp(-f64::MAX, f64::MAX) * (1.0 - error))));
+        let scaled =
+            scaled.or(self.map(|y| Self::exactly(y.clamp(-f64::MAX, f64::MAX) * (1.0 - error))));
         let tiny = format.smallest_normal();
-        if scaled.low < tiny && scaled.high > -tiny { scaled.or(Self::between(-tiny, tiny)) } else { scaled }
+        if scaled.low < tiny && scaled.high > -tiny {
+            scaled.or(Self::between(-tiny, tiny))
+        } else {
+            scaled
+        }
     }
 
     /// The inverse of `to_string`.
@@ -255,8 +324,22 @@ mod tests {
     use fastrand::Rng;
 
     fn any_float(rng: &mut Rng) -> f32 {
-        let special = [0.0, 1.0, 0.1, 3.0, f32::MAX, f32::MIN_POSITIVE, 1e-45, f32::INFINITY, f32::NAN];
-        let magnitude = if rng.bool() { special[rng.usize(..special.len())] } else { f32::from_bits(rng.u32(..)) };
+        let special = [
+            0.0,
+            1.0,
+            0.1,
+            3.0,
+            f32::MAX,
+            f32::MIN_POSITIVE,
+            1e-45,
+            f32::INFINITY,
+            f32::NAN,
+        ];
+        let magnitude = if rng.bool() {
+            special[rng.usize(..special.len())]
+        } else {
+            f32::from_bits(rng.u32(..))
+        };
         if rng.bool() { magnitude } else { -magnitude }
     }
 
@@ -283,15 +366,25 @@ mod tests {
                 ("remainder", xs.remainder(ys), x % y),
                 ("unfused", product.plus(zs), x * y + z),
                 ("fused", product.plus(zs), x.mul_add(y, z)),
-                ("maximum", xs.maximum_number(ys), if x.is_nan() || y > x { y } else { x }),
+                (
+                    "maximum",
+                    xs.maximum_number(ys),
+                    if x.is_nan() || y > x { y } else { x },
+                ),
                 ("exp", xs.function(format, f64::exp), x.exp()),
                 ("log", xs.function(format, f64::ln), x.ln()),
                 ("sine", xs.wave(format, f64::sin), x.sin()),
             ];
             for (name, set, computed) in cases {
                 let set = set.rounded(format);
-                assert!(set.contains(computed.into()), "{name} of {x}, {y}, {z} is {computed}, outside {set}");
-                assert_eq!(Real::parse(&set.to_string()).unwrap().to_string(), set.to_string());
+                assert!(
+                    set.contains(computed.into()),
+                    "{name} of {x}, {y}, {z} is {computed}, outside {set}"
+                );
+                assert_eq!(
+                    Real::parse(&set.to_string()).unwrap().to_string(),
+                    set.to_string()
+                );
             }
         }
     }
@@ -302,6 +395,11 @@ mod tests {
         assert_eq!(minus_three.over(half).plus(half).to_string(), "-5.5");
         assert_eq!(minus_three.times(zero).to_string(), "-0.0");
         assert_eq!(minus_three.over(zero).times(zero).to_string(), "NaN");
-        assert_eq!(Real::exactly(f64::MAX).plus(Real::exactly(f64::MAX)).to_string(), "1.7976931348623157e308 to inf");
+        assert_eq!(
+            Real::exactly(f64::MAX)
+                .plus(Real::exactly(f64::MAX))
+                .to_string(),
+            "1.7976931348623157e308 to inf"
+        );
     }
 }

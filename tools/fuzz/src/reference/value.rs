@@ -1,7 +1,7 @@
 //! What one element may be, and the ops on single elements.
 //!
-//! Integer ops have the results that `docs/stablehlo-lowering.md` promises. A dialect that promises less discards the
-//! results that it leaves open.
+//! Integer ops have the results that `docs/stablehlo-lowering.md` promises. A dialect that promises
+//! less discards the results that it leaves open.
 
 use super::Real;
 use crate::element::Element;
@@ -34,18 +34,28 @@ impl Value {
     }
 
     pub fn any(element: Element) -> Self {
-        if element.is_float() { Real::ANY.into() } else { Self::AnyInteger }
+        if element.is_float() {
+            Real::ANY.into()
+        } else {
+            Self::AnyInteger
+        }
     }
 
     pub fn integer(self) -> Option<i128> {
-        if let Self::Integer(number) = self { Some(number) } else { None }
+        if let Self::Integer(number) = self {
+            Some(number)
+        } else {
+            None
+        }
     }
 
     /// The floats that it may be, or that an integer is equal to.
     pub fn real(self) -> Real {
         match self {
             Self::Real(real) => real,
-            Self::Integer(number) => Real::around(number as f64, (number - number as f64 as i128) as f64),
+            Self::Integer(number) => {
+                Real::around(number as f64, (number - number as f64 as i128) as f64)
+            }
             Self::AnyInteger => Real::between(f64::NEG_INFINITY, f64::INFINITY),
         }
     }
@@ -63,7 +73,10 @@ impl Value {
     pub fn or(self, other: Self) -> Self {
         match self {
             Self::Real(real) => real.or(other.real()).into(),
-            _ => self.integer().filter(|_| self.integer() == other.integer()).into(),
+            _ => self
+                .integer()
+                .filter(|_| self.integer() == other.integer())
+                .into(),
         }
     }
 
@@ -77,7 +90,11 @@ impl Value {
     }
 
     pub fn with_either_zero(self) -> Self {
-        if let Self::Real(real) = self { real.with_either_zero().into() } else { self }
+        if let Self::Real(real) = self {
+            real.with_either_zero().into()
+        } else {
+            self
+        }
     }
 
     /// An integer wraps. A float is cut towards zero and saturates, with 0 for NaN.
@@ -86,11 +103,21 @@ impl Value {
             return self.real().rounded(format).into();
         }
         match self {
-            Self::Real(_) if element == Element::Bool => Comparison::NotEqual.apply(self, Self::float(0.0)),
+            Self::Real(_) if element == Element::Bool => {
+                Comparison::NotEqual.apply(self, Self::float(0.0))
+            }
             Self::Real(real) => {
                 let cut = |number: f64| Self::Integer(element.saturate(number as i128));
-                let numbers = if real.must_be_nan() { cut(0.0) } else { cut(real.low).or(cut(real.high)) };
-                if real.may_be_nan { numbers.or(cut(0.0)) } else { numbers }
+                let numbers = if real.must_be_nan() {
+                    cut(0.0)
+                } else {
+                    cut(real.low).or(cut(real.high))
+                };
+                if real.may_be_nan {
+                    numbers.or(cut(0.0))
+                } else {
+                    numbers
+                }
             }
             _ if element == Element::Bool => Comparison::NotEqual.apply(self, Self::Integer(0)),
             _ => self.integer().map(|number| element.wrap(number)).into(),
@@ -143,14 +170,23 @@ pub enum Unary {
 impl Unary {
     pub fn apply(self, element: Element, operand: Value) -> Value {
         let Some(format) = element.format() else {
-            return operand.integer().map(|number| element.wrap(self.of_integer(element, number))).into();
+            return operand
+                .integer()
+                .map(|number| element.wrap(self.of_integer(element, number)))
+                .into();
         };
         let x = operand.real();
         let exact = |function: fn(f64) -> f64| x.map(|number| Real::exactly(function(number)));
         let result = match self {
             Self::Negate => x.negated(),
             Self::Abs => exact(f64::abs),
-            Self::Sign => exact(|number| if number == 0.0 { number } else { number.signum() }),
+            Self::Sign => exact(|number| {
+                if number == 0.0 {
+                    number
+                } else {
+                    number.signum()
+                }
+            }),
             Self::Floor => exact(f64::floor),
             Self::Ceil => exact(f64::ceil),
             Self::Round => exact(f64::round),
@@ -163,7 +199,9 @@ impl Unary {
             Self::Logistic => x.function(format, |number| (1.0 + (-number).exp()).recip()),
             Self::Sine => x.wave(format, f64::sin),
             Self::Cosine => x.wave(format, f64::cos),
-            Self::Not | Self::CountOnes | Self::CountLeadingZeros => unreachable!("{self:?} is not for floats"),
+            Self::Not | Self::CountOnes | Self::CountLeadingZeros => {
+                unreachable!("{self:?} is not for floats")
+            }
         };
         result.rounded(format).into()
     }
@@ -206,8 +244,11 @@ impl Binary {
     pub fn apply(self, element: Element, left: Value, right: Value) -> Value {
         let Some(format) = element.format() else {
             return match (self, left.integer(), right.integer()) {
-                (_, Some(x), Some(y)) => Value::Integer(element.wrap(self.of_integers(element, x, y))),
-                // A loop's condition is false once its counter has run out, whatever else it looks at.
+                (_, Some(x), Some(y)) => {
+                    Value::Integer(element.wrap(self.of_integers(element, x, y)))
+                }
+                // A loop's condition is false once its counter has run out, whatever else it looks
+                // at.
                 (Self::And, Some(0), _) | (Self::And, _, Some(0)) => Value::Integer(0),
                 _ => Value::AnyInteger,
             };
@@ -230,7 +271,9 @@ impl Binary {
 
     /// Whether TOSA and the core IR give this op on integers a result. StableHLO always does.
     pub fn is_defined(self, element: Element, left: Value, right: Value) -> bool {
-        let (Some(x), Some(y)) = (left.integer(), right.integer()) else { return true };
+        let (Some(x), Some(y)) = (left.integer(), right.integer()) else {
+            return true;
+        };
         match self {
             Self::Divide | Self::Remainder => y != 0 && element.range().contains(&(x / y)),
             Self::ShiftLeft | Self::ShiftRightLogical | Self::ShiftRightArithmetic => {
@@ -241,7 +284,10 @@ impl Binary {
     }
 
     fn of_integers(self, element: Element, x: i128, y: i128) -> i128 {
-        let (signed, unsigned) = (Element::Signed(element.bits()), Element::Unsigned(element.bits()));
+        let (signed, unsigned) = (
+            Element::Signed(element.bits()),
+            Element::Unsigned(element.bits()),
+        );
         let distance = unsigned.wrap(y).min(element.bits().into());
         match self {
             Self::Add => x + y,
@@ -273,8 +319,14 @@ pub enum Comparison {
 }
 
 impl Comparison {
-    pub const ALL: [Self; 6] =
-        [Self::Less, Self::LessOrEqual, Self::Equal, Self::NotEqual, Self::GreaterOrEqual, Self::Greater];
+    pub const ALL: [Self; 6] = [
+        Self::Less,
+        Self::LessOrEqual,
+        Self::Equal,
+        Self::NotEqual,
+        Self::GreaterOrEqual,
+        Self::Greater,
+    ];
 
     /// As `arith` spells it.
     pub fn abbreviation(self) -> &'static str {
@@ -283,12 +335,19 @@ impl Comparison {
 
     pub fn apply(self, left: Value, right: Value) -> Value {
         let (Value::Real(x), Value::Real(y)) = (left, right) else {
-            return left.integer().zip(right.integer()).map(|(x, y)| self.holds(Some(x.cmp(&y))).into()).into();
+            return left
+                .integer()
+                .zip(right.integer())
+                .map(|(x, y)| self.holds(Some(x.cmp(&y))).into())
+                .into();
         };
         let has_numbers = !x.must_be_nan() && !y.must_be_nan();
         let orders = [
             (Some(Ordering::Less), has_numbers && x.low < y.high),
-            (Some(Ordering::Equal), has_numbers && x.low <= y.high && y.low <= x.high),
+            (
+                Some(Ordering::Equal),
+                has_numbers && x.low <= y.high && y.low <= x.high,
+            ),
             (Some(Ordering::Greater), has_numbers && x.high > y.low),
             (None, x.may_be_nan || y.may_be_nan),
         ];
@@ -315,7 +374,11 @@ mod tests {
 
     #[test]
     fn a_comparison_is_open_only_where_members_disagree() {
-        let less = |x: Real, y: f64| Comparison::Less.apply(x.into(), Value::float(y)).to_string();
+        let less = |x: Real, y: f64| {
+            Comparison::Less
+                .apply(x.into(), Value::float(y))
+                .to_string()
+        };
         assert_eq!(less(Real::between(1.0, 2.0), 3.0), "1");
         assert_eq!(less(Real::between(1.0, 2.0), 2.0), "any");
         assert_eq!(less(Real::between(1.0, 2.0).or(Real::NAN), 3.0), "any");

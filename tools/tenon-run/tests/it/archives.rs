@@ -8,13 +8,21 @@ use tenon_runtime::ElementType;
 const FILES: [&str; 3] = ["weights.safetensors", "plain.npz", "compressed.npz"];
 
 fn folder() -> Folder {
-    let (folder, fixtures) = (Folder::new(), Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"));
-    FILES.iter().for_each(|name| folder.write(name, fs::read(fixtures.join(name)).unwrap()));
+    let (folder, fixtures) = (
+        Folder::new(),
+        Path::new(env!("CARGO_MANIFEST_DIR")).join("tests/fixtures"),
+    );
+    FILES
+        .iter()
+        .for_each(|name| folder.write(name, fs::read(fixtures.join(name)).unwrap()));
     folder
 }
 
 fn read(folder: &Folder, place: &str) -> Result<tenon_tensors::Array, String> {
-    tenon_tensors::parse(format!("@{}", folder.path(place).display()).as_ref(), Some(ElementType::BF16))
+    tenon_tensors::parse(
+        format!("@{}", folder.path(place).display()).as_ref(),
+        Some(ElementType::BF16),
+    )
 }
 
 #[test]
@@ -28,9 +36,14 @@ fn each_kind_of_file_gives_the_same_tensors() {
         ("bytes", "3xui8=7 8 9"),
         ("empty", "0x2xf64"),
     ];
-    folder.identity(&tensors.map(|(_, text)| text.split('=').next().unwrap()).join(" "));
+    folder.identity(
+        &tensors
+            .map(|(_, text)| text.split('=').next().unwrap())
+            .join(" "),
+    );
     for file in FILES {
-        let flags = tensors.map(|(key, text)| format!("'--input=@{file}:{key}' '--expected_output={text}' "));
+        let flags = tensors
+            .map(|(key, text)| format!("'--input=@{file}:{key}' '--expected_output={text}' "));
         folder.transcript(0, &[&format!("run same.tnm {}", flags.concat())]);
     }
 }
@@ -38,10 +51,16 @@ fn each_kind_of_file_gives_the_same_tensors() {
 #[test]
 fn what_lies_ready_in_a_file_is_not_copied() {
     let folder = folder();
-    for (place, is_mapped) in
-        [("weights.safetensors:table", true), ("plain.npz:bytes", true), ("compressed.npz:bytes", false)]
-    {
-        assert_eq!(read(&folder, place).unwrap().is_mapped(), is_mapped, "{place}");
+    for (place, is_mapped) in [
+        ("weights.safetensors:table", true),
+        ("plain.npz:bytes", true),
+        ("compressed.npz:bytes", false),
+    ] {
+        assert_eq!(
+            read(&folder, place).unwrap().is_mapped(),
+            is_mapped,
+            "{place}"
+        );
     }
     // A file in a model hub's cache has no ending.
     fs::rename(folder.path(FILES[0]), folder.path("a:b")).unwrap();
@@ -51,10 +70,16 @@ fn what_lies_ready_in_a_file_is_not_copied() {
 #[test]
 fn mistakes() {
     let folder = folder();
-    let (weights, mut plain) = (fs::read(folder.path(FILES[0])).unwrap(), fs::read(folder.path(FILES[1])).unwrap());
+    let (weights, mut plain) = (
+        fs::read(folder.path(FILES[0])).unwrap(),
+        fs::read(folder.path(FILES[1])).unwrap(),
+    );
     folder.write("cut.safetensors", &weights[..weights.len() - 1]);
     folder.write("cut.npz", &plain[..plain.len() / 2]);
-    let at = plain.windows(3).position(|bytes| bytes == [7, 8, 9]).unwrap();
+    let at = plain
+        .windows(3)
+        .position(|bytes| bytes == [7, 8, 9])
+        .unwrap();
     plain[at] = 0;
     folder.write("changed.npz", plain);
     let inputs = [
@@ -81,7 +106,11 @@ fn a_damaged_file_is_read_or_refused() {
         let mut bytes = files[trial % files.len()].clone();
         for _ in 0..random.usize(1..4) {
             let at = random.usize(..bytes.len());
-            bytes[at] = if random.bool() { random.u8(..) } else { random.digit(10) as u8 };
+            bytes[at] = if random.bool() {
+                random.u8(..)
+            } else {
+                random.digit(10) as u8
+            };
         }
         let _ = fs::remove_file(folder.path("damaged"));
         folder.write("damaged", bytes);

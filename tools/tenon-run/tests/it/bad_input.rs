@@ -8,7 +8,9 @@ use tenon_runtime_testing::{TestModule, finish};
 #[test]
 fn modules() {
     let folder = Folder::new();
-    let good = TestModule::new(&[], &[]).identity("f", "f32").identity("g", "f32");
+    let good = TestModule::new(&[], &[])
+        .identity("f", "f32")
+        .identity("g", "f32");
     let bytes = good.bytes();
     let changed = |position: usize| [&bytes[..position], &[2], &bytes[position + 1..]].concat();
     folder.write("good.tnm", &bytes);
@@ -20,7 +22,12 @@ fn modules() {
     let mut foreign = good.clone();
     foreign.module.targets[0].device = "abacus".into();
     folder.write("foreign.tnm", foreign.bytes());
-    folder.write("dynamic.tnm", TestModule::new(&[], &[]).function("main", "?xf32 ->", &[finish(&[])]).bytes());
+    folder.write(
+        "dynamic.tnm",
+        TestModule::new(&[], &[])
+            .function("main", "?xf32 ->", &[finish(&[])])
+            .bytes(),
+    );
     assert_snapshot!(folder.transcript(
         1,
         &[
@@ -51,15 +58,20 @@ fn arguments() {
     folder.write("short.npy", npy(1, "<i8", "False", "(2,)", &[0; 9]));
     folder.write("text.npy", npy(1, "<U3", "False", "(2,)", &[0; 24]));
     folder.write("header.npy", npy(1, "<i8", "Maybe", "(2,)", &[]));
-    folder.write("huge.npy", npy(1, "<i8", "False", "(4294967296, 4294967296)", &[]));
+    folder.write(
+        "huge.npy",
+        npy(1, "<i8", "False", "(4294967296, 4294967296)", &[]),
+    );
     folder.write("future.npy", npy(4, "<i8", "False", "(2,)", &[]));
     folder.write("arrays.npz", "PK\x03\x04");
     folder.write("raw.bin", [0; 17]);
     let inputs = "3xi64 2xi32 2xi64=1,2,3 2xi64= 2xi64=1,2.5 2xi64=0,4294967296 2xi8=200 2xf16=1e9 2x-1xi64 2xint 7 \
                   a.npy @missing.npy @short.npy @text.npy @header.npy @huge.npy @future.npy @arrays.npz @raw.bin \
                   2xi64=@raw.bin 3xi64=@raw.bin";
-    let mut lines: Vec<_> =
-        inputs.split(' ').map(|input| format!("run same.tnm --output=@out.npy --input={input}")).collect();
+    let mut lines: Vec<_> = inputs
+        .split(' ')
+        .map(|input| format!("run same.tnm --output=@out.npy --input={input}"))
+        .collect();
     lines.push("run same.tnm --output=@out.npy".into());
     assert_snapshot!(folder.transcript(1, &lines.iter().map(String::as_str).collect::<Vec<_>>()));
     assert!(!folder.path("out.npy").exists());
@@ -83,7 +95,10 @@ fn outputs() {
         ]
     ));
     assert_eq!(
-        (fs::read(folder.path("old.npy")).unwrap(), fs::read_dir(&folder.0).unwrap().count()),
+        (
+            fs::read(folder.path("old.npy")).unwrap(),
+            fs::read_dir(&folder.0).unwrap().count()
+        ),
         (b"old".into(), files)
     );
 }

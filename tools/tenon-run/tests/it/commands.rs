@@ -15,7 +15,10 @@ fn help() {
 fn run() {
     let folder = Folder::new();
     folder.write("flags", "--input='4xf32=1 2 3 4'\n--input 4xf32=0.5");
-    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32 i1").bytes());
+    folder.write(
+        "two.tnm",
+        TestModule::add().identity("pair", "2x3xi64/i32 i1").bytes(),
+    );
     assert_snapshot!(folder.transcript(
         0,
         &[
@@ -53,10 +56,17 @@ fn mismatches() {
 #[test]
 fn inspect() {
     let folder = Folder::new();
-    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32").bytes());
+    folder.write(
+        "two.tnm",
+        TestModule::add().identity("pair", "2x3xi64/i32").bytes(),
+    );
     let text = folder.transcript(0, &["inspect two.tnm --instructions"]);
     // These depend on the C compiler.
-    let fixed = |line: &&str| !["module:", "  executable:", "  architecture:"].iter().any(|it| line.starts_with(it));
+    let fixed = |line: &&str| {
+        !["module:", "  executable:", "  architecture:"]
+            .iter()
+            .any(|it| line.starts_with(it))
+    };
     assert_snapshot!(text.lines().filter(fixed).collect::<Vec<_>>().join("\n"));
 }
 
@@ -64,23 +74,41 @@ fn inspect() {
 fn bench_reports_as_google_benchmark_with_a_profile_and_a_trace() {
     let folder = Folder::new();
     let flags = "--benchmark_repetitions=3 --benchmark_min_time=7x --benchmark_format=json --profile --trace=t.json";
-    let report: Value = serde_json::from_str(&folder.call(&format!("bench add.tnm {flags}")).1).unwrap();
-    let rows = report["benchmarks"].as_array().unwrap().iter().filter(|row| row["run_type"] == "iteration");
+    let report: Value =
+        serde_json::from_str(&folder.call(&format!("bench add.tnm {flags}")).1).unwrap();
+    let rows = report["benchmarks"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|row| row["run_type"] == "iteration");
     assert_eq!(rows.clone().count(), 3);
-    assert!(rows.clone().all(|row| row["iterations"] == 7 && row["real_time"].is_f64() && row["time_unit"] == "ms"));
+    assert!(rows.clone().all(|row| row["iterations"] == 7
+        && row["real_time"].is_f64()
+        && row["time_unit"] == "ms"));
     let kernel = &report["profile"][0];
     assert!(
-        kernel["name"] == "add" && kernel["calls"] == 1 && kernel["share"] == 1.0 && kernel["sources"][0] == "add.c:1"
+        kernel["name"] == "add"
+            && kernel["calls"] == 1
+            && kernel["share"] == 1.0
+            && kernel["sources"][0] == "add.c:1"
     );
 
-    let trace: Value = serde_json::from_slice(&std::fs::read(folder.path("t.json")).unwrap()).unwrap();
-    let slices = trace["traceEvents"].as_array().unwrap().iter().filter(|event| event["name"] == "add");
+    let trace: Value =
+        serde_json::from_slice(&std::fs::read(folder.path("t.json")).unwrap()).unwrap();
+    let slices = trace["traceEvents"]
+        .as_array()
+        .unwrap()
+        .iter()
+        .filter(|event| event["name"] == "add");
     let (steps, tiles): (Vec<_>, Vec<_>) = slices.partition(|event| event["tid"] == 0);
     assert!(steps.len() == 1 && !tiles.is_empty());
 
     let (status, table) = folder.call("bench add.tnm --benchmark_min_time=0.001s --profile");
     assert!(
-        status == 0 && table.contains("BM_main") && table.contains("100.0%") && table.contains("add.c:1"),
+        status == 0
+            && table.contains("BM_main")
+            && table.contains("100.0%")
+            && table.contains("add.c:1"),
         "{table}"
     );
 }
@@ -88,17 +116,30 @@ fn bench_reports_as_google_benchmark_with_a_profile_and_a_trace() {
 #[test]
 fn bench_makes_up_arguments_of_every_type() {
     let folder = Folder::new();
-    folder.identity(&tenon_runtime::ElementType::ALL.iter().map(|element| format!("9x{element} ")).collect::<String>());
+    folder.identity(
+        &tenon_runtime::ElementType::ALL
+            .iter()
+            .map(|element| format!("9x{element} "))
+            .collect::<String>(),
+    );
     folder.transcript(0, &["bench same.tnm --benchmark_min_time=1x"]);
 }
 
 #[test]
 fn inspect_as_json() {
     let folder = Folder::new();
-    folder.write("two.tnm", TestModule::add().identity("pair", "2x3xi64/i32").bytes());
-    let mut report: Value = serde_json::from_str(&folder.call("inspect two.tnm --json --instructions").1).unwrap();
+    folder.write(
+        "two.tnm",
+        TestModule::add().identity("pair", "2x3xi64/i32").bytes(),
+    );
+    let mut report: Value =
+        serde_json::from_str(&folder.call("inspect two.tnm --json --instructions").1).unwrap();
     // These depend on the C compiler.
-    for pointer in ["/bytes", "/targets/0/architecture", "/targets/0/executable_bytes"] {
+    for pointer in [
+        "/bytes",
+        "/targets/0/architecture",
+        "/targets/0/executable_bytes",
+    ] {
         assert!(!report.pointer_mut(pointer).unwrap().take().is_null());
     }
     assert_snapshot!(format!("{report:#}"));
@@ -107,15 +148,20 @@ fn inspect_as_json() {
 #[test]
 fn a_graph_follows_data_through_reused_memory_and_loops() {
     let (folder, bytes) = (Folder::new(), constant(16));
-    let step = |from: Buffer, to: Buffer| dispatch(0, &[(from, bytes), (to, bytes)], &[], constant(1));
-    let (argument, temporary, result) = (Buffer::Argument(0), Buffer::Temporary(0), Buffer::Result(0));
+    let step =
+        |from: Buffer, to: Buffer| dispatch(0, &[(from, bytes), (to, bytes)], &[], constant(1));
+    let (argument, temporary, result) =
+        (Buffer::Argument(0), Buffer::Temporary(0), Buffer::Result(0));
     let body = [
         allocate(temporary, bytes),
         allocate(result, bytes),
         step(argument, Buffer::Arena),
         step(Buffer::Arena, temporary),
         step(temporary, Buffer::Arena),
-        Instruction::JumpIfZero { value: register(0), to: 9 },
+        Instruction::JumpIfZero {
+            value: register(0),
+            to: 9,
+        },
         step(Buffer::Arena, temporary),
         copy(temporary, Buffer::Arena, bytes),
         Instruction::Jump { to: 5 },
@@ -123,10 +169,18 @@ fn a_graph_follows_data_through_reused_memory_and_loops() {
         step(argument, result),
         finish(&[]),
     ];
-    folder.write("loop.tnm", TestModule::new(&[], &["step"]).function("main", "4xf32 -> 4xf32", &body).bytes());
+    folder.write(
+        "loop.tnm",
+        TestModule::new(&[], &["step"])
+            .function("main", "4xf32 -> 4xf32", &body)
+            .bytes(),
+    );
     folder.transcript(0, &["inspect loop.tnm --graph=loop.dot"]);
     let graph = folder.call("inspect loop.tnm --graph=-").1;
-    assert_eq!(graph, std::fs::read_to_string(folder.path("loop.dot")).unwrap());
+    assert_eq!(
+        graph,
+        std::fs::read_to_string(folder.path("loop.dot")).unwrap()
+    );
     assert_snapshot!(graph);
 }
 
@@ -134,6 +188,7 @@ fn a_graph_follows_data_through_reused_memory_and_loops() {
 fn bash_completes_flags() {
     let folder = Folder::new();
     let complete = "COMP_WORDS=(tenon-run inspect --gr); COMP_CWORD=2; $(complete -p tenon-run | grep -o \"_tenon[a-z_-]*\") tenon-run --gr inspect";
-    let line = format!("completions bash >script && bash -c '. ./script; {complete}; echo $COMPREPLY'");
+    let line =
+        format!("completions bash >script && bash -c '. ./script; {complete}; echo $COMPREPLY'");
     assert_eq!(folder.call(&line), (0, "--graph\n".into()));
 }

@@ -6,7 +6,11 @@ use std::process::Command;
 
 fn build(folder: &Folder, name: &str, flags: &[&str]) {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/driver.c");
-    let include = concat!("-I", env!("CARGO_MANIFEST_DIR"), "/../../runtime/hal/include");
+    let include = concat!(
+        "-I",
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../runtime/hal/include"
+    );
     let status = Command::new("cc")
         .args(["-shared", "-fPIC", include, source, "-o"])
         .arg(folder.path(name))
@@ -20,9 +24,15 @@ fn drivers_in_rust_and_in_c_run_modules() {
     let folder = Folder::new();
     folder.identity("3xi8");
     build(&folder, "c.so", &[]);
-    build(&folder, "optional.so", &["-DABSENT", "-DCHANGE=optional=true"]);
+    build(
+        &folder,
+        "optional.so",
+        &["-DABSENT", "-DCHANGE=optional=true"],
+    );
     // Cargo builds a dependency's library beside the test.
-    let example = std::env::current_exe().unwrap().with_file_name("libtenon_example_driver.so");
+    let example = std::env::current_exe()
+        .unwrap()
+        .with_file_name("libtenon_example_driver.so");
     std::os::unix::fs::symlink(example, folder.path("rust.so")).unwrap();
     assert_snapshot!(folder.transcript(
         0,
@@ -34,14 +44,20 @@ fn drivers_in_rust_and_in_c_run_modules() {
             "run --load-driver=optional.so same.tnm --input=3xi8=4",
         ]
     ));
-    folder.transcript(0, &["bench --load-driver=rust.so --device=staged add.tnm --benchmark_min_time=9x --profile"]);
+    folder.transcript(
+        0,
+        &["bench --load-driver=rust.so --device=staged add.tnm --benchmark_min_time=9x --profile"],
+    );
     assert_eq!(
         folder.call("run --load-driver=c.so --device=abacus add.tnm --input=4xf32 --input=4xf32"),
         (1, "error: an abacus runs no kernels\n".into())
     );
     assert_eq!(
         folder.call("run --load-driver=optional.so --device=abacus add.tnm"),
-        (1, "error: the driver 'abacus' is unavailable: no abacus is plugged in\n".into())
+        (
+            1,
+            "error: the driver 'abacus' is unavailable: no abacus is plugged in\n".into()
+        )
     );
 }
 
@@ -61,11 +77,21 @@ fn every_faulty_library_is_reported() {
         ("fails", "-DFAILS"),
         ("good", "-DGOOD"),
     ];
-    faults.iter().for_each(|(name, flag)| build(&folder, &format!("{name}.so"), &[flag]));
-    folder.write("flags", faults.map(|(name, _)| format!("--load-driver={name}.so\n")).concat());
+    faults
+        .iter()
+        .for_each(|(name, flag)| build(&folder, &format!("{name}.so"), &[flag]));
+    folder.write(
+        "flags",
+        faults
+            .map(|(name, _)| format!("--load-driver={name}.so\n"))
+            .concat(),
+    );
     assert_snapshot!(folder.transcript(1, &["run @flags add.tnm"]));
     for path in ["missing.so", "add.tnm"] {
         let (status, message) = folder.call(&format!("run --load-driver={path} add.tnm"));
-        assert!(status == 1 && message.starts_with(&format!("error: {path}: it cannot be loaded")), "{message}");
+        assert!(
+            status == 1 && message.starts_with(&format!("error: {path}: it cannot be loaded")),
+            "{message}"
+        );
     }
 }

@@ -31,15 +31,25 @@ impl Folder {
 
     /// Writes `same.tnm`, whose function returns its arguments.
     fn identity(&self, types: &str) {
-        self.write("same.tnm", TestModule::new(&[], &[]).identity("main", types).bytes());
+        self.write(
+            "same.tnm",
+            TestModule::new(&[], &[]).identity("main", types).bytes(),
+        );
     }
 
     /// Runs a line of shell after `tenon-run`, and gives the status and both outputs.
     fn call(&self, line: &str) -> (i32, String) {
         let mut shell = Command::new("sh");
-        shell.current_dir(&self.0).args(["-c", &format!("exec 2>&1; \"$0\" {line}"), env!("CARGO_BIN_EXE_tenon-run")]);
+        shell.current_dir(&self.0).args([
+            "-c",
+            &format!("exec 2>&1; \"$0\" {line}"),
+            env!("CARGO_BIN_EXE_tenon-run"),
+        ]);
         let output = shell.output().unwrap();
-        (output.status.code().unwrap(), String::from_utf8(output.stdout).unwrap())
+        (
+            output.status.code().unwrap(),
+            String::from_utf8(output.stdout).unwrap(),
+        )
     }
 
     /// Each line and what it prints. All must end with `status`.
@@ -57,7 +67,16 @@ impl Folder {
 
 /// A `.npy` file with this header.
 fn npy(version: u8, descr: &str, fortran_order: &str, shape: &str, data: &[u8]) -> Vec<u8> {
-    let header = format!("{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}   \n");
+    let header = format!(
+        "{{'descr': '{descr}', 'fortran_order': {fortran_order}, 'shape': {shape}, }}   \n"
+    );
     let length = &header.len().to_le_bytes()[..if version == 1 { 2 } else { 4 }];
-    [b"\x93NUMPY", &[version, 0][..], length, header.as_bytes(), data].concat()
+    [
+        b"\x93NUMPY",
+        &[version, 0][..],
+        length,
+        header.as_bytes(),
+        data,
+    ]
+    .concat()
 }

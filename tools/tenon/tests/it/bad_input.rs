@@ -7,9 +7,15 @@ use insta::assert_snapshot;
 #[track_caller]
 fn refusal(text: impl AsRef<[u8]>) -> String {
     let folder = Folder::new();
-    let error = folder.write("model.mlir", text).tenon("compile model.mlir").refuses();
+    let error = folder
+        .write("model.mlir", text)
+        .tenon("compile model.mlir")
+        .refuses();
     assert_eq!(folder.list(""), ["core.mlir", "model.mlir", "probed.mlir"]);
-    folder.write("model.tnm", "earlier").tenon("compile model.mlir").refuses();
+    folder
+        .write("model.tnm", "earlier")
+        .tenon("compile model.mlir")
+        .refuses();
     assert_eq!(folder.read("model.tnm"), b"earlier");
     error
 }
@@ -31,14 +37,18 @@ fn a_syntax_error() {
 
 #[test]
 fn a_type_error_shows_its_line_and_the_python_that_made_it() {
-    let op = "%y = stablehlo.add %x, %n : (tensor<4xf32>, tensor<4xi32>) -> tensor<4xf32> loc(#add)";
+    let op =
+        "%y = stablehlo.add %x, %n : (tensor<4xf32>, tensor<4xi32>) -> tensor<4xf32> loc(#add)";
     let locations = r#"#frame = loc("net.py":12:8 to :20)
 #add = loc("jit(f)/add"(callsite("f"(#frame) at "main.py":3:1)))"#;
     let error = refusal(function(op) + locations);
     assert!(error.starts_with("model.mlir:2:8: error: "));
     assert_has(
         &error,
-        &["stablehlo.add", &format!("\n    {op}\n         ^\nnet.py:12:8: note: the op comes from here\n")],
+        &[
+            "stablehlo.add",
+            &format!("\n    {op}\n         ^\nnet.py:12:8: note: the op comes from here\n"),
+        ],
     );
 }
 
@@ -71,7 +81,10 @@ fn an_unsupported_op_is_reported_once() {
 #[test]
 fn attributes_of_unknown_dialects_are_no_error() {
     let op = "%y = stablehlo.abs %x {sdy.rule = #sdy.op_sharding_rule<([i])->([i]) {i=4}>} : tensor<4xf32>";
-    Folder::new().tenon("compile - --compile-to=input").input(function(op)).succeeds();
+    Folder::new()
+        .tenon("compile - --compile-to=input")
+        .input(function(op))
+        .succeeds();
 }
 
 #[test]
@@ -92,38 +105,69 @@ fn an_empty_file() {
 
 #[test]
 fn a_file_that_is_not_mlir() {
-    assert_has(&refusal(b"\x94\x01\x00\xff\xfe"), &["model.mlir:1:1: error: "]);
+    assert_has(
+        &refusal(b"\x94\x01\x00\xff\xfe"),
+        &["model.mlir:1:1: error: "],
+    );
     assert_has(&refusal(b"ML\xefR\x0bcut short"), &["model.mlir: error: "]);
 }
 
 #[test]
 fn a_module_in_place_of_a_source() {
-    let module = Folder::new().tenon("compile -").input(CORE).succeeds().bytes;
+    let module = Folder::new()
+        .tenon("compile -")
+        .input(CORE)
+        .succeeds()
+        .bytes;
     assert_snapshot!(refusal(module), @"model.mlir: error: this is a compiled module, and not MLIR");
 }
 
 #[test]
 fn a_wrong_input_type_names_the_right_one() {
     let folder = Folder::new();
-    let compile =
-        folder.tenon("compile - --iree-input-type=none").input(function("%y = stablehlo.abs %x : tensor<4xf32>"));
-    assert_has(&compile.refuses(), &["<stdin>:2:8: error: ", "note: the input type is 'none'", "=stablehlo\n"]);
+    let compile = folder
+        .tenon("compile - --iree-input-type=none")
+        .input(function("%y = stablehlo.abs %x : tensor<4xf32>"));
+    assert_has(
+        &compile.refuses(),
+        &[
+            "<stdin>:2:8: error: ",
+            "note: the input type is 'none'",
+            "=stablehlo\n",
+        ],
+    );
 }
 
 #[test]
 fn a_file_that_ends_at_a_page_or_in_the_middle() {
     let folder = Folder::new();
-    folder.write("page.mlir", format!("{CORE:4096}")).tenon("compile page.mlir --compile-to=input").succeeds();
+    folder
+        .write("page.mlir", format!("{CORE:4096}"))
+        .tenon("compile page.mlir --compile-to=input")
+        .succeeds();
     for length in (1..CORE.trim_end().len()).step_by(23) {
-        assert_has(&folder.write("cut.mlir", &CORE[..length]).tenon("compile cut.mlir").refuses(), &["cut.mlir:"]);
+        assert_has(
+            &folder
+                .write("cut.mlir", &CORE[..length])
+                .tenon("compile cut.mlir")
+                .refuses(),
+            &["cut.mlir:"],
+        );
     }
 }
 
 #[test]
 fn a_long_line_is_shortened() {
-    let constant = format!("%y = stablehlo.constant dense<\"0x{}\"> : tensor<4xf32>", "AB".repeat(100_000));
+    let constant = format!(
+        "%y = stablehlo.constant dense<\"0x{}\"> : tensor<4xf32>",
+        "AB".repeat(100_000)
+    );
     let error = refusal(function(&constant));
-    assert!(error.starts_with("model.mlir:2:") && error.len() < 600, "{}", &error[..600]);
+    assert!(
+        error.starts_with("model.mlir:2:") && error.len() < 600,
+        "{}",
+        &error[..600]
+    );
 }
 
 #[test]

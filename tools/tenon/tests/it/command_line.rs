@@ -5,14 +5,23 @@ use insta::assert_snapshot;
 use std::os::unix::fs::symlink;
 use tenon_module::ModuleFile;
 
-const PHASES: [&str; 6] =
-    ["input", "preprocessing", "global-optimization", "dispatch-creation", "stream", "executable-targets"];
+const PHASES: [&str; 6] = [
+    "input",
+    "preprocessing",
+    "global-optimization",
+    "dispatch-creation",
+    "stream",
+    "executable-targets",
+];
 
 #[test]
 fn help() {
     let folder = Folder::new();
     assert_snapshot!("help", folder.probe("--help").succeeds().out);
-    assert_snapshot!("compile_help", folder.probe("compile --help").succeeds().out);
+    assert_snapshot!(
+        "compile_help",
+        folder.probe("compile --help").succeeds().out
+    );
     let opt = folder.probe("opt --help").succeeds().out;
     let (flags, passes) = opt.split_once("\nPasses").unwrap();
     assert_snapshot!("opt_help", flags);
@@ -44,9 +53,18 @@ fn the_list_of_plugins() {
 #[test]
 fn wrong_usage_gets_a_suggestion() {
     let folder = Folder::new();
-    assert_has(&folder.tenon("compile core.mlir --iree-imput-type=none").exits(2).err, &["'--iree-input-type'"]);
     assert_has(
-        &folder.tenon("compile core.mlir --compile-to=streem").exits(2).err,
+        &folder
+            .tenon("compile core.mlir --iree-imput-type=none")
+            .exits(2)
+            .err,
+        &["'--iree-input-type'"],
+    );
+    assert_has(
+        &folder
+            .tenon("compile core.mlir --compile-to=streem")
+            .exits(2)
+            .err,
         &["similar value exists: 'stream'"],
     );
     assert_has(&folder.tenon("compile").exits(2).err, &["required"]);
@@ -67,7 +85,13 @@ fn a_module_goes_beside_its_source_or_to_standard_output() {
     ModuleFile::from_bytes(&module).unwrap();
     ModuleFile::from_bytes(&folder.tenon("compile -").input(CORE).succeeds().bytes).unwrap();
     symlink(tenon_path(), folder.path("iree-compile")).unwrap();
-    assert!(folder.program(folder.path("iree-compile"), "core.mlir").succeeds().bytes == module);
+    assert!(
+        folder
+            .program(folder.path("iree-compile"), "core.mlir")
+            .succeeds()
+            .bytes
+            == module
+    );
 }
 
 #[test]
@@ -77,29 +101,72 @@ fn links_act_as_irees_tools() {
         symlink(tenon_path(), folder.path(name)).unwrap();
         folder.program(folder.path(name), arguments).succeeds().out
     };
-    link("iree-compile", "-iree-input-type none -iree-hal-target-backends=llvm-cpu core.mlir -o core.vmfb");
-    assert_has(&link("iree-opt", "core.mlir -linalg-generalize-named-ops"), &["linalg.generic"]);
-    assert_has(&link("iree-run-module", "--module=core.vmfb --function=main --input=4xf32=2"), &["4xf32=4 4 4 4"]);
-    assert_has(&link("iree-benchmark-module", "--module=core.vmfb --benchmark_min_time=0.001s"), &["main"]);
+    link(
+        "iree-compile",
+        "-iree-input-type none -iree-hal-target-backends=llvm-cpu core.mlir -o core.vmfb",
+    );
+    assert_has(
+        &link("iree-opt", "core.mlir -linalg-generalize-named-ops"),
+        &["linalg.generic"],
+    );
+    assert_has(
+        &link(
+            "iree-run-module",
+            "--module=core.vmfb --function=main --input=4xf32=2",
+        ),
+        &["4xf32=4 4 4 4"],
+    );
+    assert_has(
+        &link(
+            "iree-benchmark-module",
+            "--module=core.vmfb --benchmark_min_time=0.001s",
+        ),
+        &["main"],
+    );
 }
 
 #[test]
 fn run_compiles_a_source_first() {
     let folder = Folder::new();
-    assert_has(&folder.tenon("run core.mlir --input=4xf32=2 --iree-opt-level=O0").succeeds().out, &["4xf32=4 4 4 4"]);
-    assert_has(&folder.write("bad.mlir", "func.func").tenon("run bad.mlir").refuses(), &["bad.mlir:1:"]);
+    assert_has(
+        &folder
+            .tenon("run core.mlir --input=4xf32=2 --iree-opt-level=O0")
+            .succeeds()
+            .out,
+        &["4xf32=4 4 4 4"],
+    );
+    assert_has(
+        &folder
+            .write("bad.mlir", "func.func")
+            .tenon("run bad.mlir")
+            .refuses(),
+        &["bad.mlir:1:"],
+    );
 }
 
 #[test]
 fn a_compilation_can_be_cut_at_any_phase() {
     let folder = Folder::new();
-    folder.tenon("compile core.mlir --dump-compilation-phases-to=phases").succeeds();
+    folder
+        .tenon("compile core.mlir --dump-compilation-phases-to=phases")
+        .succeeds();
     assert_eq!(folder.list("phases").len(), PHASES.len());
     for (position, phase) in PHASES.iter().enumerate() {
-        let ir = folder.tenon(&format!("compile core.mlir --compile-to={phase}")).succeeds().bytes;
-        assert!(ir == folder.read(&format!("phases/core.{}.{phase}.mlir", position + 1)), "{phase}");
-        folder.tenon(&format!("compile - --compile-from={phase} -o rest.tnm")).input(ir).succeeds();
-        folder.tenon("run rest.tnm --input=4xf32=2 --expected_output=4xf32=4").succeeds();
+        let ir = folder
+            .tenon(&format!("compile core.mlir --compile-to={phase}"))
+            .succeeds()
+            .bytes;
+        assert!(
+            ir == folder.read(&format!("phases/core.{}.{phase}.mlir", position + 1)),
+            "{phase}"
+        );
+        folder
+            .tenon(&format!("compile - --compile-from={phase} -o rest.tnm"))
+            .input(ir)
+            .succeeds();
+        folder
+            .tenon("run rest.tnm --input=4xf32=2 --expected_output=4xf32=4")
+            .succeeds();
     }
 }
 
@@ -107,18 +174,41 @@ fn a_compilation_can_be_cut_at_any_phase() {
 fn several_targets_survive_a_cut() {
     let folder = Folder::new();
     let named = format!("module @net {{\n{CORE}}}");
-    let ir =
-        folder.probe("compile - --iree-hal-target-backends=other,text --compile-to=flow").input(named).succeeds().out;
-    let module =
-        ModuleFile::from_bytes(&folder.probe("compile - --compile-from=flow").input(ir).succeeds().bytes).unwrap();
-    assert_eq!(module.module().targets.iter().map(|target| &*target.backend).collect::<Vec<_>>(), ["other", "text"]);
+    let ir = folder
+        .probe("compile - --iree-hal-target-backends=other,text --compile-to=flow")
+        .input(named)
+        .succeeds()
+        .out;
+    let module = ModuleFile::from_bytes(
+        &folder
+            .probe("compile - --compile-from=flow")
+            .input(ir)
+            .succeeds()
+            .bytes,
+    )
+    .unwrap();
+    assert_eq!(
+        module
+            .module()
+            .targets
+            .iter()
+            .map(|target| &*target.backend)
+            .collect::<Vec<_>>(),
+        ["other", "text"]
+    );
 }
 
 #[test]
 fn targets_share_equal_constants() {
     let values: Vec<_> = (0..4096).map(|value| format!("{value}.5")).collect();
-    let constant = format!("%c = arith.constant dense<[{}]> : tensor<4xf32>\n  %empty =", values.join(","));
-    let text = CORE.replace("%empty =", &constant).replace("%x, %x", "%x, %c").replace("<4x", "<4096x");
+    let constant = format!(
+        "%c = arith.constant dense<[{}]> : tensor<4xf32>\n  %empty =",
+        values.join(",")
+    );
+    let text = CORE
+        .replace("%empty =", &constant)
+        .replace("%x, %x", "%x, %c")
+        .replace("<4x", "<4096x");
     let size = |backends: &str| {
         let folder = Folder::new();
         folder
@@ -150,41 +240,96 @@ fn opt_runs_passes_in_order_with_their_options() {
         .succeeds()
         .out;
     assert_eq!(tags(&ir), ["z", "a b", "a b", "plain"]);
-    let ir =
-        folder.probe("opt core.mlir --pass-pipeline=builtin.module(func.func(probe-mark{tag=inner}))").succeeds().out;
-    assert_has(&ir, &["tensor<4xf32> attributes {probe.tags = [\"inner\"]}"]);
+    let ir = folder
+        .probe("opt core.mlir --pass-pipeline=builtin.module(func.func(probe-mark{tag=inner}))")
+        .succeeds()
+        .out;
+    assert_has(
+        &ir,
+        &["tensor<4xf32> attributes {probe.tags = [\"inner\"]}"],
+    );
 
     assert_snapshot!(folder.probe("opt core.mlir --probe-mark=tab=1").refuses(), @"error: 'probe-mark' has no option 'tab'; did you mean 'tag'?");
     assert_snapshot!(folder.probe("opt core.mlir --pass-pipeline=probe-marc").refuses(), @"error: unknown pass 'probe-marc'; did you mean 'probe-mark'?");
-    assert_eq!(tags(&folder.write("all", "opt core.mlir --probe-mark").probe("@all").succeeds().out), ["plain"]);
-    folder.probe("opt core.mlir --cse --pass-pipeline=cse").exits(2);
-    assert_has(&folder.probe("opt --list-passes").succeeds().out, &["--canonicalize", "--probe-mark"]);
+    assert_eq!(
+        tags(
+            &folder
+                .write("all", "opt core.mlir --probe-mark")
+                .probe("@all")
+                .succeeds()
+                .out
+        ),
+        ["plain"]
+    );
+    folder
+        .probe("opt core.mlir --cse --pass-pipeline=cse")
+        .exits(2);
+    assert_has(
+        &folder.probe("opt --list-passes").succeeds().out,
+        &["--canonicalize", "--probe-mark"],
+    );
 }
 
 #[test]
 fn opt_compares_diagnostics_part_by_part() {
     let folder = Folder::new();
     let text = "func.func private @a()\n// -----\n// expected-error @+1 {{unknown op}}\n\"no.op\"() : () -> ()\n";
-    let opt = |flags: &str, text: &str| folder.tenon(&format!("opt --split-input-file {flags}")).input(text);
-    assert_has(&opt("--verify-diagnostics", text).succeeds().out, &["@a", "// -----"]);
-    assert_has(&opt("", text).refuses(), &["<stdin>:4:1: error: unknown op"]);
-    assert_has(&opt("--allow-unregistered-dialect", text).succeeds().out, &["no.op"]);
+    let opt = |flags: &str, text: &str| {
+        folder
+            .tenon(&format!("opt --split-input-file {flags}"))
+            .input(text)
+    };
+    assert_has(
+        &opt("--verify-diagnostics", text).succeeds().out,
+        &["@a", "// -----"],
+    );
+    assert_has(
+        &opt("", text).refuses(),
+        &["<stdin>:4:1: error: unknown op"],
+    );
+    assert_has(
+        &opt("--allow-unregistered-dialect", text).succeeds().out,
+        &["no.op"],
+    );
     let wrong = opt("--verify-diagnostics", &text.replace("unknown", "other")).refuses();
-    assert_has(&wrong, &["<stdin>:4:1: error: unexpected error", "\"other op\" was not produced"]);
+    assert_has(
+        &wrong,
+        &[
+            "<stdin>:4:1: error: unexpected error",
+            "\"other op\" was not produced",
+        ],
+    );
 }
 
 #[test]
 fn mlirs_debugging_flags_work() {
     let folder = Folder::new();
-    let compile = |flag: &str| folder.probe(&format!("compile probed.mlir --compile-to=input {flag}")).succeeds();
-    assert_has(&compile("--mlir-timing").err, &["Execution time report", "parse", "probe-mark"]);
-    assert_has(&compile("--mlir-print-ir-after-all").err, &["IR Dump After probe-lower"]);
+    let compile = |flag: &str| {
+        folder
+            .probe(&format!("compile probed.mlir --compile-to=input {flag}"))
+            .succeeds()
+    };
+    assert_has(
+        &compile("--mlir-timing").err,
+        &["Execution time report", "parse", "probe-mark"],
+    );
+    assert_has(
+        &compile("--mlir-print-ir-after-all").err,
+        &["IR Dump After probe-lower"],
+    );
     assert_has(&compile("--mlir-print-op-generic").out, &["\"func.func\""]);
-    assert_has(&compile("--mlir-print-debuginfo").out, &["loc(\"probed.mlir\":5:8)"]);
+    assert_has(
+        &compile("--mlir-print-debuginfo").out,
+        &["loc(\"probed.mlir\":5:8)"],
+    );
     assert_eq!(compile("--mlir-disable-threading").out, compile("").out);
     let constant = "%c = arith.constant dense<[1, 2, 3]> : tensor<3xi32>";
     assert_has(
-        &folder.tenon("opt --mlir-elide-elementsattrs-if-larger=2").input(constant).succeeds().out,
+        &folder
+            .tenon("opt --mlir-elide-elementsattrs-if-larger=2")
+            .input(constant)
+            .succeeds()
+            .out,
         &["__elided__"],
     );
 }
@@ -192,7 +337,11 @@ fn mlirs_debugging_flags_work() {
 /// They take a path of their own around MLIR's parser, so `mlir-opt` is the oracle.
 #[test]
 fn large_constants_are_read_as_mlir_reads_them() {
-    let hex = |seed: usize| (0..1 << 14).map(|at| format!("{:02x}", (at * at / 7 + seed) % 256)).collect::<String>();
+    let hex = |seed: usize| {
+        (0..1 << 14)
+            .map(|at| format!("{:02x}", (at * at / 7 + seed) % 256))
+            .collect::<String>()
+    };
     let (a, b, zeros) = (hex(1), hex(2).to_uppercase(), "00".repeat(1 << 14));
     let plain = format!(
         "#shared = dense<\"0x{a}\"> : tensor<4096xf32>
@@ -203,21 +352,38 @@ fn large_constants_are_read_as_mlir_reads_them() {
 "
     );
     let commented = format!("{plain}// dense<\"0x{a}\">\n");
-    let complex = format!("{plain}%c = arith.constant dense<\"0x{b}\"> : tensor<2048xcomplex<f32>>\n");
+    let complex =
+        format!("{plain}%c = arith.constant dense<\"0x{b}\"> : tensor<2048xcomplex<f32>>\n");
     let one_line = plain.replace("\n%", " %");
     let folder = Folder::new();
     for text in [&plain, &commented, &complex, &one_line] {
         let arguments = "in.mlir --mlir-print-debuginfo --mlir-print-local-scope";
-        let expected = folder.write("in.mlir", text).program(llvm_tool("mlir-opt"), arguments).succeeds().out;
+        let expected = folder
+            .write("in.mlir", text)
+            .program(llvm_tool("mlir-opt"), arguments)
+            .succeeds()
+            .out;
         let printed = folder.tenon(&format!("opt {arguments}")).succeeds().out;
         // Tenon prints the booleans as a list, which `mlir-opt` must read as the same constant.
         let again = arguments.replace("in.mlir", "printed.mlir");
-        let reprinted = folder.write("printed.mlir", printed).program(llvm_tool("mlir-opt"), &again).succeeds().out;
+        let reprinted = folder
+            .write("printed.mlir", printed)
+            .program(llvm_tool("mlir-opt"), &again)
+            .succeeds()
+            .out;
         // The module that is implied around the ops starts at 1:1 here, and at 0:0 there.
         assert!(reprinted.trim_end().replace("\":1:1)", "\":0:0)") == expected.trim_end());
     }
-    for (from, to, line) in [("4096xi16", "4095xi16", 3), ("0x00", "0x0g", 4), ("0x00", "0x0", 4), ("%bits", "%a", 5)] {
-        let error = folder.write("in.mlir", plain.replace(from, to)).tenon("opt in.mlir").refuses();
+    for (from, to, line) in [
+        ("4096xi16", "4095xi16", 3),
+        ("0x00", "0x0g", 4),
+        ("0x00", "0x0", 4),
+        ("%bits", "%a", 5),
+    ] {
+        let error = folder
+            .write("in.mlir", plain.replace(from, to))
+            .tenon("opt in.mlir")
+            .refuses();
         assert!(error.starts_with(&format!("in.mlir:{line}:")), "{error}");
     }
 }

@@ -1,4 +1,5 @@
-//! The routines that a GPU runs as kernels, on the Vulkan device, against their definitions in double precision.
+//! The routines that a GPU runs as kernels, on the Vulkan device, against their definitions in
+//! double precision.
 
 use crate::gpu_schedules::{WIDE, check};
 use crate::program::{Program, tensor};
@@ -20,7 +21,9 @@ fn typed(shape: &[usize], dynamic: &[bool], is_complex: bool) -> String {
 
 fn random(program: &mut Program, count: usize, is_complex: bool) -> Vec<Complex> {
     let data = program.data(&[count, 2]);
-    data.chunks(2).map(|own| [own[0].into(), if is_complex { own[1].into() } else { 0.0 }]).collect()
+    data.chunks(2)
+        .map(|own| [own[0].into(), if is_complex { own[1].into() } else { 0.0 }])
+        .collect()
 }
 
 /// An argument with these numbers, as its name and its type.
@@ -30,33 +33,61 @@ fn argument(
     is_complex: bool,
     numbers: &[Complex],
 ) -> (String, String) {
-    let mut part =
-        |at: usize| program.argument_of(shape, dynamic, numbers.iter().map(|own| own[at] as f32).collect()).0;
+    let mut part = |at: usize| {
+        program
+            .argument_of(
+                shape,
+                dynamic,
+                numbers.iter().map(|own| own[at] as f32).collect(),
+            )
+            .0
+    };
     let (real, ty) = (part(0), typed(shape, dynamic, is_complex));
     if !is_complex {
         return (real, ty);
     }
     let imaginary = part(1);
-    (program.op(format!("stablehlo.complex {real}, {imaginary} : {ty}")), ty)
+    (
+        program.op(format!("stablehlo.complex {real}, {imaginary} : {ty}")),
+        ty,
+    )
 }
 
 /// A complex result is checked as the sum of its real part and twice its imaginary one.
 fn result(program: &mut Program, (mut name, ty): (String, String), numbers: &[Complex]) {
     let real = ty.replace("complex<f32>", "f32");
     if real != ty {
-        let [x, y] = ["real", "imag"].map(|part| program.op(format!("stablehlo.{part} {name} : ({ty}) -> {real}")));
-        name = [&y, &y].into_iter().fold(x, |sum, own| program.op(format!("stablehlo.add {sum}, {own} : {real}")));
+        let [x, y] = ["real", "imag"]
+            .map(|part| program.op(format!("stablehlo.{part} {name} : ({ty}) -> {real}")));
+        name = [&y, &y].into_iter().fold(x, |sum, own| {
+            program.op(format!("stablehlo.add {sum}, {own} : {real}"))
+        });
     }
-    program.result(name, real, numbers.iter().map(|own| (own[0] + 2.0 * own[1]) as f32).collect());
+    program.result(
+        name,
+        real,
+        numbers
+            .iter()
+            .map(|own| (own[0] + 2.0 * own[1]) as f32)
+            .collect(),
+    );
 }
 
 /// The forward transform along the dimension of `len` whose elements are `stride` apart.
 fn transform(numbers: &[Complex], len: usize, stride: usize) -> Vec<Complex> {
     let root = |power: usize| (-TAU * power as f64 / len as f64).sin_cos();
-    let roots: Vec<_> = (0..len).map(root).map(|(sine, cosine)| [cosine, sine]).collect();
+    let roots: Vec<_> = (0..len)
+        .map(root)
+        .map(|(sine, cosine)| [cosine, sine])
+        .collect();
     let one = |at: usize| {
         let frequency = at / stride % len;
-        sum((0..len).map(|own| times(numbers[at - frequency * stride + own * stride], roots[own * frequency % len])))
+        sum((0..len).map(|own| {
+            times(
+                numbers[at - frequency * stride + own * stride],
+                roots[own * frequency % len],
+            )
+        }))
     };
     (0..numbers.len()).map(one).collect()
 }
@@ -65,7 +96,8 @@ fn transform(numbers: &[Complex], len: usize, stride: usize) -> Vec<Complex> {
 fn fourier_transforms() {
     let mut program = Program::default();
     program.tolerance = 2e-6;
-    // Several butterflies, a chirp, a line too long for one workgroup, and two dimensions with a real side.
+    // Several butterflies, a chirp, a line too long for one workgroup, and two dimensions with a
+    // real side.
     for (kind, shape @ [_, rows, len], dynamic) in [
         ("FFT", [5, 1, 84], true),
         ("IFFT", [2, 1, 17], false),
@@ -76,12 +108,29 @@ fn fourier_transforms() {
         let signal = random(&mut program, shape.iter().product(), is_complex);
         let kept = if is_complex { len } else { len / 2 + 1 };
         let spectrum = transform(&transform(&signal, len, 1), rows, len);
-        let spectrum = spectrum.chunks(len).flat_map(|line| &line[..kept]).copied().collect();
-        let mut sides = [(shape, is_complex, signal), ([shape[0], rows, kept], true, spectrum)];
+        let spectrum = spectrum
+            .chunks(len)
+            .flat_map(|line| &line[..kept])
+            .copied()
+            .collect();
+        let mut sides = [
+            (shape, is_complex, signal),
+            ([shape[0], rows, kept], true, spectrum),
+        ];
         sides.rotate_left(is_inverse.into());
-        let (x, from) = argument(&mut program, (&sides[0].0, &[dynamic]), sides[0].1, &sides[0].2);
-        let (to, lengths) = (typed(&sides[1].0, &[dynamic], sides[1].1), &shape[if rows == 1 { 2 } else { 1 }..]);
-        let y = program.op(format!("stablehlo.fft {x}, type = {kind}, length = {lengths:?} : ({from}) -> {to}"));
+        let (x, from) = argument(
+            &mut program,
+            (&sides[0].0, &[dynamic]),
+            sides[0].1,
+            &sides[0].2,
+        );
+        let (to, lengths) = (
+            typed(&sides[1].0, &[dynamic], sides[1].1),
+            &shape[if rows == 1 { 2 } else { 1 }..],
+        );
+        let y = program.op(format!(
+            "stablehlo.fft {x}, type = {kind}, length = {lengths:?} : ({from}) -> {to}"
+        ));
         result(&mut program, (y, to), &sides[1].2);
     }
     check(&program, WIDE, &["fft_", "rfft_lines_again"]);
@@ -98,23 +147,39 @@ impl Matrix {
             std::cmp::Ordering::Equal => [32.0 + own[0], 0.0],
             std::cmp::Ordering::Greater => own,
         };
-        Self(random(program, len * len, is_complex).into_iter().enumerate().map(element).collect(), len)
+        Self(
+            random(program, len * len, is_complex)
+                .into_iter()
+                .enumerate()
+                .map(element)
+                .collect(),
+            len,
+        )
     }
 
     fn adjoint(&self) -> Self {
         let rows = self.0.len() / self.1;
         Self(
-            (0..self.0.len()).map(|at| self.0[at % rows * self.1 + at / rows]).map(|own| [own[0], -own[1]]).collect(),
+            (0..self.0.len())
+                .map(|at| self.0[at % rows * self.1 + at / rows])
+                .map(|own| [own[0], -own[1]])
+                .collect(),
             rows,
         )
     }
 
     fn times(&self, other: &Self) -> Self {
         let element = |row: &[Complex], column| {
-            sum(row.iter().zip(other.0.chunks(other.1)).map(|(&x, own): (_, &[_])| times(x, own[column])))
+            sum(row
+                .iter()
+                .zip(other.0.chunks(other.1))
+                .map(|(&x, own): (_, &[_])| times(x, own[column])))
         };
         Self(
-            self.0.chunks(self.1).flat_map(|row| (0..other.1).map(move |column| element(row, column))).collect(),
+            self.0
+                .chunks(self.1)
+                .flat_map(|row| (0..other.1).map(move |column| element(row, column)))
+                .collect(),
             other.1,
         )
     }
@@ -124,14 +189,24 @@ impl Matrix {
 fn cholesky_factors_or_gives_nan() {
     let mut program = Program::default();
     program.tolerance = 1e-5;
-    for (len, is_complex, is_lower, dynamic) in [(150, false, true, true), (3, true, false, false)] {
+    for (len, is_complex, is_lower, dynamic) in [(150, false, true, true), (3, true, false, false)]
+    {
         let lower = Matrix::lower(&mut program, len, is_complex);
         let mut both = lower.times(&lower.adjoint()).0.repeat(2);
         both[2 * len * len - 1] = [-1.0, 0.0];
-        let (a, ty) = argument(&mut program, (&[2, len, len], &[dynamic; 3]), is_complex, &both);
+        let (a, ty) = argument(
+            &mut program,
+            (&[2, len, len], &[dynamic; 3]),
+            is_complex,
+            &both,
+        );
         let y = program.op(format!("stablehlo.cholesky {a}, lower = {is_lower} : {ty}"));
         let factor = if is_lower { lower } else { lower.adjoint() };
-        result(&mut program, (y, ty), &[factor.0, vec![[f64::NAN; 2]; len * len]].concat());
+        result(
+            &mut program,
+            (y, ty),
+            &[factor.0, vec![[f64::NAN; 2]; len * len]].concat(),
+        );
     }
     check(&program, WIDE, &["cholesky_panel"]);
 }
@@ -140,15 +215,30 @@ fn cholesky_factors_or_gives_nan() {
 fn triangular_solves() {
     let mut program = Program::default();
     program.tolerance = 1e-5;
-    for (len, others, is_complex, is_left, is_lower, is_adjoint) in
-        [(70, 9, false, true, true, true), (3, 70, true, false, false, true), (4, 1, false, false, true, false)]
-    {
+    for (len, others, is_complex, is_left, is_lower, is_adjoint) in [
+        (70, 9, false, true, true, true),
+        (3, 70, true, false, false, true),
+        (4, 1, false, false, true, false),
+    ] {
         let lower = Matrix::lower(&mut program, len, is_complex);
         let a = if is_lower { lower } else { lower.adjoint() };
-        let (adjoint, shape) = (a.adjoint(), if is_left { [len, others] } else { [others, len] });
-        let (applied, x) =
-            (if is_adjoint { &adjoint } else { &a }, Matrix(random(&mut program, len * others, is_complex), shape[1]));
-        let b = if is_left { applied.times(&x) } else { x.times(applied) };
+        let (adjoint, shape) = (
+            a.adjoint(),
+            if is_left {
+                [len, others]
+            } else {
+                [others, len]
+            },
+        );
+        let (applied, x) = (
+            if is_adjoint { &adjoint } else { &a },
+            Matrix(random(&mut program, len * others, is_complex), shape[1]),
+        );
+        let b = if is_left {
+            applied.times(&x)
+        } else {
+            x.times(applied)
+        };
         let (a, square) = argument(&mut program, (&[len, len], &[]), is_complex, &a.0);
         let (b, ty) = argument(&mut program, (&shape, &[is_complex]), is_complex, &b.0);
         let y = program.op(format!(

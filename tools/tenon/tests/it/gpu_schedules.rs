@@ -1,13 +1,18 @@
 //! Every schedule of the GPU code generator, on the Vulkan device, against plain loops in Rust.
 //!
-//! A description with one processor makes small tensors take the large tiles and wide loads, and one with many makes
-//! them split. Each test also says which stages it must have reached.
+//! A description with one processor makes small tensors take the large tiles and wide loads, and
+//! one with many makes them split. Each test also says which stages it must have reached.
 
 use crate::harness::Folder;
 use crate::program::{Program, add_reduction, tensor};
 
-/// Figures that replace those of the description. Shuffles within 4 threads are right for any larger subgroup.
-pub const NARROW: &[(&str, i64)] = &[("processors", 1), ("subgroup_size", 4), ("shared_bytes", 32 << 10)];
+/// Figures that replace those of the description. Shuffles within 4 threads are right for any
+/// larger subgroup.
+pub const NARROW: &[(&str, i64)] = &[
+    ("processors", 1),
+    ("subgroup_size", 4),
+    ("shared_bytes", 32 << 10),
+];
 pub const WIDE: &[(&str, i64)] = &[("processors", 132), ("shared_bytes", 16 << 10)];
 
 pub fn check(program: &Program, figures: &[(&str, i64)], stages: &[&str]) {
@@ -17,19 +22,28 @@ pub fn check(program: &Program, figures: &[(&str, i64)], stages: &[&str]) {
     let described = text("model.mlir --iree-hal-target-device=vulkan --compile-to=stream");
     let changed = figures.iter().fold(described, |text, (name, value)| {
         let (before, rest) = text.split_once(&format!(" {name} = ")).unwrap();
-        format!("{before} {name} = {value}{}", rest.trim_start_matches(|c: char| c.is_ascii_digit()))
+        format!(
+            "{before} {name} = {value}{}",
+            rest.trim_start_matches(|c: char| c.is_ascii_digit())
+        )
     });
     folder.write("kernels.mlir", changed);
     text("kernels.mlir --compile-from=stream -o model.tnm");
     let module = folder.read("model.tnm");
     let is_missing = |name: &&&str| !module.windows(name.len()).any(|own| own == name.as_bytes());
-    assert_eq!(stages.iter().find(is_missing), None, "no kernel has this name");
+    assert_eq!(
+        stages.iter().find(is_missing),
+        None,
+        "no kernel has this name"
+    );
     program.run(&folder, &format!("{figures:?}"));
 }
 
 fn products(cases: &[(&str, &[usize])]) -> Program {
     let mut program = Program::default();
-    cases.iter().for_each(|(formula, sizes)| add_reduction(&mut program, formula, sizes));
+    cases
+        .iter()
+        .for_each(|(formula, sizes)| add_reduction(&mut program, formula, sizes));
     program
 }
 
@@ -56,18 +70,29 @@ fn split_depths_and_products_with_a_vector() {
         ("mn,mn->", &[300, 1001]),
         ("N,N->", &[70001]),
     ];
-    check(&products(cases), WIDE, &["contract_tiles", "contract_parts"]);
+    check(
+        &products(cases),
+        WIDE,
+        &["contract_tiles", "contract_parts"],
+    );
 }
 
 #[test]
 fn long_sums_are_accurate() {
-    check(&crate::schedules::long_sums(&[[9, 5003, 12], [1, 5003, 64]]), NARROW, &[]);
+    check(
+        &crate::schedules::long_sums(&[[9, 5003, 12], [1, 5003, 64]]),
+        NARROW,
+        &[],
+    );
 }
 
 #[test]
 fn a_convolution_pads_as_it_stages() {
     let mut program = Program::default();
-    let ((x, image), (w, filter)) = (program.argument(&[2, 21, 6], &[]), program.argument(&[3, 6, 10], &[]));
+    let ((x, image), (w, filter)) = (
+        program.argument(&[2, 21, 6], &[]),
+        program.argument(&[3, 6, 10], &[]),
+    );
     let y = program.op(format!(
         "stablehlo.convolution({x}, {w}) dim_numbers = [b, 0, f]x[0, i, o]->[b, 0, f], window = {{pad = [[2, 0]]}}
           {{batch_group_count = 1 : i64, feature_group_count = 1 : i64}}
@@ -75,7 +100,9 @@ fn a_convolution_pads_as_it_stages() {
     ));
     let sum = |at: usize| {
         let steps = (0..18).filter(|step| at / 10 % 21 + step / 6 >= 2);
-        steps.map(|step| image[at / 10 * 6 + step - 12] * filter[step * 10 + at % 10]).sum()
+        steps
+            .map(|step| image[at / 10 * 6 + step - 12] * filter[step * 10 + at % 10])
+            .sum()
     };
     program.result(y, tensor(&[2, 21, 10], &[]), (0..420).map(sum).collect());
     check(&program, NARROW, &["contract_0"]);
@@ -85,14 +112,27 @@ fn a_convolution_pads_as_it_stages() {
 fn maps_and_transposes() {
     let mut program = Program::default();
     for (rows, columns, dynamic) in [(45, 70, false), (33, 19, true), (3, 100, false)] {
-        let ((x, data), from) =
-            (program.argument(&[rows, columns], &[dynamic; 2]), tensor(&[rows, columns], &[dynamic; 2]));
+        let ((x, data), from) = (
+            program.argument(&[rows, columns], &[dynamic; 2]),
+            tensor(&[rows, columns], &[dynamic; 2]),
+        );
         let ty = tensor(&[columns, rows], &[dynamic; 2]);
-        let y = program.op(format!("stablehlo.transpose {x}, dims = [1, 0] : ({from}) -> {ty}"));
-        program.result(y, ty, (0..rows * columns).map(|at| data[at % rows * columns + at / rows]).collect());
+        let y = program.op(format!(
+            "stablehlo.transpose {x}, dims = [1, 0] : ({from}) -> {ty}"
+        ));
+        program.result(
+            y,
+            ty,
+            (0..rows * columns)
+                .map(|at| data[at % rows * columns + at / rows])
+                .collect(),
+        );
     }
     for (len, dynamic) in [(4100, false), (4099, false), (1027, true)] {
-        let ((x, data), ty) = (program.argument(&[len], &[dynamic]), tensor(&[len], &[dynamic]));
+        let ((x, data), ty) = (
+            program.argument(&[len], &[dynamic]),
+            tensor(&[len], &[dynamic]),
+        );
         let y = program.op(format!("stablehlo.multiply {x}, {x} : {ty}"));
         program.result(y, ty, data.iter().map(|x| x * x).collect());
     }
@@ -100,9 +140,16 @@ fn maps_and_transposes() {
 }
 
 /// `operation` along dimension 1 of a matrix, and then repeated along that again.
-fn along_rows(program: &mut Program, (x, ty, rows): (&str, &str, &str), operation: &str, init: &str) -> String {
+fn along_rows(
+    program: &mut Program,
+    (x, ty, rows): (&str, &str, &str),
+    operation: &str,
+    init: &str,
+) -> String {
     let init = program.op(format!("stablehlo.constant dense<{init}> : tensor<f32>"));
-    let reduced = format!("stablehlo.reduce({x} init: {init}) applies stablehlo.{operation} across dimensions = [1]");
+    let reduced = format!(
+        "stablehlo.reduce({x} init: {init}) applies stablehlo.{operation} across dimensions = [1]"
+    );
     let reduced = program.op(format!("{reduced} : ({ty}, tensor<f32>) -> {rows}"));
     let maps = r#"indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>]"#;
     program.op(format!(
@@ -117,22 +164,40 @@ fn along_rows(program: &mut Program, (x, ty, rows): (&str, &str, &str), operatio
 fn softmaxes() {
     let mut program = Program::default();
     program.tolerance = 1e-5;
-    for (shape, dynamic) in [([70, 6], false), ([5, 520], false), ([3, 1001], true), ([2, 70001], false)] {
-        let ((x, data), ty) = (program.argument(&shape, &[dynamic; 2]), tensor(&shape, &[dynamic; 2]));
+    for (shape, dynamic) in [
+        ([70, 6], false),
+        ([5, 520], false),
+        ([3, 1001], true),
+        ([2, 70001], false),
+    ] {
+        let ((x, data), ty) = (
+            program.argument(&shape, &[dynamic; 2]),
+            tensor(&shape, &[dynamic; 2]),
+        );
         let rows = tensor(&shape[..1], &[dynamic]);
         let highest = along_rows(&mut program, (&x, &ty, &rows), "maximum", "0xFF800000");
         let shifted = program.op(format!("stablehlo.subtract {x}, {highest} : {ty}"));
         let weights = program.op(format!("stablehlo.exponential {shifted} : {ty}"));
         let total = along_rows(&mut program, (&weights, &ty, &rows), "add", "0.0");
         let y = program.op(format!("stablehlo.divide {weights}, {total} : {ty}"));
-        program.result(y, ty, data.chunks(shape[1]).flat_map(softmax).map(|own| own as f32).collect());
+        program.result(
+            y,
+            ty,
+            data.chunks(shape[1])
+                .flat_map(softmax)
+                .map(|own| own as f32)
+                .collect(),
+        );
     }
     check(&program, WIDE, &["reduce_parts"]);
 }
 
 fn softmax<T: Copy + Into<f64>>(row: &[T]) -> Vec<f64> {
     let highest = row.iter().fold(f64::MIN, |most, &own| most.max(own.into()));
-    let weights: Vec<_> = row.iter().map(|&own| (own.into() - highest).exp()).collect();
+    let weights: Vec<_> = row
+        .iter()
+        .map(|&own| (own.into() - highest).exp())
+        .collect();
     let total: f64 = weights.iter().sum();
     weights.into_iter().map(|weight| weight / total).collect()
 }
@@ -142,13 +207,18 @@ fn an_arg_max_takes_the_first_maximum_or_nan() {
     let mut program = Program::default();
     for (shape @ [rows, columns], dim) in [([3, 301], 1), ([200, 5], 0), ([2, 70001], 1)] {
         let mut data = program.data(&shape);
-        [2 * rows * columns / 3, rows * columns - columns / 5].into_iter().for_each(|at| data[at] = f32::NAN);
+        [2 * rows * columns / 3, rows * columns - columns / 5]
+            .into_iter()
+            .for_each(|at| data[at] = f32::NAN);
         data[columns / 3] = 9.0;
-        let ((x, data), ty, each) =
-            (program.argument_of(&shape, &[], data), tensor(&shape, &[]), tensor(&[shape[1 - dim]], &[]));
+        let ((x, data), ty, each) = (
+            program.argument_of(&shape, &[], data),
+            tensor(&shape, &[]),
+            tensor(&[shape[1 - dim]], &[]),
+        );
         let places = program.op(format!("stablehlo.iota dim = {dim} : {ty}"));
-        let [low, zero] =
-            ["0xFF800000", "0.0"].map(|own| program.op(format!("stablehlo.constant dense<{own}> : tensor<f32>")));
+        let [low, zero] = ["0xFF800000", "0.0"]
+            .map(|own| program.op(format!("stablehlo.constant dense<{own}> : tensor<f32>")));
         let found = program.ops(
             2,
             format!(
@@ -167,10 +237,23 @@ fn an_arg_max_takes_the_first_maximum_or_nan() {
             ),
         );
         let first = |line: usize| {
-            let element = |at: usize| if dim == 1 { data[line * columns + at] } else { data[at * columns + line] };
-            (0..shape[dim]).rev().max_by(|&x, &y| element(x).total_cmp(&element(y))).unwrap() as f32
+            let element = |at: usize| {
+                if dim == 1 {
+                    data[line * columns + at]
+                } else {
+                    data[at * columns + line]
+                }
+            };
+            (0..shape[dim])
+                .rev()
+                .max_by(|&x, &y| element(x).total_cmp(&element(y)))
+                .unwrap() as f32
         };
-        program.result(format!("{found}#1"), each, (0..shape[1 - dim]).map(first).collect());
+        program.result(
+            format!("{found}#1"),
+            each,
+            (0..shape[1 - dim]).map(first).collect(),
+        );
     }
     check(&program, WIDE, &["reduce_parts"]);
 }
@@ -180,10 +263,21 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
     let mut program = Program::default();
     for (shape @ [_, len], dynamic) in [([30, 37], false), ([2, 5001], false), ([2, 1100], true)] {
         let mut data = program.data(&shape);
-        data.iter_mut().step_by(50).filter(|_| dynamic).for_each(|own| *own = f32::NAN);
-        let ((keys, data), ty) = (program.argument_of(&shape, &[dynamic; 2], data), tensor(&shape, &[dynamic; 2]));
-        let places =
-            program.argument_of(&shape, &[dynamic; 2], (0..data.len()).map(|at| (at % len) as f32).collect()).0;
+        data.iter_mut()
+            .step_by(50)
+            .filter(|_| dynamic)
+            .for_each(|own| *own = f32::NAN);
+        let ((keys, data), ty) = (
+            program.argument_of(&shape, &[dynamic; 2], data),
+            tensor(&shape, &[dynamic; 2]),
+        );
+        let places = program
+            .argument_of(
+                &shape,
+                &[dynamic; 2],
+                (0..data.len()).map(|at| (at % len) as f32).collect(),
+            )
+            .0;
         let sorted = program.ops(
             2,
             format!(
@@ -199,15 +293,27 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
             places.sort_by_key(|&at| (line[at].is_nan(), -line[at] as i32));
             places.into_iter().map(|at| at as f32).collect::<Vec<_>>()
         };
-        program.result(format!("{sorted}#1"), ty.clone(), data.chunks(len).flat_map(ranked).collect());
+        program.result(
+            format!("{sorted}#1"),
+            ty.clone(),
+            data.chunks(len).flat_map(ranked).collect(),
+        );
         if len > 5000 {
-            let top =
-                program.ops(2, format!("chlo.top_k({keys}, k = 90) : {ty} -> (tensor<2x90xf32>, tensor<2x90xi32>)"));
-            let places = program.op(format!("stablehlo.convert {top}#1 : (tensor<2x90xi32>) -> tensor<2x90xf32>"));
+            let top = program.ops(
+                2,
+                format!(
+                    "chlo.top_k({keys}, k = 90) : {ty} -> (tensor<2x90xf32>, tensor<2x90xi32>)"
+                ),
+            );
+            let places = program.op(format!(
+                "stablehlo.convert {top}#1 : (tensor<2x90xi32>) -> tensor<2x90xf32>"
+            ));
             program.result(
                 places,
                 tensor(&[2, 90], &[]),
-                data.chunks(len).flat_map(|line| ranked(line)[..90].to_vec()).collect(),
+                data.chunks(len)
+                    .flat_map(|line| ranked(line)[..90].to_vec())
+                    .collect(),
             );
         }
     }
@@ -224,7 +330,10 @@ fn scans() {
         ([1, 9001], 1, false, true),
     ];
     for (shape @ [_, columns], dim, reverse, dynamic) in cases {
-        let ((x, mut sums), ty) = (program.argument(&shape, &[false, dynamic]), tensor(&shape, &[false, dynamic]));
+        let ((x, mut sums), ty) = (
+            program.argument(&shape, &[false, dynamic]),
+            tensor(&shape, &[false, dynamic]),
+        );
         let y = program.op(format!(
             r#""tenon.scan"({x}) ({{
             ^bb0(%a: f32, %b: f32):
@@ -246,7 +355,11 @@ fn scans() {
 #[test]
 fn scatters_combine_in_order_and_skip_what_falls_outside() {
     let mut program = Program::default();
-    let (add, replace, subtract) = ("arith.addf %a, %b", "arith.addf %b, %b", "arith.subf %b, %a");
+    let (add, replace, subtract) = (
+        "arith.addf %a, %b",
+        "arith.addf %b, %b",
+        "arith.subf %b, %a",
+    );
     for (count, [height, columns], body, dynamic) in [
         (7, [2, 5], add, false),
         (1500, [1, 36], add, false),
@@ -254,11 +367,21 @@ fn scatters_combine_in_order_and_skip_what_falls_outside() {
         (200, [2, 3], replace, false),
         (50, [1, 2], subtract, false),
     ] {
-        let ((whole, mut expected), ty) = (program.argument(&[4, columns], &[]), tensor(&[4, columns], &[]));
-        let ((starts, rows), listed) = (program.argument(&[count, 1], &[dynamic]), tensor(&[count, 1], &[dynamic]));
-        let ((updates, news), integers) =
-            (program.argument(&[count, height, columns], &[dynamic]), listed.replace("f32", "i64"));
-        let starts = program.op(format!("stablehlo.convert {starts} : ({listed}) -> {integers}"));
+        let ((whole, mut expected), ty) = (
+            program.argument(&[4, columns], &[]),
+            tensor(&[4, columns], &[]),
+        );
+        let ((starts, rows), listed) = (
+            program.argument(&[count, 1], &[dynamic]),
+            tensor(&[count, 1], &[dynamic]),
+        );
+        let ((updates, news), integers) = (
+            program.argument(&[count, height, columns], &[dynamic]),
+            listed.replace("f32", "i64"),
+        );
+        let starts = program.op(format!(
+            "stablehlo.convert {starts} : ({listed}) -> {integers}"
+        ));
         let y = program.op(format!(
             r#""tenon.scatter"({whole}, {starts}, {updates}) ({{
             ^bb0(%a: f32, %b: f32):
@@ -268,8 +391,12 @@ fn scatters_combine_in_order_and_skip_what_falls_outside() {
             tensor(&[count, height, columns], &[dynamic])
         ));
         for (at, new) in news.into_iter().enumerate() {
-            let place = rows[at / (height * columns)] as isize * columns as isize + (at % (height * columns)) as isize;
-            if let Some(old) = usize::try_from(place).ok().and_then(|place| expected.get_mut(place)) {
+            let place = rows[at / (height * columns)] as isize * columns as isize
+                + (at % (height * columns)) as isize;
+            if let Some(old) = usize::try_from(place)
+                .ok()
+                .and_then(|place| expected.get_mut(place))
+            {
                 *old = if body == add {
                     *old + new
                 } else if body == replace {
@@ -281,43 +408,85 @@ fn scatters_combine_in_order_and_skip_what_falls_outside() {
         }
         program.result(y, ty, expected);
     }
-    check(&program, WIDE, &["scatter_merge", "scatter_totals", "scatter_map"]);
+    check(
+        &program,
+        WIDE,
+        &["scatter_merge", "scatter_totals", "scatter_map"],
+    );
 }
 
-/// Query `i` sees the keys up to `i - lag`, so with a lag the first ones see none, and weight all keys alike.
-fn add_attention(program: &mut Program, [queries, keys, depth, features]: [usize; 4], lag: usize, dynamic: bool) {
-    let shapes = [[queries, depth], [keys, depth], [keys, features], [queries, features], [queries, keys]];
+/// Query `i` sees the keys up to `i - lag`, so with a lag the first ones see none, and weight all
+/// keys alike.
+fn add_attention(
+    program: &mut Program,
+    [queries, keys, depth, features]: [usize; 4],
+    lag: usize,
+    dynamic: bool,
+) {
+    let shapes = [
+        [queries, depth],
+        [keys, depth],
+        [keys, features],
+        [queries, features],
+        [queries, keys],
+    ];
     let [q, k, v] = [0, 1, 2].map(|at| program.argument(&shapes[at], &[dynamic]));
     let [q_type, k_type, v_type, result] = [0, 1, 2, 3].map(|at| tensor(&shapes[at], &[dynamic]));
-    let (ty, rows) = (tensor(&shapes[4], &[dynamic; 2]), tensor(&[queries], &[dynamic]));
+    let (ty, rows) = (
+        tensor(&shapes[4], &[dynamic; 2]),
+        tensor(&[queries], &[dynamic]),
+    );
     let is_seen = |at: usize| at % keys + lag <= at / keys;
-    let bias = (0..queries * keys).map(|at| if is_seen(at) { 0.0 } else { f32::MIN }).collect();
+    let bias = (0..queries * keys)
+        .map(|at| if is_seen(at) { 0.0 } else { f32::MIN })
+        .collect();
     let (bias, biases) = program.argument_of(&shapes[4], &[dynamic; 2], bias);
 
     let dot = "stablehlo.dot_general";
-    let products =
-        program.op(format!("{dot} {}, {}, contracting_dims = [1] x [1] : ({q_type}, {k_type}) -> {ty}", q.0, k.0));
+    let products = program.op(format!(
+        "{dot} {}, {}, contracting_dims = [1] x [1] : ({q_type}, {k_type}) -> {ty}",
+        q.0, k.0
+    ));
     let scores = program.op(format!("stablehlo.add {products}, {bias} : {ty}"));
     let highest = along_rows(program, (&scores, &ty, &rows), "maximum", "0xFF800000");
     let shifted = program.op(format!("stablehlo.subtract {scores}, {highest} : {ty}"));
     let weights = program.op(format!("stablehlo.exponential {shifted} : {ty}"));
     let total = along_rows(program, (&weights, &ty, &rows), "add", "0.0");
     let shares = program.op(format!("stablehlo.divide {weights}, {total} : {ty}"));
-    let y = program.op(format!("{dot} {shares}, {}, contracting_dims = [1] x [0] : ({ty}, {v_type}) -> {result}", v.0));
+    let y = program.op(format!(
+        "{dot} {shares}, {}, contracting_dims = [1] x [0] : ({ty}, {v_type}) -> {result}",
+        v.0
+    ));
 
     let row = |(query, biases): (&[f32], &[f32])| {
-        let score = |(key, bias): (&[f32], &f32)| query.iter().zip(key).map(|(x, y)| x * y).sum::<f32>() + bias;
+        let score = |(key, bias): (&[f32], &f32)| {
+            query.iter().zip(key).map(|(x, y)| x * y).sum::<f32>() + bias
+        };
         let shares = softmax(&k.1.chunks(depth).zip(biases).map(score).collect::<Vec<_>>());
-        let sum =
-            |at: usize| v.1.chunks(features).zip(&shares).map(|(own, share)| f64::from(own[at]) * share).sum::<f64>();
+        let sum = |at: usize| {
+            v.1.chunks(features)
+                .zip(&shares)
+                .map(|(own, share)| f64::from(own[at]) * share)
+                .sum::<f64>()
+        };
         (0..features).map(|at| sum(at) as f32).collect::<Vec<_>>()
     };
-    program.result(y, result, q.1.chunks(depth).zip(biases.chunks(keys)).flat_map(row).collect());
+    program.result(
+        y,
+        result,
+        q.1.chunks(depth)
+            .zip(biases.chunks(keys))
+            .flat_map(row)
+            .collect(),
+    );
 }
 
 #[test]
 fn attention() {
-    for (figures, sizes, lag, dynamic) in [(NARROW, [130, 150, 20, 68], 3, false), (WIDE, [37, 101, 7, 9], 0, true)] {
+    for (figures, sizes, lag, dynamic) in [
+        (NARROW, [130, 150, 20, 68], 3, false),
+        (WIDE, [37, 101, 7, 9], 0, true),
+    ] {
         let mut program = Program::default();
         program.tolerance = 1e-5;
         add_attention(&mut program, sizes, lag, dynamic);
@@ -325,7 +494,8 @@ fn attention() {
     }
 }
 
-/// Each step of the body has the one before as both operands, so a walk without a memory takes 2^64 steps.
+/// Each step of the body has the one before as both operands, so a walk without a memory takes 2^64
+/// steps.
 #[test]
 fn a_reduction_whose_body_reuses_its_values() {
     let mut program = Program::default();
@@ -344,7 +514,12 @@ fn a_reduction_whose_body_reuses_its_values() {
            linalg.yield %result : f32
          }}"
     ));
-    let fold = |(row, &start): (&[f32], &f32)| row.iter().fold(start, |most, x| most.abs() + x.max(0.0));
-    program.result(most, tensor(&[3], &[]), data.chunks(40).zip(&start).map(fold).collect());
+    let fold =
+        |(row, &start): (&[f32], &f32)| row.iter().fold(start, |most, x| most.abs() + x.max(0.0));
+    program.result(
+        most,
+        tensor(&[3], &[]),
+        data.chunks(40).zip(&start).map(fold).collect(),
+    );
     check(&program, WIDE, &[]);
 }

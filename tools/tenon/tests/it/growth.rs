@@ -1,4 +1,5 @@
-//! Long programs: what the compiler makes of them grows with their length and no faster, and is right.
+//! Long programs: what the compiler makes of them grows with their length and no faster, and is
+//! right.
 //!
 //! `tools/benchmark/growth.py` measures time and memory.
 
@@ -14,20 +15,32 @@ fn checked_size(chain: Chain, steps: usize) -> usize {
     program.write(&folder);
     // Work that doubles at each step would never end.
     let compile = |flags: &str| {
-        let run = folder.program("timeout", "100").arg(tenon_path()).arg("compile");
-        flags.split(' ').fold(run, |run, flag| run.arg(flag)).succeeds()
+        let run = folder
+            .program("timeout", "100")
+            .arg(tenon_path())
+            .arg("compile");
+        flags
+            .split(' ')
+            .fold(run, |run, flag| run.arg(flag))
+            .succeeds()
     };
     compile("model.mlir --compile-to=stream -o stream.mlir");
     compile("stream.mlir --compile-from=stream -o model.tnm");
     program.run(&folder, &format!("{steps} steps"));
-    folder.read("stream.mlir").split(|&byte| byte == b'\n').count()
+    folder
+        .read("stream.mlir")
+        .split(|&byte| byte == b'\n')
+        .count()
 }
 
 /// Twice the steps make twice the code, and not four times.
 #[track_caller]
 fn assert_linear(chain: Chain, steps: usize) {
     let [short, long] = [steps, 2 * steps].map(|steps| checked_size(chain, steps));
-    assert!(2 * long < 5 * short, "{steps} steps make {short} lines, and twice as many make {long}");
+    assert!(
+        2 * long < 5 * short,
+        "{steps} steps make {short} lines, and twice as many make {long}"
+    );
 }
 
 fn transposed(
@@ -36,8 +49,16 @@ fn transposed(
     [rows, columns]: [usize; 2],
 ) -> (String, Vec<f32>) {
     let types = [[rows, columns], [columns, rows]].map(|shape| tensor(&shape, &[]));
-    let name = program.op(format!("stablehlo.transpose {name}, dims = [1, 0] : ({}) -> {}", types[0], types[1]));
-    (name, (0..data.len()).map(|at| data[at % rows * columns + at / rows]).collect())
+    let name = program.op(format!(
+        "stablehlo.transpose {name}, dims = [1, 0] : ({}) -> {}",
+        types[0], types[1]
+    ));
+    (
+        name,
+        (0..data.len())
+            .map(|at| data[at % rows * columns + at / rows])
+            .collect(),
+    )
 }
 
 #[test]
@@ -49,7 +70,11 @@ fn reshapes_and_transposes_that_do_not_cancel() {
             x = transposed(program, x, shape);
             let from = tensor(&[shape[1], shape[0]], &[]);
             shape = [rows, 60 / rows];
-            x.0 = program.op(format!("stablehlo.reshape {} : ({from}) -> {}", x.0, tensor(&shape, &[])));
+            x.0 = program.op(format!(
+                "stablehlo.reshape {} : ({from}) -> {}",
+                x.0,
+                tensor(&shape, &[])
+            ));
         }
         program.result(x.0, tensor(&shape, &[]), x.1);
     };
@@ -78,10 +103,14 @@ fn pads_beside_plain_uses() {
         let fill = program.op("stablehlo.constant dense<-9.0> : tensor<f32>".into());
         for len in (0..steps).map(|step| 63 - step) {
             let part = tensor(&[len], &[]);
-            let start = program.op(format!("stablehlo.slice {} [0:{len}] : ({ty}) -> {part}", x.0));
+            let start = program.op(format!(
+                "stablehlo.slice {} [0:{len}] : ({ty}) -> {part}",
+                x.0
+            ));
             let amounts = format!("low = [0], high = [{}], interior = [0]", 64 - len);
-            let padded =
-                program.op(format!("stablehlo.pad {start}, {fill}, {amounts} : ({part}, tensor<f32>) -> {ty}"));
+            let padded = program.op(format!(
+                "stablehlo.pad {start}, {fill}, {amounts} : ({part}, tensor<f32>) -> {ty}"
+            ));
             x.0 = program.op(format!("stablehlo.maximum {}, {padded} : {ty}", x.0));
         }
         program.result(x.0, ty, x.1);
@@ -98,18 +127,44 @@ fn sums_of_the_last_two_before_a_product_of_integers() {
             let [narrow, wide] = ["i8", "i32"].map(|element| floats.replace("f32", element));
             let bytes = program.op(format!("stablehlo.convert {name} : ({floats}) -> {narrow}"));
             let wide = program.op(format!("stablehlo.convert {bytes} : ({narrow}) -> {wide}"));
-            (wide, data.into_iter().map(|own| own as i32).collect::<Vec<_>>())
+            (
+                wide,
+                data.into_iter().map(|own| own as i32).collect::<Vec<_>>(),
+            )
         });
         for _ in 0..steps {
-            let sums = x.1.iter().zip(&y.1).map(|(x, y)| x.wrapping_add(*y)).collect();
-            (x, y) = (y.clone(), (program.op(format!("stablehlo.add {}, {} : {ty}", x.0, y.0)), sums));
+            let sums =
+                x.1.iter()
+                    .zip(&y.1)
+                    .map(|(x, y)| x.wrapping_add(*y))
+                    .collect();
+            (x, y) = (
+                y.clone(),
+                (
+                    program.op(format!("stablehlo.add {}, {} : {ty}", x.0, y.0)),
+                    sums,
+                ),
+            );
         }
-        // One row needs each of the sums once, so they are fused with the product, which asks whether they fit 16 bits.
-        let sums = program.op(format!("stablehlo.dot {}, {} : ({row}, {ty}) -> {product}", w.0, y.0));
-        let result = program.op(format!("stablehlo.convert {sums} : ({product}) -> tensor<1x32xf32>"));
-        let sum =
-            |column: usize| (0..64).map(|at| w.1[at].wrapping_mul(y.1[32 * at + column])).fold(0, i32::wrapping_add);
-        program.result(result, tensor(&[1, 32], &[]), (0..32).map(|column| sum(column) as f32).collect());
+        // One row needs each of the sums once, so they are fused with the product, which asks
+        // whether they fit 16 bits.
+        let sums = program.op(format!(
+            "stablehlo.dot {}, {} : ({row}, {ty}) -> {product}",
+            w.0, y.0
+        ));
+        let result = program.op(format!(
+            "stablehlo.convert {sums} : ({product}) -> tensor<1x32xf32>"
+        ));
+        let sum = |column: usize| {
+            (0..64)
+                .map(|at| w.1[at].wrapping_mul(y.1[32 * at + column]))
+                .fold(0, i32::wrapping_add)
+        };
+        program.result(
+            result,
+            tensor(&[1, 32], &[]),
+            (0..32).map(|column| sum(column) as f32).collect(),
+        );
     };
     checked_size(chain, 80);
 }
@@ -118,10 +173,15 @@ fn sums_of_the_last_two_before_a_product_of_integers() {
 fn a_dynamic_size_that_grows_at_every_step() {
     let chain: Chain = |program, steps| {
         let (ty, dynamic) = (tensor(&[3], &[true]), &[true]);
-        let (mut x, part) = (program.argument(&[3], dynamic), program.argument(&[2], dynamic));
+        let (mut x, part) = (
+            program.argument(&[3], dynamic),
+            program.argument(&[2], dynamic),
+        );
         for _ in 0..steps {
-            let joined =
-                program.op(format!("stablehlo.concatenate {}, {}, dim = 0 : ({ty}, {ty}) -> {ty}", x.0, part.0));
+            let joined = program.op(format!(
+                "stablehlo.concatenate {}, {}, dim = 0 : ({ty}, {ty}) -> {ty}",
+                x.0, part.0
+            ));
             let sorted = program.op(format!(
                 "\"stablehlo.sort\"({joined}) ({{ ^bb0(%a: tensor<f32>, %b: tensor<f32>):
                    %less = stablehlo.compare LT, %a, %b : (tensor<f32>, tensor<f32>) -> tensor<i1>

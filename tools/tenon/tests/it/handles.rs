@@ -1,4 +1,5 @@
-//! A plugin that uses IR after it is freed panics, whether it has its own copy of `tenon-mlir` or the compiler's.
+//! A plugin that uses IR after it is freed panics, whether it has its own copy of `tenon-mlir` or
+//! the compiler's.
 
 use crate::harness::*;
 
@@ -15,14 +16,23 @@ func.func private @declared()";
 /// Checks that the loaded plugin and the linked one both fail with `message`.
 #[track_caller]
 fn panics(folder: &Folder, arguments: &str, message: &str) {
-    assert_has(&folder.bare(arguments).arg(load_probe()).refuses(), &["panicked", message]);
-    assert_has(&folder.probe(arguments).exits(101).err, &["panicked", message]);
+    assert_has(
+        &folder.bare(arguments).arg(load_probe()).refuses(),
+        &["panicked", message],
+    );
+    assert_has(
+        &folder.probe(arguments).exits(101).err,
+        &["panicked", message],
+    );
 }
 
 #[test]
 fn what_is_freed_cannot_be_used() {
     let folder = Folder::new();
-    folder.write("loop.mlir", PROGRAM).probe("opt loop.mlir --probe-misuse=case=none").succeeds();
+    folder
+        .write("loop.mlir", PROGRAM)
+        .probe("opt loop.mlir --probe-misuse=case=none")
+        .succeeds();
     for (case, kind) in [
         ("op", "an op"),
         ("twice", "an op"),
@@ -40,7 +50,11 @@ fn what_is_freed_cannot_be_used() {
         ("moved-operands", "an operand among the uses of a value"),
     ] {
         let message = format!("{kind} is used after it was erased");
-        panics(&folder, &format!("opt loop.mlir --probe-misuse=case={case}"), &message);
+        panics(
+            &folder,
+            &format!("opt loop.mlir --probe-misuse=case={case}"),
+            &message,
+        );
     }
 }
 
@@ -48,35 +62,69 @@ fn what_is_freed_cannot_be_used() {
 fn a_handle_does_not_outlive_its_pass() {
     // In between, MLIR erases the op.
     let arguments = "opt loop.mlir --pass-pipeline=builtin.module(probe-misuse{case=keep},cse,probe-misuse{case=kept})";
-    panics(Folder::new().write("loop.mlir", PROGRAM), arguments, "an op is used after the end of the pass");
+    panics(
+        Folder::new().write("loop.mlir", PROGRAM),
+        arguments,
+        "an op is used after the end of the pass",
+    );
 }
 
 #[test]
 fn a_pass_cannot_free_what_others_point_to() {
     let folder = Folder::new();
-    folder.write("loop.mlir", PROGRAM.replace("func.func private @declared()", "module {}"));
+    folder.write(
+        "loop.mlir",
+        PROGRAM.replace("func.func private @declared()", "module {}"),
+    );
     for (case, message) in [
-        ("root", "only what is inside its op, and this func.func is not"),
-        ("around", "only what is inside its op, and this builtin.module is not"),
-        ("moved-in", "only what is inside its op, and this builtin.module is not"),
+        (
+            "root",
+            "only what is inside its op, and this func.func is not",
+        ),
+        (
+            "around",
+            "only what is inside its op, and this builtin.module is not",
+        ),
+        (
+            "moved-in",
+            "only what is inside its op, and this builtin.module is not",
+        ),
         ("escaped", "a value inside scf.for is still used outside it"),
         ("owned-region", "the region belongs to an op already"),
     ] {
         let pipeline = format!("builtin.module(func.func(probe-misuse{{case={case}}}))");
-        panics(&folder, &format!("opt loop.mlir --pass-pipeline={pipeline}"), message);
+        panics(
+            &folder,
+            &format!("opt loop.mlir --pass-pipeline={pipeline}"),
+            message,
+        );
     }
 }
 
 #[test]
 fn other_hooks_cannot_free_what_their_callers_hold() {
     let folder = Folder::new();
-    for (erased, message) in
-        [("next", "cannot erase this tenon.custom_call"), ("parent", "cannot erase this func.func")]
-    {
-        let call = format!("\"tenon.custom_call\"() {{target = \"probe.misuse\", erase = \"{erased}\"}} : () -> ()");
-        folder.write("calls.mlir", format!("func.func @main() {{\n{call}\n{call}\nreturn\n}}"));
-        panics(&folder, "compile calls.mlir --compile-to=input --iree-hal-target-device=bench", message);
+    for (erased, message) in [
+        ("next", "cannot erase this tenon.custom_call"),
+        ("parent", "cannot erase this func.func"),
+    ] {
+        let call = format!(
+            "\"tenon.custom_call\"() {{target = \"probe.misuse\", erase = \"{erased}\"}} : () -> ()"
+        );
+        folder.write(
+            "calls.mlir",
+            format!("func.func @main() {{\n{call}\n{call}\nreturn\n}}"),
+        );
+        panics(
+            &folder,
+            "compile calls.mlir --compile-to=input --iree-hal-target-device=bench",
+            message,
+        );
     }
     folder.write("marker.mlir", "\"everywhere.marker\"() {erase} : () -> ()");
-    panics(&folder, "opt marker.mlir", "a verifier cannot erase anything");
+    panics(
+        &folder,
+        "opt marker.mlir",
+        "a verifier cannot erase anything",
+    );
 }

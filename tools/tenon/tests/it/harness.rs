@@ -27,7 +27,10 @@ pub const PROBED: &str = r#"func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> 
 "#;
 
 pub fn root() -> &'static Path {
-    Path::new(env!("CARGO_MANIFEST_DIR")).ancestors().nth(2).unwrap()
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .unwrap()
 }
 
 pub fn tenon_path() -> &'static Path {
@@ -37,18 +40,28 @@ pub fn tenon_path() -> &'static Path {
 /// Something that `cargo test` builds beside the command.
 pub fn built(name: &str) -> PathBuf {
     let path = tenon_path().with_file_name(name);
-    assert!(path.exists(), "{} is missing: run `cargo test -p tenon` without choosing a target", path.display());
+    assert!(
+        path.exists(),
+        "{} is missing: run `cargo test -p tenon` without choosing a target",
+        path.display()
+    );
     path
 }
 
 /// The flag that loads the probe plugins.
 pub fn load_probe() -> String {
-    format!("--iree-load-plugin={}", built("examples/libprobe.so").display())
+    format!(
+        "--iree-load-plugin={}",
+        built("examples/libprobe.so").display()
+    )
 }
 
 /// The flag that loads the example plugin.
 pub fn load_example() -> String {
-    format!("--iree-load-plugin={}", built("deps/libtenon_example.so").display())
+    format!(
+        "--iree-load-plugin={}",
+        built("deps/libtenon_example.so").display()
+    )
 }
 
 /// A folder to work in, which starts with `core.mlir` and `probed.mlir`.
@@ -82,7 +95,9 @@ impl Folder {
     /// The sorted names in a folder.
     pub fn list(&self, name: &str) -> Vec<String> {
         let entries = fs::read_dir(self.path(name)).unwrap();
-        let mut names: Vec<_> = entries.map(|entry| entry.unwrap().file_name().into_string().unwrap()).collect();
+        let mut names: Vec<_> = entries
+            .map(|entry| entry.unwrap().file_name().into_string().unwrap())
+            .collect();
         names.sort();
         names
     }
@@ -94,7 +109,9 @@ impl Folder {
 
     /// The real command, in a shell that has run `setup`, such as a `ulimit`.
     pub fn tenon_after(&self, setup: &str, arguments: &str) -> Run {
-        self.program("sh", "-c").arg(format!("{setup}; exec \"$0\" {arguments}")).arg(tenon_path())
+        self.program("sh", "-c")
+            .arg(format!("{setup}; exec \"$0\" {arguments}"))
+            .arg(tenon_path())
     }
 
     /// The command that links only the probe plugins.
@@ -109,18 +126,40 @@ impl Folder {
 
     pub fn program(&self, program: impl AsRef<OsStr>, arguments: &str) -> Run {
         let mut command = Command::new(program);
-        command.args(arguments.split_whitespace()).current_dir(self.0.path());
-        command.env_remove("IREE_LOAD_PLUGINS").env_remove("RUST_BACKTRACE").env("COLUMNS", "120").env("NO_COLOR", "1");
-        command.env("TENON_GUARD_PAGES", env::var_os("TENON_GUARD_PAGES").unwrap_or("1".into()));
-        Run { command, input: Vec::new() }
+        command
+            .args(arguments.split_whitespace())
+            .current_dir(self.0.path());
+        command
+            .env_remove("IREE_LOAD_PLUGINS")
+            .env_remove("RUST_BACKTRACE")
+            .env("COLUMNS", "120")
+            .env("NO_COLOR", "1");
+        command.env(
+            "TENON_GUARD_PAGES",
+            env::var_os("TENON_GUARD_PAGES").unwrap_or("1".into()),
+        );
+        Run {
+            command,
+            input: Vec::new(),
+        }
     }
 
     /// Builds `fixtures/faulty.c` as `NAME.so`, with these macros.
     pub fn faulty(&self, name: &str, macros: &str) -> &Self {
-        let mut run = self.program(llvm_tool("clang"), &format!("-shared -fPIC -w -o {name}.so"));
-        run = macros.split_whitespace().fold(run, |run, name| run.arg(format!("-D{name}")));
-        run = run.arg("-I").arg(root().join("compiler/plugin/include")).arg("-I").arg(LLVM_HEADERS);
-        run.arg(root().join("tools/tenon/tests/fixtures/faulty.c")).succeeds();
+        let mut run = self.program(
+            llvm_tool("clang"),
+            &format!("-shared -fPIC -w -o {name}.so"),
+        );
+        run = macros
+            .split_whitespace()
+            .fold(run, |run, name| run.arg(format!("-D{name}")));
+        run = run
+            .arg("-I")
+            .arg(root().join("compiler/plugin/include"))
+            .arg("-I")
+            .arg(LLVM_HEADERS);
+        run.arg(root().join("tools/tenon/tests/fixtures/faulty.c"))
+            .succeeds();
         self
     }
 }
@@ -153,7 +192,10 @@ impl Run {
     }
 
     pub fn input(self, input: impl Into<Vec<u8>>) -> Self {
-        Self { input: input.into(), ..self }
+        Self {
+            input: input.into(),
+            ..self
+        }
     }
 
     #[track_caller]
@@ -169,14 +211,29 @@ impl Run {
 
     #[track_caller]
     pub fn exits(mut self, status: i32) -> Outcome {
-        let mut child =
-            self.command.stdin(Stdio::piped()).stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap();
+        let mut child = self
+            .command
+            .stdin(Stdio::piped())
+            .stdout(Stdio::piped())
+            .stderr(Stdio::piped())
+            .spawn()
+            .unwrap();
         // A command that fails early does not read its input.
         child.stdin.take().unwrap().write_all(&self.input).ok();
         let output = child.wait_with_output().unwrap();
-        let [out, err] = [&output.stdout, &output.stderr].map(|bytes| String::from_utf8_lossy(bytes).into_owned());
-        assert_eq!(output.status.code(), Some(status), "{:?}\n{out}\n{err}", self.command);
-        Outcome { bytes: output.stdout, out, err }
+        let [out, err] = [&output.stdout, &output.stderr]
+            .map(|bytes| String::from_utf8_lossy(bytes).into_owned());
+        assert_eq!(
+            output.status.code(),
+            Some(status),
+            "{:?}\n{out}\n{err}",
+            self.command
+        );
+        Outcome {
+            bytes: output.stdout,
+            out,
+            err,
+        }
     }
 }
 
@@ -189,6 +246,8 @@ pub fn assert_has(text: &str, parts: &[&str]) {
 
 /// The tags that the probe's passes left in printed IR.
 pub fn tags(ir: &str) -> Vec<&str> {
-    let list = ir.split_once("probe.tags = [").map_or("", |(_, rest)| rest.split(']').next().unwrap());
+    let list = ir
+        .split_once("probe.tags = [")
+        .map_or("", |(_, rest)| rest.split(']').next().unwrap());
     list.split('"').skip(1).step_by(2).collect()
 }

@@ -36,13 +36,20 @@ struct Block<'p> {
 
 impl Page {
     fn all() -> Vec<Self> {
-        let docs = fs::read_dir(root().join("docs")).unwrap().map(|entry| entry.unwrap().path());
+        let docs = fs::read_dir(root().join("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
         let docs = docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-        docs.chain([root().join("README.md")]).map(|path| Self::read(&path)).collect()
+        docs.chain([root().join("README.md")])
+            .map(|path| Self::read(&path))
+            .collect()
     }
 
     fn read(path: &Path) -> Self {
-        Self { path: path.into(), text: fs::read_to_string(path).unwrap() }
+        Self {
+            path: path.into(),
+            text: fs::read_to_string(path).unwrap(),
+        }
     }
 
     fn name(&self) -> &str {
@@ -51,7 +58,9 @@ impl Page {
 
     fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let fenced = self.text.split("\n```").skip(1).step_by(2);
-        fenced.map(|block| block.split_once('\n').unwrap()).map(|(info, body)| Block { info, body })
+        fenced
+            .map(|block| block.split_once('\n').unwrap())
+            .map(|(info, body)| Block { info, body })
     }
 
     /// All but its blocks.
@@ -62,10 +71,19 @@ impl Page {
     /// Its headings, as links name them.
     fn anchors(&self) -> Vec<String> {
         let anchor = |title: &str| {
-            let kept = title.chars().filter(|c| c.is_alphanumeric() || " -_".contains(*c));
-            kept.collect::<String>().trim().to_lowercase().replace(' ', "-")
+            let kept = title
+                .chars()
+                .filter(|c| c.is_alphanumeric() || " -_".contains(*c));
+            kept.collect::<String>()
+                .trim()
+                .to_lowercase()
+                .replace(' ', "-")
         };
-        self.prose().lines().filter(|line| line.starts_with('#')).map(anchor).collect()
+        self.prose()
+            .lines()
+            .filter(|line| line.starts_with('#'))
+            .map(anchor)
+            .collect()
     }
 
     /// A script that does what a reader of the page would.
@@ -79,19 +97,28 @@ impl Page {
                 }
                 None if info == "sh" => {
                     let commands = body.replace("\\\n", "");
-                    let kept = commands.lines().filter(|line| !LEFT_OUT.iter().any(|part| line.contains(part)));
+                    let kept = commands
+                        .lines()
+                        .filter(|line| !LEFT_OUT.iter().any(|part| line.contains(part)));
                     script.extend(kept.map(|line| format!("{line}\n")));
                 }
                 None if info == "console" => {
                     for shown in format!("\n{body}").split("\n$ ").skip(1) {
                         let (command, output) = shown.split_once('\n').unwrap();
-                        script += &format!("{command} > printed\ndiff printed - >&2 <<'END'\n{output}\nEND\n");
+                        script += &format!(
+                            "{command} > printed\ndiff printed - >&2 <<'END'\n{output}\nEND\n"
+                        );
                     }
                 }
                 None => {
                     let language = info.split(',').next().unwrap();
-                    let is_known = ["c", "mlir", "python", "rust", "text", "toml"].contains(&language);
-                    assert!(is_known, "{} has a block in the language '{info}':\n{body}", self.name());
+                    let is_known =
+                        ["c", "mlir", "python", "rust", "text", "toml"].contains(&language);
+                    assert!(
+                        is_known,
+                        "{} has a block in the language '{info}':\n{body}",
+                        self.name()
+                    );
                 }
             }
         }
@@ -101,19 +128,37 @@ impl Page {
 
 #[test]
 fn the_commands_work() {
-    let (fixtures, tools) = (root().join("tools/tenon/tests/fixtures/manual"), tenon_path().parent().unwrap());
+    let (fixtures, tools) = (
+        root().join("tools/tenon/tests/fixtures/manual"),
+        tenon_path().parent().unwrap(),
+    );
     let path = format!("{}:{}", tools.display(), env::var("PATH").unwrap());
     let pages = Page::all();
-    let scripts: Vec<_> = pages.iter().map(|page| (page, page.script())).filter(|own| !own.1.is_empty()).collect();
+    let scripts: Vec<_> = pages
+        .iter()
+        .map(|page| (page, page.script()))
+        .filter(|own| !own.1.is_empty())
+        .collect();
     assert!(scripts.len() >= 10);
     for (page, script) in scripts {
         let folder = Folder::new();
         for file in fs::read_dir(&fixtures).unwrap().map(Result::unwrap) {
             fs::copy(file.path(), folder.path(file.file_name().to_str().unwrap())).unwrap();
         }
-        let mut shell = folder.write(page.name(), format!(". ./start.sh\n{script}")).program("bash", page.name());
-        shell = shell.env("PATH", &path).env("TENON", root()).env("BUILT", tools).env("CARGO", env!("CARGO"));
-        shell.env("TENON_CUDA_LIBRARY", built("deps/libtenon_cuda_stand_in.so")).succeeds();
+        let mut shell = folder
+            .write(page.name(), format!(". ./start.sh\n{script}"))
+            .program("bash", page.name());
+        shell = shell
+            .env("PATH", &path)
+            .env("TENON", root())
+            .env("BUILT", tools)
+            .env("CARGO", env!("CARGO"));
+        shell
+            .env(
+                "TENON_CUDA_LIBRARY",
+                built("deps/libtenon_cuda_stand_in.so"),
+            )
+            .succeeds();
     }
 }
 
@@ -122,17 +167,38 @@ fn the_links_lead_somewhere() {
     let mut broken = Vec::new();
     for page in Page::all() {
         let prose = page.prose();
-        let links = prose.split("](").skip(1).map(|rest| rest.split(')').next().unwrap());
+        let links = prose
+            .split("](")
+            .skip(1)
+            .map(|rest| rest.split(')').next().unwrap());
         for link in links.filter(|link| !link.starts_with("https://")) {
             let (file, anchor) = link.split_once('#').unwrap_or((link, ""));
-            let path = if file.is_empty() { page.path.clone() } else { page.path.with_file_name(file) };
-            if !path.exists() || !(anchor.is_empty() || Page::read(&path).anchors().contains(&anchor.into())) {
+            let path = if file.is_empty() {
+                page.path.clone()
+            } else {
+                page.path.with_file_name(file)
+            };
+            if !path.exists()
+                || !(anchor.is_empty() || Page::read(&path).anchors().contains(&anchor.into()))
+            {
                 broken.push(format!("{}: {link}", page.name()));
             }
         }
-        let folders =
-            ["compiler/", "docs/", "examples/", "hal-targets/", "lit-tests/", "plugins/", "runtime/", "tools/"];
-        let paths = prose.split('`').skip(1).step_by(2).filter(|code| folders.iter().any(|own| code.starts_with(own)));
+        let folders = [
+            "compiler/",
+            "docs/",
+            "examples/",
+            "hal-targets/",
+            "lit-tests/",
+            "plugins/",
+            "runtime/",
+            "tools/",
+        ];
+        let paths = prose
+            .split('`')
+            .skip(1)
+            .step_by(2)
+            .filter(|code| folders.iter().any(|own| code.starts_with(own)));
         let missing = paths.filter(|path| !root().join(path.split(' ').next().unwrap()).exists());
         broken.extend(missing.map(|path| format!("{}: {path}", page.name())));
     }
@@ -144,7 +210,10 @@ fn the_readme_lists_every_page() {
     let readme = Page::read(&root().join("README.md")).text;
     let table = readme.split_once("## Docs").unwrap().1;
     let pages = Page::all();
-    let unlisted = pages.iter().map(Page::name).filter(|name| !table.contains(&format!("(docs/{name})")));
+    let unlisted = pages
+        .iter()
+        .map(Page::name)
+        .filter(|name| !table.contains(&format!("(docs/{name})")));
     assert_eq!(unlisted.collect::<Vec<_>>(), ["README.md"]);
 }
 
@@ -152,16 +221,35 @@ fn the_readme_lists_every_page() {
 fn every_flag_is_described_and_none_is_made_up() {
     let flags = |text: &str| -> BTreeSet<String> {
         let words = text.split(|c: char| !c.is_alphanumeric() && !"-_".contains(c));
-        words.filter(|word| word.starts_with("--") && word.contains(char::is_lowercase)).map(String::from).collect()
+        words
+            .filter(|word| word.starts_with("--") && word.contains(char::is_lowercase))
+            .map(String::from)
+            .collect()
     };
     let folder = Folder::new();
     let help = |command| folder.tenon(&format!("{command} --help")).succeeds().out;
-    let real = flags(&["compile", "run", "bench", "inspect", "plugins", "plugins new"].map(help).concat());
+    let real = flags(
+        &[
+            "compile",
+            "run",
+            "bench",
+            "inspect",
+            "plugins",
+            "plugins new",
+        ]
+        .map(help)
+        .concat(),
+    );
     let all: String = Page::all().iter().map(|page| &page.text[..]).collect();
     assert_eq!(real.difference(&flags(&all)).collect::<Vec<_>>(), [""; 0]);
 
     // A file of flags is read before the command line is parsed, so no help lists that one.
     let real = &real | &flags(&(help("opt") + " --flagfile"));
-    let reference = ["docs/cli.md", "docs/running.md"].map(|name| Page::read(&root().join(name)).prose()).concat();
-    assert_eq!(flags(&reference).difference(&real).collect::<Vec<_>>(), [""; 0]);
+    let reference = ["docs/cli.md", "docs/running.md"]
+        .map(|name| Page::read(&root().join(name)).prose())
+        .concat();
+    assert_eq!(
+        flags(&reference).difference(&real).collect::<Vec<_>>(),
+        [""; 0]
+    );
 }

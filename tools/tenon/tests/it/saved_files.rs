@@ -21,8 +21,14 @@ fn spellings(text: &str) -> Vec<(&'static str, Vec<u8>)> {
     vec![
         ("CRLF", text.replace('\n', "\r\n").into()),
         ("a byte order mark", format!("\u{feff}{text}").into()),
-        ("UTF-16LE", windows.encode_utf16().flat_map(u16::to_le_bytes).collect()),
-        ("UTF-16BE", windows.encode_utf16().flat_map(u16::to_be_bytes).collect()),
+        (
+            "UTF-16LE",
+            windows.encode_utf16().flat_map(u16::to_le_bytes).collect(),
+        ),
+        (
+            "UTF-16BE",
+            windows.encode_utf16().flat_map(u16::to_be_bytes).collect(),
+        ),
         ("no final newline", text.trim_end().into()),
     ]
 }
@@ -36,20 +42,31 @@ fn a_program_gives_the_same_module_however_it_was_saved() {
     files.push(("in a module", format!("module {{ {PROGRAM} }}").into()));
     for (how, bytes) in files {
         assert!(
-            compile(Source::open(folder.write("model.mlir", &bytes).path("model.mlir")).unwrap()) == clean,
+            compile(Source::open(folder.write("model.mlir", &bytes).path("model.mlir")).unwrap())
+                == clean,
             "{how}"
         );
-        assert!(compile(Source::read("model.mlir", &*bytes).unwrap()) == clean, "{how}");
+        assert!(
+            compile(Source::read("model.mlir", &*bytes).unwrap()) == clean,
+            "{how}"
+        );
     }
 }
 
 #[test]
 fn standard_input_and_generic_syntax_give_the_same_result() {
     let folder = Folder::new();
-    let generic = folder.tenon("opt --mlir-print-op-generic").input(PROGRAM).succeeds().out;
+    let generic = folder
+        .tenon("opt --mlir-print-op-generic")
+        .input(PROGRAM)
+        .succeeds()
+        .out;
     assert_has(&generic, &["\"stablehlo.negate\"("]);
     for bytes in [generic.into(), spellings(PROGRAM).swap_remove(2).1] {
-        let run = folder.tenon("run - --function=größe --input=4xf32=1,2,3,4").input(bytes).succeeds();
+        let run = folder
+            .tenon("run - --function=größe --input=4xf32=1,2,3,4")
+            .input(bytes)
+            .succeeds();
         assert_has(&run.out, &["4xf32=-1 -2 -3 -4"]);
     }
 }
@@ -57,7 +74,12 @@ fn standard_input_and_generic_syntax_give_the_same_result() {
 #[test]
 fn an_error_has_the_same_place_however_it_was_saved() {
     let (text, session) = (PROGRAM.replace("negate %x", "negate %z"), session(&[]));
-    let error = |bytes| session.compile(&Source::from_bytes("model.mlir", bytes)).unwrap_err().to_string();
+    let error = |bytes| {
+        session
+            .compile(&Source::from_bytes("model.mlir", bytes))
+            .unwrap_err()
+            .to_string()
+    };
     let clean = error(text.clone().into_bytes());
     assert_has(&clean, &["model.mlir:3:25: error: ", "réseau.py"]);
     for (how, bytes) in spellings(&text) {
@@ -69,9 +91,21 @@ fn an_error_has_the_same_place_however_it_was_saved() {
 fn a_file_of_flags_gives_the_same_result_however_it_was_saved() {
     let folder = Folder::new();
     folder.write("mon modèle.mlir", PROGRAM);
-    let clean = folder.tenon("compile --compile-to=input").arg("mon modèle.mlir").succeeds().out;
+    let clean = folder
+        .tenon("compile --compile-to=input")
+        .arg("mon modèle.mlir")
+        .succeeds()
+        .out;
     for (how, bytes) in spellings("# Größe\n'mon modèle.mlir'\n--compile-to=input\n") {
-        assert_eq!(folder.write("flags", bytes).tenon("compile @flags").succeeds().out, clean, "{how}");
+        assert_eq!(
+            folder
+                .write("flags", bytes)
+                .tenon("compile @flags")
+                .succeeds()
+                .out,
+            clean,
+            "{how}"
+        );
     }
 }
 
@@ -79,29 +113,63 @@ fn a_file_of_flags_gives_the_same_result_however_it_was_saved() {
 fn a_path_is_any_bytes() {
     let folder = Folder::new();
     let path = |before: &str, after: &str| {
-        OsStr::from_bytes(&[before.as_bytes(), b"caf\xe9, d\xc3\xa9j\xc3\xa0 vu/", after.as_bytes()].concat())
-            .to_owned()
+        OsStr::from_bytes(
+            &[
+                before.as_bytes(),
+                b"caf\xe9, d\xc3\xa9j\xc3\xa0 vu/",
+                after.as_bytes(),
+            ]
+            .concat(),
+        )
+        .to_owned()
     };
     let within = |name: &str| folder.path("").join(path("", name));
     fs::create_dir(within("")).unwrap();
     fs::write(within("model.mlir"), PROGRAM).unwrap();
-    fs::write(within("x.bin"), [1f32, 2.0, 3.0, 4.0].map(f32::to_le_bytes).concat()).unwrap();
+    fs::write(
+        within("x.bin"),
+        [1f32, 2.0, 3.0, 4.0].map(f32::to_le_bytes).concat(),
+    )
+    .unwrap();
 
-    let compile = folder.tenon("compile").arg(path("", "model.mlir")).arg(path("--bind=0=4xf32=@", "x.bin"));
-    compile.arg(path("--dump-compilation-phases-to=", "phases")).succeeds();
-    assert_has(&folder.tenon("run").arg(path("", "model.tnm")).succeeds().out, &["4xf32=-1 -2 -3 -4"]);
+    let compile = folder
+        .tenon("compile")
+        .arg(path("", "model.mlir"))
+        .arg(path("--bind=0=4xf32=@", "x.bin"));
+    compile
+        .arg(path("--dump-compilation-phases-to=", "phases"))
+        .succeeds();
+    assert_has(
+        &folder
+            .tenon("run")
+            .arg(path("", "model.tnm"))
+            .succeeds()
+            .out,
+        &["4xf32=-1 -2 -3 -4"],
+    );
     assert!(within("phases/model.1.input.mlir").exists());
 
-    folder.tenon("compile core.mlir").arg(path("--iree-hal-dump-executable-files-to=", "files")).succeeds();
+    folder
+        .tenon("compile core.mlir")
+        .arg(path("--iree-hal-dump-executable-files-to=", "files"))
+        .succeeds();
     assert!(within("files/map_0.s").exists());
 }
 
 #[test]
 fn text_whose_encoding_cannot_be_known_is_refused() {
-    let error = |bytes: Vec<u8>| session(&[]).compile(&Source::from_bytes("model", bytes)).unwrap_err().to_string();
+    let error = |bytes: Vec<u8>| {
+        session(&[])
+            .compile(&Source::from_bytes("model", bytes))
+            .unwrap_err()
+            .to_string()
+    };
     assert_snapshot!(error(PROGRAM.encode_utf16().flat_map(u16::to_le_bytes).collect()), @"model: error: this is UTF-16 without a byte order mark, and not MLIR: save it as UTF-8");
     let latin = error(b"func.func @\"gr\xf6\xdfe\"() { return }".into());
-    assert_has(&latin, &["model:1:1: error: this name is not UTF-8; save the file as UTF-8"]);
+    assert_has(
+        &latin,
+        &["model:1:1: error: this name is not UTF-8; save the file as UTF-8"],
+    );
 }
 
 #[test]
@@ -118,14 +186,25 @@ fn an_elided_constant_is_refused_with_that_cause() {
         (constant, "dense<[[[1.0, 2.0], ...]]>"),
         (constant, r#"opaque<"elided_large_const", "0xDEADBEEF">"#),
         ("arith.constant ELIDED : !t", "dense_resource<__elided__>"),
-        (r#""tosa.const"() <{values = ELIDED : !t}> : () -> !t"#, "dense_resource<__elided__>"),
+        (
+            r#""tosa.const"() <{values = ELIDED : !t}> : () -> !t"#,
+            "dense_resource<__elided__>",
+        ),
         (window, "dense_resource<__elided__>"),
     ];
     let session = session(&[]);
     for (op, elided) in cases {
         let op = op.replace("ELIDED", elided);
-        let text = format!("!t = tensor<2x2x2xf32>\nfunc.func @main(%x: !t) -> !t {{\n%y = {op}\nreturn %y : !t\n}}");
-        let error = session.compile(&Source::from_bytes("dump.mlir", text)).unwrap_err().to_string();
-        assert_has(&error, &["dump.mlir:3:", "export the model again with its constants"]);
+        let text = format!(
+            "!t = tensor<2x2x2xf32>\nfunc.func @main(%x: !t) -> !t {{\n%y = {op}\nreturn %y : !t\n}}"
+        );
+        let error = session
+            .compile(&Source::from_bytes("dump.mlir", text))
+            .unwrap_err()
+            .to_string();
+        assert_has(
+            &error,
+            &["dump.mlir:3:", "export the model again with its constants"],
+        );
     }
 }

@@ -1,13 +1,14 @@
-//! Every schedule of the code generator, at sizes that reach its edges, against plain loops in Rust.
+//! Every schedule of the code generator, at sizes that reach its edges, against plain loops in
+//! Rust.
 //!
-//! The data are small integers, so every order of accumulation gives the same floats. Each program is also built with
-//! the vectors and tiles of AVX-512 and of NEON, as code for this machine.
+//! The data are small integers, so every order of accumulation gives the same floats. Each program
+//! is also built with the vectors and tiles of AVX-512 and of NEON, as code for this machine.
 
 use crate::harness::Folder;
 use crate::program::{Program, add_reduction, tensor};
 
-/// Loops as letters, as in `einsum`. An index may be a sum such as `(2h+r)`, and a capital letter has a dynamic size.
-/// `!` marks the second operand as a constant.
+/// Loops as letters, as in `einsum`. An index may be a sum such as `(2h+r)`, and a capital letter
+/// has a dynamic size. `!` marks the second operand as a constant.
 const REDUCTIONS: &[(&str, &[usize])] = &[
     ("mk,kn->mn", &[1, 1, 1]),
     ("mk,kn->mn", &[7, 5, 3]),
@@ -55,9 +56,17 @@ fn transposes() {
     for [rows, columns] in [[8, 8], [19, 45], [128, 192], [3, 100]] {
         let (x, data) = program.argument(&[rows, columns], &[]);
         let ty = tensor(&[columns, rows], &[]);
-        let y =
-            program.op(format!("stablehlo.transpose {x}, dims = [1, 0] : ({}) -> {ty}", tensor(&[rows, columns], &[])));
-        program.result(y, ty, (0..rows * columns).map(|at| data[at % rows * columns + at / rows]).collect());
+        let y = program.op(format!(
+            "stablehlo.transpose {x}, dims = [1, 0] : ({}) -> {ty}",
+            tensor(&[rows, columns], &[])
+        ));
+        program.result(
+            y,
+            ty,
+            (0..rows * columns)
+                .map(|at| data[at % rows * columns + at / rows])
+                .collect(),
+        );
     }
     check(&program);
 }
@@ -65,9 +74,12 @@ fn transposes() {
 #[test]
 fn sorts_are_stable_and_top_k_takes_the_earlier() {
     let mut program = Program::default();
-    for (len, order, kind) in
-        [(700, "LT", "TOTALORDER"), (700, "GT", "TOTALORDER"), (700, "GT", "FLOAT"), (37, "LT", "FLOAT")]
-    {
+    for (len, order, kind) in [
+        (700, "LT", "TOTALORDER"),
+        (700, "GT", "TOTALORDER"),
+        (700, "GT", "FLOAT"),
+        (37, "LT", "FLOAT"),
+    ] {
         let ((keys, data), ty) = (program.argument(&[2, len], &[]), tensor(&[2, len], &[]));
         let places = program.op(format!("stablehlo.iota dim = 1 : {ty}"));
         let sorted = program.ops(
@@ -86,15 +98,27 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
             places.sort_by_key(|&at| (sign * line[at]) as i32);
             places.into_iter().map(|at| at as f32).collect::<Vec<_>>()
         };
-        program.result(format!("{sorted}#1"), ty.clone(), data.chunks(len).flat_map(ranked).collect());
+        program.result(
+            format!("{sorted}#1"),
+            ty.clone(),
+            data.chunks(len).flat_map(ranked).collect(),
+        );
         if order == "GT" {
-            let top =
-                program.ops(2, format!("chlo.top_k({keys}, k = 120) : {ty} -> (tensor<2x120xf32>, tensor<2x120xi32>)"));
-            let places = program.op(format!("stablehlo.convert {top}#1 : (tensor<2x120xi32>) -> tensor<2x120xf32>"));
+            let top = program.ops(
+                2,
+                format!(
+                    "chlo.top_k({keys}, k = 120) : {ty} -> (tensor<2x120xf32>, tensor<2x120xi32>)"
+                ),
+            );
+            let places = program.op(format!(
+                "stablehlo.convert {top}#1 : (tensor<2x120xi32>) -> tensor<2x120xf32>"
+            ));
             program.result(
                 places,
                 tensor(&[2, 120], &[]),
-                data.chunks(len).flat_map(|line| ranked(line)[..120].to_vec()).collect(),
+                data.chunks(len)
+                    .flat_map(|line| ranked(line)[..120].to_vec())
+                    .collect(),
             );
         }
     }
@@ -105,21 +129,45 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
 pub fn long_sums(cases: &[[usize; 3]]) -> Program {
     let mut program = Program::default();
     program.tolerance = 1e-5;
-    for (&[rows, depth, columns], is_dynamic) in cases.iter().flat_map(|sizes| [(sizes, false), (sizes, true)]) {
-        let shapes = [([rows, depth], [false, is_dynamic]), ([depth, columns], [is_dynamic, false])];
+    for (&[rows, depth, columns], is_dynamic) in cases
+        .iter()
+        .flat_map(|sizes| [(sizes, false), (sizes, true)])
+    {
+        let shapes = [
+            ([rows, depth], [false, is_dynamic]),
+            ([depth, columns], [is_dynamic, false]),
+        ];
         let [left, right] = shapes.map(|(shape, dynamic)| {
-            (program.argument_of(&shape, &dynamic, vec![0.1; shape[0] * shape[1]]).0, tensor(&shape, &dynamic))
+            (
+                program
+                    .argument_of(&shape, &dynamic, vec![0.1; shape[0] * shape[1]])
+                    .0,
+                tensor(&shape, &dynamic),
+            )
         });
         let ty = tensor(&[rows, columns], &[]);
-        let product = program.op(format!("stablehlo.dot {}, {} : ({}, {}) -> {ty}", left.0, right.0, left.1, right.1));
-        program.result(product, ty, vec![(f64::from(0.1f32).powi(2) * depth as f64) as f32; rows * columns]);
+        let product = program.op(format!(
+            "stablehlo.dot {}, {} : ({}, {}) -> {ty}",
+            left.0, right.0, left.1, right.1
+        ));
+        program.result(
+            product,
+            ty,
+            vec![(f64::from(0.1f32).powi(2) * depth as f64) as f32; rows * columns],
+        );
     }
     program
 }
 
 #[test]
 fn long_sums_are_accurate() {
-    check(&long_sums(&[[1, 100_003, 1], [4, 50_021, 4], [1, 9001, 300], [20, 9001, 70], [20, 2048, 64]]));
+    check(&long_sums(&[
+        [1, 100_003, 1],
+        [4, 50_021, 4],
+        [1, 9001, 300],
+        [20, 9001, 70],
+        [20, 2048, 64],
+    ]));
 }
 
 /// Gives the kernels and the host program for this machine.
@@ -127,13 +175,22 @@ pub fn check(program: &Program) -> String {
     let folder = Folder::new();
     program.write(&folder);
     let kernels = |flags: &str| {
-        folder.tenon(&format!("compile model.mlir --compile-to=stream -o kernels.mlir {flags}")).succeeds();
+        folder
+            .tenon(&format!(
+                "compile model.mlir --compile-to=stream -o kernels.mlir {flags}"
+            ))
+            .succeeds();
         String::from_utf8(folder.read("kernels.mlir")).unwrap()
     };
     let host = kernels("");
     // `cargo xtask aarch64` sets these.
-    if let (Ok(flags), Some(runner)) = (std::env::var("TENON_CROSS_FLAGS"), std::env::var_os("TENON_CROSS_RUNNER")) {
-        folder.tenon(&format!("compile model.mlir {flags}")).succeeds();
+    if let (Ok(flags), Some(runner)) = (
+        std::env::var("TENON_CROSS_FLAGS"),
+        std::env::var_os("TENON_CROSS_RUNNER"),
+    ) {
+        folder
+            .tenon(&format!("compile model.mlir {flags}"))
+            .succeeds();
         program.run_by(runner.as_ref(), &folder, &flags);
         return host;
     }
@@ -144,10 +201,17 @@ pub fn check(program: &Program) -> String {
         "--iree-opt-level=O0",
     ];
     for flags in others {
-        let for_host = |text: String, name| text.replacen(entry(&text, name), entry(&host, name), 1);
+        let for_host =
+            |text: String, name| text.replacen(entry(&text, name), entry(&host, name), 1);
+        folder.write(
+            "kernels.mlir",
+            ["cpu", "enabled", "features", "triple"]
+                .into_iter()
+                .fold(kernels(flags), for_host),
+        );
         folder
-            .write("kernels.mlir", ["cpu", "enabled", "features", "triple"].into_iter().fold(kernels(flags), for_host));
-        folder.tenon("compile kernels.mlir --compile-from=stream -o model.tnm").succeeds();
+            .tenon("compile kernels.mlir --compile-from=stream -o model.tnm")
+            .succeeds();
         program.run(&folder, flags);
     }
     host

@@ -6,17 +6,27 @@ use insta::assert_snapshot;
 use tenon_driver::{ErrorKind, OptRequest, Source};
 
 fn fixture(name: &str) -> Vec<u8> {
-    std::fs::read(root().join("lit-tests/plugins/stablehlo/bytecode/Inputs").join(name)).unwrap()
+    std::fs::read(
+        root()
+            .join("lit-tests/plugins/stablehlo/bytecode/Inputs")
+            .join(name),
+    )
+    .unwrap()
 }
 
 fn refusal(bytes: impl Into<Vec<u8>>) -> String {
-    let error = session(&[]).compile(&Source::from_bytes("model", bytes)).unwrap_err();
+    let error = session(&[])
+        .compile(&Source::from_bytes("model", bytes))
+        .unwrap_err();
     assert_eq!(error.kind(), ErrorKind::Invalid);
     error.to_string()
 }
 
 fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
-    let at = bytes.windows(old.len()).position(|window| window == old).unwrap();
+    let at = bytes
+        .windows(old.len())
+        .position(|window| window == old)
+        .unwrap();
     [&bytes[..at], new, &bytes[at + old.len()..]].concat()
 }
 
@@ -24,7 +34,10 @@ fn replaced(bytes: &[u8], old: &[u8], new: &[u8]) -> Vec<u8> {
 fn a_newer_artifact_gives_both_versions() {
     let artifact = fixture("recent-1.17.0.vhlo");
     assert_snapshot!(refusal(replaced(&artifact, b"1.17.0", b"1.21.0")), @"model: error: this is a portable artifact of StableHLO 1.21.0, and this build reads versions 0.9.0 to 1.20.0; write it for 1.20.0 with serialize_portable_artifact, or as text");
-    assert_has(&refusal(replaced(&artifact, b"R\x0d", b"R\x0f")), &["bytecode of version 7", "up to version 6"]);
+    assert_has(
+        &refusal(replaced(&artifact, b"R\x0d", b"R\x0f")),
+        &["bytecode of version 7", "up to version 6"],
+    );
     assert_has(
         &refusal(replaced(&artifact, b"dot_general_v2", b"dot_general_v9")),
         &["unknown op 'vhlo.dot_general_v9'"],
@@ -36,15 +49,23 @@ fn a_newer_artifact_gives_both_versions() {
 #[test]
 fn an_artifact_needs_its_plugin() {
     let source = Source::from_bytes("model", fixture("portable-1.0.0.vhlo"));
-    let error = session(&["--iree-plugin=-input_stablehlo"]).compile(&source).unwrap_err();
-    assert_has(&error.to_string(), &["belongs to the plugin 'input_stablehlo', which is not active"]);
+    let error = session(&["--iree-plugin=-input_stablehlo"])
+        .compile(&source)
+        .unwrap_err();
+    assert_has(
+        &error.to_string(),
+        &["belongs to the plugin 'input_stablehlo', which is not active"],
+    );
 }
 
 #[test]
 fn a_file_that_is_cut_short() {
     let artifact = fixture("portable-1.0.0.vhlo");
     for length in (4..artifact.len()).step_by(97) {
-        assert_has(&refusal(&artifact[..length]), &["model: error: the bytecode is damaged at byte "]);
+        assert_has(
+            &refusal(&artifact[..length]),
+            &["model: error: the bytecode is damaged at byte "],
+        );
     }
 }
 
@@ -52,8 +73,17 @@ fn a_file_that_is_cut_short() {
 #[test]
 fn a_damaged_file_is_read_or_refused() {
     const TRIALS: usize = 400;
-    let (session, mut random) = (session(&["--mlir-disable-threading"]), fastrand::Rng::with_seed(7));
-    let files = ["portable-1.0.0.vhlo", "portable.mlirbc", "recent-1.17.0.vhlo", "recent.mlirbc"].map(fixture);
+    let (session, mut random) = (
+        session(&["--mlir-disable-threading"]),
+        fastrand::Rng::with_seed(7),
+    );
+    let files = [
+        "portable-1.0.0.vhlo",
+        "portable.mlirbc",
+        "recent-1.17.0.vhlo",
+        "recent.mlirbc",
+    ]
+    .map(fixture);
     let mut refused = 0;
     for trial in 0..TRIALS {
         let mut bytes = files[trial % files.len()].clone();
@@ -79,7 +109,11 @@ fn a_damaged_file_is_read_or_refused() {
 
 #[test]
 fn other_formats_are_named() {
-    let exported = [&b"\x28\0\0\0\0\0\0\0\x10\0\0\0"[..], &fixture("recent-1.17.0.vhlo")].concat();
+    let exported = [
+        &b"\x28\0\0\0\0\0\0\0\x10\0\0\0"[..],
+        &fixture("recent-1.17.0.vhlo"),
+    ]
+    .concat();
     let files: [&[u8]; _] = [
         b"\x08\x0a\x12\x07pytorch\x1a\x052.5.0",
         b"\x08\x07\x3a\x20\x0a\x0e\x0a\x01x",
@@ -96,5 +130,9 @@ fn other_formats_are_named() {
         &exported,
     ];
     assert_snapshot!(files.map(refusal).join("\n"));
-    assert!(session(&[]).compile(&Source::from_bytes("model", format!("//  IREE\n{CORE}"))).is_ok());
+    assert!(
+        session(&[])
+            .compile(&Source::from_bytes("model", format!("//  IREE\n{CORE}")))
+            .is_ok()
+    );
 }

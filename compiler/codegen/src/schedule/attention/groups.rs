@@ -1,7 +1,8 @@
 //! Long rows of keys, taken in groups.
 //!
-//! Each block of keys rounds a query's total and means once more. So that the error does not grow with the number of
-//! blocks, each group of blocks starts anew, and is then merged into the state of the groups before it.
+//! Each block of keys rounds a query's total and means once more. So that the error does not grow
+//! with the number of blocks, each group of blocks starts anew, and is then merged into the state
+//! of the groups before it.
 
 use super::{State, Tile};
 use crate::emit::Emitter;
@@ -18,7 +19,8 @@ const MOST_GROUPS: i64 = 256;
 pub(super) struct Groups {
     /// The state of all groups so far.
     pub merged: State,
-    /// `[panel][query]`: the shares of the weight that the earlier groups have, and that the last one has.
+    /// `[panel][query]`: the shares of the weight that the earlier groups have, and that the last
+    /// one has.
     shares: [usize; 2],
 }
 
@@ -38,7 +40,8 @@ impl Groups {
 }
 
 impl Tile<'_> {
-    /// Lets `sweep` take the blocks of each group, from a first to an end, and merges the states that it leaves.
+    /// Lets `sweep` take the blocks of each group, from a first to an end, and merges the states
+    /// that it leaves.
     pub(super) fn in_groups(
         &self,
         e: &mut Emitter,
@@ -63,19 +66,39 @@ impl Tile<'_> {
         let both = earlier.merge(&mut e.f, last);
         let Softmax { maximum, total } = both.softmax;
         let buffers = [merged.maxima, merged.totals, shares[0], shares[1]];
-        let stores = Store::each(&buffers, &query.index(), vec![maximum, total, both.shares[0], both.shares[1]]);
-        map::nest(e, Nest { counters: vec![query], stores });
+        let stores = Store::each(
+            &buffers,
+            &query.index(),
+            vec![maximum, total, both.shares[0], both.shares[1]],
+        );
+        map::nest(
+            e,
+            Nest {
+                counters: vec![query],
+                stores,
+            },
+        );
     }
 
     fn merge_means(&self, e: &mut Emitter, Groups { merged, shares }: &Groups) {
-        let [panel, feature, query] =
-            [self.panels.clone(), self.features.into(), self.panel().into()].map(|extent| e.f.space.counter(extent));
+        let [panel, feature, query] = [
+            self.panels.clone(),
+            self.features.into(),
+            self.panel().into(),
+        ]
+        .map(|extent| e.f.space.counter(extent));
         let place = (&panel * self.features + &feature) * self.panel() + &query;
         let means = e.elements(&[merged.means, self.state.means], place.clone());
         let shares = e.elements(shares, &panel * self.panel() + &query);
         let parts = [0, 1].map(|at| e.f.call("arith.mulf", vec![means[at], shares[at]]));
         let mean = e.f.call("arith.addf", parts.into());
         let stores = Store::each(&[merged.means], &place, vec![mean]);
-        map::nest(e, Nest { counters: vec![panel, feature, query], stores });
+        map::nest(
+            e,
+            Nest {
+                counters: vec![panel, feature, query],
+                stores,
+            },
+        );
     }
 }

@@ -1,7 +1,7 @@
 //! Skipping the keys that a mask hides.
 //!
-//! A panel takes the keys of a block up to the last that one of its queries sees. If a query then turns out to have seen
-//! none, the tile starts again and skips nothing.
+//! A panel takes the keys of a block up to the last that one of its queries sees. If a query then
+//! turns out to have seen none, the tile starts again and skips nothing.
 
 use super::{Keys, Tile};
 use crate::emit::Emitter;
@@ -17,23 +17,41 @@ impl Tile<'_> {
     /// Notes how many keys of a block each panel takes, and gives the most.
     pub(super) fn count_seen(&self, e: &mut Emitter, mask: Mask, skips: Term, keys: Keys) -> Index {
         let (index, small) = (e.f.ctx.index(), e.f.ctx.int(32));
-        let (key, query) = (e.f.space.counter(&keys.count), e.f.space.counter(self.panel()));
+        let (key, query) = (
+            e.f.space.counter(&keys.count),
+            e.f.space.counter(self.panel()),
+        );
         let none = e.f.integer(0.into());
-        let most = e.carry([&0.into(), &self.panels, &self.panels], &[none], |e, panel, most| {
-            let mut point = self.at(&panel, query.index());
-            point.push((self.attention.key.clone(), &keys.first + &key));
-            let hidden = Rewrite::of(&point).term(&mut e.f, mask.hidden);
-            let [zero, up_to] = [0.into(), &key + 1].map(|count| e.f.intern(Node::Integer(count), small));
-            let (so_far, own) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
-            let counters = [&key, &query].into_iter().filter(|&own| *own == key || e.f.uses(hidden, own));
-            let counters = counters.cloned().collect();
-            let next = vec![e.f.call("arith.maxsi", vec![so_far, own])];
-            let seen = e.f.reduce(Reduction { counters, accumulators: vec![so_far], inits: vec![zero], next })[0];
-            let (seen, all) = (e.f.apply("arith.index_cast", [].into(), vec![seen], index), e.f.integer(keys.count));
-            let seen = e.f.select(skips, seen, all);
-            e.store_all(&Store::each(&[self.seen], &panel, vec![seen]));
-            vec![e.f.call("arith.maxsi", vec![most[0], seen])]
-        });
+        let most = e.carry(
+            [&0.into(), &self.panels, &self.panels],
+            &[none],
+            |e, panel, most| {
+                let mut point = self.at(&panel, query.index());
+                point.push((self.attention.key.clone(), &keys.first + &key));
+                let hidden = Rewrite::of(&point).term(&mut e.f, mask.hidden);
+                let [zero, up_to] =
+                    [0.into(), &key + 1].map(|count| e.f.intern(Node::Integer(count), small));
+                let (so_far, own) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
+                let counters = [&key, &query]
+                    .into_iter()
+                    .filter(|&own| *own == key || e.f.uses(hidden, own));
+                let counters = counters.cloned().collect();
+                let next = vec![e.f.call("arith.maxsi", vec![so_far, own])];
+                let seen = e.f.reduce(Reduction {
+                    counters,
+                    accumulators: vec![so_far],
+                    inits: vec![zero],
+                    next,
+                })[0];
+                let (seen, all) = (
+                    e.f.apply("arith.index_cast", [].into(), vec![seen], index),
+                    e.f.integer(keys.count),
+                );
+                let seen = e.f.select(skips, seen, all);
+                e.store_all(&Store::each(&[self.seen], &panel, vec![seen]));
+                vec![e.f.call("arith.maxsi", vec![most[0], seen])]
+            },
+        );
         self.as_count(e, most[0])
     }
 
@@ -44,7 +62,12 @@ impl Tile<'_> {
         let maximum = e.elements(&[self.results().maxima], query.index())[0];
         let (so_far, holds) = (e.f.slot(e.f.ctx.bool()), mask.holds(&mut e.f, maximum));
         let next = vec![e.f.and(so_far, holds)];
-        let all = Reduction { counters: vec![query], accumulators: vec![so_far], inits: vec![Term::TRUE], next };
+        let all = Reduction {
+            counters: vec![query],
+            accumulators: vec![so_far],
+            inits: vec![Term::TRUE],
+            next,
+        };
         let all = e.f.reduce(all)[0];
         e.f.not(all)
     }

@@ -8,8 +8,8 @@
 //!       at the last step:            run the epilogue on the strip
 //! ```
 //!
-//! No edge has a slow path. The last strip moves back to overlap the one before it, and the last panel reads zeros
-//! beyond its end, which the epilogue leaves out.
+//! No edge has a slow path. The last strip moves back to overlap the one before it, and the last
+//! panel reads zeros beyond its end, which the epilogue leaves out.
 
 mod blocking;
 mod packing;
@@ -27,39 +27,61 @@ use std::rc::Rc;
 use tenon_index::{Index, Var, extent_of, product, unflatten};
 use totals::Totals;
 
-/// An epilogue of up to this many operations runs on the register tile, in as many copies as that has vectors.
+/// An epilogue of up to this many operations runs on the register tile, in as many copies as that
+/// has vectors.
 const SMALL_EPILOGUE: i64 = 6;
 /// A window of up to this many elements, such as 7 by 7, is left to the schedule of maps.
 const SMALL_WINDOW: i64 = 49;
 
-/// Builds a nest around one reduction whose results lie along `column`, and gives its number of tiles.
+/// Builds a nest around one reduction whose results lie along `column`, and gives its number of
+/// tiles.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
-    let [whole] = e.f.loops(&e.f.roots(&nest.stores))[..] else { return None };
-    let Node::Reduce(mut reduction) = e.f.node(whole).clone() else { return None };
-    let has_inner_loops = !e.f.loops(&[&reduction.next[..], &reduction.inits].concat()).is_empty();
-    // A small window that only loads whole vectors, as in pooling, gains nothing from a register tile.
-    let mut addresses = e.f.surface(&reduction.next).into_iter().filter_map(|term| e.f.address(term));
-    let is_window =
-        cost::points(&reduction.counters) <= SMALL_WINDOW && addresses.all(|at| runs_along(&e.f, &at, column));
+    let [whole] = e.f.loops(&e.f.roots(&nest.stores))[..] else {
+        return None;
+    };
+    let Node::Reduce(mut reduction) = e.f.node(whole).clone() else {
+        return None;
+    };
+    let has_inner_loops =
+        !e.f.loops(&[&reduction.next[..], &reduction.inits].concat())
+            .is_empty();
+    // A small window that only loads whole vectors, as in pooling, gains nothing from a register
+    // tile.
+    let mut addresses =
+        e.f.surface(&reduction.next)
+            .into_iter()
+            .filter_map(|term| e.f.address(term));
+    let is_window = cost::points(&reduction.counters) <= SMALL_WINDOW
+        && addresses.all(|at| runs_along(&e.f, &at, column));
     if !e.f.uses(whole, column) || has_inner_loops || is_window {
         return None;
     }
     let mut plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
-    if let Some(paired) = (e.target.paired_products == 1).then(|| pairs::paired(&mut e.f, &reduction)).flatten() {
+    if let Some(paired) = (e.target.paired_products == 1)
+        .then(|| pairs::paired(&mut e.f, &reduction))
+        .flatten()
+    {
         // Making pairs pays only if it is done once, in packing.
         let own = Blocking::choose(e, &paired, &nest.counters, column, width);
         if own.width == width && !own.packed_columns.is_empty() && !own.packed_rows.is_empty() {
             (reduction, plan) = (paired.into(), own);
         }
     }
-    let results =
-        (0..reduction.inits.len()).map(|part| e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part])));
+    let results = (0..reduction.inits.len()).map(|part| {
+        e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part]))
+    });
     let results = results.collect();
 
     let rows = extent_of(&plan.rows);
-    let (strips, panels) = (rows.div_ceil(plan.strip), column.extent().div_ceil(plan.panel()));
+    let (strips, panels) = (
+        rows.div_ceil(plan.strip),
+        column.extent().div_ceil(plan.panel()),
+    );
     let mut counts: Vec<_> = plan.batch.iter().map(Var::extent).collect();
-    let mut blocks = [strips.div_ceil(plan.block_strips), panels.div_ceil(plan.block_panels)];
+    let mut blocks = [
+        strips.div_ceil(plan.block_strips),
+        panels.div_ceil(plan.block_panels),
+    ];
     blocks.rotate_left(plan.columns_outermost.into());
     counts.extend(blocks);
     let mut numbers = tile_numbers(e, &counts);
@@ -69,18 +91,33 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     let is_direct = plan.depth_step.is_none()
         && column.extent().is_multiple_of(plan.panel())
         && cost::size(&e.f, &e.f.roots(&nest.stores)) <= SMALL_EPILOGUE
-        && nest.stores.iter().all(|store| runs_along(&e.f, &store.to.address, column));
-    let kept_strips = if plan.depth_step.is_some() { plan.block_strips } else { 1 };
+        && nest
+            .stores
+            .iter()
+            .all(|store| runs_along(&e.f, &store.to.address, column));
+    let kept_strips = if plan.depth_step.is_some() {
+        plan.block_strips
+    } else {
+        1
+    };
     let kept = Index::from(kept_strips * plan.strip * plan.block_panels * plan.panel());
-    let sums =
-        reduction.inits.iter().filter(|_| !is_direct).map(|&init| e.f.scratch(e.f.ty(init), kept.clone())).collect();
+    let sums = reduction
+        .inits
+        .iter()
+        .filter(|_| !is_direct)
+        .map(|&init| e.f.scratch(e.f.ty(init), kept.clone()))
+        .collect();
     let depth = reduction.counters[0].extent();
-    let steps = plan.depth_step.map_or(1.into(), |step| match depth.as_constant() {
-        Some(_) => depth.div_ceil(step),
-        // There is a step even if the depth is zero, to give the initial values.
-        None => depth.div_mod(step).0 + 1,
-    });
-    let totals = plan.depth_step.and_then(|step| Totals::new(e, &reduction, &steps, step, &kept));
+    let steps = plan
+        .depth_step
+        .map_or(1.into(), |step| match depth.as_constant() {
+            Some(_) => depth.div_ceil(step),
+            // There is a step even if the depth is zero, to give the initial values.
+            None => depth.div_mod(step).0 + 1,
+        });
+    let totals = plan
+        .depth_step
+        .and_then(|step| Totals::new(e, &reduction, &steps, step, &kept));
 
     let tile = Tile {
         batch: plan.batch.iter().cloned().zip(numbers).collect(),
@@ -111,7 +148,11 @@ struct Span {
 impl Span {
     fn of(e: &mut Emitter, block: &Index, size: i64, all: Index) -> Self {
         let first = block * size;
-        let count = if all.is_multiple_of(size) { size.into() } else { e.f.min(&all - &first, size.into()) };
+        let count = if all.is_multiple_of(size) {
+            size.into()
+        } else {
+            e.f.min(&all - &first, size.into())
+        };
         Self { first, count, all }
     }
 }
@@ -129,7 +170,8 @@ struct Tile<'a> {
     batch: Point,
     strips: Span,
     panels: Span,
-    /// The buffer of each accumulator between the register tile and the epilogue; none if that runs on the tile.
+    /// The buffer of each accumulator between the register tile and the epilogue; none if that runs
+    /// on the tile.
     sums: Vec<usize>,
     totals: Option<Totals>,
     /// The number of steps of the depth.
@@ -171,7 +213,10 @@ impl Tile<'_> {
 
     fn depth(&self, e: &mut Emitter, step: &Index, steps: &Index) -> Depth {
         let mut counters = self.reduction.counters.clone();
-        let (mut point, mut room): (_, Vec<_>) = (self.batch.clone(), counters.iter().map(Var::extent).collect());
+        let (mut point, mut room): (_, Vec<_>) = (
+            self.batch.clone(),
+            counters.iter().map(Var::extent).collect(),
+        );
         if let Some(size) = self.plan.depth_step {
             let span = Span::of(e, step, size, counters[0].extent());
             let count = if span.all.as_constant().is_some() {
@@ -180,7 +225,11 @@ impl Tile<'_> {
                 e.f.min(&span.all - &span.first, size.into())
             };
             let own = e.f.space.counter(count);
-            let index = if self.plan.interleaves { &own * steps + step } else { span.first + &own };
+            let index = if self.plan.interleaves {
+                &own * steps + step
+            } else {
+                span.first + &own
+            };
             point.push((std::mem::replace(&mut counters[0], own), index));
             room[0] = size.into();
         }
@@ -204,44 +253,75 @@ impl Tile<'_> {
             None => e.f.min(start + offset, &self.rows - 1),
         };
         let sizes: Vec<_> = self.plan.rows.iter().map(Var::extent).collect();
-        self.plan.rows.iter().cloned().zip(unflatten(&row, &sizes)).collect()
+        self.plan
+            .rows
+            .iter()
+            .cloned()
+            .zip(unflatten(&row, &sizes))
+            .collect()
     }
 
     /// `terms` over [`Self::padded`] in place of the column, with no load beyond the last column.
     fn within_columns(&self, e: &mut Emitter, terms: &[Term]) -> Vec<Term> {
-        let terms = Rewrite::of(&[(self.column.clone(), self.padded.index())]).terms(&mut e.f, terms);
+        let terms =
+            Rewrite::of(&[(self.column.clone(), self.padded.index())]).terms(&mut e.f, terms);
         let is_whole = self.column.extent().is_multiple_of(self.plan.panel());
-        let inside = if is_whole { Term::TRUE } else { e.f.within(self.padded.index(), self.column.extent()) };
+        let inside = if is_whole {
+            Term::TRUE
+        } else {
+            e.f.within(self.padded.index(), self.column.extent())
+        };
         e.f.guarded(&terms, &self.padded, inside)
     }
 
     /// The column counters at a column.
     fn at_column(&self, column: Index) -> Point {
-        vec![(self.column.clone(), column.clone()), (self.padded.clone(), column)]
+        vec![
+            (self.column.clone(), column.clone()),
+            (self.padded.clone(), column),
+        ]
     }
 
     /// Where a sum waits for the next step of the depth, or for the epilogue.
     fn place_of_sum(&self, strip: &Index, row: &Index, column: &Index) -> Index {
-        let strip = if self.plan.depth_step.is_some() { strip.clone() } else { Index::default() };
+        let strip = if self.plan.depth_step.is_some() {
+            strip.clone()
+        } else {
+            Index::default()
+        };
         (strip * self.plan.strip + row) * (self.plan.block_panels * self.plan.panel()) + column
     }
 
     /// One register tile over one step of the depth.
-    fn accumulate(&self, e: &mut Emitter, depth: &Depth, [strip, panel]: [&Index; 2], [rows, columns]: [&Packed; 2]) {
+    fn accumulate(
+        &self,
+        e: &mut Emitter,
+        depth: &Depth,
+        [strip, panel]: [&Index; 2],
+        [rows, columns]: [&Packed; 2],
+    ) {
         let plan = &self.plan;
         // The step and the initial values, in terms of the place in the register tile.
-        let (row, offset) = (e.f.space.counter(plan.strip), e.f.space.counter(plan.panel()));
+        let (row, offset) = (
+            e.f.space.counter(plan.strip),
+            e.f.space.counter(plan.panel()),
+        );
         let mut packed = columns.loads(e, &self.place_in_panels(depth, panel, &offset.index()));
         packed.extend(rows.loads(e, &self.place_in_strip(depth, &row.index(), rows.by_rows)));
         let terms = [&self.reduction.inits[..], &self.reduction.next].concat();
         let terms = Rewrite::default()
-            .replacing(&[&plan.packed_columns[..], &plan.packed_rows].concat(), &packed)
+            .replacing(
+                &[&plan.packed_columns[..], &plan.packed_rows].concat(),
+                &packed,
+            )
             .terms(&mut e.f, &terms);
         let terms = self.within_columns(e, &terms);
 
         let (fence, lane) = (e.fence(), e.f.lane(plan.width));
         let (mut copies, mut points, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for (own_row, vector) in (0..plan.strip).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector))) {
+        for (own_row, vector) in
+            (0..plan.strip).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector)))
+        {
             let own_offset = &lane + vector * plan.width;
             let column = panel * plan.panel() + &own_offset;
             let mut point = [depth.point.clone(), self.row(e, strip, own_row.into())].concat();
@@ -252,20 +332,31 @@ impl Tile<'_> {
             let next = inits.split_off(self.results.len());
             let place = self.place_of_sum(strip, &own_row.into(), &column);
             for (init, &buffer) in inits.iter_mut().zip(&self.sums) {
-                let so_far = e.f.load(Access { after: Some(fence), ..Access::new(buffer, place.clone()) });
+                let so_far = e.f.load(Access {
+                    after: Some(fence),
+                    ..Access::new(buffer, place.clone())
+                });
                 *init = e.f.select(depth.is_first, *init, so_far);
             }
             let accumulators = self.reduction.accumulators.clone();
-            copies.push(Rc::new(Reduction { counters: depth.counters.clone(), accumulators, inits, next }));
+            copies.push(Rc::new(Reduction {
+                counters: depth.counters.clone(),
+                accumulators,
+                inits,
+                next,
+            }));
             points.push(point);
             places.push(place);
         }
 
-        let results =
-            reduce::in_order(e, &copies, plan.width, &mut |e, point| self.prefetch(e, depth, [strip, panel], point));
+        let results = reduce::in_order(e, &copies, plan.width, &mut |e, point| {
+            self.prefetch(e, depth, [strip, panel], point)
+        });
         for ((results, point), place) in results.into_iter().zip(points).zip(places) {
             let stores = match self.sums.is_empty() {
-                true => Rewrite::of(&point).replacing(&self.results, &results).stores(&mut e.f, self.stores),
+                true => Rewrite::of(&point)
+                    .replacing(&self.results, &results)
+                    .stores(&mut e.f, self.stores),
                 false => Store::each(&self.sums, &place, results),
             };
             e.store_all(&stores);
@@ -274,18 +365,37 @@ impl Tile<'_> {
 
     fn epilogue(&self, e: &mut Emitter, strip: &Index) {
         let (plan, start) = (&self.plan, &self.panels.first * self.plan.panel());
-        let (most, left) = (plan.block_panels * plan.panel(), self.column.extent() - &start);
+        let (most, left) = (
+            plan.block_panels * plan.panel(),
+            self.column.extent() - &start,
+        );
         let columns = match left.div_mod(plan.width) {
             _ if self.column.extent().is_multiple_of(most) => most.into(),
-            (vectors, rest) if rest.is(0) => e.f.min(vectors, (most / plan.width).into()) * plan.width,
+            (vectors, rest) if rest.is(0) => {
+                e.f.min(vectors, (most / plan.width).into()) * plan.width
+            }
             _ => e.f.min(left, most.into()),
         };
         let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
-        let buffers = self.totals.as_ref().map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
-        let sums = e.elements(&buffers, self.place_of_sum(strip, &row.index(), &column.index()));
+        let buffers = self
+            .totals
+            .as_ref()
+            .map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
+        let sums = e.elements(
+            &buffers,
+            self.place_of_sum(strip, &row.index(), &column.index()),
+        );
         let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
         point.push((self.column.clone(), start + &column));
-        let stores = Rewrite::of(&point).replacing(&self.results, &sums).stores(&mut e.f, self.stores);
-        map::nest(e, Nest { counters: vec![row, column], stores });
+        let stores = Rewrite::of(&point)
+            .replacing(&self.results, &sums)
+            .stores(&mut e.f, self.stores);
+        map::nest(
+            e,
+            Nest {
+                counters: vec![row, column],
+                stores,
+            },
+        );
     }
 }

@@ -1,7 +1,8 @@
 //! Keeping sums accurate over many steps of the depth.
 //!
-//! Between steps a tile's sums wait in scratch memory, and each step goes on from them. Over a long depth that would be
-//! one running sum. So every few steps they are added to *totals*, with compensation, as the runs of a [`SumLoop`] are.
+//! Between steps a tile's sums wait in scratch memory, and each step goes on from them. Over a long
+//! depth that would be one running sum. So every few steps they are added to *totals*, with
+//! compensation, as the runs of a [`SumLoop`] are.
 
 use super::{Depth, Tile};
 use crate::emit::{Emitter, SumLoop};
@@ -28,14 +29,22 @@ impl Totals {
     ) -> Option<Self> {
         let mut counters = reduction.counters.clone();
         counters[0] = e.f.space.counter(step_size);
-        let all_steps = SumLoop { steps: steps.clone(), terms_per_step: reduce::terms_in_order(&counters) };
+        let all_steps = SumLoop {
+            steps: steps.clone(),
+            terms_per_step: reduce::terms_in_order(&counters),
+        };
         if all_steps.is_short() {
             return None;
         }
         let is_sum = e.f.sums(&reduction.accumulators, &reduction.next);
         let sums = (0..is_sum.len()).filter(|&at| is_sum[at]);
-        let buffers: Vec<_> = sums.map(|at| (at, e.f.scratch(e.f.ty(reduction.inits[at]), len.clone()))).collect();
-        (!buffers.is_empty()).then(|| Self { buffers, run_steps: all_steps.longest_run() })
+        let buffers: Vec<_> = sums
+            .map(|at| (at, e.f.scratch(e.f.ty(reduction.inits[at]), len.clone())))
+            .collect();
+        (!buffers.is_empty()).then(|| Self {
+            buffers,
+            run_steps: all_steps.longest_run(),
+        })
     }
 
     /// The buffers that hold the results after the last step.
@@ -49,10 +58,14 @@ impl Totals {
 }
 
 impl Tile<'_> {
-    /// If this step ends a run, moves a strip's sums to their totals, and leaves the rounding errors in their place.
+    /// If this step ends a run, moves a strip's sums to their totals, and leaves the rounding
+    /// errors in their place.
     pub(super) fn end_run(&self, e: &mut Emitter, totals: &Totals, depth: &Depth, strip: &Index) {
         let (run, step_in_run) = depth.step.div_mod(totals.run_steps);
-        let (is_first_run, is_full) = (e.f.equal(&run, 0), e.f.equal(&step_in_run, totals.run_steps - 1));
+        let (is_first_run, is_full) = (
+            e.f.equal(&run, 0),
+            e.f.equal(&step_in_run, totals.run_steps - 1),
+        );
         let ends_run = e.f.call("arith.ori", vec![is_full, depth.is_last]);
         e.when(ends_run, |e| {
             let row = e.f.space.counter(self.plan.strip);
@@ -61,13 +74,21 @@ impl Tile<'_> {
             let mut stores = Vec::new();
             for &(at, buffer) in &totals.buffers {
                 let buffers = [buffer, self.sums[at]];
-                let [total, partial] = e.elements(&buffers, place.clone())[..] else { unreachable!("one for each") };
+                let [total, partial] = e.elements(&buffers, place.clone())[..] else {
+                    unreachable!("one for each")
+                };
                 let zero = e.f.neutral_sum(total);
                 let total = e.f.select(is_first_run, zero, total);
                 let (total, error) = e.f.add_with_error(total, partial);
                 stores.extend(Store::each(&buffers, &place, vec![total, error]));
             }
-            map::nest(e, Nest { counters: vec![row, column], stores });
+            map::nest(
+                e,
+                Nest {
+                    counters: vec![row, column],
+                    stores,
+                },
+            );
         });
     }
 }

@@ -10,16 +10,30 @@ use tenon_mlir::{Op, Set, Value};
 impl Planner<'_> {
     /// Notes what `op` reads at one of its reaches.
     pub(super) fn follow(&mut self, op: Op, reach: &Reach) {
-        let mut inner = Reach { loops: around(reach, &reach.point).to_vec(), ..reach.clone() };
+        let mut inner = Reach {
+            loops: around(reach, &reach.point).to_vec(),
+            ..reach.clone()
+        };
         if let Some(generic) = Generic::read(op) {
             let (mut loops, outer) = (reach.point.clone(), inner.clone());
-            inner.loops.extend(self.space.open_loops(&generic, Loop::Reduction, &mut loops));
+            inner
+                .loops
+                .extend(self.space.open_loops(&generic, Loop::Reduction, &mut loops));
             inner.in_contraction |= self.profiles[&op].role == Role::Contraction;
             for (at, (tensor, map)) in generic.operands().enumerate() {
-                let is_read = op.body(0).arg(at).is_used() || (at >= generic.inputs.len() && generic.reduces());
-                let around = if at < generic.inputs.len() { &inner } else { &outer };
-                // An operand that only gives a size is not worth fusing, unless it is made of nothing.
-                let mut own = Reach { is_irregular: around.is_irregular || !is_read, ..around.clone() };
+                let is_read = op.body(0).arg(at).is_used()
+                    || (at >= generic.inputs.len() && generic.reduces());
+                let around = if at < generic.inputs.len() {
+                    &inner
+                } else {
+                    &outer
+                };
+                // An operand that only gives a size is not worth fusing, unless it is made of
+                // nothing.
+                let mut own = Reach {
+                    is_irregular: around.is_irregular || !is_read,
+                    ..around.clone()
+                };
                 let index = Space::apply(map, &loops);
                 if at == 0 && Attention::is(op) {
                     own.enter_scores(&index);
@@ -40,12 +54,22 @@ impl Planner<'_> {
     }
 
     pub(super) fn follow_ordered(&mut self, op: Op, updates: usize, reach: Reach) {
-        let mut sources: Vec<_> = op.operands().into_iter().filter(|operand| operand.ty().is_tensor()).collect();
-        let destinations: Vec<_> =
-            if op.is("tensor.insert_slice") { sources.split_off(1) } else { sources.drain(..updates).collect() };
-        destinations.iter().for_each(|&destination| self.store(destination, op));
+        let mut sources: Vec<_> = op
+            .operands()
+            .into_iter()
+            .filter(|operand| operand.ty().is_tensor())
+            .collect();
+        let destinations: Vec<_> = if op.is("tensor.insert_slice") {
+            sources.split_off(1)
+        } else {
+            sources.drain(..updates).collect()
+        };
+        destinations
+            .iter()
+            .for_each(|&destination| self.store(destination, op));
         for source in sources {
-            // An update that reads its destination is stored first, so that the destination need not be copied.
+            // An update that reads its destination is stored first, so that the destination need
+            // not be copied.
             if self.depends(source, &destinations) {
                 self.store(source, op);
             } else if op.is("tensor.insert_slice") {
@@ -53,19 +77,35 @@ impl Planner<'_> {
             } else {
                 let sizes = self.space.sizes(source);
                 let (point, loops) = self.space.point(&sizes);
-                self.reach(source, &point, Reach { loops, is_irregular: true, ..reach.clone() });
+                self.reach(
+                    source,
+                    &point,
+                    Reach {
+                        loops,
+                        is_irregular: true,
+                        ..reach.clone()
+                    },
+                );
             }
         }
         self.follow_scalars(op, &reach);
     }
 
-    /// Notes the elements that `op` reads with `tensor.extract`: in its body, and in the scalars that it uses.
+    /// Notes the elements that `op` reads with `tensor.extract`: in its body, and in the scalars
+    /// that it uses.
     fn follow_scalars(&mut self, op: Op, reach: &Reach) {
-        let gathered = op.captures().into_iter().filter(|value| value.ty().is_tensor());
-        let mut read: Vec<_> = gathered.map(|tensor| (tensor, reach.loops.clone())).collect();
+        let gathered = op
+            .captures()
+            .into_iter()
+            .filter(|value| value.ty().is_tensor());
+        let mut read: Vec<_> = gathered
+            .map(|tensor| (tensor, reach.loops.clone()))
+            .collect();
         let mut pending = op.inputs();
         while let Some(scalar) = pending.pop() {
-            if let Some(op) = scalar.producer().filter(|_| !scalar.ty().is_tensor() && !self.on_host.is_passed(scalar))
+            if let Some(op) = scalar
+                .producer()
+                .filter(|_| !scalar.ty().is_tensor() && !self.on_host.is_passed(scalar))
                 && self.groups[reach.group].members.insert(op)
             {
                 read.extend(op.is("tensor.extract").then(|| (op.operand(0), Vec::new())));
@@ -77,12 +117,25 @@ impl Planner<'_> {
             let anywhere = self.space.counter(1);
             loops.push(anywhere.clone());
             let point = vec![anywhere.index(); tensor.ty().rank()];
-            self.reach(tensor, &point, Reach { loops, is_irregular: true, ..reach.clone() });
+            self.reach(
+                tensor,
+                &point,
+                Reach {
+                    loops,
+                    is_irregular: true,
+                    ..reach.clone()
+                },
+            );
         }
     }
 
     fn reach(&mut self, tensor: Value, index: &[Index], reach: Reach) {
-        let Some(op) = tensor.producer().filter(|op| self.profiles[op].role != Role::Host) else { return };
+        let Some(op) = tensor
+            .producer()
+            .filter(|op| self.profiles[op].role != Role::Host)
+        else {
+            return;
+        };
         let (point, known) = (point_in(tensor, index), self.reaches.entry(op).or_default());
         let known = known.entry(reach.group).or_default();
         match known.iter_mut().find(|own| own.point == point) {
@@ -93,14 +146,26 @@ impl Planner<'_> {
 
     /// Whether `tensor` is computed from one of `others` by ops that might be fused with it.
     fn depends(&self, tensor: Value, others: &[Value]) -> bool {
-        let source = |value: Value| value.produced_by("tenon.reshape").map_or(value, |op| op.operand(0));
+        let source = |value: Value| {
+            value
+                .produced_by("tenon.reshape")
+                .map_or(value, |op| op.operand(0))
+        };
         let (mut pending, mut seen) = (vec![tensor], Set::default());
         while let Some(value) = pending.pop().filter(|_| seen.len() < MOST_OPS) {
             if others.iter().any(|&other| source(other) == source(value)) {
                 return true;
             }
-            let fusable = |op: &Op| matches!(self.profiles[op].role, Role::View | Role::Guarded | Role::Elementwise);
-            if let Some(op) = value.producer().filter(|op| value.ty().is_tensor() && fusable(op) && seen.insert(*op)) {
+            let fusable = |op: &Op| {
+                matches!(
+                    self.profiles[op].role,
+                    Role::View | Role::Guarded | Role::Elementwise
+                )
+            };
+            if let Some(op) = value
+                .producer()
+                .filter(|op| value.ty().is_tensor() && fusable(op) && seen.insert(*op))
+            {
                 pending.extend(op.inputs());
             }
         }

@@ -14,7 +14,8 @@ pub struct Group {
     /// The root's results, and then those of members that are needed elsewhere too.
     pub outputs: Vec<Value>,
     pub updates: usize,
-    /// The members that are computed a row at a time, each with the number of dimensions that pick a row.
+    /// The members that are computed a row at a time, each with the number of dimensions that pick
+    /// a row.
     pub kept: Map<Op, usize>,
     /// The tensors that its members read and no member makes.
     pub(super) inputs: Set<Value>,
@@ -34,6 +35,11 @@ impl Group {
 
     /// The tensors that it updates in place.
     pub fn destinations(&self) -> Vec<Value> {
-        self.root.operands().into_iter().skip(self.root.is("tensor.insert_slice").into()).take(self.updates).collect()
+        self.root
+            .operands()
+            .into_iter()
+            .skip(self.root.is("tensor.insert_slice").into())
+            .take(self.updates)
+            .collect()
     }
 }

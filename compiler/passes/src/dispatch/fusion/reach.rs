@@ -15,7 +15,8 @@ pub struct Reach {
     /// A number for each set of conditions under which it is needed, where 0 is the empty one.
     pub guards: Vec<usize>,
     pub in_contraction: bool,
-    /// Whether it is part of attention's scores, each of which is computed once, between two contractions.
+    /// Whether it is part of attention's scores, each of which is computed once, between two
+    /// contractions.
     pub in_scores: bool,
     /// Whether it is under a condition, or at an index that is data.
     pub is_irregular: bool,
@@ -36,17 +37,26 @@ impl Reach {
 /// The point of its op at which an element of a tensor is computed.
 pub fn point_in(tensor: Value, index: &[Index]) -> Vec<Index> {
     let generic = tensor.producer().and_then(Generic::read);
-    generic.map_or_else(|| index.to_vec(), |generic| Space::loops_at(&generic, tensor.position(), index))
+    generic.map_or_else(
+        || index.to_vec(),
+        |generic| Space::loops_at(&generic, tensor.position(), index),
+    )
 }
 
 /// The loops of a reach that what is at `point` cannot be hoisted out of.
 pub fn around<'a>(reach: &'a Reach, point: &[Index]) -> &'a [Var] {
-    let last = reach.loops.iter().rposition(|counter| point.iter().any(|index| index.uses(counter)));
+    let last = reach
+        .loops
+        .iter()
+        .rposition(|counter| point.iter().any(|index| index.uses(counter)));
     &reach.loops[..last.map_or(0, |last| last + 1)]
 }
 
 pub fn count(counters: &[Var]) -> f64 {
-    counters.iter().map(|counter| counter.extent().estimate() as f64).product()
+    counters
+        .iter()
+        .map(|counter| counter.extent().estimate() as f64)
+        .product()
 }
 
 pub fn is_linear(point: &[Index]) -> bool {
@@ -54,7 +64,10 @@ pub fn is_linear(point: &[Index]) -> bool {
 }
 
 pub fn uses_every_loop(reach: &Reach) -> bool {
-    reach.loops.iter().all(|counter| reach.point.iter().any(|index| index.uses(counter)))
+    reach
+        .loops
+        .iter()
+        .all(|counter| reach.point.iter().any(|index| index.uses(counter)))
 }
 
 pub fn is_regular(reach: &Reach) -> bool {

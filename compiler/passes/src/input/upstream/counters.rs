@@ -10,7 +10,11 @@ pub fn widen(op: Op) {
         return;
     }
     let (b, body) = (Builder::before(op), op.body(0));
-    let extension = if is_unsigned { "arith.extui" } else { "arith.extsi" };
+    let extension = if is_unsigned {
+        "arith.extui"
+    } else {
+        "arith.extsi"
+    };
     (0..3).for_each(|at| op.set_operand(at, b.apply(extension, &[op.operand(at)], b.int(64))));
     op.remove_attr("unsignedCmp");
 
@@ -18,5 +22,6 @@ pub fn widen(op: Op) {
     let uses: Vec<_> = counter.uses().collect();
     counter.set_type(b.int(64));
     let narrow = Builder::at_start(body, op.loc()).apply("arith.trunci", &[counter], ty);
-    uses.into_iter().for_each(|used| used.op.set_operand(used.position, narrow));
+    uses.into_iter()
+        .for_each(|used| used.op.set_operand(used.position, narrow));
 }

@@ -10,6 +10,22 @@ pub fn generalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let outputs = inputs.split_off(inputs.len().checked_sub(op.result_count())?);
     // A named op reduces exactly the loops that its results lack.
     let written = &outputs.first()?.1;
-    let loops = (0..written.dims).map(|at| if written.uses(at) { Loop::Parallel } else { Loop::Reduction }).collect();
-    Some(Generic { loops, inputs, outputs }.build_around(b, op.regions()[0].take()).results())
+    let loops = (0..written.dims)
+        .map(|at| {
+            if written.uses(at) {
+                Loop::Parallel
+            } else {
+                Loop::Reduction
+            }
+        })
+        .collect();
+    Some(
+        Generic {
+            loops,
+            inputs,
+            outputs,
+        }
+        .build_around(b, op.regions()[0].take())
+        .results(),
+    )
 }

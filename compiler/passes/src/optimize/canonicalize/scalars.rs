@@ -26,7 +26,11 @@ pub fn simplify(b: &Builder, op: Op) -> Option<Value> {
 }
 
 fn computed(b: &Builder, op: Op) -> Option<Value> {
-    let constants: Vec<_> = op.operands().into_iter().map(Value::constant).collect::<Option<_>>()?;
+    let constants: Vec<_> = op
+        .operands()
+        .into_iter()
+        .map(Value::constant)
+        .collect::<Option<_>>()?;
     let operands: Vec<_> = constants.into_iter().map(bits_of).collect::<Option<_>>()?;
     Some(b.constant(with_bits(op.result(0).ty(), evaluator(op)?(&operands)?)?))
 }
@@ -42,7 +46,11 @@ fn choice(b: &Builder, op: Op) -> Option<Value> {
     if let Some(opposite) = negated(condition) {
         return Some(b.scalar(opposite).select(b.scalar(otherwise), then).value);
     }
-    match (then.ty().is_bool(), then.constant_int(), otherwise.constant_int()) {
+    match (
+        then.ty().is_bool(),
+        then.constant_int(),
+        otherwise.constant_int(),
+    ) {
         (true, Some(1), Some(0)) => Some(condition),
         (true, Some(0), Some(1)) => Some((!b.scalar(condition)).value),
         _ => None,
@@ -51,20 +59,41 @@ fn choice(b: &Builder, op: Op) -> Option<Value> {
 
 /// The condition of which `truth` is the opposite.
 fn negated(truth: Value) -> Option<Value> {
-    truth.produced_by("arith.xori").filter(|op| op.operand(1).constant_int() == Some(1)).map(|op| op.operand(0))
+    truth
+        .produced_by("arith.xori")
+        .filter(|op| op.operand(1).constant_int() == Some(1))
+        .map(|op| op.operand(0))
 }
 
 fn comparison(b: &Builder, op: Op) -> Option<Value> {
     use IntPredicate::*;
     let (predicate, left, right) = (IntPredicate::of(op)?, op.operand(0), op.operand(1));
     if left == right {
-        return Some(b.int_of(b.bool(), predicate.holds(std::cmp::Ordering::Equal).into()).value);
+        return Some(
+            b.int_of(b.bool(), predicate.holds(std::cmp::Ordering::Equal).into())
+                .value,
+        );
     }
-    if left.ty().is_bool() && matches!((predicate, right.constant_int()), (Ne, Some(0)) | (Eq, Some(1))) {
+    if left.ty().is_bool()
+        && matches!(
+            (predicate, right.constant_int()),
+            (Ne, Some(0)) | (Eq, Some(1))
+        )
+    {
         return Some(left);
     }
     left.constant()?;
-    let mirrored = partner(predicate, &[(Eq, Eq), (Ne, Ne), (Slt, Sgt), (Sle, Sge), (Ult, Ugt), (Ule, Uge)])?;
+    let mirrored = partner(
+        predicate,
+        &[
+            (Eq, Eq),
+            (Ne, Ne),
+            (Slt, Sgt),
+            (Sle, Sge),
+            (Ult, Ugt),
+            (Ule, Uge),
+        ],
+    )?;
     Some(compare(b, mirrored, [right, left]))
 }
 
@@ -72,18 +101,31 @@ fn comparison(b: &Builder, op: Op) -> Option<Value> {
 fn opposite_comparison(b: &Builder, truth: Value) -> Option<Value> {
     use IntPredicate::*;
     let op = truth.producer()?;
-    let opposite = partner(IntPredicate::of(op)?, &[(Eq, Ne), (Slt, Sge), (Sle, Sgt), (Ult, Uge), (Ule, Ugt)])?;
+    let opposite = partner(
+        IntPredicate::of(op)?,
+        &[(Eq, Ne), (Slt, Sge), (Sle, Sgt), (Ult, Uge), (Ule, Ugt)],
+    )?;
     Some(compare(b, opposite, [op.operand(0), op.operand(1)]))
 }
 
 /// The other one of the pair that holds `predicate`.
-fn partner(predicate: IntPredicate, pairs: &[(IntPredicate, IntPredicate)]) -> Option<IntPredicate> {
-    let mut both_ways = pairs.iter().flat_map(|&(first, second)| [(first, second), (second, first)]);
-    both_ways.find(|pair| pair.0 == predicate).map(|pair| pair.1)
+fn partner(
+    predicate: IntPredicate,
+    pairs: &[(IntPredicate, IntPredicate)],
+) -> Option<IntPredicate> {
+    let mut both_ways = pairs
+        .iter()
+        .flat_map(|&(first, second)| [(first, second), (second, first)]);
+    both_ways
+        .find(|pair| pair.0 == predicate)
+        .map(|pair| pair.1)
 }
 
 fn compare(b: &Builder, predicate: IntPredicate, operands: [Value; 2]) -> Value {
-    b.op("arith.cmpi").operands(&operands).attrs(&[predicate.attr(b.ctx())]).value(b.bool())
+    b.op("arith.cmpi")
+        .operands(&operands)
+        .attrs(&[predicate.attr(b.ctx())])
+        .value(b.bool())
 }
 
 /// Two conversions in a row are one or none, where the first loses nothing.
@@ -92,18 +134,39 @@ fn conversion(b: &Builder, op: Op) -> Option<Value> {
     if op.is("arith.bitcast") && middle.ty() == to {
         return Some(middle);
     }
-    let first = middle.producer().filter(|first| first.dialect() == "arith" && first.operand_count() == 1)?;
+    let first = middle
+        .producer()
+        .filter(|first| first.dialect() == "arith" && first.operand_count() == 1)?;
     let source = first.operand(0);
-    let again = |name| if source.ty() == to { source } else { b.apply(name, &[source], to) };
+    let again = |name| {
+        if source.ty() == to {
+            source
+        } else {
+            b.apply(name, &[source], to)
+        }
+    };
     let is_lossless = middle.ty().bits() >= source.ty().bits();
-    match (first.name().strip_prefix("arith.")?, op.name().strip_prefix("arith.")?) {
+    match (
+        first.name().strip_prefix("arith.")?,
+        op.name().strip_prefix("arith.")?,
+    ) {
         ("bitcast", "bitcast") | ("trunci", "trunci") => Some(again(op.name())),
         ("extsi", "extsi") | ("extui", "extui" | "extsi") => Some(again(first.name())),
-        ("extsi" | "extui", "trunci") => Some(again(if to.bits() > source.ty().bits() { first } else { op }.name())),
-        ("extsi", "index_cast") | ("extui", "index_castui") | ("extsi", "sitofp") | ("extui", "uitofp") => {
-            Some(again(op.name()))
-        }
-        ("index_cast" | "index_castui", "index_cast" | "index_castui") if is_lossless && source.ty() == to => {
+        ("extsi" | "extui", "trunci") => Some(again(
+            if to.bits() > source.ty().bits() {
+                first
+            } else {
+                op
+            }
+            .name(),
+        )),
+        ("extsi", "index_cast")
+        | ("extui", "index_castui")
+        | ("extsi", "sitofp")
+        | ("extui", "uitofp") => Some(again(op.name())),
+        ("index_cast" | "index_castui", "index_cast" | "index_castui")
+            if is_lossless && source.ty() == to =>
+        {
             Some(source)
         }
         // A float of 16 bits may lack the range of a narrower one.
@@ -116,13 +179,18 @@ fn arithmetic(b: &Builder, op: Op) -> Option<Value> {
     let (name, ty) = (op.name().strip_prefix("arith.")?, op.result(0).ty());
     // Only ops that commute have an identity. A constant goes to their right.
     let identity = Combiner::identity(op.name(), ty);
-    if identity.is_some() && op.operand(0).constant().is_some() && op.operand(1).constant().is_none() {
+    if identity.is_some()
+        && op.operand(0).constant().is_some()
+        && op.operand(1).constant().is_none()
+    {
         op.set_operands(&[op.operand(1), op.operand(0)]);
     }
     let (left, right) = (op.operand(0), op.operand(1));
     let Some(constant) = right.constant() else {
         return match name {
-            "andi" | "ori" | "minsi" | "maxsi" | "minui" | "maxui" | "minimumf" | "maximumf" if left == right => {
+            "andi" | "ori" | "minsi" | "maxsi" | "minui" | "maxui" | "minimumf" | "maximumf"
+                if left == right =>
+            {
                 Some(left)
             }
             "subi" | "xori" if left == right => Some(b.int_of(ty, 0).value),
@@ -152,14 +220,17 @@ fn arithmetic(b: &Builder, op: Op) -> Option<Value> {
         "subi" => Some((b.scalar(left) + -b.scalar(right)).value),
         // (c - x) + d is (c + d) - x.
         "addi"
-            if let Some(inner) =
-                left.produced_by("arith.subi").filter(|inner| inner.operand(0).constant().is_some()) =>
+            if let Some(inner) = left
+                .produced_by("arith.subi")
+                .filter(|inner| inner.operand(0).constant().is_some()) =>
         {
             Some((b.scalar(inner.operand(0)) + right - inner.operand(1)).value)
         }
         // (x + c) + d is x + (c + d), and so for the others, which wrap alike in any order.
         "addi" | "muli" | "xori" | "andi" | "ori" => {
-            let inner = left.produced_by(op.name()).filter(|inner| inner.operand(1).constant().is_some())?;
+            let inner = left
+                .produced_by(op.name())
+                .filter(|inner| inner.operand(1).constant().is_some())?;
             let combined = b.apply(op.name(), &[inner.operand(1), right], ty);
             Some(b.apply(op.name(), &[inner.operand(0), combined], ty))
         }
@@ -183,5 +254,7 @@ fn difference_from_constant(b: &Builder, constant: Value, subtracted: Value) -> 
 
 /// The operand of a binary op that stands beside `operand`.
 fn other_operand(op: Op, operand: Value) -> Option<Value> {
-    (0..2).find(|&at| op.operand(at) == operand).map(|at| op.operand(1 - at))
+    (0..2)
+        .find(|&at| op.operand(at) == operand)
+        .map(|at| op.operand(1 - at))
 }

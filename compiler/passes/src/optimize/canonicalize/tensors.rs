@@ -16,8 +16,13 @@ pub fn simplify(b: &Builder, op: Op) -> Option<Vec<Value>> {
         "tensor.concat" if op.operand_count() == 1 => op.operand(0),
         "tenon.reshape" if op.result(0).ty().static_shape().is_some() => op.operand(0),
         "tensor.pad" => {
-            let Pad { source, low, high, .. } = Pad::read(op);
-            low.iter().chain(&high).all(|&amount| amount == Size::Static(0)).then_some(source)?
+            let Pad {
+                source, low, high, ..
+            } = Pad::read(op);
+            low.iter()
+                .chain(&high)
+                .all(|&amount| amount == Size::Static(0))
+                .then_some(source)?
         }
         _ => return None,
     };
@@ -32,10 +37,16 @@ fn copied_inputs(op: Op) -> Option<Vec<Value>> {
     }
     let generic = Generic::read(op).filter(|generic| !generic.reduces())?;
     let copied = |(yielded, (output, written)): (Value, &(Value, _))| {
-        let (input, read) = generic.inputs.get(body.args().iter().position(|&arg| arg == yielded)?)?;
+        let (input, read) = generic
+            .inputs
+            .get(body.args().iter().position(|&arg| arg == yielded)?)?;
         (read == written && input.ty() == output.ty()).then_some(*input)
     };
-    body.yielded().into_iter().zip(&generic.outputs).map(copied).collect()
+    body.yielded()
+        .into_iter()
+        .zip(&generic.outputs)
+        .map(copied)
+        .collect()
 }
 
 /// The counter of a loop that has one step.
@@ -48,13 +59,18 @@ fn first_step(b: &Builder, op: Op) -> Option<Value> {
 fn size(b: &Builder, op: Op) -> Option<Value> {
     let (tensor, dim) = (op.operand(0), op.operand(1).constant_int()? as usize);
     let is_known = tensor.ty().shape().get(dim)?.is_some();
-    let is_stated = tensor.producer().is_some_and(|producer| producer.dialect() != "scf");
+    let is_stated = tensor
+        .producer()
+        .is_some_and(|producer| producer.dialect() != "scf");
     let size = (is_known || is_stated).then(|| b.size(tensor, dim).scalar(b).value)?;
-    let asks_again = size.produced_by("tensor.dim").is_some_and(|again| again.operand(0) == tensor);
+    let asks_again = size
+        .produced_by("tensor.dim")
+        .is_some_and(|again| again.operand(0) == tensor);
     (!asks_again).then_some(size)
 }
 
-/// An element at a constant place inside its tensor. One outside must still fail the call, or read as zero.
+/// An element at a constant place inside its tensor. One outside must still fail the call, or read
+/// as zero.
 fn element(b: &Builder, op: Op) -> Option<Value> {
     let (ty, offset) = (op.result(0).ty(), constant_offset(op)? as usize);
     let source = op.operand(0).producer()?;
@@ -82,8 +98,13 @@ fn element(b: &Builder, op: Op) -> Option<Value> {
 const MOST_UNPACKED: usize = 1 << 10;
 
 fn constant(b: &Builder, op: Op) -> Option<Value> {
-    let elements: Vec<_> = op.operands().into_iter().map(Value::constant).collect::<Option<_>>()?;
-    (!elements.is_empty()).then(|| b.constant(Dense::from_elements(op.result(0).ty(), &elements).attr()))
+    let elements: Vec<_> = op
+        .operands()
+        .into_iter()
+        .map(Value::constant)
+        .collect::<Option<_>>()?;
+    (!elements.is_empty())
+        .then(|| b.constant(Dense::from_elements(op.result(0).ty(), &elements).attr()))
 }
 
 /// The whole of a tensor, or what has just been written to the same box.
@@ -102,7 +123,9 @@ fn updated(op: Op) -> Option<Value> {
     if is_whole(&slice, destination) {
         return Some(update);
     }
-    let read = update.produced_by("tensor.extract_slice").filter(|read| read.operand(0) == destination)?;
+    let read = update
+        .produced_by("tensor.extract_slice")
+        .filter(|read| read.operand(0) == destination)?;
     (Slice::read(read) == slice && is_plain(&slice, destination)).then_some(destination)
 }
 
@@ -114,6 +137,13 @@ fn is_whole(slice: &Slice, tensor: Value) -> bool {
 /// Whether a box has no gaps and is static, so that the verifier has found it inside its tensor.
 fn is_plain(slice: &Slice, tensor: Value) -> bool {
     tensor.ty().static_shape().is_some()
-        && slice.offsets.iter().chain(&slice.sizes).all(|amount| amount.as_static().is_some())
-        && slice.strides.iter().all(|&stride| stride == Size::Static(1))
+        && slice
+            .offsets
+            .iter()
+            .chain(&slice.sizes)
+            .all(|amount| amount.as_static().is_some())
+        && slice
+            .strides
+            .iter()
+            .all(|&stride| stride == Size::Static(1))
 }

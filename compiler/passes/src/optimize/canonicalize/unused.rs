@@ -1,4 +1,5 @@
-//! Removes the ops that nothing uses, inside bodies too, and the values that control flow carries for no one.
+//! Removes the ops that nothing uses, inside bodies too, and the values that control flow carries
+//! for no one.
 
 use tenon_mlir::{Block, Builder, Op, Value, types_of};
 
@@ -33,19 +34,23 @@ pub fn remove(block: Block) -> Outcome {
 
 /// The op that replaces `op`, if that carries values which nothing uses.
 fn without_unused_values(op: Op) -> Option<Op> {
-    let used = |values: Vec<Value>| -> Vec<bool> { values.into_iter().map(Value::is_used).collect() };
-    let either =
-        |first: Vec<bool>, second: &[bool]| -> Vec<bool> { first.iter().zip(second).map(|(a, b)| a | b).collect() };
+    let used =
+        |values: Vec<Value>| -> Vec<bool> { values.into_iter().map(Value::is_used).collect() };
+    let either = |first: Vec<bool>, second: &[bool]| -> Vec<bool> {
+        first.iter().zip(second).map(|(a, b)| a | b).collect()
+    };
     match op.name() {
         "scf.if" => {
             let results = Some(used(op.results())).filter(|results| results.contains(&false))?;
-            op.blocks().into_iter().for_each(|block| keep_yielded(block, &results));
+            op.blocks()
+                .into_iter()
+                .for_each(|block| keep_yielded(block, &results));
             Some(rebuild(op, &[true], &results))
         }
         "scf.for" => {
             let body = op.body(0);
-            let carried =
-                Some(either(used(op.results()), &used(body.args())[1..])).filter(|kept| kept.contains(&false))?;
+            let carried = Some(either(used(op.results()), &used(body.args())[1..]))
+                .filter(|kept| kept.contains(&false))?;
             keep_yielded(body, &carried);
             keep_args(body, &[&[true], &carried[..]].concat());
             Some(rebuild(op, &[&[true; 3], &carried[..]].concat(), &carried))
@@ -68,23 +73,44 @@ fn without_unused_values(op: Op) -> Option<Op> {
 }
 
 fn kept(values: Vec<Value>, keep: &[bool]) -> Vec<Value> {
-    values.into_iter().zip(keep).filter_map(|(value, &keep)| keep.then_some(value)).collect()
+    values
+        .into_iter()
+        .zip(keep)
+        .filter_map(|(value, &keep)| keep.then_some(value))
+        .collect()
 }
 
 fn keep_yielded(block: Block, keep: &[bool]) {
-    block.terminator().expect("control flow has terminators").set_operands(&kept(block.yielded(), keep));
+    block
+        .terminator()
+        .expect("control flow has terminators")
+        .set_operands(&kept(block.yielded(), keep));
 }
 
 fn keep_args(block: Block, keep: &[bool]) {
-    (0..keep.len()).rev().filter(|&at| !keep[at]).for_each(|at| block.erase_arg(at));
+    (0..keep.len())
+        .rev()
+        .filter(|&at| !keep[at])
+        .for_each(|at| block.erase_arg(at));
 }
 
 /// Replaces `op` by one that has its regions, and some of its operands and results.
 fn rebuild(op: Op, operands: &[bool], results: &[bool]) -> Op {
     let (b, results) = (Builder::before(op), kept(op.results(), results));
-    let new = b.op(op.name()).operands(&kept(op.operands(), operands)).results(&types_of(&results)).attrs(&op.attrs());
-    let new = op.regions().into_iter().fold(new, |new, region| new.region(region.take())).build();
-    results.into_iter().zip(new.results()).for_each(|(old, new)| old.replace_uses(new));
+    let new = b
+        .op(op.name())
+        .operands(&kept(op.operands(), operands))
+        .results(&types_of(&results))
+        .attrs(&op.attrs());
+    let new = op
+        .regions()
+        .into_iter()
+        .fold(new, |new, region| new.region(region.take()))
+        .build();
+    results
+        .into_iter()
+        .zip(new.results())
+        .for_each(|(old, new)| old.replace_uses(new));
     op.erase();
     new
 }

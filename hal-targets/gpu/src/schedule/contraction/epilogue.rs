@@ -17,10 +17,12 @@ pub struct Epilogue<'a> {
     pub stores: &'a [Store],
 }
 
-/// Builds the stores of a thread's results, whose `sums` are given row by row. The thread has a power of two of rows,
-/// each of which `row` finds from its number, and these `columns`. Either may be beyond the last.
+/// Builds the stores of a thread's results, whose `sums` are given row by row. The thread has a
+/// power of two of rows, each of which `row` finds from its number, and these `columns`. Either may
+/// be beyond the last.
 ///
-/// Where copies for all results would be long, it loops over the rows, and shifts the sums along at each step.
+/// Where copies for all results would be long, it loops over the rows, and shifts the sums along at
+/// each step.
 pub fn build(
     e: &mut Emitter,
     own: &Epilogue,
@@ -31,8 +33,11 @@ pub fn build(
 ) {
     let ([down, across], sizes) = (own.counters, own.counters.map(extent_of));
     let is_run = |width: &i64| {
-        let is_run = |run: &[Index]| run[0].is_multiple_of(*width) && (&run[run.len() - 1] - &run[0]).is(width - 1);
-        across[across.len() - 1].extent().is_multiple_of(*width) && columns.chunks(*width as usize).all(is_run)
+        let is_run = |run: &[Index]| {
+            run[0].is_multiple_of(*width) && (&run[run.len() - 1] - &run[0]).is(width - 1)
+        };
+        across[across.len() - 1].extent().is_multiple_of(*width)
+            && columns.chunks(*width as usize).all(is_run)
     };
     let width = [8, 4, 2].into_iter().find(is_run).unwrap_or(1);
     let mut places = Vec::new();
@@ -49,9 +54,12 @@ pub fn build(
         for at in 0..together {
             let (row, has_row) = clamp(&mut e.f, row(&(&turn * together + at)), &sizes[0]);
             for ((column, has_column), results) in places.iter().zip(&mut results) {
-                let mut rewrite =
-                    Rewrite::of(&[&batch[..], &point(down, &row), column].concat()).replacing(own.results, results);
-                let (inside, own) = (e.f.and(has_row, *has_column), rewrite.stores(&mut e.f, own.stores));
+                let mut rewrite = Rewrite::of(&[&batch[..], &point(down, &row), column].concat())
+                    .replacing(own.results, results);
+                let (inside, own) = (
+                    e.f.and(has_row, *has_column),
+                    rewrite.stores(&mut e.f, own.stores),
+                );
                 stores.extend(wide::only_if(&mut e.f, inside, own));
             }
         }

@@ -1,7 +1,8 @@
 //! Sorting blocks of a line in workgroup memory, with a bitonic network.
 //!
-//! Every exchange puts the smaller entry first, so padding stays at the end. Of two entries, the one from the later
-//! position is the smaller only if it goes before the other. That makes the sort stable.
+//! Every exchange puts the smaller entry first, so padding stays at the end. Of two entries, the
+//! one from the later position is the smaller only if it goes before the other. That makes the sort
+//! stable.
 
 use super::{Sorting, as_index, as_number};
 use crate::sizes::round_up;
@@ -27,41 +28,60 @@ pub fn sort(s: &mut Stages, job: &Sorting, [block, room]: [i64; 2], sink: Sink) 
         .min(FEWEST_ENTRIES)
         .clamp(block.max(64), room);
     let threads = s.threads().min(entries / 2);
-    s.launch(Grid { label: "blocks", threads, counts: vec![blocks.div_ceil(entries / block)] }, |e, w| {
-        let arrays: Vec<_> = job.types(&e.f).into_iter().map(|ty| w.shared(e, ty, entries)).collect();
-        let (mut places, mut stores) = (Vec::new(), Vec::new());
-        for slot in (0..entries / threads).map(|turn| &w.thread + turn * threads) {
-            let (number, within) = slot.div_mod(block);
-            let (number, has_block) = clamp(&mut e.f, &w.place[0] * (entries / block) + number, &blocks);
-            let (line, number) = number.div_mod(&per_line);
-            let (line, position) = (point(&job.lines, &line), number * block + within);
-            let (clamped, inside) = clamp(&mut e.f, position.clone(), &len);
-            let at = [&line[..], &[(job.position.clone(), clamped.clone())]].concat();
-            let mut entry = Rewrite::of(&at).terms(&mut e.f, &job.keys);
-            let position = as_number(e, &position, job.position_type(&e.f));
-            entry.push(e.known(position.value));
-            stores.extend(Store::each(&arrays, &slot, entry));
-            places.push((slot, line, clamped, e.f.and(has_block, inside)));
-        }
-        wide::store(e, &stores);
+    s.launch(
+        Grid {
+            label: "blocks",
+            threads,
+            counts: vec![blocks.div_ceil(entries / block)],
+        },
+        |e, w| {
+            let arrays: Vec<_> = job
+                .types(&e.f)
+                .into_iter()
+                .map(|ty| w.shared(e, ty, entries))
+                .collect();
+            let (mut places, mut stores) = (Vec::new(), Vec::new());
+            for slot in (0..entries / threads).map(|turn| &w.thread + turn * threads) {
+                let (number, within) = slot.div_mod(block);
+                let (number, has_block) =
+                    clamp(&mut e.f, &w.place[0] * (entries / block) + number, &blocks);
+                let (line, number) = number.div_mod(&per_line);
+                let (line, position) = (point(&job.lines, &line), number * block + within);
+                let (clamped, inside) = clamp(&mut e.f, position.clone(), &len);
+                let at = [&line[..], &[(job.position.clone(), clamped.clone())]].concat();
+                let mut entry = Rewrite::of(&at).terms(&mut e.f, &job.keys);
+                let position = as_number(e, &position, job.position_type(&e.f));
+                entry.push(e.known(position.value));
+                stores.extend(Store::each(&arrays, &slot, entry));
+                places.push((slot, line, clamped, e.f.and(has_block, inside)));
+            }
+            wide::store(e, &stores);
 
-        network(e, w, job, &arrays, [block, entries]);
-        let (fence, mut stores) = (w.barrier(e), Vec::new());
-        for (slot, line, position, inside) in places {
-            let entry = e.f.loads_after(&arrays, &slot, fence);
-            let (own, is_wanted) = sink(e, &line, position, &entry);
-            let guard = e.f.and(inside, is_wanted);
-            stores.extend(wide::only_if(&mut e.f, guard, own));
-        }
-        wide::store(e, &stores);
-    });
+            network(e, w, job, &arrays, [block, entries]);
+            let (fence, mut stores) = (w.barrier(e), Vec::new());
+            for (slot, line, position, inside) in places {
+                let entry = e.f.loads_after(&arrays, &slot, fence);
+                let (own, is_wanted) = sink(e, &line, position, &entry);
+                let guard = e.f.and(inside, is_wanted);
+                stores.extend(wide::only_if(&mut e.f, guard, own));
+            }
+            wide::store(e, &stores);
+        },
+    );
 }
 
-fn network(e: &mut Emitter, w: &Workgroup, job: &Sorting, arrays: &[usize], [block, entries]: [i64; 2]) {
+fn network(
+    e: &mut Emitter,
+    w: &Workgroup,
+    job: &Sorting,
+    arrays: &[usize],
+    [block, entries]: [i64; 2],
+) {
     let (word, levels) = (e.b.int(32), Index::from(i64::from(block.ilog2())));
     e.repeat(&levels, |e, level| {
         e.repeat_between([&0.into(), &(&level + 1), &levels], |e, step| {
-            // A level's first step mirrors runs of `2 << level`, and each later one halves the distance.
+            // A level's first step mirrors runs of `2 << level`, and each later one halves the
+            // distance.
             let [level, step] = [&level, &step].map(|index| as_number(e, index, word));
             let distance = 1 << (level - step);
             let partner = step.eq(0).select(distance * 2 - 1, distance);
@@ -77,15 +97,26 @@ fn network(e: &mut Emitter, w: &Workgroup, job: &Sorting, arrays: &[usize], [blo
 
 fn exchange(e: &mut Emitter, job: &Sorting, arrays: &[usize], fence: Term, slots: [Scalar; 2]) {
     let slots = slots.map(|slot| as_index(e, slot));
-    let [low, high] = slots.each_ref().map(|slot| e.f.loads_after(arrays, slot, fence));
-    let [from_low, from_high] = [&low, &high].map(|entry| e.b.scalar(e.value(entry[job.keys.len()])));
+    let [low, high] = slots
+        .each_ref()
+        .map(|slot| e.f.loads_after(arrays, slot, fence));
+    let [from_low, from_high] =
+        [&low, &high].map(|entry| e.b.scalar(e.value(entry[job.keys.len()])));
     let in_order = from_low.lt(from_high);
     let chosen = e.known(in_order.value);
-    let (later, earlier) = (choose(&mut e.f, chosen, &high, &low), choose(&mut e.f, chosen, &low, &high));
+    let (later, earlier) = (
+        choose(&mut e.f, chosen, &high, &low),
+        choose(&mut e.f, chosen, &low, &high),
+    );
     let is_entry = from_high.lt(as_number(e, &job.position.extent(), from_high.ty()));
     let swaps = is_entry & job.goes_before(e, &later, &earlier).eq(in_order);
-    let (swaps, stores) =
-        (e.known(swaps.value), [Store::each(arrays, &slots[0], high), Store::each(arrays, &slots[1], low)]);
+    let (swaps, stores) = (
+        e.known(swaps.value),
+        [
+            Store::each(arrays, &slots[0], high),
+            Store::each(arrays, &slots[1], low),
+        ],
+    );
     let stores = wide::only_if(&mut e.f, swaps, stores.concat());
     wide::store(e, &stores);
 }

@@ -12,7 +12,9 @@ pub(crate) struct Channel {
 
 impl Channel {
     pub fn of(op: Op) -> Result<Option<Self>> {
-        op.attr("channel_handle").map(|_| parsed(op, "channel_handle")).transpose()
+        op.attr("channel_handle")
+            .map(|_| parsed(op, "channel_handle"))
+            .transpose()
     }
 }
 
@@ -20,7 +22,10 @@ impl FromStr for Channel {
     type Err = String;
     fn from_str(text: &str) -> Result<Self, String> {
         let mut record = Record::parse("channel_handle", text)?;
-        let channel = Self { handle: record.value("handle")?, kind: record.value("type")? };
+        let channel = Self {
+            handle: record.value("handle")?,
+            kind: record.value("type")?,
+        };
         record.finish(channel)
     }
 }

@@ -39,9 +39,21 @@ impl ConvDims {
 
     pub(crate) fn layouts(&self) -> [Layout; 3] {
         [
-            (self.input_batch, self.input_feature, self.input_spatial.clone()),
-            (self.kernel_input_feature, self.kernel_output_feature, self.kernel_spatial.clone()),
-            (self.output_batch, self.output_feature, self.output_spatial.clone()),
+            (
+                self.input_batch,
+                self.input_feature,
+                self.input_spatial.clone(),
+            ),
+            (
+                self.kernel_input_feature,
+                self.kernel_output_feature,
+                self.kernel_spatial.clone(),
+            ),
+            (
+                self.output_batch,
+                self.output_feature,
+                self.output_spatial.clone(),
+            ),
         ]
     }
 
@@ -65,18 +77,38 @@ impl ConvDims {
         for ((first, second, spatial), letters) in self.layouts().into_iter().zip(LETTERS) {
             let role = |dim| match spatial.iter().position(|&own| own == dim) {
                 Some(position) => Some(position.to_string()),
-                None => [first, second].iter().position(|&own| own == dim).map(|at| letters[at].to_string()),
+                None => [first, second]
+                    .iter()
+                    .position(|&own| own == dim)
+                    .map(|at| letters[at].to_string()),
             };
-            texts.push((0..spatial.len() + 2).map(role).collect::<Option<Vec<_>>>()?.join(", "));
+            texts.push(
+                (0..spatial.len() + 2)
+                    .map(role)
+                    .collect::<Option<Vec<_>>>()?
+                    .join(", "),
+            );
         }
         Some(format!("[{}]x[{}]->[{}]", texts[0], texts[1], texts[2]))
     }
 }
 
 pub(crate) const CONV_FIELDS: [[&str; 3]; 3] = [
-    ["input_batch_dimension", "input_feature_dimension", "input_spatial_dimensions"],
-    ["kernel_input_feature_dimension", "kernel_output_feature_dimension", "kernel_spatial_dimensions"],
-    ["output_batch_dimension", "output_feature_dimension", "output_spatial_dimensions"],
+    [
+        "input_batch_dimension",
+        "input_feature_dimension",
+        "input_spatial_dimensions",
+    ],
+    [
+        "kernel_input_feature_dimension",
+        "kernel_output_feature_dimension",
+        "kernel_spatial_dimensions",
+    ],
+    [
+        "output_batch_dimension",
+        "output_feature_dimension",
+        "output_spatial_dimensions",
+    ],
 ];
 
 impl FromStr for ConvDims {
@@ -86,24 +118,47 @@ impl FromStr for ConvDims {
         let text = body("conv", text)?;
         if let Some(fields) = text.strip_prefix("raw") {
             let mut record = Record::from_fields("conv", fields)?;
-            let [input, kernel, output] = CONV_FIELDS.map(|[first, second, spatial]| -> Result<Layout, String> {
-                Ok((record.dim(first)?, record.dim(second)?, record.dims(spatial)?))
-            });
+            let [input, kernel, output] =
+                CONV_FIELDS.map(|[first, second, spatial]| -> Result<Layout, String> {
+                    Ok((
+                        record.dim(first)?,
+                        record.dim(second)?,
+                        record.dims(spatial)?,
+                    ))
+                });
             return record.finish(Self::from_layouts([input?, kernel?, output?]));
         }
-        let parts = text.split_once('x').and_then(|(input, rest)| Some((input, rest.split_once("->")?)));
-        let (input, (kernel, output)) = parts.ok_or_else(|| format!("expected [...]x[...]->[...], found '{text}'"))?;
-        Ok(Self::from_layouts([layout(input, LETTERS[0])?, layout(kernel, LETTERS[1])?, layout(output, LETTERS[2])?]))
+        let parts = text
+            .split_once('x')
+            .and_then(|(input, rest)| Some((input, rest.split_once("->")?)));
+        let (input, (kernel, output)) =
+            parts.ok_or_else(|| format!("expected [...]x[...]->[...], found '{text}'"))?;
+        Ok(Self::from_layouts([
+            layout(input, LETTERS[0])?,
+            layout(kernel, LETTERS[1])?,
+            layout(output, LETTERS[2])?,
+        ]))
     }
 }
 
 /// Reads `[b, 0, 1, f]`. A `?` stands for a dimension without a role.
 fn layout(text: &str, [first, second]: [&str; 2]) -> Result<Layout, String> {
     let items = list(text)?;
-    let find = |role: &str| items.iter().position(|&item| item == role).ok_or_else(|| format!("{text} lacks '{role}'"));
+    let find = |role: &str| {
+        items
+            .iter()
+            .position(|&item| item == role)
+            .ok_or_else(|| format!("{text} lacks '{role}'"))
+    };
     let (first, second) = (find(first)?, find(second)?);
     let spatial = items.iter().filter(|&&item| item != "?").count() - 2;
-    Ok((first, second, (0..spatial).map(|dim| find(&dim.to_string())).collect::<Result<_, _>>()?))
+    Ok((
+        first,
+        second,
+        (0..spatial)
+            .map(|dim| find(&dim.to_string()))
+            .collect::<Result<_, _>>()?,
+    ))
 }
 
 impl fmt::Display for ConvDims {
@@ -111,9 +166,16 @@ impl fmt::Display for ConvDims {
         if let Some(text) = self.lettered() {
             return write!(f, "conv<{text}>");
         }
-        let fields = self.layouts().into_iter().zip(CONV_FIELDS).map(|((first, second, spatial), names)| {
-            format!("{} = {first}, {} = {second}, {} = {spatial:?}", names[0], names[1], names[2])
-        });
+        let fields =
+            self.layouts()
+                .into_iter()
+                .zip(CONV_FIELDS)
+                .map(|((first, second, spatial), names)| {
+                    format!(
+                        "{} = {first}, {} = {second}, {} = {spatial:?}",
+                        names[0], names[1], names[2]
+                    )
+                });
         write!(f, "conv<raw {}>", fields.collect::<Vec<_>>().join(", "))
     }
 }

@@ -102,11 +102,15 @@ dimension_numbers! {
 impl DotDims {
     /// The dimensions of the left operand that are neither batched nor summed over, in order.
     pub fn lhs_free(&self, rank: usize) -> Vec<usize> {
-        (0..rank).filter(|dim| !self.lhs_batching.contains(dim) && !self.lhs_contracting.contains(dim)).collect()
+        (0..rank)
+            .filter(|dim| !self.lhs_batching.contains(dim) && !self.lhs_contracting.contains(dim))
+            .collect()
     }
 
     /// The same for the right operand.
     pub fn rhs_free(&self, rank: usize) -> Vec<usize> {
-        (0..rank).filter(|dim| !self.rhs_batching.contains(dim) && !self.rhs_contracting.contains(dim)).collect()
+        (0..rank)
+            .filter(|dim| !self.rhs_batching.contains(dim) && !self.rhs_contracting.contains(dim))
+            .collect()
     }
 }

@@ -106,20 +106,27 @@ pub(crate) fn keywords(mnemonic: &str) -> Option<&'static [&'static str]> {
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct Comparison {
     pub direction: ComparisonDirection,
-    /// Never `NoType`. It follows from the element type, unless the op asks for the total order of floats.
+    /// Never `NoType`. It follows from the element type, unless the op asks for the total order of
+    /// floats.
     pub ty: ComparisonType,
 }
 
 impl Comparison {
     pub fn of(op: Op) -> Result<Self> {
         let element = op.operand(0).ty().element();
-        let asked = op.attr(ComparisonType::ATTR).map(|_| ComparisonType::of(op)).transpose()?;
+        let asked = op
+            .attr(ComparisonType::ATTR)
+            .map(|_| ComparisonType::of(op))
+            .transpose()?;
         let ty = match asked {
             _ if element.is_unsigned() || element.is_bool() => ComparisonType::Unsigned,
             _ if element.is_integer() || element.is_index() => ComparisonType::Signed,
             Some(ComparisonType::TotalOrder) => ComparisonType::TotalOrder,
             _ => ComparisonType::Float,
         };
-        Ok(Self { direction: ComparisonDirection::of(op)?, ty })
+        Ok(Self {
+            direction: ComparisonDirection::of(op)?,
+            ty,
+        })
     }
 }

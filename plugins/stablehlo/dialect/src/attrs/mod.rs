@@ -15,13 +15,15 @@ pub use conv::ConvDims;
 pub use dims::{DotDims, GatherDims, RaggedDotDims, ScatterDims};
 pub(crate) use enums::keywords;
 pub use enums::{
-    Comparison, ComparisonDirection, ComparisonType, FftType, Precision, RngAlgorithm, RngDistribution, Transpose,
+    Comparison, ComparisonDirection, ComparisonType, FftType, Precision, RngAlgorithm,
+    RngDistribution, Transpose,
 };
 pub use window::Window;
 
 use tenon_mlir::{Attr, Error, Op, Result, Type};
 
-/// Readers for attributes of builtin kinds. An error says that the attribute is missing or of another kind.
+/// Readers for attributes of builtin kinds. An error says that the attribute is missing or of
+/// another kind.
 pub trait OpAttrs: Copy {
     fn int(self, name: &str) -> Result<i64>;
     fn int_or(self, name: &str, default: i64) -> Result<i64>;
@@ -62,11 +64,15 @@ impl OpAttrs for Op {
     }
 
     fn dims(self, name: &str) -> Result<Vec<usize>> {
-        self.ints(name)?.into_iter().map(|value| unsigned(self, name, value)).collect()
+        self.ints(name)?
+            .into_iter()
+            .map(|value| unsigned(self, name, value))
+            .collect()
     }
 
     fn flag(self, name: &str) -> bool {
-        self.attr(name).is_some_and(|attr| attr.is_unit() || attr.as_bool() == Some(true))
+        self.attr(name)
+            .is_some_and(|attr| attr.is_unit() || attr.as_bool() == Some(true))
     }
 
     fn float(self, name: &str) -> Result<f64> {
@@ -74,7 +80,9 @@ impl OpAttrs for Op {
     }
 
     fn text(self, name: &str) -> Result<&'static str> {
-        read(self, name, "a string", |attr| attr.as_str().or_else(|| attr.as_symbol()))
+        read(self, name, "a string", |attr| {
+            attr.as_str().or_else(|| attr.as_symbol())
+        })
     }
 }
 
@@ -83,24 +91,42 @@ pub fn is_token(ty: Type) -> bool {
     ty.as_opaque() == Some(("stablehlo", "token"))
 }
 
-/// A splat stands for any number of elements in a few bytes, and no list of an op's is anywhere near this long.
+/// A splat stands for any number of elements in a few bytes, and no list of an op's is anywhere
+/// near this long.
 const LONGEST_LIST: usize = 1 << 24;
 
 pub(crate) fn ints_of(attr: Attr) -> Option<Vec<i64>> {
-    attr.as_ints().or_else(|| attr.as_dense().filter(|dense| dense.len() <= LONGEST_LIST)?.ints())
+    attr.as_ints().or_else(|| {
+        attr.as_dense()
+            .filter(|dense| dense.len() <= LONGEST_LIST)?
+            .ints()
+    })
 }
 
 fn read<T>(op: Op, name: &str, kind: &str, view: impl FnOnce(Attr) -> Option<T>) -> Result<T> {
-    let attr = op.attr(name).ok_or_else(|| Error::invalid(op, format!("needs the attribute '{name}'")))?;
+    let attr = op
+        .attr(name)
+        .ok_or_else(|| Error::invalid(op, format!("needs the attribute '{name}'")))?;
     view(attr).ok_or_else(|| Error::invalid(op, format!("'{name}' must be {kind}")))
 }
 
 fn unsigned(op: Op, name: &str, value: i64) -> Result<usize> {
-    value.try_into().map_err(|_| Error::invalid(op, format!("'{name}' must not be negative, but has {value}")))
+    value.try_into().map_err(|_| {
+        Error::invalid(
+            op,
+            format!("'{name}' must not be negative, but has {value}"),
+        )
+    })
 }
 
 /// Reads an attribute that one of the dialects defines.
 fn parsed<T: std::str::FromStr<Err = String>>(op: Op, name: &str) -> Result<T> {
-    let (_, text) = read(op, name, &format!("an attribute of the {} dialect", op.dialect()), Attr::as_opaque)?;
-    text.parse().map_err(|cause| Error::invalid(op, format!("in '{name}': {cause}")))
+    let (_, text) = read(
+        op,
+        name,
+        &format!("an attribute of the {} dialect", op.dialect()),
+        Attr::as_opaque,
+    )?;
+    text.parse()
+        .map_err(|cause| Error::invalid(op, format!("in '{name}': {cause}")))
 }

@@ -16,8 +16,9 @@ impl<'t> Record<'t> {
     pub fn from_fields(name: &'static str, text: &'t str) -> Result<Self, String> {
         let mut fields = Vec::new();
         for item in split(text) {
-            let (field, value) =
-                item.split_once('=').ok_or_else(|| format!("expected 'field = value' in {name}, found '{item}'"))?;
+            let (field, value) = item
+                .split_once('=')
+                .ok_or_else(|| format!("expected 'field = value' in {name}, found '{item}'"))?;
             if fields.iter().any(|&(seen, _)| seen == field.trim()) {
                 return Err(format!("{name} has '{}' twice", field.trim()));
             }
@@ -32,13 +33,15 @@ impl<'t> Record<'t> {
     }
 
     pub fn needed(&mut self, field: &str) -> Result<&'t str, String> {
-        self.take(field).ok_or_else(|| format!("{} needs the field '{field}'", self.name))
+        self.take(field)
+            .ok_or_else(|| format!("{} needs the field '{field}'", self.name))
     }
 
     /// A number or a boolean.
     pub fn value<T: std::str::FromStr>(&mut self, field: &str) -> Result<T, String> {
         let text = self.needed(field)?;
-        text.parse().map_err(|_| format!("'{field}' cannot be {text}"))
+        text.parse()
+            .map_err(|_| format!("'{field}' cannot be {text}"))
     }
 
     /// A dimension, 0 when it is left out.
@@ -48,7 +51,12 @@ impl<'t> Record<'t> {
 
     /// A list of dimensions, empty when it is left out.
     pub fn dims(&mut self, field: &str) -> Result<Vec<usize>, String> {
-        self.take(field).map_or(Ok(Vec::new()), |text| list(text)?.into_iter().map(|item| dim(field, item)).collect())
+        self.take(field).map_or(Ok(Vec::new()), |text| {
+            list(text)?
+                .into_iter()
+                .map(|item| dim(field, item))
+                .collect()
+        })
     }
 
     /// Gives `value`, unless a field is left that nobody took.
@@ -62,14 +70,24 @@ impl<'t> Record<'t> {
 
 /// What stands between the brackets of `name<...>`.
 pub(crate) fn body<'t>(name: &str, text: &'t str) -> Result<&'t str, String> {
-    let inner = text.trim().strip_prefix(name).and_then(|rest| rest.trim_start().strip_prefix('<')?.strip_suffix('>'));
-    inner.map(str::trim).ok_or_else(|| format!("expected {name}<...>, found '{text}'"))
+    let inner = text
+        .trim()
+        .strip_prefix(name)
+        .and_then(|rest| rest.trim_start().strip_prefix('<')?.strip_suffix('>'));
+    inner
+        .map(str::trim)
+        .ok_or_else(|| format!("expected {name}<...>, found '{text}'"))
 }
 
 /// The items of `[a, b]`.
 pub(crate) fn list(text: &str) -> Result<Vec<&str>, String> {
-    let inner = text.trim().strip_prefix('[').and_then(|rest| rest.strip_suffix(']'));
-    inner.map(split).ok_or_else(|| format!("expected a list in square brackets, found '{text}'"))
+    let inner = text
+        .trim()
+        .strip_prefix('[')
+        .and_then(|rest| rest.strip_suffix(']'));
+    inner
+        .map(split)
+        .ok_or_else(|| format!("expected a list in square brackets, found '{text}'"))
 }
 
 /// Splits at the commas that no bracket encloses. A comma may follow the last item.
@@ -89,6 +107,11 @@ pub(crate) fn split(text: &str) -> Vec<&str> {
 }
 
 fn dim(field: &str, text: &str) -> Result<usize, String> {
-    let fits = text.parse::<i64>().ok().and_then(|value| value.try_into().ok());
-    fits.ok_or_else(|| format!("'{field}' must hold dimensions, which are not negative, but has {text}"))
+    let fits = text
+        .parse::<i64>()
+        .ok()
+        .and_then(|value| value.try_into().ok());
+    fits.ok_or_else(|| {
+        format!("'{field}' must hold dimensions, which are not negative, but has {text}")
+    })
 }

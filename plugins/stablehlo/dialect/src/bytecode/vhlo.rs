@@ -21,7 +21,9 @@ impl Encoding for Vhlo {
             3 => enumeration(r, "stablehlo", "comparison_direction"),
             4 => enumeration(r, "stablehlo", "comparison_type"),
             // The API version of a custom call.
-            5 => Ok(ctx.int(32).int_attr(r.varint()?.min(i32::MAX as u64) as i64)),
+            5 => Ok(ctx
+                .int(32)
+                .int_attr(r.varint()?.min(i32::MAX as u64) as i64)),
             6 => dictionary(r),
             7 => enumeration(r, "stablehlo", "fft_type"),
             8 | 9 => number(r, code == 8),
@@ -37,7 +39,11 @@ impl Encoding for Vhlo {
             19 => records::accuracy_mode(r),
             20 => records::accuracy(r),
             21 => records::sub_axis(r),
-            22 => records::axis(ctx, r.attr()?, (r.varint()? != 0).then(|| r.attr()).transpose()?),
+            22 => records::axis(
+                ctx,
+                r.attr()?,
+                (r.varint()? != 0).then(|| r.attr()).transpose()?,
+            ),
             23 => records::mesh_groups(ctx, r.attr()?, r.attr()?),
             24 => records::mesh_axis(ctx, r.attr()?, r.signed()?),
             25 => records::mesh(ctx, r.attr()?, r.optional_attr()?),
@@ -51,7 +57,10 @@ impl Encoding for Vhlo {
         let float = |first: u64, kinds: &[FloatKind]| ctx.float(kinds[(code - first) as usize]);
         Ok(match code {
             0 => ctx.bool(),
-            1 => r.ty()?.checked_complex().ok_or("a complex type's parts are not numbers")?,
+            1 => r
+                .ty()?
+                .checked_complex()
+                .ok_or("a complex type's parts are not numbers")?,
             2..=7 => float(2, &[BF16, F16, F32, F64, F8E4M3FN, F8E5M2]),
             8 => ctx.function(&r.list(Reader::ty)?, &r.list(Reader::ty)?),
             9 => ctx.index(),
@@ -70,10 +79,15 @@ impl Encoding for Vhlo {
             32 => ctx.uint(2),
             33 => ctx.none_type(),
             34 => ctx.tf32(),
-            35..=40 => float(35, &[F8E4M3, F8E3M4, F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E8M0FNU]),
+            35..=40 => float(
+                35,
+                &[F8E4M3, F8E3M4, F4E2M1FN, F6E2M3FN, F6E3M2FN, F8E8M0FNU],
+            ),
             41 => {
                 let (shape, element) = (r.shape()?, r.ty()?);
-                element.checked_memref(&shape).ok_or_else(|| format!("a buffer cannot hold {element}"))?
+                element
+                    .checked_memref(&shape)
+                    .ok_or_else(|| format!("a buffer cannot hold {element}"))?
             }
             42 => records::future(r)?,
             _ => return Err(unknown("type of VHLO", code)),
@@ -81,10 +95,19 @@ impl Encoding for Vhlo {
     }
 
     /// Every attribute is there, in the order of their names.
-    fn properties(&self, op: &str, length: usize, r: &mut Reader) -> ReadResult<Vec<(&'static str, Attr)>> {
-        let found = VHLO_OPS.binary_search_by(|own| own.name.as_str().cmp(op)).map(|at| &VHLO_OPS[at].attrs);
+    fn properties(
+        &self,
+        op: &str,
+        length: usize,
+        r: &mut Reader,
+    ) -> ReadResult<Vec<(&'static str, Attr)>> {
+        let found = VHLO_OPS
+            .binary_search_by(|own| own.name.as_str().cmp(op))
+            .map(|at| &VHLO_OPS[at].attrs);
         let names = found.ok().filter(|names| names.len() == length);
-        let names = names.ok_or_else(|| format!("'{op}' is stored with {length} attributes, which are not its own"))?;
+        let names = names.ok_or_else(|| {
+            format!("'{op}' is stored with {length} attributes, which are not its own")
+        })?;
         names.iter().map(|&name| Ok((name, r.attr()?))).collect()
     }
 
@@ -94,9 +117,18 @@ impl Encoding for Vhlo {
 }
 
 fn dictionary(r: &mut Reader) -> ReadResult<Attr> {
-    let mut entries = r.list(|r| Ok((r.attr()?.as_str().ok_or("a dictionary's key is not a string")?, r.attr()?)))?;
+    let mut entries = r.list(|r| {
+        Ok((
+            r.attr()?
+                .as_str()
+                .ok_or("a dictionary's key is not a string")?,
+            r.attr()?,
+        ))
+    })?;
     entries.sort_by_key(|&(name, _)| name);
-    if entries.windows(2).any(|pair| pair[0].0 == pair[1].0) || entries.iter().any(|(name, _)| name.is_empty()) {
+    if entries.windows(2).any(|pair| pair[0].0 == pair[1].0)
+        || entries.iter().any(|(name, _)| name.is_empty())
+    {
         return Err("a dictionary has a key twice, or an empty one".into());
     }
     Ok(r.ctx().dictionary_attr(&entries))
@@ -108,14 +140,20 @@ fn number(r: &mut Reader, is_float: bool) -> ReadResult<Attr> {
         TypeKind::Float(kind) if is_float => {
             // Through a constant, which keeps every bit of a NaN.
             let bytes = r.bits(kind.bits())?.to_le_bytes();
-            Ok(Dense::from_bytes(ty.tensor(&[]), &bytes[..ty.bytes()]).splat_value().ok_or("a float has no value")?)
+            Ok(Dense::from_bytes(ty.tensor(&[]), &bytes[..ty.bytes()])
+                .splat_value()
+                .ok_or("a float has no value")?)
         }
-        TypeKind::Integer(..) | TypeKind::Index if !is_float => Ok(ty.int_attr(r.bits(ty.bits().unwrap_or(0))? as i64)),
+        TypeKind::Integer(..) | TypeKind::Index if !is_float => {
+            Ok(ty.int_attr(r.bits(ty.bits().unwrap_or(0))? as i64))
+        }
         _ => Err(format!("a number cannot have the type {ty}").into()),
     }
 }
 
 fn tensor(r: &mut Reader, shape: Option<&[Dim]>, encoding: Option<Attr>) -> ReadResult<Type> {
     let element = r.ty()?;
-    Ok(element.checked_tensor(shape, encoding).ok_or_else(|| format!("a tensor cannot hold {element}"))?)
+    Ok(element
+        .checked_tensor(shape, encoding)
+        .ok_or_else(|| format!("a tensor cannot hold {element}"))?)
 }

@@ -1,4 +1,5 @@
-//! The ops of VHLO. A version of an op never changes, and has every attribute of the op at that time.
+//! The ops of VHLO. A version of an op never changes, and has every attribute of the op at that
+//! time.
 
 use super::records::fields;
 use std::sync::LazyLock;
@@ -19,7 +20,10 @@ pub(crate) static VHLO_OPS: LazyLock<Vec<VhloOp>> = LazyLock::new(|| {
                 }
             }
             attrs.sort_unstable();
-            let op = |name| VhloOp { name: format!("vhlo.{name}_v{version}"), attrs: attrs.clone() };
+            let op = |name| VhloOp {
+                name: format!("vhlo.{name}_v{version}"),
+                attrs: attrs.clone(),
+            };
             ops.extend(names.split_whitespace().map(op));
         }
     }
@@ -44,8 +48,8 @@ impl OpDefinition for VhloOp {
     }
 }
 
-/// Ops, and for each of their versions the attributes that it adds. `#name` stands for the fields of that struct
-/// attribute, and `-name` takes one away.
+/// Ops, and for each of their versions the attributes that it adds. `#name` stands for the fields
+/// of that struct attribute, and `-name` takes one away.
 const TABLE: &[(&str, &[&str])] = &[
     (
         "abs add after_all and async_done async_start atan2 bitcast_convert case ceil clamp complex convert \
@@ -59,20 +63,50 @@ const TABLE: &[(&str, &[&str])] = &[
         "cbrt cosine exponential exponential_minus_one log log_plus_one logistic rsqrt sine sqrt tan tanh",
         &["", "result_accuracy"],
     ),
-    ("all_gather", &["all_gather_dim replica_groups channel_id use_global_device_ids", ""]),
-    ("all_reduce", &["replica_groups channel_id use_global_device_ids", ""]),
-    ("all_to_all", &["split_dimension concat_dimension split_count replica_groups channel_id", ""]),
-    ("batch_norm_grad batch_norm_inference batch_norm_training", &["epsilon feature_index"]),
+    (
+        "all_gather",
+        &[
+            "all_gather_dim replica_groups channel_id use_global_device_ids",
+            "",
+        ],
+    ),
+    (
+        "all_reduce",
+        &["replica_groups channel_id use_global_device_ids", ""],
+    ),
+    (
+        "all_to_all",
+        &[
+            "split_dimension concat_dimension split_count replica_groups channel_id",
+            "",
+        ],
+    ),
+    (
+        "batch_norm_grad batch_norm_inference batch_norm_training",
+        &["epsilon feature_index"],
+    ),
     ("broadcast", &["broadcast_sizes"]),
     ("broadcast_in_dim", &["broadcast_dimensions"]),
     ("call", &["callee"]),
     ("cholesky", &["lower"]),
-    ("collective_broadcast", &["replica_groups channel_id", "has_dynamic_root"]),
+    (
+        "collective_broadcast",
+        &["replica_groups channel_id", "has_dynamic_root"],
+    ),
     ("collective_permute", &["source_target_pairs channel_id"]),
-    ("collective_reduce", &["replica_groups channel_id use_global_device_ids has_dynamic_root"]),
+    (
+        "collective_reduce",
+        &["replica_groups channel_id use_global_device_ids has_dynamic_root"],
+    ),
     ("compare", &["comparison_direction compare_type"]),
-    ("composite", &["name composite_attributes decomposition version", ""]),
-    ("concatenate get_dimension_size set_dimension_size", &["dimension"]),
+    (
+        "composite",
+        &["name composite_attributes decomposition version", ""],
+    ),
+    (
+        "concatenate get_dimension_size set_dimension_size",
+        &["dimension"],
+    ),
     ("constant", &["value"]),
     ("convolution", &[CONVOLUTION]),
     ("cross-replica-sum", &["replica_groups"]),
@@ -86,30 +120,57 @@ const TABLE: &[(&str, &[&str])] = &[
     ),
     ("dot", &["precision_config"]),
     ("dot_general", &["#dot precision_config", "#dot_algorithm"]),
-    ("dynamic_broadcast_in_dim", &["broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"]),
+    (
+        "dynamic_broadcast_in_dim",
+        &["broadcast_dimensions known_expanding_dimensions known_nonexpanding_dimensions"],
+    ),
     ("dynamic_conv", &[CONVOLUTION, "-padding"]),
     (
         "dynamic_gather",
-        &["#gather -operand_batching_dims -start_indices_batching_dims indices_are_sorted", GATHER_BATCHES],
+        &[
+            "#gather -operand_batching_dims -start_indices_batching_dims indices_are_sorted",
+            GATHER_BATCHES,
+        ],
     ),
     ("dynamic_iota iota", &["iota_dimension"]),
     ("dynamic_slice", &["slice_sizes"]),
     ("einsum unary_einsum", &["einsum_config"]),
     ("fft", &["fft_type fft_length"]),
-    ("func", &["sym_name function_type sym_visibility arg_attrs res_attrs"]),
+    (
+        "func",
+        &["sym_name function_type sym_visibility arg_attrs res_attrs"],
+    ),
     (
         "gather",
-        &["#gather -operand_batching_dims -start_indices_batching_dims indices_are_sorted slice_sizes", GATHER_BATCHES],
+        &[
+            "#gather -operand_batching_dims -start_indices_batching_dims indices_are_sorted slice_sizes",
+            GATHER_BATCHES,
+        ],
     ),
     ("get_tuple_element", &["index"]),
     ("infeed", &["infeed_config layout"]),
     ("map reduce reverse", &["dimensions"]),
     ("outfeed", &["outfeed_config"]),
-    ("pad", &["edge_padding_low edge_padding_high interior_padding"]),
-    ("recv send", &["channel_id channel_type is_host_transfer", "source_target_pairs"]),
+    (
+        "pad",
+        &["edge_padding_low edge_padding_high interior_padding"],
+    ),
+    (
+        "recv send",
+        &[
+            "channel_id channel_type is_host_transfer",
+            "source_target_pairs",
+        ],
+    ),
     ("reduce_precision", &["exponent_bits mantissa_bits"]),
-    ("reduce_scatter", &["scatter_dimension replica_groups channel_id use_global_device_ids"]),
-    ("reduce_window", &["window_dimensions window_strides base_dilations window_dilations padding"]),
+    (
+        "reduce_scatter",
+        &["scatter_dimension replica_groups channel_id use_global_device_ids"],
+    ),
+    (
+        "reduce_window",
+        &["window_dimensions window_strides base_dilations window_dilations padding"],
+    ),
     ("rng", &["rng_distribution"]),
     ("rng_bit_generator", &["rng_algorithm"]),
     (
@@ -119,12 +180,18 @@ const TABLE: &[(&str, &[&str])] = &[
             "input_batching_dims scatter_indices_batching_dims",
         ],
     ),
-    ("select_and_scatter", &["window_dimensions window_strides padding"]),
+    (
+        "select_and_scatter",
+        &["window_dimensions window_strides padding"],
+    ),
     ("slice", &["start_indices limit_indices strides"]),
     ("sort", &["dimension is_stable"]),
     ("torch_index_select", &["dim batch_dims"]),
     ("transpose", &["permutation"]),
-    ("triangular_solve", &["left_side lower unit_diagonal transpose_a"]),
+    (
+        "triangular_solve",
+        &["left_side lower unit_diagonal transpose_a"],
+    ),
 ];
 
 const CONVOLUTION: &str = "#conv window_strides padding lhs_dilation rhs_dilation window_reversal feature_group_count \
@@ -139,8 +206,15 @@ mod tests {
 
     #[test]
     fn every_op_of_stablehlo_has_a_version() {
-        let versioned = VHLO_OPS.iter().filter_map(|op| Some(op.name.strip_prefix("vhlo.")?.rsplit_once("_v")?.0));
-        let own = crate::OPS.iter().filter_map(|op| op.name.strip_prefix("stablehlo."));
-        assert_eq!(versioned.collect::<BTreeSet<_>>(), own.chain(["call", "func"]).collect());
+        let versioned = VHLO_OPS
+            .iter()
+            .filter_map(|op| Some(op.name.strip_prefix("vhlo.")?.rsplit_once("_v")?.0));
+        let own = crate::OPS
+            .iter()
+            .filter_map(|op| op.name.strip_prefix("stablehlo."));
+        assert_eq!(
+            versioned.collect::<BTreeSet<_>>(),
+            own.chain(["call", "func"]).collect()
+        );
     }
 }

@@ -9,12 +9,18 @@ use tenon_mlir::{Attr, Op};
 use tenon_plugin::{ParseResult, Parser, Position, Printer};
 
 pub(super) fn names(def: &OpDef) -> Vec<&'static str> {
-    def.attrs.iter().filter(|attr| attr.keyword.is_some()).map(|attr| attr.name).collect()
+    def.attrs
+        .iter()
+        .filter(|attr| attr.keyword.is_some())
+        .map(|attr| attr.name)
+        .collect()
 }
 
 pub(super) fn parse(def: &OpDef, p: &mut Parser) -> ParseResult {
     for attr in &def.attrs {
-        let Some(keyword) = attr.keyword else { continue };
+        let Some(keyword) = attr.keyword else {
+            continue;
+        };
         if p.eat(keyword) {
             p.expect("=")?;
             let value = value(def.dialect(), attr.kind, p)?;
@@ -40,7 +46,9 @@ fn value(dialect: &str, kind: AttrKind, p: &mut Parser) -> ParseResult<Attr> {
         AttrKind::Ints => Ok(ctx.i64s_attr(&p.integers()?)),
         AttrKind::Text => p.string(),
         AttrKind::Enum(mnemonic) => case(dialect, mnemonic, p),
-        AttrKind::Precisions => Ok(ctx.array_attr(&p.list("[", "]", |p| case(dialect, Precision::MNEMONIC, p))?)),
+        AttrKind::Precisions => {
+            Ok(ctx.array_attr(&p.list("[", "]", |p| case(dialect, Precision::MNEMONIC, p))?))
+        }
         AttrKind::Struct(mnemonic) => {
             let text = format!("{mnemonic}{}", angled(p)?);
             checked(dialect, &text, at, p)
@@ -76,7 +84,9 @@ pub(super) fn angled(p: &mut Parser) -> ParseResult<String> {
         } else if let Some(name) = p.optional_symbol() {
             p.ctx().symbol_attr(name).to_string()
         } else {
-            p.optional_integer()?.ok_or_else(|| p.error("expected '>'"))?.to_string()
+            p.optional_integer()?
+                .ok_or_else(|| p.error("expected '>'"))?
+                .to_string()
         };
         depth += i32::from(token == "<") - i32::from(token == ">");
         text += match token.as_str() {
@@ -89,18 +99,27 @@ pub(super) fn angled(p: &mut Parser) -> ParseResult<String> {
 }
 
 pub(super) fn print(def: &OpDef, op: Op, p: &mut Printer) {
-    let mut separator = if op.operand_count() > 0 && op.result_count() > 0 { ", " } else { " " };
+    let mut separator = if op.operand_count() > 0 && op.result_count() > 0 {
+        ", "
+    } else {
+        " "
+    };
     for attr in &def.attrs {
-        let (Some(keyword), Some(value)) = (attr.keyword, op.attr(attr.name)) else { continue };
+        let (Some(keyword), Some(value)) = (attr.keyword, op.attr(attr.name)) else {
+            continue;
+        };
         p.text(format_args!("{separator}{keyword} = "));
         separator = ", ";
         match attr.kind {
             AttrKind::I64 => p.text(op.int(attr.name).expect(VERIFIED)),
             AttrKind::Ints => p.integers(&ints_of(value).expect(VERIFIED)),
             AttrKind::Enum(_) | AttrKind::Struct(_) => p.text(short(value)),
-            AttrKind::Precisions => {
-                p.text("[").separated(value.as_array().expect(VERIFIED), |p, item| p.text(short(item))).text("]")
-            }
+            AttrKind::Precisions => p
+                .text("[")
+                .separated(value.as_array().expect(VERIFIED), |p, item| {
+                    p.text(short(item))
+                })
+                .text("]"),
             _ => p.attribute(value),
         };
     }
@@ -109,5 +128,6 @@ pub(super) fn print(def: &OpDef, op: Op, p: &mut Printer) {
 /// A dialect's attribute without its mnemonic: `LT`, or `<...>`.
 pub(super) fn short(attr: Attr) -> &'static str {
     let text = attr.as_opaque().map_or("", |(_, text)| text);
-    text.find([' ', '<']).map_or(text, |at| text[at..].trim_start())
+    text.find([' ', '<'])
+        .map_or(text, |at| text[at..].trim_start())
 }

@@ -1,5 +1,5 @@
-//! Custom syntax. Most ops have the plain form that their row of the table spells out. For each other form, the parser
-//! and the printer stand side by side.
+//! Custom syntax. Most ops have the plain form that their row of the table spells out. For each
+//! other form, the parser and the printer stand side by side.
 
 mod keyed;
 mod nested;
@@ -14,7 +14,10 @@ use tenon_plugin::{ParseResult, Parser, Printer};
 
 pub(crate) fn parse(def: &OpDef, p: &mut Parser) -> ParseResult {
     match def.syntax {
-        Syntax::Generic => Err(p.error_at(p.start(), "has only the generic syntax, with its name in quotes")),
+        Syntax::Generic => Err(p.error_at(
+            p.start(),
+            "has only the generic syntax, with its name in quotes",
+        )),
         Syntax::Plain(form) => {
             let operands = p.operands()?;
             keyed::parse(def, p)?;
@@ -46,7 +49,9 @@ pub(crate) fn applies(def: &OpDef, op: Op) -> bool {
     match def.syntax {
         Syntax::Generic => false,
         Syntax::Barrier => types::of_operands(op) == op.result_types(),
-        Syntax::Constant => op.attr("value").is_some_and(|value| value.ty() == op.result(0).ty()),
+        Syntax::Constant => op
+            .attr("value")
+            .is_some_and(|value| value.ty() == op.result(0).ty()),
         Syntax::Plain(form) => types::applies(form, op),
         Syntax::While => nested::while_applies(op),
         _ => true,

@@ -21,7 +21,9 @@ pub(super) fn parse_constant(p: &mut Parser) -> ParseResult {
 }
 
 pub(super) fn print_constant(op: Op, p: &mut Printer) {
-    p.attr_dict(op, &["value"]).text(" ").attribute(op.attr("value").expect(VERIFIED));
+    p.attr_dict(op, &["value"])
+        .text(" ")
+        .attribute(op.attr("value").expect(VERIFIED));
 }
 
 /// `LT, %a, %b, FLOAT`
@@ -39,11 +41,15 @@ pub(super) fn parse_compare(p: &mut Parser) -> ParseResult {
 }
 
 pub(super) fn print_compare(op: Op, p: &mut Printer) {
-    p.text(" ").text(ComparisonDirection::of(op).expect(VERIFIED).keyword()).text(", ").values(&op.operands());
+    p.text(" ")
+        .text(ComparisonDirection::of(op).expect(VERIFIED).keyword())
+        .text(", ")
+        .values(&op.operands());
     if let Some(ty) = op.attr(ComparisonType::ATTR) {
         p.text(", ").text(keyed::short(ty));
     }
-    p.attr_dict(op, &[ComparisonDirection::ATTR, ComparisonType::ATTR]).signature(op);
+    p.attr_dict(op, &[ComparisonDirection::ATTR, ComparisonType::ATTR])
+        .signature(op);
 }
 
 const RANGES: [&str; 3] = ["start_indices", "limit_indices", "strides"];
@@ -54,10 +60,18 @@ pub(super) fn parse_slice(p: &mut Parser) -> ParseResult {
     let ranges = p.list("[", "]", |p| {
         let start = p.integer()?;
         p.expect(":")?;
-        Ok([start, p.integer()?, if p.eat(":") { p.integer()? } else { 1 }])
+        Ok([
+            start,
+            p.integer()?,
+            if p.eat(":") { p.integer()? } else { 1 },
+        ])
     })?;
     for (part, name) in RANGES.into_iter().enumerate() {
-        p.add_attribute(name, p.ctx().i64s_attr(&ranges.iter().map(|range| range[part]).collect::<Vec<_>>()))?;
+        p.add_attribute(
+            name,
+            p.ctx()
+                .i64s_attr(&ranges.iter().map(|range| range[part]).collect::<Vec<_>>()),
+        )?;
     }
     p.attr_dict()?;
     p.signature(&[operand])
@@ -65,10 +79,13 @@ pub(super) fn parse_slice(p: &mut Parser) -> ParseResult {
 
 pub(super) fn print_slice(op: Op, p: &mut Printer) {
     let [starts, limits, strides] = RANGES.map(|name| op.ints(name).expect(VERIFIED));
-    p.text(" ").value(op.operand(0)).text(" [").separated(0..starts.len(), |p, dim| match strides[dim] {
-        1 => p.text(format_args!("{}:{}", starts[dim], limits[dim])),
-        stride => p.text(format_args!("{}:{}:{stride}", starts[dim], limits[dim])),
-    });
+    p.text(" ")
+        .value(op.operand(0))
+        .text(" [")
+        .separated(0..starts.len(), |p, dim| match strides[dim] {
+            1 => p.text(format_args!("{}:{}", starts[dim], limits[dim])),
+            stride => p.text(format_args!("{}:{}:{stride}", starts[dim], limits[dim])),
+        });
     p.text("]").attr_dict(op, &RANGES).signature(op);
 }
 
@@ -77,9 +94,18 @@ pub(super) fn parse_reduce_precision(p: &mut Parser) -> ParseResult {
     let operand = p.operand()?;
     p.expect(", format =")?;
     let (at, format) = (p.position(), p.keyword()?);
-    let widths = format.strip_prefix('e').and_then(|rest| rest.split_once('m'));
-    let widths = widths.and_then(|(exponent, mantissa)| Some([exponent.parse::<i32>().ok()?, mantissa.parse().ok()?]));
-    let widths = widths.ok_or_else(|| p.error_at(at, format!("expected a format such as e5m10, found {format}")))?;
+    let widths = format
+        .strip_prefix('e')
+        .and_then(|rest| rest.split_once('m'));
+    let widths = widths.and_then(|(exponent, mantissa)| {
+        Some([exponent.parse::<i32>().ok()?, mantissa.parse().ok()?])
+    });
+    let widths = widths.ok_or_else(|| {
+        p.error_at(
+            at,
+            format!("expected a format such as e5m10, found {format}"),
+        )
+    })?;
     for (name, width) in ["exponent_bits", "mantissa_bits"].into_iter().zip(widths) {
         p.add_attribute(name, p.ctx().int(32).int_attr(width.into()))?;
     }
@@ -90,7 +116,10 @@ pub(super) fn parse_reduce_precision(p: &mut Parser) -> ParseResult {
 pub(super) fn print_reduce_precision(op: Op, p: &mut Printer) {
     let names = ["exponent_bits", "mantissa_bits"];
     let [exponent, mantissa] = names.map(|name| op.int(name).expect(VERIFIED));
-    p.text(" ").value(op.operand(0)).text(format_args!(", format = e{exponent}m{mantissa}")).attr_dict(op, &names);
+    p.text(" ")
+        .value(op.operand(0))
+        .text(format_args!(", format = e{exponent}m{mantissa}"))
+        .attr_dict(op, &names);
     types::print(Types::Same, op, p);
 }
 
@@ -104,7 +133,11 @@ pub(super) fn parse_custom_call(p: &mut Parser) -> ParseResult {
 }
 
 pub(super) fn print_custom_call(op: Op, p: &mut Printer) {
-    p.text(" ").symbol(op.text("call_target_name").expect(VERIFIED)).text("(").values(&op.operands()).text(")");
+    p.text(" ")
+        .symbol(op.text("call_target_name").expect(VERIFIED))
+        .text("(")
+        .values(&op.operands())
+        .text(")");
     p.attr_dict(op, &["call_target_name"]).signature(op);
 }
 
@@ -120,7 +153,9 @@ pub(super) fn parse_get_tuple_element(p: &mut Parser) -> ParseResult {
 }
 
 pub(super) fn print_get_tuple_element(op: Op, p: &mut Printer) {
-    p.text(" ").value(op.operand(0)).integers(&[op.int("index").expect(VERIFIED)]);
+    p.text(" ")
+        .value(op.operand(0))
+        .integers(&[op.int("index").expect(VERIFIED)]);
     p.attr_dict(op, &["index"]).signature(op);
 }
 
@@ -128,7 +163,11 @@ pub(super) fn print_get_tuple_element(op: Op, p: &mut Printer) {
 pub(super) fn parse_return(p: &mut Parser) -> ParseResult {
     let operands = p.operands()?;
     p.attr_dict()?;
-    let types = if p.eat(":") { p.separated(Parser::ty)? } else { Vec::new() };
+    let types = if p.eat(":") {
+        p.separated(Parser::ty)?
+    } else {
+        Vec::new()
+    };
     p.add_operands(&operands, &types)
 }
 
@@ -157,7 +196,11 @@ pub(super) fn print_barrier(op: Op, p: &mut Printer) {
     p.attr_dict(op, &[]);
     match op.operand_count() {
         0 => p.text("()"),
-        _ => p.text(" ").values(&op.operands()).text(" : ").types(&op.result_types()),
+        _ => p
+            .text(" ")
+            .values(&op.operands())
+            .text(" : ")
+            .types(&op.result_types()),
     };
 }
 
@@ -188,14 +231,21 @@ pub(super) fn parse_mesh(p: &mut Parser) -> ParseResult {
 }
 
 pub(super) fn print_mesh(op: Op, p: &mut Printer) {
-    p.text(" ").symbol(op.symbol().expect(VERIFIED)).text(" = ").text(op.attr("mesh").map_or("", keyed::short));
+    p.text(" ")
+        .symbol(op.symbol().expect(VERIFIED))
+        .text(" = ")
+        .text(op.attr("mesh").map_or("", keyed::short));
     p.attr_dict(op, &["sym_name", "mesh"]);
 }
 
 /// `%x <@mesh, [{}]> : type`, or `%x group_id=0 : type` for the op that has no result.
 pub(super) fn parse_sharded(def: &OpDef, p: &mut Parser) -> ParseResult {
     let operand = p.operand()?;
-    if def.results.is_empty() { keyed::parse(def, p) } else { shardy_attribute("sharding", p) }?;
+    if def.results.is_empty() {
+        keyed::parse(def, p)
+    } else {
+        shardy_attribute("sharding", p)
+    }?;
     p.attr_dict()?;
     p.expect(":")?;
     let ty = p.ty()?;
@@ -205,11 +255,16 @@ pub(super) fn parse_sharded(def: &OpDef, p: &mut Parser) -> ParseResult {
 
 pub(super) fn print_sharded(def: &OpDef, op: Op, p: &mut Printer) {
     p.text(" ").value(op.operand(0));
-    match op.attr("sharding").filter(|attr: &Attr| attr.as_opaque().is_some()) {
+    match op
+        .attr("sharding")
+        .filter(|attr: &Attr| attr.as_opaque().is_some())
+    {
         Some(sharding) => _ = p.text(" ").text(keyed::short(sharding)),
         None => keyed::print(def, op, p),
     }
-    p.attr_dict(op, &["sharding", "group_id"]).text(" : ").ty(op.operand(0).ty());
+    p.attr_dict(op, &["sharding", "group_id"])
+        .text(" : ")
+        .ty(op.operand(0).ty());
 }
 
 /// `<...>`, which becomes the attribute `name = #sdy.name<...>`.

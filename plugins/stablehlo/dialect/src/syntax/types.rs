@@ -5,7 +5,10 @@ use tenon_mlir::{Op, Type, TypeKind};
 use tenon_plugin::{Operand, ParseResult, Parser, Printer};
 
 pub(super) fn of_operands(op: Op) -> Vec<Type> {
-    op.operands().into_iter().map(|operand| operand.ty()).collect()
+    op.operands()
+        .into_iter()
+        .map(|operand| operand.ty())
+        .collect()
 }
 
 /// The operands' and the result's types that a short form stands for, if it is well formed.
@@ -14,7 +17,9 @@ fn expanded(form: Types, written: &[Type], operands: usize) -> Option<(Vec<Type>
         (Types::Same, &[ty]) => Some((vec![ty; operands], ty)),
         (Types::Result, &[ty]) => Some((Vec::new(), ty)),
         (Types::Select, &[pred, ty]) => Some((vec![pred, ty, ty], ty)),
-        (Types::Complex, &[ty]) if ty.is_tensor() && ty.element().is_complex() && ty.encoding().is_none() => {
+        (Types::Complex, &[ty])
+            if ty.is_tensor() && ty.element().is_complex() && ty.encoding().is_none() =>
+        {
             Some((vec![ty.with_element(ty.element().real()); 2], ty))
         }
         (Types::Tuple, &[ty]) if ty.kind() == TypeKind::Tuple => Some((ty.members(), ty)),
@@ -25,7 +30,11 @@ fn expanded(form: Types, written: &[Type], operands: usize) -> Option<(Vec<Type>
 /// The short form of this op's types, if it has one.
 fn shortened(form: Types, op: Op) -> Option<Vec<Type>> {
     let (operands, result) = (of_operands(op), *op.result_types().first()?);
-    let written = if form == Types::Select { vec![operands[0], result] } else { vec![result] };
+    let written = if form == Types::Select {
+        vec![operands[0], result]
+    } else {
+        vec![result]
+    };
     (expanded(form, &written, operands.len()) == Some((operands, result))).then_some(written)
 }
 
@@ -42,7 +51,14 @@ pub(super) fn parse(form: Types, operands: &[Operand], p: &mut Parser) -> ParseR
     } else if form == Types::Arrow {
         let inputs = p.separated(Parser::ty)?;
         p.expect("->")?;
-        (inputs, if p.at("(") { p.list("(", ")", Parser::ty)? } else { vec![p.ty()?] })
+        (
+            inputs,
+            if p.at("(") {
+                p.list("(", ")", Parser::ty)?
+            } else {
+                vec![p.ty()?]
+            },
+        )
     } else {
         let short = match form {
             Types::Select => "the predicate's type and the result's",
@@ -51,8 +67,9 @@ pub(super) fn parse(form: Types, operands: &[Operand], p: &mut Parser) -> ParseR
             _ => "one type",
         };
         let types = expanded(form, &p.separated(Parser::ty)?, operands.len());
-        let (inputs, result) =
-            types.ok_or_else(|| p.error_at(at, format!("expected {short}, or '(operands) -> result'")))?;
+        let (inputs, result) = types.ok_or_else(|| {
+            p.error_at(at, format!("expected {short}, or '(operands) -> result'"))
+        })?;
         (inputs, vec![result])
     };
     p.add_results(&results);

@@ -38,7 +38,8 @@ pub struct OpDef {
 /// What may be done with an op without knowing it.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Role {
-    /// It may be merged with an equal op, or dropped when unused, if the same is true of all in its regions.
+    /// It may be merged with an equal op, or dropped when unused, if the same is true of all in its
+    /// regions.
     Pure,
     Effectful,
     Terminator,
@@ -79,7 +80,10 @@ impl Kinds {
     pub const NUMBER: Self = Self::INT.or(Self::INEXACT);
     pub const TENSOR: Self = Self::NUMBER.or(Self::BOOL).or(Self::QUANTIZED);
     pub const ANY_TENSOR: Self = Self::TENSOR.or(Self::PER_AXIS);
-    pub const VALUE: Self = Self::ANY_TENSOR.or(Self::TOKEN).or(Self::TUPLE).or(Self::BUFFER);
+    pub const VALUE: Self = Self::ANY_TENSOR
+        .or(Self::TOKEN)
+        .or(Self::TUPLE)
+        .or(Self::BUFFER);
 
     const fn or(self, other: Self) -> Self {
         Self(self.0 | other.0)
@@ -160,7 +164,8 @@ pub(crate) enum Syntax {
     While,
 }
 
-/// How custom syntax writes an op's types. Where a short form does not apply, it is `(operands) -> results`.
+/// How custom syntax writes an op's types. Where a short form does not apply, it is
+/// `(operands) -> results`.
 #[derive(Clone, Copy, PartialEq, Eq)]
 pub(crate) enum Types {
     Functional,
@@ -191,7 +196,13 @@ impl OpDef {
         self.name.split('.').next().unwrap_or_default()
     }
 
-    fn new(dialect: &str, name: &str, operands: &[Slot], results: &[Slot], check: fn(Op) -> Check) -> Self {
+    fn new(
+        dialect: &str,
+        name: &str,
+        operands: &[Slot],
+        results: &[Slot],
+        check: fn(Op) -> Check,
+    ) -> Self {
         Self {
             name: format!("{dialect}.{name}"),
             operands: operands.to_vec(),
@@ -210,7 +221,10 @@ impl OpDef {
     }
 
     fn regions(self, regions: impl Into<Option<usize>>) -> Self {
-        Self { regions: regions.into(), ..self }
+        Self {
+            regions: regions.into(),
+            ..self
+        }
     }
 
     fn role(self, role: Role) -> Self {
@@ -231,11 +245,20 @@ impl OpDef {
 }
 
 fn one(name: &'static str, kinds: Kinds) -> Slot {
-    Slot { name, kinds, variadic: false, rank: None, is_static: false }
+    Slot {
+        name,
+        kinds,
+        variadic: false,
+        rank: None,
+        is_static: false,
+    }
 }
 
 fn many(name: &'static str, kinds: Kinds) -> Slot {
-    Slot { variadic: true, ..one(name, kinds) }
+    Slot {
+        variadic: true,
+        ..one(name, kinds)
+    }
 }
 
 impl Slot {
@@ -255,25 +278,42 @@ impl Slot {
     }
 
     fn rank(self, rank: usize) -> Self {
-        Self { rank: Some(rank), ..self }
+        Self {
+            rank: Some(rank),
+            ..self
+        }
     }
 
     fn static_shape(self) -> Self {
-        Self { is_static: true, ..self }
+        Self {
+            is_static: true,
+            ..self
+        }
     }
 }
 
 fn needs(name: &'static str, kind: AttrKind) -> AttrDef {
-    AttrDef { name, required: true, kind, keyword: None }
+    AttrDef {
+        name,
+        required: true,
+        kind,
+        keyword: None,
+    }
 }
 
 fn maybe(name: &'static str, kind: AttrKind) -> AttrDef {
-    AttrDef { required: false, ..needs(name, kind) }
+    AttrDef {
+        required: false,
+        ..needs(name, kind)
+    }
 }
 
 impl AttrDef {
     fn keyed(self, keyword: &'static str) -> Self {
-        Self { keyword: Some(keyword), ..self }
+        Self {
+            keyword: Some(keyword),
+            ..self
+        }
     }
 }
 

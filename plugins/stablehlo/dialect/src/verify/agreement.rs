@@ -11,7 +11,15 @@ pub(super) struct Shown<'s>(pub &'s [Dim]);
 
 impl fmt::Display for Shown<'_> {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
-        write!(f, "[{}]", self.0.iter().map(|&size| size_text(size)).collect::<Vec<_>>().join(", "))
+        write!(
+            f,
+            "[{}]",
+            self.0
+                .iter()
+                .map(|&size| size_text(size))
+                .collect::<Vec<_>>()
+                .join(", ")
+        )
     }
 }
 
@@ -21,7 +29,14 @@ pub(super) fn size_text(size: Dim) -> String {
 
 /// Types, shown as `(a, b)`.
 pub(super) fn listed(types: &[Type]) -> String {
-    format!("({})", types.iter().map(Type::to_string).collect::<Vec<_>>().join(", "))
+    format!(
+        "({})",
+        types
+            .iter()
+            .map(Type::to_string)
+            .collect::<Vec<_>>()
+            .join(", ")
+    )
 }
 
 /// The types of an op's first `N` operands.
@@ -35,13 +50,21 @@ pub(super) fn known(sizes: &[i64]) -> Vec<Dim> {
 
 /// The integers of an operand that is a constant.
 pub(super) fn constant_ints(value: Value) -> Option<Vec<i64>> {
-    let producer = value.producer().filter(|op| op.is("stablehlo.constant") || op.is("arith.constant"))?;
-    crate::attrs::ints_of(producer.attr("value").filter(|attr| attr.ty() == value.ty())?)
+    let producer = value
+        .producer()
+        .filter(|op| op.is("stablehlo.constant") || op.is("arith.constant"))?;
+    crate::attrs::ints_of(
+        producer
+            .attr("value")
+            .filter(|attr| attr.ty() == value.ty())?,
+    )
 }
 
 /// The upper bounds that a tensor's encoding puts on its dynamic sizes.
 pub(super) fn bounds(ty: Type) -> Option<Vec<Dim>> {
-    let ("stablehlo", text) = ty.encoding()?.as_opaque()? else { return None };
+    let ("stablehlo", text) = ty.encoding()?.as_opaque()? else {
+        return None;
+    };
     super::attribute::bounds(text).ok()
 }
 
@@ -57,15 +80,25 @@ pub(super) fn shapes_agree(a: &[Dim], b: &[Dim]) -> bool {
 pub(super) fn tensors_agree(a: Type, b: Type) -> bool {
     let within = |sized: Type, bounded: Type| {
         bounds(bounded).is_none_or(|bounds| {
-            sized.shape().into_iter().zip(bounds).all(|(size, bound)| bound.is_none() || size <= bound)
+            sized
+                .shape()
+                .into_iter()
+                .zip(bounds)
+                .all(|(size, bound)| bound.is_none() || size <= bound)
         })
     };
-    a == b || !a.is_tensor() || !b.is_tensor() || shapes_agree(&a.shape(), &b.shape()) && within(a, b) && within(b, a)
+    a == b
+        || !a.is_tensor()
+        || !b.is_tensor()
+        || shapes_agree(&a.shape(), &b.shape()) && within(a, b) && within(b, a)
 }
 
 /// Whether two element types are the same apart from scales and zero points.
 pub(super) fn elements_agree(a: Type, b: Type) -> bool {
-    let baseline = |ty: Type| ty.as_quantized().map(|q| (q.storage, q.min, q.max, q.expressed, q.axis.is_some()));
+    let baseline = |ty: Type| {
+        ty.as_quantized()
+            .map(|q| (q.storage, q.min, q.max, q.expressed, q.axis.is_some()))
+    };
     a == b || baseline(a).is_some() && baseline(a) == baseline(b)
 }
 
@@ -88,12 +121,22 @@ pub(super) fn lists_agree(a: &[Type], b: &[Type]) -> bool {
 pub(super) fn common_shape(what: &str, types: &[Type]) -> Check<Vec<Dim>> {
     let mut shape: Option<Vec<Dim>> = None;
     for (position, &ty) in types.iter().enumerate() {
-        let clash = types[..position].iter().find(|&&earlier| !tensors_agree(earlier, ty));
+        let clash = types[..position]
+            .iter()
+            .find(|&&earlier| !tensors_agree(earlier, ty));
         if let Some(earlier) = clash {
-            return Err(format!("{what} must have one shape, but {earlier} and {ty} differ").into());
+            return Err(
+                format!("{what} must have one shape, but {earlier} and {ty} differ").into(),
+            );
         }
         if ty.is_tensor() {
-            let merged = |known: Vec<Dim>| known.into_iter().zip(ty.shape()).map(|(a, b)| a.or(b)).collect();
+            let merged = |known: Vec<Dim>| {
+                known
+                    .into_iter()
+                    .zip(ty.shape())
+                    .map(|(a, b)| a.or(b))
+                    .collect()
+            };
             shape = Some(shape.map_or_else(|| ty.shape(), merged));
         }
     }
@@ -103,7 +146,10 @@ pub(super) fn common_shape(what: &str, types: &[Type]) -> Check<Vec<Dim>> {
 pub(super) fn common_element(what: &str, types: &[Type]) -> Check {
     for pair in types.windows(2) {
         let (a, b) = (pair[0].element(), pair[1].element());
-        ensure!(elements_agree(a, b), "{what} must have one element type, but {a} and {b} differ");
+        ensure!(
+            elements_agree(a, b),
+            "{what} must have one element type, but {a} and {b} differ"
+        );
     }
     Ok(())
 }
@@ -117,7 +163,10 @@ pub(super) fn has_shape(what: &str, ty: Type, shape: &[Dim]) -> Check {
 }
 
 pub(super) fn has_element(what: &str, ty: Type, element: Type) -> Check {
-    ensure!(elements_agree(ty.element(), element), "{what} must have elements of type {element}, but is {ty}");
+    ensure!(
+        elements_agree(ty.element(), element),
+        "{what} must have elements of type {element}, but is {ty}"
+    );
     Ok(())
 }
 
@@ -130,7 +179,12 @@ pub(super) fn gives(op: Op, shape: &[Dim], element: Type) -> Check {
 /// Checks that an op has a result of this shape for each element type.
 pub(super) fn gives_each(op: Op, shape: &[Dim], elements: &[Type]) -> Check {
     let results = op.result_types();
-    ensure!(results.len() == elements.len(), "must have {} results, but has {}", elements.len(), results.len());
+    ensure!(
+        results.len() == elements.len(),
+        "must have {} results, but has {}",
+        elements.len(),
+        results.len()
+    );
     for (position, (&ty, &element)) in results.iter().zip(elements).enumerate() {
         has_shape(&format!("result {position}"), ty, shape)?;
         has_element(&format!("result {position}"), ty, element)?;
@@ -141,8 +195,14 @@ pub(super) fn gives_each(op: Op, shape: &[Dim], elements: &[Type]) -> Check {
 /// Checks that `dims` are dimensions of a tensor of this rank, each named once.
 pub(super) fn distinct_dims(what: &str, dims: &[usize], rank: usize) -> Check {
     for (position, dim) in dims.iter().enumerate() {
-        ensure!(*dim < rank, "{what} {dims:?} name dimension {dim}, but the rank is {rank}");
-        ensure!(!dims[..position].contains(dim), "{what} {dims:?} name dimension {dim} twice");
+        ensure!(
+            *dim < rank,
+            "{what} {dims:?} name dimension {dim}, but the rank is {rank}"
+        );
+        ensure!(
+            !dims[..position].contains(dim),
+            "{what} {dims:?} name dimension {dim} twice"
+        );
     }
     Ok(())
 }
@@ -150,18 +210,28 @@ pub(super) fn distinct_dims(what: &str, dims: &[usize], rank: usize) -> Check {
 /// Reads an attribute that names a dimension of `ty`.
 pub(super) fn dimension_of(op: Op, name: &str, ty: Type) -> Check<usize> {
     let dim = crate::OpAttrs::dim(op, name)?;
-    ensure!(dim < ty.rank(), "'{name}' is {dim}, but {ty} has rank {}", ty.rank());
+    ensure!(
+        dim < ty.rank(),
+        "'{name}' is {dim}, but {ty} has rank {}",
+        ty.rank()
+    );
     Ok(dim)
 }
 
 /// Reads a list that has an entry for each dimension of `ty`.
 pub(super) fn per_dimension(op: Op, name: &str, ty: Type) -> Check<Vec<i64>> {
     let values = crate::OpAttrs::ints(op, name)?;
-    ensure!(values.len() == ty.rank(), "'{name}' is {values:?}, but {ty} has rank {}", ty.rank());
+    ensure!(
+        values.len() == ty.rank(),
+        "'{name}' is {values:?}, but {ty} has rank {}",
+        ty.rank()
+    );
     Ok(values)
 }
 
 /// A size that was computed without overflow.
 pub(super) fn narrowed(size: i128) -> Check<i64> {
-    size.try_into().map_err(|_| format!("would have a dimension of size {size}, which does not fit in 64 bits").into())
+    size.try_into().map_err(|_| {
+        format!("would have a dimension of size {size}, which does not fit in 64 bits").into()
+    })
 }

@@ -9,50 +9,89 @@ use crate::attrs::Channel;
 use crate::attrs::record::{Record, body, split};
 use tenon_mlir::{Attr, Op, Set, Type};
 
-/// Checks the replica groups, and gives the size of one if it is written out. In `ragged` groups, -1 fills a row.
+/// Checks the replica groups, and gives the size of one if it is written out. In `ragged` groups,
+/// -1 fills a row.
 fn groups(op: Op, ragged: bool) -> Check<Option<i64>> {
     if op.flag("use_global_device_ids") {
         let id = Channel::of(op)?.map_or(0, |channel| channel.handle);
-        ensure!(id > 0, "'use_global_device_ids' needs a positive channel id, but the id is {id}");
+        ensure!(
+            id > 0,
+            "'use_global_device_ids' needs a positive channel id, but the id is {id}"
+        );
     }
-    let Some((ids, size)) = replicas(op)? else { return Ok(None) };
-    ensure!(!ids.is_empty() || !op.flag("use_global_device_ids"), "'use_global_device_ids' needs replica groups");
+    let Some((ids, size)) = replicas(op)? else {
+        return Ok(None);
+    };
+    ensure!(
+        !ids.is_empty() || !op.flag("use_global_device_ids"),
+        "'use_global_device_ids' needs replica groups"
+    );
     let ids: Vec<_> = ids.into_iter().filter(|&id| !ragged || id != -1).collect();
     unique_ids("'replica_groups'", &ids)?;
     if let Some(beyond) = ids.iter().find(|&&id| id >= ids.len() as i64) {
-        return Err(
-            format!("'replica_groups' names {} processes, so it cannot name process {beyond}", ids.len()).into()
-        );
+        return Err(format!(
+            "'replica_groups' names {} processes, so it cannot name process {beyond}",
+            ids.len()
+        )
+        .into());
     }
     Ok(Some(size).filter(|&size| size > 0))
 }
 
 /// The ids and the length of a row, unless the groups are given as axes of a mesh.
 fn replicas(op: Op) -> Check<Option<(Vec<i64>, i64)>> {
-    let Some(attr) = op.attr("replica_groups") else { return Ok(None) };
-    if let Some((_, text)) = attr.as_opaque().filter(|(_, text)| text.starts_with("replica_group")) {
+    let Some(attr) = op.attr("replica_groups") else {
+        return Ok(None);
+    };
+    if let Some((_, text)) = attr
+        .as_opaque()
+        .filter(|(_, text)| text.starts_with("replica_group"))
+    {
         let mesh = Record::parse("replica_group_mesh_axes", text)?.needed("mesh")?;
         return has_mesh(op, "'replica_groups'", mesh).map(|()| None);
     }
     match attr.ty().static_shape().as_deref() {
-        Some(&[_, size]) if attr.ty().element() == op.ctx().int(64) => Ok(Some((op.ints("replica_groups")?, size))),
-        _ => Err(format!("'replica_groups' must be a matrix of i64, but has type {}", attr.ty()).into()),
+        Some(&[_, size]) if attr.ty().element() == op.ctx().int(64) => {
+            Ok(Some((op.ints("replica_groups")?, size)))
+        }
+        _ => Err(format!(
+            "'replica_groups' must be a matrix of i64, but has type {}",
+            attr.ty()
+        )
+        .into()),
     }
 }
 
 /// `mesh` is a symbol, which the module must define, or is written out in place.
 fn has_mesh(op: Op, what: &str, mesh: &str) -> Check {
-    let Some(name) = mesh.strip_prefix('@') else { return Ok(()) };
-    let is_named = |symbol: &str| symbol == name.trim_matches('"') || op.ctx().symbol_attr(symbol).to_string() == mesh;
+    let Some(name) = mesh.strip_prefix('@') else {
+        return Ok(());
+    };
+    let is_named = |symbol: &str| {
+        symbol == name.trim_matches('"') || op.ctx().symbol_attr(symbol).to_string() == mesh
+    };
     let module = op.ancestors().find(|outer| outer.is("builtin.module"));
-    let exists = module.is_some_and(|module| module.body(0).ops().into_iter().filter_map(Op::symbol).any(is_named));
-    ensure!(exists, "{what} names the mesh {mesh}, which this module does not define");
+    let exists = module.is_some_and(|module| {
+        module
+            .body(0)
+            .ops()
+            .into_iter()
+            .filter_map(Op::symbol)
+            .any(is_named)
+    });
+    ensure!(
+        exists,
+        "{what} names the mesh {mesh}, which this module does not define"
+    );
     Ok(())
 }
 
 /// An op of Shardy that gives its operand a sharding.
 pub(crate) fn sharded(op: Op) -> Check {
-    let parts = op.attr("sharding").and_then(Attr::as_opaque).and_then(|(_, text)| body("sharding", text).ok());
+    let parts = op
+        .attr("sharding")
+        .and_then(Attr::as_opaque)
+        .and_then(|(_, text)| body("sharding", text).ok());
     if let Some(mesh) = parts.and_then(|parts| split(parts).first().copied()) {
         has_mesh(op, "the sharding", mesh)?;
     }
@@ -75,10 +114,18 @@ fn pairs(op: Op) -> Check<Vec<(Type, Type)>> {
         && let Some(roots) = operands.pop()
     {
         let expected = op.ctx().int(32).static_tensor(&[operands.len() as i64]);
-        ensure!(roots == expected, "the last operand gives the roots, so it must be {expected}, but is {roots}");
+        ensure!(
+            roots == expected,
+            "the last operand gives the roots, so it must be {expected}, but is {roots}"
+        );
     }
     ensure!(!operands.is_empty(), "needs at least one operand with data");
-    ensure!(operands.len() == results.len(), "must have {} results, but has {}", operands.len(), results.len());
+    ensure!(
+        operands.len() == results.len(),
+        "must have {} results, but has {}",
+        operands.len(),
+        results.len()
+    );
     Ok(operands.into_iter().zip(results).collect())
 }
 
@@ -88,15 +135,27 @@ fn is_tiled(op: Op, name: &str, whole: Type, part: Type) -> Check {
     let size = shape[dim].take();
     has_shape("the larger of the operand and the result", whole, &shape)?;
     let total = whole.shape()[dim];
-    ensure!(size != Some(0) && total != Some(0), "dimension {dim} of {part} and {whole} must not be empty");
-    let fits = size.zip(total).is_none_or(|(size, total)| total % size == 0);
-    ensure!(fits, "dimension {dim} of {whole} must be a multiple of that of {part}");
+    ensure!(
+        size != Some(0) && total != Some(0),
+        "dimension {dim} of {part} and {whole} must not be empty"
+    );
+    let fits = size
+        .zip(total)
+        .is_none_or(|(size, total)| total % size == 0);
+    ensure!(
+        fits,
+        "dimension {dim} of {whole} must be a multiple of that of {part}"
+    );
     Ok(())
 }
 
 /// Checks the region that reduces `operand`, and the element type of its result.
 fn reduces(op: Op, operand: Type, result: Type) -> Check {
-    has_element("the result", result, reducer(op.body(0), &[operand], &[scalar(operand)], &[])?[0])
+    has_element(
+        "the result",
+        result,
+        reducer(op.body(0), &[operand], &[scalar(operand)], &[])?[0],
+    )
 }
 
 pub(crate) fn all_gather(op: Op) -> Check {
@@ -130,11 +189,16 @@ pub(crate) fn all_to_all(op: Op) -> Check {
     let count = op.int("split_count")?;
     ensure!(count > 0, "'split_count' must be positive, but is {count}");
     if let Some(size) = groups(op, false)? {
-        ensure!(size == count, "'split_count' is {count}, but a replica group has {size} processes");
+        ensure!(
+            size == count,
+            "'split_count' is {count}, but a replica group has {size} processes"
+        );
     }
     for (operand, result) in pairs(op)? {
-        let (split, concat) =
-            (dimension_of(op, "split_dimension", operand)?, dimension_of(op, "concat_dimension", operand)?);
+        let (split, concat) = (
+            dimension_of(op, "split_dimension", operand)?,
+            dimension_of(op, "concat_dimension", operand)?,
+        );
         let mut shape = operand.shape();
         ensure!(
             shape[split].is_none_or(|size| size % count == 0),
@@ -156,7 +220,10 @@ fn partial_groups(op: Op) -> Check {
 pub(crate) fn collective_broadcast(op: Op) -> Check {
     partial_groups(op)?;
     for (operand, result) in pairs(op)? {
-        ensure!(types_agree(operand, result), "the result must be {operand}, but is {result}");
+        ensure!(
+            types_agree(operand, result),
+            "the result must be {operand}, but is {result}"
+        );
     }
     Ok(())
 }
@@ -175,11 +242,23 @@ pub(crate) fn collective_permute(op: Op) -> Check {
 }
 
 fn source_target_pairs(op: Op) -> Check {
-    let Some(attr) = op.attr("source_target_pairs") else { return Ok(()) };
+    let Some(attr) = op.attr("source_target_pairs") else {
+        return Ok(());
+    };
     has_shape("'source_target_pairs'", attr.ty(), &[None, Some(2)])?;
     let ids = op.ints("source_target_pairs")?;
-    for (side, what) in ["the list of sources", "the list of targets"].into_iter().enumerate() {
-        unique_ids(what, &ids.iter().copied().skip(side).step_by(2).collect::<Vec<_>>())?;
+    for (side, what) in ["the list of sources", "the list of targets"]
+        .into_iter()
+        .enumerate()
+    {
+        unique_ids(
+            what,
+            &ids.iter()
+                .copied()
+                .skip(side)
+                .step_by(2)
+                .collect::<Vec<_>>(),
+        )?;
     }
     Ok(())
 }
@@ -192,17 +271,31 @@ pub(crate) fn transfer(op: Op) -> Check {
         (true, false) => (3, "HOST_TO_DEVICE"),
     };
     let kind = Channel::of(op)?.map_or(0, |channel| channel.kind);
-    ensure!(kind == expected, "the channel's type must be {expected} ({name}), but is {kind}");
+    ensure!(
+        kind == expected,
+        "the channel's type must be {expected} ({name}), but is {kind}"
+    );
     source_target_pairs(op)
 }
 
 pub(crate) fn infeed(op: Op) -> Check {
-    let Some(layouts) = op.attr("layout").and_then(Attr::as_array) else { return Ok(()) };
+    let Some(layouts) = op.attr("layout").and_then(Attr::as_array) else {
+        return Ok(());
+    };
     let tensors = op.result_count() - 1;
-    ensure!(layouts.len() == tensors, "has {} layouts for {tensors} tensors", layouts.len());
+    ensure!(
+        layouts.len() == tensors,
+        "has {} layouts for {tensors} tensors",
+        layouts.len()
+    );
     for layout in layouts {
-        let fits = layout.as_array().is_some_and(|dims| dims.iter().all(|dim| dim.as_int().is_some()));
-        ensure!(fits, "a layout must be an array of integers, but one is {layout}");
+        let fits = layout
+            .as_array()
+            .is_some_and(|dims| dims.iter().all(|dim| dim.as_int().is_some()));
+        ensure!(
+            fits,
+            "a layout must be an array of integers, but one is {layout}"
+        );
     }
     Ok(())
 }
@@ -228,11 +321,25 @@ pub(crate) fn async_start(op: Op) -> Check {
     let body = op.body(0);
     takes("the body", body, &types_of(&op.operands()))?;
     let [inner] = body.inner_ops()[..] else {
-        return Err(format!("the body must hold one op and a return, but holds {} ops", body.inner_ops().len()).into());
+        return Err(format!(
+            "the body must hold one op and a return, but holds {} ops",
+            body.inner_ops().len()
+        )
+        .into());
     };
-    let fits = inner.name().strip_prefix("stablehlo.").is_some_and(|name| ASYNCHRONOUS.contains(&name));
-    ensure!(fits, "the body must hold a collective or a slice, but holds '{}'", inner.name());
-    ensure!(body.yielded() == inner.results(), "the body must return the results of its op");
+    let fits = inner
+        .name()
+        .strip_prefix("stablehlo.")
+        .is_some_and(|name| ASYNCHRONOUS.contains(&name));
+    ensure!(
+        fits,
+        "the body must hold a collective or a slice, but holds '{}'",
+        inner.name()
+    );
+    ensure!(
+        body.yielded() == inner.results(),
+        "the body must return the results of its op"
+    );
     promises(op.result(0).ty(), &inner.result_types())
 }
 
@@ -241,7 +348,11 @@ pub(crate) fn async_done(op: Op) -> Check {
 }
 
 fn promises(future: Type, values: &[Type]) -> Check {
-    let values = values.iter().map(Type::to_string).collect::<Vec<_>>().join(", ");
+    let values = values
+        .iter()
+        .map(Type::to_string)
+        .collect::<Vec<_>>()
+        .join(", ");
     let squeezed = |text: String| text.replace(char::is_whitespace, "");
     let fits = squeezed(future.to_string()) == squeezed(format!("!stablehlo.future<{values}>"));
     ensure!(fits, "{future} is not a future of {values}");

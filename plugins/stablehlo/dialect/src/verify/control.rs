@@ -34,11 +34,18 @@ pub(crate) fn while_loop(op: Op) -> Check {
 /// An op of the dialect checks what its own regions return. A function checks only `func.return`.
 pub(crate) fn ends_region(op: Op) -> Check {
     let function = op.parent().filter(|parent| parent.is("func.func"));
-    let Some((_, results)) = function.and_then(|it| it.attr("function_type")?.as_type()?.as_function()) else {
+    let Some((_, results)) =
+        function.and_then(|it| it.attr("function_type")?.as_type()?.as_function())
+    else {
         return Ok(());
     };
     let returned = types_of(&op.operands());
-    ensure!(returned == results, "returns {}, but the function returns {}", listed(&returned), listed(&results));
+    ensure!(
+        returned == results,
+        "returns {}, but the function returns {}",
+        listed(&returned),
+        listed(&results)
+    );
     Ok(())
 }
 
@@ -56,13 +63,22 @@ pub(crate) fn passes_through(op: Op) -> Check {
 
 pub(crate) fn tuple(op: Op) -> Check {
     let (expected, result) = (op.ctx().tuple(&types_of(&op.operands())), op.result(0).ty());
-    ensure!(types_agree(expected, result), "the result must be {expected}, but is {result}");
+    ensure!(
+        types_agree(expected, result),
+        "the result must be {expected}, but is {result}"
+    );
     Ok(())
 }
 
 pub(crate) fn get_tuple_element(op: Op) -> Check {
     let (tuple, index, result) = (op.operand(0).ty(), op.dim("index")?, op.result(0).ty());
-    let member = *tuple.members().get(index).ok_or_else(|| format!("{tuple} has no member {index}"))?;
-    ensure!(types_agree(member, result), "the result must be {member}, but is {result}");
+    let member = *tuple
+        .members()
+        .get(index)
+        .ok_or_else(|| format!("{tuple} has no member {index}"))?;
+    ensure!(
+        types_agree(member, result),
+        "the result must be {member}, but is {result}"
+    );
     Ok(())
 }

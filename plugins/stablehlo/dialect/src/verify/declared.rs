@@ -12,17 +12,31 @@ pub(super) fn parts(def: &OpDef, op: Op) -> Check {
     for declared in &def.attrs {
         match op.attr(declared.name) {
             Some(attr) => attribute(def, declared, attr)?,
-            None => ensure!(!declared.required, "needs the attribute '{}'", declared.name),
+            None => ensure!(
+                !declared.required,
+                "needs the attribute '{}'",
+                declared.name
+            ),
         }
     }
     let regions = op.regions();
     if let Some(count) = def.regions {
-        ensure!(regions.len() == count, "must have {count} regions, but has {}", regions.len());
+        ensure!(
+            regions.len() == count,
+            "must have {count} regions, but has {}",
+            regions.len()
+        );
     }
     for (position, region) in regions.into_iter().enumerate() {
         let blocks = region.blocks();
-        ensure!(blocks.len() == 1, "region {position} must have one block, but has {}", blocks.len());
-        let ends = blocks[0].terminator().is_some_and(|last| last.is("stablehlo.return"));
+        ensure!(
+            blocks.len() == 1,
+            "region {position} must have one block, but has {}",
+            blocks.len()
+        );
+        let ends = blocks[0]
+            .terminator()
+            .is_some_and(|last| last.is("stablehlo.return"));
         ensure!(ends, "region {position} must end with 'stablehlo.return'");
     }
     Ok(())
@@ -32,17 +46,37 @@ fn values(role: &str, slots: &[Slot], values: &[Value]) -> Check {
     let groups = slots.iter().filter(|slot| slot.variadic).count();
     let spare = values.len().checked_sub(slots.len() - groups);
     let Some(spare) = spare.filter(|spare| spare.is_multiple_of(groups)) else {
-        let names: Vec<_> =
-            slots.iter().map(|slot| [slot.name, if slot.variadic { "..." } else { "" }].concat()).collect();
-        let note = if groups > 1 { " in groups of equal length" } else { "" };
-        return Err(format!("must have the {role}s ({}){note}, but has {}", names.join(", "), values.len()).into());
+        let names: Vec<_> = slots
+            .iter()
+            .map(|slot| [slot.name, if slot.variadic { "..." } else { "" }].concat())
+            .collect();
+        let note = if groups > 1 {
+            " in groups of equal length"
+        } else {
+            ""
+        };
+        return Err(format!(
+            "must have the {role}s ({}){note}, but has {}",
+            names.join(", "),
+            values.len()
+        )
+        .into());
     };
-    let slots = slots.iter().flat_map(|slot| std::iter::repeat_n(slot, if slot.variadic { spare / groups } else { 1 }));
+    let slots = slots
+        .iter()
+        .flat_map(|slot| std::iter::repeat_n(slot, if slot.variadic { spare / groups } else { 1 }));
     for (slot, value) in slots.zip(values) {
         let (name, ty) = (slot.name, value.ty());
-        ensure!(is_of(ty, slot.kinds), "{role} '{name}' must be {}, but is {ty}", described(slot.kinds));
+        ensure!(
+            is_of(ty, slot.kinds),
+            "{role} '{name}' must be {}, but is {ty}",
+            described(slot.kinds)
+        );
         if let Some(rank) = slot.rank {
-            ensure!(ty.rank() == rank, "{role} '{name}' must have rank {rank}, but is {ty}");
+            ensure!(
+                ty.rank() == rank,
+                "{role} '{name}' must have rank {rank}, but is {ty}"
+            );
         }
         ensure!(
             !slot.is_static || ty.static_shape().is_some(),
@@ -57,7 +91,11 @@ pub(crate) fn is_of(ty: Type, kinds: Kinds) -> bool {
     match ty.kind() {
         TypeKind::Tensor => element_kind(ty.element()).is_some_and(|kind| kinds.has(kind)),
         TypeKind::Tuple => {
-            kinds.has(Kinds::TUPLE) && ty.members().into_iter().all(|member| is_of(member, kinds | Kinds::VALUE))
+            kinds.has(Kinds::TUPLE)
+                && ty
+                    .members()
+                    .into_iter()
+                    .all(|member| is_of(member, kinds | Kinds::VALUE))
         }
         TypeKind::MemRef => kinds.has(Kinds::BUFFER),
         _ if ty.is_unranked_tensor() => {
@@ -74,20 +112,30 @@ fn element_kind(element: Type) -> Option<Kinds> {
         TypeKind::Integer(2 | 4 | 8 | 16 | 32 | 64, Signedness::Signless) => Some(Kinds::SIGNED),
         TypeKind::Integer(2 | 4 | 8 | 16 | 32 | 64, Signedness::Unsigned) => Some(Kinds::UNSIGNED),
         TypeKind::Float(_) => Some(Kinds::FLOAT),
-        TypeKind::Complex(part) if part == part.ctx().f32() || part == part.ctx().f64() => Some(Kinds::COMPLEX),
+        TypeKind::Complex(part) if part == part.ctx().f32() || part == part.ctx().f64() => {
+            Some(Kinds::COMPLEX)
+        }
         TypeKind::Index => Some(Kinds::INDEX),
         _ => {
             let quantized = element.as_quantized()?;
             element_kind(quantized.storage).filter(|&kind| kind != Kinds::BOOL)?;
             element_kind(quantized.expressed)?;
-            Some(if quantized.axis.is_some() { Kinds::PER_AXIS } else { Kinds::QUANTIZED })
+            Some(if quantized.axis.is_some() {
+                Kinds::PER_AXIS
+            } else {
+                Kinds::QUANTIZED
+            })
         }
     }
 }
 
 fn described(kinds: Kinds) -> String {
     let named = |names: &[(Kinds, &'static str)]| -> Vec<&str> {
-        names.iter().filter(|&&(kind, _)| kinds.has(kind)).map(|&(_, name)| name).collect()
+        names
+            .iter()
+            .filter(|&&(kind, _)| kinds.has(kind))
+            .map(|&(_, name)| name)
+            .collect()
     };
     let elements = named(&[
         (Kinds::BOOL, "booleans"),
@@ -98,9 +146,20 @@ fn described(kinds: Kinds) -> String {
         (Kinds::QUANTIZED, "numbers quantized per tensor"),
         (Kinds::PER_AXIS, "numbers quantized per axis"),
     ]);
-    let tensor =
-        format!("a {}tensor of {}", if kinds.has(Kinds::UNRANKED) { "" } else { "ranked " }, either(&elements));
-    let mut all = named(&[(Kinds::TOKEN, "a token"), (Kinds::TUPLE, "a tuple"), (Kinds::FUTURE, "a future")]);
+    let tensor = format!(
+        "a {}tensor of {}",
+        if kinds.has(Kinds::UNRANKED) {
+            ""
+        } else {
+            "ranked "
+        },
+        either(&elements)
+    );
+    let mut all = named(&[
+        (Kinds::TOKEN, "a token"),
+        (Kinds::TUPLE, "a tuple"),
+        (Kinds::FUTURE, "a future"),
+    ]);
     all.extend((!elements.is_empty()).then_some(tensor.as_str()));
     either(&all)
 }
@@ -117,8 +176,16 @@ fn either(names: &[&str]) -> String {
 pub(crate) fn valid_bounds(ty: Type) -> Check {
     if let Some(bounds) = bounds(ty) {
         let shape = ty.shape();
-        ensure!(bounds.len() == shape.len(), "{ty} has {} bounds for {} dimensions", bounds.len(), shape.len());
-        let clash = shape.iter().zip(&bounds).any(|(size, bound)| size.is_some() && bound.is_some());
+        ensure!(
+            bounds.len() == shape.len(),
+            "{ty} has {} bounds for {} dimensions",
+            bounds.len(),
+            shape.len()
+        );
+        let clash = shape
+            .iter()
+            .zip(&bounds)
+            .any(|(size, bound)| size.is_some() && bound.is_some());
         ensure!(!clash, "{ty} has a bound on a static dimension");
     }
     Ok(())
@@ -127,14 +194,31 @@ pub(crate) fn valid_bounds(ty: Type) -> Check {
 /// The constraints on a tensor type itself.
 fn well_formed(ty: Type) -> Check {
     valid_bounds(ty)?;
-    if let Some(Quantized { min, max, axis, scales, zero_points, .. }) = ty.element().as_quantized() {
+    if let Some(Quantized {
+        min,
+        max,
+        axis,
+        scales,
+        zero_points,
+        ..
+    }) = ty.element().as_quantized()
+    {
         for point in zero_points {
-            ensure!((min..=max).contains(&point), "the zero point {point} of {ty} is outside the range [{min}, {max}]");
+            ensure!(
+                (min..=max).contains(&point),
+                "the zero point {point} of {ty} is outside the range [{min}, {max}]"
+            );
         }
         if let Some(axis) = axis {
-            ensure!(axis < ty.rank(), "{ty} is quantized along dimension {axis}, which it does not have");
+            ensure!(
+                axis < ty.rank(),
+                "{ty} is quantized along dimension {axis}, which it does not have"
+            );
             let (size, count) = (ty.shape()[axis], scales.len() as i64);
-            ensure!(size.is_none_or(|size| size == count), "{ty} has {count} scales for dimension {axis}");
+            ensure!(
+                size.is_none_or(|size| size == count),
+                "{ty} has {count} scales for dimension {axis}"
+            );
         }
     }
     Ok(())
@@ -143,8 +227,9 @@ fn well_formed(ty: Type) -> Check {
 fn attribute(def: &OpDef, declared: &AttrDef, attr: Attr) -> Check {
     let ctx = attr.ctx();
     let own = |attr: Attr, mnemonic| {
-        attr.as_opaque()
-            .is_some_and(|(dialect, text)| dialect == def.dialect() && super::attribute::mnemonic(text) == mnemonic)
+        attr.as_opaque().is_some_and(|(dialect, text)| {
+            dialect == def.dialect() && super::attribute::mnemonic(text) == mnemonic
+        })
     };
     // Exporters older than StableHLO 1.0 write lists as dense tensors.
     let list = |element: Type| match attr.as_dense() {
@@ -152,24 +237,43 @@ fn attribute(def: &OpDef, declared: &AttrDef, attr: Attr) -> Check {
         None => attr.as_ints().is_some(),
     };
     let (fits, kind) = match declared.kind {
-        AttrKind::I64 => (attr.as_int().is_some() && attr.ty() == ctx.int(64), "an i64"),
-        AttrKind::I32 => (attr.as_int().is_some() && attr.ty() == ctx.int(32), "an i32"),
-        AttrKind::F32 => (attr.as_float().is_some() && attr.ty() == ctx.f32(), "an f32"),
+        AttrKind::I64 => (
+            attr.as_int().is_some() && attr.ty() == ctx.int(64),
+            "an i64",
+        ),
+        AttrKind::I32 => (
+            attr.as_int().is_some() && attr.ty() == ctx.int(32),
+            "an i32",
+        ),
+        AttrKind::F32 => (
+            attr.as_float().is_some() && attr.ty() == ctx.f32(),
+            "an f32",
+        ),
         AttrKind::Bool => (attr.as_bool().is_some(), "true or false"),
         AttrKind::Unit => (attr.is_unit(), "named without a value"),
         AttrKind::Ints => (list(ctx.int(64)), "an array<i64>"),
         AttrKind::Bools => (list(ctx.bool()), "an array<i1>"),
-        AttrKind::Table => (attr.as_dense().is_some() && attr.ty().element() == ctx.int(64), "a dense tensor of i64"),
+        AttrKind::Table => (
+            attr.as_dense().is_some() && attr.ty().element() == ctx.int(64),
+            "a dense tensor of i64",
+        ),
         AttrKind::Text => (attr.as_str().is_some(), "a string"),
         AttrKind::Symbol => (attr.as_symbol().is_some(), "a symbol"),
         AttrKind::Array => (attr.as_array().is_some(), "an array"),
         AttrKind::Dictionary => (attr.as_dictionary().is_some(), "a dictionary"),
         AttrKind::Precisions => {
-            let all = attr.as_array().is_some_and(|items| items.into_iter().all(|item| own(item, Precision::MNEMONIC)));
+            let all = attr
+                .as_array()
+                .is_some_and(|items| items.into_iter().all(|item| own(item, Precision::MNEMONIC)));
             (all, "an array of precisions")
         }
         AttrKind::Enum(mnemonic) | AttrKind::Struct(mnemonic) => {
-            ensure!(own(attr, mnemonic), "'{}' must be a {mnemonic} attribute of {}", declared.name, def.dialect());
+            ensure!(
+                own(attr, mnemonic),
+                "'{}' must be a {mnemonic} attribute of {}",
+                declared.name,
+                def.dialect()
+            );
             return Ok(());
         }
         AttrKind::Other => return Ok(()),

@@ -1,4 +1,5 @@
-//! Constraints of ops whose sizes are operands. Where such an operand is a constant, its values are checked too.
+//! Constraints of ops whose sizes are operands. Where such an operand is a constant, its values are
+//! checked too.
 
 use super::Check;
 use super::agreement::*;
@@ -29,11 +30,16 @@ pub(super) fn shapes_result(op: Op, position: usize) -> Check<Option<Vec<i64>>> 
     Ok(sizes)
 }
 
-/// Checks an operand with an entry for each dimension of `ty`, and returns its values if they are known.
+/// Checks an operand with an entry for each dimension of `ty`, and returns its values if they are
+/// known.
 pub(super) fn per_dimension_operand(op: Op, position: usize, ty: Type) -> Check<Option<Vec<i64>>> {
     let operand = op.operand(position);
     let fits = shapes_agree(&operand.ty().shape(), &[Some(ty.rank() as i64)]);
-    ensure!(fits, "operand {position} is {}, but must have an entry for each dimension of {ty}", operand.ty());
+    ensure!(
+        fits,
+        "operand {position} is {}, but must have an entry for each dimension of {ty}",
+        operand.ty()
+    );
     Ok(constant_ints(operand))
 }
 
@@ -44,28 +50,42 @@ pub(crate) fn dynamic_iota(op: Op) -> Check {
 
 pub(crate) fn dynamic_broadcast_in_dim(op: Op) -> Check {
     let result = op.result(0).ty();
-    spreads(op, shapes_result(op, 1)?.map_or(result, |sizes| result.element().static_tensor(&sizes)))?;
+    spreads(
+        op,
+        shapes_result(op, 1)?.map_or(result, |sizes| result.element().static_tensor(&sizes)),
+    )?;
     let mut hinted = Vec::new();
-    for name in ["known_expanding_dimensions", "known_nonexpanding_dimensions"] {
+    for name in [
+        "known_expanding_dimensions",
+        "known_nonexpanding_dimensions",
+    ] {
         if op.attr(name).is_some() {
             hinted.extend(op.dims(name)?);
         }
     }
-    distinct_dims("the known expanding and nonexpanding dimensions", &hinted, op.operand(0).ty().rank())
+    distinct_dims(
+        "the known expanding and nonexpanding dimensions",
+        &hinted,
+        op.operand(0).ty().rank(),
+    )
 }
 
 pub(crate) fn dynamic_reshape(op: Op) -> Check {
     let operand = op.operand(0).ty();
     if let (Some(sizes), Some(count)) = (shapes_result(op, 1)?, operand.element_count()) {
         let fits = operand.element().static_tensor(&sizes).element_count() == Some(count);
-        ensure!(fits, "{operand} has {count} elements, which do not fill the shape {sizes:?}");
+        ensure!(
+            fits,
+            "{operand} has {count} elements, which do not fill the shape {sizes:?}"
+        );
     }
     regroups(op)
 }
 
 pub(crate) fn real_dynamic_slice(op: Op) -> Check {
     let operand = op.operand(0).ty();
-    let [starts, limits, strides] = [1, 2, 3].map(|position| per_dimension_operand(op, position, operand));
+    let [starts, limits, strides] =
+        [1, 2, 3].map(|position| per_dimension_operand(op, position, operand));
     match (starts?, limits?, strides?) {
         (Some(starts), Some(limits), Some(strides)) => sliced(op, &starts, &limits, &strides),
         _ => moves(op, &vec![None; operand.rank()]),
@@ -75,7 +95,8 @@ pub(crate) fn real_dynamic_slice(op: Op) -> Check {
 pub(crate) fn dynamic_pad(op: Op) -> Check {
     let [operand, value] = operands(op);
     common_element("the operand and the padding value", &[operand, value])?;
-    let [low, high, interior] = [2, 3, 4].map(|position| per_dimension_operand(op, position, operand));
+    let [low, high, interior] =
+        [2, 3, 4].map(|position| per_dimension_operand(op, position, operand));
     match (low?, high?, interior?) {
         (Some(low), Some(high), Some(interior)) => padded(op, &low, &high, &interior),
         (_, _, interior) => {

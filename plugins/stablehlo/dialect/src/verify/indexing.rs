@@ -36,15 +36,20 @@ fn starts(op: Op, first: usize) -> Check {
 }
 
 fn fits_in(what: &str, window: &[Dim], operand: Type) -> Check {
-    let within =
-        |(part, whole): (&Dim, Dim)| part.is_none_or(|part| 0 <= part && whole.is_none_or(|whole| part <= whole));
+    let within = |(part, whole): (&Dim, Dim)| {
+        part.is_none_or(|part| 0 <= part && whole.is_none_or(|whole| part <= whole))
+    };
     let fits = window.len() == operand.rank() && window.iter().zip(operand.shape()).all(within);
-    ensure!(fits, "{what} has shape {}, which does not fit in {operand}", Shown(window));
+    ensure!(
+        fits,
+        "{what} has shape {}, which does not fit in {operand}",
+        Shown(window)
+    );
     Ok(())
 }
 
-/// What a gather and a scatter share: indices into an operand, and a tensor of the windows at those indices.
-/// Each list comes with its name in the op's attribute.
+/// What a gather and a scatter share: indices into an operand, and a tensor of the windows at those
+/// indices. Each list comes with its name in the op's attribute.
 struct Windows<'d> {
     /// The dimensions of the windows' tensor that run within a window.
     window: (&'d str, &'d [usize]),
@@ -57,7 +62,8 @@ struct Windows<'d> {
 }
 
 impl Windows<'_> {
-    /// Checks the dimension numbers, and gives the shape of the windows' tensor for these sizes along the operand.
+    /// Checks the dimension numbers, and gives the shape of the windows' tensor for these sizes
+    /// along the operand.
     fn shape(&self, operand: Type, indices: Type, sizes: &[Dim]) -> Check<Vec<Dim>> {
         let (rank, vector) = (operand.rank(), self.index_vector_dim);
         ensure!(
@@ -66,7 +72,11 @@ impl Windows<'_> {
             indices.rank()
         );
         let mut batch = indices.shape();
-        let length = if vector < batch.len() { batch.remove(vector) } else { Some(1) };
+        let length = if vector < batch.len() {
+            batch.remove(vector)
+        } else {
+            Some(1)
+        };
         let (name, map) = self.index_map;
         ensure!(
             sizes_agree(length, Some(map.len() as i64)),
@@ -77,14 +87,23 @@ impl Windows<'_> {
         for (name, dims) in [self.window, self.collapsed, self.operand_batching] {
             ensure!(dims.is_sorted(), "{name} must be sorted, but is {dims:?}");
         }
-        distinct_dims(self.window.0, self.window.1, batch.len() + self.window.1.len())?;
+        distinct_dims(
+            self.window.0,
+            self.window.1,
+            batch.len() + self.window.1.len(),
+        )?;
         for (name, dims) in [self.collapsed, self.index_map] {
             let (batching_name, batching) = self.operand_batching;
-            distinct_dims(&format!("{name} and {batching_name}"), &[dims, batching].concat(), rank)?;
+            distinct_dims(
+                &format!("{name} and {batching_name}"),
+                &[dims, batching].concat(),
+                rank,
+            )?;
         }
         let parts = [self.window, self.collapsed, self.operand_batching];
         if parts.iter().map(|(_, dims)| dims.len()).sum::<usize>() != rank {
-            let [window, collapsed, batching] = parts.map(|(name, dims)| format!("{name} {dims:?}"));
+            let [window, collapsed, batching] =
+                parts.map(|(name, dims)| format!("{name} {dims:?}"));
             return Err(format!(
                 "{window}, {collapsed} and {batching} must together be as many as {operand} has dimensions"
             )
@@ -92,10 +111,19 @@ impl Windows<'_> {
         }
         self.batches(operand, indices)?;
 
-        let mut window = (0..rank).filter(|dim| !self.lacks(*dim)).map(|dim| sizes[dim]);
+        let mut window = (0..rank)
+            .filter(|dim| !self.lacks(*dim))
+            .map(|dim| sizes[dim]);
         let (total, mut batch) = (batch.len() + self.window.1.len(), batch.into_iter());
         Ok((0..total)
-            .map(|dim| if self.window.1.contains(&dim) { window.next() } else { batch.next() }.flatten())
+            .map(|dim| {
+                if self.window.1.contains(&dim) {
+                    window.next()
+                } else {
+                    batch.next()
+                }
+                .flatten()
+            })
             .collect())
     }
 
@@ -107,10 +135,16 @@ impl Windows<'_> {
             "{name} {dims:?} include index_vector_dim {}",
             self.index_vector_dim
         );
-        ensure!(own.len() == dims.len(), "{own_name} {own:?} and {name} {dims:?} must be equally many");
+        ensure!(
+            own.len() == dims.len(),
+            "{own_name} {own:?} and {name} {dims:?} must be equally many"
+        );
         for (&a, &b) in own.iter().zip(dims) {
             let fits = sizes_agree(operand.shape()[a], indices.shape()[b]);
-            ensure!(fits, "the batching dimensions {a} of {operand} and {b} of {indices} differ in size");
+            ensure!(
+                fits,
+                "the batching dimensions {a} of {operand} and {b} of {indices} differ in size"
+            );
         }
         Ok(())
     }
@@ -122,12 +156,19 @@ impl Windows<'_> {
 }
 
 pub(crate) fn gather(op: Op) -> Check {
-    gathers(op, &known(&per_dimension(op, "slice_sizes", op.operand(0).ty())?))
+    gathers(
+        op,
+        &known(&per_dimension(op, "slice_sizes", op.operand(0).ty())?),
+    )
 }
 
 pub(crate) fn dynamic_gather(op: Op) -> Check {
     let operand = op.operand(0).ty();
-    gathers(op, &per_dimension_operand(op, 2, operand)?.map_or(vec![None; operand.rank()], |sizes| known(&sizes)))
+    gathers(
+        op,
+        &per_dimension_operand(op, 2, operand)?
+            .map_or(vec![None; operand.rank()], |sizes| known(&sizes)),
+    )
 }
 
 fn gathers(op: Op, sizes: &[Dim]) -> Check {
@@ -136,7 +177,10 @@ fn gathers(op: Op, sizes: &[Dim]) -> Check {
         window: ("offset_dims", &dims.offset_dims),
         collapsed: ("collapsed_slice_dims", &dims.collapsed_slice_dims),
         operand_batching: ("operand_batching_dims", &dims.operand_batching_dims),
-        indices_batching: ("start_indices_batching_dims", &dims.start_indices_batching_dims),
+        indices_batching: (
+            "start_indices_batching_dims",
+            &dims.start_indices_batching_dims,
+        ),
         index_map: ("start_index_map", &dims.start_index_map),
         index_vector_dim: dims.index_vector_dim,
     };
@@ -159,20 +203,42 @@ pub(crate) fn scatter(op: Op) -> Check {
     ensure!(count > 0, "needs at least one input");
     let (inputs, indices, updates) = (&types[..count], types[count], &types[count + 1..]);
     let shape = common_shape("the inputs", inputs)?;
-    let update = updates[0].element().tensor(&common_shape("the updates", updates)?);
+    let update = updates[0]
+        .element()
+        .tensor(&common_shape("the updates", updates)?);
     let input = inputs[0].element().tensor(&shape);
     let windows = Windows {
         window: ("update_window_dims", &dims.update_window_dims),
         collapsed: ("inserted_window_dims", &dims.inserted_window_dims),
         operand_batching: ("input_batching_dims", &dims.input_batching_dims),
-        indices_batching: ("scatter_indices_batching_dims", &dims.scatter_indices_batching_dims),
-        index_map: ("scatter_dims_to_operand_dims", &dims.scatter_dims_to_operand_dims),
+        indices_batching: (
+            "scatter_indices_batching_dims",
+            &dims.scatter_indices_batching_dims,
+        ),
+        index_map: (
+            "scatter_dims_to_operand_dims",
+            &dims.scatter_dims_to_operand_dims,
+        ),
         index_vector_dim: dims.index_vector_dim,
     };
-    has_shape("an update", update, &windows.shape(input, indices, &vec![None; shape.len()])?)?;
-    let mut sizes = dims.update_window_dims.iter().map(|&dim| update.shape()[dim]);
-    let window: Vec<_> =
-        (0..shape.len()).map(|dim| if windows.lacks(dim) { None } else { sizes.next().flatten() }).collect();
+    has_shape(
+        "an update",
+        update,
+        &windows.shape(input, indices, &vec![None; shape.len()])?,
+    )?;
+    let mut sizes = dims
+        .update_window_dims
+        .iter()
+        .map(|&dim| update.shape()[dim]);
+    let window: Vec<_> = (0..shape.len())
+        .map(|dim| {
+            if windows.lacks(dim) {
+                None
+            } else {
+                sizes.next().flatten()
+            }
+        })
+        .collect();
     fits_in("an update's window", &window, input)?;
     for (&input, &update) in inputs.iter().zip(updates) {
         common_element("an input and its update", &[input, update])?;
@@ -183,11 +249,35 @@ pub(crate) fn scatter(op: Op) -> Check {
 
 pub(crate) fn torch_index_select(op: Op) -> Check {
     let [operand, index] = operands(op);
-    ensure!(index.element().is_integer(), "the index must hold integers, but is {index}");
-    let from_end = |value: i64, ty: Type| if value < 0 { value + ty.rank() as i64 } else { value };
-    let (dim, batch) = (from_end(op.int("dim")?, operand), from_end(op.int("batch_dims")?, index));
-    let fits = 0 <= batch && batch <= dim && dim < operand.rank() as i64 && batch <= index.rank() as i64;
-    ensure!(fits, "cannot select along dimension {dim} of {operand} with {batch} batch dimensions of {index}");
+    ensure!(
+        index.element().is_integer(),
+        "the index must hold integers, but is {index}"
+    );
+    let from_end = |value: i64, ty: Type| {
+        if value < 0 {
+            value + ty.rank() as i64
+        } else {
+            value
+        }
+    };
+    let (dim, batch) = (
+        from_end(op.int("dim")?, operand),
+        from_end(op.int("batch_dims")?, index),
+    );
+    let fits =
+        0 <= batch && batch <= dim && dim < operand.rank() as i64 && batch <= index.rank() as i64;
+    ensure!(
+        fits,
+        "cannot select along dimension {dim} of {operand} with {batch} batch dimensions of {index}"
+    );
     let (dim, shape) = (dim as usize, operand.shape());
-    moves(op, &[&shape[..dim], &index.shape()[batch as usize..], &shape[dim + 1..]].concat())
+    moves(
+        op,
+        &[
+            &shape[..dim],
+            &index.shape()[batch as usize..],
+            &shape[dim + 1..],
+        ]
+        .concat(),
+    )
 }

@@ -1,4 +1,5 @@
-//! The verifier: first each part of an op against its row of the table, then the constraints that relate the parts.
+//! The verifier: first each part of an op against its row of the table, then the constraints that
+//! relate the parts.
 //!
 //! A dynamic size agrees with any other, so a constraint on it is left to run time.
 

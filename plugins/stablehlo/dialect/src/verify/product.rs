@@ -8,23 +8,50 @@ use tenon_mlir::{Attr, Dim, Map, Op, Type};
 pub(crate) fn dot(op: Op) -> Check {
     let [lhs, rhs] = operands(op);
     let fits = [lhs, rhs].iter().all(|ty| matches!(ty.rank(), 1 | 2));
-    ensure!(fits, "the operands must be vectors or matrices, but are {lhs} and {rhs}");
+    ensure!(
+        fits,
+        "the operands must be vectors or matrices, but are {lhs} and {rhs}"
+    );
     precisions(op)?;
-    let dims = DotDims { lhs_contracting: vec![lhs.rank() - 1], rhs_contracting: vec![0], ..DotDims::default() };
-    has_shape("the result", op.result(0).ty(), &product_shape(&dims, lhs, rhs)?)
+    let dims = DotDims {
+        lhs_contracting: vec![lhs.rank() - 1],
+        rhs_contracting: vec![0],
+        ..DotDims::default()
+    };
+    has_shape(
+        "the result",
+        op.result(0).ty(),
+        &product_shape(&dims, lhs, rhs)?,
+    )
 }
 
 /// The operands' element types may differ, as in what JAX exports for a mixed product.
 pub(crate) fn dot_general(op: Op) -> Check {
     let ([lhs, rhs], dims) = (operands(op), DotDims::of(op)?);
-    has_shape("the result", op.result(0).ty(), &product_shape(&dims, lhs, rhs)?)?;
+    has_shape(
+        "the result",
+        op.result(0).ty(),
+        &product_shape(&dims, lhs, rhs)?,
+    )?;
     let default = Precision::Default.attr(op.ctx());
     let fits = precisions(op)?.iter().all(|&own| own == default) || op.attr("algorithm").is_none();
-    ensure!(fits, "must have the DEFAULT precision, because it names an algorithm");
+    ensure!(
+        fits,
+        "must have the DEFAULT precision, because it names an algorithm"
+    );
     if let Some(weights) = rhs.element().as_quantized() {
-        ensure!(weights.zero_points.iter().all(|&point| point == 0), "the zero points of {rhs} must be 0");
-        let summed = weights.axis.is_some_and(|axis| dims.rhs_contracting.contains(&axis));
-        ensure!(!summed, "{rhs} must not be quantized along a contracting dimension {:?}", dims.rhs_contracting);
+        ensure!(
+            weights.zero_points.iter().all(|&point| point == 0),
+            "the zero points of {rhs} must be 0"
+        );
+        let summed = weights
+            .axis
+            .is_some_and(|axis| dims.rhs_contracting.contains(&axis));
+        ensure!(
+            !summed,
+            "{rhs} must not be quantized along a contracting dimension {:?}",
+            dims.rhs_contracting
+        );
     }
     quantized_product(op)
 }
@@ -32,13 +59,24 @@ pub(crate) fn dot_general(op: Op) -> Check {
 pub(super) fn product_shape(dims: &DotDims, lhs: Type, rhs: Type) -> Check<Vec<Dim>> {
     let (left, right) = (lhs.shape(), rhs.shape());
     let what = |side| format!("the batching and contracting dimensions of the {side} operand");
-    distinct_dims(&what("left"), &[&dims.lhs_batching[..], &dims.lhs_contracting].concat(), left.len())?;
-    distinct_dims(&what("right"), &[&dims.rhs_batching[..], &dims.rhs_contracting].concat(), right.len())?;
+    distinct_dims(
+        &what("left"),
+        &[&dims.lhs_batching[..], &dims.lhs_contracting].concat(),
+        left.len(),
+    )?;
+    distinct_dims(
+        &what("right"),
+        &[&dims.rhs_batching[..], &dims.rhs_contracting].concat(),
+        right.len(),
+    )?;
     for (role, ours, theirs) in [
         ("batching", &dims.lhs_batching, &dims.rhs_batching),
         ("contracting", &dims.lhs_contracting, &dims.rhs_contracting),
     ] {
-        ensure!(ours.len() == theirs.len(), "the {role} dimensions {ours:?} and {theirs:?} must be equally many");
+        ensure!(
+            ours.len() == theirs.len(),
+            "the {role} dimensions {ours:?} and {theirs:?} must be equally many"
+        );
         for (&a, &b) in ours.iter().zip(theirs) {
             let (x, y) = (size_text(left[a]), size_text(right[b]));
             ensure!(
@@ -47,14 +85,28 @@ pub(super) fn product_shape(dims: &DotDims, lhs: Type, rhs: Type) -> Check<Vec<D
             );
         }
     }
-    let batch = dims.lhs_batching.iter().zip(&dims.rhs_batching).map(|(&a, &b)| left[a].or(right[b]));
+    let batch = dims
+        .lhs_batching
+        .iter()
+        .zip(&dims.rhs_batching)
+        .map(|(&a, &b)| left[a].or(right[b]));
     let rows = dims.lhs_free(left.len()).into_iter().map(|dim| left[dim]);
-    Ok(batch.chain(rows).chain(dims.rhs_free(right.len()).into_iter().map(|dim| right[dim])).collect())
+    Ok(batch
+        .chain(rows)
+        .chain(dims.rhs_free(right.len()).into_iter().map(|dim| right[dim]))
+        .collect())
 }
 
 pub(super) fn precisions(op: Op) -> Check<Vec<Attr>> {
-    let precisions = op.attr("precision_config").and_then(Attr::as_array).unwrap_or_default();
-    ensure!(precisions.len() <= 2, "'precision_config' has {} entries for 2 operands", precisions.len());
+    let precisions = op
+        .attr("precision_config")
+        .and_then(Attr::as_array)
+        .unwrap_or_default();
+    ensure!(
+        precisions.len() <= 2,
+        "'precision_config' has {} entries for 2 operands",
+        precisions.len()
+    );
     Ok(precisions)
 }
 
@@ -68,7 +120,10 @@ fn quantized_product(op: Op) -> Check {
             has_element("the result", result, weights.expressed)?;
         }
         [Some(input), Some(weights), Some(output)] => {
-            ensure!(input.storage.bits() == weights.storage.bits(), "{lhs} and {rhs} must have one storage type");
+            ensure!(
+                input.storage.bits() == weights.storage.bits(),
+                "{lhs} and {rhs} must have one storage type"
+            );
             let fits = input.expressed == weights.expressed && input.expressed == output.expressed;
             ensure!(fits, "{lhs}, {rhs} and {result} must express one type");
             ensure!(
@@ -91,23 +146,51 @@ fn quantized_product(op: Op) -> Check {
 pub(crate) fn convolution(op: Op) -> Check {
     let ([lhs, rhs], result, dims) = (operands(op), op.result(0).ty(), ConvDims::of(op)?);
     let rank = lhs.rank();
-    ensure!(rank >= 2 && rhs.rank() == rank, "the operands must have one rank of at least 2, but are {lhs} and {rhs}");
-    for ((first, second, spatial), what) in dims.layouts().into_iter().zip(["input", "kernel", "output"]) {
-        ensure!(spatial.len() == rank - 2, "the {what} has the spatial dimensions {spatial:?}, but the rank is {rank}");
-        distinct_dims(&format!("the {what}'s dimensions"), &[vec![first, second], spatial].concat(), rank)?;
+    ensure!(
+        rank >= 2 && rhs.rank() == rank,
+        "the operands must have one rank of at least 2, but are {lhs} and {rhs}"
+    );
+    for ((first, second, spatial), what) in dims
+        .layouts()
+        .into_iter()
+        .zip(["input", "kernel", "output"])
+    {
+        ensure!(
+            spatial.len() == rank - 2,
+            "the {what} has the spatial dimensions {spatial:?}, but the rank is {rank}"
+        );
+        distinct_dims(
+            &format!("the {what}'s dimensions"),
+            &[vec![first, second], spatial].concat(),
+            rank,
+        )?;
     }
     precisions(op)?;
     let (input, mut shape) = (lhs.shape(), vec![None; rank]);
     (shape[dims.output_batch], shape[dims.output_feature]) = grouped(op, &dims)?;
     if let Some(window) = known_window(op, rank - 2)? {
-        ensure!(!window.sizes.contains(&Some(0)), "the kernel {rhs} has an empty spatial dimension");
-        for (dim, (&from, &to)) in dims.input_spatial.iter().zip(&dims.output_spatial).enumerate() {
+        ensure!(
+            !window.sizes.contains(&Some(0)),
+            "the kernel {rhs} has an empty spatial dimension"
+        );
+        for (dim, (&from, &to)) in dims
+            .input_spatial
+            .iter()
+            .zip(&dims.output_spatial)
+            .enumerate()
+        {
             shape[to] = window.positions(dim, input[from]);
         }
     }
     has_shape("the result", result, &shape)?;
-    for (ty, feature) in [(rhs, dims.kernel_output_feature), (result, dims.output_feature)] {
-        let axis = ty.element().as_quantized().and_then(|quantized| quantized.axis);
+    for (ty, feature) in [
+        (rhs, dims.kernel_output_feature),
+        (result, dims.output_feature),
+    ] {
+        let axis = ty
+            .element()
+            .as_quantized()
+            .and_then(|quantized| quantized.axis);
         ensure!(
             axis.is_none_or(|axis| axis == feature),
             "{ty} must be quantized along its output features, dimension {feature}"
@@ -140,10 +223,24 @@ fn grouped(op: Op, dims: &ConvDims) -> Check<(Dim, Dim)> {
         Ok(size.map(|size| size / count))
     };
     let outputs = kernel[dims.kernel_output_feature];
-    divided("the number of output features", outputs, "feature_group_count", features)?;
-    divided("the number of output features", outputs, "batch_group_count", batches)?;
-    let per_group =
-        divided("the number of input features", input[dims.input_feature], "feature_group_count", features)?;
+    divided(
+        "the number of output features",
+        outputs,
+        "feature_group_count",
+        features,
+    )?;
+    divided(
+        "the number of output features",
+        outputs,
+        "batch_group_count",
+        batches,
+    )?;
+    let per_group = divided(
+        "the number of input features",
+        input[dims.input_feature],
+        "feature_group_count",
+        features,
+    )?;
     let taken = kernel[dims.kernel_input_feature];
     let fits = sizes_agree(per_group, taken);
     ensure!(
@@ -152,35 +249,64 @@ fn grouped(op: Op, dims: &ConvDims) -> Check<(Dim, Dim)> {
         size_text(per_group),
         size_text(taken)
     );
-    Ok((divided("the batch size", input[dims.input_batch], "batch_group_count", batches)?, outputs))
+    Ok((
+        divided(
+            "the batch size",
+            input[dims.input_batch],
+            "batch_group_count",
+            batches,
+        )?,
+        outputs,
+    ))
 }
 
-/// The window, unless a `dynamic_conv` computes its padding. StableHLO checks nothing of such a window, and exporters
-/// have relied on that, so its attributes are left to the lowering.
+/// The window, unless a `dynamic_conv` computes its padding. StableHLO checks nothing of such a
+/// window, and exporters have relied on that, so its attributes are left to the lowering.
 fn known_window(op: Op, rank: usize) -> Check<Option<Window>> {
-    let Some(&padding) = op.operands().get(2) else { return Ok(Some(Window::of(op)?)) };
+    let Some(&padding) = op.operands().get(2) else {
+        return Ok(Some(Window::of(op)?));
+    };
     has_shape("the padding", padding.ty(), &known(&[rank as i64, 2]))?;
-    let Some(values) = constant_ints(padding) else { return Ok(None) };
-    Ok(Some(Window { padding: values.chunks(2).map(|pair| (pair[0], pair[1])).collect(), ..Window::of(op)? }))
+    let Some(values) = constant_ints(padding) else {
+        return Ok(None);
+    };
+    Ok(Some(Window {
+        padding: values.chunks(2).map(|pair| (pair[0], pair[1])).collect(),
+        ..Window::of(op)?
+    }))
 }
 
 /// `einsum` and `unary_einsum`.
 pub(crate) fn einsum(op: Op) -> Check {
     let config = op.text("einsum_config")?;
-    let (inputs, output) =
-        config.split_once("->").ok_or_else(|| format!("the configuration \"{config}\" lacks '->'"))?;
+    let (inputs, output) = config
+        .split_once("->")
+        .ok_or_else(|| format!("the configuration \"{config}\" lacks '->'"))?;
     let terms: Vec<_> = inputs.split(',').chain([output]).collect();
     let types = [types_of(&op.operands()), op.result_types()].concat();
-    ensure!(terms.len() == types.len(), "the configuration \"{config}\" is not one for {} operands", types.len() - 1);
+    ensure!(
+        terms.len() == types.len(),
+        "the configuration \"{config}\" is not one for {} operands",
+        types.len() - 1
+    );
     if config.contains("...") {
         return Ok(());
     }
     let mut sizes = Map::<char, Dim>::default();
     for (position, (term, ty)) in terms.iter().zip(&types).enumerate() {
-        let letters: Vec<_> = term.chars().filter(|letter| !letter.is_whitespace()).collect();
-        ensure!(letters.len() == ty.rank(), "\"{term}\" does not name the dimensions of {ty}");
+        let letters: Vec<_> = term
+            .chars()
+            .filter(|letter| !letter.is_whitespace())
+            .collect();
+        ensure!(
+            letters.len() == ty.rank(),
+            "\"{term}\" does not name the dimensions of {ty}"
+        );
         for (letter, size) in letters.into_iter().zip(ty.shape()) {
-            ensure!(position + 1 < terms.len() || inputs.contains(letter), "no operand has the dimension '{letter}'");
+            ensure!(
+                position + 1 < terms.len() || inputs.contains(letter),
+                "no operand has the dimension '{letter}'"
+            );
             let seen = sizes.entry(letter).or_default();
             ensure!(
                 sizes_agree(*seen, size),

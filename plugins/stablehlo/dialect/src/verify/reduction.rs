@@ -18,14 +18,21 @@ fn reduced(op: Op) -> Check<(Vec<Type>, Vec<Type>, Vec<Dim>)> {
 pub(crate) fn reduce(op: Op) -> Check {
     let ((inputs, inits, shape), dims) = (reduced(op)?, op.dims("dimensions")?);
     distinct_dims("the reduced dimensions", &dims, shape.len())?;
-    let kept: Vec<_> = (0..shape.len()).filter(|dim| !dims.contains(dim)).map(|dim| shape[dim]).collect();
+    let kept: Vec<_> = (0..shape.len())
+        .filter(|dim| !dims.contains(dim))
+        .map(|dim| shape[dim])
+        .collect();
     gives_each(op, &kept, &reducer(op.body(0), &inputs, &inits, &kept)?)
 }
 
 pub(crate) fn reduce_window(op: Op) -> Check {
     let (inputs, inits, shape) = reduced(op)?;
     let window = window(op)?;
-    gives_each(op, &positions(&window, &shape), &reducer(op.body(0), &inputs, &inits, &window.sizes)?)
+    gives_each(
+        op,
+        &positions(&window, &shape),
+        &reducer(op.body(0), &inputs, &inits, &window.sizes)?,
+    )
 }
 
 fn window(op: Op) -> Check<Window> {
@@ -34,15 +41,35 @@ fn window(op: Op) -> Check<Window> {
 }
 
 fn positions(window: &Window, shape: &[Dim]) -> Vec<Dim> {
-    shape.iter().enumerate().map(|(dim, &size)| window.positions(dim, size)).collect()
+    shape
+        .iter()
+        .enumerate()
+        .map(|(dim, &size)| window.positions(dim, size))
+        .collect()
 }
 
 pub(crate) fn select_and_scatter(op: Op) -> Check {
     let [operand, source, init] = operands(op);
-    common_element("the operand, the source and the initial value", &[operand, source, init])?;
-    has_shape("the source", source, &positions(&window(op)?, &operand.shape()))?;
-    predicate("the select region", op.body(0), &[scalar(operand); 2], operand)?;
-    gives_each(op, &operand.shape(), &reducer(op.body(1), &[source], &[init], &[])?)
+    common_element(
+        "the operand, the source and the initial value",
+        &[operand, source, init],
+    )?;
+    has_shape(
+        "the source",
+        source,
+        &positions(&window(op)?, &operand.shape()),
+    )?;
+    predicate(
+        "the select region",
+        op.body(0),
+        &[scalar(operand); 2],
+        operand,
+    )?;
+    gives_each(
+        op,
+        &operand.shape(),
+        &reducer(op.body(1), &[source], &[init], &[])?,
+    )
 }
 
 pub(crate) fn sort(op: Op) -> Check {
@@ -50,18 +77,40 @@ pub(crate) fn sort(op: Op) -> Check {
     ensure!(!inputs.is_empty(), "needs at least one input");
     let shape = common_shape("the inputs", &inputs)?;
     let (dim, rank) = (op.int_or("dimension", -1)?, shape.len() as i64);
-    ensure!((-rank..rank).contains(&dim), "'dimension' is {dim}, but {} has rank {rank}", inputs[0]);
-    let args: Vec<_> = inputs.iter().flat_map(|&input| [scalar(input); 2]).collect();
+    ensure!(
+        (-rank..rank).contains(&dim),
+        "'dimension' is {dim}, but {} has rank {rank}",
+        inputs[0]
+    );
+    let args: Vec<_> = inputs
+        .iter()
+        .flat_map(|&input| [scalar(input); 2])
+        .collect();
     predicate("the comparator", op.body(0), &args, inputs[0])?;
-    gives_each(op, &shape, &inputs.into_iter().map(Type::element).collect::<Vec<_>>())
+    gives_each(
+        op,
+        &shape,
+        &inputs.into_iter().map(Type::element).collect::<Vec<_>>(),
+    )
 }
 
 pub(crate) fn map(op: Op) -> Check {
     let (inputs, result) = (types_of(&op.operands()), op.result(0).ty());
     ensure!(!inputs.is_empty(), "needs at least one input");
-    let rank = common_shape("the inputs and the result", &[&inputs[..], &[result]].concat())?.len();
+    let rank = common_shape(
+        "the inputs and the result",
+        &[&inputs[..], &[result]].concat(),
+    )?
+    .len();
     let dims = op.dims("dimensions")?;
-    ensure!(dims.iter().copied().eq(0..rank), "'dimensions' must be all {rank} dimensions in order, but is {dims:?}");
-    takes("the body", op.body(0), &inputs.into_iter().map(scalar).collect::<Vec<_>>())?;
+    ensure!(
+        dims.iter().copied().eq(0..rank),
+        "'dimensions' must be all {rank} dimensions in order, but is {dims:?}"
+    );
+    takes(
+        "the body",
+        op.body(0),
+        &inputs.into_iter().map(scalar).collect::<Vec<_>>(),
+    )?;
     returns("the body", op.body(0), &[scalar(result)])
 }

@@ -16,7 +16,10 @@ pub(crate) fn constant(op: Op) -> Check {
             && value.element().is_integer()
             && value.element().bits() == quantized.storage.bits()
     });
-    ensure!(value == result || stores, "'value' is a {value}, but the result is {result}");
+    ensure!(
+        value == result || stores,
+        "'value' is a {value}, but the result is {result}"
+    );
     Ok(())
 }
 
@@ -24,13 +27,21 @@ pub(crate) fn iota(op: Op) -> Check {
     dimension_of(op, "iota_dimension", op.result(0).ty()).map(drop)
 }
 
-/// Checks the result of an op that moves its first operand's elements, and so keeps their quantization too.
+/// Checks the result of an op that moves its first operand's elements, and so keeps their
+/// quantization too.
 pub(super) fn moves(op: Op, shape: &[Dim]) -> Check {
     gives(op, shape, op.operand(0).ty().element())
 }
 
 pub(crate) fn broadcast(op: Op) -> Check {
-    moves(op, &[known(&op.ints("broadcast_sizes")?), op.operand(0).ty().shape()].concat())
+    moves(
+        op,
+        &[
+            known(&op.ints("broadcast_sizes")?),
+            op.operand(0).ty().shape(),
+        ]
+        .concat(),
+    )
 }
 
 pub(crate) fn broadcast_in_dim(op: Op) -> Check {
@@ -58,7 +69,10 @@ pub(super) fn spreads(op: Op, result: Type) -> Check {
     distinct_dims("the broadcast dimensions", &dims, result.rank())?;
     for (from, (size, &to)) in operand.shape().into_iter().zip(&dims).enumerate() {
         let fits = size == Some(1) || sizes_agree(size, shape[to]);
-        ensure!(fits, "dimension {from} of {operand} cannot be broadcast to dimension {to} of {result}");
+        ensure!(
+            fits,
+            "dimension {from} of {operand} cannot be broadcast to dimension {to} of {result}"
+        );
     }
     moves(op, &shape)?;
     keeps_axis(operand, result, |from, to| dims[from] == to)
@@ -66,18 +80,31 @@ pub(super) fn spreads(op: Op, result: Type) -> Check {
 
 /// Checks that each slice of a tensor that is quantized per axis keeps its parameters.
 fn keeps_axis(operand: Type, result: Type, corresponds: impl Fn(usize, usize) -> bool) -> Check {
-    let (Some(old), Some(new)) = (operand.element().as_quantized(), result.element().as_quantized()) else {
+    let (Some(old), Some(new)) = (
+        operand.element().as_quantized(),
+        result.element().as_quantized(),
+    ) else {
         return Ok(());
     };
-    let (Some(from), Some(to)) = (old.axis, new.axis) else { return Ok(()) };
+    let (Some(from), Some(to)) = (old.axis, new.axis) else {
+        return Ok(());
+    };
     ensure!(
         corresponds(from, to),
         "the quantized dimension {from} of {operand} does not become dimension {to} of {result}"
     );
     let slices = new.scales.len();
     let same = old.scales.iter().cycle().take(slices).eq(&new.scales)
-        && old.zero_points.iter().cycle().take(slices).eq(&new.zero_points);
-    ensure!(same, "{result} must have the scales and zero points of {operand}");
+        && old
+            .zero_points
+            .iter()
+            .cycle()
+            .take(slices)
+            .eq(&new.zero_points);
+    ensure!(
+        same,
+        "{result} must have the scales and zero points of {operand}"
+    );
     Ok(())
 }
 
@@ -90,12 +117,20 @@ pub(crate) fn reshape(op: Op) -> Check {
 pub(super) fn regroups(op: Op) -> Check {
     let (operand, result) = (op.operand(0).ty(), op.result(0).ty());
     if let (Some(from), Some(to)) = (operand.element_count(), result.element_count()) {
-        ensure!(from == to, "{operand} has {from} elements, but {result} has {to}");
+        ensure!(
+            from == to,
+            "{operand} has {from} elements, but {result} has {to}"
+        );
     }
     moves(op, &result.shape())?;
-    let before = |ty: Type, axis| ty.shape()[..axis].iter().try_fold(1, |count: i64, &size| count.checked_mul(size?));
+    let before = |ty: Type, axis| {
+        ty.shape()[..axis]
+            .iter()
+            .try_fold(1, |count: i64, &size| count.checked_mul(size?))
+    };
     keeps_axis(operand, result, |from, to| {
-        sizes_agree(before(operand, from), before(result, to)) && sizes_agree(operand.shape()[from], result.shape()[to])
+        sizes_agree(before(operand, from), before(result, to))
+            && sizes_agree(operand.shape()[from], result.shape()[to])
     })
 }
 
@@ -104,19 +139,31 @@ pub(crate) fn transpose(op: Op) -> Check {
     per_dimension(op, "permutation", operand)?;
     let (permutation, shape) = (op.dims("permutation")?, operand.shape());
     distinct_dims("the permuted dimensions", &permutation, operand.rank())?;
-    moves(op, &permutation.iter().map(|&dim| shape[dim]).collect::<Vec<_>>())?;
-    keeps_axis(operand, op.result(0).ty(), |from, to| permutation[to] == from)
+    moves(
+        op,
+        &permutation
+            .iter()
+            .map(|&dim| shape[dim])
+            .collect::<Vec<_>>(),
+    )?;
+    keeps_axis(operand, op.result(0).ty(), |from, to| {
+        permutation[to] == from
+    })
 }
 
 pub(crate) fn reverse(op: Op) -> Check {
     let operand = op.operand(0).ty();
-    distinct_dims("the reversed dimensions", &op.dims("dimensions")?, operand.rank())?;
+    distinct_dims(
+        "the reversed dimensions",
+        &op.dims("dimensions")?,
+        operand.rank(),
+    )?;
     moves(op, &operand.shape())
 }
 
 pub(crate) fn slice(op: Op) -> Check {
-    let [starts, limits, strides] =
-        ["start_indices", "limit_indices", "strides"].map(|name| per_dimension(op, name, op.operand(0).ty()));
+    let [starts, limits, strides] = ["start_indices", "limit_indices", "strides"]
+        .map(|name| per_dimension(op, name, op.operand(0).ty()));
     sliced(op, &starts?, &limits?, &strides?)
 }
 
@@ -128,8 +175,14 @@ pub(super) fn sliced(op: Op, starts: &[i64], limits: &[i64], strides: &[i64]) ->
         let (start, limit, stride) = (starts[dim], limits[dim], strides[dim]);
         let size = size.or_else(|| bounds.as_ref()?[dim]);
         let fits = 0 <= start && start <= limit && size.is_none_or(|size| limit <= size);
-        ensure!(fits, "the range {start}:{limit} is not within dimension {dim} of {operand}");
-        ensure!(stride > 0, "the strides must be positive, but are {strides:?}");
+        ensure!(
+            fits,
+            "the range {start}:{limit} is not within dimension {dim} of {operand}"
+        );
+        ensure!(
+            stride > 0,
+            "the strides must be positive, but are {strides:?}"
+        );
         shape.push(Some(((limit - start) as u64).div_ceil(stride as u64) as i64));
     }
     moves(op, &shape)
@@ -144,8 +197,14 @@ pub(crate) fn concatenate(op: Op) -> Check {
     shape[dim] = None;
     for input in inputs {
         has_shape("every input", input, &shape)?;
-        shape = shape.into_iter().zip(input.shape()).map(|(a, b)| a.or(b)).collect();
-        total = total.zip(shape[dim].take()).map(|(total, size): (i128, i64)| total + i128::from(size));
+        shape = shape
+            .into_iter()
+            .zip(input.shape())
+            .map(|(a, b)| a.or(b))
+            .collect();
+        total = total
+            .zip(shape[dim].take())
+            .map(|(total, size): (i128, i64)| total + i128::from(size));
     }
     shape[dim] = total.map(narrowed).transpose()?;
     moves(op, &shape)
@@ -160,13 +219,19 @@ pub(crate) fn pad(op: Op) -> Check {
 pub(super) fn padded(op: Op, low: &[i64], high: &[i64], interior: &[i64]) -> Check {
     let [operand, value] = operands(op);
     common_element("the operand and the padding value", &[operand, value])?;
-    ensure!(interior.iter().all(|&gap| gap >= 0), "the interior padding must not be negative, but is {interior:?}");
+    ensure!(
+        interior.iter().all(|&gap| gap >= 0),
+        "the interior padding must not be negative, but is {interior:?}"
+    );
     let mut shape = operand.shape();
     for (dim, size) in shape.iter_mut().enumerate() {
         let Some(size) = size else { continue };
         let [old, low, high, gap] = [*size, low[dim], high[dim], interior[dim]].map(i128::from);
         *size = narrowed(old + low + high + (old - 1).max(0) * gap)?;
-        ensure!(*size >= 0, "the padding gives dimension {dim} of {operand} the size {size}");
+        ensure!(
+            *size >= 0,
+            "the padding gives dimension {dim} of {operand} the size {size}"
+        );
     }
     moves(op, &shape)
 }

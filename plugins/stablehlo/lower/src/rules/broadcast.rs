@@ -8,20 +8,42 @@ use tenon_mlir::{Affine, AffineMap, Op, Result, Value};
 use tenon_stablehlo_dialect::OpAttrs;
 
 pub fn in_dim(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    let sizes = if op.operand_count() > 1 { l.result_sizes(op, op.operand(1), 0)? } else { stated_sizes(op, 0)? };
-    Ok(vec![expand(l, op, l.tensor(op.operand(0)), &op.dims("broadcast_dimensions")?, &sizes)?])
+    let sizes = if op.operand_count() > 1 {
+        l.result_sizes(op, op.operand(1), 0)?
+    } else {
+        stated_sizes(op, 0)?
+    };
+    Ok(vec![expand(
+        l,
+        op,
+        l.tensor(op.operand(0)),
+        &op.dims("broadcast_dimensions")?,
+        &sizes,
+    )?])
 }
 
 pub fn leading(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let ([operand], added) = (l.operands(op), static_sizes(&op.ints("broadcast_sizes")?));
     let sizes = [&added[..], &l.b.sizes(operand)].concat();
-    Ok(vec![l.b.broadcast(operand, &(added.len()..sizes.len()).collect::<Vec<_>>(), &sizes)])
+    Ok(vec![l.b.broadcast(
+        operand,
+        &(added.len()..sizes.len()).collect::<Vec<_>>(),
+        &sizes,
+    )])
 }
 
-/// The operands of a broadcasting op of CHLO, with one shape. Dimensions line up at the end unless the op says how.
+/// The operands of a broadcasting op of CHLO, with one shape. Dimensions line up at the end unless
+/// the op says how.
 pub fn implicit(l: &Lowering, op: Op, operands: &[Value]) -> Result<Vec<Value>> {
-    let rank = operands.iter().map(|operand| operand.ty().rank()).max().unwrap_or(0);
-    let stated = op.attr("broadcast_dimensions").map(|_| op.dims("broadcast_dimensions")).transpose()?;
+    let rank = operands
+        .iter()
+        .map(|operand| operand.ty().rank())
+        .max()
+        .unwrap_or(0);
+    let stated = op
+        .attr("broadcast_dimensions")
+        .map(|_| op.dims("broadcast_dimensions"))
+        .transpose()?;
     let dims_of = |operand: Value| match (&stated, operand.ty().rank()) {
         (Some(dims), own) if own < rank && dims.len() == own => dims.clone(),
         (_, own) => (rank - own..rank).collect(),
@@ -32,7 +54,10 @@ pub fn implicit(l: &Lowering, op: Op, operands: &[Value]) -> Result<Vec<Value>> 
             sizes[dim] = merged(l, sizes[dim], own);
         }
     }
-    operands.iter().map(|&operand| expand(l, op, operand, &dims_of(operand), &sizes)).collect()
+    operands
+        .iter()
+        .map(|&operand| expand(l, op, operand, &dims_of(operand), &sizes))
+        .collect()
 }
 
 /// The size that two sizes broadcast to, if they can.
@@ -41,7 +66,11 @@ pub fn merged(l: &Lowering, left: Size, right: Size) -> Size {
         (Size::Static(1), size) | (size, Size::Static(1)) => size,
         (size @ Size::Static(_), _) | (_, size @ Size::Static(_)) => size,
         _ if same(left, right) => left,
-        _ => left.scalar(l.b).eq(1).select(right.scalar(l.b), left.scalar(l.b)).into(),
+        _ => left
+            .scalar(l.b)
+            .eq(1)
+            .select(right.scalar(l.b), left.scalar(l.b))
+            .into(),
     }
 }
 
@@ -63,7 +92,12 @@ fn expand(l: &Lowering, op: Op, operand: Value, dims: &[usize], sizes: &[Size]) 
             Some(Affine::Dim(dim))
         } else {
             let fits = own.scalar(b).eq(1) | own.scalar(b).eq(sizes[dim].scalar(b));
-            l.check(op, fits, "a size of {0} cannot be broadcast to {1}", [own, sizes[dim]]);
+            l.check(
+                op,
+                fits,
+                "a size of {0} cannot be broadcast to {1}",
+                [own, sizes[dim]],
+            );
             None
         });
     }
@@ -76,7 +110,10 @@ fn expand(l: &Lowering, op: Op, operand: Value, dims: &[usize], sizes: &[Size]) 
     };
     let steps: Vec<_> = indices.iter().zip(own).map(step).collect();
     Ok(b.generate(operand.ty().element(), sizes, |index| {
-        let place = steps.iter().zip(dims).map(|(step, &dim)| step.times(b, index[dim]).scalar(b).value);
+        let place = steps
+            .iter()
+            .zip(dims)
+            .map(|(step, &dim)| step.times(b, index[dim]).scalar(b).value);
         b.extract(operand, &place.collect::<Vec<_>>()).value
     }))
 }

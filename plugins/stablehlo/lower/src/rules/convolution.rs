@@ -9,11 +9,15 @@ use tenon_ir::{Size, Tensors};
 use tenon_mlir::{Affine, AffineMap, Op, Result, Value};
 use tenon_stablehlo_dialect::{ConvDims, OpAttrs, Window};
 
-/// The loops are the result's dimensions, its features split into groups if there are any, and then the kernel's other
-/// dimensions, each in its own order.
+/// The loops are the result's dimensions, its features split into groups if there are any, and then
+/// the kernel's other dimensions, each in its own order.
 pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    let (b, [input, kernel], dims, window) = (l.b, l.operands(op), ConvDims::of(op)?, Window::of(op)?);
-    let (feature_groups, batch_groups) = (op.int_or("feature_group_count", 1)?, op.int_or("batch_group_count", 1)?);
+    let (b, [input, kernel], dims, window) =
+        (l.b, l.operands(op), ConvDims::of(op)?, Window::of(op)?);
+    let (feature_groups, batch_groups) = (
+        op.int_or("feature_group_count", 1)?,
+        op.int_or("batch_group_count", 1)?,
+    );
     let (groups, rank) = (feature_groups * batch_groups, input.ty().rank());
     let (input_sizes, kernel_sizes) = (b.sizes(input), b.sizes(kernel));
     let mut slidings = Sliding::all(&window, |at| kernel_sizes[dims.kernel_spatial[at]]);
@@ -27,7 +31,11 @@ pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         let part = l.quotient(size, groups);
         l.agree(op, part.times(b, groups), size).map(|_| part)
     };
-    l.agree(op, input_sizes[dims.input_feature], kernel_sizes[dims.kernel_input_feature].times(b, feature_groups))?;
+    l.agree(
+        op,
+        input_sizes[dims.input_feature],
+        kernel_sizes[dims.kernel_input_feature].times(b, feature_groups),
+    )?;
 
     let mut sizes = vec![Size::Static(0); rank];
     let mut paddings = vec![Padding::NONE; rank];
@@ -39,8 +47,10 @@ pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         paddings[dims.input_spatial[at]] = sliding.padding;
     }
     let input = padded(l, input, b.int_of(input.ty().element(), 0).value, &paddings);
-    let flipped: Vec<_> =
-        (0..window.rank()).filter(|&at| window.reversal[at]).map(|at| dims.kernel_spatial[at]).collect();
+    let flipped: Vec<_> = (0..window.rank())
+        .filter(|&at| window.reversal[at])
+        .map(|at| dims.kernel_spatial[at])
+        .collect();
     let kernel = reversed(b, kernel, &flipped);
 
     let kept = rank + usize::from(groups > 1);
@@ -52,7 +62,8 @@ pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     input_index[dims.input_feature] = Affine::Dim(of_kernel(dims.kernel_input_feature));
     for (at, sliding) in slidings.iter().enumerate() {
         let inside = of_kernel(dims.kernel_spatial[at]);
-        input_index[dims.input_spatial[at]] = sliding.index(of_output(dims.output_spatial[at]), Some(inside));
+        input_index[dims.input_spatial[at]] =
+            sliding.index(of_output(dims.output_spatial[at]), Some(inside));
     }
 
     let map = |index: Vec<Affine>| AffineMap::new(kept + rank - 1, index);
@@ -70,9 +81,21 @@ pub fn convolution(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         Ok((b.reshape(tensor, &split(b.sizes(tensor), dim)?), map(index)))
     };
     let inputs = vec![
-        grouped(input, input_index, if batch_groups > 1 { dims.input_batch } else { dims.input_feature })?,
+        grouped(
+            input,
+            input_index,
+            if batch_groups > 1 {
+                dims.input_batch
+            } else {
+                dims.input_feature
+            },
+        )?,
         grouped(kernel, kernel_index, dims.kernel_output_feature)?,
     ];
-    let result = Contraction { inputs, sizes: split(sizes.clone(), dims.output_feature)? }.build(l, op);
+    let result = Contraction {
+        inputs,
+        sizes: split(sizes.clone(), dims.output_feature)?,
+    }
+    .build(l, op);
     Ok(vec![b.reshape(result, &sizes)])
 }

@@ -29,14 +29,27 @@ impl Contraction {
         adjust: impl for<'b> FnOnce(&[Value], Scalar<'b>) -> Scalar<'b>,
     ) -> Value {
         let (b, result) = (l.b, op.result(0).ty().element());
-        let sum_type = accumulator(result, self.inputs[..2].iter().map(|(factor, _)| factor.ty().element()));
+        let sum_type = accumulator(
+            result,
+            self.inputs[..2]
+                .iter()
+                .map(|(factor, _)| factor.ty().element()),
+        );
         let zeros = b.splat(b.int_of(stored(sum_type), 0).value, &self.sizes);
         let sums = accumulate(b, self.inputs, vec![zeros], |elements, sums| {
-            let [x, y] =
-                [0, 1].map(|at| convert(typed(b, elements[at], op.operand(at.min(op.operand_count() - 1))), sum_type));
+            let [x, y] = [0, 1].map(|at| {
+                convert(
+                    typed(b, elements[at], op.operand(at.min(op.operand_count() - 1))),
+                    sum_type,
+                )
+            });
             vec![add(b.scalar(sums[0]), adjust(&elements[2..], multiply(x, y))).value]
         });
-        if sum_type == result { sums[0] } else { b.map(&sums, result, |sum| convert(b.scalar(sum[0]), result).value) }
+        if sum_type == result {
+            sums[0]
+        } else {
+            b.map(&sums, result, |sum| convert(b.scalar(sum[0]), result).value)
+        }
     }
 }
 
@@ -46,7 +59,11 @@ fn accumulator(result: Type, factors: impl Iterator<Item = Type>) -> Type {
         return result;
     }
     let wide = factors.chain([result]).any(|ty| ty == result.ctx().f64());
-    if wide { result.ctx().f64() } else { result.ctx().f32() }
+    if wide {
+        result.ctx().f64()
+    } else {
+        result.ctx().f32()
+    }
 }
 
 pub fn dot_general(l: &Lowering, op: Op) -> Result<Vec<Value>> {
@@ -55,11 +72,16 @@ pub fn dot_general(l: &Lowering, op: Op) -> Result<Vec<Value>> {
 
 pub fn dot(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let last = op.operand(0).ty().rank().saturating_sub(1);
-    let dims = DotDims { lhs_contracting: vec![last], rhs_contracting: vec![0], ..DotDims::default() };
+    let dims = DotDims {
+        lhs_contracting: vec![last],
+        rhs_contracting: vec![0],
+        ..DotDims::default()
+    };
     Ok(vec![of_dims(l, op, &dims)?.build(l, op)])
 }
 
-/// The loops are the batch, the free dimensions of the left and of the right, and those that are summed over.
+/// The loops are the batch, the free dimensions of the left and of the right, and those that are
+/// summed over.
 pub fn of_dims(l: &Lowering, op: Op, dims: &DotDims) -> Result<Contraction> {
     let [lhs, rhs] = l.operands(op);
     let [lhs_loops, rhs_loops] = loops_of(dims, lhs.ty().rank(), rhs.ty().rank());
@@ -86,8 +108,18 @@ pub fn loops_of(dims: &DotDims, lhs_rank: usize, rhs_rank: usize) -> [Vec<usize>
 }
 
 /// From tensors with the loop of each of their dimensions. The result has the first `kept` loops.
-pub fn of_loops(l: &Lowering, op: Op, inputs: Vec<(Value, Vec<usize>)>, kept: usize) -> Result<Contraction> {
-    let count = inputs.iter().flat_map(|(_, loops)| loops).map(|at| at + 1).max().unwrap_or(0);
+pub fn of_loops(
+    l: &Lowering,
+    op: Op,
+    inputs: Vec<(Value, Vec<usize>)>,
+    kept: usize,
+) -> Result<Contraction> {
+    let count = inputs
+        .iter()
+        .flat_map(|(_, loops)| loops)
+        .map(|at| at + 1)
+        .max()
+        .unwrap_or(0);
     let mut sizes: Vec<Option<Size>> = vec![None; count];
     for (tensor, loops) in &inputs {
         for (own, &at) in l.b.sizes(*tensor).into_iter().zip(loops) {
@@ -95,7 +127,10 @@ pub fn of_loops(l: &Lowering, op: Op, inputs: Vec<(Value, Vec<usize>)>, kept: us
         }
     }
     Ok(Contraction {
-        inputs: inputs.into_iter().map(|(tensor, loops)| (tensor, AffineMap::select(count, loops))).collect(),
+        inputs: inputs
+            .into_iter()
+            .map(|(tensor, loops)| (tensor, AffineMap::select(count, loops)))
+            .collect(),
         sizes: sizes.into_iter().flatten().take(kept).collect(),
     })
 }
@@ -103,19 +138,30 @@ pub fn of_loops(l: &Lowering, op: Op, inputs: Vec<(Value, Vec<usize>)>, kept: us
 /// `einsum` and `unary_einsum`, with a letter for each dimension, as in `ab,bc->ac`.
 pub fn einsum(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let config: String = op.text("einsum_config")?.split_whitespace().collect();
-    let bad =
-        || Error::unsupported(op, format!("'{config}' does not give one letter to each dimension of '{}'", op.name()));
+    let bad = || {
+        Error::unsupported(
+            op,
+            format!(
+                "'{config}' does not give one letter to each dimension of '{}'",
+                op.name()
+            ),
+        )
+    };
     let (operands, result) = config.split_once("->").ok_or_else(bad)?;
     let mut letters: Vec<char> = Vec::new();
     let mut loops_of = |word: &str, ty: Type| {
         let loop_of = |letter| {
-            letters.iter().position(|&own| own == letter).unwrap_or_else(|| {
-                letters.push(letter);
-                letters.len() - 1
-            })
+            letters
+                .iter()
+                .position(|&own| own == letter)
+                .unwrap_or_else(|| {
+                    letters.push(letter);
+                    letters.len() - 1
+                })
         };
         let fits = word.chars().all(char::is_alphabetic) && word.chars().count() == ty.rank();
-        fits.then(|| word.chars().map(loop_of).collect::<Vec<_>>()).ok_or_else(bad)
+        fits.then(|| word.chars().map(loop_of).collect::<Vec<_>>())
+            .ok_or_else(bad)
     };
     let kept = loops_of(result, op.result(0).ty())?;
     let is_given = |letter| operands.contains(letter);
@@ -125,10 +171,18 @@ pub fn einsum(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     {
         return Err(bad());
     }
-    let input = |(word, operand): (&str, Value)| Ok((l.tensor(operand), loops_of(word, operand.ty())?));
-    let mut inputs = operands.split(',').zip(op.operands()).map(input).collect::<Result<Vec<_>>>()?;
+    let input =
+        |(word, operand): (&str, Value)| Ok((l.tensor(operand), loops_of(word, operand.ty())?));
+    let mut inputs = operands
+        .split(',')
+        .zip(op.operands())
+        .map(input)
+        .collect::<Result<Vec<_>>>()?;
     if let [(only, _)] = inputs[..] {
-        inputs.push((l.b.splat(l.b.int_of(only.ty().element(), 1).value, &[]), Vec::new()));
+        inputs.push((
+            l.b.splat(l.b.int_of(only.ty().element(), 1).value, &[]),
+            Vec::new(),
+        ));
     }
     Ok(vec![of_loops(l, op, inputs, kept.len())?.build(l, op)])
 }

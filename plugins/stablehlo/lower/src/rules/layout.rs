@@ -10,17 +10,32 @@ use tenon_stablehlo_dialect::OpAttrs;
 
 pub fn reshape(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     let [operand] = l.operands(op);
-    let sizes = if op.operand_count() > 1 { l.result_sizes(op, op.operand(1), 0)? } else { stated_sizes(op, 0)? };
-    l.agree(op, Size::product(l.b, &l.b.sizes(operand)), Size::product(l.b, &sizes))?;
+    let sizes = if op.operand_count() > 1 {
+        l.result_sizes(op, op.operand(1), 0)?
+    } else {
+        stated_sizes(op, 0)?
+    };
+    l.agree(
+        op,
+        Size::product(l.b, &l.b.sizes(operand)),
+        Size::product(l.b, &sizes),
+    )?;
     Ok(vec![l.b.reshape(operand, &sizes)])
 }
 
 pub fn transpose(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    Ok(vec![l.b.transpose(l.tensor(op.operand(0)), &op.dims("permutation")?)])
+    Ok(vec![l.b.transpose(
+        l.tensor(op.operand(0)),
+        &op.dims("permutation")?,
+    )])
 }
 
 pub fn reverse(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    Ok(vec![reversed(l.b, l.tensor(op.operand(0)), &op.dims("dimensions")?)])
+    Ok(vec![reversed(
+        l.b,
+        l.tensor(op.operand(0)),
+        &op.dims("dimensions")?,
+    )])
 }
 
 pub fn reversed(b: &Builder, tensor: Value, dims: &[usize]) -> Value {
@@ -35,7 +50,8 @@ pub fn reversed(b: &Builder, tensor: Value, dims: &[usize]) -> Value {
     }
     b.generate(tensor.ty().element(), &sizes, |index| {
         let mut index = index.to_vec();
-        dims.iter().for_each(|&dim| index[dim] = (sizes[dim].minus(b, 1).scalar(b) - index[dim]).value);
+        dims.iter()
+            .for_each(|&dim| index[dim] = (sizes[dim].minus(b, 1).scalar(b) - index[dim]).value);
         b.extract(tensor, &index).value
     })
 }
@@ -48,21 +64,50 @@ pub fn concatenate(l: &Lowering, op: Op) -> Result<Vec<Value>> {
             sizes[other] = l.agree(op, sizes[other], l.b.size(part, other))?;
         }
     }
-    let known = parts.iter().filter_map(|part| part.ty().shape()[dim]).fold(0, i64::saturating_add);
-    l.at_most(op, known.into(), MOST_ELEMENTS.into(), "a size of {0} is over the limit of {1}")?;
+    let known = parts
+        .iter()
+        .filter_map(|part| part.ty().shape()[dim])
+        .fold(0, i64::saturating_add);
+    l.at_most(
+        op,
+        known.into(),
+        MOST_ELEMENTS.into(),
+        "a size of {0} is over the limit of {1}",
+    )?;
     let last = parts[parts.len() - 1];
     parts.retain(|part| part.ty().shape()[dim] != Some(0));
-    Ok(vec![if parts.is_empty() { last } else { l.b.concat(&parts, dim) }])
+    Ok(vec![if parts.is_empty() {
+        last
+    } else {
+        l.b.concat(&parts, dim)
+    }])
 }
 
 pub fn iota(l: &Lowering, op: Op) -> Result<Vec<Value>> {
-    let sizes = if op.operand_count() > 0 { l.result_sizes(op, op.operand(0), 0)? } else { stated_sizes(op, 0)? };
-    Ok(vec![counting(l.b, op.result(0).ty().element(), &sizes, op.dim("iota_dimension")?)])
+    let sizes = if op.operand_count() > 0 {
+        l.result_sizes(op, op.operand(0), 0)?
+    } else {
+        stated_sizes(op, 0)?
+    };
+    Ok(vec![counting(
+        l.b,
+        op.result(0).ty().element(),
+        &sizes,
+        op.dim("iota_dimension")?,
+    )])
 }
 
 /// The tensor whose elements are their index along `dim`.
 pub fn counting(b: &Builder, element: Type, sizes: &[Size], dim: usize) -> Value {
-    let fits_32_bits = sizes[dim].as_static().is_some_and(|size| size <= i32::MAX.into());
-    let through = if element.is_integer() { stored(element) } else { b.int(if fits_32_bits { 32 } else { 64 }) };
-    b.generate(stored(element), sizes, |index| convert(b.scalar(index[dim]).to(through), element).value)
+    let fits_32_bits = sizes[dim]
+        .as_static()
+        .is_some_and(|size| size <= i32::MAX.into());
+    let through = if element.is_integer() {
+        stored(element)
+    } else {
+        b.int(if fits_32_bits { 32 } else { 64 })
+    };
+    b.generate(stored(element), sizes, |index| {
+        convert(b.scalar(index[dim]).to(through), element).value
+    })
 }

@@ -22,25 +22,58 @@ pub fn reduce(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         return Ok(vec![last_of_scan(l, &reducer, inputs[0], &kept, &reduced)]);
     }
     let generic = Generic {
-        loops: (0..rank).map(|dim| if reduced.contains(&dim) { Loop::Reduction } else { Loop::Parallel }).collect(),
-        inputs: inputs.into_iter().map(|input| (input, AffineMap::identity(rank))).collect(),
-        outputs: initial.into_iter().map(|output| (output, AffineMap::select(rank, kept.clone()))).collect(),
+        loops: (0..rank)
+            .map(|dim| {
+                if reduced.contains(&dim) {
+                    Loop::Reduction
+                } else {
+                    Loop::Parallel
+                }
+            })
+            .collect(),
+        inputs: inputs
+            .into_iter()
+            .map(|input| (input, AffineMap::identity(rank)))
+            .collect(),
+        outputs: initial
+            .into_iter()
+            .map(|output| (output, AffineMap::select(rank, kept.clone())))
+            .collect(),
     };
-    Ok(reducer.finish(generic.build(l.b, |elements, sums| reducer.combine(sums, &reducer.promote(elements)))))
+    Ok(reducer.finish(generic.build(l.b, |elements, sums| {
+        reducer.combine(sums, &reducer.promote(elements))
+    })))
 }
 
-/// A reduction as the last result of a scan. The core takes the steps of a reduction in order unless it knows the op, and
-/// loses as much by that as one running sum does. It takes any scan to be associative, and combines a long one as a tree.
-fn last_of_scan(l: &Lowering, reducer: &Reducer, input: Value, kept: &[usize], reduced: &[usize]) -> Value {
+/// A reduction as the last result of a scan. The core takes the steps of a reduction in order
+/// unless it knows the op, and loses as much by that as one running sum does. It takes any scan to
+/// be associative, and combines a long one as a tree.
+fn last_of_scan(
+    l: &Lowering,
+    reducer: &Reducer,
+    input: Value,
+    kept: &[usize],
+    reduced: &[usize],
+) -> Value {
     let (b, sizes) = (l.b, l.b.sizes(input));
-    let [results, line] = [kept, reduced].map(|dims| dims.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>());
-    let (len, with) = (Size::product(b, &line), |last: Size| [&results[..], &[last]].concat());
+    let [results, line] =
+        [kept, reduced].map(|dims| dims.iter().map(|&dim| sizes[dim]).collect::<Vec<_>>());
+    let (len, with) = (Size::product(b, &line), |last: Size| {
+        [&results[..], &[last]].concat()
+    });
     let lines = b.reshape(b.transpose(input, &[kept, reduced].concat()), &with(len));
     // The initial value comes first, so that no line is empty.
     let lines = b.concat(&[reducer.initial(&with(1.into()))[0], lines], kept.len());
-    let scan = Scan { operands: vec![lines], dim: kept.len(), reverse: false };
+    let scan = Scan {
+        operands: vec![lines],
+        dim: kept.len(),
+        reverse: false,
+    };
     let running = scan.build(b, |sums, next| reducer.combine(sums, next))[0];
-    let last = Slice::new([vec![0.into(); kept.len()], vec![len]].concat(), with(1.into()));
+    let last = Slice::new(
+        [vec![0.into(); kept.len()], vec![len]].concat(),
+        with(1.into()),
+    );
     b.reshape(last.extract(b, running), &results)
 }
 
@@ -52,15 +85,37 @@ pub fn accumulate(
     body: impl FnOnce(&[Value], &[Value]) -> Vec<Value>,
 ) -> Vec<Value> {
     let (count, kept) = (inputs[0].1.dims, initial[0].ty().rank());
-    if inputs.iter().map(|(input, _)| input).chain(&initial).any(|tensor| tensor.ty().shape().contains(&Some(0))) {
+    if inputs
+        .iter()
+        .map(|(input, _)| input)
+        .chain(&initial)
+        .any(|tensor| tensor.ty().shape().contains(&Some(0)))
+    {
         return initial;
     }
-    let loops = (0..count).map(|at| if at < kept { Loop::Parallel } else { Loop::Reduction }).collect();
-    let outputs = initial.into_iter().map(|output| (output, AffineMap::select(count, 0..kept))).collect();
-    Generic { loops, inputs, outputs }.build(b, body)
+    let loops = (0..count)
+        .map(|at| {
+            if at < kept {
+                Loop::Parallel
+            } else {
+                Loop::Reduction
+            }
+        })
+        .collect();
+    let outputs = initial
+        .into_iter()
+        .map(|output| (output, AffineMap::select(count, 0..kept)))
+        .collect();
+    Generic {
+        loops,
+        inputs,
+        outputs,
+    }
+    .build(b, body)
 }
 
-/// The body of an op whose operands start with one input for each result and then as many initial values.
+/// The body of an op whose operands start with one input for each result and then as many initial
+/// values.
 pub struct Reducer<'l> {
     l: &'l Lowering<'l>,
     body: Block,
@@ -80,22 +135,42 @@ impl<'l> Reducer<'l> {
         let results: Vec<_> = op.result_types().into_iter().map(Type::element).collect();
         let is_narrow = results[0].is_float() && results[0].bits() < Some(32);
         let is_widened = is_narrow && only_op(body).is_some_and(|op| op.is("stablehlo.add"));
-        let (inputs, inits) = (operands[..count].to_vec(), operands[count..2 * count].to_vec());
-        Self { l, body, inputs, inits, results, is_widened }
+        let (inputs, inits) = (
+            operands[..count].to_vec(),
+            operands[count..2 * count].to_vec(),
+        );
+        Self {
+            l,
+            body,
+            inputs,
+            inits,
+            results,
+            is_widened,
+        }
     }
 
     /// The source's type of the accumulator at `position`.
     pub fn accumulator(&self, position: usize) -> Type {
-        if self.is_widened { self.l.b.f32() } else { self.results[position] }
+        if self.is_widened {
+            self.l.b.f32()
+        } else {
+            self.results[position]
+        }
     }
 
     pub fn initial(&self, sizes: &[Size]) -> Vec<Value> {
-        self.inits.iter().enumerate().map(|(at, &init)| self.l.fill(init, self.accumulator(at), sizes)).collect()
+        self.inits
+            .iter()
+            .enumerate()
+            .map(|(at, &init)| self.l.fill(init, self.accumulator(at), sizes))
+            .collect()
     }
 
     /// One element of each input, in the types of the accumulators.
     pub fn promote(&self, elements: &[Value]) -> Vec<Value> {
-        let promote = |(at, &input)| convert(typed(self.l.b, elements[at], input), self.accumulator(at)).value;
+        let promote = |(at, &input)| {
+            convert(typed(self.l.b, elements[at], input), self.accumulator(at)).value
+        };
         self.inputs.iter().enumerate().map(promote).collect()
     }
 
@@ -109,34 +184,59 @@ impl<'l> Reducer<'l> {
     /// The results, from the accumulators.
     pub fn finish(&self, sums: Vec<Value>) -> Vec<Value> {
         let (b, result) = (self.l.b, stored(self.results[0]));
-        if self.is_widened { vec![b.map(&sums, result, |sum| b.scalar(sum[0]).to(result).value)] } else { sums }
+        if self.is_widened {
+            vec![b.map(&sums, result, |sum| b.scalar(sum[0]).to(result).value)]
+        } else {
+            sums
+        }
     }
 
-    /// Whether it is a sum in the domain of logarithms, which starts at -inf. The specification lets a reduction take any
-    /// body to be associative, with its initial value as the identity. For other bodies, taking the steps in order gives
-    /// what their authors expect even if they are not.
+    /// Whether it is a sum in the domain of logarithms, which starts at -inf. The specification
+    /// lets a reduction take any body to be associative, with its initial value as the identity.
+    /// For other bodies, taking the steps in order gives what their authors expect even if they are
+    /// not.
     pub fn is_log_sum_exp(&self) -> bool {
-        let starts_lowest = |init| self.l.constant(init).and_then(|value| value.as_float()) == Some(-f64::INFINITY);
+        let starts_lowest =
+            |init| self.l.constant(init).and_then(|value| value.as_float()) == Some(-f64::INFINITY);
         matches!(self.inits[..], [init] if starts_lowest(init) && init.ty().element() == self.results[0])
-            && self.body.inner_ops().iter().any(|op| op.is("stablehlo.log_plus_one"))
+            && self
+                .body
+                .inner_ops()
+                .iter()
+                .any(|op| op.is("stablehlo.log_plus_one"))
     }
 
     /// Whether combining with the initial value surely changes nothing.
     pub fn starts_at_identity(&self) -> bool {
-        let ([init], ty) = (&self.inits[..], self.results[0]) else { return false };
-        let Some(op) = only_op(self.body).filter(|_| init.ty().element() == ty) else { return false };
+        let ([init], ty) = (&self.inits[..], self.results[0]) else {
+            return false;
+        };
+        let Some(op) = only_op(self.body).filter(|_| init.ty().element() == ty) else {
+            return false;
+        };
         let name = op.name().strip_prefix("stablehlo.").unwrap_or_default();
         if ty.is_complex() {
             let is_zero = |dense: Dense| dense.bytes().iter().all(|&byte| byte == 0);
             return name == "add"
                 && matches!(self.l.get(*init), Lowered::Whole(tensor) if dense_of(tensor).is_some_and(is_zero));
         }
-        let Some(value) = self.l.constant(*init) else { return false };
+        let Some(value) = self.l.constant(*init) else {
+            return false;
+        };
         if let Some(number) = value.as_float() {
-            let identities = [("add", 0.0), ("multiply", 1.0), ("maximum", -f64::INFINITY), ("minimum", f64::INFINITY)];
+            let identities = [
+                ("add", 0.0),
+                ("multiply", 1.0),
+                ("maximum", -f64::INFINITY),
+                ("minimum", f64::INFINITY),
+            ];
             return identities.contains(&(name, number));
         }
-        let smallest = if ty.is_unsigned() || ty.is_bool() { 0 } else { i64::MIN >> (64 - ty.bits().unwrap_or(64)) };
+        let smallest = if ty.is_unsigned() || ty.is_bool() {
+            0
+        } else {
+            i64::MIN >> (64 - ty.bits().unwrap_or(64))
+        };
         let identity = match name {
             "add" | "or" | "xor" => 0,
             "multiply" => 1,
@@ -151,6 +251,9 @@ impl<'l> Reducer<'l> {
 
 /// The op of a body that only applies it to its two arguments.
 pub fn only_op(body: Block) -> Option<Op> {
-    let (&[op], &[x, y]) = (&body.inner_ops()[..], &body.args()[..]) else { return None };
-    (body.yielded() == op.results() && (op.operands() == [x, y] || op.operands() == [y, x])).then_some(op)
+    let (&[op], &[x, y]) = (&body.inner_ops()[..], &body.args()[..]) else {
+        return None;
+    };
+    (body.yielded() == op.results() && (op.operands() == [x, y] || op.operands() == [y, x]))
+        .then_some(op)
 }

@@ -26,20 +26,39 @@ impl Sliding {
                 size: window.sizes[dim].map_or_else(|| dynamic_size(dim), Size::Static),
                 stride: window.strides[dim],
                 dilation: window.window_dilations[dim],
-                padding: Padding { low: low.into(), high: high.into(), dilation: window.base_dilations[dim].into() },
+                padding: Padding {
+                    low: low.into(),
+                    high: high.into(),
+                    dilation: window.base_dilations[dim].into(),
+                },
             }
         };
         (0..window.rank()).map(along).collect()
     }
 
-    /// Demands amounts that are small enough for [`Self::positions`] not to wrap, over an input of this size.
+    /// Demands amounts that are small enough for [`Self::positions`] not to wrap, over an input of
+    /// this size.
     pub fn check(self, l: &Lowering, op: Op, input: Size) -> Result<()> {
         let most = Size::Static(MOST_ELEMENTS);
-        l.at_most(op, self.stride.into(), most, "a stride of {0} is over the limit of {1}")?;
+        l.at_most(
+            op,
+            self.stride.into(),
+            most,
+            "a stride of {0} is over the limit of {1}",
+        )?;
         if self.size.as_static().is_some() || !Polynomial::of(self.size).has_no_data() {
-            l.at_most(op, self.size, most, "a window of {0} is over the limit of {1}")?;
+            l.at_most(
+                op,
+                self.size,
+                most,
+                "a window of {0} is over the limit of {1}",
+            )?;
         }
-        Padding { dilation: self.dilation.into(), ..Padding::NONE }.check(l, op, self.size)?;
+        Padding {
+            dilation: self.dilation.into(),
+            ..Padding::NONE
+        }
+        .check(l, op, self.size)?;
         self.padding.check(l, op, input)
     }
 
@@ -51,13 +70,18 @@ impl Sliding {
             (Size::Static(..=0), _) => 0.into(),
             // The padding makes up for the window, as it does in most networks.
             (_, room) if self.stride == 1 && room == Polynomial::of(input.minus(b, 1)) => input,
-            _ => l.quotient(l.positive_part(padded.minus(b, span).plus(b, self.stride)), self.stride),
+            _ => l.quotient(
+                l.positive_part(padded.minus(b, span).plus(b, self.stride)),
+                self.stride,
+            ),
         }
     }
 
     /// The index into the padded input, given the loops over the positions and over the window.
     pub fn index(self, position: usize, inside: Option<usize>) -> Affine {
         let start = Affine::Dim(position) * self.stride;
-        inside.map_or(start.clone(), |inside| start + Affine::Dim(inside) * self.dilation)
+        inside.map_or(start.clone(), |inside| {
+            start + Affine::Dim(inside) * self.dilation
+        })
     }
 }

@@ -1,11 +1,18 @@
-//! Comparisons, and the extremes that follow from them. Complex numbers are ordered by their real part first.
+//! Comparisons, and the extremes that follow from them. Complex numbers are ordered by their real
+//! part first.
 
 use super::widened;
 use tenon_mlir::Scalar;
 use tenon_stablehlo_dialect::{Comparison, ComparisonDirection as Direction, ComparisonType};
 
 pub fn compare<'b>(comparison: Comparison, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    let key = |x| if comparison.ty == ComparisonType::TotalOrder { total_order_key(x) } else { x };
+    let key = |x| {
+        if comparison.ty == ComparisonType::TotalOrder {
+            total_order_key(x)
+        } else {
+            x
+        }
+    };
     if !x.is_complex() {
         return holds(comparison.direction, key(x), key(y));
     }
@@ -29,8 +36,8 @@ fn holds<'b>(direction: Direction, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     }
 }
 
-/// A signed integer that orders as -NaN < -inf < ... < -0 < +0 < ... < inf < NaN: the bits of a negative number, but
-/// for its sign, are inverted.
+/// A signed integer that orders as -NaN < -inf < ... < -0 < +0 < ... < inf < NaN: the bits of a
+/// negative number, but for its sign, are inverted.
 pub fn total_order_key(x: Scalar<'_>) -> Scalar<'_> {
     let x = if x.bits() < 16 { widened(x) } else { x };
     let bits = x.bitcast(x.b.int(x.bits()));
@@ -38,13 +45,29 @@ pub fn total_order_key(x: Scalar<'_>) -> Scalar<'_> {
 }
 
 pub fn maximum<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    if x.is_complex() { complex_extreme(Direction::Ge, x, y) } else { x.max(y) }
+    if x.is_complex() {
+        complex_extreme(Direction::Ge, x, y)
+    } else {
+        x.max(y)
+    }
 }
 
 pub fn minimum<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    if x.is_complex() { complex_extreme(Direction::Le, x, y) } else { x.min(y) }
+    if x.is_complex() {
+        complex_extreme(Direction::Le, x, y)
+    } else {
+        x.min(y)
+    }
 }
 
 fn complex_extreme<'b>(direction: Direction, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    compare(Comparison { direction, ty: ComparisonType::Float }, x, y).select(x, y)
+    compare(
+        Comparison {
+            direction,
+            ty: ComparisonType::Float,
+        },
+        x,
+        y,
+    )
+    .select(x, y)
 }

@@ -1,4 +1,5 @@
-//! Integer arithmetic that is defined for all operands. Where the specification leaves a result open, it is XLA's.
+//! Integer arithmetic that is defined for all operands. Where the specification leaves a result
+//! open, it is XLA's.
 
 use tenon_mlir::Scalar;
 
@@ -14,18 +15,27 @@ pub fn remainder<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
 
 /// `y`, or 1 where the hardware would trap.
 fn safe_divisor<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    let traps = if x.is_unsigned() { y.eq(0) } else { y.eq(0) | (y.eq(-1) & x.eq(i64::MIN >> (64 - x.bits()))) };
+    let traps = if x.is_unsigned() {
+        y.eq(0)
+    } else {
+        y.eq(0) | (y.eq(-1) & x.eq(i64::MIN >> (64 - x.bits())))
+    };
     traps.select(y.like(1), y)
 }
 
-/// By repeated squaring, wrapping around. A negative power is 1 / x^-y rounded to zero, so only those of ±1 are not 0.
+/// By repeated squaring, wrapping around. A negative power is 1 / x^-y rounded to zero, so only
+/// those of ±1 are not 0.
 pub fn power<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     let (mut result, mut square) = (x.like(1), x);
     for bit in 0..x.bits() {
         result = (y & (1i64 << bit)).eq(0).select(result, result * square);
         square = square * square;
     }
-    if x.is_unsigned() { result } else { (y.ge(0) | x.eq(1) | x.eq(-1)).select(result, 0) }
+    if x.is_unsigned() {
+        result
+    } else {
+        (y.ge(0) | x.eq(1) | x.eq(-1)).select(result, 0)
+    }
 }
 
 /// The upper half of the full product.
@@ -48,7 +58,10 @@ pub fn shift_left<'b>(x: Scalar<'b>, amount: Scalar<'b>) -> Scalar<'b> {
 
 pub fn shift_right_logical<'b>(x: Scalar<'b>, amount: Scalar<'b>) -> Scalar<'b> {
     let last = i64::from(x.bits() - 1);
-    amount.unsigned().le(last).select(x.unsigned() >> (amount & last), 0)
+    amount
+        .unsigned()
+        .le(last)
+        .select(x.unsigned() >> (amount & last), 0)
 }
 
 pub fn shift_right_arithmetic<'b>(x: Scalar<'b>, amount: Scalar<'b>) -> Scalar<'b> {

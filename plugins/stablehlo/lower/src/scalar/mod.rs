@@ -25,11 +25,15 @@ pub enum Formula {
 }
 
 impl Formula {
-    /// The formula of `op`, if it is elementwise. One of CHLO's broadcasting ops has that of its plain form.
+    /// The formula of `op`, if it is elementwise. One of CHLO's broadcasting ops has that of its
+    /// plain form.
     pub fn of(op: Op) -> Result<Option<Self>> {
         use Formula::{Binary, Ternary, Unary};
         let name = op.name().split_once('.').map_or("", |(_, name)| name);
-        let name = name.strip_prefix("broadcast_").filter(|_| op.dialect() == "chlo").unwrap_or(name);
+        let name = name
+            .strip_prefix("broadcast_")
+            .filter(|_| op.dialect() == "chlo")
+            .unwrap_or(name);
         let name = wrapped_function(op).unwrap_or(name);
         Ok(Some(match name {
             "abs" => Unary(abs),
@@ -66,17 +70,38 @@ impl Formula {
             "and" => Binary(|x, y| x & y),
             "atan2" => Binary(|y, x| y.atan2(x)),
             "complex" => Binary(|x, y| x.with_imag(y)),
-            "divide" => Binary(|x, y| if x.ty().is_integer() { integer::divide(x, y) } else { x / y }),
+            "divide" => Binary(|x, y| {
+                if x.ty().is_integer() {
+                    integer::divide(x, y)
+                } else {
+                    x / y
+                }
+            }),
             "maximum" => Binary(compare::maximum),
             "minimum" => Binary(compare::minimum),
             "mulhi" => Binary(integer::multiply_high),
             "multiply" => Binary(multiply),
             "or" => Binary(|x, y| x | y),
-            "power" => Binary(|x, y| if x.ty().is_integer() { integer::power(x, y) } else { x.pow(y) }),
+            "power" => Binary(|x, y| {
+                if x.ty().is_integer() {
+                    integer::power(x, y)
+                } else {
+                    x.pow(y)
+                }
+            }),
             "remainder" if op.result(0).ty().element().is_complex() => {
-                return Err(Error::unsupported(op, "the specification defines no remainder of complex numbers"));
+                return Err(Error::unsupported(
+                    op,
+                    "the specification defines no remainder of complex numbers",
+                ));
             }
-            "remainder" => Binary(|x, y| if x.ty().is_integer() { integer::remainder(x, y) } else { x % y }),
+            "remainder" => Binary(|x, y| {
+                if x.ty().is_integer() {
+                    integer::remainder(x, y)
+                } else {
+                    x % y
+                }
+            }),
             "shift_left" => Binary(integer::shift_left),
             "shift_right_arithmetic" => Binary(integer::shift_right_arithmetic),
             "shift_right_logical" => Binary(integer::shift_right_logical),
@@ -108,11 +133,17 @@ impl Formula {
 
             "compare" => Self::Compare(Comparison::of(op)?),
             "convert" => Self::Convert,
-            "bitcast_convert" if op.operand(0).ty().rank() == op.result(0).ty().rank() => Self::Bitcast,
-            "reduce_precision" => {
-                Self::ReducePrecision { exponent: op.int("exponent_bits")?, mantissa: op.int("mantissa_bits")? }
+            "bitcast_convert" if op.operand(0).ty().rank() == op.result(0).ty().rank() => {
+                Self::Bitcast
             }
-            "constant_like" => Self::Constant(op.attr("value").ok_or_else(|| Error::invalid(op, "needs a value"))?),
+            "reduce_precision" => Self::ReducePrecision {
+                exponent: op.int("exponent_bits")?,
+                mantissa: op.int("mantissa_bits")?,
+            },
+            "constant_like" => Self::Constant(
+                op.attr("value")
+                    .ok_or_else(|| Error::invalid(op, "needs a value"))?,
+            ),
             _ => return Ok(None),
         }))
     }
@@ -128,19 +159,31 @@ impl Formula {
             Self::Compare(comparison) => compare::compare(comparison, x(0), x(1)),
             Self::Convert => convert(x(0), result),
             Self::Bitcast => x(0).bitcast(stored(result)),
-            Self::ReducePrecision { exponent, mantissa } => convert::reduce_precision(x(0), exponent, mantissa),
+            Self::ReducePrecision { exponent, mantissa } => {
+                convert::reduce_precision(x(0), exponent, mantissa)
+            }
             Self::Constant(value) => literal(b, value, stored(result)),
         };
         number.value
     }
 }
 
-/// The function of CHLO that a composite stands for. JAX exports these with a decomposition that is slower.
+/// The function of CHLO that a composite stands for. JAX exports these with a decomposition that is
+/// slower.
 fn wrapped_function(op: Op) -> Option<&'static str> {
-    const WRAPPED: &[&str] = &["acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "sinh"];
-    let name = op.attr("name").filter(|_| op.is("stablehlo.composite"))?.as_str()?.strip_prefix("chlo.")?;
-    let (&[x], &[result]) = (&op.operands()[..], &op.results()[..]) else { return None };
-    (WRAPPED.contains(&name) && x.ty() == result.ty() && x.ty().element().is_float()).then_some(name)
+    const WRAPPED: &[&str] = &[
+        "acos", "acosh", "asin", "asinh", "atan", "atanh", "cosh", "erf", "sinh",
+    ];
+    let name = op
+        .attr("name")
+        .filter(|_| op.is("stablehlo.composite"))?
+        .as_str()?
+        .strip_prefix("chlo.")?;
+    let (&[x], &[result]) = (&op.operands()[..], &op.results()[..]) else {
+        return None;
+    };
+    (WRAPPED.contains(&name) && x.ty() == result.ty() && x.ty().element().is_float())
+        .then_some(name)
 }
 
 /// The sum, which for booleans is their disjunction.
@@ -154,7 +197,11 @@ pub fn multiply<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
 }
 
 pub fn conjugate(x: Scalar<'_>) -> Scalar<'_> {
-    if x.is_complex() { x.real().with_imag(-x.imag()) } else { x }
+    if x.is_complex() {
+        x.real().with_imag(-x.imag())
+    } else {
+        x
+    }
 }
 
 fn abs(x: Scalar<'_>) -> Scalar<'_> {
@@ -193,11 +240,15 @@ fn literal(b: &Builder, value: Attr, ty: tenon_mlir::Type) -> Scalar<'_> {
     }
     // The C API has no reader for `#complex.number<:f32 1.0, 2.0>`.
     let text = value.to_string();
-    let mut parts = text.split([' ', ',', '>']).filter_map(|word| match word.strip_prefix("0x") {
-        Some(bits) if bits.len() <= 8 => u32::from_str_radix(bits, 16).ok().map(|bits| f32::from_bits(bits).into()),
-        Some(bits) => u64::from_str_radix(bits, 16).ok().map(f64::from_bits),
-        None => word.parse::<f64>().ok(),
-    });
+    let mut parts = text
+        .split([' ', ',', '>'])
+        .filter_map(|word| match word.strip_prefix("0x") {
+            Some(bits) if bits.len() <= 8 => u32::from_str_radix(bits, 16)
+                .ok()
+                .map(|bits| f32::from_bits(bits).into()),
+            Some(bits) => u64::from_str_radix(bits, 16).ok().map(f64::from_bits),
+            None => word.parse::<f64>().ok(),
+        });
     let mut part = || b.float_of(ty.real(), parts.next().unwrap_or_default());
     part().with_imag(part())
 }

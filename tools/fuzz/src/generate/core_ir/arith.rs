@@ -1,4 +1,5 @@
-//! The rule for `arith` and `math` on scalars. Integers are signless, and the reference keeps them signed.
+//! The rule for `arith` and `math` on scalars. Integers are signless, and the reference keeps them
+//! signed.
 
 use crate::element::Element;
 use crate::generate::Generator;
@@ -15,11 +16,19 @@ pub fn step(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         }
         1 => g.any_comparison(x, &y),
         2 | 3 => {
-            let condition = if g.rng.bool() { g.any_comparison(x, &y) } else { g.scalar_operand(Element::Bool) };
+            let condition = if g.rng.bool() {
+                g.any_comparison(x, &y)
+            } else {
+                g.scalar_operand(Element::Bool)
+            };
             let result = g.like(x);
-            g.op("arith.select", &[&condition, x, &y], "", result, |operands, _| {
-                operands[0].choose(&operands[1], &operands[2])
-            })
+            g.op(
+                "arith.select",
+                &[&condition, x, &y],
+                "",
+                result,
+                |operands, _| operands[0].choose(&operands[1], &operands[2]),
+            )
         }
         4 => {
             let element = g.element();
@@ -55,7 +64,8 @@ impl Sign {
     }
 }
 
-/// The low bits of an integer as a scalar of this type, which for a boolean is not whether it is zero.
+/// The low bits of an integer as a scalar of this type, which for a boolean is not whether it is
+/// zero.
 fn stored(value: Value, element: Element) -> Array {
     let value = if element.is_float() {
         value.converted(element)
@@ -74,11 +84,28 @@ impl Generator {
         use Binary::*;
         let ops: &[_] = match x.element {
             Element::Bool => &[And, Or, Xor],
-            float if float.is_float() => {
-                &[Add, Add, Subtract, Multiply, Multiply, Divide, Maximum, Minimum, MaximumNumber, MinimumNumber]
-            }
-            _ if self.one_in(4) => &[Divide, Remainder, ShiftLeft, ShiftRightLogical, ShiftRightArithmetic],
-            _ => &[Add, Add, Subtract, Subtract, Multiply, Maximum, Minimum, And, Or, Xor],
+            float if float.is_float() => &[
+                Add,
+                Add,
+                Subtract,
+                Multiply,
+                Multiply,
+                Divide,
+                Maximum,
+                Minimum,
+                MaximumNumber,
+                MinimumNumber,
+            ],
+            _ if self.one_in(4) => &[
+                Divide,
+                Remainder,
+                ShiftLeft,
+                ShiftRightLogical,
+                ShiftRightArithmetic,
+            ],
+            _ => &[
+                Add, Add, Subtract, Subtract, Multiply, Maximum, Minimum, And, Or, Xor,
+            ],
         };
         let (op, sign) = (self.pick(ops), self.sign());
         if matches!(op, ShiftLeft | ShiftRightLogical | ShiftRightArithmetic) && !self.one_in(5) {
@@ -86,7 +113,11 @@ impl Generator {
             let distance = self.arith(And, sign, y, &mask);
             return self.arith(op, sign, x, &distance);
         }
-        let y = if matches!(op, Divide | Remainder) && !x.element.is_float() { self.nonzero(y) } else { y.clone() };
+        let y = if matches!(op, Divide | Remainder) && !x.element.is_float() {
+            self.nonzero(y)
+        } else {
+            y.clone()
+        };
         self.arith(op, sign, x, &y)
     }
 
@@ -98,13 +129,27 @@ impl Generator {
 
     pub(super) fn arith(&mut self, op: Binary, sign: Sign, x: &Tensor, y: &Tensor) -> Tensor {
         let (element, result) = (x.element, self.like(x));
-        self.op(&name_of(op, sign, element), &[x, y], "", result, move |operands, _| {
-            let (view, left, right) = (sign.view(element), sign.read(&operands[0]), sign.read(&operands[1]));
-            stored(
-                if op.is_defined(view, left, right) { op.apply(view, left, right) } else { Value::AnyInteger },
-                element,
-            )
-        })
+        self.op(
+            &name_of(op, sign, element),
+            &[x, y],
+            "",
+            result,
+            move |operands, _| {
+                let (view, left, right) = (
+                    sign.view(element),
+                    sign.read(&operands[0]),
+                    sign.read(&operands[1]),
+                );
+                stored(
+                    if op.is_defined(view, left, right) {
+                        op.apply(view, left, right)
+                    } else {
+                        Value::AnyInteger
+                    },
+                    element,
+                )
+            },
+        )
     }
 
     fn rounding_division(&mut self, x: &Tensor, y: &Tensor) -> Tensor {
@@ -113,16 +158,34 @@ impl Generator {
             ("ceildivsi", Sign::Signed, true),
             ("ceildivui", Sign::Unsigned, true),
         ];
-        let ((name, sign, rounds_up), element, result) = (self.pick(&choices), x.element, self.like(x));
-        self.op(&format!("arith.{name}"), &[x, y], "", result, move |operands, _| {
-            let (left, right) = (sign.read(&operands[0]), sign.read(&operands[1]));
-            let numbers = left
-                .integer()
-                .zip(right.integer())
-                .filter(|_| Binary::Divide.is_defined(sign.view(element), left, right));
-            let floor = |x: i128, y: i128| (x * y.signum()).div_euclid(y.abs());
-            stored(numbers.map(|(x, y)| if rounds_up { -floor(-x, y) } else { floor(x, y) }).into(), element)
-        })
+        let ((name, sign, rounds_up), element, result) =
+            (self.pick(&choices), x.element, self.like(x));
+        self.op(
+            &format!("arith.{name}"),
+            &[x, y],
+            "",
+            result,
+            move |operands, _| {
+                let (left, right) = (sign.read(&operands[0]), sign.read(&operands[1]));
+                let numbers = left
+                    .integer()
+                    .zip(right.integer())
+                    .filter(|_| Binary::Divide.is_defined(sign.view(element), left, right));
+                let floor = |x: i128, y: i128| (x * y.signum()).div_euclid(y.abs());
+                stored(
+                    numbers
+                        .map(|(x, y)| {
+                            if rounds_up {
+                                -floor(-x, y)
+                            } else {
+                                floor(x, y)
+                            }
+                        })
+                        .into(),
+                    element,
+                )
+            },
+        )
     }
 
     fn float_function(&mut self, x: &Tensor) -> Tensor {
@@ -135,7 +198,9 @@ impl Generator {
             ("math.tanh", Tanh),
         ];
         let ((name, op), element, result) = (self.pick(&choices), x.element, self.like(x));
-        self.op(name, &[x], "", result, move |operands, _| operands[0].map(element, |value| op.apply(element, value)))
+        self.op(name, &[x], "", result, move |operands, _| {
+            operands[0].map(element, |value| op.apply(element, value))
+        })
     }
 
     pub(super) fn any_comparison(&mut self, x: &Tensor, y: &Tensor) -> Tensor {
@@ -144,7 +209,13 @@ impl Generator {
     }
 
     /// For floats, `Unsigned` stands for `arith`'s unordered predicates, which hold of NaN.
-    pub(super) fn arith_compare(&mut self, comparison: Comparison, sign: Sign, x: &Tensor, y: &Tensor) -> Tensor {
+    pub(super) fn arith_compare(
+        &mut self,
+        comparison: Comparison,
+        sign: Sign,
+        x: &Tensor,
+        y: &Tensor,
+    ) -> Tensor {
         let is_equality = matches!(comparison, Comparison::Equal | Comparison::NotEqual);
         let prefix = match sign {
             Sign::Signed if x.element.is_float() => "cmpf o".into(),
@@ -153,7 +224,11 @@ impl Generator {
             _ => format!("cmpi {}", sign.letter()),
         };
         let result = self.scalar(Element::Bool);
-        let text = format!("{result} = arith.{prefix}{}, {x}, {y} : {}", comparison.abbreviation(), x.element);
+        let text = format!(
+            "{result} = arith.{prefix}{}, {x}, {y} : {}",
+            comparison.abbreviation(),
+            x.element
+        );
         self.define(result, &[x, y], text, move |operands, _| {
             let [left, right] = [0, 1].map(|side| sign.read(&operands[side]));
             let [left_is_nan, right_is_nan] = [left, right].map(|value| match value.real() {
@@ -163,7 +238,10 @@ impl Generator {
             });
             let of_nan = Value::Integer((sign == Sign::Unsigned).into());
             stored(
-                left_is_nan.choose(of_nan, right_is_nan.choose(of_nan, comparison.apply(left, right))),
+                left_is_nan.choose(
+                    of_nan,
+                    right_is_nan.choose(of_nan, comparison.apply(left, right)),
+                ),
                 Element::Bool,
             )
         })
@@ -182,14 +260,22 @@ impl Generator {
             (false, false) => "trunci".into(),
         };
         let result = self.scalar(element);
-        self.op(&format!("arith.{name}"), &[x], "", result, move |operands, _| match sign.read(&operands[0]) {
-            Value::Real(real) if !element.is_float() => {
-                let [low, high] = [real.low, real.high].map(|end| end as i128);
-                let fits = real.is_finite() && low == high && sign.view(element).range().contains(&low);
-                stored(fits.then_some(low).into(), element)
-            }
-            value => stored(value, element),
-        })
+        self.op(
+            &format!("arith.{name}"),
+            &[x],
+            "",
+            result,
+            move |operands, _| match sign.read(&operands[0]) {
+                Value::Real(real) if !element.is_float() => {
+                    let [low, high] = [real.low, real.high].map(|end| end as i128);
+                    let fits = real.is_finite()
+                        && low == high
+                        && sign.view(element).range().contains(&low);
+                    stored(fits.then_some(low).into(), element)
+                }
+                value => stored(value, element),
+            },
+        )
     }
 }
 
@@ -206,7 +292,9 @@ pub fn name_of(op: Binary, sign: Sign, element: Element) -> String {
     };
     let suffix = match op {
         _ if element.is_float() => "f".into(),
-        Binary::Divide | Binary::Remainder | Binary::Maximum | Binary::Minimum => format!("{}i", sign.letter()),
+        Binary::Divide | Binary::Remainder | Binary::Maximum | Binary::Minimum => {
+            format!("{}i", sign.letter())
+        }
         _ => "i".to_owned(),
     };
     format!("arith.{}{suffix}", stem.to_lowercase())

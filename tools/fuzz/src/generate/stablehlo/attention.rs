@@ -8,7 +8,8 @@ use crate::tensor::Tensor;
 /// Factors whose products round, and one whose products are exact.
 const SCALES: &[f64] = &[0.7, 0.1, 0.125];
 
-/// A product with this factor is rounded by so much that the exponential of the difference overflows.
+/// A product with this factor is rounded by so much that the exponential of the difference
+/// overflows.
 const HUGE_SCALE: f64 = 7e9;
 
 /// A few values of this size overflow `f32` if they are summed before they are weighted.
@@ -20,13 +21,24 @@ const MAX_SCORES: usize = 500_000;
 pub fn softmax(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let x = &g.maybe_tiny(x);
     // In `f16`, the total of a long line overflows.
-    let dim = g.dimension(x).filter(|_| x.element.is_float() && x.element != Element::F16)?;
-    let dim = if g.long.is_none() && g.rng.bool() { g.below(x.rank()) } else { dim };
-    let scores = if g.one_in(3) { x.clone() } else { g.scaled(x, &[SCALES, &[HUGE_SCALE]].concat()) };
+    let dim = g
+        .dimension(x)
+        .filter(|_| x.element.is_float() && x.element != Element::F16)?;
+    let dim = if g.long.is_none() && g.rng.bool() {
+        g.below(x.rank())
+    } else {
+        dim
+    };
+    let scores = if g.one_in(3) {
+        x.clone()
+    } else {
+        g.scaled(x, &[SCALES, &[HUGE_SCALE]].concat())
+    };
     Some(g.softmax(&scores, dim, false))
 }
 
-/// `max(p - max(p))` of a product `p`. It is zero, unless `p` is rounded in one use and fused in the other.
+/// `max(p - max(p))` of a product `p`. It is zero, unless `p` is rounded in one use and fused in
+/// the other.
 pub fn distance_to_largest(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let x = &g.maybe_tiny(x);
     let dim = Some(g.below(x.rank())).filter(|_| x.element.is_float() && x.rank() > 0)?;
@@ -47,9 +59,15 @@ pub fn distance_to_largest(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 
 /// softmax(x kᵀ scale) v, with a bias, masks or neither.
 pub fn attention(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
-    let shape = [&[1, 2][..], &[9, 16, 17, 33, 40, 97], &[4, 8, 13]].map(|sizes| g.one_size_of(sizes));
-    let suits = x.rank() >= 2 && x.element == Element::F32 && (x.shape[x.rank() - 2] >= 8 || g.one_in(4));
-    let queries = if suits { x.clone() } else { g.operand(&shape, Element::F32) };
+    let shape =
+        [&[1, 2][..], &[9, 16, 17, 33, 40, 97], &[4, 8, 13]].map(|sizes| g.one_size_of(sizes));
+    let suits =
+        x.rank() >= 2 && x.element == Element::F32 && (x.shape[x.rank() - 2] >= 8 || g.one_in(4));
+    let queries = if suits {
+        x.clone()
+    } else {
+        g.operand(&shape, Element::F32)
+    };
     let (heads, &[rows, depth]) = queries.shape.split_last_chunk()?;
     let head_count = heads.iter().product::<usize>();
     let key_count = match g.below(4) {
@@ -57,16 +75,22 @@ pub fn attention(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         1 => rows,
         _ => g.one_size_of(&[8, 13, 24, 65, 144, 150, 257]),
     };
-    let width = if g.one_in(4) { g.size_beside(head_count * key_count) } else { g.one_size_of(&[4, 5, 8, 17]) };
+    let width = if g.one_in(4) {
+        g.size_beside(head_count * key_count)
+    } else {
+        g.one_size_of(&[4, 5, 8, 17])
+    };
     let score_count = head_count * rows * key_count;
     if key_count == 0 || score_count > MAX_SCORES || score_count * depth.max(width) > g.max_work() {
         return None;
     }
-    let [keys, mut values] = [depth, width].map(|last| g.operand(&[heads, &[key_count, last]].concat(), Element::F32));
+    let [keys, mut values] =
+        [depth, width].map(|last| g.operand(&[heads, &[key_count, last]].concat(), Element::F32));
     if g.one_in(6) {
         let mut rng = g.rng.fork();
-        values =
-            g.input_of(Array::tabulate(&values.shape, Element::F32, |_| Element::F32.nearest(HUGE_VALUE * rng.f64())));
+        values = g.input_of(Array::tabulate(&values.shape, Element::F32, |_| {
+            Element::F32.nearest(HUGE_VALUE * rng.f64())
+        }));
     }
     let masks = g.pick(&[0, 0, 1, 1, 1, 2]);
     Some(g.attend([&queries, &keys, &values], masks))
@@ -94,7 +118,8 @@ impl Generator {
         self.dot(&weights, values, product(last - 1, masks > 0))
     }
 
-    /// `x`, or now and then a matrix so small that its reductions are unrolled into the ops around them.
+    /// `x`, or now and then a matrix so small that its reductions are unrolled into the ops around
+    /// them.
     fn maybe_tiny(&mut self, x: &Tensor) -> Tensor {
         if self.long.is_some() || !self.one_in(3) {
             return x.clone();
@@ -129,7 +154,9 @@ impl Generator {
         self.as_one(&[x], build, move |operands, latitude| {
             Array::map_lines(operands, dim, length, element, |lines| {
                 match is_masked
-                    && lines[0].iter().any(|score| score.real().may_be_nan || score.real().high == f64::INFINITY)
+                    && lines[0]
+                        .iter()
+                        .any(|score| score.real().may_be_nan || score.real().high == f64::INFINITY)
                 {
                     true => vec![Real::ANY.into(); length],
                     false => reference::softmax(&lines[0], format, latitude),
@@ -157,16 +184,37 @@ impl Generator {
                 self.broadcast(&lengths, shape, &dims)
             }
         };
-        let comparison = if is_inverted { Comparison::Greater } else { Comparison::LessOrEqual };
+        let comparison = if is_inverted {
+            Comparison::Greater
+        } else {
+            Comparison::LessOrEqual
+        };
         let condition = self.compare(comparison, &key, &last_seen);
         let (is_added, lowest) = match is_causal {
-            true => self.pick(&[(true, f64::NEG_INFINITY), (false, f64::NEG_INFINITY), (false, -3e38), (true, -1e9)]),
+            true => self.pick(&[
+                (true, f64::NEG_INFINITY),
+                (false, f64::NEG_INFINITY),
+                (false, -3e38),
+                (true, -1e9),
+            ]),
             false => self.pick(&[(true, -1e38), (false, -1e38), (false, -1e9), (false, -1e4)]),
         };
         let hidden = self.splat(shape, scores.element, lowest);
-        let shown = if is_added { self.splat(shape, scores.element, 0.0) } else { scores.clone() };
-        let [then, otherwise] = if is_inverted { [&hidden, &shown] } else { [&shown, &hidden] };
+        let shown = if is_added {
+            self.splat(shape, scores.element, 0.0)
+        } else {
+            scores.clone()
+        };
+        let [then, otherwise] = if is_inverted {
+            [&hidden, &shown]
+        } else {
+            [&shown, &hidden]
+        };
         let chosen = self.select(&condition, then, otherwise);
-        if is_added { self.binary(Binary::Add, scores, &chosen) } else { chosen }
+        if is_added {
+            self.binary(Binary::Add, scores, &chosen)
+        } else {
+            chosen
+        }
     }
 }

@@ -19,11 +19,18 @@ pub fn unary(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 /// A function that rounds. Most often its argument is first brought to where the result is finite.
 pub fn function(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     use Unary::*;
-    let op = x.element.is_float().then(|| g.pick(&[Tanh, Logistic, Sine, Cosine, Exp, Sqrt, Rsqrt, Log]))?;
+    let op = x
+        .element
+        .is_float()
+        .then(|| g.pick(&[Tanh, Logistic, Sine, Cosine, Exp, Sqrt, Rsqrt, Log]))?;
     let mut argument = x.clone();
     if matches!(op, Exp | Sqrt | Rsqrt | Log) && !g.one_in(5) {
         let (magnitude, one) = (g.unary(Abs, x), g.splat(&x.shape, x.element, 1.0));
-        argument = if op == Exp { g.unary(Negate, &magnitude) } else { g.binary(Binary::Add, &magnitude, &one) };
+        argument = if op == Exp {
+            g.unary(Negate, &magnitude)
+        } else {
+            g.binary(Binary::Add, &magnitude, &one)
+        };
     }
     Some(g.unary(op, &argument))
 }
@@ -37,7 +44,11 @@ pub fn select(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let [y, z] = [(); 2].map(|()| g.operand(&x.shape, x.element));
     let comparison = g.pick(&Comparison::ALL);
     let condition = g.compare(comparison, x, &y);
-    Some(if g.one_in(5) { condition } else { g.select(&condition, x, &z) })
+    Some(if g.one_in(5) {
+        condition
+    } else {
+        g.select(&condition, x, &z)
+    })
 }
 
 pub fn convert(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
@@ -56,7 +67,9 @@ impl Generator {
             _ => format!("{op:?}").to_lowercase(),
         };
         let element = x.element;
-        self.hlo(&name, &[x], "", &x.shape, move |operands, _| operands[0].map(element, |x| op.apply(element, x)))
+        self.hlo(&name, &[x], "", &x.shape, move |operands, _| {
+            operands[0].map(element, |x| op.apply(element, x))
+        })
     }
 
     pub(super) fn binary(&mut self, op: Binary, x: &Tensor, y: &Tensor) -> Tensor {
@@ -78,28 +91,59 @@ impl Generator {
         let ops: &[_] = match x.element {
             Element::Bool => &[And, Or, Xor],
             float if float.is_float() && self.one_in(12) => &[Divide, Divide, Remainder],
-            float if float.is_float() => &[Add, Add, Subtract, Multiply, Multiply, Maximum, Minimum],
-            _ if self.rng.bool() => &[Add, Subtract, Multiply, Multiply, Maximum, Minimum, Xor, And],
-            _ => &[Add, Divide, Remainder, ShiftLeft, ShiftRightLogical, ShiftRightArithmetic],
+            float if float.is_float() => {
+                &[Add, Add, Subtract, Multiply, Multiply, Maximum, Minimum]
+            }
+            _ if self.rng.bool() => &[
+                Add, Subtract, Multiply, Multiply, Maximum, Minimum, Xor, And,
+            ],
+            _ => &[
+                Add,
+                Divide,
+                Remainder,
+                ShiftLeft,
+                ShiftRightLogical,
+                ShiftRightArithmetic,
+            ],
         };
         let op = self.pick(ops);
-        if self.rng.bool() { self.binary(op, x, y) } else { self.binary(op, y, x) }
+        if self.rng.bool() {
+            self.binary(op, x, y)
+        } else {
+            self.binary(op, y, x)
+        }
     }
 
     pub(super) fn compare(&mut self, comparison: Comparison, x: &Tensor, y: &Tensor) -> Tensor {
         let direction = comparison.abbreviation().to_uppercase();
-        let attribute = format!("{{comparison_direction = #stablehlo<comparison_direction {direction}>}}");
+        let attribute =
+            format!("{{comparison_direction = #stablehlo<comparison_direction {direction}>}}");
         let result = self.tensor(&x.shape, Element::Bool);
-        self.op("stablehlo.compare", &[x, y], &attribute, result, move |operands, _| {
-            operands[0].zip(&operands[1], Element::Bool, |x, y| comparison.apply(x, y))
-        })
+        self.op(
+            "stablehlo.compare",
+            &[x, y],
+            &attribute,
+            result,
+            move |operands, _| {
+                operands[0].zip(&operands[1], Element::Bool, |x, y| comparison.apply(x, y))
+            },
+        )
     }
 
-    pub(super) fn select(&mut self, condition: &Tensor, then: &Tensor, otherwise: &Tensor) -> Tensor {
+    pub(super) fn select(
+        &mut self,
+        condition: &Tensor,
+        then: &Tensor,
+        otherwise: &Tensor,
+    ) -> Tensor {
         let result = self.like(then);
-        self.op("stablehlo.select", &[condition, then, otherwise], "", result, |operands, _| {
-            operands[0].choose(&operands[1], &operands[2])
-        })
+        self.op(
+            "stablehlo.select",
+            &[condition, then, otherwise],
+            "",
+            result,
+            |operands, _| operands[0].choose(&operands[1], &operands[2]),
+        )
     }
 
     pub(super) fn convert(&mut self, x: &Tensor, element: Element) -> Tensor {

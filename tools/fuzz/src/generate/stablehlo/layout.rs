@@ -20,7 +20,9 @@ pub fn reshape(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         if at + 1 < shape.len() && (shape.len() > 4 || g.rng.bool()) {
             shape[at] *= shape.remove(at + 1);
         } else if let Some(&size) = shape.get(at).filter(|&&size| size > 0) {
-            let divisors: Vec<_> = (1..=size).filter(|&divisor| size.is_multiple_of(divisor)).collect();
+            let divisors: Vec<_> = (1..=size)
+                .filter(|&divisor| size.is_multiple_of(divisor))
+                .collect();
             let divisor = g.pick(&divisors);
             shape.splice(at..=at, [divisor, size / divisor]);
         } else {
@@ -40,7 +42,8 @@ pub fn broadcast(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 }
 
 pub fn slice(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
-    let (mut starts, mut limits, mut strides) = (vec![0; x.rank()], x.shape.clone(), vec![1; x.rank()]);
+    let (mut starts, mut limits, mut strides) =
+        (vec![0; x.rank()], x.shape.clone(), vec![1; x.rank()]);
     for dim in g.dimensions(x) {
         starts[dim] = g.below(x.shape[dim] / 2 + 1);
         limits[dim] -= g.below((x.shape[dim] - starts[dim]).div_ceil(2));
@@ -68,41 +71,65 @@ pub fn pad(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
         [low[dim], high[dim]] = [(); 2].map(|()| g.pick(&[-2, -1, 0, 0, 1, 1, 2, 3, 9]));
         interior[dim] = g.pick(&[0, 0, 0, 1, 2]);
         let size = shape[dim] as isize;
-        shape[dim] = (low[dim] + size + (size - 1).max(0) * interior[dim] + high[dim]).try_into().ok()?;
+        shape[dim] = (low[dim] + size + (size - 1).max(0) * interior[dim] + high[dim])
+            .try_into()
+            .ok()?;
     }
-    let value = if g.rng.bool() { g.number(x.element, 0.0) } else { g.operand(&[], x.element) };
+    let value = if g.rng.bool() {
+        g.number(x.element, 0.0)
+    } else {
+        g.operand(&[], x.element)
+    };
     let rest = attributes([
         array_attribute("edge_padding_low", &low),
         array_attribute("edge_padding_high", &high),
         array_attribute("interior_padding", &interior),
     ]);
-    Some(g.hlo("pad", &[x, &value], &rest, &shape.clone(), move |operands, _| {
-        operands[0].padded(&shape, &low, &interior, operands[1].first())
-    }))
+    Some(g.hlo(
+        "pad",
+        &[x, &value],
+        &rest,
+        &shape.clone(),
+        move |operands, _| operands[0].padded(&shape, &low, &interior, operands[1].first()),
+    ))
 }
 
 pub fn concatenate(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let (dim, mut pieces, mut shape) = (g.dimension(x)?, vec![x.clone()], x.shape.clone());
     for _ in 0..=g.below(3) {
-        shape[dim] = if g.rng.bool() { x.shape[dim] } else { g.size_beside(x.count()) };
+        shape[dim] = if g.rng.bool() {
+            x.shape[dim]
+        } else {
+            g.size_beside(x.count())
+        };
         let (piece, at) = (g.operand(&shape, x.element), g.below(pieces.len() + 1));
         pieces.insert(at, piece);
     }
     shape[dim] = pieces.iter().map(|piece| piece.shape[dim]).sum();
     let rest = format!("{{dimension = {dim}}}");
-    Some(g.hlo("concatenate", &references(&pieces), &rest, &shape, move |pieces, _| Array::concatenated(pieces, dim)))
+    Some(g.hlo(
+        "concatenate",
+        &references(&pieces),
+        &rest,
+        &shape,
+        move |pieces, _| Array::concatenated(pieces, dim),
+    ))
 }
 
 pub fn reverse(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let dims = g.dimensions(x);
     let rest = attributes([array_attribute("dimensions", &dims)]);
-    Some(g.hlo("reverse", &[x], &rest, &x.shape, move |operands, _| operands[0].reversed(&dims)))
+    Some(g.hlo("reverse", &[x], &rest, &x.shape, move |operands, _| {
+        operands[0].reversed(&dims)
+    }))
 }
 
 impl Generator {
     fn slice(&mut self, x: &Tensor, bounds: [&[usize]; 3]) -> Tensor {
         let [starts, limits, strides] = bounds.map(<[usize]>::to_vec);
-        let shape: Vec<_> = (0..x.rank()).map(|dim| (limits[dim] - starts[dim]).div_ceil(strides[dim])).collect();
+        let shape: Vec<_> = (0..x.rank())
+            .map(|dim| (limits[dim] - starts[dim]).div_ceil(strides[dim]))
+            .collect();
         let rest = attributes([
             array_attribute("start_indices", &starts),
             array_attribute("limit_indices", &limits),
@@ -114,29 +141,56 @@ impl Generator {
     }
 
     pub(super) fn transpose(&mut self, x: &Tensor, order: &[usize]) -> Tensor {
-        let (rest, order) = (attributes([array_attribute("permutation", order)]), order.to_vec());
-        self.hlo("transpose", &[x], &rest, &select(&x.shape, &order), move |operands, _| operands[0].transposed(&order))
+        let (rest, order) = (
+            attributes([array_attribute("permutation", order)]),
+            order.to_vec(),
+        );
+        self.hlo(
+            "transpose",
+            &[x],
+            &rest,
+            &select(&x.shape, &order),
+            move |operands, _| operands[0].transposed(&order),
+        )
     }
 
     fn reshape(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
         let (result, shape) = (self.tensor(shape, x.element), shape.to_vec());
-        self.sized("reshape", &[x], "", result, move |operands, _| operands[0].reshaped(&shape))
+        self.sized("reshape", &[x], "", result, move |operands, _| {
+            operands[0].reshaped(&shape)
+        })
     }
 
     pub(super) fn reshape_if_needed(&mut self, x: &Tensor, shape: &[usize]) -> Tensor {
-        if x.shape == shape { x.clone() } else { self.reshape(x, shape) }
+        if x.shape == shape {
+            x.clone()
+        } else {
+            self.reshape(x, shape)
+        }
     }
 
     pub(super) fn broadcast(&mut self, x: &Tensor, shape: &[usize], dims: &[usize]) -> Tensor {
         let (result, shape, dims) = (self.tensor(shape, x.element), shape.to_vec(), dims.to_vec());
         let rest = attributes([array_attribute("broadcast_dimensions", &dims)]);
-        self.sized("broadcast_in_dim", &[x], &rest, result, move |operands, _| operands[0].broadcast(&shape, &dims))
+        self.sized(
+            "broadcast_in_dim",
+            &[x],
+            &rest,
+            result,
+            move |operands, _| operands[0].broadcast(&shape, &dims),
+        )
     }
 
     pub(super) fn iota(&mut self, shape: &[usize], dim: usize, element: Element) -> Tensor {
         let (result, shape) = (self.tensor(shape, element), shape.to_vec());
-        self.sized("iota", &[], &format!("{{iota_dimension = {dim}}}"), result, move |_, _| {
-            Array::tabulate(&shape, element, |index| Value::Integer(index[dim] as i128))
-        })
+        self.sized(
+            "iota",
+            &[],
+            &format!("{{iota_dimension = {dim}}}"),
+            result,
+            move |_, _| {
+                Array::tabulate(&shape, element, |index| Value::Integer(index[dim] as i128))
+            },
+        )
     }
 }

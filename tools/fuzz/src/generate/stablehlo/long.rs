@@ -26,11 +26,25 @@ pub fn variance(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 pub fn wide_sum(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let dim = g.long_dimension(x)?;
     // Numbers of one sign, so that the sum outgrows 32 bits.
-    let positive = x.element.is_float().then(|| g.data_between(&x.shape, I16, 0, 1 << 15));
+    let positive = x
+        .element
+        .is_float()
+        .then(|| g.data_between(&x.shape, I16, 0, 1 << 15));
     let x = &positive.map_or(x.clone(), |data| g.argument_of(data));
-    let wide = g.convert(x, if matches!(x.element, Element::Unsigned(_)) { Element::Unsigned(64) } else { I64 });
+    let wide = g.convert(
+        x,
+        if matches!(x.element, Element::Unsigned(_)) {
+            Element::Unsigned(64)
+        } else {
+            I64
+        },
+    );
     let sum = g.reduce(Binary::Add, &wide, &[dim]);
-    Some(if g.rng.bool() { sum } else { g.convert(&sum, Element::F32) })
+    Some(if g.rng.bool() {
+        sum
+    } else {
+        g.convert(&sum, Element::F32)
+    })
 }
 
 /// A product whose depth is the long axis: with itself, a vector or a thin matrix.
@@ -38,7 +52,11 @@ pub fn gram(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let dim = g.long_dimension(x).filter(|_| x.element != Element::Bool)?;
     let columns = g.pick(&[&[][..], &[1], &[3], &[4]]);
     let (shape, places) = g.scrambled(&[&[x.shape[dim]], columns].concat());
-    let (other, other_dim) = if g.one_in(3) { (x.clone(), dim) } else { (g.operand(&shape, x.element), places[0]) };
+    let (other, other_dim) = if g.one_in(3) {
+        (x.clone(), dim)
+    } else {
+        (g.operand(&shape, x.element), places[0])
+    };
     let contraction = Contraction::along(dim, other_dim, g.sum_element(x.element));
     Some(g.dot(x, &other, contraction))
 }
@@ -47,7 +65,12 @@ pub fn gram(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 pub fn window(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let (mut axes, dim) = (vec![Axis::UNIT; x.rank()], g.long_dimension(x)?);
     let size = x.shape[dim].div_ceil(g.pick(&[1, 2, 7, 100]));
-    axes[dim] = Axis { size, stride: size.div_ceil(g.pick(&[1, 2])), padding: [g.pick(&[0, 0, 3]); 2], ..Axis::UNIT };
+    axes[dim] = Axis {
+        size,
+        stride: size.div_ceil(g.pick(&[1, 2])),
+        padding: [g.pick(&[0, 0, 3]); 2],
+        ..Axis::UNIT
+    };
     let op = g.combiner(x.element);
     g.reduce_window(op, x, axes)
 }
@@ -57,13 +80,26 @@ pub fn correlation(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let length = x.shape[g.long_dimension(x).filter(|_| x.element != Element::Bool)?];
     let input = g.with_long_axis_first(x, &[x.count() / length, 1])?;
     let kernel = g.operand(&[length, 1, 1], x.element);
-    let axes = vec![Axis { size: length, padding: [1, 1], ..Axis::UNIT }];
-    let convolution = Convolution { axes, feature_groups: 1, batch_groups: 1, element: x.element };
+    let axes = vec![Axis {
+        size: length,
+        padding: [1, 1],
+        ..Axis::UNIT
+    }];
+    let convolution = Convolution {
+        axes,
+        feature_groups: 1,
+        batch_groups: 1,
+        element: x.element,
+    };
     g.convolve(
         &input,
         &kernel,
         convolution,
-        Layouts { input: vec![1, 0, 2], weights: vec![2, 0, 1], result: vec![0, 1, 2] },
+        Layouts {
+            input: vec![1, 0, 2],
+            weights: vec![2, 0, 1],
+            result: vec![0, 1, 2],
+        },
     )
 }
 
@@ -76,7 +112,13 @@ pub fn histogram(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let indices = g.data_between(&[x.shape[dim], 1], I32, 0, bin_count as i128);
     let indices = g.argument_of(indices);
     shape[dim] = 1;
-    let windows = Windows { indexed: vec![dim], sizes: shape, collapsed: vec![dim], rows: x.shape[dim], row_dim: dim };
+    let windows = Windows {
+        indexed: vec![dim],
+        sizes: shape,
+        collapsed: vec![dim],
+        rows: x.shape[dim],
+        row_dim: dim,
+    };
     Some(g.scatter(&bins, &indices, x, windows, Some(Binary::Add)))
 }
 
@@ -84,8 +126,12 @@ pub fn histogram(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
 pub fn attention(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let length = x.shape[g.long_dimension(x).filter(|_| x.element == Element::F32)?];
     let values = g.with_long_axis_first(x, &[x.count() / length])?;
-    // A kernel for attention has queries along its lanes, so the shorter axes get enough to fill a vector.
-    let (rows, depth) = ((g.limit / length).min(g.pick(&[1, 4, 16])).max(1), g.pick(&[1, 2, 4]));
+    // A kernel for attention has queries along its lanes, so the shorter axes get enough to fill a
+    // vector.
+    let (rows, depth) = (
+        (g.limit / length).min(g.pick(&[1, 4, 16])).max(1),
+        g.pick(&[1, 2, 4]),
+    );
     let [queries, keys] = [rows, length].map(|rows| g.argument(&[rows, depth], Element::F32));
     Some(g.attend([&queries, &keys, &values], 0))
 }
@@ -94,8 +140,11 @@ impl Generator {
     /// `x` with its other dimensions after the long one, and reshaped to `rest`.
     fn with_long_axis_first(&mut self, x: &Tensor, rest: &[usize]) -> Option<Tensor> {
         let dim = self.long_dimension(x)?;
-        let moved =
-            if dim == 0 { x.clone() } else { self.transpose(x, &[vec![dim], others(x.rank(), &[dim])].concat()) };
+        let moved = if dim == 0 {
+            x.clone()
+        } else {
+            self.transpose(x, &[vec![dim], others(x.rank(), &[dim])].concat())
+        };
         Some(self.reshape_if_needed(&moved, &[&[x.shape[dim]], rest].concat()))
     }
 }

@@ -5,11 +5,12 @@ use crate::generate::Generator;
 use crate::reference::{Array, Value};
 use crate::tensor::Tensor;
 
-/// The chance that two draws of this many floats are equal is far below that of a fault in the hardware.
+/// The chance that two draws of this many floats are equal is far below that of a fault in the
+/// hardware.
 const DRAW: &str = "tensor<16xf32>";
 
-/// `x` if two draws differ, and otherwise another value. They are made by two calls of one function, or on two trips of
-/// one loop.
+/// `x` if two draws differ, and otherwise another value. They are made by two calls of one
+/// function, or on two trips of one loop.
 pub fn draw_twice(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     // The rule has few forms, so it is rarer than its weight in the table can say.
     let is_loop = g.one_in(4).then(|| g.rng.bool())?;
@@ -57,7 +58,9 @@ cond {{
 {v} = stablehlo.reduce({v}_each init: {v}_none) applies stablehlo.or across dimensions = [0]
   : (tensor<16xi1>, tensor<i1>) -> tensor<i1>"
     );
-    let differ = g.define(differ, &[], text, |_, _| Array::filled(&[], Element::Bool, Value::Integer(1)));
+    let differ = g.define(differ, &[], text, |_, _| {
+        Array::filled(&[], Element::Bool, Value::Integer(1))
+    });
     let other = g.operand(&x.shape, x.element);
     Some(g.select(&differ, x, &other))
 }

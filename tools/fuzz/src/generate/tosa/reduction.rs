@@ -15,31 +15,54 @@ pub fn reduce(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let (name, op) = g.pick(match element {
         Element::Bool => &[("reduce_all", And), ("reduce_any", Or)],
         Element::Signed(8 | 16) => &[("reduce_max", Maximum), ("reduce_min", Minimum)],
-        _ => &[("reduce_sum", Add), ("reduce_sum", Add), ("reduce_max", Maximum), ("reduce_min", Minimum)],
+        _ => &[
+            ("reduce_sum", Add),
+            ("reduce_sum", Add),
+            ("reduce_max", Maximum),
+            ("reduce_min", Minimum),
+        ],
     });
     let (mut shape, (ignores_nan, nan_mode)) = (x.shape.clone(), g.nan_mode(element));
     shape[dim] = 1;
-    let attributes = if matches!(op, Maximum | Minimum) { vec![axis(dim), nan_mode] } else { vec![axis(dim)] };
+    let attributes = if matches!(op, Maximum | Minimum) {
+        vec![axis(dim), nan_mode]
+    } else {
+        vec![axis(dim)]
+    };
     let (x, result) = (g.maybe_masked(x, op), g.tensor(&shape, element));
-    Some(g.tosa(name, &[Data(&x)], &attributes, result, move |operands, latitude| {
-        let reduced = operands[0].reduced(&[dim], element, |line| {
-            let magnitudes = line.iter().filter_map(|value| value.integer()).map(i128::abs);
-            if op == Add && !I32.range().contains(&magnitudes.sum()) {
-                return Value::AnyInteger;
-            }
-            Fold::new(extreme(op, ignores_nan), element, latitude).of(line.iter().copied()).with_either_zero()
-        });
-        reduced.reshaped(&shape)
-    }))
+    Some(g.tosa(
+        name,
+        &[Data(&x)],
+        &attributes,
+        result,
+        move |operands, latitude| {
+            let reduced = operands[0].reduced(&[dim], element, |line| {
+                let magnitudes = line
+                    .iter()
+                    .filter_map(|value| value.integer())
+                    .map(i128::abs);
+                if op == Add && !I32.range().contains(&magnitudes.sum()) {
+                    return Value::AnyInteger;
+                }
+                Fold::new(extreme(op, ignores_nan), element, latitude)
+                    .of(line.iter().copied())
+                    .with_either_zero()
+            });
+            reduced.reshaped(&shape)
+        },
+    ))
 }
 
 /// The first NaN wins, unless NaNs are passed over. If there is nothing else, the position is zero.
 pub fn arg_max(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let dim = g.dimension(x).filter(|_| x.element != Element::Bool)?;
-    let ((ignores_nan, nan_mode), result) =
-        (g.nan_mode(x.element), g.tensor(&select(&x.shape, &others(x.rank(), &[dim])), I32));
+    let ((ignores_nan, nan_mode), result) = (
+        g.nan_mode(x.element),
+        g.tensor(&select(&x.shape, &others(x.rank(), &[dim])), I32),
+    );
     let position = move |line: &[Value]| {
-        let (nans, numbers): (Vec<_>, Vec<_>) = (0..line.len()).partition(|&at| line[at].real().must_be_nan());
+        let (nans, numbers): (Vec<_>, Vec<_>) =
+            (0..line.len()).partition(|&at| line[at].real().must_be_nan());
         if numbers.iter().any(|&at| line[at].real().may_be_nan) {
             return None;
         }
@@ -48,9 +71,17 @@ pub fn arg_max(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
             _ => first_largest(&select(line, &numbers)).map(|at| numbers[at]),
         }
     };
-    Some(g.tosa("argmax", &[Data(x)], &[axis(dim), nan_mode], result, move |operands, _| {
-        operands[0].reduced(&[dim], I32, |line| position(line).map(|at| at as i128).into())
-    }))
+    Some(g.tosa(
+        "argmax",
+        &[Data(x)],
+        &[axis(dim), nan_mode],
+        result,
+        move |operands, _| {
+            operands[0].reduced(&[dim], I32, |line| {
+                position(line).map(|at| at as i128).into()
+            })
+        },
+    ))
 }
 
 pub fn matmul(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
@@ -66,23 +97,45 @@ pub fn matmul(g: &mut Generator, x: &Tensor) -> Option<Tensor> {
     let columns = g.size_beside(batch * rows.max(depth));
     let right = g.tosa_operand(&[batch, depth, columns], x.element);
     let zeros = [(); 2].map(|()| g.zero_point(x.element));
-    let operands =
-        [Data(&left), Data(&right), Operand::number(x.element, zeros[0]), Operand::number(x.element, zeros[1])];
-    let contraction = Contraction { batch: [vec![0], vec![0]], ..Contraction::along(2, 1, element) };
+    let operands = [
+        Data(&left),
+        Data(&right),
+        Operand::number(x.element, zeros[0]),
+        Operand::number(x.element, zeros[1]),
+    ];
+    let contraction = Contraction {
+        batch: [vec![0], vec![0]],
+        ..Contraction::along(2, 1, element)
+    };
     let result = g.tensor(&[batch, rows, columns], element);
-    Some(g.tosa("matmul", &operands, &[], result, move |operands, latitude| {
-        let [left, right] = [0, 1].map(|side| centred(&operands[side], zeros[side]));
-        match may_overflow([&left, &right], depth) {
-            true => Array::filled(&[batch, rows, columns], element, Value::AnyInteger),
-            false => contraction.evaluate([&left, &right], None, latitude),
-        }
-    }))
+    Some(g.tosa(
+        "matmul",
+        &operands,
+        &[],
+        result,
+        move |operands, latitude| {
+            let [left, right] = [0, 1].map(|side| centred(&operands[side], zeros[side]));
+            match may_overflow([&left, &right], depth) {
+                true => Array::filled(&[batch, rows, columns], element, Value::AnyInteger),
+                false => contraction.evaluate([&left, &right], None, latitude),
+            }
+        },
+    ))
 }
 
-/// Whether a sum of `depth` products of these integers may leave `i32`, which the specification forbids.
+/// Whether a sum of `depth` products of these integers may leave `i32`, which the specification
+/// forbids.
 fn may_overflow(factors: [&Array; 2], depth: usize) -> bool {
-    let largest = factors.map(|array| array.values.iter().filter_map(|value| value.integer()).map(i128::abs).max());
-    !I32.range().contains(&(largest[0].unwrap_or(0) * largest[1].unwrap_or(0) * depth as i128))
+    let largest = factors.map(|array| {
+        array
+            .values
+            .iter()
+            .filter_map(|value| value.integer())
+            .map(i128::abs)
+            .max()
+    });
+    !I32.range()
+        .contains(&(largest[0].unwrap_or(0) * largest[1].unwrap_or(0) * depth as i128))
 }
 
 impl Generator {

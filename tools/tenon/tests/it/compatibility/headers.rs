@@ -11,17 +11,32 @@ const HEADERS: [&str; 3] = [
     "runtime/hal/include/tenon_driver.h",
 ];
 
-/// A header's macros and declarations, each on one line and without comments. Its version may count up, and is left out.
+/// A header's macros and declarations, each on one line and without comments. Its version may count
+/// up, and is left out.
 fn declarations(header: &str) -> Vec<String> {
-    let parts = header.split("/*").map(|part| part.split_once("*/").map_or(part, |(_, after)| after));
+    let parts = header
+        .split("/*")
+        .map(|part| part.split_once("*/").map_or(part, |(_, after)| after));
     let (mut found, mut open) = (Vec::new(), String::new());
-    for line in parts.collect::<String>().lines().map(|line| line.split("//").next().unwrap().trim()) {
+    for line in parts
+        .collect::<String>()
+        .lines()
+        .map(|line| line.split("//").next().unwrap().trim())
+    {
         if line.starts_with("#define") && !line.contains("TENON_API_VERSION") {
             found.push(line.to_owned());
-        } else if !line.starts_with('#') && !line.starts_with("extern \"C\"") && (line != "}" || !open.is_empty()) {
+        } else if !line.starts_with('#')
+            && !line.starts_with("extern \"C\"")
+            && (line != "}" || !open.is_empty())
+        {
             open += &format!("{line} ");
             if line.ends_with(';') && open.matches('{').count() == open.matches('}').count() {
-                found.push(std::mem::take(&mut open).split_whitespace().collect::<Vec<_>>().join(" "));
+                found.push(
+                    std::mem::take(&mut open)
+                        .split_whitespace()
+                        .collect::<Vec<_>>()
+                        .join(" "),
+                );
             }
         }
     }
@@ -32,17 +47,25 @@ fn declarations(header: &str) -> Vec<String> {
 fn keeps(new: &str, old: &str) -> bool {
     let may_grow = old.contains("enum ") || old.contains(" size_t size;");
     let parts = old.rsplit_once('}').filter(|_| may_grow);
-    parts.map_or(new == old, |(start, end)| new.starts_with(start) && new.ends_with(&format!("}}{end}")))
+    parts.map_or(new == old, |(start, end)| {
+        new.starts_with(start) && new.ends_with(&format!("}}{end}"))
+    })
 }
 
 #[test]
 fn every_declaration_is_kept() {
     for header in HEADERS.map(|path| root().join(path)) {
         let today = declarations(&fs::read_to_string(&header).unwrap());
-        let frozen = root().join("tools/tenon/tests/fixtures/version-1").join(header.file_name().unwrap());
+        let frozen = root()
+            .join("tools/tenon/tests/fixtures/version-1")
+            .join(header.file_name().unwrap());
         let frozen = frozen.with_extension("txt");
         for old in fs::read_to_string(&frozen).unwrap().lines() {
-            assert!(today.iter().any(|new| keeps(new, old)), "{} no longer has:\n{old}", header.display());
+            assert!(
+                today.iter().any(|new| keeps(new, old)),
+                "{} no longer has:\n{old}",
+                header.display()
+            );
         }
         if std::env::var_os("FREEZE_HEADERS").is_some() {
             fs::write(&frozen, today.join("\n") + "\n").unwrap();
@@ -53,7 +76,12 @@ fn every_declaration_is_kept() {
 
 #[test]
 fn only_growth_at_the_end_of_a_sized_struct_is_no_break() {
-    let table = |fields: &str| declarations(&format!("/* A. */\ntypedef struct T {{\n{fields} // B.\n}} T;")).concat();
+    let table = |fields: &str| {
+        declarations(&format!(
+            "/* A. */\ntypedef struct T {{\n{fields} // B.\n}} T;"
+        ))
+        .concat()
+    };
     let sized = table("size_t size;\nint a;");
     assert!(keeps(&table("size_t size;\nint a;\nint b;"), &sized));
     assert!(!keeps(&table("size_t size;\nint b;\nint a;"), &sized));

@@ -36,8 +36,14 @@ const EXPECTED: &str = "--expected_output=3xf32=9600 --expected_output=f32=28800
 
 fn compiled(program: &str, devices: &[&str]) -> Folder {
     let folder = Folder::new();
-    let flags: String = devices.iter().map(|device| format!(" --iree-hal-target-device={device}")).collect();
-    folder.write("model.mlir", program).tenon(&format!("compile model.mlir{flags}")).succeeds();
+    let flags: String = devices
+        .iter()
+        .map(|device| format!(" --iree-hal-target-device={device}"))
+        .collect();
+    folder
+        .write("model.mlir", program)
+        .tenon(&format!("compile model.mlir{flags}"))
+        .succeeds();
     folder
 }
 
@@ -48,11 +54,25 @@ fn count(log: &str, function: &str) -> usize {
 #[test]
 fn a_steady_call_only_replays_graphs() {
     let folder = compiled(PROGRAM, &["cuda"]);
-    folder.on_stand_in("", &format!("run {CALL} {EXPECTED}")).succeeds();
-    let log =
-        |calls| folder.on_stand_in("log=calls", &format!("bench {CALL} --benchmark_min_time={calls}x")).succeeds().err;
+    folder
+        .on_stand_in("", &format!("run {CALL} {EXPECTED}"))
+        .succeeds();
+    let log = |calls| {
+        folder
+            .on_stand_in(
+                "log=calls",
+                &format!("bench {CALL} --benchmark_min_time={calls}x"),
+            )
+            .succeeds()
+            .err
+    };
     let (few, many) = (log(4), log(9));
-    for function in ["cuMemAlloc", "cuMemHostAlloc", "cuStreamCreate", "cuGraphInstantiateWithFlags"] {
+    for function in [
+        "cuMemAlloc",
+        "cuMemHostAlloc",
+        "cuStreamCreate",
+        "cuGraphInstantiateWithFlags",
+    ] {
         assert_eq!(count(&few, function), count(&many, function), "{function}");
     }
     assert!(count(&many, "cuGraphLaunch") > count(&few, "cuGraphLaunch"));
@@ -60,14 +80,24 @@ fn a_steady_call_only_replays_graphs() {
 
 #[test]
 fn the_host_waits_once_where_it_needs_no_value() {
-    let straight =
-        PROGRAM.split("  %last:2").next().unwrap().to_owned() + "return %joined, %limit : tensor<3xf32>, tensor<f32> }";
+    let straight = PROGRAM.split("  %last:2").next().unwrap().to_owned()
+        + "return %joined, %limit : tensor<3xf32>, tensor<f32> }";
     let folder = compiled(&straight, &["cuda"]);
-    let log =
-        |calls| folder.on_stand_in("log=calls", &format!("bench {CALL} --benchmark_min_time={calls}x")).succeeds().err;
+    let log = |calls| {
+        folder
+            .on_stand_in(
+                "log=calls",
+                &format!("bench {CALL} --benchmark_min_time={calls}x"),
+            )
+            .succeeds()
+            .err
+    };
     let (few, many) = (log(4), log(9));
     let more = |function| count(&many, function) - count(&few, function);
-    assert_eq!(["cuStreamSynchronize", "cuGraphLaunch", "cuLaunchKernel"].map(more), [5, 5, 0]);
+    assert_eq!(
+        ["cuStreamSynchronize", "cuGraphLaunch", "cuLaunchKernel"].map(more),
+        [5, 5, 0]
+    );
 }
 
 #[test]
@@ -88,11 +118,16 @@ fn each_failure_is_named() {
         ("fail=cuLaunchKernel:3:702", ""),
         ("fail=cuGraphInstantiateWithFlags:1:2", ""),
     ] {
-        let said = folder.on_stand_in(settings, &format!("run {CALL} {flags}")).refuses();
+        let said = folder
+            .on_stand_in(settings, &format!("run {CALL} {flags}"))
+            .refuses();
         messages += &format!("{}\n{said}\n", [settings, flags].join(" ").trim_end());
     }
     for library in ["./absent.so", "libm.so.6"] {
-        messages += &folder.tenon(&format!("run {CALL}")).env("TENON_CUDA_LIBRARY", library).refuses();
+        messages += &folder
+            .tenon(&format!("run {CALL}"))
+            .env("TENON_CUDA_LIBRARY", library)
+            .refuses();
     }
     insta::assert_snapshot!(messages);
 }
@@ -101,35 +136,67 @@ fn each_failure_is_named() {
 #[test]
 fn any_call_may_fail_and_nothing_is_left_behind() {
     let folder = compiled(PROGRAM, &["cuda"]);
-    let log = folder.on_stand_in("log=calls", &format!("run {CALL}")).succeeds().err;
-    let is_cleaning =
-        |name: &str| ["Free", "Destroy", "Unload", "Release", "CtxP"].iter().any(|word| name.contains(word));
-    let functions: std::collections::BTreeSet<_> = log.lines().filter(|name| !is_cleaning(name)).collect();
+    let log = folder
+        .on_stand_in("log=calls", &format!("run {CALL}"))
+        .succeeds()
+        .err;
+    let is_cleaning = |name: &str| {
+        ["Free", "Destroy", "Unload", "Release", "CtxP"]
+            .iter()
+            .any(|word| name.contains(word))
+    };
+    let functions: std::collections::BTreeSet<_> =
+        log.lines().filter(|name| !is_cleaning(name)).collect();
     assert!(functions.contains("cuGraphAddKernelNode"));
-    for function in functions.into_iter().filter(|&name| name != "cuDriverGetVersion") {
+    for function in functions
+        .into_iter()
+        .filter(|&name| name != "cuDriverGetVersion")
+    {
         // A wait fails only when the device is lost.
-        let code = if function == "cuStreamSynchronize" { 719 } else { 999 };
+        let code = if function == "cuStreamSynchronize" {
+            719
+        } else {
+            999
+        };
         let settings = format!("fail={function}:{}:{code}", count(&log, function));
-        let said = folder.on_stand_in(&settings, &format!("run {CALL}")).refuses();
-        assert!(said.starts_with("error: ") && said.contains(function), "{settings}: {said}");
+        let said = folder
+            .on_stand_in(&settings, &format!("run {CALL}"))
+            .refuses();
+        assert!(
+            said.starts_with("error: ") && said.contains(function),
+            "{settings}: {said}"
+        );
     }
 }
 
 #[test]
 fn a_module_runs_on_the_first_of_its_devices_that_can_run_it() {
     let launches = |folder: &Folder, settings: &str, flags: &str| {
-        let run = folder.on_stand_in(&format!("log=calls,{settings}"), &format!("run {CALL} {EXPECTED} {flags}"));
-        count(&run.env("VK_ICD_FILENAMES", "absent.json").succeeds().err, "cuLaunchKernel") > 0
+        let run = folder.on_stand_in(
+            &format!("log=calls,{settings}"),
+            &format!("run {CALL} {EXPECTED} {flags}"),
+        );
+        count(
+            &run.env("VK_ICD_FILENAMES", "absent.json").succeeds().err,
+            "cuLaunchKernel",
+        ) > 0
     };
     let folder = compiled(PROGRAM, &["vulkan", "cuda", "local"]);
     assert!(launches(&folder, "", ""));
     assert!(launches(&folder, "devices=2", "--device=cuda://1"));
     assert!(!launches(&folder, "", "--device=local-task"));
-    for absent in ["devices=0", "capability=75", "version=11080", "fail=cuDevicePrimaryCtxRetain:1:46"] {
+    for absent in [
+        "devices=0",
+        "capability=75",
+        "version=11080",
+        "fail=cuDevicePrimaryCtxRetain:1:46",
+    ] {
         assert!(!launches(&folder, absent, ""), "{absent}");
     }
     // A device that is asked for by name has no fallback, and neither has one that fails.
-    folder.on_stand_in("devices=0", &format!("run {CALL} --device=cuda")).refuses();
+    folder
+        .on_stand_in("devices=0", &format!("run {CALL} --device=cuda"))
+        .refuses();
     folder
         .on_stand_in("fail=cuLaunchKernel:1:719", &format!("run {CALL}"))
         .env("VK_ICD_FILENAMES", "absent.json")

@@ -9,6 +9,8 @@ impl Folder {
     /// The command, with the stand-in set up so.
     pub fn on_stand_in(&self, settings: &str, arguments: &str) -> Run {
         let library = built("deps/libtenon_cuda_stand_in.so");
-        self.tenon(arguments).env("TENON_CUDA_LIBRARY", library).env("TENON_STAND_IN", settings)
+        self.tenon(arguments)
+            .env("TENON_CUDA_LIBRARY", library)
+            .env("TENON_STAND_IN", settings)
     }
 }

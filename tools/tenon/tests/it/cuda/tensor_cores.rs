@@ -1,12 +1,14 @@
-//! Products and convolutions on tensor cores, in each layout and at sizes that reach the edges, against plain loops.
+//! Products and convolutions on tensor cores, in each layout and at sizes that reach the edges,
+//! against plain loops.
 //!
 //! The data are small integers, so every order of accumulation gives the same floats.
 
 use crate::harness::Folder;
 use std::fmt::Write;
 
-/// The dimensions of both operands as letters, the sizes of b, m, k and n, and whether the operands can be copied as
-/// they lie. A capital has a dynamic size, `!` marks a constant, and `-` an operand that is negated on the way.
+/// The dimensions of both operands as letters, the sizes of b, m, k and n, and whether the operands
+/// can be copied as they lie. A capital has a dynamic size, `!` marks a constant, and `-` an
+/// operand that is negated on the way.
 const PRODUCTS: &[(&str, &str, [usize; 4], bool)] = &[
     ("mk", "kn", [1, 16, 16, 8], true),
     ("mk", "kn", [1, 70, 200, 136], true),
@@ -40,24 +42,58 @@ fn f16_through_registers() {
 }
 
 fn check(element: &'static str, target: &str) {
-    let mut program = Program { element, random: fastrand::Rng::with_seed(6), ..Program::default() };
+    let mut program = Program {
+        element,
+        random: fastrand::Rng::with_seed(6),
+        ..Program::default()
+    };
     // The large case is there for the largest tiles, and once is enough.
-    for &(left, right, sizes, is_copied) in PRODUCTS.iter().filter(|case| case.2[0] < 50 || element == "bf16") {
+    for &(left, right, sizes, is_copied) in PRODUCTS
+        .iter()
+        .filter(|case| case.2[0] < 50 || element == "bf16")
+    {
         program.product([left, right], sizes, is_copied);
     }
     program.convolution(16, 1);
     program.convolution(3, 2);
 
     let folder = Folder::new();
-    folder.write("model.mlir", program.cases.iter().map(|case| &*case.function).collect::<String>());
-    let flags =
-        format!("--iree-hal-target-device=cuda --iree-cuda-target={target} --iree-hal-dump-executable-files-to=ptx");
-    folder.tenon(&format!("compile model.mlir {flags}")).succeeds();
-    let kernels = folder.list("ptx").into_iter().filter(|name| name.ends_with(".ptx"));
-    let kernels: Vec<_> = kernels.map(|name| String::from_utf8(folder.read(&format!("ptx/{name}"))).unwrap()).collect();
-    let with = |instruction| kernels.iter().filter(|text| text.contains(instruction)).count();
+    folder.write(
+        "model.mlir",
+        program
+            .cases
+            .iter()
+            .map(|case| &*case.function)
+            .collect::<String>(),
+    );
+    let flags = format!(
+        "--iree-hal-target-device=cuda --iree-cuda-target={target} --iree-hal-dump-executable-files-to=ptx"
+    );
+    folder
+        .tenon(&format!("compile model.mlir {flags}"))
+        .succeeds();
+    let kernels = folder
+        .list("ptx")
+        .into_iter()
+        .filter(|name| name.ends_with(".ptx"));
+    let kernels: Vec<_> = kernels
+        .map(|name| String::from_utf8(folder.read(&format!("ptx/{name}"))).unwrap())
+        .collect();
+    let with = |instruction| {
+        kernels
+            .iter()
+            .filter(|text| text.contains(instruction))
+            .count()
+    };
     assert_eq!(with("mma.sync"), program.cases.len());
-    assert_eq!(with("cp.async"), program.cases.iter().filter(|case| case.is_copied && target != "sm_75").count());
+    assert_eq!(
+        with("cp.async"),
+        program
+            .cases
+            .iter()
+            .filter(|case| case.is_copied && target != "sm_75")
+            .count()
+    );
 
     for (at, case) in program.cases.iter().enumerate() {
         let mut run = format!("run model.tnm --function=case{at} --output=@result.bin");
@@ -65,10 +101,21 @@ fn check(element: &'static str, target: &str) {
             folder.write(&format!("{at}.bin"), bytes);
             write!(run, " --input={ty}=@{at}.bin").unwrap();
         }
-        folder.on_stand_in(&format!("capability={}", &target[3..]), &run).succeeds();
-        let got: Vec<_> =
-            folder.read("result.bin").as_chunks().0.iter().map(|&bits| f32::from_le_bytes(bits)).collect();
-        assert!(got == case.expected, "this is wrong:\n{:.600}", case.function);
+        folder
+            .on_stand_in(&format!("capability={}", &target[3..]), &run)
+            .succeeds();
+        let got: Vec<_> = folder
+            .read("result.bin")
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bits| f32::from_le_bytes(bits))
+            .collect();
+        assert!(
+            got == case.expected,
+            "this is wrong:\n{:.600}",
+            case.function
+        );
     }
 }
 
@@ -90,12 +137,21 @@ struct Case {
 impl Program {
     /// Values, and the argument that holds them.
     fn data(&mut self, shape: &[usize]) -> (Vec<f32>, (String, Vec<u8>)) {
-        let values: Vec<_> = (0..shape.iter().product()).map(|_: usize| f32::from(self.random.i8(-7..8))).collect();
+        let values: Vec<_> = (0..shape.iter().product())
+            .map(|_: usize| f32::from(self.random.i8(-7..8)))
+            .collect();
         let narrow = |value: &f32| match value.to_bits() {
             bits if self.element == "bf16" || bits == 0 => (bits >> 16) as u16,
-            bits => (((bits >> 16) & 0x8000) | ((value.abs().to_bits() >> 13) - ((127 - 15) << 10))) as u16,
+            bits => {
+                (((bits >> 16) & 0x8000) | ((value.abs().to_bits() >> 13) - ((127 - 15) << 10)))
+                    as u16
+            }
         };
-        let bytes = values.iter().map(narrow).flat_map(u16::to_le_bytes).collect();
+        let bytes = values
+            .iter()
+            .map(narrow)
+            .flat_map(u16::to_le_bytes)
+            .collect();
         let sizes: String = shape.iter().map(|size| format!("{size}x")).collect();
         (values, (sizes + self.element, bytes))
     }
@@ -104,27 +160,51 @@ impl Program {
         let size = |letter: char| sizes["bmkn".find(letter.to_ascii_lowercase()).unwrap()];
         let [left, right] = spellings.map(|own| own.trim_matches(['-', '!']));
         let tensor = |letters: &str, element| {
-            let spelled = |letter: char| if letter.is_uppercase() { "?x".into() } else { format!("{}x", size(letter)) };
-            format!("tensor<{}{element}>", letters.chars().map(spelled).collect::<String>())
+            let spelled = |letter: char| {
+                if letter.is_uppercase() {
+                    "?x".into()
+                } else {
+                    format!("{}x", size(letter))
+                }
+            };
+            format!(
+                "tensor<{}{element}>",
+                letters.chars().map(spelled).collect::<String>()
+            )
         };
         let both = format!("{left}{right}");
-        let kept: String =
-            ["bB", "mM", "nN"].iter().filter_map(|own| both.chars().find(|&c| own.contains(c))).collect();
-        let (x_type, y_type, sum_type) =
-            (tensor(left, self.element), tensor(right, self.element), tensor(&kept, "f32"));
+        let kept: String = ["bB", "mM", "nN"]
+            .iter()
+            .filter_map(|own| both.chars().find(|&c| own.contains(c)))
+            .collect();
+        let (x_type, y_type, sum_type) = (
+            tensor(left, self.element),
+            tensor(right, self.element),
+            tensor(&kept, "f32"),
+        );
         let [(x, x_input), (y, y_input)] =
             [left, right].map(|own| self.data(&own.chars().map(size).collect::<Vec<_>>()));
 
-        let (mut inputs, mut arguments, mut body) = (vec![x_input], format!("%x: {x_type}"), String::new());
+        let (mut inputs, mut arguments, mut body) =
+            (vec![x_input], format!("%x: {x_type}"), String::new());
         if spellings[1].ends_with('!') {
             let hex: String = y_input.1.iter().map(|byte| format!("{byte:02X}")).collect();
-            writeln!(body, "%y = stablehlo.constant dense<\"0x{hex}\"> : {y_type}").unwrap();
+            writeln!(
+                body,
+                "%y = stablehlo.constant dense<\"0x{hex}\"> : {y_type}"
+            )
+            .unwrap();
         } else {
             inputs.push(y_input);
             write!(arguments, ", %y: {y_type}").unwrap();
         }
-        let (factor, sign) = if spellings[0].starts_with('-') { ("%negated", -1.0) } else { ("%x", 1.0) };
-        let dims = |letter| [left, right].map(|own| Vec::from_iter(own.to_lowercase().find(letter)));
+        let (factor, sign) = if spellings[0].starts_with('-') {
+            ("%negated", -1.0)
+        } else {
+            ("%x", 1.0)
+        };
+        let dims =
+            |letter| [left, right].map(|own| Vec::from_iter(own.to_lowercase().find(letter)));
         let ([x_batch, y_batch], [x_depth, y_depth]) = (dims('b'), dims('k'));
         let function = format!(
             "func.func @case{}({arguments}) -> {sum_type} {{
@@ -141,22 +221,36 @@ impl Program {
             let after = |at: usize| own[at + 1..].chars().map(size).product::<usize>();
             ['b', 'm', 'k', 'n'].map(|letter| own.to_lowercase().find(letter).map_or(0, after))
         });
-        let ([xb, xm, xk, _], [yb, _, yk, yn], [batch, rows, depth, columns]) = (strides[0], strides[1], sizes);
+        let ([xb, xm, xk, _], [yb, _, yk, yn], [batch, rows, depth, columns]) =
+            (strides[0], strides[1], sizes);
         let mut expected = Vec::with_capacity(batch * rows * columns);
         for at in 0..batch * rows * columns {
             let (b, m, n) = (at / columns / rows, at / columns % rows, at % columns);
-            let sum: f32 = (0..depth).map(|k| x[b * xb + m * xm + k * xk] * y[b * yb + k * yk + n * yn]).sum();
+            let sum: f32 = (0..depth)
+                .map(|k| x[b * xb + m * xm + k * xk] * y[b * yb + k * yk + n * yn])
+                .sum();
             expected.push(2.0 * sign * sum);
         }
-        self.cases.push(Case { function, inputs, expected, is_copied });
+        self.cases.push(Case {
+            function,
+            inputs,
+            expected,
+            is_copied,
+        });
     }
 
     /// 3 by 3, from an image of 9 by 11 with a border of zeros, to 24 channels.
     fn convolution(&mut self, channels: usize, stride: usize) {
-        let ((image, image_input), (kernel, kernel_input)) =
-            (self.data(&[1, 9, 11, channels]), self.data(&[3, 3, channels, 24]));
+        let ((image, image_input), (kernel, kernel_input)) = (
+            self.data(&[1, 9, 11, channels]),
+            self.data(&[3, 3, channels, 24]),
+        );
         let (height, width) = (8 / stride + 1, 10 / stride + 1);
-        let (x, y, sum) = (&image_input.0, &kernel_input.0, format!("tensor<1x{height}x{width}x24xf32>"));
+        let (x, y, sum) = (
+            &image_input.0,
+            &kernel_input.0,
+            format!("tensor<1x{height}x{width}x24xf32>"),
+        );
         let function = format!(
             "func.func @case{}(%x: tensor<{x}>, %y: tensor<{y}>) -> {sum} {{
                %sum = stablehlo.convolution(%x, %y) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
@@ -169,13 +263,22 @@ impl Program {
         let result = |at: usize| {
             let product = |step: usize| {
                 let (tap, channel) = (step / channels, step % channels);
-                let row = (at / 24 / width * stride + tap / 3).checked_sub(1).filter(|&row| row < 9)?;
-                let column = (at / 24 % width * stride + tap % 3).checked_sub(1).filter(|&column| column < 11)?;
+                let row = (at / 24 / width * stride + tap / 3)
+                    .checked_sub(1)
+                    .filter(|&row| row < 9)?;
+                let column = (at / 24 % width * stride + tap % 3)
+                    .checked_sub(1)
+                    .filter(|&column| column < 11)?;
                 Some(image[(row * 11 + column) * channels + channel] * kernel[step * 24 + at % 24])
             };
             (0..9 * channels).filter_map(product).sum()
         };
         let expected = (0..height * width * 24).map(result).collect();
-        self.cases.push(Case { function, inputs: vec![image_input, kernel_input], expected, is_copied: true });
+        self.cases.push(Case {
+            function,
+            inputs: vec![image_input, kernel_input],
+            expected,
+            is_copied: true,
+        });
     }
 }

@@ -5,7 +5,8 @@ use crate::harness::Folder;
 
 const COUNT: usize = 8192;
 
-/// A function that computes each of `ops`, which give `%r` from `%x`, `%y` and `%z`, on every element.
+/// A function that computes each of `ops`, which give `%r` from `%x`, `%y` and `%z`, on every
+/// element.
 fn elementwise(ty: &str, ops: &[&str]) -> String {
     let tensor = format!("tensor<{COUNT}x{ty}>");
     let map = |(at, op): (usize, &&str)| {
@@ -14,8 +15,14 @@ fn elementwise(ty: &str, ops: &[&str]) -> String {
               (%x: {ty}, %y: {ty}, %z: {ty}, %old: {ty}) {{ {op} : {ty}\n linalg.yield %r : {ty} }}\n"
         )
     };
-    let (body, types) = (ops.iter().enumerate().map(map).collect::<String>(), vec![&*tensor; ops.len()].join(", "));
-    let results = (0..ops.len()).map(|at| format!("%r{at}")).collect::<Vec<_>>().join(", ");
+    let (body, types) = (
+        ops.iter().enumerate().map(map).collect::<String>(),
+        vec![&*tensor; ops.len()].join(", "),
+    );
+    let results = (0..ops.len())
+        .map(|at| format!("%r{at}"))
+        .collect::<Vec<_>>()
+        .join(", ");
     format!(
         "func.func @main(%xs: {tensor}, %ys: {tensor}, %zs: {tensor}) -> ({types}) {{
           %empty = tensor.empty() : {tensor}\n{body} return {results} : {types} }}"
@@ -23,20 +30,43 @@ fn elementwise(ty: &str, ops: &[&str]) -> String {
 }
 
 /// The bits of each result of `model.tnm`, for elements of `bytes`.
-fn results(folder: &Folder, ty: &str, bytes: usize, operands: &[[u64; 3]], count: usize) -> Vec<Vec<u64>> {
+fn results(
+    folder: &Folder,
+    ty: &str,
+    bytes: usize,
+    operands: &[[u64; 3]],
+    count: usize,
+) -> Vec<Vec<u64>> {
     let mut run = String::from("run model.tnm");
     for at in 0..3 {
-        let data: Vec<_> = operands.iter().flat_map(|own| own[at].to_le_bytes().into_iter().take(bytes)).collect();
+        let data: Vec<_> = operands
+            .iter()
+            .flat_map(|own| own[at].to_le_bytes().into_iter().take(bytes))
+            .collect();
         folder.write(&format!("{at}.bin"), data);
         run += &format!(" --input={COUNT}x{ty}=@{at}.bin");
     }
     (0..count).for_each(|at| run += &format!(" --output=@result{at}.bin"));
     folder.on_lavapipe(&run).succeeds();
-    let read = |element: &[u8]| element.iter().rev().fold(0, |bits, &byte| bits << 8 | u64::from(byte));
-    (0..count).map(|at| folder.read(&format!("result{at}.bin")).chunks(bytes).map(read).collect()).collect()
+    let read = |element: &[u8]| {
+        element
+            .iter()
+            .rev()
+            .fold(0, |bits, &byte| bits << 8 | u64::from(byte))
+    };
+    (0..count)
+        .map(|at| {
+            folder
+                .read(&format!("result{at}.bin"))
+                .chunks(bytes)
+                .map(read)
+                .collect()
+        })
+        .collect()
 }
 
-/// Every pair of `special`, and then any bits, of which some are cleared or shared so that results are exact or close.
+/// Every pair of `special`, and then any bits, of which some are cleared or shared so that results
+/// are exact or close.
 fn operands(special: &[u64], bits: u32) -> Vec<[u64; 3]> {
     let mut random = fastrand::Rng::with_seed(bits.into());
     let mut any = |_| {
@@ -49,7 +79,9 @@ fn operands(special: &[u64], bits: u32) -> Vec<[u64; 3]> {
             _ => [x >> shift << shift, y >> shift << shift, z],
         }
     };
-    let pairs = special.iter().flat_map(|&x| special.iter().map(move |&y| [x, y, x]));
+    let pairs = special
+        .iter()
+        .flat_map(|&x| special.iter().map(move |&y| [x, y, x]));
     pairs.chain((0..).map(&mut any)).take(COUNT).collect()
 }
 
@@ -57,7 +89,10 @@ fn operands(special: &[u64], bits: u32) -> Vec<[u64; 3]> {
 fn loosen(module: &str, factor: f64) -> String {
     let loosen = |line: &str| match line.trim().split_once(" = ") {
         Some((name, op)) if op.starts_with("arith.divf") || op.starts_with("math.sqrt") => {
-            let (ty, own) = (&op[op.find(" : ").unwrap()..][..6], format!("%own{}", &name[1..]));
+            let (ty, own) = (
+                &op[op.find(" : ").unwrap()..][..6],
+                format!("%own{}", &name[1..]),
+            );
             let scale = format!("{own}_factor = arith.constant {factor:.20}{ty}");
             format!("{own} = {op}\n{scale}\n{name} = arith.mulf {own}, {own}_factor{ty}\n")
         }
@@ -165,9 +200,20 @@ fn fma_does_not_round_its_product() {
     let mut factors = || [(); 2].map(|()| random.f64() * 8.0 - 4.0);
     let factors: Vec<_> = (0..COUNT).map(|_| factors()).collect();
     let folder = Folder::new();
-    folder.write("model.mlir", elementwise("f64", &["%r = math.fma %x, %y, %z"]));
-    folder.tenon(&format!("compile model.mlir {FLAGS} --iree-opt-level=O0")).succeeds();
-    let operands: Vec<_> = factors.iter().map(|&[x, y]| [x, y, -(x * y)].map(f64::to_bits)).collect();
-    let wanted: Vec<_> = factors.iter().map(|&[x, y]| x.mul_add(y, -(x * y)).to_bits()).collect();
+    folder.write(
+        "model.mlir",
+        elementwise("f64", &["%r = math.fma %x, %y, %z"]),
+    );
+    folder
+        .tenon(&format!("compile model.mlir {FLAGS} --iree-opt-level=O0"))
+        .succeeds();
+    let operands: Vec<_> = factors
+        .iter()
+        .map(|&[x, y]| [x, y, -(x * y)].map(f64::to_bits))
+        .collect();
+    let wanted: Vec<_> = factors
+        .iter()
+        .map(|&[x, y]| x.mul_add(y, -(x * y)).to_bits())
+        .collect();
     assert!(results(&folder, "f64", 8, &operands, 1)[0] == wanted);
 }

@@ -4,14 +4,25 @@ use crate::harness::{Folder, assert_has, root};
 use std::fs;
 
 impl Folder {
-    /// Runs `model.tnm` with the Khronos validation layer and its checks of synchronisation, which must stay silent.
+    /// Runs `model.tnm` with the Khronos validation layer and its checks of synchronisation, which
+    /// must stay silent.
     fn run_validated(&self, arguments: &str) {
         let run = self.on_lavapipe(&format!("run model.tnm {arguments}"));
-        let run = run.env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation").env("VK_LOADER_DEBUG", "layer");
-        let outcome =
-            run.env("VK_LAYER_ENABLES", "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT").succeeds();
+        let run = run
+            .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+            .env("VK_LOADER_DEBUG", "layer");
+        let outcome = run
+            .env(
+                "VK_LAYER_ENABLES",
+                "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+            )
+            .succeeds();
         assert_has(&outcome.err, &["libVkLayer_khronos_validation"]);
-        assert!(outcome.out.contains("[SUCCESS]") && !outcome.out.contains("Validation"), "{}", outcome.out);
+        assert!(
+            outcome.out.contains("[SUCCESS]") && !outcome.out.contains("Validation"),
+            "{}",
+            outcome.out
+        );
     }
 }
 
@@ -22,19 +33,38 @@ fn a_network_is_right_and_is_recorded_once() {
         folder.write(name, fs::read(example.join(name)).unwrap());
     }
     folder.compile_for_vulkan(&fs::read_to_string(example.join("model.mlir")).unwrap());
-    folder.run_validated("--input=@images.npy --expected_output=@digits.npy --expected_output=@probabilities.npy");
+    folder.run_validated(
+        "--input=@images.npy --expected_output=@digits.npy --expected_output=@probabilities.npy",
+    );
 
     let bench = "bench model.tnm --input=@images.npy --benchmark_repetitions=20 --benchmark_min_time=0.001s";
     let counts = folder.with_fault("count", bench).succeeds().err;
-    let counts: Vec<u32> = counts.lines().last().unwrap().split(' ').map(|count| count.parse().unwrap()).collect();
-    assert!(counts[0] + 18 <= counts[1], "{} command buffers were recorded for {} runs", counts[0], counts[1]);
+    let counts: Vec<u32> = counts
+        .lines()
+        .last()
+        .unwrap()
+        .split(' ')
+        .map(|count| count.parse().unwrap())
+        .collect();
+    assert!(
+        counts[0] + 18 <= counts[1],
+        "{} command buffers were recorded for {} runs",
+        counts[0],
+        counts[1]
+    );
 }
 
 #[test]
 fn a_kernel_has_more_parameters_than_push_constants_hold() {
     let arguments: Vec<_> = (0..40).map(|at| format!("%x{at}: tensor<3xi32>")).collect();
-    let sums: String =
-        (1..40).map(|at| format!("%s{at} = stablehlo.add %s{}, %x{at} : tensor<3xi32>\n", at - 1)).collect();
+    let sums: String = (1..40)
+        .map(|at| {
+            format!(
+                "%s{at} = stablehlo.add %s{}, %x{at} : tensor<3xi32>\n",
+                at - 1
+            )
+        })
+        .collect();
     let folder = Folder::new();
     folder.compile_for_vulkan(&format!(
         "func.func @main({}) -> tensor<3xi32> {{
@@ -43,11 +73,14 @@ fn a_kernel_has_more_parameters_than_push_constants_hold() {
         }}",
         arguments.join(", ")
     ));
-    let inputs: String = (0..40).map(|at| format!("--input=3xi32={at},1,{} ", at * at)).collect();
+    let inputs: String = (0..40)
+        .map(|at| format!("--input=3xi32={at},1,{} ", at * at))
+        .collect();
     folder.run_validated(&format!("{inputs} --expected_output=3xi32=780,38,20540"));
 }
 
-/// Lavapipe binds at most 128 MiB. The argument and the result also take several turns of the staging memory.
+/// Lavapipe binds at most 128 MiB. The argument and the result also take several turns of the
+/// staging memory.
 #[test]
 fn a_buffer_is_beyond_the_range_of_a_binding() {
     let folder = Folder::new();
@@ -75,7 +108,9 @@ fn a_grid_is_beyond_the_limit_on_workgroups() {
           return %y : tensor<20000xi32>
         }",
     );
-    folder.with_fault("workgroups", "run model.tnm --output=@y.bin").succeeds();
+    folder
+        .with_fault("workgroups", "run model.tnm --output=@y.bin")
+        .succeeds();
     assert!(folder.read("y.bin") == (0..20000).flat_map(i32::to_le_bytes).collect::<Vec<_>>());
 }
 
@@ -98,8 +133,13 @@ fn loops_that_lavapipe_cuts_short_are_an_error() {
         }",
     );
     folder.run_validated("--input=2xi32=3,65001 --expected_output=2xi32=3,65000");
-    let message = folder.on_lavapipe("run model.tnm --input=2xi32=3,70001").refuses();
-    assert_has(&message, &["model.mlir:3", "more than 65535 loop iterations"]);
+    let message = folder
+        .on_lavapipe("run model.tnm --input=2xi32=3,70001")
+        .refuses();
+    assert_has(
+        &message,
+        &["model.mlir:3", "more than 65535 loop iterations"],
+    );
 }
 
 /// Vulkan 1.2 cannot ask for full subgroups.
@@ -114,10 +154,20 @@ fn a_sum_has_the_same_bits_with_and_without_shuffles() {
           return %y : tensor<f32>
         }",
     );
-    folder.write("x.bin", (0..1000).flat_map(|at| (at as f32 * 0.1).to_le_bytes()).collect::<Vec<_>>());
+    folder.write(
+        "x.bin",
+        (0..1000)
+            .flat_map(|at| (at as f32 * 0.1).to_le_bytes())
+            .collect::<Vec<_>>(),
+    );
     folder.run_validated("--input=1000xf32=@x.bin --expected_output=f32=49950");
     for fault in ["none", "1.2"] {
-        folder.with_fault(fault, &format!("run model.tnm --input=1000xf32=@x.bin --output=@{fault}.bin")).succeeds();
+        folder
+            .with_fault(
+                fault,
+                &format!("run model.tnm --input=1000xf32=@x.bin --output=@{fault}.bin"),
+            )
+            .succeeds();
     }
     assert_eq!(folder.read("none.bin"), folder.read("1.2.bin"));
 }

@@ -14,30 +14,61 @@ impl Folder {
     /// Compiles `program` to `model.tnm`, and has `spirv-val` check every kernel.
     fn compile_for_vulkan(&self, program: &str) -> &Self {
         self.write("model.mlir", program);
-        self.tenon(&format!("compile model.mlir {FLAGS} --iree-hal-dump-executable-files-to=kernels")).succeeds();
-        for kernel in self.list("kernels").iter().filter(|name| name.ends_with(".spv")) {
-            self.program("spirv-val", &format!("--target-env vulkan1.2 kernels/{kernel}")).succeeds();
+        self.tenon(&format!(
+            "compile model.mlir {FLAGS} --iree-hal-dump-executable-files-to=kernels"
+        ))
+        .succeeds();
+        for kernel in self
+            .list("kernels")
+            .iter()
+            .filter(|name| name.ends_with(".spv"))
+        {
+            self.program(
+                "spirv-val",
+                &format!("--target-env vulkan1.2 kernels/{kernel}"),
+            )
+            .succeeds();
         }
         self
     }
 
     /// The command, for which lavapipe is the only device.
     pub fn on_lavapipe(&self, arguments: &str) -> Run {
-        let manifests = fs::read_dir("/usr/share/vulkan/icd.d").into_iter().flatten().flatten();
-        let own = ["lvp_icd.json".into(), format!("lvp_icd.{}.json", std::env::consts::ARCH)];
-        let manifest = manifests.map(|entry| entry.path()).find(|path| own.iter().any(|name| path.ends_with(name)));
+        let manifests = fs::read_dir("/usr/share/vulkan/icd.d")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let own = [
+            "lvp_icd.json".into(),
+            format!("lvp_icd.{}.json", std::env::consts::ARCH),
+        ];
+        let manifest = manifests
+            .map(|entry| entry.path())
+            .find(|path| own.iter().any(|name| path.ends_with(name)));
         let manifest = manifest.expect("lavapipe is missing: `cargo xtask test` installs it");
-        self.tenon(arguments).env("VK_ICD_FILENAMES", manifest).env("NODEVICE_SELECT", "1")
+        self.tenon(arguments)
+            .env("VK_ICD_FILENAMES", manifest)
+            .env("NODEVICE_SELECT", "1")
     }
 
     /// The same, behind `fixtures/vulkan_loader.c`.
     fn with_fault(&self, fault: &str, arguments: &str) -> Run {
         if !self.path("libvulkan.so.1").exists() {
-            let real = self.program(llvm_tool("clang"), "-print-file-name=libvulkan.so.1").succeeds().out;
-            let flags = format!("-shared -fPIC -w -o libvulkan.so.1 -DREAL_LOADER=\"{}\"", real.trim());
+            let real = self
+                .program(llvm_tool("clang"), "-print-file-name=libvulkan.so.1")
+                .succeeds()
+                .out;
+            let flags = format!(
+                "-shared -fPIC -w -o libvulkan.so.1 -DREAL_LOADER=\"{}\"",
+                real.trim()
+            );
             let source = root().join("tools/tenon/tests/fixtures/vulkan_loader.c");
-            self.program(llvm_tool("clang"), &flags).arg(source).succeeds();
+            self.program(llvm_tool("clang"), &flags)
+                .arg(source)
+                .succeeds();
         }
-        self.on_lavapipe(arguments).env("LD_LIBRARY_PATH", self.path("")).env("FAULT", fault)
+        self.on_lavapipe(arguments)
+            .env("LD_LIBRARY_PATH", self.path(""))
+            .env("FAULT", fault)
     }
 }

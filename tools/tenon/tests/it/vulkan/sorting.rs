@@ -2,9 +2,14 @@
 
 use crate::harness::Folder;
 
-/// Where the sorted keys came from. The comparator computes `%before` of `%x` and `%y`, whose places are `%i` and `%j`.
+/// Where the sorted keys came from. The comparator computes `%before` of `%x` and `%y`, whose
+/// places are `%i` and `%j`.
 fn places(comparator: &str, size: &str, keys: &[f32]) -> Vec<usize> {
-    let (folder, len, types) = (Folder::new(), keys.len(), format!("tensor<{size}xf32>, tensor<{size}xi32>"));
+    let (folder, len, types) = (
+        Folder::new(),
+        keys.len(),
+        format!("tensor<{size}xf32>, tensor<{size}xi32>"),
+    );
     folder.compile_for_vulkan(&format!(
         r#"!f = tensor<f32>
         !i = tensor<i32>
@@ -18,15 +23,41 @@ fn places(comparator: &str, size: &str, keys: &[f32]) -> Vec<usize> {
           return %sorted#1 : tensor<{size}xi32>
         }}"#
     ));
-    folder.write("keys.bin", keys.iter().flat_map(|key| key.to_le_bytes()).collect::<Vec<_>>());
-    folder.write("places.bin", (0..len as u32).flat_map(u32::to_le_bytes).collect::<Vec<_>>());
+    folder.write(
+        "keys.bin",
+        keys.iter()
+            .flat_map(|key| key.to_le_bytes())
+            .collect::<Vec<_>>(),
+    );
+    folder.write(
+        "places.bin",
+        (0..len as u32)
+            .flat_map(u32::to_le_bytes)
+            .collect::<Vec<_>>(),
+    );
     let inputs = format!("--input={len}xf32=@keys.bin --input={len}xi32=@places.bin");
-    folder.on_lavapipe(&format!("run model.tnm {inputs} --output=@sorted.bin")).succeeds();
-    folder.read("sorted.bin").as_chunks().0.iter().map(|&bytes| u32::from_le_bytes(bytes) as usize).collect()
+    folder
+        .on_lavapipe(&format!("run model.tnm {inputs} --output=@sorted.bin"))
+        .succeeds();
+    folder
+        .read("sorted.bin")
+        .as_chunks()
+        .0
+        .iter()
+        .map(|&bytes| u32::from_le_bytes(bytes) as usize)
+        .collect()
 }
 
 fn keys(len: usize, with_nans: bool) -> Vec<f32> {
-    (0..len).map(|at| if with_nans && at % 7 == 3 { f32::NAN } else { (at * at % 1009) as f32 }).collect()
+    (0..len)
+        .map(|at| {
+            if with_nans && at % 7 == 3 {
+                f32::NAN
+            } else {
+                (at * at % 1009) as f32
+            }
+        })
+        .collect()
 }
 
 fn ascending(keys: &[f32]) -> Vec<usize> {
@@ -53,5 +84,11 @@ fn any_comparator_gives_a_permutation() {
 #[test]
 fn nans_are_last_whichever_way_a_comparison_is_written() {
     let keys = keys(1500, true);
-    assert!(places("%before = stablehlo.compare GT, %y, %x : (!f, !f) -> !b", "1500", &keys) == ascending(&keys));
+    assert!(
+        places(
+            "%before = stablehlo.compare GT, %y, %x : (!f, !f) -> !b",
+            "1500",
+            &keys
+        ) == ascending(&keys)
+    );
 }
