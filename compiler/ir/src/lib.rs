@@ -6,10 +6,13 @@
 
 mod attention;
 mod declared;
+mod explanation;
 mod generic;
 mod kernel;
 mod layout;
+mod matrix;
 mod ops;
+mod product;
 mod serial;
 mod size;
 mod target;
@@ -20,10 +23,12 @@ pub use declared::declare_unsigned;
 pub use generic::{Combiner, Generic, Loop, scalar_cost};
 pub use kernel::{Kernel, Launch};
 pub use layout::{Pad, Slice};
+pub use matrix::MatrixInstruction;
 pub use ops::{Assert, External, Scan, Scatter, Sort, TopK};
+pub use product::Product;
 pub use serial::SerialLoop;
 pub use size::{Size, dims_of, dynamic_sizes, static_sizes};
-pub use target::Target;
+pub use target::{FusionPolicy, Target};
 pub use tensors::Tensors;
 
 /// The attribute of a public function's argument or result that gives the element type which

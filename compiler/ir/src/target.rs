@@ -48,7 +48,8 @@ target! {
     fused_multiply_add = 0,
     /// 1 where conversions between `f16` and `f32` are instructions.
     native_f16 = 0,
-    /// 1 where one instruction multiplies pairs of 16-bit integers and adds each pair.
+    /// 1 adds to its [matrix instructions](crate::MatrixInstruction) the most common one: the dot
+    /// product of two pairs of `i16`, in its portable expansion.
     paired_products = 0,
     /// The part of the cache nearest to a core that a strip of one operand may take.
     near_cache_bytes = 0,
@@ -56,6 +57,9 @@ target! {
     far_cache_bytes = 0,
     /// The number of simple operations that is worth a tile of its own, or 0 for one tile a kernel.
     tile_work = 0,
+    /// A kernel with more elements than this must be shared out, or the device would stand idle. At
+    /// 0 it follows from `tile_work`.
+    parallel_elements = 0,
     /// 1 where the backend's schedules share out a long reduction, so that it need not become two
     /// kernels.
     splits_reductions = 0,
@@ -73,6 +77,22 @@ target! {
     launch_work = 0,
 }
 
+/// What fusion may do on a target.
+#[derive(Clone, Copy, Debug)]
+pub struct FusionPolicy {
+    /// The bytes of the longest row that a kernel computes once for several of its loops, or `None`
+    /// for any length.
+    pub longest_kept_row_bytes: Option<i64>,
+    /// Whether a contraction pads its operand as it reads it.
+    pub fuses_padding: bool,
+    /// The most elements of a kernel that one tile takes alone. A reduction to a single number can
+    /// only join such a kernel, since every tile would repeat it.
+    pub most_unshared_elements: i64,
+}
+
+/// A kernel that is worth fewer tiles gains less from threads than it loses by a second launch.
+const UNSHARED_TILES: i64 = 16;
+
 impl Target {
     /// The name of the module attribute that holds the description.
     pub const ATTR: &str = "tenon.target";
@@ -88,6 +108,20 @@ impl Target {
     /// Its dictionary, for [`Self::ATTR`].
     pub fn attr(&self, ctx: Ctx) -> Attr {
         ctx.dictionary_attr(&self.entries(ctx))
+    }
+
+    /// What its figures mean for fusion.
+    pub fn fusion_policy(&self) -> FusionPolicy {
+        FusionPolicy {
+            // A row in scratch memory must stay in the cache. One that does not fit a GPU's
+            // registers is computed again.
+            longest_kept_row_bytes: (self.rows_in_registers == 0).then_some(self.far_cache_bytes),
+            fuses_padding: self.stages_operands > 0,
+            most_unshared_elements: match self.parallel_elements {
+                0 => self.tile_work.saturating_mul(UNSHARED_TILES),
+                stated => stated,
+            },
+        }
     }
 
     /// The lanes of a vector whose elements take `bytes` each.

@@ -164,7 +164,7 @@ impl Stages {
             let place = place
                 .iter()
                 .zip(&counts)
-                .map(|(number, count)| e.name(number, count))
+                .map(|(number, count)| e.as_counter(number, count))
                 .collect();
             let workgroup = Workgroup::new(self.gpu, b.block(), &thread, place, repetition.index());
             body(&mut e, &workgroup);

@@ -53,10 +53,8 @@ impl Gpu {
             // 64 columns of `f32`: a subgroup reads two whole cache lines of a panel's row.
             panel_vectors: 16,
             fused_multiply_add: self.fused_multiply_add.into(),
-            // A row is fused whatever its length: it is held in registers, or else computed again.
-            far_cache_bytes: 1 << 40,
-            // One workgroup takes up to 16 times this many elements along with their reduction.
-            tile_work: 1024,
+            // A workgroup of 256 threads takes so many in about the time of a second launch.
+            parallel_elements: 16 << 10,
             // Fewer would leave most of the smallest block idle.
             attention_queries: 8,
             ..plain

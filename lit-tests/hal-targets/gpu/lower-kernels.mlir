@@ -2,7 +2,7 @@
 // RUN:   --tenon-gpu-lower-kernels %s | FileCheck %s
 
 module attributes {tenon.target = {workgroup_threads = 256, subgroup_size = 32, shared_bytes = 49152, processors = 4,
-    vector_bytes = 16, fused_multiply_add = 1, far_cache_bytes = 1048576, tile_work = 1024}} {
+    vector_bytes = 16, fused_multiply_add = 1, parallel_elements = 16384}} {
 
 // Neighbours are loaded and stored together, and the arithmetic stays on scalars.
 // CHECK-LABEL: module @map_0

@@ -16,7 +16,7 @@ impl Emitter<'_> {
 
     /// A loop from `start` to `end`, both within `0..=bound`, that carries values with the lanes
     /// that they start with.
-    pub fn carry(
+    pub fn loop_carrying(
         &mut self,
         [start, end, bound]: [&Index; 3],
         carried: &[Term],
@@ -35,17 +35,17 @@ impl Emitter<'_> {
             self.inside(|e| {
                 let counter = e.f.space.counter(bound);
                 e.bind(&counter, at);
-                let slots: Vec<_> = values.iter().map(|&value| e.known(value)).collect();
+                let slots: Vec<_> = values.iter().map(|&value| e.term_for(value)).collect();
                 let next = body(e, counter.index(), &slots);
                 next.into_iter()
                     .zip(widths)
-                    .map(|(term, width)| e.wide(term, width))
+                    .map(|(term, width)| e.value_with_lanes(term, width))
                     .collect()
             })
         });
         results
             .into_iter()
-            .map(|result| self.known(result))
+            .map(|result| self.term_for(result))
             .collect()
     }
 
@@ -56,7 +56,7 @@ impl Emitter<'_> {
 
     /// A loop from `start` to `end`, both within `0..=bound`.
     pub fn repeat_between(&mut self, limits: [&Index; 3], body: impl FnOnce(&mut Self, Index)) {
-        self.carry(limits, &[], |e, at, _| {
+        self.loop_carrying(limits, &[], |e, at, _| {
             body(e, at);
             Vec::new()
         });
@@ -76,7 +76,7 @@ impl Emitter<'_> {
     }
 
     /// A scalar that is not negative, as an index.
-    pub fn place(&mut self, value: Scalar) -> Index {
+    pub fn as_index(&mut self, value: Scalar) -> Index {
         let var = self.f.space.size();
         self.bind(&var, value.value);
         var.index()
@@ -84,7 +84,7 @@ impl Emitter<'_> {
 
     /// A counter that has the value of `index`, which is below `bound`. Later indices stay small
     /// and keep the range.
-    pub fn name(&mut self, index: &Index, bound: &Index) -> Index {
+    pub fn as_counter(&mut self, index: &Index, bound: &Index) -> Index {
         if bound.is(1) {
             return Index::default();
         }

@@ -84,7 +84,7 @@ impl Emitter<'_> {
                 let operands = [
                     buffer,
                     start,
-                    self.wide(access.guard, width),
+                    self.value_with_lanes(access.guard, width),
                     self.b.int_of(ty, 0).value,
                 ];
                 self.b.apply("vector.maskedload", &operands, ty)
@@ -155,7 +155,7 @@ impl Emitter<'_> {
     }
 
     /// What each of `buffers` holds at `at`, after the stores that have been built so far.
-    pub fn elements(&mut self, buffers: &[usize], at: Index) -> Vec<Term> {
+    pub fn reload(&mut self, buffers: &[usize], at: Index) -> Vec<Term> {
         let fence = self.fence();
         self.f.loads_after(buffers, &at, fence)
     }
@@ -179,7 +179,7 @@ impl Emitter<'_> {
         let (b, buffer) = (self.b, self.buffer(to.buffer));
         let lane = self.f.lane_in(&self.f.index_needs(&to.address));
         let width = lane.as_ref().map_or(1, |lane| lane.extent().constant());
-        let mut stored = b.scalar(self.wide(*value, width));
+        let mut stored = b.scalar(self.value_with_lanes(*value, width));
         if stored.ty().element() != buffer.ty().element() {
             stored = stored
                 .bitcast(b.int(stored.bits()))

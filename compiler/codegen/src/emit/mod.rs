@@ -82,7 +82,7 @@ impl<'b> Emitter<'b> {
     }
 
     /// The value of a term with `width` lanes.
-    pub fn wide(&mut self, term: Term, width: i64) -> Value {
+    pub fn value_with_lanes(&mut self, term: Term, width: i64) -> Value {
         let value = self.value(term);
         if self.f.width(term) == width {
             return value;
@@ -176,7 +176,7 @@ impl<'b> Emitter<'b> {
                 let args: Vec<_> = args
                     .into_iter()
                     .enumerate()
-                    .map(|(at, arg)| self.wide(arg, lanes(self, at, arg)))
+                    .map(|(at, arg)| self.value_with_lanes(arg, lanes(self, at, arg)))
                     .collect();
                 let attrs: Vec<_> = attrs
                     .iter()
@@ -205,8 +205,12 @@ impl<'b> Emitter<'b> {
     fn paired_product(&mut self, words: [Term; 2], width: i64) -> Value {
         let (b, halves) = (self.b, self.b.int(16).vector(2 * width as usize));
         let [left, right] = words.map(|word| {
-            b.scalar(b.apply("vector.bitcast", &[self.wide(word, width)], halves))
-                .to(b.int(32))
+            b.scalar(b.apply(
+                "vector.bitcast",
+                &[self.value_with_lanes(word, width)],
+                halves,
+            ))
+            .to(b.int(32))
         });
         let products = (left * right).value;
         let [even, odd] = [0, 1]
@@ -248,7 +252,7 @@ impl<'b> Emitter<'b> {
     }
 
     /// A term for a value that is known in the innermost open block.
-    pub fn known(&mut self, value: Value) -> Term {
+    pub fn term_for(&mut self, value: Value) -> Term {
         let var = self.f.space.unknown();
         self.bind(&var, value);
         let lane = self.f.lane(value.ty().lanes().unwrap_or(1) as i64);
@@ -261,7 +265,7 @@ impl<'b> Emitter<'b> {
     /// A term for a load to come after, so that it sees the stores that have been built so far.
     pub fn fence(&mut self) -> Term {
         let tile = self.index(&self.tile.clone());
-        self.known(tile)
+        self.term_for(tile)
     }
 
     /// Gives a variable its value, in the innermost open block.

@@ -97,9 +97,9 @@ impl PrefixLoop<'_> {
     pub fn empty(&self, e: &mut Emitter) -> Prefix {
         let mut total = Vec::new();
         for &slot in &self.combiner.left {
-            let unused = e.f.anything(e.f.ty(slot));
-            let value = e.wide(unused, self.width);
-            total.push(e.known(value));
+            let unused = e.f.undefined(e.f.ty(slot));
+            let value = e.value_with_lanes(unused, self.width);
+            total.push(e.term_for(value));
         }
         Prefix {
             is_empty: Term::TRUE,
@@ -118,7 +118,7 @@ impl PrefixLoop<'_> {
         body: Body,
     ) -> Vec<Term> {
         let nothing = self.empty(e);
-        e.carry(
+        e.loop_carrying(
             [first, end, &self.pieces.div_ceil(span)],
             &nothing.total,
             |e, group, passed| {

@@ -79,7 +79,7 @@ impl SumLoop {
         let is_compensated = match self.method() {
             Method::Runs { .. } if !sums.is_empty() => false,
             Method::Compensated if !sums.is_empty() => true,
-            _ => return e.carry([&0.into(), &self.steps, &self.steps], carried, body),
+            _ => return e.loop_carrying([&0.into(), &self.steps, &self.steps], carried, body),
         };
 
         // The outer loop carries the totals in the places of the sums, and then any errors.
@@ -91,7 +91,7 @@ impl SumLoop {
         };
         let run_steps = self.run_steps();
         let runs = self.steps.div_ceil(run_steps);
-        let mut results = e.carry([&0.into(), &runs, &runs], &outer, |e, run, outer| {
+        let mut results = e.loop_carrying([&0.into(), &runs, &runs], &outer, |e, run, outer| {
             let (totals, errors) = outer.split_at(carried.len());
             let mut starts = totals.to_vec();
             for (&at, &start) in sums
@@ -105,12 +105,12 @@ impl SumLoop {
             let mut next = if self.steps.is_multiple_of(run_steps) {
                 // A constant count needs no test before the first step.
                 let count = run_steps.into();
-                e.carry([&0.into(), &count, &count], &starts, |e, step, carried| {
+                e.loop_carrying([&0.into(), &count, &count], &starts, |e, step, carried| {
                     body(e, first + step, carried)
                 })
             } else {
                 let end = e.f.min(&first + run_steps, self.steps.clone());
-                e.carry([&first, &end, &self.steps], &starts, body)
+                e.loop_carrying([&first, &end, &self.steps], &starts, body)
             };
             for &at in &sums {
                 if is_compensated {
@@ -156,8 +156,8 @@ impl Emitter<'_> {
     /// The float that changes no sum, -0, with the type and the lanes of `like`.
     fn zero_like(&mut self, like: Term) -> Term {
         let zero = self.f.neutral_sum(like);
-        let value = self.wide(zero, self.f.width(like));
-        self.known(value)
+        let value = self.value_with_lanes(zero, self.f.width(like));
+        self.term_for(value)
     }
 }
 

@@ -26,7 +26,7 @@ impl Formula {
     }
 
     /// Some value of a type, for an element that nothing uses or that is undefined.
-    pub fn anything(&mut self, ty: Type) -> Term {
+    pub fn undefined(&mut self, ty: Type) -> Term {
         // `f8E8M0FNU` has no zero.
         self.constant(if ty.is_float() {
             ty.float_attr(if ty.bits() == Some(8) { 1.0 } else { 0.0 })
@@ -130,7 +130,7 @@ impl Formula {
     pub fn load(&mut self, access: Access) -> Term {
         let element = self.buffers[access.buffer].element;
         if access.guard == Term::FALSE {
-            self.anything(element)
+            self.undefined(element)
         } else {
             self.intern(Node::Load(access), element)
         }
@@ -278,7 +278,7 @@ impl Formula {
                 && test(term)
         };
         let reads = |term: Term| {
-            self.surface(&[term])
+            self.outside_loops(&[term])
                 .into_iter()
                 .any(|part| self.address(part).is_some())
         };

@@ -110,7 +110,7 @@ impl Reader {
             "complex.im" => vec![args[0][1]],
             "arith.select" => self.choose(args[0][0], &args[1], &args[2]),
             "ub.poison" => {
-                vec![self.f.anything(op.result(0).ty().real()); parts_of(op.result(0).ty())]
+                vec![self.f.undefined(op.result(0).ty().real()); parts_of(op.result(0).ty())]
             }
             name if matches!(op.dialect(), "arith" | "math") && op.result_count() == 1 => {
                 // Flags that allow other results, such as fast-math, are dropped.

@@ -8,6 +8,7 @@ mod algebra;
 mod attention;
 mod body;
 mod counters;
+mod product;
 mod read;
 mod rewrite;
 mod serial;
@@ -16,6 +17,7 @@ mod work;
 pub use accumulators::{Combiner, LONGEST_RUN};
 pub use algebra::Combination;
 pub use attention::{Attention, Mask, Merged, Softmax};
+pub use product::Product;
 pub use read::Reader;
 pub use rewrite::Rewrite;
 pub use serial::Serial;
@@ -360,13 +362,13 @@ impl Formula {
 
     /// The terms under `roots` that are in no loop of their own; reductions and fills are among
     /// them.
-    pub fn surface(&self, roots: &[Term]) -> Vec<Term> {
+    pub fn outside_loops(&self, roots: &[Term]) -> Vec<Term> {
         self.walk(roots, |term| !self.node(term).is_loop())
     }
 
     /// The outermost reductions and fills under `roots`.
     pub fn loops(&self, roots: &[Term]) -> Vec<Term> {
-        self.surface(roots)
+        self.outside_loops(roots)
             .into_iter()
             .filter(|&term| self.node(term).is_loop())
             .collect()

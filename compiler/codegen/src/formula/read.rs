@@ -129,10 +129,10 @@ impl Reader {
             ));
         };
         if guard == Term::FALSE || ty.element_count() == Some(0) {
-            return Ok(self.anything(ty.element()));
+            return Ok(self.undefined(ty.element()));
         }
         match op.name() {
-            "tensor.empty" => Ok(self.anything(ty.element())),
+            "tensor.empty" => Ok(self.undefined(ty.element())),
             "arith.constant"
                 if let Some(dense) = tensor
                     .constant()
@@ -433,8 +433,8 @@ impl Reader {
         (0..parts_of(ty)).map(|_| self.f.slot(ty.real())).collect()
     }
 
-    pub(super) fn anything(&mut self, ty: Type) -> Parts {
-        vec![self.f.anything(ty.real()); parts_of(ty)]
+    pub(super) fn undefined(&mut self, ty: Type) -> Parts {
+        vec![self.f.undefined(ty.real()); parts_of(ty)]
     }
 }
 

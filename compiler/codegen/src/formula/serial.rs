@@ -184,7 +184,7 @@ impl Reader {
                 tensor.ty(),
             ));
         };
-        let (address, mut element) = (address(), self.anything(tensor.ty().element()));
+        let (address, mut element) = (address(), self.undefined(tensor.ty().element()));
         if let Some(position) = address.as_constant() {
             return Some(
                 usize::try_from(position)

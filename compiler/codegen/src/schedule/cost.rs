@@ -21,7 +21,7 @@ fn own_cost(f: &Formula, term: Term) -> i64 {
 
 /// The operations in the code of `roots`, without that of their own loops.
 pub fn size(f: &Formula, roots: &[Term]) -> i64 {
-    f.surface(roots)
+    f.outside_loops(roots)
         .into_iter()
         .map(|term| own_cost(f, term))
         .sum()
@@ -187,7 +187,7 @@ fn shared_load_cost(direct: f64, reuse: f64) -> f64 {
 /// The cost of one point computed alone.
 fn scalar_point_cost(e: &mut Emitter, roots: &[Term], width: i64) -> f64 {
     let mut cost = size(&e.f, roots) as f64;
-    for term in e.f.surface(roots) {
+    for term in e.f.outside_loops(roots) {
         if let Node::Reduce(reduction) = e.f.node(term).clone() {
             let steps = points(&reduction.counters) as f64;
             let in_order = steps * size(&e.f, &reduction.next) as f64;
@@ -210,7 +210,7 @@ pub(crate) fn reduction_counter(
     width: i64,
 ) -> Option<(usize, f64)> {
     let varying: Vec<_> =
-        e.f.surface(next)
+        e.f.outside_loops(next)
             .into_iter()
             .filter(|&term| e.f.uses_any(term, counters))
             .collect();

@@ -174,7 +174,7 @@ pub fn tile_numbers(e: &mut Emitter, counts: &[Index]) -> Vec<Index> {
     unflatten(&e.tile.clone(), counts)
         .iter()
         .zip(counts)
-        .map(|(number, count)| e.name(number, count))
+        .map(|(number, count)| e.as_counter(number, count))
         .collect()
 }
 

@@ -179,7 +179,7 @@ impl Plan {
     pub fn build(&self, e: &mut Emitter, stores: &[Store]) {
         let roots = e.f.roots(stores);
         let loads: Vec<_> =
-            e.f.surface(&roots)
+            e.f.outside_loops(&roots)
                 .into_iter()
                 .filter(|&term| e.f.address(term).is_some())
                 .collect();
@@ -216,7 +216,7 @@ fn across_counter(
         return None;
     }
     let addresses: Vec<_> =
-        e.f.surface(roots)
+        e.f.outside_loops(roots)
             .into_iter()
             .filter_map(|term| e.f.address(term))
             .collect();

@@ -28,7 +28,12 @@ pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
     let results = in_order(e, &copies, width, &mut |_, _| {});
     results
         .into_iter()
-        .map(|parts| parts.into_iter().map(|part| e.wide(part, width)).collect())
+        .map(|parts| {
+            parts
+                .into_iter()
+                .map(|part| e.value_with_lanes(part, width))
+                .collect()
+        })
         .collect()
 }
 
@@ -43,8 +48,8 @@ pub fn in_order(
     let next: Vec<Vec<_>> = copies.iter().map(|copy| fused_steps(e, copy)).collect();
     let mut inits = Vec::new();
     for &init in copies.iter().flat_map(|copy| &copy.inits) {
-        let value = e.wide(init, width);
-        inits.push(e.known(value));
+        let value = e.value_with_lanes(init, width);
+        inits.push(e.term_for(value));
     }
     let (counters, parts) = (&copies[0].counters, copies[0].inits.len());
     let step_size = if e.target.vector_bytes > 0 {
@@ -193,7 +198,7 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
     let counter = outer.remove(chosen);
     let contributions: Vec<_> = combinations.iter().map(|own| own.contribution).collect();
     if e.f
-        .surface(&contributions)
+        .outside_loops(&contributions)
         .iter()
         .any(|&term| e.f.node(term).is_loop() && e.f.uses(term, &counter))
     {
@@ -209,8 +214,8 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
     for piece in &pieces {
         for combination in (0..piece.copies).flat_map(|_| &combinations) {
             let identity = e.f.constant(combination.identity);
-            let value = e.wide(identity, piece.width);
-            partials.push(e.known(value));
+            let value = e.value_with_lanes(identity, piece.width);
+            partials.push(e.term_for(value));
         }
     }
 
@@ -292,7 +297,7 @@ fn streamed_loads(e: &Emitter, roots: &[Term], counter: &Var) -> Vec<Access> {
                 .is_some_and(|stride| stride.is(1));
         (runs && bytes >= 64 * e.target.far_cache_bytes).then(|| access.clone())
     };
-    e.f.surface(roots)
+    e.f.outside_loops(roots)
         .into_iter()
         .filter_map(streamed)
         .collect()

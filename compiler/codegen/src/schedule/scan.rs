@@ -105,7 +105,7 @@ impl Line<'_> {
     /// Stores the results from `first` to `end`, and gives the total of those elements.
     fn run(&self, e: &mut Emitter, [first, end]: [&Index; 2], before: &Prefix) -> Vec<Term> {
         // The first step uses nothing of what the loop starts with, but for its lanes.
-        e.carry(
+        e.loop_carrying(
             [first, end, &self.step.extent()],
             &before.total,
             |e, at, passed| {

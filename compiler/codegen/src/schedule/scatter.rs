@@ -42,7 +42,7 @@ pub fn scatter(
             .unwrap_or(1);
         let (part, number) = (
             e.f.space.counter(extent / count),
-            e.name(&e.tile.clone(), &count.into()),
+            e.as_counter(&e.tile.clone(), &count.into()),
         );
         point.push((cut.clone(), number * (extent / count) + &part));
         counters
@@ -95,7 +95,7 @@ fn prefetch(e: &mut Emitter, stores: &[Store], (row, at): (&Var, &Index), column
     };
     let loads = e
         .f
-        .surface(&e.f.roots(stores))
+        .outside_loops(&e.f.roots(stores))
         .into_iter()
         .filter_map(|term| match e.f.node(term) {
             Node::Load(load) if load.after.is_none() && e.f.uses(term, row) => Some(load.clone()),

@@ -8,7 +8,7 @@ use tenon_mlir::Value;
 /// Builds all of it, for one thread.
 pub fn serial(e: &mut Emitter, work: Serial) {
     let at = |e: &mut Emitter, state: &[Value]| {
-        let known: Vec<_> = state.iter().map(|&value| e.known(value)).collect();
+        let known: Vec<_> = state.iter().map(|&value| e.term_for(value)).collect();
         Rewrite::default()
             .replacing(&work.state, &known)
             .replacing(&[work.fence], &[e.fence()])

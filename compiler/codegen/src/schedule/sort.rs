@@ -55,7 +55,7 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
         } else {
             merge_passes(e, &sort, &buffers)
         };
-        let sorted = e.elements(&buffers, half + &sort.position);
+        let sorted = e.reload(&buffers, half + &sort.position);
         let stores = line.stores(&mut e.f, &stores).into_iter().zip(sorted);
         map::nest(
             e,
@@ -120,22 +120,22 @@ fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
         e.store_all(&Store::each(&counts, digit, vec![count]));
     };
     let count = |e: &mut Emitter, digit: &Index| {
-        let count = e.elements(&counts, digit.clone())[0];
+        let count = e.reload(&counts, digit.clone())[0];
         let count = e.value(count);
-        e.place(b.scalar(count))
+        e.as_index(b.scalar(count))
     };
     e.repeat(&passes.into(), |e, pass| {
         let from = pass.div_mod(2).1 * len;
         // Visits each element with its digit's count, and adds one to that.
         let visit = |e: &mut Emitter, then: &dyn Fn(&mut Emitter, Vec<Term>, &Index)| {
             e.repeat(len, |e, at| {
-                let element = e.elements(buffers, &from + at);
+                let element = e.reload(buffers, &from + at);
                 let (key, shift) = (
                     e.value(element[element.len() - 1]),
                     e.index(&(&pass * DIGIT_BITS)),
                 );
                 let digit =
-                    e.place((b.scalar(key).unsigned().to(b.index()) >> shift) & (DIGITS - 1));
+                    e.as_index((b.scalar(key).unsigned().to(b.index()) >> shift) & (DIGITS - 1));
                 let so_far = count(e, &digit);
                 then(e, element, &so_far);
                 set_count(e, &digit, so_far + 1);
@@ -145,7 +145,7 @@ fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
         visit(e, &|_, _, _| {});
         // Each count becomes the place of the first element with its digit, in the other half.
         let start = e.f.integer(len - &from);
-        e.carry(
+        e.loop_carrying(
             [&0.into(), &DIGITS.into(), &DIGITS.into()],
             &[start],
             |e, digit, start| {
@@ -198,7 +198,7 @@ fn merge_passes(e: &mut Emitter, sort: &Sort, buffers: &[usize]) -> Index {
             vec![(run * 2).value, (len - from).value]
         },
     );
-    e.place(b.scalar(ends[1]))
+    e.as_index(b.scalar(ends[1]))
 }
 
 /// Moves the first of two runs' heads to `to`, without a branch, and gives the next heads. The left
@@ -212,8 +212,8 @@ fn merge_step(
     ends: [Scalar; 2],
 ) -> Vec<Value> {
     let [left, right] = heads.map(|head| {
-        let at = e.place(head.min(ends[1] - 1));
-        e.elements(buffers, at)
+        let at = e.as_index(head.min(ends[1] - 1));
+        e.reload(buffers, at)
     });
     let slots = [&sort.first[..], &sort.second].concat();
     let before = Rewrite::default()
@@ -221,7 +221,7 @@ fn merge_step(
         .term(&mut e.f, sort.before);
     let from_right = heads[1].lt(ends[1]) & (heads[0].ge(ends[0]) | e.value(before));
 
-    let (chosen, to) = (e.known(from_right.value), e.place(to));
+    let (chosen, to) = (e.term_for(from_right.value), e.as_index(to));
     let mut stores = Vec::new();
     for ((&buffer, left), right) in buffers.iter().zip(left).zip(right) {
         stores.push(Store {

@@ -40,13 +40,13 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
             list,
             k: b.scalar(e.index(&k)),
         };
-        let last = e.known(b.int_of(key_type, 0).value);
-        let last = e.carry([&0.into(), &blocks, &blocks], &[last], |e, at, last| {
+        let last = e.term_for(b.int_of(key_type, 0).value);
+        let last = e.loop_carrying([&0.into(), &blocks, &blocks], &[last], |e, at, last| {
             vec![line.take_block(e, &(at * block), block, last[0])]
         });
         line.take_each(e, [&(&blocks * block), &len], last[0]);
 
-        let position = e.elements(&list[1..], top.rank.index())[0];
+        let position = e.reload(&list[1..], top.rank.index())[0];
         let point = [
             &points[0][..],
             &[(top.position.clone(), e.f.index(position))],
@@ -79,7 +79,9 @@ impl Line<'_> {
     /// last.
     fn take_block(&self, e: &mut Emitter, first: &Index, len: i64, last: Term) -> Term {
         let (b, lane) = (e.b, e.f.lane(len));
-        let beats = self.key(e, first + lane, len).gt(e.wide(last, len));
+        let beats = self
+            .key(e, first + lane, len)
+            .gt(e.value_with_lanes(last, len));
         let any = b
             .op("vector.reduction")
             .operands(&[beats.value])
@@ -93,12 +95,12 @@ impl Line<'_> {
             })
         };
         let last = b.if_else(is_needed.value, take, || vec![unchanged]);
-        e.known(last[0])
+        e.term_for(last[0])
     }
 
     fn take_each(&self, e: &mut Emitter, [first, end]: [&Index; 2], last: Term) -> Term {
         let b = e.b;
-        e.carry(
+        e.loop_carrying(
             [first, end, &self.position.extent()],
             &[last],
             |e, at, last| {
@@ -110,14 +112,17 @@ impl Line<'_> {
                 let enters = at.lt(self.k.value) | key.gt(last);
                 let enter = || e.inside(|e| vec![insert(e, &self.list, key, at, self.k)]);
                 let last = b.if_else(enters.value, enter, || vec![last]);
-                vec![e.known(last[0])]
+                vec![e.term_for(last[0])]
             },
         )[0]
     }
 
     fn key<'b>(&self, e: &mut Emitter<'b>, at: Index, width: i64) -> Scalar<'b> {
         let element = Rewrite::of(&[(self.position.clone(), at)]).term(&mut e.f, self.element);
-        tenon_ir::TopK::key(e.b.scalar(e.wide(element, width)), self.unsigned)
+        tenon_ir::TopK::key(
+            e.b.scalar(e.value_with_lanes(element, width)),
+            self.unsigned,
+        )
     }
 }
 
@@ -125,11 +130,11 @@ impl Line<'_> {
 fn insert(e: &mut Emitter, list: &[usize], key: Scalar, at: Scalar, k: Scalar) -> Value {
     let b = e.b;
     let before = |e: &mut Emitter, slot: Scalar| {
-        let previous = e.place(slot.max(1) - 1);
-        e.elements(list, previous)
+        let previous = e.as_index(slot.max(1) - 1);
+        e.reload(list, previous)
     };
     let put = |e: &mut Emitter, slot: Scalar, entry: Vec<Term>| {
-        let to = e.place(slot);
+        let to = e.as_index(slot);
         e.store_all(&Store::each(list, &to, entry));
     };
 
@@ -150,7 +155,7 @@ fn insert(e: &mut Emitter, list: &[usize], key: Scalar, at: Scalar, k: Scalar) -
     let slot = b.while_loop(&[at.min(k).value], moves_up, make_room)[0];
 
     let e = e.into_inner();
-    let entry = vec![e.known(key.value), e.known(at.value)];
+    let entry = vec![e.term_for(key.value), e.term_for(at.value)];
     put(e, b.scalar(slot), entry);
     let last = before(e, (at + 1).min(k))[0];
     e.value(last)

@@ -131,7 +131,7 @@ fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index
             let arrays: Vec<_> = (0..rest.parts)
                 .map(|_| w.shared(e, rest.part(&e.f), width * width))
                 .collect();
-            let end = e.carry(
+            let end = e.loop_carrying(
                 [&0.into(), &width.into(), &width.into()],
                 &start,
                 |e, column, carried| {
@@ -149,7 +149,7 @@ fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index
                         .collect();
                     let (root, zero) = (
                         f.call("math.sqrt", vec![shown[0][0]]),
-                        f.anything(rest.part(f)),
+                        f.undefined(rest.part(f)),
                     );
                     let result = each(f, "arith.divf", own, &[root]);
                     let ratio = each(f, "arith.divf", &result, &[root]);
@@ -184,7 +184,7 @@ fn factor_panel(s: &mut Stages, [rest, lower, info]: [&Tensor; 3], first: &Index
 /// its `pivot`.
 fn status_after(f: &mut Formula, status: Term, pivot: Term, column: Index) -> Term {
     let ([zero, success], order) = (
-        [pivot, status].map(|own| f.anything(f.ty(own))),
+        [pivot, status].map(|own| f.undefined(f.ty(own))),
         f.integer(column + 1),
     );
     let is_positive = f.compare(FloatPredicate::Ogt, pivot, zero);

@@ -12,7 +12,10 @@ pub fn loads(f: &Formula, roots: &[Term]) -> Vec<(Term, Access)> {
             None
         }
     };
-    f.surface(roots).into_iter().filter_map(load).collect()
+    f.outside_loops(roots)
+        .into_iter()
+        .filter_map(load)
+        .collect()
 }
 
 /// The load under `roots` that uses `counter` and has the largest buffer.

@@ -283,7 +283,7 @@ impl Tile<'_> {
             means: vec![inits[2]; queries * each],
         };
         let blocks = self.keys[1].div_ceil(tiling.depth);
-        let end = e.carry(
+        let end = e.loop_carrying(
             [&0.into(), &blocks, &blocks],
             &start.terms(),
             |e, block, state| {
@@ -292,9 +292,9 @@ impl Tile<'_> {
                     Some(mask) => self.is_needed(e, mask, &first_key(&block), &state[..queries]),
                     None => 1.into(),
                 };
-                e.carry([&0.into(), &needed, &1.into()], state, |e, _, state| {
+                e.loop_carrying([&0.into(), &needed, &1.into()], state, |e, _, state| {
                     // Naming it here keeps the block's loads inside.
-                    let block = e.name(&block, &blocks);
+                    let block = e.as_counter(&block, &blocks);
                     self.step(e, &first_key(&block), State::of(state, tiling.each[0]))
                         .terms()
                 })
@@ -372,8 +372,8 @@ impl Tile<'_> {
         }
         .reduce(e, self.w, &and, vec![own])[0];
         let needed = e.b.scalar(e.value(skips)).select(e.b.idx(0), 1);
-        let needed = e.place(needed);
-        e.name(&needed, &2.into())
+        let needed = e.as_index(needed);
+        e.as_counter(&needed, &2.into())
     }
 
     /// Takes in the block of keys from `first` on.
@@ -484,7 +484,7 @@ impl Tile<'_> {
         ];
         let (values, zero) = (
             self.values.fetch(e, self.w, &[*value], bounds, &at),
-            e.f.anything(e.f.ty(*value)),
+            e.f.undefined(e.f.ty(*value)),
         );
         let places = self.values.places(&mut e.f, self.w);
         let own = |(value, [at, _]): (Term, [Index; 2])| {
@@ -533,7 +533,7 @@ impl Tile<'_> {
         let (tiling, fence) = (self.blocks.sums, self.w.barrier(e));
         let together = (UNROLLED / sums.len() as i64).min(tiling.depth);
         let turns = Index::from(tiling.depth / together);
-        e.carry([&0.into(), &turns, &turns], sums, |e, turn, sums| {
+        e.loop_carrying([&0.into(), &turns, &turns], sums, |e, turn, sums| {
             (0..together).fold(sums.to_vec(), |sums, at| {
                 let [weights, values] = [0, 1].map(|side| {
                     let row = (&turn * together + at) * (tiling.sides[side] + PADDING);

@@ -159,7 +159,7 @@ impl Workgroup {
                     .to(word);
                 let partner = b.scalar(e.index(&self.thread)) ^ offset;
                 let through_memory = |e: &mut Emitter| {
-                    let partner = e.place(partner);
+                    let partner = e.as_index(partner);
                     self.post(e, &words, &[partner]).concat()
                 };
                 b.if_else(
@@ -182,7 +182,7 @@ impl Workgroup {
             }
             let (used, words) = (
                 &mailboxes[..words.len()],
-                words.iter().map(|&word| e.known(word)).collect(),
+                words.iter().map(|&word| e.term_for(word)).collect(),
             );
             e.store_all(&Store::each(used, &self.thread, words));
             let fence = self.barrier(e);
@@ -254,7 +254,7 @@ fn numbers(e: &mut Emitter, words: &[Value], like: &[Term]) -> Vec<Term> {
         } else {
             next().to(b.int(64)) | next().to(b.int(64)) << 32
         };
-        e.known(from_bits(bits, ty).value)
+        e.term_for(from_bits(bits, ty).value)
     };
     like.iter().map(number).collect()
 }

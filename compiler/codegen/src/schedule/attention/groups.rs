@@ -88,8 +88,8 @@ impl Tile<'_> {
         ]
         .map(|extent| e.f.space.counter(extent));
         let place = (&panel * self.features + &feature) * self.panel() + &query;
-        let means = e.elements(&[merged.means, self.state.means], place.clone());
-        let shares = e.elements(shares, &panel * self.panel() + &query);
+        let means = e.reload(&[merged.means, self.state.means], place.clone());
+        let shares = e.reload(shares, &panel * self.panel() + &query);
         let parts = [0, 1].map(|at| e.f.call("arith.mulf", vec![means[at], shares[at]]));
         let mean = e.f.call("arith.addf", parts.into());
         let stores = Store::each(&[merged.means], &place, vec![mean]);

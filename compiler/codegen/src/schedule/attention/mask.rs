@@ -11,7 +11,7 @@ use tenon_index::Index;
 impl Tile<'_> {
     pub(super) fn as_count(&self, e: &mut Emitter, term: Term) -> Index {
         let count = e.f.index(term);
-        e.name(&count, &(self.block_keys + 1).into())
+        e.as_counter(&count, &(self.block_keys + 1).into())
     }
 
     /// Notes how many keys of a block each panel takes, and gives the most.
@@ -22,7 +22,7 @@ impl Tile<'_> {
             e.f.space.counter(self.panel()),
         );
         let none = e.f.integer(0.into());
-        let most = e.carry(
+        let most = e.loop_carrying(
             [&0.into(), &self.panels, &self.panels],
             &[none],
             |e, panel, most| {
@@ -59,7 +59,7 @@ impl Tile<'_> {
         let left = self.attention.query.extent() - &self.first_query;
         let count = e.f.min(left, &self.panels * self.panel());
         let query = e.f.space.counter(count);
-        let maximum = e.elements(&[self.results().maxima], query.index())[0];
+        let maximum = e.reload(&[self.results().maxima], query.index())[0];
         let (so_far, holds) = (e.f.slot(e.f.ctx.bool()), mask.holds(&mut e.f, maximum));
         let next = vec![e.f.and(so_far, holds)];
         let all = Reduction {

@@ -165,7 +165,7 @@ impl State {
 
     /// What it holds now for a query.
     fn softmax(self, e: &mut Emitter, query: &Index) -> Softmax {
-        let held = e.elements(&[self.maxima, self.totals], query.clone());
+        let held = e.reload(&[self.maxima, self.totals], query.clone());
         Softmax {
             maximum: held[0],
             total: held[1],
@@ -186,7 +186,7 @@ impl Tile<'_> {
         match self.mask {
             None => self.sweep(e, Term::FALSE),
             Some(mask) => {
-                e.carry(
+                e.loop_carrying(
                     [&0.into(), &2.into(), &2.into()],
                     &[Term::TRUE],
                     |e, sweep, is_needed| {
@@ -290,7 +290,7 @@ impl Tile<'_> {
             e.repeat(&self.panels, |e, panel| {
                 let mut keys = packed.clone();
                 if self.mask.is_some() {
-                    let seen = e.elements(&[self.seen], panel.clone())[0];
+                    let seen = e.reload(&[self.seen], panel.clone())[0];
                     keys.count = self.as_count(e, seen);
                 }
                 let is_seen = e.f.within(0.into(), keys.count.clone());
@@ -355,7 +355,7 @@ impl Tile<'_> {
 
         let before: Vec<_> = places.iter().map(|at| self.state.softmax(e, at)).collect();
         let maxima: Vec<_> = before.iter().map(|softmax| softmax.maximum).collect();
-        let maxima = e.carry(limits, &maxima, |e, key, maxima| {
+        let maxima = e.loop_carrying(limits, &maxima, |e, key, maxima| {
             let step = |(query, &maximum): (&Index, &Term)| {
                 let (mut point, place) =
                     (self.at(panel, query.clone()), &key * self.panel() + query);
@@ -364,7 +364,7 @@ impl Tile<'_> {
                 if let Some(product) = &self.product {
                     rewrite = rewrite.replacing(
                         &[product.result],
-                        &e.elements(&[product.results], place.clone()),
+                        &e.reload(&[product.results], place.clone()),
                     );
                 }
                 let score = rewrite.term(&mut e.f, self.score);
@@ -374,12 +374,12 @@ impl Tile<'_> {
             queries.iter().zip(maxima).map(step).collect()
         });
 
-        let zero = e.wide(self.attention.inits[1], self.width);
-        let zeros = vec![e.known(zero); queries.len()];
-        let block_totals = e.carry(limits, &zeros, |e, key, totals| {
+        let zero = e.value_with_lanes(self.attention.inits[1], self.width);
+        let zeros = vec![e.term_for(zero); queries.len()];
+        let block_totals = e.loop_carrying(limits, &zeros, |e, key, totals| {
             let step = |((query, &maximum), &total): ((&Index, &Term), &Term)| {
                 let place = &key * self.panel() + query;
-                let score = e.elements(&[self.weights], place.clone())[0];
+                let score = e.reload(&[self.weights], place.clone())[0];
                 let weight = e.f.exp_of_difference(score, maximum);
                 e.store_all(&Store::each(&[self.weights], &place, vec![weight]));
                 e.f.call("arith.addf", vec![total, weight])
@@ -406,7 +406,7 @@ impl Tile<'_> {
         e.repeat(&keys.count, |e, key| {
             for (query, &normalizer) in queries.iter().zip(&normalizers) {
                 let place = &key * self.panel() + query;
-                let weight = e.elements(&[self.weights], place.clone())[0];
+                let weight = e.reload(&[self.weights], place.clone())[0];
                 let share = e.f.call("arith.mulf", vec![weight, normalizer]);
                 e.store_all(&Store::each(&[self.weights], &place, vec![share]));
             }
@@ -429,7 +429,7 @@ impl Tile<'_> {
             (self.values, &key * self.features + &feature),
             (self.weights, &key * self.panel() + &query),
         ]
-        .map(|(buffer, at)| e.elements(&[buffer], at)[0]);
+        .map(|(buffer, at)| e.reload(&[buffer], at)[0]);
         let (so_far, term) = (
             e.f.slot(e.f.ty(mean)),
             e.f.call("arith.mulf", vec![weight, value]),
@@ -465,8 +465,8 @@ impl Tile<'_> {
             totals,
             means,
         } = self.results();
-        let mut results = e.elements(&[maxima, totals], panel * self.panel() + &query);
-        results.extend(e.elements(
+        let mut results = e.reload(&[maxima, totals], panel * self.panel() + &query);
+        results.extend(e.reload(
             &[means],
             (panel * self.features + &feature) * self.panel() + &query,
         ));

@@ -139,11 +139,11 @@ impl Tile<'_> {
         let Some(product) = &self.product else { return };
         let ((step, depth), (key, point)) = (product.depth(), self.whole_strips(e, keys));
         let query = e.f.space.counter(self.panel());
-        let mut packed = e.elements(
+        let mut packed = e.reload(
             &product.queries.1,
             (panel * &depth + &step) * self.panel() + &query,
         );
-        packed.extend(e.elements(&product.keys.1, &key * depth + step));
+        packed.extend(e.reload(&product.keys.1, &key * depth + step));
         let value = Rewrite::of(&[self.at(panel, query.index()), point].concat())
             .replacing(&[&product.queries.0[..], &product.keys.0].concat(), &packed)
             .term(&mut e.f, product.result);

@@ -78,7 +78,7 @@ impl Blocking {
         let is_deep_load =
             |&term: &Term| f.address(term).is_some() && f.uses_any(term, &reduction.counters);
         let (vector_loads, scalar_loads) = f
-            .surface(&reduction.next)
+            .outside_loops(&reduction.next)
             .into_iter()
             .filter(is_deep_load)
             .partition(|&load| f.uses(load, column));

@@ -48,7 +48,7 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     // A small window that only loads whole vectors, as in pooling, gains nothing from a register
     // tile.
     let mut addresses =
-        e.f.surface(&reduction.next)
+        e.f.outside_loops(&reduction.next)
             .into_iter()
             .filter_map(|term| e.f.address(term));
     let is_window = cost::points(&reduction.counters) <= SMALL_WINDOW
@@ -381,7 +381,7 @@ impl Tile<'_> {
             .totals
             .as_ref()
             .map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
-        let sums = e.elements(
+        let sums = e.reload(
             &buffers,
             self.place_of_sum(strip, &row.index(), &column.index()),
         );

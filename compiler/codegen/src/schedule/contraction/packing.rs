@@ -133,7 +133,7 @@ impl Tile<'_> {
         terms: &[Term],
         test: impl Fn(&Emitter, &Index) -> bool,
     ) -> bool {
-        e.f.surface(terms)
+        e.f.outside_loops(terms)
             .into_iter()
             .filter_map(|term| e.f.address(term))
             .all(|address| test(e, &address))

@@ -74,7 +74,7 @@ impl Tile<'_> {
             let mut stores = Vec::new();
             for &(at, buffer) in &totals.buffers {
                 let buffers = [buffer, self.sums[at]];
-                let [total, partial] = e.elements(&buffers, place.clone())[..] else {
+                let [total, partial] = e.reload(&buffers, place.clone())[..] else {
                     unreachable!("one for each")
                 };
                 let zero = e.f.neutral_sum(total);

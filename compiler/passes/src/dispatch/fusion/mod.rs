@@ -18,7 +18,7 @@ use crate::{LONGEST_INDEX, outer_ops};
 use reach::{Reach, around, count, is_linear, is_regular, point_in, uses_every_loop};
 use std::collections::BTreeMap;
 use tenon_index::{Index, Space, extent_of, flatten, product};
-use tenon_ir::{Generic, Target};
+use tenon_ir::{FusionPolicy, Generic, Target};
 use tenon_mlir::{Map, Op, Set, Value};
 
 /// A chain of up to this many operations may be computed a few times over.
@@ -37,7 +37,7 @@ const STORED_SPLAT: i64 = 256;
 
 struct Planner<'a> {
     space: Space,
-    target: Target,
+    policy: FusionPolicy,
     profiles: Map<Op, Profile>,
     on_host: &'a HostScalars,
     fuse: bool,
@@ -52,11 +52,14 @@ struct Planner<'a> {
 
 /// The kernels of a function, in the order of their roots.
 pub fn plan(function: Op, on_host: &HostScalars, fuse: bool) -> Vec<Group> {
-    let (profiles, target) = (role::profiles(function), Target::around(function));
+    let (profiles, policy) = (
+        role::profiles(function),
+        Target::around(function).fusion_policy(),
+    );
     let (space, groups, reaches, guards, stored_for) = Default::default();
     let mut planner = Planner {
         space,
-        target,
+        policy,
         profiles,
         on_host,
         fuse,
@@ -267,7 +270,7 @@ impl Planner<'_> {
             // convolution.
             Role::Guarded if in_contraction => {
                 op.is("tensor.pad")
-                    && (self.target.stages_operands > 0 || reaches.iter().all(uses_every_loop))
+                    && (self.policy.fuses_padding || reaches.iter().all(uses_every_loop))
             }
             Role::Guarded => true,
             _ if reaches.iter().any(|reach| reach.is_irregular) => {
@@ -316,8 +319,11 @@ impl Planner<'_> {
             .as_constant()
             .map(|len| len * op.result(0).ty().element().bytes() as i64);
         let row = &first.point[..dims];
-        if bytes.is_none_or(|bytes| bytes > self.target.far_cache_bytes)
-            || !self.runs_once(op, first, row, &sizes[..dims])
+        if bytes.is_none_or(|bytes| {
+            self.policy
+                .longest_kept_row_bytes
+                .is_some_and(|longest| bytes > longest)
+        }) || !self.runs_once(op, first, row, &sizes[..dims])
         {
             return false;
         }
@@ -340,8 +346,8 @@ impl Planner<'_> {
     fn runs_once(&self, op: Op, reach: &Reach, point: &[Index], sizes: &[Index]) -> bool {
         let (loops, group) = (around(reach, point), &self.groups[reach.group]);
         // What needs no counter is done by every tile, so there is only one.
-        let is_shared =
-            !loops.is_empty() || count(&group.counters) <= 16.0 * self.target.tile_work as f64;
+        let is_shared = !loops.is_empty()
+            || count(&group.counters) <= self.policy.most_unshared_elements as f64;
         let is_static = op.result(0).ty().static_shape().is_some();
         let wanted = product(sizes);
         let is_once = if is_static {

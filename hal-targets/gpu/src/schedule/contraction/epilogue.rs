@@ -49,7 +49,7 @@ pub fn build(
     let size = cost::size(&e.f, &e.f.roots(own.stores)) + 8 / width;
     let together = round_down(UNROLLED / (size * columns.len() as i64)).min(rows);
     let turns = Index::from(rows / together);
-    e.carry([&0.into(), &turns, &turns], sums, |e, turn, sums| {
+    e.loop_carrying([&0.into(), &turns, &turns], sums, |e, turn, sums| {
         let (mut results, mut stores) = (sums.chunks(own.results.len()), Vec::new());
         for at in 0..together {
             let (row, has_row) = clamp(&mut e.f, row(&(&turn * together + at)), &sizes[0]);

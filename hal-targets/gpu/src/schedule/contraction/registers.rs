@@ -103,14 +103,14 @@ impl Tile<'_> {
         let none: Vec<_> = self
             .loads(e, &0.into())
             .into_iter()
-            .map(|load| e.f.anything(e.f.ty(load)))
+            .map(|load| e.f.undefined(e.f.ty(load)))
             .collect();
         let any = if self.len.bounds().0 > 0 {
             1.into()
         } else {
             e.f.min(steps.clone(), 1.into())
         };
-        let first = e.carry([&0.into(), &any, &steps], &none, |e, step, _| {
+        let first = e.loop_carrying([&0.into(), &any, &steps], &none, |e, step, _| {
             self.fetch(e, &step)
         });
 
@@ -280,7 +280,7 @@ impl Tile<'_> {
         };
         let together = wide::dividing(count, most);
         let turns = count.div_mod(together).0;
-        e.carry([&0.into(), &turns, &turns], sums, |e, turn, sums| {
+        e.loop_carrying([&0.into(), &turns, &turns], sums, |e, turn, sums| {
             (0..together).fold(sums.to_vec(), |sums, at| {
                 let depth = &turn * together + at;
                 let [rows, columns] = [0, 1].map(|side| {

@@ -51,7 +51,7 @@ pub fn sort(s: &mut Stages, job: &Sorting, [block, room]: [i64; 2], sink: Sink) 
                 let at = [&line[..], &[(job.position.clone(), clamped.clone())]].concat();
                 let mut entry = Rewrite::of(&at).terms(&mut e.f, &job.keys);
                 let position = as_number(e, &position, job.position_type(&e.f));
-                entry.push(e.known(position.value));
+                entry.push(e.term_for(position.value));
                 stores.extend(Store::each(&arrays, &slot, entry));
                 places.push((slot, line, clamped, e.f.and(has_block, inside)));
             }
@@ -103,7 +103,7 @@ fn exchange(e: &mut Emitter, job: &Sorting, arrays: &[usize], fence: Term, slots
     let [from_low, from_high] =
         [&low, &high].map(|entry| e.b.scalar(e.value(entry[job.keys.len()])));
     let in_order = from_low.lt(from_high);
-    let chosen = e.known(in_order.value);
+    let chosen = e.term_for(in_order.value);
     let (later, earlier) = (
         choose(&mut e.f, chosen, &high, &low),
         choose(&mut e.f, chosen, &low, &high),
@@ -111,7 +111,7 @@ fn exchange(e: &mut Emitter, job: &Sorting, arrays: &[usize], fence: Term, slots
     let is_entry = from_high.lt(as_number(e, &job.position.extent(), from_high.ty()));
     let swaps = is_entry & job.goes_before(e, &later, &earlier).eq(in_order);
     let (swaps, stores) = (
-        e.known(swaps.value),
+        e.term_for(swaps.value),
         [
             Store::each(arrays, &slots[0], high),
             Store::each(arrays, &slots[1], low),

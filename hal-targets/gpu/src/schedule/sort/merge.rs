@@ -79,7 +79,7 @@ pub fn sort(s: &mut Stages, job: &Sorting, [block, room]: [i64; 2]) {
             None => {
                 let (b, half) = (e.b, e.index(&half));
                 let goes_on = |n: &[Value]| (b.idx(block) << n[0]).lt(half).value;
-                e.place(b.scalar(
+                e.as_index(b.scalar(
                     b.while_loop(&[b.idx(0).value], goes_on, |n| {
                         vec![(b.scalar(n[0]) + 1).value]
                     })[0],
@@ -115,7 +115,7 @@ impl Merge<'_> {
         let (middle, end) = ((start + run).min(len), (start + run * 2).min(len));
         let entry = |e: &mut Emitter, at: Scalar| {
             let at = as_index(e, at.min(len - 1));
-            e.elements(&self.buffers, &line + at)
+            e.reload(&self.buffers, &line + at)
         };
 
         // The left run's head before the result `at`, within a range. The right one's is
@@ -172,7 +172,7 @@ impl Merge<'_> {
             let heads = [right, left].map(|at| entry(e, at));
             let from_right = right.lt(right_end)
                 & (left.ge(left_end) | self.job.goes_before(e, &heads[0], &heads[1]));
-            let chosen = e.known(from_right.value);
+            let chosen = e.term_for(from_right.value);
             let taken = choose(&mut e.f, chosen, &heads[0], &heads[1]);
             let (at, inside) = match count.is_multiple_of(EACH) {
                 true => (&share * EACH + offset, Term::TRUE),

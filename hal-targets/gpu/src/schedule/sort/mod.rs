@@ -280,7 +280,7 @@ impl Sorting {
 
 /// An integer that is not negative, as an index.
 fn as_index(e: &mut Emitter, number: Scalar) -> Index {
-    e.place(number.to(number.b.index()))
+    e.as_index(number.to(number.b.index()))
 }
 
 fn as_number<'b>(e: &mut Emitter<'b>, index: &Index, ty: Type) -> Scalar<'b> {

@@ -191,7 +191,7 @@ impl Tile<'_> {
                     } else {
                         stage(e, step + ahead, &arrive, &mut work);
                     }
-                    sums.into_iter().map(|sum| e.known(sum)).collect()
+                    sums.into_iter().map(|sum| e.term_for(sum)).collect()
                 });
         epilogue::build(
             e,
@@ -216,7 +216,7 @@ impl Tile<'_> {
 
     /// The slot of a step.
     fn slot(&self, e: &mut Emitter, step: &Index) -> Index {
-        e.name(
+        e.as_counter(
             &step.div_mod(self.blocking.slots).1,
             &self.blocking.slots.into(),
         )
