@@ -42,7 +42,7 @@ config.substitutions += [
     ("%compile", f"tenon compile {compile_flags}"),
     ("%run", f"{runner} run {run_flags}"),
     ("%assembler", shlex.quote(str(ptxas))),
-    ("%ptxas", shlex.join([sys.executable, str(root / "tools/benchmark/ptxas.py"), f"--ptxas={ptxas}"])),
+    ("%ptxas", shlex.join([sys.executable, str(root / "dev/benchmark/ptxas.py"), f"--ptxas={ptxas}"])),
     ("%python", shlex.quote(sys.executable)),
     ("%tools", shlex.quote(str(tools))),
     ("%root", shlex.quote(str(root))),

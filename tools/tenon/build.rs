@@ -6,14 +6,13 @@ use std::{env, fs, io, process::Command};
 
 /// What it takes to build `tenon-plugin`, from the root of the checkout. The crates' tests are left
 /// out.
-const API_SOURCE: [&str; 8] = [
+const API_SOURCE: [&str; 7] = [
     "Cargo.lock",
     "Cargo.toml",
     "LICENSE",
     "compiler/ir",
     "compiler/mlir",
     "compiler/plugin",
-    "runtime/files",
     "runtime/module",
 ];
 

@@ -8,8 +8,8 @@ use crate::{Compiled, Error, Session, Source};
 use std::fs;
 use std::path::Path;
 use tenon_bridge::{Module, on_large_stack};
-use tenon_files::WholeFile;
 use tenon_mlir::Attr;
+use tenon_module::whole_file::WholeFile;
 use tenon_plugin::{Hook, Phase};
 
 const CSE: &str = "tenon-number-regions,cse,tenon-number-regions{erase}";

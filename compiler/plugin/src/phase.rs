@@ -104,7 +104,7 @@ impl Settings {
             ));
         }
         let path = folder.join(name);
-        tenon_files::write(&path, contents()).map_err(|error| {
+        tenon_module::whole_file::write(&path, contents()).map_err(|error| {
             io::Error::new(
                 error.kind(),
                 format!("cannot write {}: {error}", path.display()),

@@ -10,7 +10,7 @@ mod family;
 
 use std::collections::BTreeSet;
 use tenon_gpu::GpuKernel;
-use tenon_gpu_executable::{EntryPoint, GpuExecutable, vulkan};
+use tenon_module::gpu::{EntryPoint, GpuExecutable, vulkan};
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Attr, Ctx, Error, Op, Pass, Result};
 use tenon_plugin::{Backend, BackendInfo, Device, Flag, Options, Plugin, Settings};

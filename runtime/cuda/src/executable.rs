@@ -6,9 +6,9 @@ use crate::stream::CudaStream;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
 use std::{ptr, thread};
-use tenon_gpu_executable::{EntryPoint, GpuExecutable};
 use tenon_gpu_queue::GpuQueue;
 use tenon_hal::{Error, ErrorKind, Executable, Kernel, Queue, Result};
+use tenon_module::gpu::{EntryPoint, GpuExecutable};
 
 /// Copies are launches too. So a graph holds only kernels, and stays valid when memory is freed and
 /// its address is given out again, which nothing promises of a node that copies.

@@ -5,12 +5,15 @@
 
 mod element;
 mod file;
+pub mod gpu;
 mod listing;
 mod local;
 mod mapping;
 mod program;
 mod signature;
 mod validate;
+#[doc(hidden)]
+pub mod whole_file;
 
 pub use element::{ElementKind, ElementType};
 pub use file::{BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write};

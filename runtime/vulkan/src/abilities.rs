@@ -2,8 +2,8 @@
 
 use ash::vk;
 use spirv::ExecutionMode;
-use tenon_gpu_executable::{GpuExecutable, vulkan};
 use tenon_hal::{Error, ErrorKind, Result};
+use tenon_module::gpu::{GpuExecutable, vulkan};
 
 pub(crate) struct Abilities {
     pub handle: vk::PhysicalDevice,

@@ -19,11 +19,11 @@ use instance::Instance;
 use memory::Heap;
 use pipelines::Pipelines;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
-use tenon_gpu_executable::{GpuExecutable, vulkan};
 use tenon_gpu_queue::check_process;
 use tenon_hal::{
     Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result,
 };
+use tenon_module::gpu::{GpuExecutable, vulkan};
 
 /// Adds `vulkan`.
 pub fn register(registry: &mut Registry) -> Result<()> {

@@ -10,9 +10,9 @@ use std::{
     },
     thread,
 };
-use tenon_gpu_executable::{GpuExecutable, vulkan};
 use tenon_gpu_queue::GpuQueue;
 use tenon_hal::{Error, ErrorKind, Executable, Kernel, Queue, Result};
+use tenon_module::gpu::{GpuExecutable, vulkan};
 
 pub(crate) struct Pipelines {
     pub heap: Arc<Heap>,

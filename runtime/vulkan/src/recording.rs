@@ -11,9 +11,9 @@ use crate::{
 };
 use ash::vk::{self, AccessFlags, PipelineStageFlags};
 use std::sync::{Arc, Weak};
-use tenon_gpu_executable::vulkan;
 use tenon_gpu_queue::{Command, Run};
 use tenon_hal::{Allocation, DeviceAddress, Result};
+use tenon_module::gpu::vulkan;
 
 /// The most that one `vkCmdUpdateBuffer` writes.
 const UPDATE_BYTES: usize = 65536;

@@ -47,7 +47,7 @@ impl ModuleFile {
 
     /// The file appears whole or not at all, so a process that has the old one mapped keeps it.
     fn save(&self, py: Python, path: PathBuf) -> PyResult<()> {
-        let written = py.detach(|| tenon_files::write(&path, self.0.bytes()));
+        let written = py.detach(|| tenon_module::whole_file::write(&path, self.0.bytes()));
         // With these three arguments, Python picks the subclass that goes with the number.
         written.map_err(|error| {
             PyOSError::new_err((

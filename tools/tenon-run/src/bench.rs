@@ -1,5 +1,6 @@
 //! `bench`: times whole calls, and reports as Google Benchmark does.
 
+use crate::cli::Failure;
 use crate::{RunFlags, Tool, print, profile, run::view};
 use clap::{Args, ValueEnum};
 use serde_json::{Value, json};
@@ -8,7 +9,6 @@ use std::{
     path::PathBuf,
     time::{Duration, Instant},
 };
-use tenon_cli::Failure;
 use tenon_runtime::{Signature, module::ElementKind};
 use tenon_tensors::{Array, Scalar};
 

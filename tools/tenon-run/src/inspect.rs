@@ -1,5 +1,6 @@
 //! `inspect`: what a module holds, read without loading its code.
 
+use crate::cli::{Failure, OutputFile};
 use crate::{ModuleFlags, Tool, graph, print, summary::TargetSummary};
 use clap::Args;
 use serde_json::{Value, json};
@@ -7,7 +8,6 @@ use std::{
     io::{self, Write},
     path::PathBuf,
 };
-use tenon_cli::{Failure, OutputFile};
 use tenon_runtime::{
     ModuleFile,
     module::{FORMAT_VERSION, Function, Instruction, Target, TensorType},

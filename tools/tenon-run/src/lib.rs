@@ -2,6 +2,8 @@
 //! in other drivers.
 
 mod bench;
+#[doc(hidden)]
+pub mod cli;
 mod compare;
 mod graph;
 mod inspect;
@@ -11,18 +13,19 @@ mod session;
 mod summary;
 
 pub use bench::BenchFlags;
+pub use cli::Failure;
 pub use inspect::InspectFlags;
 pub use run::RunFlags;
 pub use session::ModuleFlags;
 
 use clap::{CommandFactory, FromArgMatches, Parser};
+use cli::CompletionsFlags;
 use std::{
     ffi::OsString,
     io::{self, BufWriter, Write},
     path::Path,
     process::ExitCode,
 };
-use tenon_cli::{CompletionsFlags, Failure};
 use tenon_runtime::Runtime;
 
 /// Runs compiled tensor programs
@@ -84,7 +87,7 @@ impl<'a> Tool<'a> {
             Some("iree-benchmark-module") => arguments.insert(1, "bench".into()),
             _ => {}
         }
-        match Subcommand::from_arg_matches(&tenon_cli::parse(Subcommand::command(), arguments)?)? {
+        match Subcommand::from_arg_matches(&cli::parse(Subcommand::command(), arguments)?)? {
             Subcommand::Run(flags) => self.run(&flags),
             Subcommand::Bench(flags) => self.bench(&flags),
             Subcommand::Inspect(flags) => self.inspect(&flags),

@@ -1,6 +1,7 @@
 //! `--profile` and `--trace`: where the time of a call goes.
 
 use crate::bench::{Length, show_seconds};
+use crate::cli::{Failure, OutputFile};
 use serde_json::{Value, json};
 use std::{
     collections::BTreeMap,
@@ -8,7 +9,6 @@ use std::{
     path::Path,
     time::Instant,
 };
-use tenon_cli::{Failure, OutputFile};
 use tenon_runtime::{Activity, Function, Profile, Program, Result, TensorView};
 
 /// The most source lines that the table shows for one kernel. The JSON has them all.

@@ -1,5 +1,6 @@
 //! `run`: calls a function once, and prints, writes or checks its results.
 
+use crate::cli::{Failure, OutputFile};
 use crate::{
     Tool,
     compare::Tolerances,
@@ -13,7 +14,6 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
-use tenon_cli::{Failure, OutputFile};
 use tenon_runtime::{Function, Program, Signature, Tensor, TensorView, module::TensorType};
 use tenon_tensors::{Array, Sequence, npy_header, shorten};
 

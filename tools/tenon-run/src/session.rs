@@ -1,5 +1,6 @@
 //! From the flags that name a module and a device to a loaded program.
 
+use crate::cli::Failure;
 use crate::{Tool, print};
 use clap::Args;
 use std::{
@@ -7,7 +8,6 @@ use std::{
     io::{self, BufRead, Read},
     path::{Path, PathBuf},
 };
-use tenon_cli::Failure;
 use tenon_runtime::{ModuleFile, Program, Runtime, module::FormatError};
 
 /// Names the module, by position or by flag.

@@ -1,7 +1,7 @@
 //! What a target needs and holds, and the memory that each of its instructions touches.
 
 use std::collections::BTreeSet;
-use tenon_gpu_executable::GpuExecutable;
+use tenon_module::gpu::GpuExecutable;
 use tenon_runtime::{
     ModuleFile,
     module::{

@@ -3,9 +3,9 @@
 use crate::api_source;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
-use tenon_cli::Failure;
 use tenon_driver::{LLVM_HEADERS, LLVM_LIBRARIES, LLVM_PREFIX};
 use tenon_plugin::abi::TENON_ABI_HASH;
+use tenon_run::cli::Failure;
 
 /// The folder of a new crate that holds its copy of the API, where it has no checkout to depend on.
 const COPY: &str = "tenon";
@@ -195,6 +195,6 @@ fn write(path: &Path, bytes: &[u8]) -> Result<(), Failure> {
     let written = path
         .parent()
         .map_or(Ok(()), fs::create_dir_all)
-        .and_then(|()| tenon_files::write(path, bytes));
+        .and_then(|()| tenon_module::whole_file::write(path, bytes));
     written.map_err(|error| Failure::writing(path.display(), error))
 }

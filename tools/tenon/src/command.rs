@@ -8,8 +8,8 @@ use crate::{report, say};
 use clap::builder::{OsStringValueParser, PossibleValuesParser};
 use clap::parser::ValueSource;
 use clap::{Arg, ArgAction, ArgMatches, Args, Command};
-use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Compiler, FlagGroup, FlagInfo, FlagKind, Flags, Session};
+use tenon_run::cli::{CompletionsFlags, Failure};
 use tenon_run::{BenchFlags, InspectFlags, RunFlags};
 
 pub fn command<'a>(

@@ -5,8 +5,8 @@ use clap::{ArgMatches, Args, FromArgMatches};
 use std::io::{self, IsTerminal, Write};
 use std::mem::ManuallyDrop;
 use std::path::{Path, PathBuf};
-use tenon_cli::{Failure, OutputFile};
 use tenon_driver::{Compiled, Compiler, Error, Session, Source};
+use tenon_run::cli::{Failure, OutputFile};
 
 /// Compile a program to a module
 #[derive(Args)]

@@ -28,8 +28,8 @@ use std::ffi::OsString;
 use std::io::{self, Write};
 use std::path::Path;
 use std::process::ExitCode;
-use tenon_cli::{CompletionsFlags, Failure};
 use tenon_driver::{Error, ErrorKind, report_crashes};
+use tenon_run::cli::{CompletionsFlags, Failure};
 
 /// The plugins that Cargo's features chose.
 pub const BUILT_IN: &[Library] = &[
@@ -94,14 +94,15 @@ fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), F
     let compiler = startup::start(libraries, &arguments)?;
     let command = command::command(compiler.flag_infos(), compiler.passes());
     // The subcommand may itself come from a flag file.
-    let start = tenon_cli::expand(arguments.iter().take(2).cloned(), |_| false).unwrap_or_default();
+    let start =
+        tenon_run::cli::expand(arguments.iter().take(2).cloned(), |_| false).unwrap_or_default();
     let is_opt = start.get(1).is_some_and(|subcommand| subcommand == "opt");
     let passes = if is_opt {
         opt::take_passes(compiler, &command, &mut arguments)?
     } else {
         Vec::new()
     };
-    match tenon_cli::parse(command.clone(), arguments)?.subcommand() {
+    match tenon_run::cli::parse(command.clone(), arguments)?.subcommand() {
         Some(("compile", matches)) => {
             report_crashes(|| compile::compile(compiler, matches, link.is_some()))
         }

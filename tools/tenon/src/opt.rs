@@ -6,8 +6,8 @@ use std::ffi::OsString;
 use std::io::Write;
 use std::mem::ManuallyDrop;
 use std::path::PathBuf;
-use tenon_cli::{Failure, OutputFile, flag_takes_value, split_flag};
 use tenon_driver::{Compiler, OptRequest};
+use tenon_run::cli::{Failure, OutputFile, flag_takes_value, split_flag};
 
 /// Run passes on IR, as mlir-opt does
 #[derive(Args)]
@@ -53,7 +53,7 @@ pub fn take_passes(
     command: &Command,
     arguments: &mut Vec<OsString>,
 ) -> Result<Vec<String>, Failure> {
-    let mut rest = tenon_cli::expand(std::mem::take(arguments), |name| {
+    let mut rest = tenon_run::cli::expand(std::mem::take(arguments), |name| {
         flag_takes_value(command, name)
     })?
     .into_iter();

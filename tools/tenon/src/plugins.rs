@@ -4,8 +4,8 @@ use crate::authoring;
 use clap::{ArgMatches, Args, FromArgMatches, Subcommand};
 use std::io::{self, Write};
 use std::path::PathBuf;
-use tenon_cli::Failure;
 use tenon_driver::{Compiler, PluginInfo, Policy};
+use tenon_run::cli::Failure;
 
 /// List the plugins, or start a new one
 #[derive(Args)]

@@ -4,8 +4,8 @@
 use crate::{command, compile, report};
 use clap::{ArgMatches, FromArgMatches};
 use std::path::Path;
-use tenon_cli::Failure;
 use tenon_driver::Compiler;
+use tenon_run::cli::Failure;
 use tenon_run::{BenchFlags, InspectFlags, RunFlags, Tool};
 
 pub fn run(

@@ -4,8 +4,8 @@
 use crate::command::command;
 use crate::{Library, report, say};
 use std::ffi::OsString;
-use tenon_cli::{Failure, flag_takes_value, split_flag};
 use tenon_driver::{Compiler, Setup, core_flags};
+use tenon_run::cli::{Failure, flag_takes_value, split_flag};
 
 pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static Compiler, Failure> {
     let command = command(&core_flags(), []);
@@ -23,7 +23,7 @@ pub fn start(libraries: &[Library], arguments: &[OsString]) -> Result<&'static C
 
     // A flag file that cannot be read is reported by the real parse, which knows the plugins' flags
     // too.
-    let expanded = tenon_cli::expand(arguments.iter().cloned(), |name| {
+    let expanded = tenon_run::cli::expand(arguments.iter().cloned(), |name| {
         flag_takes_value(&command, name)
     });
     let expanded = expanded.unwrap_or_else(|_| arguments.to_vec());

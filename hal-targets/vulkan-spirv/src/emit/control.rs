@@ -2,7 +2,7 @@
 
 use super::{Emitter, Id, held_bits, width};
 use spirv::{Decoration, LoopControl, Op as Code, SelectionControl};
-use tenon_gpu_executable::vulkan;
+use tenon_module::gpu::vulkan;
 use tenon_plugin::mlir::{Op, Result};
 
 impl Emitter {

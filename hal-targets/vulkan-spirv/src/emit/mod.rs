@@ -14,7 +14,7 @@ use spirv::{
     StorageClass,
 };
 use tenon_gpu::GpuKernel;
-use tenon_gpu_executable::vulkan;
+use tenon_module::gpu::vulkan;
 use tenon_plugin::ir::Kernel;
 use tenon_plugin::mlir::{Block, Error, Map, Op, Result, Type, Value};
 use words::{Id, Words};

@@ -5,7 +5,7 @@ use tenon_runtime::{
     ElementType,
     module::{Buffer, Operation},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 fn root() -> &'static Path {
     Path::new(env!("CARGO_MANIFEST_DIR"))

@@ -6,7 +6,7 @@ use tenon_runtime::{
     ElementType, ErrorKind, Program, Runtime, TensorView,
     module::{BlobId, Buffer::*, Instruction, Operation::*, Register},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 fn without_kernels() -> TestModule {
     TestModule::new(&[], &[])

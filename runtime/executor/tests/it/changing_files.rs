@@ -11,7 +11,7 @@ use tenon_runtime::{
     ModuleFile, Runtime,
     module::{BlobId, Buffer},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 /// `main` returns a constant of so many bytes, all of them `value`.
 fn weights(bytes: usize, value: u8) -> Vec<u8> {

@@ -10,7 +10,7 @@ use tenon_runtime::{
     ElementType, Program, Runtime, TensorView,
     module::{Buffer::*, ExternalTensor, Instruction},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 fn load_on(device: &str, module: &TestModule) -> Program {
     let mut runtime = Runtime::new();

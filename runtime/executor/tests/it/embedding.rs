@@ -3,7 +3,7 @@
 use crate::load;
 use std::{env, fs, process::Command};
 use tenon_runtime::{ElementType, ErrorKind, ResultBuffer, Tensor, TensorView, module::Buffer};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 #[test]
 fn the_example_calls_a_module() {

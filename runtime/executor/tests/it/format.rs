@@ -5,7 +5,7 @@ use tenon_runtime::{
     ModuleFile, Runtime,
     module::{BlobId, Buffer::*, ElementType, FormatError, Instruction},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 #[test]
 fn a_mapped_module_is_what_was_written() {

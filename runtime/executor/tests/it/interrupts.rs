@@ -3,7 +3,7 @@
 use crate::load;
 use std::cell::Cell;
 use tenon_runtime::{ErrorKind, module::Instruction};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 #[test]
 fn a_loop_on_the_host_or_in_a_kernel_stops_when_asked() {

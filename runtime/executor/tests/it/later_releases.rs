@@ -4,7 +4,7 @@ use tenon_runtime::{
     ErrorKind, ModuleFile, Runtime,
     module::{BlobId, FormatError, Instruction, LocalExecutable, Target},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 /// Opens a module with no targets, whose index `change` has edited.
 fn with_index(change: impl FnOnce(&mut Vec<u8>)) -> Result<ModuleFile, FormatError> {

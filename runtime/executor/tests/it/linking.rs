@@ -2,7 +2,7 @@
 
 use crate::{call, elements, load};
 use tenon_runtime::{ErrorKind, module::Buffer::*};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 /// `main` passes its argument to the kernel `k`.
 fn module(objects: &[&[u8]]) -> TestModule {

@@ -9,7 +9,7 @@ mod linking;
 mod steady;
 
 use tenon_runtime::{Element, Program, Result, Runtime, Tensor, TensorView};
-use tenon_runtime_testing::TestModule;
+use tenon_test_modules::TestModule;
 
 fn load(module: &TestModule) -> Result<Program> {
     let mut runtime = Runtime::new();

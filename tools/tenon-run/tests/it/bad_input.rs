@@ -3,7 +3,7 @@
 use crate::{Folder, npy};
 use insta::assert_snapshot;
 use std::fs;
-use tenon_runtime_testing::{TestModule, finish};
+use tenon_test_modules::{TestModule, finish};
 
 #[test]
 fn modules() {

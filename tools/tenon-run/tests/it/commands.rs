@@ -4,7 +4,7 @@ use crate::Folder;
 use insta::assert_snapshot;
 use serde_json::Value;
 use tenon_runtime::module::{Buffer, Instruction};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 #[test]
 fn help() {

@@ -11,7 +11,7 @@ use tenon_runtime::{
     ElementType,
     module::{BlobId, Buffer::*, ExternalTensor, Instruction},
 };
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 impl Folder {
     /// A script in which `run` is `tenon-run run`.

@@ -3,7 +3,7 @@
 use crate::Folder;
 use std::{os::unix::process::ExitStatusExt, process::Command};
 use tenon_runtime::module::{Address, Binding, BlobId, Buffer, Instruction};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 /// Its argument says whether to write, which binding to touch (5 is scratch), and at which byte.
 fn prying() -> TestModule {

@@ -3,13 +3,15 @@ mod bad_input;
 mod commands;
 mod drivers;
 mod faults;
+mod flags;
 mod guard_pages;
+mod output_files;
 mod sequences;
 mod tensors;
 
 use std::{fs, path::PathBuf, process::Command};
 use tempfile::TempDir;
-use tenon_runtime_testing::TestModule;
+use tenon_test_modules::TestModule;
 
 /// A folder in which `tenon-run` is called. It starts with `add.tnm`.
 struct Folder(TempDir);

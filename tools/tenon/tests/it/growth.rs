@@ -1,7 +1,7 @@
 //! Long programs: what the compiler makes of them grows with their length and no faster, and is
 //! right.
 //!
-//! `tools/benchmark/growth.py` measures time and memory.
+//! `dev/benchmark/growth.py` measures time and memory.
 
 use crate::harness::{Folder, tenon_path};
 use crate::program::{Program, tensor};

@@ -40,31 +40,57 @@ fn crates(folder: &str) -> Vec<String> {
         .collect()
 }
 
-/// All that these crates need to build, with every feature on.
-fn dependencies(crates: &[String]) -> BTreeSet<String> {
-    assert!(!crates.is_empty());
-    let mut cargo = std::process::Command::new(env!("CARGO"));
-    cargo.current_dir(root()).args([
-        "tree",
-        "--offline",
-        "--all-features",
-        "--edges=normal,build",
-        "--prefix=none",
-    ]);
-    let output = cargo
-        .args(crates.iter().map(|name| format!("--package={name}")))
+/// The packages that `cargo tree` lists with these flags, each as its name, version and features.
+fn tree(flags: &str) -> BTreeSet<String> {
+    let output = std::process::Command::new(env!("CARGO"))
+        .current_dir(root())
+        .args(["tree", "--offline", "--prefix=none", "--format={p} [{f}]"])
+        .args(flags.split_whitespace())
         .output()
         .unwrap();
-    assert!(
-        output.status.success(),
-        "{}",
-        String::from_utf8_lossy(&output.stderr)
-    );
-    String::from_utf8(output.stdout)
-        .unwrap()
+    let errors = String::from_utf8_lossy(&output.stderr);
+    assert!(output.status.success(), "{errors}");
+    let listing = String::from_utf8(output.stdout).unwrap();
+    listing
         .lines()
-        .filter_map(|line| Some(line.split_once(' ')?.0.into()))
+        .filter(|line| !line.is_empty())
+        .map(|line| line.trim_end_matches(" (*)").to_owned())
         .collect()
+}
+
+/// The names of all that these crates need to build, with every feature on.
+fn dependencies(crates: &[String]) -> BTreeSet<String> {
+    assert!(!crates.is_empty());
+    let packages = crates.join(" --package ");
+    let flags = format!("--all-features --edges=normal,build --package {packages}");
+    tree(&flags)
+        .iter()
+        .filter_map(|package| Some(package.split_once(' ')?.0.into()))
+        .collect()
+}
+
+/// A dependency whose features differ is built again, and so is all that stands on it: for `syn`,
+/// that is most of the build. `runtime/module/Cargo.toml` is the place to ask for a missing one.
+#[test]
+fn every_choice_of_packages_shares_one_build_of_each_dependency() {
+    let with_tests = tree("--workspace");
+    for choice in [
+        "--workspace",
+        "--package=tenon",
+        "--package=tenon-c-api",
+        "--package=tenon-plugin",
+        "--package=tenon-python",
+        "--package=tenon-run",
+    ] {
+        let packages = tree(&format!("{choice} --edges=normal,build"));
+        assert!(packages.iter().any(|package| package.starts_with("syn ")));
+        if let Some(package) = packages.difference(&with_tests).next() {
+            let name = package.split_inclusive(' ').next().unwrap();
+            let builds = with_tests.iter().filter(|other| other.starts_with(name));
+            let builds: Vec<_> = builds.collect();
+            panic!("{choice} builds {package}, and the whole workspace {builds:?}");
+        }
+    }
 }
 
 #[test]

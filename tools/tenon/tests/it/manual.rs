@@ -17,7 +17,7 @@ const LEFT_OUT: &[&str] = &[
     "cargo test ",
     "lit-tests",
     "-m pytest",
-    "tools/benchmark/",
+    "dev/benchmark/",
     "gpu-bundle/check.py",
     // The peer is not installed.
     "iree-compile model.mlir",
@@ -186,6 +186,7 @@ fn the_links_lead_somewhere() {
         }
         let folders = [
             "compiler/",
+            "dev/",
             "docs/",
             "examples/",
             "hal-targets/",

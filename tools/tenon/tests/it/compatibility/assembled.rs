@@ -1,7 +1,7 @@
 //! A module that no compiler has shaped, so that it holds every operation and every import.
 
 use tenon_module::{Address, Buffer, Instruction, Operation::*, Register};
-use tenon_runtime_testing::*;
+use tenon_test_modules::*;
 
 /// `objects` are made of `assembled.c`.
 pub fn assemble(objects: &[&[u8]]) -> TestModule {

@@ -13,7 +13,7 @@ use std::path::{Path, PathBuf};
 use tenon_module::{
     Access, Buffer, ElementType, Instruction, LocalExecutable, ModuleFile, Operation,
 };
-use tenon_runtime_testing::object;
+use tenon_test_modules::object;
 
 const GENERIC: &str =
     "--iree-llvmcpu-target-triple=x86_64-unknown-linux-gnu --iree-llvmcpu-target-cpu=x86-64";

@@ -1,0 +1,189 @@
+//! The project's automation: `cargo xtask COMMAND`. It builds without MLIR, since it is what
+//! installs MLIR.
+
+mod aarch64;
+mod apt;
+mod demo;
+mod devices;
+mod dist;
+mod gpu;
+mod mlir;
+mod package;
+mod process;
+mod python;
+mod test;
+
+use clap::Parser;
+use mlir::Mlir;
+use process::{Run, cargo};
+use std::{
+    env,
+    path::{Path, PathBuf},
+    process::ExitCode,
+};
+
+type Result<T = ()> = std::result::Result<T, String>;
+
+/// Sets up, builds and tests Tenon. Each command first installs what it needs.
+#[derive(Parser)]
+#[command(bin_name = "cargo xtask")]
+enum Task {
+    /// Find MLIR or install it, so that plain cargo commands work
+    Setup,
+    /// Compile a digit classifier, run it and check its results
+    Demo {
+        /// Use the development build, which the tests share
+        #[arg(long)]
+        dev: bool,
+    },
+    /// Run the format, lint, unit, snapshot, lit and Python tests
+    Test(test::Flags),
+    /// Run the end-to-end tests for AArch64, under qemu-user
+    Aarch64(aarch64::Flags),
+    /// Make a wheel that carries MLIR and LLVM, and the runtime that needs neither, in target/dist
+    Dist {
+        /// Use the development build
+        #[arg(long)]
+        dev: bool,
+    },
+    /// Time Tenon beside IREE and XLA; the first run downloads them, and some models' weights
+    #[command(disable_help_flag = true)]
+    Bench {
+        /// The benchmark's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+    /// Make a folder that checks and times the workloads on a machine with a GPU, in
+    /// target/gpu-bundle
+    #[command(disable_help_flag = true)]
+    GpuBundle {
+        /// Use the development build
+        #[arg(long)]
+        dev: bool,
+        /// The script's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+    /// Have NVIDIA's assembler check every kernel of the workloads; it needs no GPU
+    #[command(disable_help_flag = true)]
+    Ptxas {
+        /// The script's own patterns and flags
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+    /// Look for programs that are compiled wrongly, or with --parser for inputs that crash one; see
+    /// docs/fuzzing.md
+    Fuzz {
+        /// The tester's own flags, such as --seconds 900 or --jax
+        #[arg(allow_hyphen_values = true)]
+        flags: Vec<String>,
+    },
+}
+
+fn main() -> ExitCode {
+    let task = Task::parse();
+    let outcome = Mlir::set_up().and_then(|mlir| match task {
+        Task::Setup => Ok(()),
+        Task::Demo { dev } => demo::run(&mlir, dev),
+        Task::Test(flags) => test::run(&mlir, &flags),
+        Task::Aarch64(flags) => aarch64::run(&mlir, &flags),
+        Task::Dist { dev } => dist::run(&mlir, dev),
+        Task::Bench { flags } => bench(&mlir, &flags),
+        Task::GpuBundle { dev, flags } => gpu::bundle(&mlir, dev, &flags),
+        Task::Ptxas { flags } => gpu::ptxas(&mlir, &flags),
+        Task::Fuzz { flags } => fuzz(&mlir, &flags),
+    });
+    match outcome {
+        Ok(()) => ExitCode::SUCCESS,
+        // The cause has been printed.
+        Err(why) if why.is_empty() => ExitCode::FAILURE,
+        Err(why) => {
+            eprintln!("error: {why}");
+            ExitCode::FAILURE
+        }
+    }
+}
+
+/// `TENON` and `PYTHON` name a command and an interpreter to use instead of building and installing
+/// them.
+fn bench(mlir: &Mlir, flags: &[String]) -> Result {
+    let mut benchmark = process::command(python::for_workloads()?);
+    if env::var_os("TENON").is_none() {
+        cargo(mlir)
+            .args(["build", "--release", "--package=tenon"])
+            .run()?;
+        benchmark.env("TENON", target().join("release/tenon"));
+    }
+    benchmark
+        .arg("dev/benchmark/bench.py")
+        .arg("--folder")
+        .arg(target().join("workloads"))
+        .args(flags)
+        .run()
+}
+
+fn fuzz(mlir: &Mlir, flags: &[String]) -> Result {
+    if flags.iter().any(|flag| flag.starts_with("--parser")) {
+        return cargo(mlir)
+            .args(["run", "--package=tenon-fuzz-parsers", "--"])
+            .args(flags)
+            .run();
+    }
+    cargo(mlir)
+        .args(["build", "--package=tenon", "--package=tenon-fuzz"])
+        .run()?;
+    let mut tester = process::command(target().join("debug/tenon-fuzz"));
+    if flags.iter().any(|flag| flag == "--jax") && env::var_os("PYTHON").is_none() {
+        tester.env("PYTHON", python::with(&[python::JAX])?);
+    }
+    tester.args(flags).run()
+}
+
+/// The root of the checkout.
+fn root() -> &'static Path {
+    Path::new(env!("CARGO_MANIFEST_DIR"))
+        .ancestors()
+        .nth(2)
+        .expect("xtask is two folders deep")
+}
+
+/// Cargo's output folder.
+fn target() -> PathBuf {
+    let chosen =
+        env::var_os("CARGO_TARGET_DIR").and_then(|folder| std::path::absolute(folder).ok());
+    chosen.unwrap_or_else(|| root().join("target"))
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use std::fs;
+
+    #[test]
+    fn the_manual_shows_only_commands_that_exist() {
+        let docs = fs::read_dir(root().join("docs"))
+            .unwrap()
+            .map(|entry| entry.unwrap().path());
+        let text: String = docs
+            .chain([root().join("README.md")])
+            .map(|page| fs::read_to_string(page).unwrap())
+            .collect();
+        let shown: Vec<_> = text
+            .lines()
+            .filter_map(|line| line.strip_prefix("cargo xtask "))
+            .collect();
+        assert!(shown.len() > 5);
+        for line in shown {
+            let words = ["xtask".into()]
+                .into_iter()
+                .chain(shlex::split(line).unwrap());
+            assert_eq!(
+                Task::try_parse_from(words)
+                    .err()
+                    .map(|error| error.to_string()),
+                None,
+                "{line}"
+            );
+        }
+    }
+}

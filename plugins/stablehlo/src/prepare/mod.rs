@@ -1,0 +1,11 @@
+//! The passes that bring a program into the form that the lowering takes. Each rewrites StableHLO
+//! to StableHLO.
+
+pub mod encoded;
+pub mod quantized;
+pub mod shapes;
+pub mod sharding;
+mod signature;
+pub mod tuples;
+pub mod undefined;
+pub mod widths;
