@@ -1,4 +1,4 @@
-"""How LLVM's lit runs the tests in this folder. `docs/testing.md` describes the parameters and substitutions."""
+"""How LLVM's lit runs the tests in this folder. `docs/internals/testing.md` has its parameters and substitutions."""
 
 import os
 import shlex

@@ -3,7 +3,7 @@
     cargo xtask bench                                 every workload
     cargo xtask bench matmul attention                those whose name matches one of these expressions
     cargo xtask bench --engines tenon                 a quick look, without the peers
-    cargo xtask bench --report docs/performance.md    also update that page's table and chart
+    cargo xtask bench --report docs/using/performance.md    also update that page's table and chart
 
 A time is the best of five means, each over at least 0.1 s of calls, on all cores. IREE counts with
 the better of two settings. A ratio above 1 means that Tenon beats the faster peer.

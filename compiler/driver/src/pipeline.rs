@@ -16,7 +16,7 @@ const CSE: &str = "tenon-number-regions,cse,tenon-number-regions{erase}";
 
 /// The core's passes of a phase, at an optimisation level from 0 to 3.
 ///
-/// Of MLIR's own passes, only those that `docs/upstream-passes.md` lists may stand here.
+/// Of MLIR's own passes, only those that `docs/internals/upstream-passes.md` lists may stand here.
 ///
 /// In `input` they follow the frontend's pipeline, and in `executable-targets` they come before the
 /// backend's.

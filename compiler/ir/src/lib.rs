@@ -1,5 +1,5 @@
-//! The core IR, which `docs/core-ir.md` describes: builders for frontends, and readers for passes
-//! and backends.
+//! The core IR, which `docs/extending/core-ir.md` describes: builders for frontends, and readers
+//! for passes and backends.
 //!
 //! Each larger op has a plain struct that is read from the op and builds it. [`Tensors`] has the
 //! small ones.

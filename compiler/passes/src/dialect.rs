@@ -1,4 +1,4 @@
-//! The `tenon` dialect. `docs/core-ir.md` says what its ops on tensors mean, and
+//! The `tenon` dialect. `docs/extending/core-ir.md` says what its ops on tensors mean, and
 //! `docs/architecture.md` the others.
 
 use tenon_ir::{Scatter, Size};

@@ -1,4 +1,4 @@
-//! A mutation fuzzer for everything that Tenon reads. `docs/fuzzing.md` is its manual.
+//! A mutation fuzzer for everything that Tenon reads. `docs/internals/fuzzing.md` is its manual.
 //!
 //! This process mutates inputs, and a worker process feeds them to the parser, so that a crash or a
 //! hang is a finding and not the end. An input that gets a new kind of message is mutated further.

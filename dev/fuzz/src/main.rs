@@ -1,6 +1,6 @@
 //! The differential tester. It compiles random StableHLO, TOSA and core IR as a user would, judges
-//! the results by a reference of its own, and shrinks each program that fails. `docs/fuzzing.md` is
-//! its manual.
+//! the results by a reference of its own, and shrinks each program that fails.
+//! `docs/internals/fuzzing.md` is its manual.
 
 mod element;
 mod generate;

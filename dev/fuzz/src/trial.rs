@@ -19,7 +19,8 @@ const GUARD_PAGES: &str = "TENON_GUARD_PAGES";
 
 pub const UNOPTIMIZED: &str = "--iree-opt-level=O0";
 
-/// Part of the error for a loop that is too long for lavapipe, which `docs/vulkan.md` describes.
+/// Part of the error for a loop that is too long for lavapipe, which `docs/using/vulkan.md`
+/// describes.
 const LAVAPIPE_LIMIT: &str = "after which lavapipe ends";
 
 /// One way to compile and run. With no device, flags or figures, it is what a user gets by default.

@@ -72,7 +72,7 @@ enum Task {
         flags: Vec<String>,
     },
     /// Look for programs that are compiled wrongly, or with --parser for inputs that crash one; see
-    /// docs/fuzzing.md
+    /// docs/internals/fuzzing.md
     Fuzz {
         /// The tester's own flags, such as --seconds 900 or --jax
         #[arg(allow_hyphen_values = true)]
@@ -159,15 +159,19 @@ mod tests {
     use super::*;
     use std::fs;
 
+    /// The text of a file, or of all that lie under a folder.
+    fn text_of_pages(path: &Path) -> String {
+        match fs::read_dir(path) {
+            Ok(entries) => entries
+                .map(|entry| text_of_pages(&entry.unwrap().path()))
+                .collect(),
+            Err(_) => fs::read_to_string(path).unwrap(),
+        }
+    }
+
     #[test]
     fn the_manual_shows_only_commands_that_exist() {
-        let docs = fs::read_dir(root().join("docs"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let text: String = docs
-            .chain([root().join("README.md")])
-            .map(|page| fs::read_to_string(page).unwrap())
-            .collect();
+        let text = text_of_pages(&root().join("docs")) + &text_of_pages(&root().join("README.md"));
         let shown: Vec<_> = text
             .lines()
             .filter_map(|line| line.strip_prefix("cargo xtask "))

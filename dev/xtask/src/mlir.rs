@@ -182,7 +182,7 @@ mod tests {
 
     #[test]
     fn the_manual_names_the_same_packages() {
-        let page = fs::read_to_string(root().join("docs/installing.md")).unwrap();
+        let page = fs::read_to_string(root().join("docs/using/installing.md")).unwrap();
         let shown = page
             .split_once("sudo apt install ")
             .unwrap()

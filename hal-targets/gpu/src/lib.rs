@@ -1,4 +1,5 @@
-//! The code generator that GPU backends share. `docs/backends.md` says what it gives them.
+//! The code generator that GPU backends share. `docs/extending/backends.md` says what it gives
+//! them.
 //!
 //! It is a plugin, whose passes act on any target that is described as a GPU:
 //!

@@ -1,6 +1,6 @@
 //! The `tensor_core` dialect: what a subgroup of 32 threads does on a target with tensor cores.
 //!
-//! `docs/backends.md` says what each op means. Only a kernel for such a target has them.
+//! `docs/extending/backends.md` says what each op means. Only a kernel for such a target has them.
 
 use tenon_mlir::{Attr, Ctx, Error, FloatKind, Op, Result, Type, TypeKind};
 use tenon_plugin::{OpDef, Traits};

@@ -1,4 +1,4 @@
-// A compilation runs only those of MLIR's passes that docs/upstream-passes.md lists.
+// A compilation runs only those of MLIR's passes that docs/internals/upstream-passes.md lists.
 // DEFINE: %{passes} = tenon compile %s -o %t.tnm --iree-hal-target-backends=llvm-cpu,cuda,vulkan-spirv \
 // DEFINE:   --mlir-print-ir-before-all --mlir-disable-threading
 // RUN: %{passes} 2> %t.log

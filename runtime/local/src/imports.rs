@@ -1,4 +1,5 @@
-//! The functions that a kernel may call without defining them. `docs/runtime.md` lists them.
+//! The functions that a kernel may call without defining them. `docs/extending/runtime.md` lists
+//! them.
 //!
 //! Those that compilers call for half-precision and 128-bit arithmetic are written here, since no
 //! library that every machine has provides them.

@@ -1,6 +1,6 @@
 //! The `local-task` and `local-sync` drivers, which run kernels on this machine's processor.
 //!
-//! `docs/runtime.md` describes the executable format and the kernel ABI.
+//! `docs/extending/runtime.md` describes the executable format and the kernel ABI.
 
 mod features;
 mod guard;

@@ -1,6 +1,6 @@
 //! The container: a header, a table of blobs, the encoded [`Module`], the blobs and a checksum.
 //!
-//! `docs/module-format.md` gives the layout.
+//! `docs/extending/module-format.md` gives the layout.
 
 use crate::{BlobId, MappedFile, Module, validate::validate};
 use std::{

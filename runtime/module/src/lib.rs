@@ -1,7 +1,7 @@
 //! The `.tnm` module format: what the compiler writes and the runtime reads.
 //!
-//! The order of the fields and variants of these types is their encoding. `docs/module-format.md`
-//! says how they may grow.
+//! The order of the fields and variants of these types is their encoding.
+//! `docs/extending/module-format.md` says how they may grow.
 
 mod element;
 mod file;

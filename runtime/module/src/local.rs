@@ -3,7 +3,7 @@
 //!
 //! After the magic and the version come fields, each a little-endian `u64` length, that many bytes,
 //! and zeros up to a multiple of eight: the architecture, the features with commas between them,
-//! and then one field for each object. `docs/runtime.md` has the kernel ABI.
+//! and then one field for each object. `docs/extending/runtime.md` has the kernel ABI.
 
 use crate::FormatError;
 

@@ -1,4 +1,5 @@
-//! The routines that a host program calls by name. `docs/external-routines.md` is their contract.
+//! The routines that a host program calls by name. `docs/extending/external-routines.md` is their
+//! contract.
 //!
 //! Work is split by shape alone, and each piece is done on one thread, so results do not depend on
 //! the threads.

@@ -1,6 +1,6 @@
-//! The limits on a program, which `docs/limits.md` states. Each is checked before anything that it
-//! protects runs: the text before the parser, the structure before the verifier, and the calls
-//! before any pass inlines them.
+//! The limits on a program, which `docs/using/limits.md` states. Each is checked before anything
+//! that it protects runs: the text before the parser, the structure before the verifier, and the
+//! calls before any pass inlines them.
 
 pub(crate) mod calls;
 pub(crate) mod structure;

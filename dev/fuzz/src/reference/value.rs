@@ -1,7 +1,7 @@
 //! What one element may be, and the ops on single elements.
 //!
-//! Integer ops have the results that `docs/stablehlo-lowering.md` promises. A dialect that promises
-//! less discards the results that it leaves open.
+//! Integer ops have the results that `docs/internals/stablehlo-lowering.md` promises. A dialect
+//! that promises less discards the results that it leaves open.
 
 use super::Real;
 use crate::element::Element;

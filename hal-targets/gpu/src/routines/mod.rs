@@ -1,6 +1,6 @@
 //! The pass that replaces calls of the runtime's FFTs, Cholesky factorisation and triangular solve
-//! with kernels, so that their tensors stay on the device. `docs/external-routines.md` says what
-//! they compute.
+//! with kernels, so that their tensors stay on the device. `docs/extending/external-routines.md`
+//! says what they compute.
 //!
 //! A call that cannot be built here stays as it is. The runtime serves it, or says what is wrong
 //! with it.

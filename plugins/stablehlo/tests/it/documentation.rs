@@ -1,4 +1,5 @@
-//! The list of ops in `docs/stablehlo.md` is the op table's. `INSTA_UPDATE=always` rewrites it.
+//! The list of ops in `docs/using/stablehlo.md` is the op table's. `INSTA_UPDATE=always` rewrites
+//! it.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
@@ -8,7 +9,7 @@ const START: &str = "<!-- From the op table: plugins/stablehlo/src/dialect/table
 
 #[test]
 fn the_page_lists_the_ops_of_the_table() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/stablehlo.md");
+    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/using/stablehlo.md");
     let page = fs::read_to_string(path).unwrap();
     let (prose, listed) = page
         .split_once(START)
@@ -19,7 +20,7 @@ fn the_page_lists_the_ops_of_the_table() {
     }
     assert!(
         listed == expected,
-        "docs/stablehlo.md is out of date; run this test with INSTA_UPDATE=always"
+        "docs/using/stablehlo.md is out of date; run this test with INSTA_UPDATE=always"
     );
 }
 

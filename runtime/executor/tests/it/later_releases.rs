@@ -8,7 +8,7 @@ use tenon_test_modules::*;
 
 /// Opens a module with no targets, whose index `change` has edited.
 fn with_index(change: impl FnOnce(&mut Vec<u8>)) -> Result<ModuleFile, FormatError> {
-    // One signature, `@f(2x?xf32) -> ()`, as `docs/module-format.md` spells it.
+    // One signature, `@f(2x?xf32) -> ()`, as `docs/extending/module-format.md` spells it.
     let mut index = vec![1, 1, b'f', 1, 2, 1, 2, 0, 26, 26, 0, 0];
     change(&mut index);
     let lengths =

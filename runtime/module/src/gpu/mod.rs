@@ -1,7 +1,7 @@
 //! The executable format of GPUs: units of code, where each kernel is in them, and what they need
 //! of the device.
 //!
-//! `docs/module-format.md` has the encoding and the kernel ABIs.
+//! `docs/extending/module-format.md` has the encoding and the kernel ABIs.
 
 pub mod vulkan;
 

@@ -1,7 +1,7 @@
 """Uses of every TOSA op, in families. Each family draws its data from the generator that it is given.
 
 The data holds infinities, NaN, both zeros and the ends of each range wherever the specification defines the result.
-Integers that overflow wrap around, as `docs/tosa.md` says.
+Integers that overflow wrap around, as `docs/using/tosa.md` says.
 """
 
 import itertools

@@ -1,6 +1,6 @@
-//! The limits of `docs/limits.md`: what is under one works, and what is over one is refused by
-//! name. The commands run on a small stack, and under caps on memory and time that only a runaway
-//! reaches.
+//! The limits of `docs/using/limits.md`: what is under one works, and what is over one is refused
+//! by name. The commands run on a small stack, and under caps on memory and time that only a
+//! runaway reaches.
 
 use crate::embedding::session;
 use crate::harness::*;

@@ -1,5 +1,5 @@
 //! The `tenon` command and the embedding API, tested from outside. Tests named `rule_N` hold the
-//! rule of that number in `docs/plugin-rules.md`.
+//! rule of that number in `docs/extending/plugin-rules.md`.
 
 mod attention;
 mod bad_input;

@@ -36,13 +36,17 @@ struct Block<'p> {
 
 impl Page {
     fn all() -> Vec<Self> {
-        let docs = fs::read_dir(root().join("docs"))
-            .unwrap()
-            .map(|entry| entry.unwrap().path());
-        let docs = docs.filter(|path| path.extension().is_some_and(|ending| ending == "md"));
-        docs.chain([root().join("README.md")])
-            .map(|path| Self::read(&path))
-            .collect()
+        let mut pages = vec![Self::read(&root().join("README.md"))];
+        let mut unvisited = vec![root().join("docs")];
+        while let Some(path) = unvisited.pop() {
+            if path.is_dir() {
+                let entries = fs::read_dir(path).unwrap();
+                unvisited.extend(entries.map(|entry| entry.unwrap().path()));
+            } else if path.extension().is_some_and(|ending| ending == "md") {
+                pages.push(Self::read(&path));
+            }
+        }
+        pages
     }
 
     fn read(path: &Path) -> Self {
@@ -207,14 +211,14 @@ fn the_links_lead_somewhere() {
 }
 
 #[test]
-fn the_readme_lists_every_page() {
-    let readme = Page::read(&root().join("README.md")).text;
-    let table = readme.split_once("## Docs").unwrap().1;
+fn the_index_lists_every_page() {
+    let docs = root().join("docs");
+    let index = Page::read(&docs.join("README.md")).text;
     let pages = Page::all();
     let unlisted = pages
         .iter()
-        .map(Page::name)
-        .filter(|name| !table.contains(&format!("(docs/{name})")));
+        .filter_map(|page| page.path.strip_prefix(&docs).ok()?.to_str())
+        .filter(|path| !index.contains(&format!("({path})")));
     assert_eq!(unlisted.collect::<Vec<_>>(), ["README.md"]);
 }
 
@@ -246,7 +250,7 @@ fn every_flag_is_described_and_none_is_made_up() {
 
     // A file of flags is read before the command line is parsed, so no help lists that one.
     let real = &real | &flags(&(help("opt") + " --flagfile"));
-    let reference = ["docs/cli.md", "docs/running.md"]
+    let reference = ["docs/using/cli.md", "docs/using/running.md"]
         .map(|name| Page::read(&root().join(name)).prose())
         .concat();
     assert_eq!(

@@ -1,5 +1,5 @@
 //! Fourier transforms and matrix factorisations, which are routines of the runtime: see
-//! `docs/external-routines.md`.
+//! `docs/extending/external-routines.md`.
 
 use crate::dialect::{FftType, OpAttrs, Transpose};
 use crate::lower::lowering::Lowering;

@@ -4,7 +4,7 @@
 //! All platforms follow LAPACK's conventions, and differ in their names, in how they spell a
 //! setting, and in which scratch tensors they return. The layouts on a call describe memory alone,
 //! so nothing is transposed for them. The runtime checks that the tensors fit the routine.
-//! `docs/external-routines.md` says what each routine computes.
+//! `docs/extending/external-routines.md` says what each routine computes.
 
 use super::custom_call::{arguments, expect, malformed, setting, sizes_of_result, zeros};
 use crate::dialect::OpAttrs;

@@ -223,11 +223,11 @@ fn the_modules_hold_all_that_the_format_has() {
         &routines,
         families
             .iter()
-            .flat_map(|family| documented("external-routines.md", family, 0)),
+            .flat_map(|family| documented("extending/external-routines.md", family, 0)),
         21,
     );
     // A table of strings may hold a name only as the end of another.
-    let imports = documented("runtime.md", "### Imports", 1);
+    let imports = documented("extending/runtime.md", "### Imports", 1);
     let held = imports
         .iter()
         .filter(|name| symbols.iter().any(|symbol| symbol.ends_with(*name)))
