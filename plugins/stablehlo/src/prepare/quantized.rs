@@ -23,7 +23,7 @@ fn expand(module: Op) -> Result<()> {
     if ops.is_empty() {
         return Ok(());
     }
-    for op in ops.into_iter().filter(|&op| crate::prepare::is_ours(op)) {
+    for op in ops.into_iter().filter(|&op| crate::is_ours(op)) {
         match op.name().strip_prefix("stablehlo.").unwrap_or_default() {
             "constant" => store_constant(op)?,
             "reduce" | "reduce_window" | "scatter" | "select_and_scatter" | "all_reduce"

@@ -114,7 +114,7 @@ impl Flattener {
             flatten_signature(op);
             return Ok(Some(op));
         }
-        if !crate::prepare::is_ours(op) && op.dialect() != "func" {
+        if !crate::is_ours(op) && op.dialect() != "func" {
             return Err(Error::unsupported(
                 op,
                 format!("the tuples of '{}' cannot be flattened", op.name()),

@@ -261,7 +261,7 @@ fn depends_on_format(op: Op, functions: &Functions) -> bool {
         "func.func" | "func.return" => false,
         "func.call" | "stablehlo.composite" => functions.callee(op).is_none(),
         _ if is_constant(op) => op.attr("value").and_then(Attr::as_dense).is_none(),
-        _ => !crate::prepare::is_ours(op),
+        _ => !crate::is_ours(op),
     }
 }
 
