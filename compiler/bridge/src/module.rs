@@ -119,8 +119,8 @@ impl Module {
     }
 
     pub(crate) fn own(context: &Rc<Context>, raw: MlirOperation) -> Self {
-        // SAFETY: each caller has just made this op.
         Self {
+            // SAFETY: each caller has just made this op.
             op: unsafe { Op::from_raw(raw) },
             context: context.clone(),
         }

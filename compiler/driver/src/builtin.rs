@@ -113,10 +113,10 @@ fn lower_custom_calls(module: Op, options: &PassOptions) -> Result<()> {
             }
         };
         let loc = op.loc();
-        // SAFETY: the hook and its data come from the same table, and the op is live.
         let lower = |call| {
             table
                 .lower
+                // SAFETY: the hook and its data come from the same table, and the op is live.
                 .is_some_and(|lower| unsafe { lower(table.data, call, op.raw()) })
         };
         if let Err(fault) =

@@ -86,8 +86,8 @@ impl DialectRecord {
         let decode = |call| unsafe { decode(self.table.data, call, entry, reader, &mut value) };
         let hook = format_args!("the decoder of '{}'", self.name);
         match self.owner.call(hook, &[], decode) {
-            // SAFETY: the hook has given a live attribute.
             Ok(_) if !value.ptr.is_null() => {
+                // SAFETY: the hook has given a live attribute.
                 return Decoded::Value(unsafe { Attr::from_raw(value) });
             }
             Ok(_) => self.owner.bug(hook, "it gave no value").emit(file),

@@ -310,10 +310,10 @@ impl ActivePlugin {
         };
         let options: Vec<_> = info.flags.iter().map(|flag| value(&flag.name)).collect();
         let (table, mut state) = (info.table, info.table.data);
-        // SAFETY: see the top of the file.
         let activate = |call| {
             table
                 .activate
+                // SAFETY: see the top of the file.
                 .is_none_or(|activate| unsafe { activate(table.data, call, &mut state) })
         };
         info.owner.call("activate", &options, activate)?;
@@ -353,8 +353,8 @@ impl ActivePlugin {
 
     pub fn input_pipeline(&self, name: &str, settings: &TenonSettings) -> Result<String, Fault> {
         let hook = self.info.table.input_pipeline;
-        // SAFETY: see the top of the file.
         let build = |call| {
+            // SAFETY: see the top of the file.
             hook.is_none_or(|build| unsafe { build(self.state, call, string_ref(name), settings) })
         };
         Ok(self

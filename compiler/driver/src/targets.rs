@@ -61,8 +61,8 @@ impl Session {
             for record in &plugin.info.backends {
                 let (hook, name, mut state) =
                     (record.table.create, string_ref(&record.name), plugin.state);
-                // SAFETY: see the top of the file.
                 let create = |call| {
+                    // SAFETY: see the top of the file.
                     hook.is_none_or(|create| unsafe {
                         create(plugin.state, call, name, &mut state)
                     })
@@ -183,8 +183,8 @@ impl ActiveBackend {
     /// The description of the target.
     pub fn describe(&self, ctx: Ctx, settings: &TenonSettings) -> Result<Attr, Fault> {
         let (hook, mut raw) = (self.record.table.target, MlirAttribute { ptr: ptr::null() });
-        // SAFETY: see the top of the file.
         let ask = |call| {
+            // SAFETY: see the top of the file.
             hook.is_some_and(|ask| unsafe { ask(self.state, call, ctx.raw(), settings, &mut raw) })
         };
         self.plugin.owner.call(self.hook("target"), &[], ask)?;
@@ -201,11 +201,11 @@ impl ActiveBackend {
     }
 
     pub fn pipeline(&self, settings: &TenonSettings) -> Result<String, Fault> {
-        // SAFETY: see the top of the file.
         let ask = |call| {
             self.record
                 .table
                 .pipeline
+                // SAFETY: see the top of the file.
                 .is_none_or(|ask| unsafe { ask(self.state, call, settings) })
         };
         Ok(self
@@ -228,11 +228,11 @@ impl ActiveBackend {
     }
 
     pub fn stop(self) -> Result<(), Fault> {
-        // SAFETY: see the top of the file.
         let destroy = |call| {
             self.record
                 .table
                 .destroy
+                // SAFETY: see the top of the file.
                 .is_none_or(|destroy| unsafe { destroy(self.state, call) })
         };
         self.plugin

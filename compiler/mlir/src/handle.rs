@@ -151,11 +151,11 @@ pub(crate) fn interned(text: MlirStringRef) -> &'static str {
 /// # Safety
 /// The bytes stay alive and unchanged for `'a`.
 pub(crate) unsafe fn bytes_of<'a>(text: MlirStringRef) -> &'a [u8] {
-    // SAFETY: the caller keeps `length` bytes at `data` alive, and an empty string's pointer is not
-    // used.
     if text.length == 0 {
         &[]
     } else {
+        // SAFETY: the caller keeps `length` bytes at `data` alive, and an empty string's pointer is not
+        // used.
         unsafe { std::slice::from_raw_parts(text.data.cast(), text.length) }
     }
 }

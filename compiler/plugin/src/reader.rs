@@ -208,10 +208,10 @@ impl<'a> Reader<'a> {
 /// # Safety
 /// The bytes live for `'a`.
 pub(crate) unsafe fn bytes<'a>(raw: MlirStringRef) -> &'a [u8] {
-    // SAFETY: the caller's promise.
     if raw.length == 0 {
         &[]
     } else {
+        // SAFETY: the caller's promise.
         unsafe { std::slice::from_raw_parts(raw.data.cast(), raw.length) }
     }
 }

@@ -186,8 +186,8 @@ impl Module<'_> {
     }
 
     pub fn copy(&self) -> Self {
-        // SAFETY: the module is live.
         Self {
+            // SAFETY: the module is live.
             raw: unsafe { LLVMCloneModule(self.raw) },
             machine: self.machine,
         }

@@ -72,9 +72,9 @@ impl MappedFile {
         );
         // The watcher waits for `all`, so it finds the lease in the list.
         let lease = Held::take(file, watcher)?;
-        // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping
-        // before that ends.
         let mapped = Arc::new(Self {
+            // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping
+            // before that ends.
             bytes: unsafe { Mmap::map(&lease.0) }.ok()?,
             is_stable: true,
         });
@@ -101,9 +101,9 @@ impl MappedFile {
         if file.metadata()?.len() < SMALLEST_LEASED {
             return Self::open(file);
         }
-        // SAFETY: the caller's promise.
         let plain = || {
             Ok(Arc::new(Self {
+                // SAFETY: the caller's promise.
                 bytes: unsafe { Mmap::map(file)? },
                 is_stable: false,
             }))
@@ -183,8 +183,8 @@ fn leases() -> MutexGuard<'static, Leases> {
         watcher: None,
     });
     static FORKS: Once = Once::new();
-    // SAFETY: the three functions take nothing, and live as long as this library.
     FORKS.call_once(|| {
+        // SAFETY: the three functions take nothing, and live as long as this library.
         _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) }
     });
     LEASES.lock().unwrap_or_else(PoisonError::into_inner)

@@ -75,8 +75,8 @@ pub fn from_dlpack<'py>(capsule: Bound<'py, PyCapsule>) -> PyResult<Bound<'py, P
         ));
     };
     let read = |list: *const i64, scale: usize| -> Vec<isize> {
-        // SAFETY: DLPack's lists have an entry for each dimension.
         let list = if tensor.rank > 0 {
+            // SAFETY: DLPack's lists have an entry for each dimension.
             unsafe { slice::from_raw_parts(list, tensor.rank as usize) }
         } else {
             &[]

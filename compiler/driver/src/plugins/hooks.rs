@@ -28,10 +28,10 @@ impl PassHooks for PassRecord {
         let PassBody::Pipeline(table) = &self.body else {
             return Ok(String::new());
         };
-        // SAFETY: see the top of the file.
         let build = |call| {
             table
                 .build
+                // SAFETY: see the top of the file.
                 .is_some_and(|build| unsafe { build(table.data, call) })
         };
         let answer = self.owner.call(
@@ -49,10 +49,10 @@ impl PassHooks for PassRecord {
             return false;
         };
         let loc = op.loc();
-        // SAFETY: see the top of the file.
         let run = |call| {
             table
                 .run
+                // SAFETY: see the top of the file.
                 .is_some_and(|run| unsafe { run(table.data, call, op.raw()) })
         };
         let answer = self
@@ -193,10 +193,10 @@ impl OpHooks for OpRecord {
     }
 
     fn verify(&self, op: Op) -> bool {
-        // SAFETY: see the top of the file.
         let verify = |call| {
             self.table
                 .verify
+                // SAFETY: see the top of the file.
                 .is_none_or(|verify| unsafe { verify(self.table.data, call, op.raw()) })
         };
         let answer = self

@@ -360,10 +360,10 @@ pub fn present(is_present: bool, field: &str) -> Result<(), String> {
 }
 
 unsafe fn text(text: MlirStringRef) -> String {
-    // SAFETY: the caller keeps a string that is not null alive.
     if text.data.is_null() {
         String::new()
     } else {
+        // SAFETY: the caller keeps a string that is not null alive.
         unsafe { from_string_ref(text) }.into()
     }
 }
@@ -392,10 +392,10 @@ pub unsafe fn word(given: MlirStringRef, field: &str) -> Result<String, String> 
 
 unsafe fn items<'a, T>(first: *const T, count: usize, field: &str) -> Result<&'a [T], String> {
     present(count == 0 || !first.is_null(), field)?;
-    // SAFETY: the caller keeps `count` items alive.
     Ok(if count == 0 {
         &[]
     } else {
+        // SAFETY: the caller keeps `count` items alive.
         unsafe { slice::from_raw_parts(first, count) }
     })
 }

@@ -102,8 +102,8 @@ macro_rules! releases {
 releases!(close: Arc<dyn Device>, free: Box<dyn Allocation>, unload: Arc<dyn Executable>, destroy_queue: Box<dyn Queue>);
 
 pub(super) unsafe extern "C" fn list_devices(driver: Handle, each: &Sink, error: &Sink) {
-    // SAFETY: the handle is a driver's.
     let devices = guard("devices", error, || {
+        // SAFETY: the handle is a driver's.
         unsafe { &*driver.cast::<Arc<dyn Driver>>() }.devices()
     });
     devices
@@ -171,8 +171,8 @@ pub(super) unsafe extern "C" fn load(
 }
 
 pub(super) unsafe extern "C" fn create_queue(executable: Handle, error: &Sink) -> Handle {
-    // SAFETY: the handle is an executable's.
     make("queue", error, || {
+        // SAFETY: the handle is an executable's.
         unsafe { &*executable.cast::<Arc<dyn Executable>>() }
             .clone()
             .queue()
@@ -234,8 +234,8 @@ pub(super) unsafe extern "C" fn download(
 }
 
 pub(super) unsafe extern "C" fn finish(queue: Handle, error: &Sink) {
-    // SAFETY: the handle is a queue's.
     guard("finish", error, || {
+        // SAFETY: the handle is a queue's.
         unsafe { &mut *queue.cast::<Box<dyn Queue>>() }.finish()
     });
 }

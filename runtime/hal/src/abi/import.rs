@@ -199,8 +199,8 @@ impl Driver for Foreign {
         let Object {
             handle, functions, ..
         } = *self.object;
-        // SAFETY: the handle is a driver's.
         let (outcome, each) = Sink::collect(|each| {
+            // SAFETY: the handle is a driver's.
             checked(|error| unsafe { (functions.list_devices)(handle, each, error) })
         });
         outcome.map(|()| each.iter().map(Error::to_string).collect())

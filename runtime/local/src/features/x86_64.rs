@@ -111,9 +111,9 @@ pub(super) mod host {
     }
 
     fn saved_state() -> u64 {
-        // SAFETY: the instruction exists if the system has turned XSAVE on, which is what this
-        // macro tests.
         if is_x86_feature_detected!("xsave") {
+            // SAFETY: the instruction exists if the system has turned XSAVE on, which is what this
+            // macro tests.
             unsafe { _xgetbv(0) }
         } else {
             0
