@@ -118,6 +118,11 @@ const PIPELINE: &[Flag] = &[
         "",
         "Write each kernel's intermediate files into this folder",
     ),
+    Flag::bool(
+        "explain",
+        false,
+        "Say for each kernel what was fused, and how it is computed",
+    ),
     Flag::bool("verify-each", false, "Verify the IR after every pass"),
 ];
 

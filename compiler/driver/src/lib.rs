@@ -23,6 +23,7 @@ mod builtin;
 mod bytecode;
 mod compiler;
 mod diagnostic;
+mod explain;
 mod flags;
 mod frontend;
 mod invocation;

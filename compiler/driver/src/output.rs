@@ -40,7 +40,12 @@ impl Compiled {
         })
     }
 
-    /// The warnings and remarks of the compilation.
+    pub(crate) fn with_remarks(mut self, remarks: Vec<Diagnostic>) -> Self {
+        self.warnings.extend(remarks);
+        self
+    }
+
+    /// The warnings and remarks of the compilation. `--explain` adds a remark for each kernel.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
     }

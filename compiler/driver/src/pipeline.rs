@@ -4,7 +4,7 @@ use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::output::{Assembly, Product};
 use crate::session::INPUT_TYPES;
 use crate::targets::Target;
-use crate::{Compiled, Error, Session, Source};
+use crate::{Compiled, Diagnostic, Error, Session, Source, explain};
 use std::fs;
 use std::path::Path;
 use tenon_bridge::{Module, on_large_stack};
@@ -115,8 +115,9 @@ impl Session {
                 invocation: Invocation::new(self, source),
                 progress,
             };
-            let outcome = compilation.run();
-            Compiled::new(&compilation.invocation, outcome)
+            let mut remarks = Vec::new();
+            let outcome = compilation.run(&mut remarks);
+            Ok(Compiled::new(&compilation.invocation, outcome)?.with_remarks(remarks))
         })
     }
 }
@@ -140,7 +141,8 @@ struct Unit<'a> {
 }
 
 impl<'a> Compilation<'a> {
-    fn run(&self) -> Result<Product, Stop> {
+    /// Runs the phases, and adds what `--explain` asks for to `remarks`.
+    fn run(&self, remarks: &mut Vec<Diagnostic>) -> Result<Product, Stop> {
         let flags = &self.session.flags;
         let (from, to) = (flags.phase("compile-from"), flags.phase("compile-to"));
         let targets = self.check_flags(from, to)?;
@@ -158,11 +160,25 @@ impl<'a> Compilation<'a> {
             if phase == Phase::GlobalOptimization {
                 units = self.specialize(units.swap_remove(0).module, &targets);
             }
+            // These phases make kernels, and decide how they are computed.
+            let is_explained = flags.flag("explain")
+                && (Phase::DispatchCreation..=Phase::ExecutableTargets).contains(&phase);
+            if is_explained {
+                units
+                    .iter()
+                    .for_each(|unit| explain::request(unit.module.op()));
+            }
             self.time(phase.name(), || {
                 units
                     .iter()
                     .try_for_each(|unit| self.phase(phase, unit, &mut assembly))
             })?;
+            if is_explained && (phase == Phase::ExecutableTargets || Some(phase) == to) {
+                for Unit { module, target } in &units {
+                    let backend = target.map_or("", |target| &target.backend.record.name);
+                    remarks.extend(explain::take_remarks(module.op(), backend, self.source));
+                }
+            }
             self.dump(phase, &units)?;
         }
         Ok(match to {

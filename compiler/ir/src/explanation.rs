@@ -33,6 +33,13 @@ impl Kernel {
         }
     }
 
+    /// Its [`Self::explanation`], which it then no longer has.
+    pub fn take_explanation(self) -> Vec<(&'static str, &'static str)> {
+        let lines = self.explanation();
+        self.0.remove_attr(LINES);
+        lines
+    }
+
     /// The topic and the text of each line, in the order in which they were added.
     pub fn explanation(self) -> Vec<(&'static str, &'static str)> {
         let read = |line: Attr| match line.as_array()?[..] {

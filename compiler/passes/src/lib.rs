@@ -4,6 +4,7 @@
 
 mod bounds;
 mod dead_code;
+mod describe;
 mod dialect;
 mod dispatch;
 mod host;

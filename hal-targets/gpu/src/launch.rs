@@ -92,6 +92,11 @@ fn take_apart(kernel: Kernel) -> Parts {
         );
         if stages.is_empty() {
             own.set_cost(kernel.cost().0 as i64, kernel.cost().1 as i64);
+            for (topic, text) in kernel.explanation() {
+                own.explain(topic, || text.into());
+            }
+        } else {
+            own.explain("stage", || format!("continues {}", stages[0].name));
         }
         stages.push(make_kernel(own, function, name));
     }

@@ -3,6 +3,7 @@
 
 pub mod deduplicate;
 
+mod contents;
 mod fusion;
 mod host_scalars;
 mod outline;

@@ -1,0 +1,50 @@
+//! Ops in words, for `--explain` and for the log.
+
+use std::path::Path;
+use tenon_ir::{Attention, Generic};
+use tenon_mlir::Op;
+
+/// More of a body's ops than this would not fit on a line.
+const MAX_BODY_OPS: usize = 6;
+
+/// What an op does and where it comes from, as in `map (addf, maximumf) at model.mlir:4:8`.
+pub fn describe(op: Op) -> String {
+    match op.loc().first_file() {
+        Some((file, line, column)) => {
+            let file = Path::new(file).file_name().unwrap_or_default().display();
+            format!("{} at {file}:{line}:{column}", kind(op))
+        }
+        None => kind(op),
+    }
+}
+
+/// Nearly every op on tensors is a `linalg.generic`, so those are told apart by their bodies.
+fn kind(op: Op) -> String {
+    let Some(generic) = Generic::read(op) else {
+        return without_dialect(op).into();
+    };
+    if Attention::is(op) {
+        return "attention".into();
+    }
+    let body = op.body(0).inner_ops();
+    let mut names: Vec<_> = body.into_iter().map(without_dialect).collect();
+    if names.len() > MAX_BODY_OPS {
+        names.truncate(MAX_BODY_OPS);
+        names.push("...");
+    }
+    let output_rank = op.result(0).ty().rank();
+    let has_full_rank = |(input, _): &(tenon_mlir::Value, _)| input.ty().rank() == output_rank;
+    match names.join(", ") {
+        body if generic.reduces() => format!("reduction ({body})"),
+        body if !body.is_empty() => format!("map ({body})"),
+        _ if generic.inputs.is_empty() => "fill".into(),
+        _ if generic.inputs.iter().all(has_full_rank) => "rearrangement".into(),
+        _ => "broadcast".into(),
+    }
+}
+
+fn without_dialect(op: Op) -> &'static str {
+    op.name()
+        .split_once('.')
+        .map_or(op.name(), |(_, name)| name)
+}
