@@ -4,6 +4,7 @@
 //! addresses. Since both reason with the same algebra, a kernel is generated the way that fusion
 //! expected.
 
+mod display;
 mod division;
 mod polynomial;
 mod space;

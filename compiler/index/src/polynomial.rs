@@ -132,8 +132,8 @@ impl Index {
                 Some(
                     atoms
                         .iter()
-                        .try_fold(Affine::Constant(*coefficient), |product, own| {
-                            Some(atom(own)? * product)
+                        .try_fold(Affine::Constant(*coefficient), |product, factor| {
+                            Some(atom(factor)? * product)
                         })?
                         + sum,
                 )
@@ -190,7 +190,7 @@ impl Index {
 
     /// Whether `var` is in it.
     pub fn uses(&self, var: &Var) -> bool {
-        self.any_var(|own| own.id == var.id)
+        self.any_var(|other| other.id == var.id)
     }
 
     /// The number of quotients and remainders among its atoms.
@@ -238,7 +238,7 @@ impl Index {
             rest.remove(
                 atoms
                     .iter()
-                    .position(|atom| matches!(atom, Atom::Var(own) if own.id == var.id))?,
+                    .position(|atom| matches!(atom, Atom::Var(other) if other.id == var.id))?,
             );
             terms.push((rest, *coefficient));
         }
@@ -272,7 +272,7 @@ impl Index {
 
     /// This index with `value` in place of `var`.
     pub fn with(&self, var: &Var, value: &Index) -> Index {
-        self.substitute(&mut |own| (own.id == var.id).then(|| value.clone()))
+        self.substitute(&mut |other| (other.id == var.id).then(|| value.clone()))
     }
 
     /// Its least and greatest values, as far as they are known. Either is beyond an `i64` where it

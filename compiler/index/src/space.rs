@@ -289,17 +289,18 @@ fn reshaped(index: &[Index], from: &[Index], to: &[Index]) -> Vec<Index> {
     let (mut source, mut target) = (0, 0);
     while target < to.len() {
         let ends = (source + 1..=from.len())
-            .flat_map(|end| (target + 1..=to.len()).map(move |own| (end, own)));
-        let mut equal =
-            ends.filter(|&(end, own)| product(&from[source..end]) == product(&to[target..own]));
-        let (end, own) = equal
-            .find(|&(end, own)| own < to.len() || end == from.len())
+            .flat_map(|end| (target + 1..=to.len()).map(move |target_end| (end, target_end)));
+        let mut equal = ends.filter(|&(end, target_end)| {
+            product(&from[source..end]) == product(&to[target..target_end])
+        });
+        let (end, target_end) = equal
+            .find(|&(end, target_end)| target_end < to.len() || end == from.len())
             .unwrap_or((from.len(), to.len()));
         result.extend(unflatten(
             &flatten(&index[source..end], &from[source..end]),
-            &to[target..own],
+            &to[target..target_end],
         ));
-        (source, target) = (end, own);
+        (source, target) = (end, target_end);
     }
     result
 }

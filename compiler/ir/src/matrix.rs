@@ -119,6 +119,14 @@ impl MatrixInstruction {
         ])
     }
 
+    /// For an instruction of one lane, one row and one column: where in an operand's word each step
+    /// of the depth is.
+    pub fn positions_by_depth(&self, operand: usize) -> Vec<i64> {
+        let mut positions: Vec<i64> = (0..self.shape[2]).collect();
+        positions.sort_by_key(|&position| self.place(operand, 0, position));
+        positions
+    }
+
     /// The entry for a target's description.
     pub fn entry(ctx: Ctx, instructions: &[Self]) -> (&'static str, Attr) {
         let rows: Vec<_> = instructions

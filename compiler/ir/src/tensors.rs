@@ -122,7 +122,7 @@ pub trait Tensors {
         let place = |dim| {
             order
                 .iter()
-                .position(|&own| own == dim)
+                .position(|&source| source == dim)
                 .expect("the order is a permutation")
         };
         self.rearrange(
@@ -160,13 +160,16 @@ impl Tensors for Builder {
     fn with_near_sizes(&self, tensor: Value) -> Value {
         let mut pending = vec![tensor];
         for _ in 0..FARTHEST_SIZE {
-            let Some(own) = pending.pop() else {
+            let Some(earlier) = pending.pop() else {
                 return tensor;
             };
-            match own.producer().filter(|_| own.ty().static_shape().is_none()) {
+            match earlier
+                .producer()
+                .filter(|_| earlier.ty().static_shape().is_none())
+            {
                 Some(op) if op.is("tensor.concat") => pending.extend(op.operands()),
                 Some(op) if op.is("tensor.pad") => pending.push(op.operand(0)),
-                op => pending.extend(op.and_then(|op| sized_like(op, own))),
+                op => pending.extend(op.and_then(|op| sized_like(op, earlier))),
             }
         }
         let sizes = self

@@ -149,7 +149,14 @@ impl Stages {
             let (numbers, ids) = args[buffers..].split_at(self.scalars.len());
             // The emitter's own scratch bytes are never used, so any buffer stands for them.
             let own = [&args[..buffers], &args[..1], numbers, &ids[1..2]].concat();
-            let mut e = Emitter::new(&b, f, target, &own, &self.scalars);
+            let mut e = Emitter::new(
+                &b,
+                f,
+                target,
+                &own,
+                &self.scalars,
+                tenon_codegen::INNER_LOOPS,
+            );
             e.bind(&repetition, ids[0]);
             e.bind(&thread, ids[2]);
             if let Some(turn) = &self.turn {

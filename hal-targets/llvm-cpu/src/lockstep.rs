@@ -23,8 +23,9 @@ fn tie_chains(kernel: Kernel) {
     let register = Target::around(kernel.0).vector_bytes as usize;
     // The other architectures have registers enough. A description may have wider vectors than any
     // register holds.
-    let needs_ties = |own: Processor| {
-        own.architecture() == "x86_64" && register <= own.figures().vector_bytes as usize
+    let needs_ties = |processor: Processor| {
+        processor.architecture() == "x86_64"
+            && register <= processor.figures().vector_bytes as usize
     };
     if register == 0
         || !kernel

@@ -2,7 +2,7 @@
 
 use crate::features::Features;
 use crate::llvm;
-use tenon_plugin::ir::Target;
+use tenon_plugin::ir::{MatrixInstruction, Target};
 use tenon_plugin::mlir::{Attr, Ctx, Op};
 
 pub struct Processor {
@@ -99,7 +99,7 @@ impl Processor {
         }
         if let Some(unknown) = added.split(',').find(|name| {
             name.strip_prefix('+')
-                .is_some_and(|name| !enabled.iter().any(|own| own == name))
+                .is_some_and(|name| !enabled.iter().any(|feature| feature == name))
         }) {
             return Err(format!(
                 "LLVM cannot turn on '{unknown}' for {architecture}"
@@ -154,11 +154,32 @@ impl Processor {
             ("enabled", &self.enabled.join(",")),
         ];
         entries.extend(texts.map(|(name, text)| (name, ctx.string_attr(text))));
+        if tuned {
+            entries.push(MatrixInstruction::entry(
+                ctx,
+                &self.matrix_instructions(ctx),
+            ));
+        }
         ctx.dictionary_attr(&entries)
     }
 
     pub fn has(&self, feature: &str) -> bool {
         self.enabled.iter().any(|name| name == feature)
+    }
+
+    /// Those that it has, the most preferred first. None names an op, since LLVM finds each in its
+    /// portable expansion.
+    fn matrix_instructions(&self, ctx: Ctx) -> Vec<MatrixInstruction> {
+        let [i16, i32] = [16, 32].map(|bits| ctx.int(bits));
+        // With VNNI, LLVM makes `vpdpwssd` of it, which also accumulates.
+        let rows = [(
+            "sse2",
+            MatrixInstruction::dot("pmaddwd", 2, [i16, i16, i32]),
+        )];
+        rows.into_iter()
+            .filter(|(feature, _)| self.has(feature))
+            .map(|(_, instruction)| instruction)
+            .collect()
     }
 
     /// The description that code is tuned for.
@@ -169,8 +190,6 @@ impl Processor {
             accumulators: 8,
             fused_multiply_add: has("fma").into(),
             native_f16: has("f16c").into(),
-            // `pmaddwd`, which with VNNI also accumulates.
-            paired_products: has("sse2").into(),
             // Half of 32 KiB and of 512 KiB, the smallest first and second levels in wide use.
             near_cache_bytes: 16 << 10,
             far_cache_bytes: 256 << 10,

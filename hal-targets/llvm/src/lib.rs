@@ -68,7 +68,7 @@ impl Generator<'_> {
                     .ok()
             };
             let helpers: Vec<_> = (1..threads.min(kernels.len())).filter_map(start).collect();
-            let own: Vec<_> = work();
+            let done_here: Vec<_> = work();
             helpers
                 .into_iter()
                 .flat_map(|helper| {
@@ -76,7 +76,7 @@ impl Generator<'_> {
                         .join()
                         .unwrap_or_else(|panic| std::panic::resume_unwind(panic))
                 })
-                .chain(own)
+                .chain(done_here)
                 .collect()
         });
         objects.sort_by_key(|(at, _)| *at);

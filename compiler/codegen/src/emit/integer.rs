@@ -1,4 +1,8 @@
 //! Building indices, with each partial sum in the outermost loop that it can be in.
+//!
+//! `64*i + j + 8` is built as `(64*i + j) + 8`, with `64*i` outside the loop over `j`. Unrolled
+//! copies differ only in the constant, so they share the rest, and the processor adds the constant
+//! as part of the address.
 
 use super::Emitter;
 use tenon_index::{Atom, Index, Var};
@@ -92,7 +96,7 @@ impl<'b> Emitter<'b> {
                 let innermost = terms
                     .iter()
                     .map(term)
-                    .max_by_key(|own| self.level(&self.f.index_needs(own)));
+                    .max_by_key(|product| self.level(&self.f.index_needs(product)));
                 let innermost = innermost.expect("there are several terms");
                 ("arith.addi", innermost.clone(), index - innermost)
             }

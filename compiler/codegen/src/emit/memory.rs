@@ -1,14 +1,23 @@
 //! Loads and stores, as whole vectors where the lanes lie together and lane by lane elsewhere.
+//!
+//! | the address grows with the lane by | a load is |
+//! |---|---|
+//! | 1 | A vector; masked if the guard differs between lanes |
+//! | -1 | A vector, reversed |
+//! | 2 to 4 | One long vector, from which a shuffle picks the lanes |
+//! | Anything else | A scalar for each lane |
+//!
+//! A guard that all lanes share needs no mask and no branch. Where it is false, the load reads the
+//! start of its buffer instead, and the value goes unused.
 
 use super::{Emitter, widened};
-use crate::formula::{Access, Rewrite, Store, Term};
+use crate::cost::SHUFFLED_STRIDE;
+use crate::formula::{Access, Buffer, Store, Term};
 use tenon_index::{Index, Var};
 use tenon_mlir::{Type, Value};
 
-/// In bytes.
+/// The bytes of a cache line, on nearly all processors.
 pub const CACHE_LINE: i64 = 64;
-/// The widest stride at which lanes are picked from one long load.
-const SHUFFLED_STRIDE: i64 = 4;
 
 /// The element type of the buffer that holds numbers of type `ty`: itself if every target has it,
 /// and else an integer of whole bytes.
@@ -22,30 +31,6 @@ pub fn storage_type(ty: Type) -> Type {
 }
 
 impl Emitter<'_> {
-    /// What reading a vector through `address` costs, in plain loads, if `counter` runs along its
-    /// lanes.
-    pub(crate) fn access_cost(&mut self, address: &Index, counter: &Var, width: i64) -> i64 {
-        let (lane, step) = (
-            self.f.lane(width),
-            self.f.space.counter(counter.extent().div_ceil(width)),
-        );
-        let address =
-            Rewrite::of(&[(counter.clone(), &step * width + lane)]).index(&mut self.f, address);
-        let Some(lane) = self.f.lane_in(&self.f.index_needs(&address)) else {
-            return 1;
-        };
-        match self
-            .f
-            .stride(&address, &lane)
-            .and_then(|stride| stride.as_constant())
-        {
-            Some(1) => 1,
-            Some(stride @ -1..=SHUFFLED_STRIDE) => stride.abs() + 1,
-            // A load and an insertion for each lane.
-            _ => 2 * width,
-        }
-    }
-
     pub(super) fn load(&mut self, access: &Access, term: Term) -> Value {
         if let Some(after) = access.after {
             self.values(after);
@@ -248,14 +233,18 @@ impl Emitter<'_> {
     }
 
     fn buffer(&mut self, buffer: usize) -> Value {
-        let own = self.f.buffers[buffer].clone();
-        let Some(offset) = own.offset else {
+        let Buffer {
+            element,
+            len,
+            offset,
+        } = self.f.buffers[buffer].clone();
+        let Some(offset) = offset else {
             return self.bindings[buffer];
         };
         if !self.views.contains_key(&buffer) {
-            let operands = [self.scratch, self.index(&offset), self.index(&own.len)];
+            let operands = [self.scratch, self.index(&offset), self.index(&len)];
             let view = self.at_level(0, |e| {
-                e.b.apply("memref.view", &operands, storage_type(own.element).buffer())
+                e.b.apply("memref.view", &operands, storage_type(element).buffer())
             });
             self.views.insert(buffer, view);
         }

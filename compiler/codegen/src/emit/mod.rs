@@ -1,9 +1,24 @@
 //! Building the IR of terms.
 //!
-//! Each term is built once, in the outermost open block where all that it needs is known. That
-//! hoists what a loop does not change, and makes a row's reduction run once for the row.
+//! Each term is built once, in the outermost open block where all its free variables have values.
+//! That hoists what a loop does not change, and makes a row's reduction run once for the row:
+//!
+//! ```text
+//! for i:                       level 1 binds i
+//!     m = max over j of x[i, j]    needs i, so it is built here, whichever loop asks for it
+//!     for j:                   level 2 binds j
+//!         y[i, j] = x[i, j] - m
+//! ```
+//!
+//! Hoisting is safe since terms have no effects, and a load that might leave its buffer has a
+//! guard. A term that depends on the counter of the lanes is a vector, and any other is a scalar,
+//! which is broadcast where it meets one.
+//!
+//! A term may itself be a loop. This layer does not choose loops, so it is given [`InnerLoops`]
+//! that do.
 
 mod control;
+mod dot;
 mod integer;
 mod memory;
 mod prefix;
@@ -14,14 +29,19 @@ pub use memory::{CACHE_LINE, storage_type};
 pub use prefix::{BRANCHES, Prefix, PrefixLoop};
 pub use summation::SumLoop;
 
-use crate::formula::{Formula, Node, Term};
-use crate::schedule;
+use crate::formula::{Formula, Nest, Node, Term};
 use tenon_index::{Index, Var};
-use tenon_ir::{SHARED_PRODUCT, Target};
+use tenon_ir::{Kernel, SHARED_PRODUCT, Target};
 use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
 
-/// The term for the sum of the products of the 16-bit halves of two words, at several lanes.
-pub(crate) const PAIRED_PRODUCT: &str = "paired_product";
+/// How the terms that are loops get built.
+#[derive(Clone, Copy)]
+pub struct InnerLoops {
+    /// Builds reductions that are copies of one another, and gives the results of each.
+    pub reductions: fn(&mut Emitter, &[Term]) -> Vec<Vec<Value>>,
+    /// Builds the stores of a fill.
+    pub fill: fn(&mut Emitter, Nest),
+}
 
 /// Builds the body of one lowered kernel, and remembers the value of each term that it has built.
 pub struct Emitter<'b> {
@@ -32,14 +52,20 @@ pub struct Emitter<'b> {
     pub tile: Index,
     /// The value of each buffer that is not in the scratch bytes.
     pub bindings: Vec<Value>,
+    /// The kernel that [`Self::explain`] adds to, if an explanation is wanted.
+    pub explained: Option<Kernel>,
+    inner_loops: InnerLoops,
     scratch: Value,
+    /// The typed view of each buffer in the scratch bytes.
     views: Map<usize, Value>,
     /// The blocks that are being filled, outermost first. A block's position is its level.
     open: Vec<Block>,
     /// The level and the value of each variable that has one.
     bound: Map<u32, (usize, Value)>,
+    /// What has been built so far.
     terms: Map<Term, Vec<Value>>,
     indices: Map<Index, Value>,
+    /// Scalar terms that have been broadcast to so many lanes.
     repeated: Map<(Term, i64), Value>,
 }
 
@@ -51,6 +77,7 @@ impl<'b> Emitter<'b> {
         target: Target,
         args: &[Value],
         scalars: &[Var],
+        inner_loops: InnerLoops,
     ) -> Self {
         let (buffers, numbers) = args.split_at(args.len() - scalars.len() - 1);
         let (&scratch, bindings) = buffers.split_last().expect("there is a scratch buffer");
@@ -65,6 +92,8 @@ impl<'b> Emitter<'b> {
             tile: tile.index(),
             bindings: bindings.to_vec(),
             open: vec![b.block()],
+            explained: None,
+            inner_loops,
             views: Map::default(),
             terms: Map::default(),
             indices: Map::default(),
@@ -73,6 +102,16 @@ impl<'b> Emitter<'b> {
             f,
             target,
             scratch,
+        }
+    }
+
+    /// Adds a line to what `--explain` says of the kernel, unless it has that line: a loop may be
+    /// built in several copies.
+    pub fn explain(&self, topic: &str, text: impl FnOnce() -> String) {
+        let Some(kernel) = self.explained else { return };
+        let text = text();
+        if !kernel.explanation().contains(&(topic, &text)) {
+            kernel.explain(topic, || text);
         }
     }
 
@@ -121,7 +160,7 @@ impl<'b> Emitter<'b> {
             copies.retain(|copy| !self.terms.contains_key(copy));
             if copies.len() > 1 && self.f.width(first) > 1 {
                 let results = self.at_level(self.level(self.f.needs(first)), |e| {
-                    schedule::reductions(e, &copies)
+                    (e.inner_loops.reductions)(e, &copies)
                 });
                 self.terms.extend(copies.into_iter().zip(results));
             }
@@ -159,11 +198,11 @@ impl<'b> Emitter<'b> {
             Node::Constant(value) => self.b.constant(value),
             Node::Integer(index) => self.integer(&index, ty),
             Node::Within(index, size) => self.within(&index, &size),
-            Node::Apply {
-                name: PAIRED_PRODUCT,
-                args,
-                ..
-            } => self.paired_product([args[0], args[1]], width),
+            Node::Dot {
+                instruction,
+                words,
+                sum,
+            } => self.dot(instruction, words, sum, width),
             Node::Apply { name, attrs, args } => {
                 // A condition that all lanes share stays a scalar, and may become a branch.
                 let lanes = |e: &Self, at, arg| {
@@ -192,32 +231,17 @@ impl<'b> Emitter<'b> {
             Node::Load(access) => self.load(&access, term),
             Node::Slot(var, _) => self.bound[&var.id].1,
             Node::Part(whole, part) => self.values(whole)[part],
-            Node::Reduce(_) => return schedule::reductions(self, &[term]).concat(),
+            Node::Reduce(_) => return (self.inner_loops.reductions)(self, &[term]).concat(),
             Node::Opaque(op, inputs) => return self.opaque(op, &inputs),
             Node::Fill(nest) => {
-                schedule::nest(self, (*nest).clone());
+                (self.inner_loops.fill)(self, (*nest).clone());
                 return Vec::new();
             }
         }]
     }
 
-    /// Spelled as LLVM knows it: every product, and then the even ones plus the odd ones.
-    fn paired_product(&mut self, words: [Term; 2], width: i64) -> Value {
-        let (b, halves) = (self.b, self.b.int(16).vector(2 * width as usize));
-        let [left, right] = words.map(|word| {
-            b.scalar(b.apply(
-                "vector.bitcast",
-                &[self.value_with_lanes(word, width)],
-                halves,
-            ))
-            .to(b.int(32))
-        });
-        let products = (left * right).value;
-        let [even, odd] = [0, 1]
-            .map(|first| self.shuffle(products, products, (0..width).map(|at| 2 * at + first)));
-        (b.scalar(even) + odd).value
-    }
-
+    /// Copies an op that terms cannot express, with the values of `inputs`, and gives the parts of
+    /// its results.
     fn opaque(&mut self, op: Op, inputs: &[Term]) -> Vec<Value> {
         let b = self.b;
         let parts: Vec<_> = inputs.iter().map(|&input| self.value(input)).collect();
@@ -273,6 +297,7 @@ impl<'b> Emitter<'b> {
         self.bound.insert(var.id, (self.open.len() - 1, value));
     }
 
+    /// The level of the innermost block that binds one of these variables.
     fn level(&self, needs: &[u32]) -> usize {
         needs
             .iter()

@@ -1,4 +1,8 @@
 //! Transposition in registers, for loads that run across the lanes.
+//!
+//! A column of a matrix takes a load for each lane. But where a loop is unrolled so that it needs
+//! `n` neighbouring columns of `n` lanes, the same elements are `n` whole rows. Those are loaded,
+//! and `n log n` shuffles turn them into the columns.
 
 use super::Emitter;
 use crate::formula::{Access, Node, Term};

@@ -88,11 +88,13 @@ impl Formula {
                     args,
                     ..
                 } if args[2] == accumulator => args[..2].to_vec(),
+                Node::Dot { words, sum, .. } if *sum == accumulator => words.to_vec(),
                 _ => return false,
             };
             let others = next[..position].iter().chain(&next[position + 1..]);
             // A float of eight bits or fewer may have no zero to start from.
-            self.ty(accumulator).bytes() >= 2
+            self.ty(accumulator).is_float()
+                && self.ty(accumulator).bytes() >= 2
                 && !added
                     .iter()
                     .chain(others)

@@ -1,4 +1,9 @@
 //! Constructors of terms, which keep integers symbolic and drop conditions that ranges decide.
+//!
+//! A program may compute an address with `arith` ops, as a gather of a causal mask does. While that
+//! cannot overflow its type, the result stays an [`Index`], whose stride along the lanes and whose
+//! range are known. With `i < 8`, the term `i + 1 < 9` is then simply true, and the guard of a
+//! padded load vanishes from the steps that are inside.
 
 use super::{Access, Formula, Node, Reduction, Term};
 use std::rc::Rc;
@@ -282,8 +287,9 @@ impl Formula {
                 .into_iter()
                 .any(|part| self.address(part).is_some())
         };
-        let looks_inside =
-            |term: Term| !is_operand(term) && matches!(self.node(term), Node::Apply { .. });
+        let looks_inside = |term: Term| {
+            !is_operand(term) && matches!(self.node(term), Node::Apply { .. } | Node::Dot { .. })
+        };
         self.walk(&reduction.next, looks_inside)
             .into_iter()
             .filter(|&term| is_operand(term) && reads(term))

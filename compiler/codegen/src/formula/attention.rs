@@ -75,10 +75,14 @@ const REPLACING: f64 = -1e3;
 const ADDED: f64 = -1e30;
 /// `exp` is zero below this, in `f64` too.
 const UNDERFLOW: f64 = -746.0;
+/// Beside a huge score that margin would be rounded away, so a part of the score is the margin
+/// there.
+const HUGE_MARGIN: f64 = 0.999;
 
 impl Attention {
-    /// The attention that a nest is, if it has the form that the schedules need.
-    pub fn read(f: &mut Formula, nest: &Nest) -> Option<Self> {
+    /// The attention of a kernel that [has one](Formula::has_attention), or why the schedules
+    /// cannot take it.
+    pub fn read(f: &mut Formula, nest: &Nest) -> Result<Self, &'static str> {
         let [
             Terms {
                 key,
@@ -86,36 +90,36 @@ impl Attention {
                 value,
                 results,
             },
-        ] = <[Terms; 1]>::try_from(f.attentions.clone()).ok()?;
-        let is_plain = |&product: &Term| {
-            matches!(f.node(product), Node::Reduce(own) if own.next.len() == 1
-                && is_static(&own.counters)
-                && f.loops(&[own.next[0], own.inits[0]]).is_empty())
-        };
-        let outside = f.walk(&f.roots(&nest.stores), |term| !results.contains(&term));
-        let products = f.loops(&[score]);
+        ] = <[Terms; 1]>::try_from(f.attentions.clone())
+            .map_err(|_| "the kernel does not hold exactly one attention")?;
+        let around = f.walk(&f.roots(&nest.stores), |term| !results.contains(&term));
+        if around.iter().any(|&term| f.node(term).is_loop()) || !f.loops(&[value]).is_empty() {
+            return Err("another reduction is fused with it");
+        }
+        match f.loops(&[score])[..] {
+            [] => {}
+            [product] if f.is_plain_product(product) => {}
+            _ => return Err("its scores are not one product of a static depth"),
+        }
+
         let (mut batch, features): (Vec<_>, Vec<_>) = nest
             .counters
             .iter()
             .cloned()
-            .partition(|own| f.uses(score, own));
-        if outside.iter().any(|&term| f.node(term).is_loop())
-            || products.len() > 1
-            || !products.iter().all(is_plain)
-            || !f.loops(&[value]).is_empty()
-            || !is_static(&features)
-        {
-            return None;
+            .partition(|counter| f.uses(score, counter));
+        if !is_static(&features) {
+            return Err("its number of features is dynamic");
         }
         let queries = (0..batch.len()).filter(|&at| !f.uses(value, &batch[at]));
-        let query = batch.remove(queries.max_by_key(|&at| batch[at].extent().estimate())?);
+        let longest = queries.max_by_key(|&at| batch[at].extent().estimate());
+        let query = batch.remove(longest.ok_or("no two queries share their values")?);
 
         let mask = f.mask(score).map(|(hidden, highest)| Mask {
             hidden,
-            floor: (highest - UNDERFLOW).max(highest * 0.999),
+            floor: (highest - UNDERFLOW).max(highest * HUGE_MARGIN),
         });
         let inits = f.attention_inits(f.ty(score));
-        Some(Self {
+        Ok(Self {
             results,
             inits,
             key,
@@ -180,6 +184,18 @@ impl Formula {
     /// Whether an attention was read.
     pub fn has_attention(&self) -> bool {
         !self.attentions.is_empty()
+    }
+
+    /// Whether a term is a reduction with one result, static extents and no loop inside it.
+    fn is_plain_product(&self, term: Term) -> bool {
+        let Node::Reduce(reduction) = self.node(term) else {
+            return false;
+        };
+        reduction.next.len() == 1
+            && is_static(&reduction.counters)
+            && self
+                .loops(&[reduction.next[0], reduction.inits[0]])
+                .is_empty()
     }
 
     /// The maximum, the total and the mean by their definition, in the float `ty`. They are noted
@@ -262,9 +278,10 @@ impl Formula {
                     _ => return None,
                 };
                 Some(match self.mask(other) {
-                    Some((also, own)) => {
-                        (self.call("arith.ori", vec![hidden, also]), fill.max(own))
-                    }
+                    Some((also, other_fill)) => (
+                        self.call("arith.ori", vec![hidden, also]),
+                        fill.max(other_fill),
+                    ),
                     None => (hidden, fill),
                 })
             }
@@ -272,7 +289,7 @@ impl Formula {
                 let bias = addends
                     .iter()
                     .copied()
-                    .find(|&own| is_known(self, own) && !self.needs(own).is_empty())?;
+                    .find(|&addend| is_known(self, addend) && !self.needs(addend).is_empty())?;
                 // A type too narrow for the limit has only -∞ below it.
                 let limit = self.constant(self.ty(bias).float_attr(ADDED));
                 Some((self.compare(FloatPredicate::Ole, bias, limit), ADDED / 2.0))

@@ -1,4 +1,7 @@
 //! Making loops fewer and longer: counters that always step together become one.
+//!
+//! `x[3*i + j]` for `i < 100, j < 3` is `x[k]` for `k < 300`, which fills whole vectors. That is
+//! right if every index that has `i` or `j` has them in just that combination.
 
 use super::{Formula, Nest, Node, Reduction, Rewrite, Term};
 use tenon_index::{Index, Var};
@@ -85,7 +88,7 @@ impl Formula {
             let whole = self.space.counter(
                 outer
                     .iter()
-                    .fold(innermost.extent(), |size, own| size * own.extent()),
+                    .fold(innermost.extent(), |size, counter| size * counter.extent()),
             );
             bindings.extend(
                 outer

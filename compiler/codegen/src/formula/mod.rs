@@ -1,13 +1,28 @@
 //! What a kernel computes, as a graph of scalar terms over counters, with no loop order yet.
 //!
-//! Equal terms are one term. A schedule makes vectors, tiles and unrolled copies by substituting
-//! for counters, and what the copies share is then found by identity.
+//! [`Reader`] makes it by asking each result of a kernel for its element at a symbolic index. A
+//! transpose passes the question on with another index, an elementwise op asks its operands and
+//! applies its body, and an argument answers with a load. So fused ops leave no trace but
+//! arithmetic and addresses.
+//!
+//! Two properties carry the rest of the code generator:
+//!
+//! - **Equal terms are one term.** A schedule makes vectors, register tiles and unrolled copies by
+//!   substituting for counters, with a [`Rewrite`]. In a product, the copies for rows 0 and 1 both
+//!   come out with the load `w[k, n]`. That is one term, so it is built once, and no pass has to
+//!   find the common part later.
+//! - **Each term knows its free variables.** So it can be built in the outermost loop that has them
+//!   all.
+//!
+//! Memory has no order among terms, so a load of what the kernel itself wrote names the term that
+//! it must come after.
 
 mod accumulators;
 mod algebra;
 mod attention;
 mod body;
 mod counters;
+mod display;
 mod product;
 mod read;
 mod rewrite;
@@ -17,6 +32,7 @@ mod work;
 pub use accumulators::{Combiner, LONGEST_RUN};
 pub use algebra::Combination;
 pub use attention::{Attention, Mask, Merged, Softmax};
+pub use display::ranges;
 pub use product::Product;
 pub use read::Reader;
 pub use rewrite::Rewrite;
@@ -25,6 +41,7 @@ pub use work::{Nest, Scan, Scatter, Sort, TopK, Work};
 
 use std::rc::Rc;
 use tenon_index::{Index, Space, Var};
+use tenon_ir::MatrixInstruction;
 use tenon_mlir::{Attr, Ctx, Map, Op, Set, Type};
 
 /// One real number, or one for each lane if it depends on a lane counter.
@@ -51,6 +68,13 @@ pub enum Node {
         name: &'static str,
         attrs: Rc<[(&'static str, Attr)]>,
         args: Vec<Term>,
+    },
+    /// `sum` plus the dot product of two words of packed elements, by one of
+    /// [`Formula::instructions`].
+    Dot {
+        instruction: usize,
+        words: [Term; 2],
+        sum: Term,
     },
     Load(Access),
     /// A value that something else supplies: an accumulator, or what has been emitted. The second
@@ -117,6 +141,8 @@ pub struct Formula {
     pub space: Space,
     pub buffers: Vec<Buffer>,
     pub scratch_bytes: Index,
+    /// The target's matrix instructions.
+    pub instructions: Vec<MatrixInstruction>,
     entries: Vec<Entry>,
     interned: Map<(Node, Type), Term>,
     /// The terms that variables in indices stand for, such as an index that was loaded, and the
@@ -162,6 +188,7 @@ impl Formula {
             space: Space::default(),
             buffers: Vec::new(),
             scratch_bytes: Index::default(),
+            instructions: Vec::new(),
             entries: Vec::new(),
             interned: Map::default(),
             data: Map::default(),
@@ -189,9 +216,7 @@ impl Formula {
     /// The arguments of a term, if it is the op `name`.
     pub fn arguments(&self, term: Term, name: &str) -> Option<&[Term]> {
         match self.node(term) {
-            Node::Apply {
-                name: own, args, ..
-            } if *own == name => Some(args),
+            Node::Apply { name: op, args, .. } if *op == name => Some(args),
             _ => None,
         }
     }
@@ -209,6 +234,14 @@ impl Formula {
     /// Whether a term depends on one of some variables.
     pub fn uses_any(&self, term: Term, vars: &[Var]) -> bool {
         vars.iter().any(|var| self.uses(term, var))
+    }
+
+    /// How many of some nested loops, outermost first, a term cannot be hoisted out of.
+    pub fn loop_depth(&self, term: Term, counters: &[Var]) -> usize {
+        counters
+            .iter()
+            .rposition(|counter| self.uses(term, counter))
+            .map_or(0, |innermost| innermost + 1)
     }
 
     /// Whether a term depends on one of some slots, such as a reduction's accumulators.
@@ -242,6 +275,12 @@ impl Formula {
         } else {
             index.stride(counter)
         }
+    }
+
+    /// Whether an index grows by one with a counter.
+    pub fn is_contiguous(&self, index: &Index, counter: &Var) -> bool {
+        self.stride(index, counter)
+            .is_some_and(|stride| stride.is(1))
     }
 
     /// The counter of the lanes of a vector, or 0 for one lane.
@@ -409,6 +448,7 @@ impl Node {
         match self {
             Self::Constant(_) | Self::Integer(_) | Self::Within(..) | Self::Slot(..) => Vec::new(),
             Self::Apply { args, .. } | Self::Opaque(_, args) => args.clone(),
+            Self::Dot { words, sum, .. } => vec![*sum, words[0], words[1]],
             Self::Load(access) => std::iter::once(access.guard).chain(access.after).collect(),
             Self::Reduce(reduction) => [&reduction.inits[..], &reduction.next].concat(),
             Self::Fill(nest) => nest

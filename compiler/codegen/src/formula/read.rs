@@ -1,4 +1,12 @@
 //! Reading a kernel's ops on tensors into terms: the element of any tensor at any index.
+//!
+//! [`Reader::element`] goes from a result back to the arguments. For element `[i, j]` of
+//! `transpose(pad(x))` it asks the pad for `[j, i]`. The pad asks `x` for `[j - 1, i - 1]` under
+//! the *guard* that this is inside, and selects the padding where it is not. The guard goes down to
+//! the load, which then never leaves its buffer.
+//!
+//! An op is read once for each index and guard at which it is needed. Fusion has counted those with
+//! the same algebra, and has kept them few.
 
 use super::serial::Inside;
 use super::work::{parts_at, stores_of};
@@ -55,8 +63,8 @@ impl Reader {
         // An argument of dynamic size has one use, a reshape that states its sizes.
         let sized = |arg: &Value| {
             arg.only_use()
-                .filter(|own| own.op.is("tenon.reshape"))
-                .map_or(*arg, |own| own.op.result(0))
+                .filter(|user| user.op.is("tenon.reshape"))
+                .map_or(*arg, |user| user.op.result(0))
         };
         for tensor in tensors
             .iter()
@@ -95,7 +103,7 @@ impl Reader {
         let symbols = reader.f.space.symbols();
         let variables = scalars
             .iter()
-            .filter_map(|scalar| Some(symbols.iter().find(|own| own.1 == *scalar)?.0.clone()))
+            .filter_map(|scalar| Some(symbols.iter().find(|(_, value)| value == scalar)?.0.clone()))
             .collect();
         Ok((reader.f, work, variables))
     }
@@ -168,8 +176,9 @@ impl Reader {
                 let flat = flatten(index, &self.f.space.sizes(tensor));
                 let mut element = self.scalar(op.operand(0))?;
                 for (position, scalar) in op.operands().into_iter().enumerate().skip(1) {
-                    let (here, own) = (self.f.equal(&flat, position as i64), self.scalar(scalar)?);
-                    element = self.choose(here, &own, &element);
+                    let (is_here, parts) =
+                        (self.f.equal(&flat, position as i64), self.scalar(scalar)?);
+                    element = self.choose(is_here, &parts, &element);
                 }
                 Ok(element)
             }
@@ -200,9 +209,9 @@ impl Reader {
                 self.f.and(inside, within)
             });
             let guard = self.f.and(guard, inside);
-            let own = self.element(tensor, &index, guard)?;
+            let read = self.element(tensor, &index, guard)?;
             element = Some(
-                element.map_or_else(|| own.clone(), |other| self.choose(inside, &own, &other)),
+                element.map_or_else(|| read.clone(), |other| self.choose(inside, &read, &other)),
             );
         }
         element.ok_or_else(|| Error::invalid(op, "it has no operand"))
@@ -374,7 +383,9 @@ impl Reader {
                 counters
                     .iter()
                     .zip(&point)
-                    .fold(index.clone(), |index, (own, at)| index.with(own, at))
+                    .fold(index.clone(), |index, (counter, at)| {
+                        index.with(counter, at)
+                    })
             };
             let loops: Vec<_> = loops.iter().map(at).collect();
             let mut args = self.arguments_at(op, generic, &loops, false, Term::TRUE)?;

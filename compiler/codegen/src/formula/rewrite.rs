@@ -1,4 +1,8 @@
-//! Substitution in terms.
+//! Substitution in terms, by which every schedule makes its loops.
+//!
+//! Putting `8*step + lane` in place of a counter gives a vector. Putting `row + 0`, `row + 1` and
+//! so on gives the copies of a register tile. The result goes through the constructors again, so a
+//! condition that the new ranges decide disappears.
 
 use super::{Access, Formula, Nest, Node, Reduction, Store, Term};
 use tenon_index::{Index, Var};
@@ -61,6 +65,22 @@ impl Rewrite {
             Node::Apply { name, attrs, args } => {
                 let args = self.terms(f, &args);
                 f.apply(name, attrs, args, ty)
+            }
+            Node::Dot {
+                instruction,
+                words,
+                sum,
+            } => {
+                let sum = self.term(f, sum);
+                let words = words.map(|word| self.term(f, word));
+                f.intern(
+                    Node::Dot {
+                        instruction,
+                        words,
+                        sum,
+                    },
+                    ty,
+                )
             }
             Node::Load(access) => {
                 let access = self.access(f, &access);

@@ -1,4 +1,9 @@
 //! Reading a loop over small tensors: each of their elements is a term of its own.
+//!
+//! A state of 2 by 2 numbers is four slots, and one step is four terms over them, so the whole loop
+//! runs in registers. Reading such a tensor at an index that is data becomes a chain of selects.
+//! The loop may also carry large tensors, which it only slices and updates: those stay in memory,
+//! and a step's stores come after all its loads.
 
 use super::read::{Parts, Reader};
 use super::work::stores_of;
@@ -100,8 +105,8 @@ impl Reader {
                     .for_each(|amount| _ = self.f.space.offset(amount));
                 self.define_symbols()?;
             }
-            let is_small = |own: &Value| {
-                own.ty().is_tensor() && own.ty().element_count() <= Some(SerialLoop::SMALL)
+            let is_small = |value: &Value| {
+                value.ty().is_tensor() && value.ty().element_count() <= Some(SerialLoop::SMALL)
             };
             for result in inner.results().into_iter().filter(is_small) {
                 let table = self.table(inner, result)?;
@@ -193,13 +198,13 @@ impl Reader {
                     .unwrap_or(element),
             );
         }
-        for (position, own) in table.iter().enumerate() {
+        for (position, candidate) in table.iter().enumerate() {
             let is_here = if position == 0 {
                 Term::TRUE
             } else {
                 self.f.equal(&address, position as i64)
             };
-            element = self.choose(is_here, own, &element);
+            element = self.choose(is_here, candidate, &element);
         }
         Some(element)
     }

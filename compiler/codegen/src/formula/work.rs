@@ -94,18 +94,18 @@ impl Reader {
         let generic = first.producer().and_then(Generic::read);
         let mut stores = Vec::new();
         for &(output, buffer) in outputs {
-            let own_sizes = self.f.space.sizes(output);
+            let output_sizes = self.f.space.sizes(output);
             let index = match &generic {
                 Some(generic) if output.producer() == first.producer() => {
                     let loops = Space::loops_at(generic, first.position(), &point);
                     Space::apply(&generic.outputs[output.position()].1, &loops)
                 }
-                _ if own_sizes == sizes => point.clone(),
-                _ => unflatten(&flatten(&point, &sizes), &own_sizes),
+                _ if output_sizes == sizes => point.clone(),
+                _ => unflatten(&flatten(&point, &sizes), &output_sizes),
             };
             let parts = self.element(output, &index, Term::TRUE)?;
             stores.extend(stores_of(
-                Access::new(buffer, flatten(&index, &own_sizes)),
+                Access::new(buffer, flatten(&index, &output_sizes)),
                 parts,
             ));
         }
@@ -223,7 +223,7 @@ impl Reader {
         let stores = places
             .into_iter()
             .zip(&accumulators)
-            .flat_map(|(to, own)| stores_of(to, own.clone()))
+            .flat_map(|(to, parts)| stores_of(to, parts.clone()))
             .collect();
         let [left, right, combined, elements] =
             [accumulators, others, combined, elements].map(|parts| parts.concat());

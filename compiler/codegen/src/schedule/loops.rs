@@ -1,7 +1,11 @@
 //! Nests of loops: cutting a counter into vectors, unrolled copies and what is left, and sharing
 //! loops out as tiles.
+//!
+//! A counter of 107 with 8 lanes and 4 copies is three [`Piece`]s: 3 steps of 32, 1 step of 8, and
+//! one vector of 3 lanes. Tiles divide the steps of the first piece between them, and the last tile
+//! also takes the other pieces.
 
-use super::cost::div_ceil;
+use crate::cost::div_ceil;
 use crate::emit::Emitter;
 use tenon_index::{Index, Var, product, unflatten};
 
@@ -9,6 +13,12 @@ use tenon_index::{Index, Var, product, unflatten};
 pub const FEWEST_TILES: i64 = 16;
 /// The most tiles that a kernel of static size is cut into, unless its caches ask for more.
 pub const MOST_TILES: i64 = 64;
+
+/// Work is cut only into at least so many tiles, since one tile has nothing to gain.
+const LEAST_CUT: i64 = 2;
+/// A kernel of dynamic size may be far larger than it seems, and has no [`MOST_TILES`]. So its
+/// tiles are this much larger.
+const DYNAMIC_TILE_FACTOR: i64 = 2;
 
 /// A loop each of whose steps covers `copies` vectors of `width` lanes.
 #[derive(Clone, Debug)]
@@ -132,12 +142,14 @@ pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
     let tile_work = if is_static {
         e.target.tile_work.max(work / MOST_TILES)
     } else {
-        2 * e.target.tile_work
+        DYNAMIC_TILE_FACTOR * e.target.tile_work
     };
-    if e.target.tile_work == 0 || (is_static && work < 2 * tile_work) {
+    if e.target.tile_work == 0 || (is_static && work < LEAST_CUT * tile_work) {
         return 1.into();
     }
 
+    // Outer axes are cut first. The next is cut too while a single step is still worth several
+    // tiles.
     let (mut cuts, mut step_work) = (Vec::new(), work);
     for axis in axes.iter() {
         step_work /= axis.steps().estimate().max(1);
@@ -152,7 +164,7 @@ pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
             None => axis.steps().div_ceil(steps),
         };
         cuts.push((count, steps));
-        if step_work < 2 * tile_work {
+        if step_work < LEAST_CUT * tile_work {
             break;
         }
     }

@@ -1,49 +1,54 @@
 //! Nests of stores: elementwise work, transposes, and rows with reductions of their own.
+//!
+//! The points of a nest are independent, so its loops may run in any order. The plan keeps their
+//! order, but moves the counter that [`vectorize`] chooses innermost, and runs it along the lanes.
+//! A softmax over 1,000 columns becomes
+//!
+//! ```text
+//! for row:                          shared out as tiles
+//!     maximum, total                hoisted, each along the lanes by itself
+//!     for column, 16 at a time:     two registers of 8 lanes
+//!     8 columns more
+//! ```
+//!
+//! Where a load is contiguous along one counter and the store along another, as in a transpose, the
+//! first is unrolled to a *square* of vectors, which is loaded whole and transposed in registers.
 
 use super::loops::{self, Axis, Point};
-use super::{contraction, cost};
+use super::vectorize;
+use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{Nest, Node, Rewrite, Store, Term};
+use crate::formula::{Nest, Node, Rewrite, Store, Term, ranges};
+use std::fmt;
 use tenon_index::{Index, Var};
 
 /// A square of copies of a body with more operations would spill more than it saves.
 const LARGEST_SQUARED_BODY: i64 = 32;
-/// The side of a transpose's block, in vectors.
+/// A square with more lanes has more vectors than any processor has registers.
+const WIDEST_SQUARE: i64 = 16;
+/// The side of a transpose's block, in vectors: enough to use the whole of each cache line that it
+/// touches.
 const BLOCK_VECTORS: i64 = 4;
+/// The registers that a step of the innermost loop takes at once. Two keep both vector units busy.
+const REGISTERS: i64 = 2;
+/// The steps of a reduction wait for one another, so a body with one needs more in flight.
+const REGISTERS_WITH_REDUCTION: i64 = 4;
+/// From so many steps on, the narrower loops that take what is left no longer matter.
+const LONG_LOOP_STEPS: i64 = 8;
 
 /// The loops of a nest.
 pub struct Plan {
-    pub axes: Vec<Axis>,
+    axes: Vec<Axis>,
     /// The counter that runs along the lanes, which is the last axis's.
-    vector: Option<Var>,
-    width: i64,
+    pub vector: Option<Var>,
+    /// The lanes of a register.
+    pub width: i64,
+    /// The registers that each step of the last axis takes.
+    registers: i64,
     /// Whether the axis before the last is unrolled to a square with the lanes.
     squares: bool,
     /// How many of the axes may be shared out as tiles without repeating a row's reductions.
     shareable: usize,
-}
-
-/// Builds a kernel's nest, cut into tiles, and gives their number.
-pub fn tiled(e: &mut Emitter, nest: Nest) -> Index {
-    if nest.counters.iter().any(|counter| counter.extent().is(0)) {
-        return 0.into();
-    }
-    let mut nest = e.f.merge_nest(nest);
-    let mut plan = Plan::choose(e, &nest);
-    if let Some(blocked) = plan.in_blocks(e, &nest) {
-        (plan, nest) = (Plan::choose(e, &blocked), blocked);
-    }
-    if let Some(tiles) = plan
-        .vector
-        .as_ref()
-        .and_then(|column| contraction::tiled(e, &nest, column, plan.width))
-    {
-        return tiles;
-    }
-    let work = cost::work(&e.f, &nest.stores, &nest.counters) / plan.width;
-    let tiles = loops::share_out(e, &mut plan.axes[..plan.shareable], work);
-    plan.build(e, &nest.stores);
-    tiles
 }
 
 /// Builds a nest inside a tile.
@@ -52,106 +57,80 @@ pub fn nest(e: &mut Emitter, nest: Nest) {
     Plan::choose(e, &nest).build(e, &nest.stores);
 }
 
+/// Builds `stores` at all values of `counters`, inside a tile.
+pub fn store_over(e: &mut Emitter, counters: Vec<Var>, stores: Vec<Store>) {
+    nest(e, Nest { counters, stores });
+}
+
 impl Plan {
-    pub fn choose(e: &mut Emitter, Nest { counters, stores }: &Nest) -> Self {
+    pub fn choose(e: &mut Emitter, nest: &Nest) -> Self {
+        let Nest { counters, stores } = nest;
         let roots = e.f.roots(stores);
-        let width = cost::lanes(e, &roots);
+        let width = cost::lanes(&e.f, &e.target, &roots);
 
         // A loop that only the outer counters need is hoisted, so those stay outermost and scalar.
+        // So do those of a fill, which has one row of scratch memory.
         let inner_loops = e.f.loops(&roots);
-        let depth = |term| {
-            counters
-                .iter()
-                .rposition(|counter| e.f.uses(term, counter))
-                .map_or(0, |last| last + 1)
-        };
-        let hoisted: Vec<_> = inner_loops
+        let depth = |term| e.f.loop_depth(term, counters);
+        let hoisted_to = inner_loops
             .iter()
             .map(|&term| depth(term))
-            .filter(|&own| own < counters.len())
-            .collect();
-        let fills =
-            e.f.walk(&roots, |_| true)
-                .into_iter()
-                .filter(|&term| matches!(e.f.node(term), Node::Fill(_)));
-        let rows = hoisted
-            .iter()
-            .copied()
-            .chain(fills.map(depth))
+            .filter(|&depth| depth < counters.len())
+            .max();
+        let mut fills = e.f.walk(&roots, |_| true);
+        fills.retain(|&term| matches!(e.f.node(term), Node::Fill(_)));
+        let row_counters = fills
+            .into_iter()
+            .map(depth)
+            .chain(hoisted_to)
             .max()
             .unwrap_or(0);
-        let shareable = hoisted.iter().copied().max().unwrap_or(counters.len());
 
-        let chosen = if width > 1 {
-            cost::vector_counter(e, stores, counters, rows, width)
-        } else {
-            None
+        let mut plan = Self {
+            axes: counters.iter().map(Axis::scalar).collect(),
+            vector: None,
+            width,
+            registers: 1,
+            squares: false,
+            shareable: hoisted_to.unwrap_or(counters.len()),
         };
-        let Some(chosen) = chosen else {
-            return Self {
-                axes: counters.iter().map(Axis::scalar).collect(),
-                vector: None,
-                width,
-                squares: false,
-                shareable,
-            };
+        if width == 1 {
+            return plan;
+        }
+        let Some(chosen) = vectorize::vector_counter(e, stores, counters, row_counters, width)
+        else {
+            return plan;
         };
         let vector = &counters[chosen];
-        let across = if inner_loops.is_empty() {
-            across_counter(e, &roots, counters, vector, width)
-        } else {
-            None
-        };
+        plan.axes.remove(chosen);
 
-        let outer = counters
-            .iter()
-            .filter(|&counter| counter != vector && Some(counter) != across.as_ref());
-        let mut axes: Vec<_> = outer.map(Axis::scalar).collect();
-        axes.extend(across.iter().map(|counter| Axis::new(counter, 1, width)));
-        // LLVM splits a vector of several registers into neighbouring instructions, which run side
-        // by side.
-        let is_even = |registers: i64| {
-            let extent = vector.extent();
-            extent.is_multiple_of(registers * width)
-                || extent.as_constant() >= Some(8 * registers * width)
-        };
-        let addresses =
-            e.f.walk(&roots, |_| true)
-                .into_iter()
-                .filter_map(|term| e.f.address(term));
-        let addresses: Vec<_> = addresses
-            .chain(stores.iter().map(|store| store.to.address.clone()))
-            .collect();
-        let most = if inner_loops.iter().any(|&term| e.f.uses(term, vector)) {
-            4
+        if inner_loops.is_empty()
+            && let Some(across) = transposed_counter(e, &roots, counters, vector, width)
+        {
+            plan.axes.retain(|axis| axis.counter != across);
+            plan.axes.push(Axis::new(&across, 1, width));
+            plan.squares = true;
         } else {
-            2
-        };
-        let fits = |&registers: &i64| {
-            let is_even = across.is_none() && registers <= most && is_even(registers);
-            is_even
-                && addresses
-                    .iter()
-                    .all(|address| e.access_cost(address, vector, registers * width) == 1)
-        };
-        let registers = [4, 2].into_iter().find(fits).unwrap_or(1);
-        axes.push(Axis::widened(vector, width, registers));
-        Self {
-            axes,
-            vector: Some(vector.clone()),
-            width,
-            squares: across.is_some(),
-            shareable,
+            let has_reduction = inner_loops.iter().any(|&term| e.f.uses(term, vector));
+            let most = if has_reduction {
+                REGISTERS_WITH_REDUCTION
+            } else {
+                REGISTERS
+            };
+            plan.registers = registers_per_step(e, stores, vector, width, most);
         }
+        plan.axes.push(Axis::widened(vector, width, plan.registers));
+        plan.vector = Some(vector.clone());
+        plan
     }
 
     /// A large transpose as blocks, each of which reads and writes whole cache lines while they are
     /// near.
-    fn in_blocks(&self, e: &mut Emitter, nest: &Nest) -> Option<Nest> {
-        let (outer, square) = self
-            .axes
-            .split_at_checked(self.axes.len().checked_sub(2)?)
-            .filter(|_| self.squares)?;
+    pub fn in_blocks(&self, e: &mut Emitter, nest: &Nest) -> Option<Nest> {
+        if !self.squares {
+            return None;
+        }
+        let (outer, square) = self.axes.split_at(self.axes.len() - 2);
         let side = BLOCK_VECTORS * self.width;
         let (mut blocks, mut insides, mut point) = (Vec::new(), Vec::new(), Vec::new());
         for Axis { counter, .. } in square {
@@ -164,28 +143,36 @@ impl Plan {
             blocks.push(block);
             insides.push(inside);
         }
-        let counters = outer
-            .iter()
-            .map(|axis| axis.counter.clone())
-            .chain(blocks)
-            .chain(insides)
-            .collect();
+        let outer = outer.iter().map(|axis| axis.counter.clone());
         Some(Nest {
-            counters,
+            counters: outer.chain(blocks).chain(insides).collect(),
             stores: Rewrite::of(&point).stores(&mut e.f, &nest.stores),
         })
     }
 
-    pub fn build(&self, e: &mut Emitter, stores: &[Store]) {
-        let roots = e.f.roots(stores);
-        let loads: Vec<_> =
-            e.f.outside_loops(&roots)
-                .into_iter()
-                .filter(|&term| e.f.address(term).is_some())
-                .collect();
+    /// Builds a whole kernel, cut into tiles, and gives their number.
+    pub fn tiled(mut self, e: &mut Emitter, nest: &Nest) -> Index {
+        e.explain("schedule", || self.to_string());
+        let has_loops = !e.f.loops(&e.f.roots(&nest.stores)).is_empty();
+        if self.vector.is_none() && self.width > 1 && !has_loops && cost::points(&nest.counters) > 1
+        {
+            e.explain("fallback", || {
+                "scalars, since along every counter the lanes would be loaded or stored one by one"
+                    .into()
+            });
+        }
+        let work = cost::work(&e.f, &nest.stores, &nest.counters) / self.width;
+        let tiles = loops::share_out(e, &mut self.axes[..self.shareable], work);
+        self.build(e, &nest.stores);
+        tiles
+    }
+
+    fn build(&self, e: &mut Emitter, stores: &[Store]) {
+        let mut squared_loads = e.f.outside_loops(&e.f.roots(stores));
+        squared_loads.retain(|&term| self.squares && e.f.address(term).is_some());
         loops::walk(e, &self.axes, &mut |e, points: &[Point]| {
             let mut rewrites: Vec<_> = points.iter().map(|point| Rewrite::of(point)).collect();
-            for &load in loads.iter().filter(|_| self.squares) {
+            for &load in &squared_loads {
                 let copies: Vec<_> = rewrites
                     .iter_mut()
                     .map(|rewrite| rewrite.term(&mut e.f, load))
@@ -201,8 +188,62 @@ impl Plan {
     }
 }
 
-/// A counter along which a load is contiguous that is scattered along `vector`.
-fn across_counter(
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let counters: Vec<_> = self.axes.iter().map(|axis| axis.counter.clone()).collect();
+        if counters.is_empty() {
+            return write!(out, "a map of one point");
+        }
+        write!(out, "a map over {}", ranges(&counters))?;
+        match &self.vector {
+            None => Ok(()),
+            Some(vector) if self.squares => write!(
+                out,
+                "; {vector} along the lanes, in squares of {0} by {0} that are transposed in registers",
+                self.width
+            ),
+            Some(vector) => write!(
+                out,
+                "; {vector} along the lanes, {} x {} at a time",
+                self.registers, self.width
+            ),
+        }
+    }
+}
+
+/// How many registers' worth of `vector` a step takes as one vector. LLVM splits that into
+/// neighbouring instructions, which run side by side. It pays only while every access stays a plain
+/// one.
+fn registers_per_step(
+    e: &mut Emitter,
+    stores: &[Store],
+    vector: &Var,
+    width: i64,
+    most: i64,
+) -> i64 {
+    let terms = e.f.walk(&e.f.roots(stores), |_| true);
+    let loaded = terms.into_iter().filter_map(|term| e.f.address(term));
+    let addresses: Vec<_> = loaded
+        .chain(stores.iter().map(|store| store.to.address.clone()))
+        .collect();
+    let extent = vector.extent();
+    let mut candidates = [REGISTERS_WITH_REDUCTION, REGISTERS]
+        .into_iter()
+        .filter(|&registers| registers <= most);
+    let fits = |&registers: &i64| {
+        let lanes = registers * width;
+        let leaves_little =
+            extent.is_multiple_of(lanes) || extent.as_constant() >= Some(LONG_LOOP_STEPS * lanes);
+        leaves_little
+            && addresses
+                .iter()
+                .all(|address| cost::access(&mut e.f, address, vector, lanes) == 1)
+    };
+    candidates.find(fits).unwrap_or(1)
+}
+
+/// A counter along which a load is contiguous that would be gathered along `vector`.
+fn transposed_counter(
     e: &mut Emitter,
     roots: &[Term],
     counters: &[Var],
@@ -211,7 +252,7 @@ fn across_counter(
 ) -> Option<Var> {
     if vector.extent().estimate() < width
         || cost::size(&e.f, roots) > LARGEST_SQUARED_BODY
-        || width > 16
+        || width > WIDEST_SQUARE
     {
         return None;
     }
@@ -221,10 +262,10 @@ fn across_counter(
             .filter_map(|term| e.f.address(term))
             .collect();
     addresses.into_iter().find_map(|address| {
-        let is_scattered = e.access_cost(&address, vector, width) == 2 * width
-            && e.f.stride(&address, vector).is_some();
-        cost::square_counter(&e.f, &address, counters, width)
-            .filter(|_| is_scattered)
+        let is_gathered = cost::access(&mut e.f, &address, vector, width) == cost::gather(width);
+        let is_strided = is_gathered && e.f.stride(&address, vector).is_some();
+        vectorize::contiguous_counter(&e.f, &address, counters, width)
+            .filter(|_| is_strided)
             .cloned()
     })
 }

@@ -1,15 +1,32 @@
 //! The loops of reductions: in order, for many at once; or along the lanes, for one.
+//!
+//! [`in_order`] serves any reduction. Its results may be vectors, and several copies share one nest
+//! of loops, which makes a register tile of them.
+//!
+//! [`along_lanes`] serves a reduction with one result, whose steps may be taken in any order. For a
+//! sum of 1,000 floats it keeps 8 vectors of 8 partial sums, so that no addition waits for the one
+//! before it, and adds those up as a tree at the end.
+//!
+//! Both build their loops as [`SumLoop`]s, which keep long sums accurate.
 
-use super::cost;
 use super::loops::{Piece, Point};
+use super::vectorize;
+use crate::cost;
 use crate::emit::{CACHE_LINE, Emitter, SumLoop};
-use crate::formula::{Access, Combination, Node, Reduction, Rewrite, Term};
+use crate::formula::{Access, Node, Reduction, Rewrite, Term, ranges};
 use std::rc::Rc;
 use tenon_index::{Index, Var};
 use tenon_mlir::Value;
 
-/// Inner loops are unrolled, whole or in part, up to this many operations.
+/// Inner loops are unrolled, whole or in part, up to this many operations, which a processor's loop
+/// buffer still holds.
 const UNROLLED: i64 = 96;
+/// A loop of up to so many steps, such as the side of a window, may be unrolled whole.
+const LONGEST_UNROLLED_WHOLE: i64 = 16;
+/// A longer one gets one of these numbers of copies: enough to hide the cost of counting.
+const PARTIAL_COPIES: [i64; 2] = [4, 2];
+/// A buffer of so many far caches is in no cache that the cores share either.
+const UNCACHED_FAR_CACHES: i64 = 64;
 /// About what memory delivers during its latency.
 const PREFETCH_BYTES: i64 = 1536;
 
@@ -20,10 +37,19 @@ pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
         _ => unreachable!("only reductions are given"),
     };
     let (copies, width): (Vec<_>, _) = (terms.iter().map(read).collect(), e.f.width(terms[0]));
-    if let ([only], 1) = (&copies[..], width)
-        && let Some(results) = along_lanes(e, only)
-    {
-        return vec![results];
+    if let ([only], 1) = (&copies[..], width) {
+        match along_lanes(e, only) {
+            Ok(results) => return vec![results],
+            Err(why) if e.target.vector_bytes > 0 => {
+                e.explain("fallback", || {
+                    format!(
+                        "scalars for the reduction over {}, since {why}",
+                        ranges(&only.counters)
+                    )
+                });
+            }
+            Err(_) => {}
+        }
     }
     let results = in_order(e, &copies, width, &mut |_, _| {});
     results
@@ -92,12 +118,14 @@ fn unrolling(counters: &[Var], mut room: i64) -> Vec<i64> {
     let mut copies = vec![1; counters.len()];
     for (at, counter) in counters.iter().enumerate().rev() {
         match counter.extent().as_constant() {
-            Some(extent @ 1..=16) if extent <= room => (copies[at], room) = (extent, room / extent),
+            Some(extent @ 1..=LONGEST_UNROLLED_WHOLE) if extent <= room => {
+                (copies[at], room) = (extent, room / extent)
+            }
             _ => {
                 let divides = |&few: &i64| {
                     at + 1 == counters.len() && few <= room && counter.extent().is_multiple_of(few)
                 };
-                copies[at] = [4, 2].into_iter().find(divides).unwrap_or(1);
+                copies[at] = PARTIAL_COPIES.into_iter().find(divides).unwrap_or(1);
                 break;
             }
         }
@@ -189,27 +217,47 @@ fn fused_steps(e: &mut Emitter, reduction: &Reduction) -> Vec<Term> {
 }
 
 /// Runs one counter along the lanes of a few vectors of partial results, and combines those at the
-/// end.
-fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
-    let combinations = e.f.combinations(reduction)?;
-    let width = cost::lanes(e, &reduction.next);
-    let (chosen, _) = cost::reduction_counter(e, &reduction.next, &reduction.counters, width)?;
+/// end. It fails with a reason where the steps are better taken in order.
+fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Result<Vec<Value>, &'static str> {
+    let combinations =
+        e.f.combinations(reduction)
+            .ok_or("the order of its steps matters")?;
+    let width = cost::lanes(&e.f, &e.target, &reduction.next);
+    let chosen =
+        vectorize::reduction_counter(&mut e.f, &reduction.next, &reduction.counters, width)
+            .ok_or("it is short, or its loads lie apart")?;
     let mut outer = reduction.counters.clone();
-    let counter = outer.remove(chosen);
-    let contributions: Vec<_> = combinations.iter().map(|own| own.contribution).collect();
-    if e.f
-        .outside_loops(&contributions)
+    let counter = outer.remove(chosen.position);
+    let contributions: Vec<_> = combinations
         .iter()
-        .any(|&term| e.f.node(term).is_loop() && e.f.uses(term, &counter))
+        .map(|combination| combination.contribution)
+        .collect();
+    if e.f
+        .loops(&contributions)
+        .iter()
+        .any(|&term| e.f.uses(term, &counter))
     {
-        return None;
+        return Err("each of its steps holds a loop");
     }
 
-    let room = (UNROLLED / 2 / cost::size(&e.f, &reduction.next).max(1))
-        .min(counter.extent().estimate() / (2 * width));
-    let most = room.clamp(1, e.target.accumulators.max(1));
-    let pieces = Piece::cover(&counter.extent(), width, 1 << most.ilog2());
+    // The vectors take half of the room, since the pieces for the rest need the other half. Each
+    // gets two steps at least.
+    let by_size = UNROLLED / 2 / cost::size(&e.f, &reduction.next).max(1);
+    let by_length = counter.extent().estimate() / (2 * width);
+    let vectors = 1
+        << by_size
+            .min(by_length)
+            .clamp(1, e.target.accumulators.max(1))
+            .ilog2();
+    e.explain("schedule", || {
+        format!(
+            "the reduction over {} runs along the lanes, {vectors} x {width} at a time",
+            ranges(&reduction.counters)
+        )
+    });
+
     // Each piece has its own partial results, as wide as it is.
+    let pieces = Piece::cover(&counter.extent(), width, vectors);
     let mut partials = Vec::new();
     for piece in &pieces {
         for combination in (0..piece.copies).flat_map(|_| &combinations) {
@@ -220,66 +268,55 @@ fn along_lanes(e: &mut Emitter, reduction: &Reduction) -> Option<Vec<Value>> {
     }
 
     let next = fused_steps(e, reduction);
+    let parts = next.len();
     let streamed = streamed_loads(e, &next, &counter);
     let is_sum =
         e.f.sums(&reduction.accumulators, &next)
-            .repeat(partials.len() / next.len());
+            .repeat(partials.len() / parts);
     let piece_loop = |piece: &Piece| SumLoop {
         steps: piece.steps.clone(),
         terms_per_step: 1,
     };
-    let terms = pieces
-        .iter()
-        .map(|piece| piece_loop(piece).terms())
-        .max()
-        .unwrap_or(1);
-    let nest = Loops::new(&outer, &vec![1; outer.len()], terms);
+    let build_piece = |e: &mut Emitter, piece: &Piece, point: &Bindings, partials: &[Term]| {
+        piece_loop(piece).build(e, partials, &is_sum, |e, step, partials| {
+            let indices = piece.indices(e, &step);
+            prefetch_ahead(e, &streamed, point, &counter, &indices);
+            let mut stepped = Vec::new();
+            for (index, accumulators) in indices.into_iter().zip(partials.chunks(parts)) {
+                let point = [point, &[(counter.clone(), index)]].concat();
+                let mut rewrite =
+                    Rewrite::of(&point).replacing(&reduction.accumulators, accumulators);
+                stepped.extend(rewrite.terms(&mut e.f, &next));
+            }
+            stepped
+        })
+    };
+    let terms = pieces.iter().map(|piece| piece_loop(piece).terms()).max();
+    let nest = Loops::new(&outer, &vec![1; outer.len()], terms.unwrap_or(1));
     let partials = nest.build(
         e,
         Vec::new(),
         partials,
         &is_sum,
         &mut |e, point, carried| {
-            let (mut stepped, mut carried) = (Vec::new(), &carried[..]);
+            let (mut stepped, mut rest) = (Vec::new(), &carried[..]);
             for piece in &pieces {
-                let own = carried
-                    .split_off(..piece.copies as usize * next.len())
-                    .expect("each piece has its partials");
-                stepped.extend(piece_loop(piece).build(e, own, &is_sum, |e, at, own| {
-                    let indices = piece.indices(e, &at);
-                    prefetch_ahead(e, &streamed, point, &counter, &indices);
-                    let copies = indices.into_iter().zip(own.chunks(next.len()));
-                    let step = |(index, own): (Index, &[Term])| {
-                        let point = [point, &[(counter.clone(), index)]].concat();
-                        Rewrite::of(&point)
-                            .replacing(&reduction.accumulators, own)
-                            .terms(&mut e.f, &next)
-                    };
-                    copies.flat_map(step).collect()
-                }));
+                let partials;
+                (partials, rest) = rest.split_at(piece.copies as usize * parts);
+                stepped.extend(build_piece(e, piece, point, partials));
             }
             stepped
         },
     );
 
-    let finish = |(part, (combination, &init)): (usize, (&Combination, &Term))| {
-        let own: Vec<_> = partials
-            .iter()
-            .skip(part)
-            .step_by(next.len())
-            .map(|&term| e.value(term))
-            .collect();
+    let mut results = Vec::new();
+    for (part, (combination, &init)) in combinations.iter().zip(&reduction.inits).enumerate() {
+        let of_part = partials.iter().skip(part).step_by(parts);
+        let values = of_part.map(|&term| e.value(term)).collect();
         let init = e.value(init);
-        combine_all(e, combination.name, init, own)
-    };
-    Some(
-        combinations
-            .iter()
-            .zip(&reduction.inits)
-            .enumerate()
-            .map(finish)
-            .collect(),
-    )
+        results.push(combine_all(e, combination.name, init, values));
+    }
+    Ok(results)
 }
 
 /// The loads that run along `counter` through a buffer too large for any cache.
@@ -292,10 +329,8 @@ fn streamed_loads(e: &Emitter, roots: &[Term], counter: &Var) -> Vec<Access> {
             .len
             .estimate()
             .saturating_mul(e.f.ty(term).bytes() as i64);
-        let runs =
-            e.f.stride(&access.address, counter)
-                .is_some_and(|stride| stride.is(1));
-        (runs && bytes >= 64 * e.target.far_cache_bytes).then(|| access.clone())
+        let is_uncached = bytes >= UNCACHED_FAR_CACHES * e.target.far_cache_bytes;
+        (is_uncached && e.f.is_contiguous(&access.address, counter)).then(|| access.clone())
     };
     e.f.outside_loops(roots)
         .into_iter()
@@ -312,21 +347,19 @@ fn prefetch_ahead(
     counter: &Var,
     indices: &[Index],
 ) {
-    for (load, index) in loads
-        .iter()
-        .flat_map(|load| indices.iter().map(move |index| (load, index)))
-    {
-        let (bytes, lane) = (
-            e.f.buffers[load.buffer].element.bytes() as i64,
-            e.f.lane_in(&e.f.index_needs(index)),
-        );
-        if let Some(lane) =
-            lane.filter(|_| ((index - &indices[0]) * bytes).is_multiple_of(CACHE_LINE))
-        {
-            let ahead = index.with(&lane, &0.into()) + PREFETCH_BYTES / bytes;
-            let address = Rewrite::of(&[point, &[(counter.clone(), ahead)]].concat())
-                .index(&mut e.f, &load.address);
-            e.prefetch(load.buffer, &address);
+    for load in loads {
+        let bytes = e.f.buffers[load.buffer].element.bytes() as i64;
+        for index in indices {
+            let Some(lane) = e.f.lane_in(&e.f.index_needs(index)) else {
+                continue;
+            };
+            let starts_line = ((index - &indices[0]) * bytes).is_multiple_of(CACHE_LINE);
+            if starts_line {
+                let ahead = index.with(&lane, &0.into()) + PREFETCH_BYTES / bytes;
+                let point = [point, &[(counter.clone(), ahead)]].concat();
+                let address = Rewrite::of(&point).index(&mut e.f, &load.address);
+                e.prefetch(load.buffer, &address);
+            }
         }
     }
 }

@@ -4,23 +4,22 @@
 //! the total of the runs before it. That bounds the error, and lets the processor work on several
 //! runs at once.
 
-use super::cost;
 use super::loops::{self, Axis};
+use crate::cost;
 use crate::emit::{BRANCHES, Emitter, Prefix, PrefixLoop};
 use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
 use tenon_index::{Index, Var};
 
 /// Builds the scan, and gives its number of tiles.
-pub fn scan(
-    e: &mut Emitter,
-    Scan {
+pub fn scan(e: &mut Emitter, scan: Scan) -> Index {
+    let Scan {
         lines,
         step,
         combiner,
         elements,
         stores,
-    }: Scan,
-) -> Index {
+    } = scan;
+
     // What one step computes, for estimates.
     let combined = combiner.apply(&mut e.f, &combiner.left, &elements);
     let one_step = Rewrite::default()
@@ -28,22 +27,28 @@ pub fn scan(
         .stores(&mut e.f, &stores);
 
     // Lines that lie side by side are the lanes of a vector.
-    let width = cost::lanes(e, &e.f.roots(&one_step));
-    let axis = |e: &mut Emitter, line: &Var| {
-        let is_side_by_side = stores
+    let width = cost::lanes(&e.f, &e.target, &e.f.roots(&one_step));
+    let is_side_by_side = |line: &&Var| {
+        stores
             .iter()
-            .all(|store| e.f.stride(&store.to.address, line).is_some_and(|s| s.is(1)));
-        Axis::new(
-            line,
-            if is_side_by_side && Some(line) == lines.last() {
-                width
-            } else {
-                1
-            },
-            1,
-        )
+            .all(|store| e.f.is_contiguous(&store.to.address, line))
     };
-    let mut axes: Vec<_> = lines.iter().map(|line| axis(e, line)).collect();
+    let vector = lines.last().filter(is_side_by_side);
+    let axis = |line| Axis::new(line, if Some(line) == vector { width } else { 1 }, 1);
+    let mut axes: Vec<_> = lines.iter().map(axis).collect();
+    e.explain("schedule", || {
+        format!("a scan of lines of {}", step.extent())
+    });
+    if vector.is_some() {
+        e.explain("schedule", || {
+            format!("{width} lines at a time, along the lanes")
+        });
+    } else if width > 1 {
+        e.explain("fallback", || {
+            "scalars, since no lines lie side by side".into()
+        });
+    }
+
     let work = cost::work(
         &e.f,
         &one_step,

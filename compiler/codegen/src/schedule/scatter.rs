@@ -1,9 +1,14 @@
 //! Scatters: windows in order, with a part of every window for each tile.
+//!
+//! Two windows may land on the same place, so the rows of updates cannot be shared out. Their
+//! columns can: in `table[ids[r], c] += x[r, c]`, a tile takes all `r` for a range of `c`, and no
+//! two tiles touch one element.
 
-use super::{cost, loops, map};
+use super::{loops, map};
+use crate::cost;
 use crate::emit::{CACHE_LINE, Emitter};
-use crate::formula::{Access, Nest, Node, Rewrite, Scatter, Store, Term};
-use tenon_index::{Index, Var};
+use crate::formula::{Access, Node, Rewrite, Scatter, Store, Term};
+use tenon_index::{Index, Var, extent_of};
 
 /// The narrowest part of a scatter's windows that is worth a tile: each tile reads all the indices
 /// again.
@@ -11,19 +16,28 @@ const NARROWEST_WINDOW: i64 = 64;
 /// The cache lines that are asked for ahead of their use: about as many as a core can wait for at
 /// once.
 const LINES_AHEAD: i64 = 48;
+/// For the same reason as [`NARROWEST_WINDOW`], a scatter has fewer tiles than other kernels.
+const MOST_TILES: i64 = loops::MOST_TILES / 4;
+/// The lanes that windows are taken to fill, in the estimate of the work.
+const TYPICAL_LANES: i64 = 4;
 
-pub fn scatter(
-    e: &mut Emitter,
-    Scatter {
+/// Builds the scatter, and gives its number of tiles.
+pub fn scatter(e: &mut Emitter, scatter: Scatter) -> Index {
+    let Scatter {
         row,
         window,
         apart,
         fence,
-    }: Scatter,
-) -> Index {
+    } = scatter;
     let rows = row.as_ref().map_or(1.into(), Var::extent);
-    let work =
-        cost::work(&e.f, &window.stores, &window.counters).saturating_mul(rows.estimate()) / 4;
+    let work = cost::work(&e.f, &window.stores, &window.counters).saturating_mul(rows.estimate())
+        / TYPICAL_LANES;
+    e.explain("schedule", || {
+        format!(
+            "a scatter of {rows} windows of {}, in order",
+            extent_of(&window.counters)
+        )
+    });
 
     // Each tile takes a part of every window, along the first counter where they cannot meet.
     let (mut counters, mut point, mut tiles) =
@@ -35,7 +49,7 @@ pub fn scatter(
         let by_work = work.checked_div(e.target.tile_work).unwrap_or(1);
         let most = by_work
             .min(cost::points(&counters) / NARROWEST_WINDOW)
-            .min(loops::MOST_TILES / 4);
+            .min(MOST_TILES);
         let count = (1..=most)
             .rev()
             .find(|count| extent % count == 0)
@@ -73,7 +87,7 @@ pub fn scatter(
             let stores = Rewrite::default()
                 .replacing(&[once, now], &[Term::TRUE, inside])
                 .stores(&mut e.f, &stores);
-            map::nest(e, Nest { counters, stores });
+            map::store_over(e, counters, stores);
         });
     });
     tiles
@@ -106,12 +120,7 @@ fn prefetch(e: &mut Emitter, stores: &[Store], (row, at): (&Var, &Index), column
         .map(|store| store.to.clone())
         .chain(loads)
         .collect();
-    runs.retain(|run| {
-        is_large(e, run)
-            && e.f
-                .stride(&run.address, column)
-                .is_some_and(|stride| stride.is(1))
-    });
+    runs.retain(|run| is_large(e, run) && e.f.is_contiguous(&run.address, column));
     let lines: i64 = runs
         .iter()
         .map(|run| len * bytes(e, run) / CACHE_LINE)

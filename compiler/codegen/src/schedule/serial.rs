@@ -1,4 +1,7 @@
 //! A loop over small tensors, with its state in registers.
+//!
+//! Each element of the state is a value that an `scf.while` carries, so a step costs its arithmetic
+//! and no launch of a kernel.
 
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Serial};

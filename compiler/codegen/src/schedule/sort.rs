@@ -2,19 +2,26 @@
 //! comparator compares integer keys and the line is long, and else by merging.
 
 use super::loops::{self, Axis};
-use super::{cost, map};
+use super::map;
+use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{Access, Nest, Node, Rewrite, Sort, Store, Term};
+use crate::formula::{Access, Node, Rewrite, Sort, Store, Term};
 use tenon_index::Index;
 use tenon_mlir::{IntPredicate, Predicate, Scalar, Value};
 
+/// The counts of digits of a byte stay in the near cache. A line with fewer elements than there are
+/// digits is merged.
 const DIGIT_BITS: i64 = 8;
 const DIGITS: i64 = 1 << DIGIT_BITS;
 
+/// The operations of a step of merging, besides its comparator.
+const MERGE_STEP: i64 = 16;
+
+/// Builds the sort, and gives its number of tiles.
 pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     let len = sort.position.extent();
     let passes = i64::from(len.estimate().max(2).ilog2());
-    let each = passes * (cost::size(&e.f, &[sort.before]) + 16);
+    let each = passes * (cost::size(&e.f, &[sort.before]) + MERGE_STEP);
     let mut axes: Vec<_> = sort.lines.iter().map(Axis::scalar).collect();
     let tiles = loops::share_out(
         e,
@@ -27,6 +34,12 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     } else {
         None
     };
+    let method = if key.is_some() {
+        "by radix"
+    } else {
+        "by merging"
+    };
+    e.explain("schedule", || format!("a sort of lines of {len}, {method}"));
     // The key moves with its element, as one more part.
     let parts: Vec<_> = sort
         .stores
@@ -42,13 +55,8 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     loops::walk(e, &axes, &mut |e, points| {
         let (counters, mut line) = (vec![sort.position.clone()], Rewrite::of(&points[0]));
         let unsorted = line.terms(&mut e.f, &parts);
-        map::nest(
-            e,
-            Nest {
-                counters: counters.clone(),
-                stores: Store::each(&buffers, &sort.position.index(), unsorted),
-            },
-        );
+        let copies = Store::each(&buffers, &sort.position.index(), unsorted);
+        map::store_over(e, counters.clone(), copies);
 
         let half = if key.is_some() {
             radix_passes(e, &len, &buffers)
@@ -57,15 +65,10 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
         };
         let sorted = e.reload(&buffers, half + &sort.position);
         let stores = line.stores(&mut e.f, &stores).into_iter().zip(sorted);
-        map::nest(
-            e,
-            Nest {
-                counters,
-                stores: stores
-                    .map(|(store, value)| Store { value, ..store })
-                    .collect(),
-            },
-        );
+        let stores = stores
+            .map(|(store, value)| Store { value, ..store })
+            .collect();
+        map::store_over(e, counters, stores);
     });
     tiles
 }
@@ -149,9 +152,9 @@ fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
             [&0.into(), &DIGITS.into(), &DIGITS.into()],
             &[start],
             |e, digit, start| {
-                let (own, start) = (count(e, &digit), e.f.index(start[0]));
+                let (with_digit, start) = (count(e, &digit), e.f.index(start[0]));
                 set_count(e, &digit, start.clone());
-                vec![e.f.integer(start + own)]
+                vec![e.f.integer(start + with_digit)]
             },
         );
         visit(e, &|e, element, to| {

@@ -4,15 +4,20 @@
 //! once, in vectors, and most blocks cost no more than that.
 
 use super::loops::{self, Axis};
-use super::{cost, map};
+use super::map;
+use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{Nest, Rewrite, Store, Term, TopK};
+use crate::formula::{Rewrite, Store, Term, TopK};
 use tenon_index::{Index, Var};
 use tenon_mlir::{Scalar, Value};
 
 /// The vectors of a block. With more, too many blocks would hold an element that enters the list.
 const BLOCK_VECTORS: i64 = 2;
 
+/// The operations that an element is taken to cost, in the estimate of the work.
+const ELEMENT_COST: i64 = 4;
+
+/// Builds the top-k, and gives its number of tiles.
 pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     let (b, len, k) = (e.b, top.position.extent(), top.rank.extent());
     let key_type = b.int(e.f.ty(top.element).bits().unwrap_or(64));
@@ -22,9 +27,12 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     let tiles = loops::share_out(
         e,
         &mut axes,
-        cost::points(&top.lines).saturating_mul(4 * len.estimate()),
+        cost::points(&top.lines).saturating_mul(ELEMENT_COST * len.estimate()),
     );
-    let block = BLOCK_VECTORS * cost::lanes(e, &[top.element]);
+    let block = BLOCK_VECTORS * cost::lanes(&e.f, &e.target, &[top.element]);
+    e.explain("schedule", || {
+        format!("the top {k} of lines of {len}, in a sorted list")
+    });
     let blocks = if e.target.vector_bytes > 0 {
         len.div_mod(block).0
     } else {
@@ -53,13 +61,7 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
         ]
         .concat();
         let stores = Rewrite::of(&point).stores(&mut e.f, &top.stores);
-        map::nest(
-            e,
-            Nest {
-                counters: vec![top.rank.clone()],
-                stores,
-            },
-        );
+        map::store_over(e, vec![top.rank.clone()], stores);
     });
     tiles
 }

@@ -23,7 +23,7 @@ use tenon_index::{Var, extent_of, flatten};
 pub fn kernel(s: &mut Stages, work: Work) {
     match work {
         Work::Map(own) => match Attention::read(&mut s.f, &own) {
-            Some(found) if !s.is_plain && attention::attention(s, &own, &found) => {}
+            Ok(found) if !s.is_plain && attention::attention(s, &own, &found) => {}
             _ => nest(s, own),
         },
         Work::Scatter(own) => scatter::scatter(s, own),

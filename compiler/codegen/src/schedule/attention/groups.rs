@@ -6,7 +6,7 @@
 
 use super::{State, Tile};
 use crate::emit::Emitter;
-use crate::formula::{Nest, Softmax, Store};
+use crate::formula::{Softmax, Store};
 use crate::schedule::map;
 use tenon_index::Index;
 
@@ -71,13 +71,7 @@ impl Tile<'_> {
             &query.index(),
             vec![maximum, total, both.shares[0], both.shares[1]],
         );
-        map::nest(
-            e,
-            Nest {
-                counters: vec![query],
-                stores,
-            },
-        );
+        map::store_over(e, vec![query], stores);
     }
 
     fn merge_means(&self, e: &mut Emitter, Groups { merged, shares }: &Groups) {
@@ -93,12 +87,6 @@ impl Tile<'_> {
         let parts = [0, 1].map(|at| e.f.call("arith.mulf", vec![means[at], shares[at]]));
         let mean = e.f.call("arith.addf", parts.into());
         let stores = Store::each(&[merged.means], &place, vec![mean]);
-        map::nest(
-            e,
-            Nest {
-                counters: vec![panel, feature, query],
-                stores,
-            },
-        );
+        map::store_over(e, vec![panel, feature, query], stores);
     }
 }

@@ -1,7 +1,11 @@
 //! Skipping the keys that a mask hides.
 //!
-//! A panel takes the keys of a block up to the last that one of its queries sees. If a query then
-//! turns out to have seen none, the tile starts again and skips nothing.
+//! A panel takes the keys of a block up to the last that one of its queries sees. With a causal
+//! mask that is half of them.
+//!
+//! A hidden key has a weight of exactly zero only beside a key that is not hidden. In a *fully
+//! masked row* the hidden keys share the weight. That shows in the row's maximum afterwards, and
+//! the tile then starts again and skips nothing.
 
 use super::{Keys, Tile};
 use crate::emit::Emitter;
@@ -31,12 +35,12 @@ impl Tile<'_> {
                 let hidden = Rewrite::of(&point).term(&mut e.f, mask.hidden);
                 let [zero, up_to] =
                     [0.into(), &key + 1].map(|count| e.f.intern(Node::Integer(count), small));
-                let (so_far, own) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
+                let (so_far, needed) = (e.f.slot(small), e.f.select(hidden, zero, up_to));
                 let counters = [&key, &query]
                     .into_iter()
-                    .filter(|&own| *own == key || e.f.uses(hidden, own));
+                    .filter(|&counter| *counter == key || e.f.uses(hidden, counter));
                 let counters = counters.cloned().collect();
-                let next = vec![e.f.call("arith.maxsi", vec![so_far, own])];
+                let next = vec![e.f.call("arith.maxsi", vec![so_far, needed])];
                 let seen = e.f.reduce(Reduction {
                     counters,
                     accumulators: vec![so_far],
@@ -55,7 +59,8 @@ impl Tile<'_> {
         self.as_count(e, most[0])
     }
 
-    pub(super) fn some_query_is_blind(&self, e: &mut Emitter, mask: Mask) -> Term {
+    /// Whether skipping was wrong for one of the tile's queries.
+    pub(super) fn has_fully_masked_row(&self, e: &mut Emitter, mask: Mask) -> Term {
         let left = self.attention.query.extent() - &self.first_query;
         let count = e.f.min(left, &self.panels * self.panel());
         let query = e.f.space.counter(count);

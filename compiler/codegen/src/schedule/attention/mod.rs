@@ -1,4 +1,4 @@
-//! Attention in blocks, with no scores in memory.
+//! Attention in blocks, with no scores in memory: the online softmax of FlashAttention.
 //!
 //! ```text
 //! tile: a batch and a few panels of queries, which are packed
@@ -7,21 +7,36 @@
 //!   run the epilogue on the means
 //! ```
 //!
+//! After each block, a query has the exact attention over the keys so far: their `maximum` score,
+//! the `total` of `exp(score - maximum)`, and the weighted `mean` of their values. The next block
+//! brings them up to date:
+//!
+//! ```text
+//! maximum' = max(maximum, the block's scores)
+//! old      = total * exp(maximum - maximum')        the second factor is the rescale factor
+//! total'   = old + Σ exp(score - maximum')
+//! mean'    = mean * old / total' + Σ exp(score - maximum') / total' * value
+//! ```
+//!
+//! The factors of the last line add up to 1, so the mean stays within the range of the values and
+//! cannot overflow. With the scores 0 and then ln 3, and the values 4 and then 8, the state goes
+//! from (0, 1, 4) to (ln 3, 4/3, 7).
+//!
 //! Queries run along the lanes. So a maximum or a total never crosses lanes, and keys and values
 //! are broadcast.
 
 mod groups;
 mod mask;
-mod product;
+mod scores;
+mod update;
 
 use super::loops::{self, Axis, FEWEST_TILES, Point, even_share, tile_numbers};
-use super::{cost, map};
+use super::map;
+use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{
-    Attention, LONGEST_RUN, Mask, Nest, Reduction, Rewrite, Softmax, Store, Term,
-};
+use crate::formula::{Attention, LONGEST_RUN, Mask, Nest, Rewrite, Softmax, Store, Term};
 use groups::Groups;
-use product::Product;
+use scores::{Capacity, Scores};
 use tenon_index::{Index, Var, extent_of, unflatten};
 
 /// The panels of a tile: enough to make packing the keys and values a twentieth of the work.
@@ -43,15 +58,31 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
         .min(query.extent().div_ceil(width).estimate())
         .max(1);
     let panels = query.extent().div_ceil(vectors * width);
-    let block_panels = even_share(
-        panels.estimate(),
-        (panels.estimate().saturating_mul(cost::points(batch)) / FEWEST_TILES)
-            .clamp(1, MOST_PANELS),
-    );
+    let panels_per_tile = panels.estimate().saturating_mul(cost::points(batch)) / FEWEST_TILES;
+    let block_panels = even_share(panels.estimate(), panels_per_tile.clamp(1, MOST_PANELS));
     let block_keys = match key.extent().as_constant() {
         Some(count) if count <= LONGEST_RUN => count,
         _ => BLOCK_KEYS / strip * strip,
     };
+
+    e.explain("schedule", || {
+        let skipping = if attention.mask.is_some() {
+            ", skipping masked ones"
+        } else {
+            ""
+        };
+        format!(
+            "attention of {} queries along the lanes, over {} keys{skipping}",
+            query.extent(),
+            key.extent()
+        )
+    });
+    e.explain("tile", || {
+        let (panel, queries) = (vectors * width, block_panels * vectors * width);
+        format!(
+            "{strip} keys by {panel} queries in registers, in blocks of {block_keys} by {queries}"
+        )
+    });
 
     let mut counts: Vec<_> = batch.iter().map(Var::extent).collect();
     counts.push(panels.div_ceil(block_panels));
@@ -93,7 +124,12 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, attention: &Attention) -> Index {
         values: scratch(block_keys * features),
         seen: e.f.scratch(e.f.ctx.index(), block_panels.into()),
         product: e.f.loops(&[score]).pop().map(|whole| {
-            Product::read(e, whole, key, &padded, [queries, block_keys + strip, panel])
+            let capacity = Capacity {
+                queries,
+                keys: block_keys + strip,
+                panel,
+            };
+            Scores::new(e, whole, key, &padded, capacity)
         }),
         panels: match panels.is_multiple_of(block_panels) {
             true => block_panels.into(),
@@ -121,7 +157,7 @@ struct Tile<'a> {
     padded: Var,
     score: Term,
     mask: Option<Mask>,
-    product: Option<Product>,
+    product: Option<Scores>,
     batch: Point,
     first_query: Index,
     panels: Index,
@@ -186,13 +222,15 @@ impl Tile<'_> {
         match self.mask {
             None => self.sweep(e, Term::FALSE),
             Some(mask) => {
+                // The first sweep skips hidden keys. A second, which does not, runs only if a row
+                // was fully masked.
                 e.loop_carrying(
                     [&0.into(), &2.into(), &2.into()],
                     &[Term::TRUE],
                     |e, sweep, is_needed| {
                         let skips = e.f.equal(&sweep, 0);
                         e.when(is_needed[0], |e| self.sweep(e, skips));
-                        vec![self.some_query_is_blind(e, mask)]
+                        vec![self.has_fully_masked_row(e, mask)]
                     },
                 );
             }
@@ -242,13 +280,8 @@ impl Tile<'_> {
         ];
         for ((buffer, each), value) in buffers.into_iter().zip(self.attention.inits) {
             let at = e.f.space.counter(&self.panels * (each * self.panel()));
-            map::nest(
-                e,
-                Nest {
-                    stores: Store::each(&[buffer], &at.index(), vec![value]),
-                    counters: vec![at],
-                },
-            );
+            let stores = Store::each(&[buffer], &at.index(), vec![value]);
+            map::store_over(e, vec![at], stores);
         }
     }
 
@@ -316,13 +349,7 @@ impl Tile<'_> {
             &(&key * self.features + &feature),
             vec![value],
         );
-        map::nest(
-            e,
-            Nest {
-                counters: vec![key, feature],
-                stores,
-            },
-        );
+        map::store_over(e, vec![key, feature], stores);
     }
 
     /// Stores that hold one reduction, for a few rows and a panel of queries at a time.
@@ -338,116 +365,6 @@ impl Tile<'_> {
                 e.store_all(&copies);
             },
         );
-    }
-
-    /// Turns products into weights that are divided by the total so far, and brings the maxima and
-    /// totals up to date.
-    fn weigh(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
-        let lane = e.f.lane(self.width);
-        let queries: Vec<_> = (0..self.vectors)
-            .map(|vector| &lane + vector * self.width)
-            .collect();
-        let places: Vec<_> = queries
-            .iter()
-            .map(|query| panel * self.panel() + query)
-            .collect();
-        let limits = [&0.into(), &keys.count, &keys.count];
-
-        let before: Vec<_> = places.iter().map(|at| self.state.softmax(e, at)).collect();
-        let maxima: Vec<_> = before.iter().map(|softmax| softmax.maximum).collect();
-        let maxima = e.loop_carrying(limits, &maxima, |e, key, maxima| {
-            let step = |(query, &maximum): (&Index, &Term)| {
-                let (mut point, place) =
-                    (self.at(panel, query.clone()), &key * self.panel() + query);
-                point.push((self.attention.key.clone(), &keys.first + &key));
-                let mut rewrite = Rewrite::of(&point);
-                if let Some(product) = &self.product {
-                    rewrite = rewrite.replacing(
-                        &[product.result],
-                        &e.reload(&[product.results], place.clone()),
-                    );
-                }
-                let score = rewrite.term(&mut e.f, self.score);
-                e.store_all(&Store::each(&[self.weights], &place, vec![score]));
-                Softmax::higher(&mut e.f, maximum, score)
-            };
-            queries.iter().zip(maxima).map(step).collect()
-        });
-
-        let zero = e.value_with_lanes(self.attention.inits[1], self.width);
-        let zeros = vec![e.term_for(zero); queries.len()];
-        let block_totals = e.loop_carrying(limits, &zeros, |e, key, totals| {
-            let step = |((query, &maximum), &total): ((&Index, &Term), &Term)| {
-                let place = &key * self.panel() + query;
-                let score = e.reload(&[self.weights], place.clone())[0];
-                let weight = e.f.exp_of_difference(score, maximum);
-                e.store_all(&Store::each(&[self.weights], &place, vec![weight]));
-                e.f.call("arith.addf", vec![total, weight])
-            };
-            queries.iter().zip(&maxima).zip(totals).map(step).collect()
-        });
-
-        let mut normalizers = Vec::new();
-        for (vector, place) in places.iter().enumerate() {
-            let maximum = maxima[vector];
-            let old_total = before[vector].rescaled(&mut e.f, maximum);
-            let total =
-                e.f.call("arith.addf", vec![old_total, block_totals[vector]]);
-            let normalizer = Softmax { maximum, total }.normalizer(&mut e.f);
-            let old_share = e.f.call("arith.mulf", vec![old_total, normalizer]);
-            let buffers = [self.state.maxima, self.state.totals, self.old_shares];
-            e.store_all(&Store::each(
-                &buffers,
-                place,
-                vec![maximum, total, old_share],
-            ));
-            normalizers.push(normalizer);
-        }
-        e.repeat(&keys.count, |e, key| {
-            for (query, &normalizer) in queries.iter().zip(&normalizers) {
-                let place = &key * self.panel() + query;
-                let weight = e.reload(&[self.weights], place.clone())[0];
-                let share = e.f.call("arith.mulf", vec![weight, normalizer]);
-                e.store_all(&Store::each(&[self.weights], &place, vec![share]));
-            }
-        });
-    }
-
-    /// Brings the means up to date. The block's values are added up first, so the larger old mean
-    /// is rounded only once.
-    fn sum_values(&self, e: &mut Emitter, panel: &Index, keys: &Keys) {
-        let [key, feature, query] = [
-            keys.count.clone(),
-            self.features.into(),
-            self.panel().into(),
-        ]
-        .map(|extent| e.f.space.counter(extent));
-        let place = (panel * self.features + &feature) * self.panel() + &query;
-        let [mean, old_share, value, weight] = [
-            (self.state.means, place.clone()),
-            (self.old_shares, panel * self.panel() + &query),
-            (self.values, &key * self.features + &feature),
-            (self.weights, &key * self.panel() + &query),
-        ]
-        .map(|(buffer, at)| e.reload(&[buffer], at)[0]);
-        let (so_far, term) = (
-            e.f.slot(e.f.ty(mean)),
-            e.f.call("arith.mulf", vec![weight, value]),
-        );
-        let (inits, next) = (
-            vec![self.attention.inits[2]],
-            vec![e.f.call("arith.addf", vec![so_far, term])],
-        );
-        let added = e.f.reduce(Reduction {
-            counters: vec![key],
-            accumulators: vec![so_far],
-            inits,
-            next,
-        })[0];
-        let mean =
-            e.f.multiply_add(e.target.fused_multiply_add == 1, [mean, old_share, added]);
-        let stores = Store::each(&[self.state.means], &place, vec![mean]);
-        self.register_tiles(e, Axis::strips(&feature, self.strip), &query, &stores);
     }
 
     fn epilogue(&self, e: &mut Emitter, panel: &Index, stores: &[Store]) {
@@ -474,12 +391,6 @@ impl Tile<'_> {
         let stores = Rewrite::of(&point)
             .replacing(&self.attention.results, &results)
             .stores(&mut e.f, stores);
-        map::nest(
-            e,
-            Nest {
-                counters: vec![query, feature],
-                stores,
-            },
-        );
+        map::store_over(e, vec![query, feature], stores);
     }
 }

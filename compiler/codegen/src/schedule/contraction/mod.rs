@@ -1,40 +1,28 @@
-//! Building a contraction from its [`Blocking`].
+//! Contractions: one reduction whose results lie along the lanes, such as a matrix product or a
+//! convolution.
 //!
-//! ```text
-//! tile: a batch, a block of panels and a block of strips
-//!   for each step of the depth:      pack the panels
-//!     for each strip:                pack its rows
-//!       for each panel:              accumulate a register tile over the depth
-//!       at the last step:            run the epilogue on the strip
-//! ```
-//!
-//! No edge has a slow path. The last strip moves back to overlap the one before it, and the last
-//! panel reads zeros beyond its end, which the epilogue leaves out.
+//! [`blocking`] plans it, and [`tile`] builds the loops of that plan. If the target has a matrix
+//! instruction for the operands, [`words`] first rewrites the reduction to use it.
 
 mod blocking;
 mod packing;
-mod pairs;
 mod prefetch;
+mod register_tile;
+mod tile;
 mod totals;
+mod words;
 
-use super::loops::{Point, tile_numbers};
-use super::{cost, map, reduce};
+use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{Access, Nest, Node, Reduction, Rewrite, Store, Term};
+use crate::formula::{Nest, Node, Reduction};
 use blocking::{Blocking, runs_along};
-use packing::Packed;
-use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, product, unflatten};
-use totals::Totals;
+use tenon_index::{Index, Var};
 
-/// An epilogue of up to this many operations runs on the register tile, in as many copies as that
-/// has vectors.
-const SMALL_EPILOGUE: i64 = 6;
 /// A window of up to this many elements, such as 7 by 7, is left to the schedule of maps.
 const SMALL_WINDOW: i64 = 49;
 
-/// Builds a nest around one reduction whose results lie along `column`, and gives its number of
-/// tiles.
+/// Builds a nest whose results lie along `column`, and gives its number of tiles; or nothing, if it
+/// is no contraction.
 pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<Index> {
     let [whole] = e.f.loops(&e.f.roots(&nest.stores))[..] else {
         return None;
@@ -45,357 +33,76 @@ pub fn tiled(e: &mut Emitter, nest: &Nest, column: &Var, width: i64) -> Option<I
     let has_inner_loops =
         !e.f.loops(&[&reduction.next[..], &reduction.inits].concat())
             .is_empty();
-    // A small window that only loads whole vectors, as in pooling, gains nothing from a register
-    // tile.
+    if !e.f.uses(whole, column) || has_inner_loops || is_small_window(e, &reduction, column) {
+        return None;
+    }
+
+    let mut plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
+    e.explain("schedule", || {
+        format!(
+            "a contraction with {}",
+            plan.roles(column, &reduction.counters)
+        )
+    });
+    if let Some((in_words, plan_in_words)) =
+        by_instruction(e, &reduction, &nest.counters, column, width)
+    {
+        (reduction, plan) = (in_words.into(), plan_in_words);
+    }
+    e.explain("tile", || plan.to_string());
+    for reason in &plan.why {
+        e.explain("why", || reason.clone());
+    }
+    Some(tile::build(e, &nest.stores, whole, reduction, column, plan))
+}
+
+/// A small window that only loads whole vectors, as in pooling, gains nothing from a register tile.
+fn is_small_window(e: &Emitter, reduction: &Reduction, column: &Var) -> bool {
     let mut addresses =
         e.f.outside_loops(&reduction.next)
             .into_iter()
             .filter_map(|term| e.f.address(term));
-    let is_window = cost::points(&reduction.counters) <= SMALL_WINDOW
-        && addresses.all(|at| runs_along(&e.f, &at, column));
-    if !e.f.uses(whole, column) || has_inner_loops || is_window {
-        return None;
-    }
-    let mut plan = Blocking::choose(e, &reduction, &nest.counters, column, width);
-    if let Some(paired) = (e.target.paired_products == 1)
-        .then(|| pairs::paired(&mut e.f, &reduction))
-        .flatten()
-    {
-        // Making pairs pays only if it is done once, in packing.
-        let own = Blocking::choose(e, &paired, &nest.counters, column, width);
-        if own.width == width && !own.packed_columns.is_empty() && !own.packed_rows.is_empty() {
-            (reduction, plan) = (paired.into(), own);
+    cost::points(&reduction.counters) <= SMALL_WINDOW
+        && addresses.all(|address| runs_along(&e.f, &address, column))
+}
+
+/// The reduction by the first of the target's matrix instructions that serves it, and its plan.
+fn by_instruction(
+    e: &mut Emitter,
+    reduction: &Reduction,
+    counters: &[Var],
+    column: &Var,
+    width: i64,
+) -> Option<(Reduction, Blocking)> {
+    let product =
+        e.f.product([counters, &reduction.counters], column, &reduction.next);
+    for (number, instruction) in e.f.instructions.clone().into_iter().enumerate() {
+        if instruction.types[2] != e.f.ty(reduction.next[0]) {
+            continue;
         }
-    }
-    let results = (0..reduction.inits.len()).map(|part| {
-        e.f.intern(Node::Part(whole, part), e.f.ty(reduction.inits[part]))
-    });
-    let results = results.collect();
-
-    let rows = extent_of(&plan.rows);
-    let (strips, panels) = (
-        rows.div_ceil(plan.strip),
-        column.extent().div_ceil(plan.panel()),
-    );
-    let mut counts: Vec<_> = plan.batch.iter().map(Var::extent).collect();
-    let mut blocks = [
-        strips.div_ceil(plan.block_strips),
-        panels.div_ceil(plan.block_panels),
-    ];
-    blocks.rotate_left(plan.columns_outermost.into());
-    counts.extend(blocks);
-    let mut numbers = tile_numbers(e, &counts);
-    let mut blocks = numbers.split_off(plan.batch.len());
-    blocks.rotate_left(plan.columns_outermost.into());
-
-    let is_direct = plan.depth_step.is_none()
-        && column.extent().is_multiple_of(plan.panel())
-        && cost::size(&e.f, &e.f.roots(&nest.stores)) <= SMALL_EPILOGUE
-        && nest
-            .stores
-            .iter()
-            .all(|store| runs_along(&e.f, &store.to.address, column));
-    let kept_strips = if plan.depth_step.is_some() {
-        plan.block_strips
-    } else {
-        1
-    };
-    let kept = Index::from(kept_strips * plan.strip * plan.block_panels * plan.panel());
-    let sums = reduction
-        .inits
-        .iter()
-        .filter(|_| !is_direct)
-        .map(|&init| e.f.scratch(e.f.ty(init), kept.clone()))
-        .collect();
-    let depth = reduction.counters[0].extent();
-    let steps = plan
-        .depth_step
-        .map_or(1.into(), |step| match depth.as_constant() {
-            Some(_) => depth.div_ceil(step),
-            // There is a step even if the depth is zero, to give the initial values.
-            None => depth.div_mod(step).0 + 1,
-        });
-    let totals = plan
-        .depth_step
-        .and_then(|step| Totals::new(e, &reduction, &steps, step, &kept));
-
-    let tile = Tile {
-        batch: plan.batch.iter().cloned().zip(numbers).collect(),
-        strips: Span::of(e, &blocks[0], plan.block_strips, strips),
-        padded: e.f.space.counter(&panels * plan.panel()),
-        panels: Span::of(e, &blocks[1], plan.block_panels, panels),
-        stores: &nest.stores,
-        column,
-        rows,
-        results,
-        sums,
-        totals,
-        steps,
-        reduction,
-        plan,
-    };
-    tile.build(e);
-    Some(product(&counts))
-}
-
-/// A block of a range: `count` of the `all`, from `first` on.
-struct Span {
-    first: Index,
-    count: Index,
-    all: Index,
-}
-
-impl Span {
-    fn of(e: &mut Emitter, block: &Index, size: i64, all: Index) -> Self {
-        let first = block * size;
-        let count = if all.is_multiple_of(size) {
-            size.into()
-        } else {
-            e.f.min(&all - &first, size.into())
-        };
-        Self { first, count, all }
-    }
-}
-
-struct Tile<'a> {
-    plan: Blocking,
-    reduction: Rc<Reduction>,
-    stores: &'a [Store],
-    /// The reduction's results, as the stores name them.
-    results: Vec<Term>,
-    column: &'a Var,
-    /// Counts the columns of whole panels.
-    padded: Var,
-    rows: Index,
-    batch: Point,
-    strips: Span,
-    panels: Span,
-    /// The buffer of each accumulator between the register tile and the epilogue; none if that runs
-    /// on the tile.
-    sums: Vec<usize>,
-    totals: Option<Totals>,
-    /// The number of steps of the depth.
-    steps: Index,
-}
-
-/// One step of the depth.
-struct Depth {
-    counters: Vec<Var>,
-    /// The tile's batch, and the reduction's outermost counter in terms of the step's.
-    point: Point,
-    /// The most that each counter's extent can be.
-    room: Vec<Index>,
-    step: Index,
-    steps: Index,
-    is_first: Term,
-    is_last: Term,
-}
-
-impl Tile<'_> {
-    fn build(&self, e: &mut Emitter) {
-        e.repeat(&self.steps, |e, step| {
-            let depth = self.depth(e, &step, &self.steps);
-            let columns = self.pack_columns(e, &depth);
-            e.repeat(&self.strips.count, |e, strip| {
-                let rows = self.pack_rows(e, &depth, &strip);
-                e.repeat(&self.panels.count, |e, panel| {
-                    self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns])
-                });
-                if let Some(totals) = &self.totals {
-                    self.end_run(e, totals, &depth, &strip);
+        let why_not = match words::by_instruction(&mut e.f, reduction, &product, number) {
+            Ok(in_words) => {
+                let plan = Blocking::choose(e, &in_words, counters, column, width);
+                if plan.width == width
+                    && !plan.packed_columns.is_empty()
+                    && !plan.packed_rows.is_empty()
+                {
+                    let depth = instruction.shape[2];
+                    e.explain("schedule", || {
+                        format!(
+                            "'{}' takes {depth} steps of the depth at once",
+                            instruction.name
+                        )
+                    });
+                    return Some((in_words, plan));
                 }
-                if !self.sums.is_empty() {
-                    e.when(depth.is_last, |e| self.epilogue(e, &strip));
-                }
-            });
+                "making its words pays only where both operands are packed"
+            }
+            Err(why_not) => why_not,
+        };
+        e.explain("why", || {
+            format!("'{}' is not used: {why_not}", instruction.name)
         });
     }
-
-    fn depth(&self, e: &mut Emitter, step: &Index, steps: &Index) -> Depth {
-        let mut counters = self.reduction.counters.clone();
-        let (mut point, mut room): (_, Vec<_>) = (
-            self.batch.clone(),
-            counters.iter().map(Var::extent).collect(),
-        );
-        if let Some(size) = self.plan.depth_step {
-            let span = Span::of(e, step, size, counters[0].extent());
-            let count = if span.all.as_constant().is_some() {
-                span.count
-            } else {
-                e.f.min(&span.all - &span.first, size.into())
-            };
-            let own = e.f.space.counter(count);
-            let index = if self.plan.interleaves {
-                &own * steps + step
-            } else {
-                span.first + &own
-            };
-            point.push((std::mem::replace(&mut counters[0], own), index));
-            room[0] = size.into();
-        }
-        Depth {
-            counters,
-            point,
-            room,
-            step: step.clone(),
-            steps: steps.clone(),
-            is_first: e.f.equal(step, 0),
-            is_last: e.f.equal(step, steps - 1),
-        }
-    }
-
-    /// The row counters at row `offset` of one of the tile's strips.
-    fn row(&self, e: &mut Emitter, strip: &Index, offset: Index) -> Point {
-        let start = (&self.strips.first + strip) * self.plan.strip;
-        let row = match self.rows.as_constant() {
-            _ if self.rows.is_multiple_of(self.plan.strip) => start + offset,
-            Some(rows) => e.f.min(start, (rows - self.plan.strip).into()) + offset,
-            None => e.f.min(start + offset, &self.rows - 1),
-        };
-        let sizes: Vec<_> = self.plan.rows.iter().map(Var::extent).collect();
-        self.plan
-            .rows
-            .iter()
-            .cloned()
-            .zip(unflatten(&row, &sizes))
-            .collect()
-    }
-
-    /// `terms` over [`Self::padded`] in place of the column, with no load beyond the last column.
-    fn within_columns(&self, e: &mut Emitter, terms: &[Term]) -> Vec<Term> {
-        let terms =
-            Rewrite::of(&[(self.column.clone(), self.padded.index())]).terms(&mut e.f, terms);
-        let is_whole = self.column.extent().is_multiple_of(self.plan.panel());
-        let inside = if is_whole {
-            Term::TRUE
-        } else {
-            e.f.within(self.padded.index(), self.column.extent())
-        };
-        e.f.guarded(&terms, &self.padded, inside)
-    }
-
-    /// The column counters at a column.
-    fn at_column(&self, column: Index) -> Point {
-        vec![
-            (self.column.clone(), column.clone()),
-            (self.padded.clone(), column),
-        ]
-    }
-
-    /// Where a sum waits for the next step of the depth, or for the epilogue.
-    fn place_of_sum(&self, strip: &Index, row: &Index, column: &Index) -> Index {
-        let strip = if self.plan.depth_step.is_some() {
-            strip.clone()
-        } else {
-            Index::default()
-        };
-        (strip * self.plan.strip + row) * (self.plan.block_panels * self.plan.panel()) + column
-    }
-
-    /// One register tile over one step of the depth.
-    fn accumulate(
-        &self,
-        e: &mut Emitter,
-        depth: &Depth,
-        [strip, panel]: [&Index; 2],
-        [rows, columns]: [&Packed; 2],
-    ) {
-        let plan = &self.plan;
-        // The step and the initial values, in terms of the place in the register tile.
-        let (row, offset) = (
-            e.f.space.counter(plan.strip),
-            e.f.space.counter(plan.panel()),
-        );
-        let mut packed = columns.loads(e, &self.place_in_panels(depth, panel, &offset.index()));
-        packed.extend(rows.loads(e, &self.place_in_strip(depth, &row.index(), rows.by_rows)));
-        let terms = [&self.reduction.inits[..], &self.reduction.next].concat();
-        let terms = Rewrite::default()
-            .replacing(
-                &[&plan.packed_columns[..], &plan.packed_rows].concat(),
-                &packed,
-            )
-            .terms(&mut e.f, &terms);
-        let terms = self.within_columns(e, &terms);
-
-        let (fence, lane) = (e.fence(), e.f.lane(plan.width));
-        let (mut copies, mut points, mut places) = (Vec::new(), Vec::new(), Vec::new());
-        for (own_row, vector) in
-            (0..plan.strip).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector)))
-        {
-            let own_offset = &lane + vector * plan.width;
-            let column = panel * plan.panel() + &own_offset;
-            let mut point = [depth.point.clone(), self.row(e, strip, own_row.into())].concat();
-            point.extend(self.at_column(&self.panels.first * plan.panel() + &column));
-            point.extend([(row.clone(), own_row.into()), (offset.clone(), own_offset)]);
-
-            let mut inits = Rewrite::of(&point).terms(&mut e.f, &terms);
-            let next = inits.split_off(self.results.len());
-            let place = self.place_of_sum(strip, &own_row.into(), &column);
-            for (init, &buffer) in inits.iter_mut().zip(&self.sums) {
-                let so_far = e.f.load(Access {
-                    after: Some(fence),
-                    ..Access::new(buffer, place.clone())
-                });
-                *init = e.f.select(depth.is_first, *init, so_far);
-            }
-            let accumulators = self.reduction.accumulators.clone();
-            copies.push(Rc::new(Reduction {
-                counters: depth.counters.clone(),
-                accumulators,
-                inits,
-                next,
-            }));
-            points.push(point);
-            places.push(place);
-        }
-
-        let results = reduce::in_order(e, &copies, plan.width, &mut |e, point| {
-            self.prefetch(e, depth, [strip, panel], point)
-        });
-        for ((results, point), place) in results.into_iter().zip(points).zip(places) {
-            let stores = match self.sums.is_empty() {
-                true => Rewrite::of(&point)
-                    .replacing(&self.results, &results)
-                    .stores(&mut e.f, self.stores),
-                false => Store::each(&self.sums, &place, results),
-            };
-            e.store_all(&stores);
-        }
-    }
-
-    fn epilogue(&self, e: &mut Emitter, strip: &Index) {
-        let (plan, start) = (&self.plan, &self.panels.first * self.plan.panel());
-        let (most, left) = (
-            plan.block_panels * plan.panel(),
-            self.column.extent() - &start,
-        );
-        let columns = match left.div_mod(plan.width) {
-            _ if self.column.extent().is_multiple_of(most) => most.into(),
-            (vectors, rest) if rest.is(0) => {
-                e.f.min(vectors, (most / plan.width).into()) * plan.width
-            }
-            _ => e.f.min(left, most.into()),
-        };
-        let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
-        let buffers = self
-            .totals
-            .as_ref()
-            .map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
-        let sums = e.reload(
-            &buffers,
-            self.place_of_sum(strip, &row.index(), &column.index()),
-        );
-        let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
-        point.push((self.column.clone(), start + &column));
-        let stores = Rewrite::of(&point)
-            .replacing(&self.results, &sums)
-            .stores(&mut e.f, self.stores);
-        map::nest(
-            e,
-            Nest {
-                counters: vec![row, column],
-                stores,
-            },
-        );
-    }
+    None
 }

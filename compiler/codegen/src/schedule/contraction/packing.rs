@@ -1,10 +1,14 @@
 //! Copying a contraction's operands to scratch memory, in the order in which its register tile
 //! reads them.
+//!
+//! Columns become `[panel][depth][column]`, so that a register tile reads one unbroken run. What is
+//! copied is a term, and not only a load: a conversion, a transpose or the weights' scales are
+//! computed once here, and not for each strip.
 
 use super::blocking::runs_along;
-use super::{Depth, Tile};
+use super::tile::{Depth, Tile};
 use crate::emit::Emitter;
-use crate::formula::{Nest, Rewrite, Store, Term};
+use crate::formula::{Rewrite, Store, Term};
 use crate::schedule::map;
 use tenon_index::{Index, Var, flatten, product};
 
@@ -48,7 +52,7 @@ impl Tile<'_> {
             .iter()
             .map(|&term| e.f.scratch(e.f.ty(term), len.clone()))
             .collect();
-        let runs = self.all_loads(e, terms, |e, address| {
+        let is_contiguous = self.all_loads(e, terms, |e, address| {
             runs_along(&e.f, address, self.column)
         });
         let pack = |e: &mut Emitter, terms: &[Term], first: Index, count: Index| {
@@ -59,15 +63,10 @@ impl Tile<'_> {
             let values = Rewrite::of(&point).terms(&mut e.f, terms);
             // The source is read in its own order.
             let mut counters = depth.counters.clone();
-            counters.insert(if runs { counters.len() } else { 0 }, panel);
+            counters.insert(if is_contiguous { counters.len() } else { 0 }, panel);
             counters.push(offset);
-            map::nest(
-                e,
-                Nest {
-                    counters,
-                    stores: Store::each(&buffers, &address, values),
-                },
-            );
+            let stores = Store::each(&buffers, &address, values);
+            map::store_over(e, counters, stores);
         };
 
         if !terms.is_empty() {
@@ -112,13 +111,8 @@ impl Tile<'_> {
             );
             let mut counters = depth.counters.clone();
             counters.insert(if by_rows { 0 } else { counters.len() }, offset);
-            map::nest(
-                e,
-                Nest {
-                    counters,
-                    stores: Store::each(&buffers, &address, values),
-                },
-            );
+            let stores = Store::each(&buffers, &address, values);
+            map::store_over(e, counters, stores);
         }
         Packed {
             buffers,

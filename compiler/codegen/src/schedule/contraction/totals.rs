@@ -4,9 +4,9 @@
 //! depth that would be one running sum. So every few steps they are added to *totals*, with
 //! compensation, as the runs of a [`SumLoop`] are.
 
-use super::{Depth, Tile};
+use super::tile::{Depth, Tile};
 use crate::emit::{Emitter, SumLoop};
-use crate::formula::{Nest, Reduction, Store};
+use crate::formula::{Reduction, Store};
 use crate::schedule::{map, reduce};
 use tenon_index::Index;
 
@@ -82,13 +82,7 @@ impl Tile<'_> {
                 let (total, error) = e.f.add_with_error(total, partial);
                 stores.extend(Store::each(&buffers, &place, vec![total, error]));
             }
-            map::nest(
-                e,
-                Nest {
-                    counters: vec![row, column],
-                    stores,
-                },
-            );
+            map::store_over(e, vec![row, column], stores);
         });
     }
 }
