@@ -1,6 +1,6 @@
 """Measure how compile time and memory grow: each shape of program is compiled at one size and at ten times that.
 
-    growth.py --tenon target/release/tenon [PATTERN...] [--report docs/using/limits.md]
+    growth.py --tenon target/release/tenon [PATTERN...] [--report docs/internals/growth.md]
 
 Each module is then run once, and the result of the one with large weights is checked. The status is 1 if a figure grew
 more than twelvefold. The table replaces what lies between the page's two marker lines.

@@ -6,7 +6,7 @@
 //! choice, both take the one that is worst for a careless caller: work runs as late as it may, new
 //! memory holds NaNs, and blocks run in reverse.
 //!
-//! `docs/using/cuda.md` says how to use it.
+//! `docs/internals/gpu-backends.md` says how to use it.
 
 mod api;
 mod memory;

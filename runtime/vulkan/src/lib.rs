@@ -1,7 +1,7 @@
 //! The `vulkan` driver. It opens the system's loader when a device is first wanted, so a program
 //! that has it starts on a machine with no Vulkan at all.
 //!
-//! `docs/using/gpu.md` describes what it needs of a device, and the kernel ABI.
+//! `docs/using/vulkan.md` describes what it needs of a device.
 
 mod abilities;
 mod device;

@@ -11,14 +11,11 @@ import tenon
 
 ROOT = Path(__file__).resolve().parents[3]
 
-
 def blocks(page):
     found = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     return [block for block in found if "torch" not in block]
 
-
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if blocks(page)]
-
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, monkeypatch):
@@ -28,7 +25,7 @@ def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, m
     names |= {"f": lambda x: 2 * x, "x": np.arange(4, dtype=np.float32)}
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), names)  # noqa: S102
-    saved = list(folder.iterdir())
+    saved = [path for path in folder.iterdir() if path.suffix != ".npy"]
     assert saved
     for path in saved:
         module = tenon.load(path) if path.suffix == ".tnm" else tenon.compile(path)

@@ -1,6 +1,6 @@
 //! What one element may be, and the ops on single elements.
 //!
-//! Integer ops have the results that `docs/internals/stablehlo-lowering.md` promises. A dialect
+//! Integer ops have the results that `docs/using/stablehlo.md` promises. A dialect
 //! that promises less discards the results that it leaves open.
 
 use super::Real;

@@ -1,15 +1,18 @@
-//! The list of ops in `docs/using/stablehlo.md` is the op table's. `INSTA_UPDATE=always` rewrites
-//! it.
+//! The list of ops in `docs/using/stablehlo-ops.md` is the op table's. `INSTA_UPDATE=always`
+//! rewrites it.
 
 use std::collections::BTreeMap;
 use std::{env, fs};
-use tenon_input_stablehlo::dialect::{OPS, OpDef, Slot};
+use tenon_input_stablehlo::dialect::{OPS, Slot};
 
 const START: &str = "<!-- From the op table: plugins/stablehlo/src/dialect/table -->\n";
 
 #[test]
 fn the_page_lists_the_ops_of_the_table() {
-    let path = concat!(env!("CARGO_MANIFEST_DIR"), "/../../docs/using/stablehlo.md");
+    let path = concat!(
+        env!("CARGO_MANIFEST_DIR"),
+        "/../../docs/using/stablehlo-ops.md"
+    );
     let page = fs::read_to_string(path).unwrap();
     let (prose, listed) = page
         .split_once(START)
@@ -20,16 +23,16 @@ fn the_page_lists_the_ops_of_the_table() {
     }
     assert!(
         listed == expected,
-        "docs/using/stablehlo.md is out of date; run this test with INSTA_UPDATE=always"
+        "docs/using/stablehlo-ops.md is out of date; run this test with INSTA_UPDATE=always"
     );
 }
 
-/// Ops that are declared alike share a row.
+/// Ops that take and give the same types share a row.
 fn section(dialect: &str) -> String {
     let mut names = BTreeMap::<String, Vec<String>>::new();
     for def in OPS.iter().filter(|def| def.dialect() == dialect) {
         names
-            .entry(cells(def))
+            .entry(format!("{} | {}", cell(&def.operands), cell(&def.results)))
             .or_default()
             .push(format!("`{}`", &def.name[dialect.len() + 1..]));
     }
@@ -39,35 +42,20 @@ fn section(dialect: &str) -> String {
         .collect();
     rows.sort();
     format!(
-        "\n### `{dialect}`\n\n| op | operands | results | attributes |\n|---|---|---|---|\n{}",
+        "\n## `{dialect}`\n\n| ops | operands | results |\n|---|---|---|\n{}",
         rows.concat()
     )
 }
 
-fn cells(def: &OpDef) -> String {
-    let slots = |slots: &[Slot]| {
-        let groups = slots
-            .chunk_by(|a, b| a.letters() == b.letters())
-            .map(|group| {
-                let names = group
-                    .iter()
-                    .map(|slot| [slot.name, if slot.variadic { "..." } else { "" }].concat());
-                format!(
-                    "{} `{}`",
-                    names.collect::<Vec<_>>().join(", "),
-                    group[0].letters()
-                )
-            });
-        groups.collect::<Vec<_>>().join("; ")
-    };
-    let attrs = def
-        .attrs
-        .iter()
-        .map(|attr| [attr.name, if attr.required { "" } else { "?" }].concat());
-    [
-        slots(&def.operands),
-        slots(&def.results),
-        attrs.collect::<Vec<_>>().join(", "),
-    ]
-    .join(" | ")
+/// The types of an op's operands or results, with their names if the types differ.
+fn cell(slots: &[Slot]) -> String {
+    let groups: Vec<_> = slots.chunk_by(|a, b| a.letters() == b.letters()).collect();
+    if let [group] = groups[..] {
+        return format!("`{}`", group[0].letters());
+    }
+    let named = groups.iter().map(|group| {
+        let names: Vec<_> = group.iter().map(|slot| slot.name).collect();
+        format!("{} `{}`", names.join(", "), group[0].letters())
+    });
+    named.collect::<Vec<_>>().join("; ")
 }

@@ -1,4 +1,7 @@
 //! The README and the docs: their commands run, their links lead somewhere, and their flags exist.
+//!
+//! A block whose opening fence has `from=COMMAND` shows what that command prints.
+//! `INSTA_UPDATE=always` rewrites such blocks.
 
 use crate::harness::*;
 use std::collections::BTreeSet;
@@ -34,6 +37,13 @@ struct Block<'p> {
     body: &'p str,
 }
 
+impl Block<'_> {
+    /// The command whose output this block shows, if it names one.
+    fn source(&self) -> Option<&str> {
+        Some(self.info.split_once(" from=")?.1)
+    }
+}
+
 impl Page {
     fn all() -> Vec<Self> {
         let mut pages = vec![Self::read(&root().join("README.md"))];
@@ -63,7 +73,7 @@ impl Page {
     fn blocks(&self) -> impl Iterator<Item = Block<'_>> {
         let fenced = self.text.split("\n```").skip(1).step_by(2);
         fenced
-            .map(|block| block.split_once('\n').unwrap())
+            .map(|block| block.split_once('\n').unwrap_or((block, "")))
             .map(|(info, body)| Block { info, body })
     }
 
@@ -90,10 +100,16 @@ impl Page {
             .collect()
     }
 
-    /// A script that does what a reader of the page would.
+    /// A script that does what a reader of the page would. What block `N` should show goes to the
+    /// file `block.N`.
     fn script(&self) -> String {
         let (mut script, mut begun) = (String::new(), BTreeSet::new());
-        for Block { info, body } in self.blocks() {
+        for (number, block) in self.blocks().enumerate() {
+            if let Some(command) = block.source() {
+                script += &format!("{command} > block.{number}\n");
+                continue;
+            }
+            let Block { info, body } = block;
             match info.split_once(" file=") {
                 Some((_, file)) => {
                     let redirection = if begun.insert(file) { ">" } else { ">>" };
@@ -128,6 +144,19 @@ impl Page {
         }
         script
     }
+
+    /// The page as it should be, once its script has run in `folder`.
+    fn with_outputs(&self, folder: &Folder) -> String {
+        let mut parts: Vec<_> = self.text.split("\n```").map(String::from).collect();
+        for (number, block) in self.blocks().enumerate() {
+            if block.source().is_some() {
+                let output = String::from_utf8(folder.read(&format!("block.{number}"))).unwrap();
+                assert!(!output.is_empty(), "nothing is printed by {}", block.info);
+                parts[2 * number + 1] = format!("{}\n{}", block.info, output.trim_end());
+            }
+        }
+        parts.join("\n```")
+    }
 }
 
 #[test]
@@ -141,7 +170,7 @@ fn the_commands_work() {
     let scripts: Vec<_> = pages
         .iter()
         .map(|page| (page, page.script()))
-        .filter(|own| !own.1.is_empty())
+        .filter(|(_, script)| !script.is_empty())
         .collect();
     assert!(scripts.len() >= 10);
     for (page, script) in scripts {
@@ -163,6 +192,16 @@ fn the_commands_work() {
                 built("deps/libtenon_cuda_stand_in.so"),
             )
             .succeeds();
+
+        let current = page.with_outputs(&folder);
+        if current != page.text {
+            assert!(
+                env::var("INSTA_UPDATE").is_ok_and(|mode| mode == "always"),
+                "{} is out of date; run this test with INSTA_UPDATE=always, and check that its prose still fits:\n{current}",
+                page.name()
+            );
+            fs::write(&page.path, current).unwrap();
+        }
     }
 }
 
@@ -203,7 +242,7 @@ fn the_links_lead_somewhere() {
             .split('`')
             .skip(1)
             .step_by(2)
-            .filter(|code| folders.iter().any(|own| code.starts_with(own)));
+            .filter(|code| folders.iter().any(|folder| code.starts_with(folder)));
         let missing = paths.filter(|path| !root().join(path.split(' ').next().unwrap()).exists());
         broken.extend(missing.map(|path| format!("{}: {path}", page.name())));
     }

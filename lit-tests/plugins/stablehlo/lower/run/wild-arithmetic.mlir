@@ -1,5 +1,5 @@
 // Arithmetic that a processor traps on or leaves undefined, wherever it is computed, and as an index. The expected
-// values are those of docs/internals/stablehlo-lowering.md.
+// values are those of docs/using/stablehlo.md.
 // RUN: %compile %s -o %t.tnm
 
 // DEFINE: %{edges} = --expected_output='4xi32=-1 -2147483648 0 0' --expected_output='4xi32=7 0 -5 9' \
