@@ -1,15 +1,16 @@
 // The C boundary between the compiler and a plugin. `include/tenon_plugin.h` is generated from it.
 //
-// Only MLIR handles, bytes and plain structs cross. Each table starts with its size and grows only at the end, and the
-// host takes what lies beyond that size as zero. The host copies a table and its strings before the call that gave
-// them returns; a `data` pointer must stay good until the process ends.
+// Only MLIR handles, bytes and plain structs cross. Each table starts with its size and grows only
+// at the end, and the host takes what lies beyond that size as zero. The host copies a table and
+// its strings before the call that gave them returns; a `data` pointer must stay good until the
+// process ends.
 //
-// The other way round, a plugin checks the size of a table of the host's before it uses a field that an older host
-// lacks. An older host ignores the fields and traits that it does not know, so a plugin that depends on one checks
-// too. The structs without a size never change.
+// The other way round, a plugin checks the size of a table of the host's before it uses a field
+// that an older host lacks. An older host ignores the fields and traits that it does not know, so
+// a plugin that depends on one checks too. The structs without a size never change.
 //
-// Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns whether it succeeded.
-// A hook may be null unless it is marked as required.
+// Every hook gets a [`TenonCall`], through which it reads options, replies and fails. It returns
+// whether it succeeded. A hook may be null unless it is marked as required.
 
 #pragma once
 
@@ -121,8 +122,8 @@ typedef struct TenonArgument {
   MlirLocation location;
 } TenonArgument;
 
-// The functions that return `uint32_t` return a `TENON_PARSED_` value. A position points into the source text, which
-// ends with a zero byte.
+// The functions that return `uint32_t` return a `TENON_PARSED_` value. A position points into the
+// source text, which ends with a zero byte.
 typedef struct TenonParserTable {
   size_t size;
   // The position of the next token.
@@ -141,7 +142,8 @@ typedef struct TenonParserTable {
   uint32_t (*string)(struct TenonParser *parser, MlirAttribute *string);
   // Gives the name in `@name` as a string attribute.
   uint32_t (*symbol)(struct TenonParser *parser, MlirAttribute *name);
-  // An attribute must be next. If `type_` is not null, it has that type and the text does not spell it.
+  // An attribute must be next. If `type_` is not null, it has that type and the text does not
+  // spell it.
   uint32_t (*attribute)(struct TenonParser *parser, MlirType type_, MlirAttribute *attribute);
   uint32_t (*type_)(struct TenonParser *parser, MlirType *type_);
   // Gives `{name = value, ...}` as a dictionary attribute.
@@ -175,7 +177,8 @@ typedef struct TenonPrinterTable {
   void (*value)(struct TenonPrinter *printer, MlirValue value);
   void (*type_)(struct TenonPrinter *printer, MlirType type_);
   void (*attribute)(struct TenonPrinter *printer, MlirAttribute attribute, bool with_type);
-  // Prints a space and the op's attributes in braces, without those named, unless that leaves none.
+  // Prints a space and the op's attributes in braces, without those named, unless that leaves
+  // none.
   void (*attributes)(struct TenonPrinter *printer,
                      MlirOperation op,
                      const MlirStringRef *omitted,
@@ -202,7 +205,8 @@ typedef struct TenonSettings {
   MlirStringRef dump_directory;
 } TenonSettings;
 
-// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a source is read.
+// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a
+// source is read.
 typedef struct TenonPlugin {
   size_t size;
   // Required.
@@ -218,10 +222,11 @@ typedef struct TenonPlugin {
   TenonProcessHook declare_flags;
   // Calls `add_dialect`, for dialects that exist even where the plugin is not active.
   TenonProcessHook declare_global_dialects;
-  // Declares what exists in a session where the plugin is active, with `add_dialect`, `add_input_type`,
-  // `add_custom_call`, `add_device` and `add_backend`.
+  // Declares what exists in a session where the plugin is active, with `add_dialect`,
+  // `add_input_type`, `add_custom_call`, `add_device` and `add_backend`.
   TenonProcessHook declare_session;
-  // Starts a session, with the values of the plugin's flags as its options. `*session` starts as `data`.
+  // Starts a session, with the values of the plugin's flags as its options. `*session` starts as
+  // `data`.
   bool (*activate)(void *data, struct TenonCall *call, void **session);
   // Replies with the name of each backend that `device` uses when the user names none.
   bool (*device_backends)(void *session, struct TenonCall *call, MlirStringRef device);
@@ -232,7 +237,8 @@ typedef struct TenonPlugin {
                          struct TenonCall *call,
                          MlirStringRef input_type,
                          const struct TenonSettings *settings);
-  // May reply with a pass pipeline to run at a `TENON_HOOK_` position of the phase with this name.
+  // May reply with a pass pipeline to run at a `TENON_HOOK_` position of the phase with this
+  // name.
   bool (*extend_pipeline)(void *session,
                           struct TenonCall *call,
                           uint32_t position,
@@ -240,7 +246,8 @@ typedef struct TenonPlugin {
                           const struct TenonSettings *settings);
   // Ends a session.
   bool (*deactivate)(void *session, struct TenonCall *call);
-  // Sees each source before it is read, and fails if it knows the format and why that cannot be read.
+  // Sees each source before it is read, and fails if it knows the format and why that cannot be
+  // read.
   bool (*check_source)(void *session, struct TenonCall *call, MlirStringRef bytes);
 } TenonPlugin;
 
@@ -290,7 +297,8 @@ typedef struct TenonFlag {
   size_t choice_count;
 } TenonFlag;
 
-// Checks the text of an attribute or a type, such as `dot<...>` of `#name.dot<...>`, and replies with its normal form.
+// Checks the text of an attribute or a type, such as `dot<...>` of `#name.dot<...>`, and replies
+// with its normal form.
 typedef bool (*TenonTextHook)(void *data, struct TenonCall *call, MlirContext context, MlirStringRef text);
 
 // What the reader stands at.
@@ -310,18 +318,21 @@ typedef struct TenonDialect {
   size_t size;
   // Required.
   MlirStringRef name;
-  // Whether it is one of MLIR's own, which then exists only where the plugin does. The other fields are not read.
+  // Whether it is one of MLIR's own, which then exists only where the plugin does. The other
+  // fields are not read.
   bool upstream;
   void *data;
   TenonTextHook attribute;
   TenonTextHook type_;
-  // Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own encoding.
+  // Reads an attribute, a type or an op's properties that bytecode holds in the dialect's own
+  // encoding.
   bool (*decode)(void *data,
                  struct TenonCall *call,
                  const struct TenonEntry *entry,
                  struct TenonReader *reader,
                  MlirAttribute *value);
-  // Runs on a module that was read from bytecode and names the dialect, before anything is verified.
+  // Runs on a module that was read from bytecode and names the dialect, before anything is
+  // verified.
   bool (*upgrade)(void *data, struct TenonCall *call, MlirOperation module);
   // Checks each tensor type of a source whose encoding is an attribute of the dialect.
   bool (*check_tensor)(void *data, struct TenonCall *call, MlirType tensor);
@@ -337,7 +348,8 @@ typedef struct TenonOp {
   const MlirStringRef *attributes;
   size_t attribute_count;
   void *data;
-  // Reads what follows the op's name. After an error that the parser has reported, it need not call `fail`.
+  // Reads what follows the op's name. After an error that the parser has reported, it need not
+  // call `fail`.
   bool (*parse)(void *data, struct TenonCall *call, struct TenonParser *parser);
   // Calls `op_name` and prints the rest, or calls `generic`.
   bool (*print)(void *data, struct TenonCall *call, MlirOperation op, struct TenonPrinter *printer);
@@ -389,8 +401,9 @@ typedef struct TenonBackend {
   bool (*destroy)(void *backend, struct TenonCall *call);
 } TenonBackend;
 
-// Each function reads one item, and returns whether it could. After a failure the hook must return false without
-// calling `fail`: either the reader has reported an error, or it will call the hook again for the same entry.
+// Each function reads one item, and returns whether it could. After a failure the hook must return
+// false without calling `fail`: either the reader has reported an error, or it will call the hook
+// again for the same entry.
 typedef struct TenonReaderTable {
   size_t size;
   bool (*varint)(struct TenonReader *reader, uint64_t *value);
@@ -409,11 +422,13 @@ typedef struct TenonHost {
   size_t size;
   const struct TenonParserTable *parser;
   const struct TenonPrinterTable *printer;
-  // Says why the hook fails, with a `TENON_ERROR_` kind and a location that may be null. Returns false.
+  // Says why the hook fails, with a `TENON_ERROR_` kind and a location that may be null. Returns
+  // false.
   bool (*fail)(struct TenonCall *call, uint32_t kind, MlirLocation location, MlirStringRef message);
   // Adds text or bytes to the hook's answer.
   void (*reply)(struct TenonCall *call, MlirStringRef bytes);
-  // The value at `index` of an option of the pass, or of a flag in `activate`. Its `data` is null past the last.
+  // The value at `index` of an option of the pass, or of a flag in `activate`. Its `data` is
+  // null past the last.
   MlirStringRef (*option)(struct TenonCall *call, MlirStringRef name, size_t index);
   // Whether the user gave an option, rather than leaving it at its default.
   bool (*option_given)(struct TenonCall *call, MlirStringRef name);

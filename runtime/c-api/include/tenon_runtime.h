@@ -1,11 +1,14 @@
-// Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on your own buffers.
+// Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on
+// your own buffers.
 //
-// A function that can fail returns null, or an error that the caller frees. A pointer may be null only where that is
-// said. Strings end with a zero, and those that the library returns live as long as the object that they came from.
-// Every object may be used from several threads at once, except by the functions that change or free it.
+// A function that can fail returns null, or an error that the caller frees. A pointer may be null
+// only where that is said. Strings end with a zero, and those that the library returns live as
+// long as the object that they came from. Every object may be used from several threads at once,
+// except by the functions that change or free it.
 //
-// A program that is built against this header runs with every later library. The structs that stand in arrays never
-// change, TenonSignature may grow at its end, and there may be more functions, causes and element types.
+// A program that is built against this header runs with every later library. The structs that
+// stand in arrays never change, TenonSignature may grow at its end, and there may be more
+// functions, causes and element types.
 //
 // A module holds native code, so it deserves the trust that one gives a program.
 
@@ -54,10 +57,12 @@ typedef struct TenonProgram TenonProgram;
 // The drivers, and the devices that have been opened.
 typedef struct TenonRuntime TenonRuntime;
 
-// One of the constants `TENON_I1` to `TENON_COMPLEX_F64`. An element of fewer than eight bits takes a whole byte.
+// One of the constants `TENON_I1` to `TENON_COMPLEX_F64`. An element of fewer than eight bits
+// takes a whole byte.
 typedef uint32_t TenonElement;
 
-// An argument: dense and row-major. On the CPU it is read where it lies, if that is aligned for its elements.
+// An argument: dense and row-major. On the CPU it is read where it lies, if that is aligned for
+// its elements.
 typedef struct {
   TenonElement element;
   size_t rank;
@@ -67,7 +72,8 @@ typedef struct {
   size_t bytes;
 } TenonTensor;
 
-// The place for a result. On the CPU, kernels write straight into one that starts at a multiple of 64 bytes.
+// The place for a result. On the CPU, kernels write straight into one that starts at a multiple of
+// 64 bytes.
 typedef struct {
   void *data;
   // The bytes that `data` has room for.
@@ -162,16 +168,18 @@ typedef struct {
 extern "C" {
 #endif // __cplusplus
 
-// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one declares.
+// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one
+// declares.
 uint32_t tenon_api_version(void);
 
 // The version of the library, such as "0.1.0".
 const char *tenon_version(void);
 
-// Calls a function, and waits until its results are in the buffers. A buffer overlaps no other, and no argument.
+// Calls a function, and waits until its results are in the buffers. A buffer overlaps no other,
+// and no argument.
 //
-// After `TENON_CAUSE_BUFFER_TOO_SMALL` every `shape` and `bytes` is set, so the call can be made again with more room.
-// After any error the buffers' data may be anything.
+// After `TENON_CAUSE_BUFFER_TOO_SMALL` every `shape` and `bytes` is set, so the call can be made
+// again with more room. After any error the buffers' data may be anything.
 TenonError *tenon_function_call(const TenonFunction *function,
                                 const TenonTensor *arguments,
                                 size_t argument_count,
@@ -193,7 +201,8 @@ const char *tenon_error_message(const TenonError *error);
 // `error` may be null.
 void tenon_error_free(TenonError *error);
 
-// Makes a runtime with the built-in drivers. `threads` counts the caller's, and zero is one for each core.
+// Makes a runtime with the built-in drivers. `threads` counts the caller's, and zero is one for
+// each core.
 TenonError *tenon_runtime_new(size_t threads, TenonRuntime **runtime);
 
 // Adds the drivers of a shared library.
@@ -204,8 +213,8 @@ void tenon_runtime_free(TenonRuntime *runtime);
 
 // Loads a module from its file, which may change or go afterwards.
 //
-// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null is the module's
-// first target that can run here. Programs on the same device share its threads.
+// `device` is a driver such as "local-task" or "local-sync", with "://N" for one of several. Null
+// is the module's first target that can run here. Programs on the same device share its threads.
 TenonError *tenon_program_open(const TenonRuntime *runtime,
                                const char *path,
                                const char *device,
