@@ -180,6 +180,28 @@ mod tests {
         prefix.join("bin/llvm-config")
     }
 
+    /// A build script runs again when a variable that it watches differs, and all that stands on it
+    /// is built again. `cargo test` gives this process the variables that `cargo run` gives xtask.
+    #[test]
+    fn build_scripts_see_what_they_see_under_plain_cargo() {
+        let mlir = Mlir {
+            prefix: "/opt/llvm".into(),
+            libraries: "/opt/llvm/lib".into(),
+        };
+        let cargo = crate::process::cargo(&mlir);
+        let (added, removed): (Vec<_>, Vec<_>) =
+            cargo.get_envs().partition(|(_, value)| value.is_some());
+        assert_eq!(
+            added,
+            [("PYTHONDONTWRITEBYTECODE".as_ref(), Some("1".as_ref()))]
+        );
+        let from_cargo = ["CARGO_MANIFEST_DIR", "CARGO_PKG_NAME", "CARGO_PKG_VERSION"];
+        let configured = mlir.variables().map(|(name, _)| name);
+        for name in from_cargo.into_iter().chain(configured) {
+            assert!(removed.contains(&(name.as_ref(), None)), "{name} is kept");
+        }
+    }
+
     #[test]
     fn the_manual_names_the_same_packages() {
         let page = fs::read_to_string(root().join("docs/using/installing.md")).unwrap();
