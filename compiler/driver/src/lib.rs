@@ -17,6 +17,11 @@
 //! assert_eq!(error.diagnostics[0].place.as_ref().map(|place| place.line), Some(2));
 //! # Ok::<(), tenon_driver::Error>(())
 //! ```
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod bind;
 mod builtin;
@@ -37,7 +42,7 @@ mod session;
 mod source;
 mod targets;
 
-pub use compiler::{Compiler, LOAD_VARIABLE, Setup};
+pub use compiler::{Compiler, Setup};
 pub use diagnostic::{Diagnostic, Error, Place, Severity};
 pub use flags::{FlagGroup, FlagInfo, Flags, core_flags};
 pub use opt::OptRequest;

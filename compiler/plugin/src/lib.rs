@@ -34,6 +34,11 @@
 //!
 //! tenon_plugin::export!(Stamp);
 //! ```
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 #[macro_use]
 mod call;

@@ -9,6 +9,11 @@
 //! - `routines` builds stages for FFTs, Cholesky factorisations and triangular solves.
 //! - `launch` makes each stage a kernel of the host program.
 //! - `narrow` gives each index 32 or 64 bits.
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod kernel;
 mod launch;

@@ -4,6 +4,11 @@
 //! The queue turns dispatches into launches, and collects them with copies, uploads and downloads
 //! into a [`Run`] until the host waits. It knows a run that it has seen before, and hands the
 //! stream its recording of it.
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod order;
 mod process;

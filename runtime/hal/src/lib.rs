@@ -6,6 +6,11 @@
 //! before it gets here.
 //!
 //! The traits grow only by methods that have a default.
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 #[doc(hidden)]
 pub mod abi;

@@ -5,6 +5,11 @@
 //! assert_eq!((tensor.shape(), tensor.bytes()), (&[2, 2][..], &[1, 2, 3, 4][..]));
 //! # Ok::<(), String>(())
 //! ```
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod archive;
 mod array;

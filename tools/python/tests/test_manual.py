@@ -11,11 +11,35 @@ import tenon
 
 ROOT = Path(__file__).resolve().parents[3]
 
+
 def blocks(page):
     found = re.findall(r"^```python\n(.*?)^```", page.read_text(), re.MULTILINE | re.DOTALL)
     return [block for block in found if "torch" not in block]
 
+
 PAGES = [page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/**/*.md"))] if blocks(page)]
+
+
+# What the manual of release 0.1.0 shows, by what has each name.
+PROMISED = {
+    "tenon": "jit compile load devices load_driver cache_folder clear_cache "
+    "Error CompileError ModuleError DeviceError ExecutionError CompileWarning",
+    "jitted": "compile clear_cache",
+    "module": "save __bytes__ __getitem__",
+    "function": "arguments results",
+    "error": "kind origin diagnostics",
+}
+
+
+def test_the_names_of_the_first_release_stay(program):
+    module = tenon.compile(program)
+    with pytest.raises(tenon.CompileError) as refusal:
+        tenon.compile("module { nonsense }")
+    owners = {"tenon": tenon, "jitted": tenon.jit(abs), "module": module}
+    owners |= {"function": module.main, "error": refusal.value}
+    for owner, names in PROMISED.items():
+        assert [name for name in names.split() if not hasattr(owners[owner], name)] == [], owner
+
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: page.name)
 def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, monkeypatch):

@@ -1,5 +1,10 @@
 //! The `run`, `bench` and `inspect` subcommands, for `tenon-run`, `tenon`, and programs that link
 //! in other drivers.
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod bench;
 #[doc(hidden)]

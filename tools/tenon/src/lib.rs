@@ -7,6 +7,11 @@
 //!     tenon::main(&[tenon::BUILT_IN, &[my_plugin::LIBRARY]].concat())
 //! }
 //! ```
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 mod api_source;
 mod authoring;
