@@ -84,7 +84,7 @@ class Program:
     def loop(self, state: Sequence[Tensor], step: Callable[[list[Tensor]], list[Tensor]]) -> list[Tensor]:
         """Three steps from `state`."""
         zero, one, three = (self.constant(value, element="i32") for value in (0, 1, 3))
-        inner, results = ([self.fresh(own.shape, own.element) for own in [zero, *state]] for _ in range(2))
+        inner, results = ([self.fresh(value.shape, value.element) for value in [zero, *state]] for _ in range(2))
         less = "comparison_direction = #stablehlo<comparison_direction LT>"
         regions = [
             self.body(lambda: [self.op("compare", [inner[0], three], self.fresh([], "i1"), less)], "stablehlo.return"),
@@ -231,14 +231,14 @@ def loop_state(p: Program, ops: int) -> list[Tensor]:
     """One loop that carries a tensor for each op, and moves each to another place"""
     w = p.argument(32, 32)
     state = [p.argument(32, 32) for _ in range(ops)]
-    return p.loop(state, lambda old: [p.dot(own, w) for own in old[-1:] + old[:-1]])
+    return p.loop(state, lambda old: [p.dot(value, w) for value in old[-1:] + old[:-1]])
 
 
 def branches(p: Program, ops: int) -> list[Tensor]:
     """Branches on one condition"""
     x, condition = p.argument(128), p.argument(element="i1")
     while p.ops < ops:
-        x = p.branch(condition, x, lambda own: p.like("tanh", own))
+        x = p.branch(condition, x, lambda value: p.like("tanh", value))
     return [x]
 
 

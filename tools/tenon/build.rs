@@ -49,10 +49,11 @@ fn list(name: &Path, entries: &mut Vec<String>) -> io::Result<()> {
     let path = Path::new("../..").join(name);
     if path.is_dir() && !name.ends_with("tests") {
         fs::read_dir(path)?.try_for_each(|entry| list(&name.join(entry?.file_name()), entries))?;
-    } else if name
-        .extension()
-        .is_none_or(|end| ["h", "lock", "rs", "toml"].iter().any(|own| end == *own))
-        && path.is_file()
+    } else if name.extension().is_none_or(|end| {
+        ["h", "lock", "rs", "toml"]
+            .iter()
+            .any(|watched| end == *watched)
+    }) && path.is_file()
     {
         entries.push(format!(
             "({name:?}, include_bytes!(concat!(env!(\"CARGO_MANIFEST_DIR\"), '/', {path:?}))),\n"

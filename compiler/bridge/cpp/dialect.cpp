@@ -166,8 +166,8 @@ private:
   MutableArrayRef<Attribute> slots(Operation *operation) const { return slots(operation->getPropertiesStorage()); }
 
   std::optional<size_t> find(StringRef name) const {
-    for (auto [at, own] : llvm::enumerate(attributeNames))
-      if (own == name)
+    for (auto [at, candidate] : llvm::enumerate(attributeNames))
+      if (candidate == name)
         return at;
     return std::nullopt;
   }

@@ -54,7 +54,7 @@ pub struct Report {
 pub fn emit_error(kind: ErrorKind, loc: Loc, message: &str) {
     let kind = KINDS
         .iter()
-        .position(|&own| own == kind)
+        .position(|&candidate| candidate == kind)
         .unwrap_or_default();
     ffi!(tenon_bridge_emit(
         loc.raw(),

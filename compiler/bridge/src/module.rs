@@ -47,19 +47,19 @@ impl Module {
             text,
             locate
         ));
-        (!raw.ptr.is_null()).then(|| Self::own(context, raw))
+        (!raw.ptr.is_null()).then(|| Self::from_raw(context, raw))
     }
 
     /// A module with no ops.
     pub fn empty(context: &Rc<Context>, loc: Loc) -> Self {
         let module = ffi!(mlirModuleCreateEmpty(loc.raw()));
-        Self::own(context, ffi!(mlirModuleGetOperation(module)))
+        Self::from_raw(context, ffi!(mlirModuleGetOperation(module)))
     }
 
     /// A copy of `module`, which is in the same context as this one.
     pub fn copy_of(&self, module: Op) -> Self {
         assert!(module.is("builtin.module") && module.ctx() == self.op.ctx());
-        Self::own(&self.context, ffi!(mlirOperationClone(module.raw())))
+        Self::from_raw(&self.context, ffi!(mlirOperationClone(module.raw())))
     }
 
     /// Puts a copy of `other` at the end of this module.
@@ -118,7 +118,7 @@ impl Module {
         }
     }
 
-    pub(crate) fn own(context: &Rc<Context>, raw: MlirOperation) -> Self {
+    pub(crate) fn from_raw(context: &Rc<Context>, raw: MlirOperation) -> Self {
         Self {
             // SAFETY: each caller has just made this op.
             op: unsafe { Op::from_raw(raw) },

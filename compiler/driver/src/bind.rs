@@ -123,11 +123,9 @@ fn constant(text: &OsStr, ty: Type, declared: Type, argument: &str) -> Result<At
         array.element()
     );
     let fits = shape.len() == ty.rank()
-        && ty
-            .shape()
-            .iter()
-            .zip(&shape)
-            .all(|(own, size)| own.is_none_or(|own| own == *size));
+        && ty.shape().iter().zip(&shape).all(|(declared_size, size)| {
+            declared_size.is_none_or(|declared_size| declared_size == *size)
+        });
     if !fits || array.element() != declared {
         let sizes: String = ty
             .shape()

@@ -91,7 +91,7 @@ fn lower_custom_calls(module: Op, options: &PassOptions) -> Result<()> {
             plugin
                 .custom_calls
                 .iter()
-                .find(|(own, _)| own == target)
+                .find(|(target_name, _)| target_name == target)
                 .map(|(_, table)| (plugin, table))
         });
         let is_active = |id: &str| options.get("plugins").split(',').any(|active| active == id);

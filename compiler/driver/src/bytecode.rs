@@ -33,7 +33,7 @@ impl Invocation<'_> {
             let dialect = op.split('.').next().unwrap_or_default();
             find(dialect).map_or_else(
                 || tenon_bridge::is_upstream_dialect(dialect),
-                |own| own.ops.iter().any(|own| own.name == *op),
+                |known| known.ops.iter().any(|defined| defined.name == *op),
             )
         };
         if let Some(op) = bytecode.ops_with_properties().find(|op| !is_known(op)) {

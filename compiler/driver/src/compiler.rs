@@ -13,7 +13,7 @@ use tenon_plugin::Library;
 use tenon_plugin::abi::TenonPluginInfo;
 
 /// The environment variable that holds a comma list of libraries to load.
-pub const LOAD_VARIABLE: &str = "IREE_LOAD_PLUGINS";
+const LOAD_VARIABLE: &str = "IREE_LOAD_PLUGINS";
 
 /// MLIR's registries are global and have no undo, so a process has one compiler.
 static COMPILER: OnceLock<Result<Compiler, Error>> = OnceLock::new();
@@ -62,7 +62,7 @@ impl Setup {
         self
     }
 
-    /// Also loads the libraries that [`LOAD_VARIABLE`] names.
+    /// Also loads the libraries that the variable `IREE_LOAD_PLUGINS` names.
     pub fn read_environment(self, read_environment: bool) -> Self {
         Self {
             read_environment,
@@ -337,7 +337,7 @@ impl Compiler {
                 .chain(plugin.flags.iter().map(|flag| &*flag.name))
             {
                 let owner = &plugin.owner;
-                if let Some((_, other)) = names.iter().find(|(own, _)| is_new && *own == name) {
+                if let Some((_, other)) = names.iter().find(|(taken, _)| is_new && *taken == name) {
                     return Err(format!(
                         "both {} and {owner} declare a pass or a flag '{name}'",
                         other.owner
@@ -346,7 +346,7 @@ impl Compiler {
                 let is_own_flag = |flag: &FlagInfo| {
                     flag.name == name && !matches!(flag.group, FlagGroup::Plugin(_))
                 };
-                let is_reserved = || self.reserved_flags.iter().any(|own| own == name);
+                let is_reserved = || self.reserved_flags.iter().any(|taken| taken == name);
                 if is_new
                     && (self.has_pass(name) || self.flags.iter().any(is_own_flag) || is_reserved())
                 {

@@ -154,9 +154,10 @@ impl Diagnostic {
 
 /// The files that a location names, innermost first.
 fn collect_files(loc: Loc, files: &mut Vec<(&str, u32, u32)>) {
+    /// A fused kernel's location names thousands of frames, and only the first few matter.
+    const MAX_FRAMES: usize = 64;
     files.extend(loc.as_file());
-    // A fused kernel's location names thousands of frames, and only the first few matter.
-    if files.len() < 64 {
+    if files.len() < MAX_FRAMES {
         loc.parts()
             .into_iter()
             .for_each(|part| collect_files(part, files));

@@ -132,7 +132,7 @@ impl Invocation<'_> {
     }
 
     pub(crate) fn unknown_op(&self, name: &str) -> String {
-        let (dialect, own) = name.split_once('.').unwrap_or(("builtin", name));
+        let (dialect, mnemonic) = name.split_once('.').unwrap_or(("builtin", name));
         if let Some(record) = self
             .session
             .dialects()
@@ -140,7 +140,7 @@ impl Invocation<'_> {
             .find(|record| record.name == dialect)
         {
             let hint = suggestion(
-                own,
+                mnemonic,
                 record.ops.iter().map(|op| &op.name[dialect.len() + 1..]),
             );
             format!(

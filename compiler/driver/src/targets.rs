@@ -108,24 +108,24 @@ impl Session {
         let mut targets: Vec<Target> = Vec::new();
         for name in &devices {
             let device = self.device(name)?;
-            let mut own: Vec<_> = named
+            let mut device_targets: Vec<_> = named
                 .iter()
                 .copied()
                 .filter(|target| target.device.name == *name)
                 .collect();
-            if own.is_empty() {
-                own = device
+            if device_targets.is_empty() {
+                device_targets = device
                     .defaults
                     .iter()
                     .map(|name| self.target(name))
                     .collect::<Result<_, _>>()?;
             }
-            if own.is_empty() {
+            if device_targets.is_empty() {
                 return Err(Error::invalid(format!(
                     "the device '{name}' needs a backend: pass --iree-hal-target-backends"
                 )));
             }
-            for target in own {
+            for target in device_targets {
                 self.check_accepts(std::slice::from_ref(name), target)?;
                 if !targets
                     .iter()
@@ -168,13 +168,13 @@ impl Session {
         if devices.contains(&target.device.name) {
             return Ok(());
         }
-        let (devices, backend, own) = (
+        let (devices, backend, backend_device) = (
             devices.join("' or '"),
             &target.backend.record.name,
             &target.device.name,
         );
         Err(Error::invalid(format!(
-            "the backend '{backend}' is for the device '{own}', not for '{devices}'"
+            "the backend '{backend}' is for the device '{backend_device}', not for '{devices}'"
         )))
     }
 }

@@ -131,7 +131,7 @@ impl Affine {
     pub fn uses(&self, dim: usize) -> bool {
         match self {
             Self::Constant(_) | Self::Symbol(_) => false,
-            Self::Dim(own) => *own == dim,
+            Self::Dim(position) => *position == dim,
             Self::Add(a, b)
             | Self::Mul(a, b)
             | Self::FloorDiv(a, b)

@@ -193,8 +193,9 @@ fn packed_bits(truths: &[u8]) -> Vec<u8> {
         [only] => vec![(only & 1) * u8::MAX],
         _ => truths
             .chunks(8)
-            .map(|own| {
-                own.iter()
+            .map(|eight| {
+                eight
+                    .iter()
                     .rev()
                     .fold(0, |bits, truth| bits << 1 | truth & 1)
             })

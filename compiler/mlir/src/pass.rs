@@ -51,7 +51,7 @@ pub struct PassOptions(Vec<(String, String)>);
 impl PassOptions {
     /// The value of an option that the pass declares.
     pub fn get(&self, name: &str) -> &str {
-        let found = self.0.iter().find(|(own, _)| own == name);
+        let found = self.0.iter().find(|(key, _)| key == name);
         &found
             .unwrap_or_else(|| panic!("the pass declares no option {name}"))
             .1

@@ -109,16 +109,16 @@ impl Shared {
 
     /// Whether any of `marks` is of another thread since the last barrier.
     #[inline(always)]
-    fn clash(marks: &[u32], own: u32) -> bool {
+    fn clash(marks: &[u32], thread_mark: u32) -> bool {
         marks.iter().fold(false, |clash, &mark| {
-            clash | ((mark >= own & !SEVERAL) & (mark != own))
+            clash | ((mark >= thread_mark & !SEVERAL) & (mark != thread_mark))
         })
     }
 
     #[inline(always)]
     pub fn read(&mut self, thread: usize, address: u64, bytes: usize) -> Result<&[u8], Fault> {
-        let (span, own) = (self.span(address, bytes)?, self.mark(thread));
-        if Self::clash(&self.writers[span.clone()], own) {
+        let (span, thread_mark) = (self.span(address, bytes)?, self.mark(thread));
+        if Self::clash(&self.writers[span.clone()], thread_mark) {
             let in_flight = self.writers[span.clone()].contains(&IN_FLIGHT);
             let writer = if in_flight {
                 "an asynchronous copy"
@@ -131,10 +131,10 @@ impl Shared {
             )));
         }
         for mark in &mut self.readers[span.clone()] {
-            *mark = if *mark < own & !SEVERAL || *mark == own {
-                own
+            *mark = if *mark < thread_mark & !SEVERAL || *mark == thread_mark {
+                thread_mark
             } else {
-                own | SEVERAL
+                thread_mark | SEVERAL
             };
         }
         Ok(&self.bytes[span])
@@ -161,9 +161,9 @@ impl Shared {
 
     #[inline(always)]
     pub fn land(&mut self, thread: usize, address: u64, data: &[u8]) {
-        let (start, own) = (address as u32 as usize, self.mark(thread));
+        let (start, thread_mark) = (address as u32 as usize, self.mark(thread));
         self.bytes[start..][..data.len()].copy_from_slice(data);
-        self.writers[start..][..data.len()].fill(own);
+        self.writers[start..][..data.len()].fill(thread_mark);
     }
 
     #[inline(always)]
@@ -173,9 +173,9 @@ impl Shared {
         span: std::ops::Range<usize>,
         agrees: bool,
     ) -> Result<(), Fault> {
-        let own = self.mark(thread);
-        if Self::clash(&self.readers[span.clone()], own)
-            || !agrees && Self::clash(&self.writers[span.clone()], own)
+        let thread_mark = self.mark(thread);
+        if Self::clash(&self.readers[span.clone()], thread_mark)
+            || !agrees && Self::clash(&self.writers[span.clone()], thread_mark)
         {
             return Err(Fault::other(format!(
                 "a race: it writes shared byte {} while another uses it",

@@ -55,15 +55,15 @@ pub fn bytes(input: &mut Vec<u8>, donor: &[u8], random: &mut Rng) {
 
 /// Changes a token or a bracketed group. `words` holds further tokens, with spaces between them.
 pub fn text(input: &mut Vec<u8>, donor: &[u8], words: &str, random: &mut Rng) {
-    let own = pieces(input);
+    let input_pieces = pieces(input);
     // A change to one of these mostly leaves the syntax whole, and so reaches the checks behind the
     // parser.
     let wanted = random.choice([
         NUMBER, NUMBER, NUMBER, NUMBER, ELEMENT, ELEMENT, OP, b'[', b'<', b'%', 0, 0, 0,
     ]);
     let chosen = random
-        .choice(of_kind(&own, wanted.unwrap_or_default()))
-        .or_else(|| random.choice(&own));
+        .choice(of_kind(&input_pieces, wanted.unwrap_or_default()))
+        .or_else(|| random.choice(&input_pieces));
     let Some((kind, place)) = chosen.cloned() else {
         return input.extend(word(words, random));
     };
@@ -96,7 +96,7 @@ pub fn text(input: &mut Vec<u8>, donor: &[u8], words: &str, random: &mut Rng) {
     };
     // A type must agree wherever it stands, so a change in one is often made to all its copies, or
     // to all types.
-    let around = own.iter().find(|(kind, group)| {
+    let around = input_pieces.iter().find(|(kind, group)| {
         *kind == b'<' && group.start <= place.start && place.end <= group.end
     });
     match (around, random.u8(..6)) {

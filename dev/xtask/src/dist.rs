@@ -145,7 +145,7 @@ fn check_libraries(contents: &Path) -> Result {
         .unwrap_or_default();
     match list(&contents.join("tenon.libs"))?
         .iter()
-        .find(|own| !loaded.contains(&format!("/tenon.libs/{} ", name(own))))
+        .find(|shipped| !loaded.contains(&format!("/tenon.libs/{} ", name(shipped))))
     {
         Some(library) => Err(format!(
             "{} does not load the wheel's {}:\n{loaded}",

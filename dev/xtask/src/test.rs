@@ -223,10 +223,10 @@ fn check_python() -> Result {
 
 /// LLVM's own lit, or else PyPI's.
 pub fn lit(mlir: &Mlir, compile_flags: &str, run_flags: &str) -> Result<Command> {
-    let own = mlir.prefix.join("bin/lit");
-    let usable = command(&own).arg("--version").ask().is_some();
+    let llvm_lit = mlir.prefix.join("bin/lit");
+    let usable = command(&llvm_lit).arg("--version").ask().is_some();
     let mut lit = command(if usable {
-        own
+        llvm_lit
     } else {
         python::with(&[python::LIT])?.with_file_name("lit")
     });

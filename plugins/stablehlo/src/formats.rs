@@ -6,6 +6,15 @@ use crate::dialect::{NEWEST_VERSION, OLDEST_VERSION};
 const BYTECODE: &[u8] = b"ML\xefR";
 const PRODUCER: &[u8] = b"StableHLO_v";
 
+/// Longer than any real version, and short enough to quote a damaged one.
+const MAX_VERSION_BYTES: usize = 40;
+/// Formats are told apart by this much of a file's start, so a large model is not scanned.
+const HEAD_BYTES: usize = 4096;
+/// Enough of a zip's end for the list of a model's files.
+const ZIP_DIRECTORY_BYTES: usize = 1 << 16;
+/// A binary format has a control character within this many bytes, in a length or an offset.
+const TEXT_SAMPLE_BYTES: usize = 64;
+
 const FROM_ONNX: &str =
     "export StableHLO from the framework that made it, or convert it with onnx-mlir";
 const FROM_PYTORCH: &str = "load it in PyTorch, and export StableHLO with torchax or torch-mlir";
@@ -33,7 +42,9 @@ fn check_version(header: &[u8]) -> Result<(), String> {
     let Some(length) = header.iter().position(|&byte| byte == 0) else {
         return Ok(());
     };
-    let text = header[..length.min(40)].escape_ascii().to_string();
+    let text = header[..length.min(MAX_VERSION_BYTES)]
+        .escape_ascii()
+        .to_string();
     let numbers: Option<Vec<u32>> = text.split('.').map(|number| number.parse().ok()).collect();
     let Some(version) = numbers.and_then(|numbers| <[u32; 3]>::try_from(numbers).ok()) else {
         return Err(format!(
@@ -53,11 +64,16 @@ fn check_version(header: &[u8]) -> Result<(), String> {
 
 /// No text in MLIR starts as any of these does.
 fn identify(bytes: &[u8]) -> Option<(&'static str, &'static str)> {
-    let head = &bytes[..bytes.len().min(4096)];
+    let head = &bytes[..bytes.len().min(HEAD_BYTES)];
     let has = |part: &[u8], word: &[u8]| part.windows(word.len()).any(|window| window == word);
     // A zip lists its files at its end.
-    let lists =
-        |word: &[u8]| has(head, word) || has(&bytes[bytes.len().saturating_sub(1 << 16)..], word);
+    let lists = |word: &[u8]| {
+        has(head, word)
+            || has(
+                &bytes[bytes.len().saturating_sub(ZIP_DIRECTORY_BYTES)..],
+                word,
+            )
+    };
     let is_flatbuffer =
         |name: &[u8]| !is_text(head) && [4, 8].iter().any(|&at| head.get(at..at + 4) == Some(name));
     Some(match head {
@@ -118,7 +134,7 @@ const FROM_KERAS: &str = "load it with Keras on JAX, and export StableHLO with j
 
 fn is_text(head: &[u8]) -> bool {
     head.iter()
-        .take(64)
+        .take(TEXT_SAMPLE_BYTES)
         .all(|byte| !byte.is_ascii_control() || byte.is_ascii_whitespace())
 }
 

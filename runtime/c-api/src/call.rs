@@ -109,8 +109,9 @@ unsafe fn view(position: usize, tensor: &TenonTensor) -> Outcome<TensorView<'_>>
 fn check_apart(arguments: &[TenonTensor], results: &[TenonBuffer]) -> Outcome {
     let range = |start: usize, bytes: usize| start..start.saturating_add(bytes);
     for (position, result) in results.iter().enumerate() {
-        let own = range(result.data.addr(), result.capacity);
-        let overlaps = |other: Range<usize>| own.start.max(other.start) < own.end.min(other.end);
+        let memory = range(result.data.addr(), result.capacity);
+        let overlaps =
+            |other: Range<usize>| memory.start.max(other.start) < memory.end.min(other.end);
         let argument = arguments
             .iter()
             .position(|it| overlaps(range(it.data.addr(), it.bytes)));

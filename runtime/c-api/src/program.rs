@@ -164,16 +164,16 @@ pub unsafe extern "C" fn tenon_program_function(
     function: Option<&mut MaybeUninit<*const TenonFunction>>,
 ) -> *mut TenonError {
     guard(|| {
-        let (function, own) = (
+        let (function, opened) = (
             required(function, "function")?.write(ptr::null()),
             required(program, "program")?,
         );
         // SAFETY: it is a string.
         let found = match unsafe { text(name) } {
-            Some(name) => own.program.function(&name.to_string_lossy())?,
-            None => own.program.default_function()?,
+            Some(name) => opened.program.function(&name.to_string_lossy())?,
+            None => opened.program.default_function()?,
         };
-        *function = own
+        *function = opened
             .functions
             .iter()
             .find(|it| ptr::eq(it.function(), found))
@@ -225,7 +225,7 @@ impl TenonRuntime {
 
 impl TenonFunction {
     fn new(program: &Arc<Program>, position: usize) -> Self {
-        let own @ Signature {
+        let declared @ Signature {
             name,
             arguments,
             results,
@@ -249,7 +249,7 @@ impl TenonFunction {
         };
         let (types, texts): (Vec<_>, _) = (
             tensors().zip(&shapes).map(ty).collect(),
-            [c_string(name), c_string(own)],
+            [c_string(name), c_string(declared)],
         );
         let signature = TenonSignature {
             name: texts[0].as_ptr(),

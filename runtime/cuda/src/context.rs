@@ -88,7 +88,7 @@ impl Context {
     /// # Safety
     ///
     /// That call of `destroy` is sound whenever the owner is dropped.
-    pub unsafe fn own<T: Copy + Default>(
+    pub unsafe fn create<T: Copy + Default>(
         self: &Arc<Self>,
         make: impl FnOnce(&Api, *mut T) -> Result<()>,
         destroy: unsafe fn(&Api, T) -> Result<()>,

@@ -82,14 +82,21 @@ fn check_device(context: &Context, executable: &GpuExecutable) -> Result<()> {
     if let Some(feature) = executable.features.first() {
         return Err(unknown(feature));
     }
-    let (name, own) = (&device.name, device.capability);
-    let advice = match own {
-        60.. => format!("compile it with --iree-cuda-target=sm_{}", own.min(90)),
-        _ => "sm_60 is the oldest that is supported".into(),
+    /// The range of compute capabilities that the compiler has targets for. A newer device runs the
+    /// code of an older one.
+    const OLDEST: i32 = 60;
+    const NEWEST: i32 = 90;
+    let (name, capability) = (&device.name, device.capability);
+    let advice = match capability {
+        OLDEST.. => format!(
+            "compile it with --iree-cuda-target=sm_{}",
+            capability.min(NEWEST)
+        ),
+        _ => format!("sm_{OLDEST} is the oldest that is supported"),
     };
-    if own < needed {
+    if capability < needed {
         return Err(unavailable(format_args!(
-            "the module is for {architecture}, but {name} is sm_{own}: {advice}"
+            "the module is for {architecture}, but {name} is sm_{capability}: {advice}"
         )));
     }
     match executable
@@ -163,7 +170,7 @@ fn load_module(context: &Arc<Context>, text: &[u8]) -> Result<Owned> {
                 values.as_mut_ptr(),
             )
         };
-        context.own(load, Api::unload_module)
+        context.create(load, Api::unload_module)
     };
     module.map_err(|error| {
         match CStr::from_bytes_until_nul(&log)

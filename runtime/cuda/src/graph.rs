@@ -19,7 +19,7 @@ pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
     // distinct, earlier nodes. An executable graph does not need its source, and either may be
     // destroyed at any time.
     unsafe {
-        let graph = context.own(|api, graph| api.create_graph(graph, 0), Api::destroy_graph)?;
+        let graph = context.create(|api, graph| api.create_graph(graph, 0), Api::destroy_graph)?;
         context.with(|api| {
             for_each_launch(kernels, run, |launch| {
                 let needs: Vec<_> = edges[nodes.len()]
@@ -37,7 +37,7 @@ pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
                 Ok(())
             })
         })?;
-        context.own(
+        context.create(
             |api, executable| api.instantiate_graph(executable, graph.raw, 0),
             Api::destroy_executable_graph,
         )
@@ -51,17 +51,18 @@ fn without_implied(mut edges: Vec<Vec<usize>>) -> Vec<Vec<usize>> {
     // For each node, a bit for every node that it comes after.
     let mut ancestors: Vec<Vec<u64>> = Vec::new();
     for needs in &mut edges {
-        let mut own = vec![0; words];
+        let mut reached = vec![0; words];
         needs.reverse();
         needs.retain(|&need| {
-            let is_implied = own[need / 64] >> (need % 64) & 1 == 1;
-            own.iter_mut()
+            let is_implied = reached[need / 64] >> (need % 64) & 1 == 1;
+            reached
+                .iter_mut()
                 .zip(&ancestors[need])
-                .for_each(|(own, theirs)| *own |= theirs);
-            own[need / 64] |= 1u64 << (need % 64);
+                .for_each(|(word, inherited)| *word |= inherited);
+            reached[need / 64] |= 1u64 << (need % 64);
             !is_implied
         });
-        ancestors.push(own);
+        ancestors.push(reached);
     }
     edges
 }

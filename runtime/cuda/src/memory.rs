@@ -14,7 +14,7 @@ const READ_AHEAD: usize = 16;
 pub fn on_device(context: &Arc<Context>, bytes: usize) -> Result<Box<dyn Allocation>> {
     // SAFETY: it writes one address, and no queue uses an allocation that is dropped.
     let outcome = unsafe {
-        context.own(
+        context.create(
             |api, address| api.allocate(address, bytes.saturating_add(READ_AHEAD)),
             Api::free,
         )
@@ -52,7 +52,7 @@ pub fn mapped(context: &Arc<Context>, bytes: usize) -> Result<Mapped> {
     unsafe {
         let allocate =
             |api: &Api, pointer| api.allocate_host(pointer, bytes, api::CU_MEMHOSTALLOC_DEVICEMAP);
-        let memory = context.own(allocate, Api::free_host).map_err(place)?;
+        let memory = context.create(allocate, Api::free_host).map_err(place)?;
         let address =
             context.with(|api| receive(|address| api.host_address(address, memory.raw, 0)))?;
         let host = NonNull::new(memory.raw.cast()).expect("the allocation succeeded");

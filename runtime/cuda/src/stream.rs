@@ -28,7 +28,7 @@ impl CudaStream {
     pub fn new(kernels: Arc<Kernels>) -> Result<Self> {
         // SAFETY: it writes one handle, and a stream may be destroyed at any time.
         let stream = unsafe {
-            kernels.context.own(
+            kernels.context.create(
                 |api, stream| api.create_stream(stream, api::CU_STREAM_NON_BLOCKING),
                 Api::destroy_stream,
             )?

@@ -4,7 +4,7 @@ use crate::{
     Error, ErrorKind, Function, Result, Signature, TensorView,
     conversion::Misfit,
     frame::Frame,
-    memory::{Block, Lease, Region},
+    memory::{Block, PooledBlock, Region},
 };
 use tenon_module::ElementKind;
 
@@ -113,7 +113,7 @@ impl Function {
         &self,
         position: usize,
         argument: TensorView,
-    ) -> Result<(Option<Lease>, usize)> {
+    ) -> Result<(Option<PooledBlock>, usize)> {
         let (port, stored) = (
             &self.arguments[position],
             self.signature().arguments[position].stored,

@@ -14,6 +14,7 @@ use tenon_routines::Tensor;
 /// No routine has more tensors than fit without an allocation.
 type Few<T> = SmallVec<[T; 5]>;
 
+/// From this size on, a trial allocation costs little beside the routine, and may well fail.
 const LARGE_WORKSPACE: usize = 16 << 20;
 
 impl Frame {

@@ -5,7 +5,7 @@
 
 use crate::{
     Activity, Function, Result,
-    memory::{Block, Lease, Region},
+    memory::{Block, PooledBlock, Region},
     plan::{DispatchStep, Place, Step, Value},
     tensor::Shape,
 };
@@ -17,12 +17,12 @@ pub(crate) struct Frame {
     pub registers: Vec<i64>,
     /// Where each buffer is during this call.
     buffers: Vec<Region>,
-    results: Vec<Option<Lease>>,
+    results: Vec<Option<PooledBlock>>,
     /// The caller's memory, by the position of its result.
     offered: Vec<Option<Block>>,
     temporaries: Vec<Option<Block>>,
     /// The copies of this call's arguments.
-    held: Vec<Lease>,
+    held: Vec<PooledBlock>,
     /// The dynamic sizes of the results that have not been taken, last first.
     result_sizes: Vec<i64>,
     // The arguments of one dispatch.
@@ -95,7 +95,7 @@ impl Frame {
     }
 
     /// Keeps the first `bytes` of a block until [`Self::release`].
-    pub(crate) fn hold(&mut self, block: Lease, bytes: usize) -> Region {
+    pub(crate) fn hold(&mut self, block: PooledBlock, bytes: usize) -> Region {
         let region = block.region(bytes);
         self.held.push(block);
         region
@@ -192,7 +192,7 @@ impl Frame {
         &mut self,
         function: &Function,
         position: usize,
-    ) -> Result<(Shape, Lease)> {
+    ) -> Result<(Shape, PooledBlock)> {
         let tensor = &function.signature().results[position];
         let mut shape = Shape::new();
         for size in &tensor.shape {
@@ -214,7 +214,7 @@ impl Frame {
         }
         let memory = self.results[position]
             .take()
-            .map_or_else(|| Block::on_host(0).map(Lease::from), Ok)?;
+            .map_or_else(|| Block::on_host(0).map(PooledBlock::from), Ok)?;
         Ok((shape, memory))
     }
 
@@ -275,7 +275,7 @@ impl Frame {
                 .and_then(|block| block.take_if(|it| bytes <= it.capacity()));
             let kept = || function.results[position].on_device.take(bytes, fresh);
             self.results[position]
-                .insert(offered.map(Lease::from).map_or_else(kept, Ok)?)
+                .insert(offered.map(PooledBlock::from).map_or_else(kept, Ok)?)
                 .region(bytes)
         };
         Ok(())

@@ -5,11 +5,11 @@ use crate::{
     arguments,
     conversion::{Conversion, extend_signs},
     frame::{Frame, Observer},
-    memory::{Bin, Block, Lease},
+    free_list::FreeList,
+    memory::{Block, BlockPool, PooledBlock},
     plan::Plan,
     profile::Recorder,
     program::Loaded,
-    shelf::Shelf,
     tensor::Shape,
 };
 use std::sync::Arc;
@@ -23,20 +23,20 @@ pub struct Function {
     pub(crate) shares_host_memory: bool,
     signature: Signature,
     /// One for each call that has ever run beside the others.
-    idle: Shelf<Box<Frame>>,
+    idle: FreeList<Box<Frame>>,
 }
 
 /// How one argument or result passes between the caller and the device.
 pub(crate) struct Port {
     pub conversion: Option<Conversion>,
-    pub on_host: Arc<Bin>,
-    pub on_device: Arc<Bin>,
+    pub on_host: Arc<BlockPool>,
+    pub on_device: Arc<BlockPool>,
 }
 
 /// Complete results that are still on the device, in their stored types.
 pub struct DeviceResults<'f> {
     function: &'f Function,
-    results: Vec<(Shape, Lease)>,
+    results: Vec<(Shape, PooledBlock)>,
 }
 
 impl Function {
@@ -53,7 +53,7 @@ impl Function {
             loaded,
             plan,
             signature,
-            idle: Shelf::new(usize::MAX),
+            idle: FreeList::new(usize::MAX),
         }
     }
 
@@ -149,7 +149,11 @@ impl Function {
     }
 
     /// Brings all complete results to the host, with one wait for the device.
-    fn download(&self, frame: &mut Frame, results: Vec<(Shape, Lease)>) -> Result<Vec<Tensor>> {
+    fn download(
+        &self,
+        frame: &mut Frame,
+        results: Vec<(Shape, PooledBlock)>,
+    ) -> Result<Vec<Tensor>> {
         let mut copies = Vec::with_capacity(results.len());
         let started = results
             .iter()
@@ -193,7 +197,7 @@ impl Function {
     }
 
     /// Gives a result on the host its declared type.
-    fn deliver(&self, position: usize, shape: Shape, mut memory: Lease) -> Result<Tensor> {
+    fn deliver(&self, position: usize, shape: Shape, mut memory: PooledBlock) -> Result<Tensor> {
         let (port, tensor) = (&self.results[position], &self.signature.results[position]);
         let (stored, size) = self.result_bytes(position, &shape);
         if let Some(conversion) = port.conversion {

@@ -14,8 +14,12 @@
 //!
 //! A module holds native code, so it deserves the trust that one gives a program.
 //!
-//! The types of [`module`] mirror the file format, and grow with it. All else here stays compatible
-//! between releases.
+//! The types of [`module`] mirror the file format, and grow with it.
+//!
+//! # Stability
+//!
+//! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
+//! may change in a later release.
 
 #![warn(missing_docs)]
 
@@ -23,6 +27,7 @@ mod arguments;
 mod conversion;
 mod external;
 mod frame;
+mod free_list;
 mod function;
 mod interrupt;
 mod memory;
@@ -30,7 +35,6 @@ mod plan;
 mod profile;
 mod program;
 mod results;
-mod shelf;
 mod tensor;
 
 pub use arguments::DeviceArguments;

@@ -1,8 +1,15 @@
-//! Blocks of memory, and the bins that keep those of results for the next call.
+//! Blocks of memory, and the pools that keep those of results for the next call.
 
-use crate::{Device, Result, shelf::Shelf};
+use crate::{Device, Result, free_list::FreeList};
 use std::{slice, sync::Arc};
 use tenon_hal::{Allocation, DeviceAddress, HostMemory, Queue};
+
+/// Enough for a few threads that each hold one result while they compute the next.
+const BLOCKS_PER_POOL: usize = 8;
+/// A block is not reused for a tensor this many times smaller, which would pin all its memory.
+const MAX_OVERSIZE_FACTOR: usize = 4;
+/// Tensors below a page count as a page in that comparison, since what they waste does not matter.
+const MIN_COMPARED_BYTES: usize = 4096;
 
 /// A range of a device's memory.
 #[derive(Clone, Copy, Debug, Default)]
@@ -104,48 +111,49 @@ impl Block {
 
 /// Keeps blocks that have been dropped, so that the next call neither allocates nor faults their
 /// pages in again.
-pub(crate) struct Bin(Shelf<Block>);
+pub(crate) struct BlockPool(FreeList<Block>);
 
-impl Default for Bin {
-    /// It has room for a few threads that each hold one result while they compute the next.
+impl Default for BlockPool {
     fn default() -> Self {
-        Self(Shelf::new(8))
+        Self(FreeList::new(BLOCKS_PER_POOL))
     }
 }
 
-impl Bin {
+impl BlockPool {
     /// A kept block that is not much too large, or else a fresh one.
     pub(crate) fn take(
         self: &Arc<Self>,
         bytes: usize,
         fresh: impl FnOnce() -> Result<Block>,
-    ) -> Result<Lease> {
-        let kept = self.0.take();
-        let kept =
-            kept.filter(|block| bytes <= block.capacity && block.capacity / 4 <= bytes.max(4096));
-        Ok(Lease {
+    ) -> Result<PooledBlock> {
+        let fits = |block: &Block| {
+            bytes <= block.capacity
+                && block.capacity / MAX_OVERSIZE_FACTOR <= bytes.max(MIN_COMPARED_BYTES)
+        };
+        let kept = self.0.take().filter(fits);
+        Ok(PooledBlock {
             block: Some(kept.map_or_else(fresh, Ok)?),
-            bin: Some(self.clone()),
+            pool: Some(self.clone()),
         })
     }
 }
 
-/// A block that goes back to its bin, if it came from one, when this is dropped.
-pub(crate) struct Lease {
+/// A block that goes back to its pool, if it came from one, when this is dropped.
+pub(crate) struct PooledBlock {
     block: Option<Block>,
-    bin: Option<Arc<Bin>>,
+    pool: Option<Arc<BlockPool>>,
 }
 
-impl From<Block> for Lease {
+impl From<Block> for PooledBlock {
     fn from(block: Block) -> Self {
         Self {
             block: Some(block),
-            bin: None,
+            pool: None,
         }
     }
 }
 
-impl std::ops::Deref for Lease {
+impl std::ops::Deref for PooledBlock {
     type Target = Block;
 
     fn deref(&self) -> &Block {
@@ -153,16 +161,16 @@ impl std::ops::Deref for Lease {
     }
 }
 
-impl std::ops::DerefMut for Lease {
+impl std::ops::DerefMut for PooledBlock {
     fn deref_mut(&mut self) -> &mut Block {
         self.block.as_mut().expect("only `drop` takes the block")
     }
 }
 
-impl Drop for Lease {
+impl Drop for PooledBlock {
     fn drop(&mut self) {
-        if let Some(bin) = &self.bin {
-            bin.0.put(&mut self.block);
+        if let Some(pool) = &self.pool {
+            pool.0.put(&mut self.block);
         }
     }
 }

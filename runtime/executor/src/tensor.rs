@@ -2,7 +2,7 @@
 
 use crate::{
     ElementType, Error, ErrorKind, Result,
-    memory::{Block, Lease},
+    memory::{Block, PooledBlock},
 };
 use smallvec::SmallVec;
 use std::{fmt, slice};
@@ -14,7 +14,7 @@ pub struct Tensor {
     pub(crate) element: ElementType,
     pub(crate) shape: Shape,
     pub(crate) size: usize,
-    pub(crate) memory: Lease,
+    pub(crate) memory: PooledBlock,
 }
 
 /// A tensor that borrows its elements. They need not be aligned.

@@ -18,12 +18,12 @@ pub fn has_forked() -> bool {
 
 /// Comes before each use of a GPU's library, and refuses one after a `fork`.
 pub fn check_process() -> Result<()> {
-    let own = process::id();
-    if USER.load(Relaxed) == own
+    let this_process = process::id();
+    if USER.load(Relaxed) == this_process
         || USER
-            .compare_exchange(0, own, Relaxed, Relaxed)
+            .compare_exchange(0, this_process, Relaxed, Relaxed)
             .err()
-            .is_none_or(|user| user == own)
+            .is_none_or(|user| user == this_process)
     {
         return Ok(());
     }

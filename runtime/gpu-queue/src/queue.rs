@@ -32,13 +32,12 @@ unsafe impl Send for Download {}
 
 impl<S: Stream> GpuQueue<S> {
     pub fn new(stream: S) -> Self {
-        let (run, recordings, staging) = Default::default();
         Self {
-            run,
+            run: Default::default(),
             busy: false,
             downloads: Vec::new(),
-            recordings,
-            staging,
+            recordings: Recordings::default(),
+            staging: Staging::default(),
             stream,
         }
     }

@@ -106,8 +106,9 @@ struct Summing<W> {
 
 impl<W: Write> Summing<W> {
     fn put(&mut self, bytes: &[u8]) -> io::Result<()> {
-        // Pieces that fit in L2, so that a large blob comes from memory once.
-        for piece in bytes.chunks(256 << 10) {
+        /// A piece fits in L2, so that a large blob comes from memory once.
+        const PIECE_BYTES: usize = 256 << 10;
+        for piece in bytes.chunks(PIECE_BYTES) {
             self.sum.update(piece);
             self.output.write_all(piece)?;
         }
@@ -233,7 +234,9 @@ fn checked_body(bytes: &[u8]) -> Result<&[u8], FormatError> {
 
 /// Names the files that are most often given in place of a module.
 fn describe_foreign(bytes: &[u8]) -> &'static str {
-    let start = &bytes[..bytes.len().min(4096)];
+    /// Enough to get past the comments at the top of a program.
+    const SNIFFED_BYTES: usize = 4096;
+    let start = &bytes[..bytes.len().min(SNIFFED_BYTES)];
     let holds = |text: &[u8]| start.windows(text.len()).any(|window| window == text);
     if bytes.starts_with(b"\x89TNM") {
         " any more: a transfer as text has changed it"

@@ -26,7 +26,7 @@ const SMALLEST_LEASED: u64 = 1 << 20;
 /// Each lease keeps a descriptor open, of which a process may have as few as 1024.
 const MOST_LEASES: usize = 128;
 /// A mapping becomes a copy in pieces of this size, so that memory never holds both.
-const PIECE: usize = 32 << 20;
+const COPY_PIECE_BYTES: usize = 32 << 20;
 /// It goes to the watching thread alone. Should it ever stray, its default is to be ignored.
 const SIGNAL: c_int = libc::SIGURG;
 
@@ -57,21 +57,21 @@ impl MappedFile {
             .metadata()
             .ok()
             .filter(|metadata| metadata.len() >= SMALLEST_LEASED)?;
-        let (identity, mut all) = ((metadata.dev(), metadata.ino()), leases());
-        if let Some(known) = all
-            .held
+        let (identity, mut table) = ((metadata.dev(), metadata.ino()), lease_table());
+        if let Some(known) = table
+            .mappings
             .iter()
             .filter(|it| it.identity == identity)
             .find_map(|it| it.mapped.upgrade())
         {
             return Some(known);
         }
-        let (watcher, file) = (
-            all.watcher().filter(|_| all.held.len() < MOST_LEASES)?,
-            file.try_clone().ok()?,
-        );
-        // The watcher waits for `all`, so it finds the lease in the list.
-        let lease = Held::take(file, watcher)?;
+        let watcher = table
+            .watcher()
+            .filter(|_| table.mappings.len() < MOST_LEASES)?;
+        let file = file.try_clone().ok()?;
+        // The watcher waits for `table`, so it finds the lease in the list.
+        let lease = ReadLease::take(file, watcher)?;
         let mapped = Arc::new(Self {
             // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping
             // before that ends.
@@ -79,8 +79,8 @@ impl MappedFile {
             is_stable: true,
         });
         let (start, bytes) = (mapped.as_ptr().expose_provenance(), mapped.len());
-        all.held.push(Lease {
-            held: lease,
+        table.mappings.push(LeasedMapping {
+            lease,
             identity,
             start,
             bytes,
@@ -154,22 +154,23 @@ impl Deref for MappedFile {
 impl Drop for MappedFile {
     fn drop(&mut self) {
         if self.len() as u64 >= SMALLEST_LEASED {
-            leases()
-                .held
-                .retain(|lease| lease.start != self.as_ptr().addr());
+            lease_table()
+                .mappings
+                .retain(|mapping| mapping.start != self.as_ptr().addr());
         }
     }
 }
 
-/// Those of the whole process.
-struct Leases {
-    held: Vec<Lease>,
+/// The leased mappings of the whole process.
+struct LeaseTable {
+    mappings: Vec<LeasedMapping>,
     /// The thread that hears of writers.
     watcher: Option<libc::pid_t>,
 }
 
-struct Lease {
-    held: Held,
+/// A mapping that must become a copy before its lease ends.
+struct LeasedMapping {
+    lease: ReadLease,
     /// The file's device and inode.
     identity: (u64, u64),
     start: usize,
@@ -177,9 +178,9 @@ struct Lease {
     mapped: Weak<MappedFile>,
 }
 
-fn leases() -> MutexGuard<'static, Leases> {
-    static LEASES: Mutex<Leases> = Mutex::new(Leases {
-        held: Vec::new(),
+fn lease_table() -> MutexGuard<'static, LeaseTable> {
+    static LEASES: Mutex<LeaseTable> = Mutex::new(LeaseTable {
+        mappings: Vec::new(),
         watcher: None,
     });
     static FORKS: Once = Once::new();
@@ -190,7 +191,7 @@ fn leases() -> MutexGuard<'static, Leases> {
     LEASES.lock().unwrap_or_else(PoisonError::into_inner)
 }
 
-impl Leases {
+impl LeaseTable {
     fn watcher(&mut self) -> Option<libc::pid_t> {
         if self.watcher.is_none() {
             let (sender, receiver) = mpsc::channel();
@@ -205,18 +206,18 @@ impl Leases {
 
     /// Puts copies in the place of some mappings, and lets their files go. With no memory for one,
     /// its lease stays, and the writer waits until Linux ends it.
-    fn end(&mut self, chosen: impl Fn(&Lease) -> bool) {
-        self.held
-            .retain(|lease| !chosen(lease) || lease.become_copy().is_err());
+    fn end(&mut self, chosen: impl Fn(&LeasedMapping) -> bool) {
+        self.mappings
+            .retain(|mapping| !chosen(mapping) || mapping.become_copy().is_err());
     }
 }
 
-impl Lease {
+impl LeasedMapping {
     fn become_copy(&self) -> io::Result<()> {
-        for offset in (0..self.bytes).step_by(PIECE) {
+        for offset in (0..self.bytes).step_by(COPY_PIECE_BYTES) {
             let (start, bytes) = (
                 ptr::with_exposed_provenance::<u8>(self.start + offset),
-                PIECE.min(self.bytes - offset),
+                COPY_PIECE_BYTES.min(self.bytes - offset),
             );
             let mut copy = MmapMut::map_anon(bytes)?;
             // SAFETY: a listed lease's mapping is there. The move is atomic, so its readers see the
@@ -239,10 +240,10 @@ impl Lease {
     }
 }
 
-/// A file with a lease for reading.
-struct Held(File);
+/// A file with a lease for reading, in the sense of `F_SETLEASE` in fcntl(2).
+struct ReadLease(File);
 
-impl Held {
+impl ReadLease {
     fn take(file: File, watcher: libc::pid_t) -> Option<Self> {
         // From Linux's <asm-generic/fcntl.h>.
         const F_SETSIG: c_int = 10;
@@ -265,7 +266,7 @@ impl Held {
     }
 }
 
-impl Drop for Held {
+impl Drop for ReadLease {
     fn drop(&mut self) {
         // SAFETY: the command takes an integer.
         unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK) };
@@ -283,22 +284,22 @@ fn watch(started: mpsc::Sender<libc::pid_t>) {
         libc::sigaddset(&mut signals, SIGNAL);
         let _ = started.send(libc::syscall(libc::SYS_gettid) as libc::pid_t);
         while libc::sigwait(&signals, &mut 0) == 0 {
-            leases().end(|lease| lease.held.has_writer());
+            lease_table().end(|mapping| mapping.lease.has_writer());
         }
     }
 }
 
 thread_local! {
     /// The lock, while this thread forks.
-    static FORKING: Cell<Option<MutexGuard<'static, Leases>>> = const { Cell::new(None) };
+    static FORKING: Cell<Option<MutexGuard<'static, LeaseTable>>> = const { Cell::new(None) };
 }
 
 /// A child would have the mappings and no watcher. Copies that are made now are shared by both
 /// processes.
 extern "C" fn before_fork() {
-    let mut all = leases();
-    all.end(|_| true);
-    let _ = FORKING.try_with(|forking| forking.set(Some(all)));
+    let mut table = lease_table();
+    table.end(|_| true);
+    let _ = FORKING.try_with(|forking| forking.set(Some(table)));
 }
 
 extern "C" fn in_parent() {
@@ -306,9 +307,9 @@ extern "C" fn in_parent() {
 }
 
 extern "C" fn in_child() {
-    if let Ok(Some(mut all)) = FORKING.try_with(Cell::take) {
+    if let Ok(Some(mut table)) = FORKING.try_with(Cell::take) {
         // Any that is left is the parent's to end.
-        mem::forget(mem::take(&mut all.held));
-        all.watcher = None;
+        mem::forget(mem::take(&mut table.mappings));
+        table.watcher = None;
     }
 }

@@ -14,6 +14,10 @@ use tenon_module::{ElementKind, ElementType};
 const MAGIC: &[u8] = b"\x93NUMPY";
 /// Far above what any array of numbers needs.
 const MAX_HEADER_BYTES: usize = 1 << 20;
+/// Version 1 of the format holds the header's length in 16 bits. This leaves room for the padding.
+const MAX_VERSION_1_HEADER_BYTES: usize = 65_000;
+/// The format pads the header so that the elements start at a multiple of this.
+const DATA_ALIGNMENT: usize = 64;
 
 /// `wanted` is the element type that is meant, where NumPy has no name for it.
 pub(crate) fn read(mut file: impl Read, wanted: Option<ElementType>) -> Result<Array, String> {
@@ -99,9 +103,13 @@ pub fn npy_header(element: ElementType, shape: &[u64]) -> Vec<u8> {
         "{{'descr': '{order}{}', 'fortran_order': False, 'shape': ({shape}), }}",
         code(element)
     );
-    let (version, length_bytes) = if text.len() < 65_000 { (1, 2) } else { (2, 4) };
+    let (version, length_bytes) = if text.len() < MAX_VERSION_1_HEADER_BYTES {
+        (1, 2)
+    } else {
+        (2, 4)
+    };
     let start = MAGIC.len() + 2 + length_bytes;
-    let end = (start + text.len() + 1).next_multiple_of(64);
+    let end = (start + text.len() + 1).next_multiple_of(DATA_ALIGNMENT);
     let mut bytes = [
         MAGIC,
         &[version, 0],

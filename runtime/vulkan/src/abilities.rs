@@ -41,60 +41,64 @@ impl Abilities {
             )
         };
         let version = properties.api_version;
-        let (mut p11, mut p12, mut f11, mut f12, mut f13) = Default::default();
-        let mut f10 = vk::PhysicalDeviceFeatures::default();
+        let mut properties_11 = vk::PhysicalDeviceVulkan11Properties::default();
+        let mut properties_12 = vk::PhysicalDeviceVulkan12Properties::default();
+        let mut features_11 = vk::PhysicalDeviceVulkan11Features::default();
+        let mut features_12 = vk::PhysicalDeviceVulkan12Features::default();
+        let mut features_13 = vk::PhysicalDeviceVulkan13Features::default();
+        let mut features_10 = vk::PhysicalDeviceFeatures::default();
         if version >= vk::API_VERSION_1_2 {
             let mut properties = vk::PhysicalDeviceProperties2::default()
-                .push_next::<vk::PhysicalDeviceVulkan11Properties>(&mut p11)
-                .push_next::<vk::PhysicalDeviceVulkan12Properties>(&mut p12);
+                .push_next(&mut properties_11)
+                .push_next(&mut properties_12);
             let mut features = vk::PhysicalDeviceFeatures2::default()
-                .push_next::<vk::PhysicalDeviceVulkan11Features>(&mut f11)
-                .push_next::<vk::PhysicalDeviceVulkan12Features>(&mut f12);
+                .push_next(&mut features_11)
+                .push_next(&mut features_12);
             if version >= vk::API_VERSION_1_3 {
-                features = features.push_next::<vk::PhysicalDeviceVulkan13Features>(&mut f13);
+                features = features.push_next(&mut features_13);
             }
             // SAFETY: the device's version has each structure of the chains.
             unsafe {
                 api.get_physical_device_properties2(handle, &mut properties);
                 api.get_physical_device_features2(handle, &mut features);
             }
-            f10 = features.features;
+            features_10 = features.features;
         }
 
-        let shuffles = p11
+        let shuffles = properties_11
             .subgroup_supported_stages
             .contains(vk::ShaderStageFlags::COMPUTE)
-            && p11
+            && properties_11
                 .subgroup_supported_operations
                 .contains(vk::SubgroupFeatureFlags::SHUFFLE);
         let features = [
             (
                 "bufferDeviceAddress",
                 "addresses of buffers",
-                f12.buffer_device_address,
+                features_12.buffer_device_address,
             ),
             (
                 "timelineSemaphore",
                 "counting semaphores",
-                f12.timeline_semaphore,
+                features_12.timeline_semaphore,
             ),
-            ("shaderInt64", "64-bit integers", f10.shader_int64),
-            ("shaderInt16", "16-bit integers", f10.shader_int16),
-            ("shaderInt8", "8-bit integers", f12.shader_int8),
+            ("shaderInt64", "64-bit integers", features_10.shader_int64),
+            ("shaderInt16", "16-bit integers", features_10.shader_int16),
+            ("shaderInt8", "8-bit integers", features_12.shader_int8),
             (
                 "shaderFloat64",
                 "f64; --iree-input-demote-f64-to-f32 avoids it",
-                f10.shader_float64,
+                features_10.shader_float64,
             ),
             (
                 "storageBuffer16BitAccess",
                 "tensors of 16-bit elements",
-                f11.storage_buffer16_bit_access,
+                features_11.storage_buffer16_bit_access,
             ),
             (
                 "storageBuffer8BitAccess",
                 "tensors of booleans or 8-bit elements",
-                f12.storage_buffer8_bit_access,
+                features_12.storage_buffer8_bit_access,
             ),
             (
                 "subgroupShuffle",
@@ -104,31 +108,31 @@ impl Abilities {
             (
                 "computeFullSubgroups",
                 "subgroups of a known size",
-                f13.compute_full_subgroups,
+                features_13.compute_full_subgroups,
             ),
             (
                 "shaderSignedZeroInfNanPreserveFloat32",
                 "NaNs, infinities and -0 in f32",
-                p12.shader_signed_zero_inf_nan_preserve_float32,
+                properties_12.shader_signed_zero_inf_nan_preserve_float32,
             ),
             (
                 "shaderSignedZeroInfNanPreserveFloat64",
                 "NaNs, infinities and -0 in f64",
-                p12.shader_signed_zero_inf_nan_preserve_float64,
+                properties_12.shader_signed_zero_inf_nan_preserve_float64,
             ),
         ];
         let denormals = [
-            p12.shader_denorm_preserve_float16,
-            p12.shader_denorm_preserve_float32,
-            p12.shader_denorm_preserve_float64,
+            properties_12.shader_denorm_preserve_float16,
+            properties_12.shader_denorm_preserve_float32,
+            properties_12.shader_denorm_preserve_float64,
         ];
         let rounding = [
-            p12.shader_rounding_mode_rte_float16,
-            p12.shader_rounding_mode_rte_float32,
-            p12.shader_rounding_mode_rte_float64,
+            properties_12.shader_rounding_mode_rte_float16,
+            properties_12.shader_rounding_mode_rte_float32,
+            properties_12.shader_rounding_mode_rte_float64,
         ];
-        let denormals = widths(denormals, p12.denorm_behavior_independence);
-        let rounding = widths(rounding, p12.rounding_mode_independence);
+        let denormals = widths(denormals, properties_12.denorm_behavior_independence);
+        let rounding = widths(rounding, properties_12.rounding_mode_independence);
         let computes = |family: &vk::QueueFamilyProperties| {
             family.queue_flags.contains(vk::QueueFlags::COMPUTE)
         };
@@ -143,16 +147,16 @@ impl Abilities {
             version,
             limits: properties.limits,
             memory,
-            largest_allocation: p11.max_memory_allocation_size,
+            largest_allocation: properties_11.max_memory_allocation_size,
             queue_family: families
                 .iter()
                 .position(computes)
                 .map(|family| family as u32),
-            subgroup_size: p11.subgroup_size,
+            subgroup_size: properties_11.subgroup_size,
             float_controls: (denormals.map(|width| (ExecutionMode::DenormPreserve, width)))
                 .chain(rounding.map(|width| (ExecutionMode::RoundingModeRTE, width)))
                 .collect(),
-            cuts_loops_short: p12.driver_id == vk::DriverId::MESA_LLVMPIPE,
+            cuts_loops_short: properties_12.driver_id == vk::DriverId::MESA_LLVMPIPE,
             features: features
                 .map(|(name, meaning, flag)| Feature {
                     name,

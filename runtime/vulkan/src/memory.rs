@@ -12,8 +12,10 @@ use std::{
 };
 use tenon_hal::{Allocation, DeviceAddress, Error, ErrorKind, Result};
 
-/// Allocations of up to a quarter of this share a chunk of this size.
+/// Small allocations share chunks of this size, since a device may allow only 4096 allocations.
 const SHARED_CHUNK_BYTES: u64 = 32 << 20;
+/// A larger allocation gets a chunk to itself, as it could leave much of a shared one unusable.
+const MAX_SHARED_BYTES: u64 = SHARED_CHUNK_BYTES / 4;
 /// Whole cache lines of any GPU. It also leaves the 16 bytes that a kernel may read of a shorter
 /// buffer.
 const GRANULE: u64 = 256;
@@ -57,7 +59,7 @@ impl Heap {
 
     pub(crate) fn allocate(self: &Arc<Self>, bytes: usize) -> Result<Piece> {
         let bytes = bytes as u64;
-        if bytes <= SHARED_CHUNK_BYTES / 4 {
+        if bytes <= MAX_SHARED_BYTES {
             let bytes = bytes.next_multiple_of(GRANULE);
             let take = |chunk: Arc<Chunk>| {
                 let address = lock(chunk.free.as_ref()?).take(bytes)?;
@@ -123,11 +125,10 @@ impl Heap {
                 abilities.largest_allocation
             )));
         }
-        let (buffer, memory) = Default::default();
         let mut chunk = Chunk {
-            buffer,
+            buffer: vk::Buffer::null(),
             address: 0,
-            memory,
+            memory: vk::DeviceMemory::null(),
             free: None,
             heap: self.clone(),
         };

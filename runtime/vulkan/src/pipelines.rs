@@ -14,6 +14,9 @@ use tenon_gpu_queue::GpuQueue;
 use tenon_hal::{Error, ErrorKind, Executable, Kernel, Queue, Result};
 use tenon_module::gpu::{GpuExecutable, vulkan};
 
+/// The driver compiles shaders on the calling thread, and may expect a main thread's stack.
+const COMPILER_STACK_BYTES: usize = 8 << 20;
+
 pub(crate) struct Pipelines {
     pub heap: Arc<Heap>,
     /// That of all kernels: push constants, and nothing else.
@@ -61,7 +64,7 @@ impl Pipelines {
         thread::scope(|scope| {
             let start = |_| {
                 thread::Builder::new()
-                    .stack_size(8 << 20)
+                    .stack_size(COMPILER_STACK_BYTES)
                     .spawn_scoped(scope, work)
                     .ok()
             };

@@ -170,9 +170,9 @@ fn element_of(dtype: &Bound<PyArrayDescr>) -> PyResult<Option<ElementType>> {
             ElementKind::Boolean => true,
             _ => element.bits() >= 8,
         };
-        return Ok(all
-            .filter(is_numpys)
-            .find(|own| Some(own.kind()) == kind && own.bytes() == dtype.itemsize()));
+        return Ok(all.filter(is_numpys).find(|candidate| {
+            Some(candidate.kind()) == kind && candidate.bytes() == dtype.itemsize()
+        }));
     }
     let name: String = dtype.getattr(intern!(dtype.py(), "name"))?.extract()?;
     Ok(all.find(|&element| dtype_name(element) == name))

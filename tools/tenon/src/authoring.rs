@@ -167,8 +167,9 @@ fn no_mlir() -> String {
 fn header_folder() -> Result<PathBuf, Failure> {
     let include = format!("{}/include", api_source::CRATE);
     let header = api_source::file(&format!("{include}/tenon_plugin.h"));
-    let is_current =
-        |folder: &Path| fs::read(folder.join("tenon_plugin.h")).is_ok_and(|own| own == header);
+    let is_current = |folder: &Path| {
+        fs::read(folder.join("tenon_plugin.h")).is_ok_and(|written| written == header)
+    };
     if let Some(folder) = api_source::checkout()
         .map(|root| root.join(include))
         .filter(|folder| is_current(folder))

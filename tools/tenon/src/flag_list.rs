@@ -52,8 +52,8 @@ fn every_flag_is_kept() {
                     .iter()
                     .any(|it| *flag.get_id() == it.name)
         };
-        let own = command.get_arguments().filter(|flag| !is_borrowed(flag));
-        lines.extend(own.map(|flag| format!("{} {}", command.get_name(), describe(flag))));
+        let declared = command.get_arguments().filter(|flag| !is_borrowed(flag));
+        lines.extend(declared.map(|flag| format!("{} {}", command.get_name(), describe(flag))));
     }
     lines.extend(
         compiler

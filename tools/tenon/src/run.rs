@@ -37,7 +37,7 @@ fn compile_first(
         compiler
             .plugins()
             .iter()
-            .any(|own| own.devices().contains(device))
+            .any(|plugin| plugin.devices().contains(device))
     }) && !["iree-hal-target-device", "iree-hal-target-backends"]
         .iter()
         .any(|flag| matches.contains_id(flag))

@@ -134,7 +134,7 @@ impl<'a> Bytecode<'a> {
             callback,
             data.cast()
         ));
-        (!raw.ptr.is_null()).then(|| Module::own(context, raw))
+        (!raw.ptr.is_null()).then(|| Module::from_raw(context, raw))
     }
 }
 
@@ -151,7 +151,10 @@ impl Reading<'_> {
     fn entry(&self, kind: u32, name: &str, raw: *mut TenonReader) -> Decoded {
         // MLIR puts off an entry that lies deep in others, and would try a cycle forever. Between
         // two that it finishes it starts each one only a few times.
-        if self.attempts.replace(self.attempts.get() + 1) > 64 * self.outline.entry_count + 4096 {
+        const ATTEMPTS_PER_ENTRY: usize = 64;
+        const SPARE_ATTEMPTS: usize = 4096;
+        let limit = ATTEMPTS_PER_ENTRY * self.outline.entry_count + SPARE_ATTEMPTS;
+        if self.attempts.replace(self.attempts.get() + 1) > limit {
             return self.fail("an attribute or a type contains itself");
         }
         let ctx = self.file.ctx();

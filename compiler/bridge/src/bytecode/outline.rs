@@ -60,9 +60,11 @@ impl<'a> Outline<'a> {
             .iter()
             .position(|&byte| byte == 0)
             .unwrap_or(file.rest.len());
+        /// The name is quoted in messages, and that of a damaged file may have any length.
+        const MAX_PRODUCER_CHARS: usize = 80;
         let producer: String = file.take(length as u64 + 1)?.rest[..length]
             .escape_ascii()
-            .take(80)
+            .take(MAX_PRODUCER_CHARS)
             .map(char::from)
             .collect();
         if version > NEWEST_VERSION {
@@ -95,7 +97,7 @@ impl<'a> Outline<'a> {
             let found = SECTIONS
                 .iter()
                 .zip(sections)
-                .find_map(|(own, section)| section.filter(|_| *own == name));
+                .find_map(|(section_name, section)| section.filter(|_| *section_name == name));
             found.ok_or_else(|| {
                 file.damaged(format_args!(
                     "it is cut short, and has no section of {name}"

@@ -125,7 +125,7 @@ fn repack(s: &Statement, whole: Width) -> Option<Action> {
                 packed
                     .iter_mut()
                     .zip(warp.registers[register])
-                    .for_each(|(all, own)| *all |= part.unsigned(own) << shift);
+                    .for_each(|(all, lane_value)| *all |= part.unsigned(lane_value) << shift);
             } else {
                 warp.set(register, &before.map(|all| all >> shift));
             }

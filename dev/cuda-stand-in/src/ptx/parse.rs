@@ -104,7 +104,8 @@ impl<'t> Parser<'t> {
             }
         }
         self.body(target)?;
-        (self.registers, self.constants) = Default::default();
+        self.registers.clear();
+        self.constants.clear();
         let next = Kernel {
             tables: self.kernel.tables.clone(),
             ..Kernel::default()

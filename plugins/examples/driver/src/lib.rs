@@ -124,10 +124,12 @@ impl Queue for StagedQueue {
         let (extents, scalars) = (dispatch.extents.to_vec(), dispatch.scalars.to_vec());
         // SAFETY: the caller keeps the memory until the queue has finished.
         self.record(move |hardware| unsafe {
-            let mut own = Dispatch::default();
-            (own.kernel, own.grid, own.scratch_bytes) = (kernel, grid, scratch_bytes);
-            (own.buffers, own.extents, own.scalars) = (&buffers, &extents, &scalars);
-            hardware.dispatch(&own)
+            let mut translated = Dispatch::default();
+            (translated.kernel, translated.grid, translated.scratch_bytes) =
+                (kernel, grid, scratch_bytes);
+            (translated.buffers, translated.extents, translated.scalars) =
+                (&buffers, &extents, &scalars);
+            hardware.dispatch(&translated)
         })
     }
 

@@ -302,7 +302,7 @@ fn formula(op: Op) -> Option<String> {
             None => Some(
                 FORMULAS
                     .iter()
-                    .find(|(names, _)| names.split(' ').any(|own| own == name))?
+                    .find(|(names, _)| names.split(' ').any(|candidate| candidate == name))?
                     .1
                     .into(),
             ),

@@ -19,7 +19,7 @@ pub fn dialects() -> Vec<Dialect> {
             .with_attributes(|_, text| {
                 attribute::canonical("stablehlo", text).map_err(|violation| violation.0)
             })
-            .with_types(|_, text| attribute::own_type(text).map_err(|violation| violation.0))
+            .with_types(|_, text| attribute::dialect_type(text).map_err(|violation| violation.0))
             .with_tensor_check(|tensor| valid_bounds(tensor).map_err(|violation| violation.0))
             .with_encoding(&StableHlo),
         dialect("chlo")

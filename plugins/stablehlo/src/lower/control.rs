@@ -21,7 +21,7 @@ pub fn rule(name: &str) -> Option<Rule> {
         "stablehlo.optimization_barrier" | "stablehlo.async_done" => |l, op| Ok(operands(l, op)),
         "stablehlo.async_start" => |l, op| l.block(op.body(0), operands(l, op)),
         "stablehlo.after_all" | "stablehlo.create_token" => |_, _| Ok(vec![Lowered::token()]),
-        "stablehlo.replica_id" | "stablehlo.partition_id" => collective::own_id,
+        "stablehlo.replica_id" | "stablehlo.partition_id" => collective::process_id,
         _ => return None,
     })
 }

@@ -57,24 +57,25 @@ fn broadcast(l: &Lowering, op: Op) -> Result<Vec<Size>> {
         .collect::<Result<Vec<_>>>()?;
     let mut sizes = vec![Size::Static(1); shapes.iter().map(Vec::len).max().unwrap_or(0)];
     for shape in &shapes {
-        for (size, &own) in sizes.iter_mut().rev().zip(shape.iter().rev()) {
-            *size = merged(l, *size, own);
+        for (size, &operand_size) in sizes.iter_mut().rev().zip(shape.iter().rev()) {
+            *size = merged(l, *size, operand_size);
         }
     }
-    for (&size, &own) in shapes
+    for (&size, &operand_size) in shapes
         .iter()
         .flat_map(|shape| sizes.iter().rev().zip(shape.iter().rev()))
     {
-        match own {
-            _ if own == 1.into() || same(own, size) => {}
-            Size::Static(_) => _ = l.agree(op, own, size)?,
+        match operand_size {
+            _ if operand_size == 1.into() || same(operand_size, size) => {}
+            Size::Static(_) => _ = l.agree(op, operand_size, size)?,
             Size::Dynamic(_) => {
-                let fits = own.scalar(l.b).eq(1) | own.scalar(l.b).eq(size.scalar(l.b));
+                let fits =
+                    operand_size.scalar(l.b).eq(1) | operand_size.scalar(l.b).eq(size.scalar(l.b));
                 l.check(
                     op,
                     fits,
                     "a size of {0} cannot be broadcast to {1}",
-                    [own, size],
+                    [operand_size, size],
                 );
             }
         }

@@ -154,7 +154,9 @@ impl Unrolled<'_> {
             })
         };
         if let Some(formula) = Formula::of(op)? {
-            let aligned = shapes.iter().all(|own| own.is_empty() || own == shape);
+            let aligned = shapes
+                .iter()
+                .all(|operand_shape| operand_shape.is_empty() || operand_shape == shape);
             let apply = |index: Vec<i64>| {
                 let element = |at: usize| l.element(&operands[at], &index[..shapes[at].len()]);
                 formula.apply(
@@ -188,7 +190,7 @@ impl Unrolled<'_> {
                     moved(&|index, dim| {
                         order
                             .iter()
-                            .position(|&own| own == dim)
+                            .position(|&candidate| candidate == dim)
                             .map_or(0, |at| index[at])
                     })
                 }

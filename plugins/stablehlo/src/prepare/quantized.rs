@@ -87,7 +87,9 @@ fn quantized(ty: Type) -> Option<Quantized> {
 /// it.
 fn keeps_parameters(op: Op) -> bool {
     let result = op.result(0).ty().element();
-    let alike = |own: Type| own == result || own.as_quantized().is_none_or(|q| q.axis.is_some());
+    let alike = |operand_type: Type| {
+        operand_type == result || operand_type.as_quantized().is_none_or(|q| q.axis.is_some())
+    };
     op.operands()
         .into_iter()
         .all(|operand| alike(operand.ty().element()))

@@ -91,10 +91,13 @@ fn compute_shape(op: Op) -> Result<()> {
             size_of(source.ok_or_else(|| Error::unsupported(op, message))?),
         )
     };
-    let sizes = result
-        .shape()
-        .into_iter()
-        .map(|own| b.apply("stablehlo.reshape", &[own.map_or(size, constant)], entry));
+    let sizes = result.shape().into_iter().map(|static_size| {
+        b.apply(
+            "stablehlo.reshape",
+            &[static_size.map_or(size, constant)],
+            entry,
+        )
+    });
     let shape = b
         .op("stablehlo.concatenate")
         .operands(&sizes.collect::<Vec<_>>())

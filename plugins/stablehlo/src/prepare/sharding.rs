@@ -64,7 +64,7 @@ fn drop_attributes(op: Op) {
             let mut attrs = side.attrs(op);
             attrs
                 .iter_mut()
-                .for_each(|own| own.retain(|(name, _)| !is_sharding(name)));
+                .for_each(|entries| entries.retain(|(name, _)| !is_sharding(name)));
             side.set_attrs(op, &attrs);
         }
     }

@@ -42,7 +42,7 @@ impl Side {
         match function.attr(self.attr_name()).and_then(Attr::as_array) {
             Some(all) => all
                 .into_iter()
-                .map(|own| own.as_dictionary().unwrap_or_default())
+                .map(|entries| entries.as_dictionary().unwrap_or_default())
                 .collect(),
             None => vec![Vec::new(); self.types(function).len()],
         }
@@ -54,7 +54,7 @@ impl Side {
         }
         let dictionaries: Vec<_> = attrs
             .iter()
-            .map(|own| function.ctx().dictionary_attr(own))
+            .map(|entries| function.ctx().dictionary_attr(entries))
             .collect();
         function.set_attr(self.attr_name(), function.ctx().array_attr(&dictionaries));
     }

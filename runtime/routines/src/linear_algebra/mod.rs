@@ -127,11 +127,12 @@ impl Operation {
             .iter_mut()
             .map(|result| (result.bytes.len() / count, &mut *result.bytes))
             .collect();
-        let step = (PIECE
-            / (sizes.m * sizes.n)
-                .saturating_mul(sizes.m.max(sizes.n))
-                .max(1 << 10))
-        .max(1);
+        /// What a call costs however small the matrix is, in multiply-adds.
+        const MIN_WORK_PER_MATRIX: usize = 1 << 10;
+        let work_per_matrix = (sizes.m * sizes.n)
+            .saturating_mul(sizes.m.max(sizes.n))
+            .max(MIN_WORK_PER_MATRIX);
+        let step = (PIECE / work_per_matrix).max(1);
         let pieces = (0..count).step_by(step).map(|first| {
             let matrices = first..count.min(first + step);
             let piece = outputs

@@ -12,7 +12,7 @@ fn times(x: Complex, y: Complex) -> Complex {
 }
 
 fn sum(terms: impl Iterator<Item = Complex>) -> Complex {
-    terms.fold([0.0; 2], |sum, own| [sum[0] + own[0], sum[1] + own[1]])
+    terms.fold([0.0; 2], |sum, term| [sum[0] + term[0], sum[1] + term[1]])
 }
 
 fn typed(shape: &[usize], dynamic: &[bool], is_complex: bool) -> String {
@@ -22,7 +22,12 @@ fn typed(shape: &[usize], dynamic: &[bool], is_complex: bool) -> String {
 fn random(program: &mut Program, count: usize, is_complex: bool) -> Vec<Complex> {
     let data = program.data(&[count, 2]);
     data.chunks(2)
-        .map(|own| [own[0].into(), if is_complex { own[1].into() } else { 0.0 }])
+        .map(|number| {
+            [
+                number[0].into(),
+                if is_complex { number[1].into() } else { 0.0 },
+            ]
+        })
         .collect()
 }
 
@@ -38,7 +43,7 @@ fn argument(
             .argument_of(
                 shape,
                 dynamic,
-                numbers.iter().map(|own| own[at] as f32).collect(),
+                numbers.iter().map(|number| number[at] as f32).collect(),
             )
             .0
     };
@@ -59,8 +64,8 @@ fn result(program: &mut Program, (mut name, ty): (String, String), numbers: &[Co
     if real != ty {
         let [x, y] = ["real", "imag"]
             .map(|part| program.op(format!("stablehlo.{part} {name} : ({ty}) -> {real}")));
-        name = [&y, &y].into_iter().fold(x, |sum, own| {
-            program.op(format!("stablehlo.add {sum}, {own} : {real}"))
+        name = [&y, &y].into_iter().fold(x, |sum, addend| {
+            program.op(format!("stablehlo.add {sum}, {addend} : {real}"))
         });
     }
     program.result(
@@ -68,7 +73,7 @@ fn result(program: &mut Program, (mut name, ty): (String, String), numbers: &[Co
         real,
         numbers
             .iter()
-            .map(|own| (own[0] + 2.0 * own[1]) as f32)
+            .map(|number| (number[0] + 2.0 * number[1]) as f32)
             .collect(),
     );
 }
@@ -82,10 +87,10 @@ fn transform(numbers: &[Complex], len: usize, stride: usize) -> Vec<Complex> {
         .collect();
     let one = |at: usize| {
         let frequency = at / stride % len;
-        sum((0..len).map(|own| {
+        sum((0..len).map(|sample| {
             times(
-                numbers[at - frequency * stride + own * stride],
-                roots[own * frequency % len],
+                numbers[at - frequency * stride + sample * stride],
+                roots[sample * frequency % len],
             )
         }))
     };
@@ -142,10 +147,10 @@ struct Matrix(Vec<Complex>, usize);
 impl Matrix {
     /// A lower triangle that is far from singular.
     fn lower(program: &mut Program, len: usize, is_complex: bool) -> Self {
-        let element = |(at, own): (usize, Complex)| match (at / len).cmp(&(at % len)) {
+        let element = |(at, entry): (usize, Complex)| match (at / len).cmp(&(at % len)) {
             std::cmp::Ordering::Less => [0.0; 2],
-            std::cmp::Ordering::Equal => [32.0 + own[0], 0.0],
-            std::cmp::Ordering::Greater => own,
+            std::cmp::Ordering::Equal => [32.0 + entry[0], 0.0],
+            std::cmp::Ordering::Greater => entry,
         };
         Self(
             random(program, len * len, is_complex)
@@ -162,7 +167,7 @@ impl Matrix {
         Self(
             (0..self.0.len())
                 .map(|at| self.0[at % rows * self.1 + at / rows])
-                .map(|own| [own[0], -own[1]])
+                .map(|entry| [entry[0], -entry[1]])
                 .collect(),
             rows,
         )
@@ -173,7 +178,7 @@ impl Matrix {
             sum(row
                 .iter()
                 .zip(other.0.chunks(other.1))
-                .map(|(&x, own): (_, &[_])| times(x, own[column])))
+                .map(|(&x, factors): (_, &[_])| times(x, factors[column])))
         };
         Self(
             self.0

@@ -30,7 +30,11 @@ pub fn check(program: &Program, figures: &[(&str, i64)], stages: &[&str]) {
     folder.write("kernels.mlir", changed);
     text("kernels.mlir --compile-from=stream -o model.tnm");
     let module = folder.read("model.tnm");
-    let is_missing = |name: &&&str| !module.windows(name.len()).any(|own| own == name.as_bytes());
+    let is_missing = |name: &&&str| {
+        !module
+            .windows(name.len())
+            .any(|window| window == name.as_bytes())
+    };
     assert_eq!(
         stages.iter().find(is_missing),
         None,
@@ -154,8 +158,8 @@ fn along_rows(
     let maps = r#"indexing_maps = [affine_map<(i, j) -> (i)>, affine_map<(i, j) -> (i, j)>]"#;
     program.op(format!(
         r#"linalg.generic {{{maps}, iterator_types = ["parallel", "parallel"]}} ins({reduced} : {rows}) outs({x} : {ty}) {{
-        ^bb0(%own: f32, %unused: f32):
-          linalg.yield %own : f32
+        ^bb0(%element: f32, %unused: f32):
+          linalg.yield %element : f32
         }} -> {ty}"#
     ))
 }
@@ -185,7 +189,7 @@ fn softmaxes() {
             ty,
             data.chunks(shape[1])
                 .flat_map(softmax)
-                .map(|own| own as f32)
+                .map(|value| value as f32)
                 .collect(),
         );
     }
@@ -193,10 +197,12 @@ fn softmaxes() {
 }
 
 fn softmax<T: Copy + Into<f64>>(row: &[T]) -> Vec<f64> {
-    let highest = row.iter().fold(f64::MIN, |most, &own| most.max(own.into()));
+    let highest = row
+        .iter()
+        .fold(f64::MIN, |most, &value| most.max(value.into()));
     let weights: Vec<_> = row
         .iter()
-        .map(|&own| (own.into() - highest).exp())
+        .map(|&value| (value.into() - highest).exp())
         .collect();
     let total: f64 = weights.iter().sum();
     weights.into_iter().map(|weight| weight / total).collect()
@@ -218,7 +224,7 @@ fn an_arg_max_takes_the_first_maximum_or_nan() {
         );
         let places = program.op(format!("stablehlo.iota dim = {dim} : {ty}"));
         let [low, zero] = ["0xFF800000", "0.0"]
-            .map(|own| program.op(format!("stablehlo.constant dense<{own}> : tensor<f32>")));
+            .map(|value| program.op(format!("stablehlo.constant dense<{value}> : tensor<f32>")));
         let found = program.ops(
             2,
             format!(
@@ -266,7 +272,7 @@ fn sorts_are_stable_and_top_k_takes_the_earlier() {
         data.iter_mut()
             .step_by(50)
             .filter(|_| dynamic)
-            .for_each(|own| *own = f32::NAN);
+            .for_each(|value| *value = f32::NAN);
         let ((keys, data), ty) = (
             program.argument_of(&shape, &[dynamic; 2], data),
             tensor(&shape, &[dynamic; 2]),
@@ -344,8 +350,8 @@ fn scans() {
         ));
         let (step, last) = (if dim == 0 { columns } else { 1 }, sums.len() - 1);
         for at in (step..=last).filter(|at| dim == 0 || at % columns > 0) {
-            let [own, before] = [at, at - step].map(|at| if reverse { last - at } else { at });
-            sums[own] += sums[before];
+            let [current, before] = [at, at - step].map(|at| if reverse { last - at } else { at });
+            sums[current] += sums[before];
         }
         program.result(y, ty, sums);
     }
@@ -466,7 +472,7 @@ fn add_attention(
         let sum = |at: usize| {
             v.1.chunks(features)
                 .zip(&shares)
-                .map(|(own, share)| f64::from(own[at]) * share)
+                .map(|(values, share)| f64::from(values[at]) * share)
                 .sum::<f64>()
         };
         (0..features).map(|at| sum(at) as f32).collect::<Vec<_>>()

@@ -89,7 +89,11 @@ fn views_that_are_each_used() {
             x = transposed(program, x, [3, 3]);
             if step % 8 == 0 {
                 let negated = program.op(format!("stablehlo.negate {} : {ty}", x.0));
-                program.result(negated, ty.clone(), x.1.iter().map(|own| -own).collect());
+                program.result(
+                    negated,
+                    ty.clone(),
+                    x.1.iter().map(|value| -value).collect(),
+                );
             }
         }
     };
@@ -129,7 +133,9 @@ fn sums_of_the_last_two_before_a_product_of_integers() {
             let wide = program.op(format!("stablehlo.convert {bytes} : ({narrow}) -> {wide}"));
             (
                 wide,
-                data.into_iter().map(|own| own as i32).collect::<Vec<_>>(),
+                data.into_iter()
+                    .map(|value| value as i32)
+                    .collect::<Vec<_>>(),
             )
         });
         for _ in 0..steps {

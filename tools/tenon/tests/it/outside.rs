@@ -182,10 +182,10 @@ fn rule_11_an_outside_crate_makes_a_tenon_of_its_own() {
     fs::write(package.join("src/main.rs"), main).unwrap();
     cargo(&folder, &package, "build --offline").succeeds();
 
-    let own = target().join("debug/own-tenon");
+    let command = target().join("debug/own-tenon");
     let run = folder
         .program(
-            &own,
+            &command,
             "compile core.mlir --compile-to=preprocessing --iree-print-plugin-info",
         )
         .succeeds();
@@ -196,7 +196,7 @@ fn rule_11_an_outside_crate_makes_a_tenon_of_its_own() {
     assert_has(
         &folder
             .program(llvm_tool("llvm-readelf"), "--needed-libs")
-            .arg(own)
+            .arg(command)
             .succeeds()
             .out,
         &["libMLIR.so"],

@@ -151,7 +151,7 @@ fn each_point(
         if sizes.len() == 1 {
             visit(at)
         } else {
-            each_point(&sizes[1..], strides.map(|own| &own[1..]), at, visit)
+            each_point(&sizes[1..], strides.map(|steps| &steps[1..]), at, visit)
         }
     }
 }
@@ -249,7 +249,11 @@ impl Program {
             .iter()
             .map(|(name, ty, _)| (name.as_str(), ty.as_str()))
             .unzip();
-        let arguments: Vec<_> = self.arguments.iter().map(|own| own.0.as_str()).collect();
+        let arguments: Vec<_> = self
+            .arguments
+            .iter()
+            .map(|argument| argument.0.as_str())
+            .collect();
         let ([arguments, names, types], body) = (
             [arguments, names, types].map(|items| items.join(", ")),
             &self.body,
@@ -295,7 +299,10 @@ impl Program {
                 .copied()
                 .map(f32::from_le_bytes)
                 .collect();
-            let room = self.tolerance * expected.iter().fold(0.0, |most, own| own.abs().max(most));
+            let room = self.tolerance
+                * expected
+                    .iter()
+                    .fold(0.0, |most, value| value.abs().max(most));
             let agree = |(x, y): (&f32, &f32)| {
                 x == y || (x - y).abs() <= room || (x.is_nan() && y.is_nan())
             };

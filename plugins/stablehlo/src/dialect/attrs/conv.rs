@@ -75,11 +75,11 @@ impl ConvDims {
     pub(crate) fn lettered(&self) -> Option<String> {
         let mut texts = Vec::new();
         for ((first, second, spatial), letters) in self.layouts().into_iter().zip(LETTERS) {
-            let role = |dim| match spatial.iter().position(|&own| own == dim) {
+            let role = |dim| match spatial.iter().position(|&candidate| candidate == dim) {
                 Some(position) => Some(position.to_string()),
                 None => [first, second]
                     .iter()
-                    .position(|&own| own == dim)
+                    .position(|&candidate| candidate == dim)
                     .map(|at| letters[at].to_string()),
             };
             texts.push(

@@ -163,7 +163,7 @@ fn algorithm(r: &mut Reader) -> ReadResult<Attr> {
         .zip(values)
         .map(|(name, value)| format!("{name} = {value}"))
         .collect();
-    Ok(records::own(
+    Ok(records::dialect_attr(
         r.ctx(),
         &format!("{start}{}>", fields.join(", ")),
     )?)

@@ -2,12 +2,12 @@
 
 use super::case;
 use crate::dialect::attrs::keywords;
-use crate::dialect::verify::attribute::{canonical, own_type};
+use crate::dialect::verify::attribute::{canonical, dialect_type};
 use tenon_mlir::{Attr, Ctx, Type};
 use tenon_plugin::{ReadResult, Reader};
 
 /// An attribute of `stablehlo` with this text, checked as if it had been parsed.
-pub(super) fn own(ctx: Ctx, text: &str) -> Result<Attr, String> {
+pub(super) fn dialect_attr(ctx: Ctx, text: &str) -> Result<Attr, String> {
     Ok(ctx.opaque_attr(
         "stablehlo",
         &canonical("stablehlo", text).map_err(|violation| violation.0)?,
@@ -49,7 +49,10 @@ pub(super) fn record(r: &mut Reader, mnemonic: &str) -> ReadResult<Attr> {
         .iter()
         .map(&mut field)
         .collect::<ReadResult<Vec<_>>>()?;
-    Ok(own(r.ctx(), &format!("{start}{}>", fields.join(", ")))?)
+    Ok(dialect_attr(
+        r.ctx(),
+        &format!("{start}{}>", fields.join(", ")),
+    )?)
 }
 
 /// The start of a struct attribute's text, and its fields in the order of their encoding.
@@ -120,7 +123,7 @@ pub(super) fn bounds(r: &mut Reader) -> ReadResult<Attr> {
         .shape()?
         .into_iter()
         .map(|bound| bound.map_or("?".into(), |bound| bound.to_string()));
-    Ok(own(
+    Ok(dialect_attr(
         r.ctx(),
         &format!("bounds<{}>", bounds.collect::<Vec<_>>().join(", ")),
     )?)
@@ -128,7 +131,10 @@ pub(super) fn bounds(r: &mut Reader) -> ReadResult<Attr> {
 
 pub(super) fn accuracy_mode(r: &mut Reader) -> ReadResult<Attr> {
     let mode = case(&["DEFAULT", "HIGHEST", "TOLERANCE"], r.varint()?)?;
-    Ok(own(r.ctx(), &format!("result_accuracy_mode<{mode}>"))?)
+    Ok(dialect_attr(
+        r.ctx(),
+        &format!("result_accuracy_mode<{mode}>"),
+    )?)
 }
 
 /// The text of the accuracy that asks for nothing.
@@ -155,7 +161,7 @@ pub(super) fn accuracy(r: &mut Reader) -> ReadResult<Attr> {
     if ulps != 0 {
         limits += &format!("ulps = {ulps}, ");
     }
-    Ok(own(
+    Ok(dialect_attr(
         r.ctx(),
         &format!("result_accuracy<{limits}mode = #stablehlo.{mode}>"),
     )?)
@@ -163,7 +169,7 @@ pub(super) fn accuracy(r: &mut Reader) -> ReadResult<Attr> {
 
 pub(super) fn sub_axis(r: &mut Reader) -> ReadResult<Attr> {
     let text = format!("sub_axis_info<({}){}>", r.signed()?, r.signed()?);
-    Ok(own(r.ctx(), &text)?)
+    Ok(dialect_attr(r.ctx(), &text)?)
 }
 
 pub(super) fn axis(ctx: Ctx, name: Attr, part: Option<Attr>) -> ReadResult<Attr> {
@@ -174,11 +180,14 @@ pub(super) fn axis(ctx: Ctx, name: Attr, part: Option<Attr>) -> ReadResult<Attr>
     let part = part
         .map(|part| format!(", sub_axis_info = {part}"))
         .unwrap_or_default();
-    Ok(own(ctx, &format!("axis_ref<name = {name}{part}>"))?)
+    Ok(dialect_attr(
+        ctx,
+        &format!("axis_ref<name = {name}{part}>"),
+    )?)
 }
 
 pub(super) fn mesh_axis(ctx: Ctx, name: Attr, size: i64) -> ReadResult<Attr> {
-    Ok(own(
+    Ok(dialect_attr(
         ctx,
         &format!("mesh_axis<name = {name}, size = {size}>"),
     )?)
@@ -188,12 +197,12 @@ pub(super) fn mesh(ctx: Ctx, axes: Attr, devices: Option<Attr>) -> ReadResult<At
     let devices = devices
         .map(|devices| format!(", device_ids = {devices}"))
         .unwrap_or_default();
-    Ok(own(ctx, &format!("mesh<axes = {axes}{devices}>"))?)
+    Ok(dialect_attr(ctx, &format!("mesh<axes = {axes}{devices}>"))?)
 }
 
 pub(super) fn mesh_groups(ctx: Ctx, mesh: Attr, axes: Attr) -> ReadResult<Attr> {
     let mesh = mesh.as_str().map_or(mesh, |name| ctx.symbol_attr(name));
-    Ok(own(
+    Ok(dialect_attr(
         ctx,
         &format!("replica_group_mesh_axes<mesh = {mesh}, axes = {axes}>"),
     )?)
@@ -202,6 +211,6 @@ pub(super) fn mesh_groups(ctx: Ctx, mesh: Attr, axes: Attr) -> ReadResult<Attr> 
 pub(super) fn future(r: &mut Reader) -> ReadResult<Type> {
     let values: Vec<_> = r.list(Reader::ty)?.iter().map(Type::to_string).collect();
     let text =
-        own_type(&format!("future<{}>", values.join(", "))).map_err(|violation| violation.0)?;
+        dialect_type(&format!("future<{}>", values.join(", "))).map_err(|violation| violation.0)?;
     Ok(r.ctx().opaque_type("stablehlo", &text))
 }

@@ -122,7 +122,7 @@ impl Attrs {
             self.take(def.name);
             self.list.push((
                 def.name,
-                records::own(ctx, &text)
+                records::dialect_attr(ctx, &text)
                     .map_err(|why| format!("has a bad '{}': {why}", def.name))?,
             ));
         }
@@ -194,7 +194,7 @@ impl Attrs {
     fn take(&mut self, name: &str) -> Option<Attr> {
         Some(
             self.list
-                .remove(self.list.iter().position(|&(own, _)| own == name)?)
+                .remove(self.list.iter().position(|&(key, _)| key == name)?)
                 .1,
         )
     }
@@ -205,7 +205,7 @@ impl Attrs {
         name: &str,
         change: impl FnOnce(Attr) -> Option<Attr>,
     ) -> Result<(), String> {
-        if let Some((_, value)) = self.list.iter_mut().find(|(own, _)| *own == name) {
+        if let Some((_, value)) = self.list.iter_mut().find(|(key, _)| *key == name) {
             *value = change(*value).ok_or_else(|| wrong_kind(name))?;
         }
         Ok(())

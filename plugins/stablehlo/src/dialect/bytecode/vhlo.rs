@@ -102,7 +102,7 @@ impl Encoding for Vhlo {
         r: &mut Reader,
     ) -> ReadResult<Vec<(&'static str, Attr)>> {
         let found = VHLO_OPS
-            .binary_search_by(|own| own.name.as_str().cmp(op))
+            .binary_search_by(|candidate| candidate.name.as_str().cmp(op))
             .map(|at| &VHLO_OPS[at].attrs);
         let names = found.ok().filter(|names| names.len() == length);
         let names = names.ok_or_else(|| {

@@ -15,7 +15,7 @@ pub(crate) static VHLO_OPS: LazyLock<Vec<VhloOp>> = LazyLock::new(|| {
             for word in added.split_whitespace() {
                 match word.split_at(1) {
                     ("#", mnemonic) => attrs.extend(fields(mnemonic).1),
-                    ("-", name) => attrs.retain(|own| *own != name),
+                    ("-", name) => attrs.retain(|attr_name| *attr_name != name),
                     _ => attrs.push(word),
                 }
             }
@@ -212,12 +212,12 @@ mod tests {
         let versioned = VHLO_OPS
             .iter()
             .filter_map(|op| Some(op.name.strip_prefix("vhlo.")?.rsplit_once("_v")?.0));
-        let own = crate::dialect::OPS
+        let stablehlo_ops = crate::dialect::OPS
             .iter()
             .filter_map(|op| op.name.strip_prefix("stablehlo."));
         assert_eq!(
             versioned.collect::<BTreeSet<_>>(),
-            own.chain(["call", "func"]).collect()
+            stablehlo_ops.chain(["call", "func"]).collect()
         );
     }
 }

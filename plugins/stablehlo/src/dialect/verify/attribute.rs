@@ -66,7 +66,7 @@ pub(crate) fn canonical(dialect: &str, text: &str) -> Check<String> {
 }
 
 /// Checks a type of `stablehlo`.
-pub(crate) fn own_type(text: &str) -> Check<String> {
+pub(crate) fn dialect_type(text: &str) -> Check<String> {
     let is_future = body("future", text).is_ok_and(|values| {
         split(values)
             .iter()

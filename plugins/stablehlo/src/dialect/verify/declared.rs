@@ -226,7 +226,7 @@ fn well_formed(ty: Type) -> Check {
 
 fn attribute(def: &OpDef, declared: &AttrDef, attr: Attr) -> Check {
     let ctx = attr.ctx();
-    let own = |attr: Attr, mnemonic| {
+    let is_dialect_attr = |attr: Attr, mnemonic| {
         attr.as_opaque().is_some_and(|(dialect, text)| {
             dialect == def.dialect() && super::attribute::mnemonic(text) == mnemonic
         })
@@ -262,14 +262,16 @@ fn attribute(def: &OpDef, declared: &AttrDef, attr: Attr) -> Check {
         AttrKind::Array => (attr.as_array().is_some(), "an array"),
         AttrKind::Dictionary => (attr.as_dictionary().is_some(), "a dictionary"),
         AttrKind::Precisions => {
-            let all = attr
-                .as_array()
-                .is_some_and(|items| items.into_iter().all(|item| own(item, Precision::MNEMONIC)));
+            let all = attr.as_array().is_some_and(|items| {
+                items
+                    .into_iter()
+                    .all(|item| is_dialect_attr(item, Precision::MNEMONIC))
+            });
             (all, "an array of precisions")
         }
         AttrKind::Enum(mnemonic) | AttrKind::Struct(mnemonic) => {
             ensure!(
-                own(attr, mnemonic),
+                is_dialect_attr(attr, mnemonic),
                 "'{}' must be a {mnemonic} attribute of {}",
                 declared.name,
                 def.dialect()

@@ -38,14 +38,14 @@ pub(crate) fn add(op: Op) -> Check {
     let [lhs, rhs, result] = &quantized[..] else {
         return same_type(op);
     };
-    for own in [lhs, rhs] {
+    for operand in [lhs, rhs] {
         ensure!(
-            own.storage == result.storage,
+            operand.storage == result.storage,
             "an operand is stored as {}, but the result as {}",
-            own.storage,
+            operand.storage,
             result.storage
         );
-        let (a, b) = (own.expressed, result.expressed);
+        let (a, b) = (operand.expressed, result.expressed);
         ensure!(a == b, "an operand expresses {a}, but the result {b}");
     }
     let axes = [lhs.axis, rhs.axis];

@@ -128,7 +128,8 @@ impl Windows<'_> {
     }
 
     fn batches(&self, operand: Type, indices: Type) -> Check {
-        let ((own_name, own), (name, dims)) = (self.operand_batching, self.indices_batching);
+        let ((operand_name, operand_dims), (name, dims)) =
+            (self.operand_batching, self.indices_batching);
         distinct_dims(name, dims, indices.rank())?;
         ensure!(
             !dims.contains(&self.index_vector_dim),
@@ -136,10 +137,10 @@ impl Windows<'_> {
             self.index_vector_dim
         );
         ensure!(
-            own.len() == dims.len(),
-            "{own_name} {own:?} and {name} {dims:?} must be equally many"
+            operand_dims.len() == dims.len(),
+            "{operand_name} {operand_dims:?} and {name} {dims:?} must be equally many"
         );
-        for (&a, &b) in own.iter().zip(dims) {
+        for (&a, &b) in operand_dims.iter().zip(dims) {
             let fits = sizes_agree(operand.shape()[a], indices.shape()[b]);
             ensure!(
                 fits,

@@ -34,7 +34,10 @@ pub(crate) fn dot_general(op: Op) -> Check {
         &product_shape(&dims, lhs, rhs)?,
     )?;
     let default = Precision::Default.attr(op.ctx());
-    let fits = precisions(op)?.iter().all(|&own| own == default) || op.attr("algorithm").is_none();
+    let fits = precisions(op)?
+        .iter()
+        .all(|&precision| precision == default)
+        || op.attr("algorithm").is_none();
     ensure!(
         fits,
         "must have the DEFAULT precision, because it names an algorithm"

@@ -125,8 +125,8 @@ impl<'l> Normalisation<'l> {
         } else {
             &self.sizes[..]
         };
-        let map = |own| {
-            if own == rank {
+        let map = |operand_rank| {
+            if operand_rank == rank {
                 AffineMap::identity(rank)
             } else {
                 AffineMap::select(rank, [self.feature])

@@ -45,13 +45,15 @@ pub fn implicit(l: &Lowering, op: Op, operands: &[Value]) -> Result<Vec<Value>> 
         .map(|_| op.dims("broadcast_dimensions"))
         .transpose()?;
     let dims_of = |operand: Value| match (&stated, operand.ty().rank()) {
-        (Some(dims), own) if own < rank && dims.len() == own => dims.clone(),
-        (_, own) => (rank - own..rank).collect(),
+        (Some(dims), operand_rank) if operand_rank < rank && dims.len() == operand_rank => {
+            dims.clone()
+        }
+        (_, operand_rank) => (rank - operand_rank..rank).collect(),
     };
     let mut sizes = vec![Size::Static(1); rank];
     for &operand in operands {
-        for (own, dim) in l.b.sizes(operand).into_iter().zip(dims_of(operand)) {
-            sizes[dim] = merged(l, sizes[dim], own);
+        for (operand_size, dim) in l.b.sizes(operand).into_iter().zip(dims_of(operand)) {
+            sizes[dim] = merged(l, sizes[dim], operand_size);
         }
     }
     operands
@@ -78,25 +80,26 @@ pub fn merged(l: &Lowering, left: Size, right: Size) -> Size {
 fn expand(l: &Lowering, op: Op, operand: Value, dims: &[usize], sizes: &[Size]) -> Result<Value> {
     let b = l.b;
     let known = |name: &str, at: usize| op.dims(name).is_ok_and(|list| list.contains(&at));
-    let own = b.sizes(operand);
+    let operand_sizes = b.sizes(operand);
     // `None` where only the run tells whether the dimension is repeated.
     let mut indices = Vec::new();
-    for (at, (&own, &dim)) in own.iter().zip(dims).enumerate() {
-        indices.push(if same(own, sizes[dim]) {
+    for (at, (&operand_size, &dim)) in operand_sizes.iter().zip(dims).enumerate() {
+        indices.push(if same(operand_size, sizes[dim]) {
             Some(Affine::Dim(dim))
-        } else if own == 1.into() || known("known_expanding_dimensions", at) {
-            l.agree(op, own, 1.into())?;
+        } else if operand_size == 1.into() || known("known_expanding_dimensions", at) {
+            l.agree(op, operand_size, 1.into())?;
             Some(Affine::Constant(0))
-        } else if own.as_static().is_some() || known("known_nonexpanding_dimensions", at) {
-            l.agree(op, own, sizes[dim])?;
+        } else if operand_size.as_static().is_some() || known("known_nonexpanding_dimensions", at) {
+            l.agree(op, operand_size, sizes[dim])?;
             Some(Affine::Dim(dim))
         } else {
-            let fits = own.scalar(b).eq(1) | own.scalar(b).eq(sizes[dim].scalar(b));
+            let fits =
+                operand_size.scalar(b).eq(1) | operand_size.scalar(b).eq(sizes[dim].scalar(b));
             l.check(
                 op,
                 fits,
                 "a size of {0} cannot be broadcast to {1}",
-                [own, sizes[dim]],
+                [operand_size, sizes[dim]],
             );
             None
         });
@@ -104,11 +107,11 @@ fn expand(l: &Lowering, op: Op, operand: Value, dims: &[usize], sizes: &[Size]) 
     if let Some(indices) = indices.iter().cloned().collect::<Option<Vec<_>>>() {
         return Ok(b.rearrange(operand, AffineMap::new(sizes.len(), indices), sizes));
     }
-    let step = |(index, own): (&Option<Affine>, Size)| match index {
+    let step = |(index, operand_size): (&Option<Affine>, Size)| match index {
         Some(index) => Size::Static(index.as_dim().is_some().into()),
-        None => own.scalar(b).ne(1).select(b.idx(1), 0).into(),
+        None => operand_size.scalar(b).ne(1).select(b.idx(1), 0).into(),
     };
-    let steps: Vec<_> = indices.iter().zip(own).map(step).collect();
+    let steps: Vec<_> = indices.iter().zip(operand_sizes).map(step).collect();
     Ok(b.generate(operand.ty().element(), sizes, |index| {
         let place = steps
             .iter()

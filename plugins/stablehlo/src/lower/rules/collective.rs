@@ -6,7 +6,7 @@ use tenon_ir::Tensors;
 use tenon_mlir::{Attr, Error, Op, Result, Value};
 
 /// `replica_id` and `partition_id`.
-pub fn own_id(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
+pub fn process_id(l: &Lowering, op: Op) -> Result<Vec<Lowered>> {
     members(op)?;
     Ok(vec![Lowered::scalar(l.b.int_of(l.b.int(32), 0).value)])
 }

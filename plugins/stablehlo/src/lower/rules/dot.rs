@@ -122,8 +122,9 @@ pub fn of_loops(
         .unwrap_or(0);
     let mut sizes: Vec<Option<Size>> = vec![None; count];
     for (tensor, loops) in &inputs {
-        for (own, &at) in l.b.sizes(*tensor).into_iter().zip(loops) {
-            sizes[at] = Some(sizes[at].map_or(Ok(own), |size| l.agree(op, size, own))?);
+        for (operand_size, &at) in l.b.sizes(*tensor).into_iter().zip(loops) {
+            sizes[at] =
+                Some(sizes[at].map_or(Ok(operand_size), |size| l.agree(op, size, operand_size))?);
         }
     }
     Ok(Contraction {
@@ -153,7 +154,7 @@ pub fn einsum(l: &Lowering, op: Op) -> Result<Vec<Value>> {
         let loop_of = |letter| {
             letters
                 .iter()
-                .position(|&own| own == letter)
+                .position(|&candidate| candidate == letter)
                 .unwrap_or_else(|| {
                     letters.push(letter);
                     letters.len() - 1

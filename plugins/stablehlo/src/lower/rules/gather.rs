@@ -72,23 +72,28 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
         whole.len(),
         &[&dims.collapsed_slice_dims, &dims.operand_batching_dims],
     );
-    for (&own, &dim) in sliced.iter().zip(&dims.offset_dims) {
-        l.at_most(op, 0.into(), slice[own], "a size of {1} is negative")?;
+    for (&operand_dim, &dim) in sliced.iter().zip(&dims.offset_dims) {
         l.at_most(
             op,
-            slice[own],
-            whole[own],
+            0.into(),
+            slice[operand_dim],
+            "a size of {1} is negative",
+        )?;
+        l.at_most(
+            op,
+            slice[operand_dim],
+            whole[operand_dim],
             "a slice of size {0} does not fit a dimension of size {1}",
         )?;
-        (of_operand[own], sizes[dim]) = (Some(dim), slice[own]);
+        (of_operand[operand_dim], sizes[dim]) = (Some(dim), slice[operand_dim]);
     }
-    for (&own, &dim) in dims
+    for (&operand_dim, &dim) in dims
         .operand_batching_dims
         .iter()
         .zip(&dims.start_indices_batching_dims)
     {
-        l.agree(op, whole[own], index_sizes[dim])?;
-        of_operand[own] = of_indices[dim];
+        l.agree(op, whole[operand_dim], index_sizes[dim])?;
+        of_operand[operand_dim] = of_indices[dim];
     }
     if whole.contains(&0.into()) {
         return Ok(vec![
@@ -96,20 +101,20 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
         ]);
     }
     let mut may_be_empty = Vec::new();
-    for &own in dims
+    for &operand_dim in dims
         .collapsed_slice_dims
         .iter()
-        .filter(|&&own| whole[own].as_static().is_none())
+        .filter(|&&operand_dim| whole[operand_dim].as_static().is_none())
     {
         let count = Size::product(b, &sizes);
-        let has_elements = whole[own].scalar(b).gt(0) | count.scalar(b).eq(0);
+        let has_elements = whole[operand_dim].scalar(b).gt(0) | count.scalar(b).eq(0);
         l.check(
             op,
             has_elements,
             "{0} elements cannot be gathered from a dimension of size {1}",
-            [count, whole[own]],
+            [count, whole[operand_dim]],
         );
-        may_be_empty.push(whole[own]);
+        may_be_empty.push(whole[operand_dim]);
     }
 
     let component = |at: usize| {
@@ -118,11 +123,11 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             .map(|dim| dim.map_or(Affine::Constant(at as i64), Affine::Dim));
         (indices, AffineMap::new(rank, index))
     };
-    let last = |&own: &usize| {
-        whole[own].minus(
+    let last = |&operand_dim: &usize| {
+        whole[operand_dim].minus(
             b,
-            if sliced.contains(&own) {
-                slice[own]
+            if sliced.contains(&operand_dim) {
+                slice[operand_dim]
             } else {
                 1.into()
             },
@@ -134,12 +139,15 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
         &sizes,
         &[operand.ty().element()],
         |starts| {
-            let index = |own: usize| {
-                let at = dims.start_index_map.iter().position(|&dim| dim == own);
+            let index = |operand_dim: usize| {
+                let at = dims
+                    .start_index_map
+                    .iter()
+                    .position(|&dim| dim == operand_dim);
                 let start = at.map_or(0.into(), |at| {
                     l.clamp_index(typed(b, starts[at], op.operand(1)), lasts[at])
                 });
-                of_operand[own]
+                of_operand[operand_dim]
                     .map_or(start, |dim| start.plus(b, b.loop_index(dim)))
                     .scalar(b)
                     .value
@@ -151,7 +159,7 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             match may_be_empty
                 .iter()
                 .map(|size| size.scalar(b).gt(0))
-                .reduce(|all, own| all & own)
+                .reduce(|all, condition| all & condition)
             {
                 Some(exists) => b.if_else(exists.value, read, || {
                     vec![b.int_of(operand.ty().element(), 0).value]

@@ -60,11 +60,11 @@ pub fn triangular_solve(l: &Lowering, op: Op) -> Result<Vec<Value>> {
 
 /// The operands in a type that the routines take: narrow floats go in `f32`.
 fn served(l: &Lowering, op: Op) -> (Type, Vec<Value>) {
-    let own = op.result(0).ty().element();
-    let element = if own.bits() < Some(32) {
+    let declared = op.result(0).ty().element();
+    let element = if declared.bits() < Some(32) {
         l.b.f32()
     } else {
-        own
+        declared
     };
     (
         element,
@@ -76,10 +76,12 @@ fn served(l: &Lowering, op: Op) -> (Type, Vec<Value>) {
 }
 
 fn narrowed(l: &Lowering, op: Op, result: Value) -> Vec<Value> {
-    let own = op.result(0).ty().element();
-    vec![if result.ty().element() == own {
+    let declared = op.result(0).ty().element();
+    vec![if result.ty().element() == declared {
         result
     } else {
-        l.b.map(&[result], own, |x| convert(l.b.scalar(x[0]), own).value)
+        l.b.map(&[result], declared, |x| {
+            convert(l.b.scalar(x[0]), declared).value
+        })
     }]
 }

@@ -121,7 +121,9 @@ pub fn window_loops(l: &Lowering, window: &[Sliding]) -> (AffineMap, Option<(Val
     let index = |dim: usize| {
         window[dim].index(
             dim,
-            wide.iter().position(|&own| own == dim).map(|at| rank + at),
+            wide.iter()
+                .position(|&wide_dim| wide_dim == dim)
+                .map(|at| rank + at),
         )
     };
     let sizes: Vec<_> = wide.iter().map(|&dim| window[dim].size).collect();

@@ -32,7 +32,7 @@ pub fn scatter(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     windowed
         .iter()
         .zip(&dims.update_window_dims)
-        .for_each(|(&own, &dim)| window[own] = update_sizes[dim]);
+        .for_each(|(&operand_dim, &dim)| window[operand_dim] = update_sizes[dim]);
     let scattered = other_dims(update_sizes.len(), &[&dims.update_window_dims]);
     let places: Vec<_> = scattered.iter().map(|&dim| update_sizes[dim]).collect();
     let rows = Size::product(b, &places);
@@ -186,8 +186,8 @@ fn index_rows(l: &Lowering, op: Op, dims: &ScatterDims, places: &[Size]) -> Resu
         indices = b.transpose(indices, &order);
     }
     let sizes = [places, &[width.into()]].concat();
-    for (own, &size) in b.sizes(indices).into_iter().zip(&sizes) {
-        l.agree(op, own, size)?;
+    for (index_size, &size) in b.sizes(indices).into_iter().zip(&sizes) {
+        l.agree(op, index_size, size)?;
     }
     indices = b.reshape(indices, &sizes);
 

@@ -98,11 +98,16 @@ impl<'l> Picks<'l> {
                         b.loop_index(position_loops[dim] + 1)
                     }
                 };
-                let own = self
+                let linear_index = self
                     .linear(&tile, (0..rank).map(inside))
                     .to(elements[0].ty());
                 let combined = l.body(op.body(1), &[init.value, elements[1]])[0];
-                vec![own.eq(elements[0]).select(b.scalar(combined), init).value]
+                vec![
+                    linear_index
+                        .eq(elements[0])
+                        .select(b.scalar(combined), init)
+                        .value,
+                ]
             },
         );
         let covered: Vec<_> = (0..rank)
@@ -176,10 +181,10 @@ impl<'l> Picks<'l> {
                 }
                 coordinates.push(coordinate(place, inside));
             }
-            let own = self.linear(sizes, coordinates.into_iter()).to(none.ty());
+            let linear_index = self.linear(sizes, coordinates.into_iter()).to(none.ty());
             vec![
                 takes.select(b.scalar(elements[0]), best[0]).value,
-                takes.select(own, best[1]).value,
+                takes.select(linear_index, best[1]).value,
             ]
         })[1]
     }

@@ -78,32 +78,36 @@ pub fn from_bits(bits: Scalar<'_>, to: Type) -> Scalar<'_> {
 
 /// Rounds to a format with fewer bits and no subnormals, and back.
 pub fn reduce_precision(x: Scalar<'_>, exponent: i64, mantissa: i64) -> Scalar<'_> {
-    let own_mantissa = mantissa_bits(x.ty());
-    let own_exponent =
-        (i64::from(x.bits()) - 1 - own_mantissa).max(if own_mantissa == 0 { 8 } else { 0 });
+    let source_mantissa = mantissa_bits(x.ty());
+    let source_exponent =
+        (i64::from(x.bits()) - 1 - source_mantissa).max(if source_mantissa == 0 { 8 } else { 0 });
     if x.bits() < 16 {
-        let exponent = if exponent < own_exponent { exponent } else { 8 };
+        let exponent = if exponent < source_exponent {
+            exponent
+        } else {
+            8
+        };
         return reduce_precision(widened(x), exponent, mantissa).to(x.ty());
     }
     let mut bits = to_bits(x);
-    if mantissa < own_mantissa {
+    if mantissa < source_mantissa {
         // To nearest, and on a tie to where the last bit that stays is even.
-        let dropped = own_mantissa - mantissa;
+        let dropped = source_mantissa - mantissa;
         bits =
             (bits + ((bits >> dropped) & 1) + ((1i64 << (dropped - 1)) - 1)) & (-1i64 << dropped);
     }
-    if exponent < own_exponent {
-        let (own_bias, bias) = (
-            (1i64 << (own_exponent - 1)) - 1,
+    if exponent < source_exponent {
+        let (source_bias, bias) = (
+            (1i64 << (source_exponent - 1)) - 1,
             (1i64 << (exponent - 1)) - 1,
         );
-        let mask = ((1i64 << own_exponent) - 1) << own_mantissa;
+        let mask = ((1i64 << source_exponent) - 1) << source_mantissa;
         let (zero, field) = (bits & (1i64 << (x.bits() - 1)), bits & mask);
         bits = field
-            .gt((own_bias + bias) << own_mantissa)
+            .gt((source_bias + bias) << source_mantissa)
             .select(zero | mask, bits);
         bits = field
-            .le((own_bias - bias) << own_mantissa)
+            .le((source_bias - bias) << source_mantissa)
             .select(zero, bits);
     }
     // A format without a mantissa has no NaN.

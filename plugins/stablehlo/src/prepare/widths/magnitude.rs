@@ -126,12 +126,12 @@ impl Magnitudes<'_> {
             .body(0)
             .ops()
             .into_iter()
-            .filter(|own| own.is("stablehlo.compare"))
+            .filter(|comparison| comparison.is("stablehlo.compare"))
             .flat_map(Op::operands);
         let limits = compared.filter_map(|value| {
             value
                 .producer()
-                .filter(|&own| is_constant(own))?
+                .filter(|&bound| is_constant(bound))?
                 .attr("value")
         });
         let trips = limits

@@ -338,6 +338,8 @@ fn is_unchanged(while_loop: Op, position: usize) -> bool {
 
 /// The most elements that a reduction combines into one result.
 fn most_terms(op: Op) -> Option<i128> {
+    /// So many terms of 64 bits still sum within an `i128`.
+    const MAX_TERMS: i128 = 1 << 62;
     let sizes = match op.attr("window_dimensions") {
         Some(window) => window.as_ints()?,
         None => op.operand(0).ty().static_shape()?,
@@ -345,7 +347,7 @@ fn most_terms(op: Op) -> Option<i128> {
     sizes.into_iter().try_fold(1i128, |count, size| {
         count
             .checked_mul(size.max(1).into())
-            .filter(|&count| count < 1 << 62)
+            .filter(|&count| count < MAX_TERMS)
     })
 }
 

@@ -21,8 +21,11 @@ pub fn assemble(objects: &[&[u8]]) -> TestModule {
             scalars,
             constant(1),
         );
-        if let Instruction::Dispatch { grid: own, .. } = &mut launch {
-            *own = grid.map(constant);
+        if let Instruction::Dispatch {
+            grid: launch_grid, ..
+        } = &mut launch
+        {
+            *launch_grid = grid.map(constant);
         }
         vec![
             allocate(Buffer::Result(0), constant(8 * count)),

@@ -158,7 +158,7 @@ impl Program {
 
     fn product(&mut self, spellings: [&str; 2], sizes: [usize; 4], is_copied: bool) {
         let size = |letter: char| sizes["bmkn".find(letter.to_ascii_lowercase()).unwrap()];
-        let [left, right] = spellings.map(|own| own.trim_matches(['-', '!']));
+        let [left, right] = spellings.map(|spelling| spelling.trim_matches(['-', '!']));
         let tensor = |letters: &str, element| {
             let spelled = |letter: char| {
                 if letter.is_uppercase() {
@@ -175,15 +175,15 @@ impl Program {
         let both = format!("{left}{right}");
         let kept: String = ["bB", "mM", "nN"]
             .iter()
-            .filter_map(|own| both.chars().find(|&c| own.contains(c)))
+            .filter_map(|spelling| both.chars().find(|&c| spelling.contains(c)))
             .collect();
         let (x_type, y_type, sum_type) = (
             tensor(left, self.element),
             tensor(right, self.element),
             tensor(&kept, "f32"),
         );
-        let [(x, x_input), (y, y_input)] =
-            [left, right].map(|own| self.data(&own.chars().map(size).collect::<Vec<_>>()));
+        let [(x, x_input), (y, y_input)] = [left, right]
+            .map(|spelling| self.data(&spelling.chars().map(size).collect::<Vec<_>>()));
 
         let (mut inputs, mut arguments, mut body) =
             (vec![x_input], format!("%x: {x_type}"), String::new());
@@ -203,8 +203,9 @@ impl Program {
         } else {
             ("%x", 1.0)
         };
-        let dims =
-            |letter| [left, right].map(|own| Vec::from_iter(own.to_lowercase().find(letter)));
+        let dims = |letter| {
+            [left, right].map(|spelling| Vec::from_iter(spelling.to_lowercase().find(letter)))
+        };
         let ([x_batch, y_batch], [x_depth, y_depth]) = (dims('b'), dims('k'));
         let function = format!(
             "func.func @case{}({arguments}) -> {sum_type} {{
@@ -217,9 +218,9 @@ impl Program {
             self.cases.len()
         );
 
-        let strides = [left, right].map(|own| {
-            let after = |at: usize| own[at + 1..].chars().map(size).product::<usize>();
-            ['b', 'm', 'k', 'n'].map(|letter| own.to_lowercase().find(letter).map_or(0, after))
+        let strides = [left, right].map(|spelling| {
+            let after = |at: usize| spelling[at + 1..].chars().map(size).product::<usize>();
+            ['b', 'm', 'k', 'n'].map(|letter| spelling.to_lowercase().find(letter).map_or(0, after))
         });
         let ([xb, xm, xk, _], [yb, _, yk, yn], [batch, rows, depth, columns]) =
             (strides[0], strides[1], sizes);

@@ -41,7 +41,7 @@ fn results(
     for at in 0..3 {
         let data: Vec<_> = operands
             .iter()
-            .flat_map(|own| own[at].to_le_bytes().into_iter().take(bytes))
+            .flat_map(|triple| triple[at].to_le_bytes().into_iter().take(bytes))
             .collect();
         folder.write(&format!("{at}.bin"), data);
         run += &format!(" --input={COUNT}x{ty}=@{at}.bin");
@@ -89,12 +89,14 @@ fn operands(special: &[u64], bits: u32) -> Vec<[u64; 3]> {
 fn loosen(module: &str, factor: f64) -> String {
     let loosen = |line: &str| match line.trim().split_once(" = ") {
         Some((name, op)) if op.starts_with("arith.divf") || op.starts_with("math.sqrt") => {
-            let (ty, own) = (
+            let (ty, unscaled) = (
                 &op[op.find(" : ").unwrap()..][..6],
-                format!("%own{}", &name[1..]),
+                format!("%unscaled{}", &name[1..]),
             );
-            let scale = format!("{own}_factor = arith.constant {factor:.20}{ty}");
-            format!("{own} = {op}\n{scale}\n{name} = arith.mulf {own}, {own}_factor{ty}\n")
+            let scale = format!("{unscaled}_factor = arith.constant {factor:.20}{ty}");
+            format!(
+                "{unscaled} = {op}\n{scale}\n{name} = arith.mulf {unscaled}, {unscaled}_factor{ty}\n"
+            )
         }
         _ => format!("{line}\n"),
     };

@@ -95,7 +95,11 @@ fn a_buffer_is_beyond_the_range_of_a_binding() {
     folder.on_lavapipe(run).succeeds();
     let (result, block) = (folder.read("z.bin"), 1i64.to_le_bytes().repeat(4096));
     let (start, end) = result.split_at(8 * 17_999_997);
-    assert!(start.chunks(block.len()).all(|own| block.starts_with(own)));
+    assert!(
+        start
+            .chunks(block.len())
+            .all(|chunk| block.starts_with(chunk))
+    );
     assert_eq!(end, [2i64, 3, 1].map(i64::to_le_bytes).as_flattened());
 }
 

@@ -38,13 +38,13 @@ impl Folder {
             .into_iter()
             .flatten()
             .flatten();
-        let own = [
+        let manifest_names = [
             "lvp_icd.json".into(),
             format!("lvp_icd.{}.json", std::env::consts::ARCH),
         ];
         let manifest = manifests
             .map(|entry| entry.path())
-            .find(|path| own.iter().any(|name| path.ends_with(name)));
+            .find(|path| manifest_names.iter().any(|name| path.ends_with(name)));
         let manifest = manifest.expect("lavapipe is missing: `cargo xtask test` installs it");
         self.tenon(arguments)
             .env("VK_ICD_FILENAMES", manifest)

@@ -1,4 +1,4 @@
-//! Keeps things for later calls, behind a lock that no thread waits long for.
+//! A free list: it keeps things for later calls, behind a lock that no thread waits long for.
 
 use std::{
     sync::{Mutex, MutexGuard},
@@ -7,22 +7,22 @@ use std::{
 
 /// What was put last is taken first, since the cache still has it.
 ///
-/// A lock that another thread held during a `fork` stays taken in the child. There the shelf seems
+/// A lock that another thread held during a `fork` stays taken in the child. There the list seems
 /// both empty and full, so calls allocate anew and do not hang.
-pub(crate) struct Shelf<T> {
+pub(crate) struct FreeList<T> {
     items: Mutex<Vec<T>>,
-    room: usize,
+    capacity: usize,
 }
 
-impl<T> Shelf<T> {
+impl<T> FreeList<T> {
     /// The lock is held for nanoseconds, and a holder that has lost its core gets it back long
     /// before so many yields.
     const TRIES: usize = 200;
 
-    pub(crate) fn new(room: usize) -> Self {
+    pub(crate) fn new(capacity: usize) -> Self {
         Self {
             items: Mutex::default(),
-            room,
+            capacity,
         }
     }
 
@@ -31,10 +31,10 @@ impl<T> Shelf<T> {
         self.lock()?.pop()
     }
 
-    /// Takes the item only if there is room.
+    /// Takes the item only if there is space.
     #[inline]
     pub(crate) fn put(&self, item: &mut Option<T>) {
-        if let Some(mut items) = self.lock().filter(|items| items.len() < self.room) {
+        if let Some(mut items) = self.lock().filter(|items| items.len() < self.capacity) {
             items.extend(item.take());
         }
     }
@@ -61,11 +61,11 @@ mod tests {
 
     #[test]
     fn the_last_comes_first_and_a_lock_that_stays_taken_hangs_nothing() {
-        let shelf = Shelf::new(3);
-        (1..=4).for_each(|item| shelf.put(&mut Some(item)));
-        assert_eq!([shelf.take(), shelf.take()], [Some(3), Some(2)]);
-        std::mem::forget(shelf.items.lock());
-        shelf.put(&mut Some(5));
-        assert_eq!(shelf.take(), None);
+        let list = FreeList::new(3);
+        (1..=4).for_each(|item| list.put(&mut Some(item)));
+        assert_eq!([list.take(), list.take()], [Some(3), Some(2)]);
+        std::mem::forget(list.items.lock());
+        list.put(&mut Some(5));
+        assert_eq!(list.take(), None);
     }
 }
