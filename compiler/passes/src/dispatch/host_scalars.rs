@@ -1,5 +1,9 @@
 //! Which scalars the host computes: conditions, sizes and loop counters. Any other is computed by
 //! each kernel that uses it.
+//!
+//! A scalar that comes from a tensor's element makes the host wait for the device, so the host
+//! computes only those that it needs itself. For `scale = extract(t) * 2`, a kernel that uses `scale`
+//! is passed `t`, and repeats both ops.
 
 use crate::host::can_compute;
 use crate::outer_ops;
@@ -12,33 +16,30 @@ const MOST_REPEATED: usize = 256;
 
 #[derive(Default)]
 pub struct HostScalars {
-    found: Set<Value>,
+    /// Those that the host computes.
+    computed: Set<Value>,
     /// Those that the host needs and cannot compute. It reads each back from the device.
     moved: Set<Value>,
 }
 
 /// Finds them, and moves to the device those of their ops that the host cannot run.
 pub fn settle(function: Op) -> Result<HostScalars> {
-    let (mut on_host, ops) = (HostScalars::default(), outer_ops(function));
+    let ops = outer_ops(function);
+    let mut on_host = HostScalars::default();
     on_host.add(ops.iter().copied().flat_map(host_operands).collect())?;
 
-    let mut repeated = Map::default();
+    // How many ops a kernel would repeat for each scalar.
+    let mut repeated_ops = Map::default();
     for op in ops {
-        for scalar in op
-            .results()
-            .into_iter()
-            .filter(|result| !result.ty().is_tensor())
-        {
-            if on_host.is_passed(scalar) {
+        for scalar in op.results() {
+            if scalar.ty().is_tensor() || on_host.is_passed(scalar) {
                 continue;
             }
-            let before = op
-                .operands()
-                .into_iter()
-                .filter_map(|operand| repeated.get(&operand));
-            let count = before.copied().fold(1, usize::saturating_add);
+            let operands = op.operands().into_iter();
+            let for_operands = operands.filter_map(|operand| repeated_ops.get(&operand).copied());
+            let count = for_operands.fold(1, usize::saturating_add);
             if count <= MOST_REPEATED || scalar.ty().is_complex() {
-                repeated.insert(scalar, count);
+                repeated_ops.insert(scalar, count);
             } else if scalar.ty().is_index() {
                 // Index arithmetic looks through sums and products, and not through a cast.
                 let cast = reroute(op, scalar, |b| {
@@ -57,8 +58,9 @@ pub fn settle(function: Op) -> Result<HostScalars> {
 fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Value {
     let uses: Vec<_> = scalar.uses().collect();
     let new = build(&Builder::after(op));
-    uses.into_iter()
-        .for_each(|own| own.op.set_operand(own.position, new));
+    for usage in uses {
+        usage.op.set_operand(usage.position, new);
+    }
     new
 }
 
@@ -105,13 +107,10 @@ impl HostScalars {
                     self.moved.insert(scalar);
                 }
                 producer => {
-                    pending.extend(
-                        producer
-                            .filter(|op| op.dialect() != "scf")
-                            .into_iter()
-                            .flat_map(Op::operands),
-                    );
-                    self.found.insert(scalar);
+                    if let Some(op) = producer.filter(|op| op.dialect() != "scf") {
+                        pending.extend(op.operands());
+                    }
+                    self.computed.insert(scalar);
                 }
             }
         }
@@ -119,7 +118,7 @@ impl HostScalars {
     }
 
     pub fn contains(&self, scalar: Value) -> bool {
-        self.found.contains(&scalar)
+        self.computed.contains(&scalar)
     }
 
     /// Whether a kernel gets this scalar from the host. It repeats sums and products of sizes

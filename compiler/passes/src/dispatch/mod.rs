@@ -4,6 +4,7 @@
 pub mod deduplicate;
 
 mod contents;
+mod explain;
 mod fusion;
 mod host_scalars;
 mod outline;
@@ -31,8 +32,8 @@ fn run(module: Op, options: &PassOptions) -> Result<()> {
     for function in functions(module) {
         erase_dead_ops(function);
         let on_host = host_scalars::settle(function)?;
-        let groups = fusion::plan(function, &on_host, options.flag("fuse"));
-        outliner.outline_all(&groups, &on_host);
+        let plan = fusion::plan(function, &on_host, options.flag("fuse"));
+        outliner.outline_all(&plan, &on_host);
         erase_dead_ops(function);
     }
     Ok(())

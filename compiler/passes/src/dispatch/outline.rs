@@ -4,10 +4,10 @@
 //! kernels. The originals lose their uses, and are erased afterwards as dead code.
 
 use super::contents::{Contents, stated_sizes, to_index};
-use super::fusion::Group;
+use super::explain::explain;
+use super::fusion::{Group, Plan};
 use super::host_scalars::HostScalars;
 use super::role::body_cost;
-use crate::describe::describe;
 use tenon_ir::{Attention, Generic, Kernel, scalar_cost};
 use tenon_mlir::{Builder, Loc, Op, Set, Value};
 
@@ -27,11 +27,12 @@ impl Outliner {
         }
     }
 
-    pub fn outline_all(&mut self, groups: &[Group], on_host: &HostScalars) {
+    pub fn outline_all(&mut self, plan: &Plan, on_host: &HostScalars) {
+        let groups = &plan.groups;
         // Kernels copy ops from the graph as it was, so nothing is replaced until all are made.
         let dispatches: Vec<_> = groups
             .iter()
-            .map(|group| self.outline(group, on_host))
+            .map(|group| self.outline(group, plan, on_host))
             .collect();
         for (group, dispatch) in groups.iter().zip(dispatches) {
             for (output, result) in group.outputs.iter().zip(dispatch.results()) {
@@ -41,13 +42,13 @@ impl Outliner {
     }
 
     /// Makes the group's kernel, and gives the op that runs it.
-    fn outline(&mut self, group: &Group, on_host: &HostScalars) -> Op {
+    fn outline(&mut self, group: &Group, plan: &Plan, on_host: &HostScalars) -> Op {
         let host = Builder::before(group.root);
         let contents = Contents::gather(&host, group, on_host);
         let name = self.fresh_name(&contents);
         let kernel = self.build_kernel(&name, &contents, group);
         record_cost(kernel, &contents, group);
-        explain(kernel, &contents, group);
+        explain(kernel, &contents, group, plan);
 
         let scalars: Vec<_> = contents
             .scalars
@@ -160,25 +161,4 @@ fn operations(op: Op) -> Option<i64> {
     extents
         .into_iter()
         .try_fold(per_iteration, |count, extent| count.checked_mul(extent?))
-}
-
-/// Adds fusion's lines for `--explain`.
-fn explain(kernel: Kernel, contents: &Contents, group: &Group) {
-    if !kernel.is_explained() {
-        return;
-    }
-    kernel.explain("results", || {
-        let types: Vec<_> = group
-            .outputs
-            .iter()
-            .map(|output| output.ty().to_string())
-            .collect();
-        types.join(", ")
-    });
-    for &op in &contents.ops {
-        let makes_elements = op.result(0).ty().is_tensor() && !op.is("tensor.empty");
-        if makes_elements && !op.is("arith.constant") {
-            kernel.explain("fused", || describe(op));
-        }
-    }
 }

@@ -1,8 +1,11 @@
 //! What an op is to fusion, and what it would cost to compute it again.
+//!
+//! Fusion goes from the last op to the first, so it knows an op's users. What it needs to know of
+//! the ops before comes from here, in one walk from the first op to the last.
 
 use crate::outer_ops;
 use tenon_ir::{Generic, Loop, SerialLoop, scalar_cost};
-use tenon_mlir::{Map, Op, Value};
+use tenon_mlir::{AffineMap, Attr, Map, Op, Value};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Role {
@@ -30,95 +33,140 @@ pub enum Role {
 #[derive(Clone, Copy, Debug)]
 pub struct Profile {
     pub role: Role,
-    /// The operations for one element, with those of the ops that only this one uses.
-    pub chain: i64,
+    /// The operations for one element, with those of the ops that only this one uses. Those would
+    /// follow it into a kernel.
+    pub chain_cost: i64,
     /// Whether computing it again in each kernel is cheaper than storing it, as for a mask that is
     /// made of counters.
     pub is_light: bool,
     /// Whether it is stored because so many views lead to it, which every later kernel would
     /// otherwise repeat.
-    pub ends_views: bool,
+    pub ends_view_chain: bool,
     /// The views in a row that end here, since the last that is stored.
-    views: usize,
-    /// The operations and the elements read, if it were computed from the nearest stored tensors.
-    from_scratch: (i64, i64),
+    view_chain_len: usize,
+    from_memory: Recomputation,
 }
 
-/// The cost of a chain that starts at a reduction, whose kernel had better finish that chain.
-pub const EPILOGUE: i64 = 1 << 20;
-const LIGHT_OPERATIONS: i64 = 8;
-const FEW_ELEMENTS: i64 = 16;
-const MOST_VIEWS: usize = 32;
+/// What it takes to compute a tensor from the nearest tensors that are stored.
+#[derive(Clone, Copy, Debug)]
+struct Recomputation {
+    /// For one element.
+    operations: i64,
+    /// For all elements.
+    elements_read: i64,
+}
+
+/// The cost of a chain that starts at a reduction. It is above every threshold, so such a chain is
+/// never repeated, and stays with its reduction as the epilogue.
+const EPILOGUE_COST: i64 = 1 << 20;
+/// A light op takes at most this many operations, which is enough for a mask made of counters.
+const MAX_LIGHT_OPERATIONS: i64 = 8;
+/// A light op is at least this many times as large as what it reads, so recomputing saves traffic.
+const MIN_LIGHT_EXPANSION: i64 = 4;
+/// A cheap op of this size is light whatever it reads: its own kernel would cost more to start.
+const MAX_TINY_ELEMENTS: i64 = 16;
+/// Each user repeats the views before it, so without a limit the code would grow quadratically.
+const MAX_VIEW_CHAIN: usize = 32;
+/// An op that reads nothing counts as a view up to this cost, as a counter and its conversion do.
+const MAX_GENERATOR_COST: i64 = 2;
+/// What a dynamic size is taken to be, where sizes are compared.
+const TYPICAL_SIZE: i64 = 64;
 
 pub fn profiles(function: Op) -> Map<Op, Profile> {
-    let mut profiles = Map::<Op, Profile>::default();
+    let mut profiles = Map::default();
     for op in outer_ops(function) {
+        profiles.insert(op, Profile::of(op, &profiles));
+    }
+    profiles
+}
+
+impl Profile {
+    /// Whether it is a reduction other than of rows, or is computed straight from one.
+    pub fn is_epilogue(&self) -> bool {
+        self.chain_cost >= EPILOGUE_COST
+    }
+
+    fn of(op: Op, earlier: &Map<Op, Self>) -> Self {
         let role = Role::of(op);
+        let is_view = role == Role::View;
         let size = op.results().first().map_or(0, |&result| elements(result));
-        let own = if role == Role::View {
-            0
-        } else {
-            body_cost(op).max(1)
+        let cost = if is_view { 0 } else { body_cost(op).max(1) };
+
+        let mut chain_cost = cost;
+        let mut from_memory = Recomputation {
+            operations: cost,
+            elements_read: 0,
         };
-        let (mut chain, mut from_scratch, mut views) = (own, (own, 0i64), 0);
+        let mut views_before = 0;
         for input in op
             .inputs()
             .into_iter()
             .filter(|input| input.ty().is_tensor())
         {
-            let before = input
-                .producer()
-                .and_then(|producer| profiles.get(&producer));
-            let (operations, read) =
-                before.map_or((0, elements(input)), |before| before.from_scratch);
-            from_scratch = (
-                from_scratch.0 + operations,
-                from_scratch.1.saturating_add(read),
-            );
-            views = before.map_or(views, |before| before.views.max(views));
-            if input.uses().all(|own| own.op == op) && elements(input) >= size {
-                chain = (chain + before.map_or(0, |before| before.chain)).min(EPILOGUE);
+            let source = input.producer().and_then(|producer| earlier.get(&producer));
+            let needed = source.map_or(Recomputation::stored(elements(input)), |source| {
+                source.from_memory
+            });
+            from_memory.operations += needed.operations;
+            from_memory.elements_read = from_memory
+                .elements_read
+                .saturating_add(needed.elements_read);
+            views_before = views_before.max(source.map_or(0, |source| source.view_chain_len));
+            // A smaller input is computed further out, or is stored.
+            if input.uses().all(|usage| usage.op == op) && elements(input) >= size {
+                chain_cost += source.map_or(0, |source| source.chain_cost);
+                chain_cost = chain_cost.min(EPILOGUE_COST);
             }
         }
-        let is_cheap = matches!(role, Role::View | Role::Guarded | Role::Elementwise)
-            && from_scratch.0 <= LIGHT_OPERATIONS;
-        let is_light = is_cheap && (from_scratch.1 <= size / 4 || size <= FEW_ELEMENTS);
-        if !(is_light || (is_cheap && role == Role::View)) {
-            from_scratch = (0, size);
-        }
-        match role {
-            Role::Contraction | Role::Reduction => chain = EPILOGUE,
-            Role::RowReduction | Role::Ordered { .. } | Role::Host => chain = 0,
-            _ => {}
-        }
-        let ends_views = role == Role::View && views == MOST_VIEWS;
-        let views = if role == Role::View && !ends_views {
-            views + 1
-        } else {
-            0
-        };
-        profiles.insert(
-            op,
-            Profile {
-                role,
-                chain,
-                is_light,
-                ends_views,
-                views,
-                from_scratch,
+
+        let is_cheap = role.is_pointwise() && from_memory.operations <= MAX_LIGHT_OPERATIONS;
+        let reads_little = from_memory.elements_read <= size / MIN_LIGHT_EXPANSION;
+        let is_light = is_cheap && (reads_little || size <= MAX_TINY_ELEMENTS);
+        let is_recomputed = is_light || (is_cheap && is_view);
+        let ends_view_chain = is_view && views_before == MAX_VIEW_CHAIN;
+        Self {
+            role,
+            chain_cost: match role {
+                Role::Contraction | Role::Reduction => EPILOGUE_COST,
+                Role::RowReduction | Role::Ordered { .. } | Role::Host => 0,
+                Role::View | Role::Guarded | Role::Elementwise => chain_cost,
             },
-        );
+            is_light,
+            ends_view_chain,
+            view_chain_len: if is_view && !ends_view_chain {
+                views_before + 1
+            } else {
+                0
+            },
+            from_memory: if is_recomputed {
+                from_memory
+            } else {
+                Recomputation::stored(size)
+            },
+        }
     }
-    profiles
+}
+
+impl Recomputation {
+    fn stored(elements: i64) -> Self {
+        Self {
+            operations: 0,
+            elements_read: elements,
+        }
+    }
 }
 
 /// The number of elements, with a typical value for each dynamic size.
 fn elements(tensor: Value) -> i64 {
-    tensor.ty().shape().into_iter().fold(1, |count: i64, size| {
-        count.saturating_mul(size.unwrap_or(64))
-    })
+    let sizes = tensor
+        .ty()
+        .shape()
+        .into_iter()
+        .map(|size| size.unwrap_or(TYPICAL_SIZE));
+    sizes.fold(1, i64::saturating_mul)
 }
 
+/// The cost of running the ops in the regions of `op` once.
 pub fn body_cost(op: Op) -> i64 {
     op.nested()
         .into_iter()
@@ -126,26 +174,35 @@ pub fn body_cost(op: Op) -> i64 {
         .sum()
 }
 
+/// Whether `op` only converts its elements to a wider type.
 pub fn only_widens(op: Op) -> bool {
     op.is("linalg.generic")
         && matches!(op.body(0).inner_ops()[..], [only] if only.name().starts_with("arith.ext"))
 }
 
 impl Role {
+    /// Whether any one element can be computed alone, without a loop.
+    pub fn is_pointwise(self) -> bool {
+        matches!(self, Self::View | Self::Guarded | Self::Elementwise)
+    }
+
+    pub fn reduces(self) -> bool {
+        matches!(
+            self,
+            Self::RowReduction | Self::Reduction | Self::Contraction
+        )
+    }
+
     fn of(op: Op) -> Self {
+        let is_splat = || {
+            let dense = op.result(0).constant().and_then(Attr::as_dense);
+            dense.is_some_and(|dense| dense.is_splat())
+        };
         match op.name() {
             "tenon.reshape" | "tensor.extract_slice" | "tensor.empty" | "tensor.from_elements" => {
                 Self::View
             }
-            "arith.constant"
-                if op
-                    .result(0)
-                    .constant()
-                    .and_then(|value| value.as_dense())
-                    .is_some_and(|d| d.is_splat()) =>
-            {
-                Self::View
-            }
+            "arith.constant" if is_splat() => Self::View,
             "tensor.pad" | "tensor.concat" => Self::Guarded,
             "tensor.insert_slice" | "tenon.scatter" => Self::Ordered {
                 updates: op.result_count(),
@@ -159,46 +216,47 @@ impl Role {
     }
 
     fn of_generic(op: Op, generic: &Generic) -> Self {
-        let read: Vec<_> = generic
-            .inputs
-            .iter()
-            .zip(op.body(0).args())
+        // Inputs that only give a size, and loops of one step, make no difference.
+        let inputs = generic.inputs.iter().zip(op.body(0).args());
+        let read_maps: Vec<_> = inputs
             .filter(|(_, arg)| arg.is_used())
-            .map(|own| own.0)
+            .map(|((_, map), _)| map)
             .collect();
         let extents = generic.extents();
-        let loops = |kind| {
-            generic
-                .loops_of(kind)
-                .into_iter()
-                .filter(|&at| extents[at] != Some(1))
-                .collect::<Vec<_>>()
+        let without_unit_loops = |mut loops: Vec<usize>| {
+            loops.retain(|&at| extents[at] != Some(1));
+            loops
         };
-        let (parallel, reduced) = (loops(Loop::Parallel), loops(Loop::Reduction));
+        let parallel = without_unit_loops(generic.loops_of(Loop::Parallel));
+        let reduced = without_unit_loops(generic.loops_of(Loop::Reduction));
+
         if reduced.is_empty() {
-            let is_free = body_cost(op) <= if read.is_empty() { 2 } else { 0 };
+            let max_view_cost = if read_maps.is_empty() {
+                MAX_GENERATOR_COST
+            } else {
+                0
+            };
             let gathers = op.captures().iter().any(|value| value.ty().is_tensor());
-            return if is_free && !gathers && op.result_count() == 1 {
+            let is_view = body_cost(op) <= max_view_cost && !gathers && op.result_count() == 1;
+            return if is_view {
                 Self::View
             } else {
                 Self::Elementwise
             };
         }
 
-        let is_reused = read
-            .iter()
-            .any(|(_, map)| parallel.iter().any(|&at| !map.uses(at)));
-        let is_by_rows = read.iter().all(|(_, map)| {
-            let loops = map
-                .selected()
-                .map(|loops| loops.into_iter().filter(|&at| extents[at] != Some(1)));
-            loops.is_some_and(|loops| loops.is_sorted_by_key(|at| reduced.contains(&at)))
-        });
-        let slides = read.iter().any(|(_, map)| map.selected().is_none());
-        match read.len() > 1 && (is_reused || slides) {
-            true => Self::Contraction,
-            false if is_by_rows => Self::RowReduction,
-            false => Self::Reduction,
+        let is_reused = |map: &&AffineMap| parallel.iter().any(|&at| !map.uses(at));
+        let is_window = |map: &&AffineMap| map.selected().is_none();
+        let has_reduced_dims_last = |map: &&AffineMap| {
+            let loops = map.selected().map(without_unit_loops);
+            loops.is_some_and(|loops| loops.is_sorted_by_key(|at| reduced.contains(at)))
+        };
+        if read_maps.len() > 1 && read_maps.iter().any(|map| is_reused(map) || is_window(map)) {
+            Self::Contraction
+        } else if read_maps.iter().all(has_reduced_dims_last) {
+            Self::RowReduction
+        } else {
+            Self::Reduction
         }
     }
 }

@@ -7,6 +7,8 @@ pub mod bufferize;
 mod lifetime;
 mod moves;
 
+pub use lifetime::origin;
+
 /// Attributes of a public function once it takes buffers: its signature as callers see it, and as
 /// it is stored.
 pub const DECLARED_TYPE: &str = "tenon.declared_type";

@@ -1,170 +1,189 @@
 //! Following a kernel's indices from an op that it has taken in to the ops before that.
+//!
+//! If the kernel needs `t = transpose(u)` at `[m, n]`, then it needs `u` at `[n, m]`, inside the
+//! same loops. A reduction adds its own loops, a pad adds a condition, and a gather forgets the
+//! index. What is noted here is what the rules see when the turn of `u` comes.
 
-use super::reach::{Reach, around, point_in};
-use super::{MOST_OPS, Planner};
+use super::access::{Access, point_in};
+use super::{MAX_OPS, Planner, Stop};
 use crate::dispatch::role::Role;
-use tenon_index::{Index, Space};
+use tenon_index::{Index, Space, Var};
 use tenon_ir::{Attention, Generic, Loop};
 use tenon_mlir::{Op, Set, Value};
 
 impl Planner<'_> {
-    /// Notes what `op` reads at one of its reaches.
-    pub(super) fn follow(&mut self, op: Op, reach: &Reach) {
-        let mut inner = Reach {
-            loops: around(reach, &reach.point).to_vec(),
-            ..reach.clone()
+    /// Notes what `op` reads for one access to it.
+    pub(super) fn follow(&mut self, op: Op, access: &Access) {
+        // The op is computed as far out as its point allows.
+        let mut inside = Access {
+            loops: access.loops_around(&access.point).to_vec(),
+            ..access.clone()
         };
         if let Some(generic) = Generic::read(op) {
-            let (mut loops, outer) = (reach.point.clone(), inner.clone());
-            inner
-                .loops
-                .extend(self.space.open_loops(&generic, Loop::Reduction, &mut loops));
-            inner.in_contraction |= self.profiles[&op].role == Role::Contraction;
-            for (at, (tensor, map)) in generic.operands().enumerate() {
-                let is_read = op.body(0).arg(at).is_used()
-                    || (at >= generic.inputs.len() && generic.reduces());
-                let around = if at < generic.inputs.len() {
-                    &inner
-                } else {
-                    &outer
-                };
-                // An operand that only gives a size is not worth fusing, unless it is made of
-                // nothing.
-                let mut own = Reach {
-                    is_irregular: around.is_irregular || !is_read,
-                    ..around.clone()
-                };
-                let index = Space::apply(map, &loops);
-                if at == 0 && Attention::is(op) {
-                    own.enter_scores(&index);
-                }
-                self.reach(*tensor, &index, own);
-            }
+            inside = self.follow_generic(op, &generic, inside);
         }
-        for read in self.space.reads(op, &reach.point).unwrap_or_default() {
-            let mut own = inner.clone();
+        for read in self.space.reads(op, &access.point).unwrap_or_default() {
+            let mut source_access = inside.clone();
             if !read.checked.is_empty() {
-                own.is_irregular = true;
-                own.guards = (self.guards + 1..).take(own.guards.len()).collect();
-                self.guards += own.guards.len();
+                // One more condition makes a new set of each set so far.
+                source_access.is_irregular = true;
+                for guard in &mut source_access.guards {
+                    self.last_guard += 1;
+                    *guard = self.last_guard;
+                }
             }
-            self.reach(read.tensor, &read.index, own);
+            self.note_access(read.tensor, &read.index, source_access);
         }
-        self.follow_scalars(op, &inner);
+        self.follow_scalars(op, &inside);
     }
 
-    pub(super) fn follow_ordered(&mut self, op: Op, updates: usize, reach: Reach) {
-        let mut sources: Vec<_> = op
-            .operands()
-            .into_iter()
-            .filter(|operand| operand.ty().is_tensor())
-            .collect();
+    /// Notes the operands of a generic, and gives the access as it is inside the reduction loops.
+    fn follow_generic(&mut self, op: Op, generic: &Generic, outside: Access) -> Access {
+        let mut loop_values = outside.point.clone();
+        let mut inside = outside.clone();
+        inside.loops.extend(
+            self.space
+                .open_loops(generic, Loop::Reduction, &mut loop_values),
+        );
+        inside.in_contraction |= self.profiles[&op].role == Role::Contraction;
+
+        for (position, (tensor, map)) in generic.operands().enumerate() {
+            // An output is a reduction's initial value, which is read before its loops.
+            let is_input = position < generic.inputs.len();
+            let mut access = if is_input {
+                inside.clone()
+            } else {
+                outside.clone()
+            };
+            // An operand that only gives a size is not worth fusing, unless it is made of nothing.
+            let is_read = op.body(0).arg(position).is_used() || (!is_input && generic.reduces());
+            access.is_irregular |= !is_read;
+            let index = Space::apply(map, &loop_values);
+            if position == 0 && Attention::is(op) {
+                access.enter_scores(&index);
+            }
+            self.note_access(*tensor, &index, access);
+        }
+        inside
+    }
+
+    /// Notes what a root with the role [`Role::Ordered`] reads.
+    pub(super) fn follow_ordered(&mut self, op: Op, updates: usize, access: Access) {
+        let mut sources = op.operands();
+        sources.retain(|operand| operand.ty().is_tensor());
         let destinations: Vec<_> = if op.is("tensor.insert_slice") {
             sources.split_off(1)
         } else {
             sources.drain(..updates).collect()
         };
-        destinations
-            .iter()
-            .for_each(|&destination| self.store(destination, op));
+        for &destination in &destinations {
+            self.store(destination, op, Stop::Destination);
+        }
         for source in sources {
-            // An update that reads its destination is stored first, so that the destination need
-            // not be copied.
-            if self.depends(source, &destinations) {
-                self.store(source, op);
+            if self.is_computed_from(source, &destinations) {
+                // Storing the update first is cheaper than copying the whole destination.
+                self.store(source, op, Stop::ReadsDestination);
             } else if op.is("tensor.insert_slice") {
-                self.reach(source, &reach.point, reach.clone());
+                self.note_access(source, &access.point, access.clone());
             } else {
+                // The op reads each element, in an order of its own.
                 let sizes = self.space.sizes(source);
                 let (point, loops) = self.space.point(&sizes);
-                self.reach(
+                self.note_access(
                     source,
                     &point,
-                    Reach {
+                    Access {
                         loops,
                         is_irregular: true,
-                        ..reach.clone()
+                        ..access.clone()
                     },
                 );
             }
         }
-        self.follow_scalars(op, &reach);
+        self.follow_scalars(op, &access);
     }
 
     /// Notes the elements that `op` reads with `tensor.extract`: in its body, and in the scalars
-    /// that it uses.
-    fn follow_scalars(&mut self, op: Op, reach: &Reach) {
-        let gathered = op
-            .captures()
-            .into_iter()
-            .filter(|value| value.ty().is_tensor());
-        let mut read: Vec<_> = gathered
-            .map(|tensor| (tensor, reach.loops.clone()))
-            .collect();
-        let mut pending = op.inputs();
-        while let Some(scalar) = pending.pop() {
-            if let Some(op) = scalar
-                .producer()
-                .filter(|_| !scalar.ty().is_tensor() && !self.on_host.is_passed(scalar))
-                && self.groups[reach.group].members.insert(op)
-            {
-                read.extend(op.is("tensor.extract").then(|| (op.operand(0), Vec::new())));
-                pending.extend(op.operands());
+    /// that it uses. The ops that compute those scalars join the kernel.
+    fn follow_scalars(&mut self, op: Op, access: &Access) {
+        for tensor in op.captures() {
+            if tensor.ty().is_tensor() {
+                self.note_gather(tensor, access.loops.clone(), access);
             }
         }
-        for (tensor, mut loops) in read {
-            // Data may change at every step of the loops, which a last loop of one step stands for.
-            let anywhere = self.space.counter(1);
-            loops.push(anywhere.clone());
-            let point = vec![anywhere.index(); tensor.ty().rank()];
-            self.reach(
-                tensor,
-                &point,
-                Reach {
-                    loops,
-                    is_irregular: true,
-                    ..reach.clone()
-                },
-            );
+        let mut pending = op.inputs();
+        while let Some(value) = pending.pop() {
+            let is_computed_in_kernel = !value.ty().is_tensor() && !self.on_host.is_passed(value);
+            if let Some(scalar_op) = value.producer().filter(|_| is_computed_in_kernel)
+                && self.groups[access.group].members.insert(scalar_op)
+            {
+                if scalar_op.is("tensor.extract") {
+                    self.note_gather(scalar_op.operand(0), Vec::new(), access);
+                }
+                pending.extend(scalar_op.operands());
+            }
         }
     }
 
-    fn reach(&mut self, tensor: Value, index: &[Index], reach: Reach) {
+    /// Notes a read at an index that is data, inside `loops`.
+    fn note_gather(&mut self, tensor: Value, mut loops: Vec<Var>, access: &Access) {
+        // Data may change at every step of the loops, which a last loop of one step stands for.
+        let anywhere = self.space.counter(1);
+        let point = vec![anywhere.index(); tensor.ty().rank()];
+        loops.push(anywhere);
+        self.note_access(
+            tensor,
+            &point,
+            Access {
+                loops,
+                is_irregular: true,
+                ..access.clone()
+            },
+        );
+    }
+
+    /// Notes that `tensor` is needed at `index`, in the loops and under the conditions of `access`.
+    fn note_access(&mut self, tensor: Value, index: &[Index], access: Access) {
         let Some(op) = tensor
             .producer()
             .filter(|op| self.profiles[op].role != Role::Host)
         else {
             return;
         };
-        let (point, known) = (point_in(tensor, index), self.reaches.entry(op).or_default());
-        let known = known.entry(reach.group).or_default();
-        match known.iter_mut().find(|own| own.point == point) {
-            Some(same) => same.merge(reach),
-            None => known.push(Reach { point, ..reach }),
+        let point = point_in(tensor, index);
+        let known = self
+            .accesses
+            .entry(op)
+            .or_default()
+            .entry(access.group)
+            .or_default();
+        match known.iter_mut().find(|other| other.point == point) {
+            Some(same) => same.merge(access),
+            None => known.push(Access { point, ..access }),
         }
     }
 
-    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it.
-    fn depends(&self, tensor: Value, others: &[Value]) -> bool {
-        let source = |value: Value| {
+    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it. A wrong
+    /// no only costs a copy, so the search ends at the size of a kernel.
+    fn is_computed_from(&self, tensor: Value, others: &[Value]) -> bool {
+        let unshaped = |value: Value| {
             value
                 .produced_by("tenon.reshape")
                 .map_or(value, |op| op.operand(0))
         };
-        let (mut pending, mut seen) = (vec![tensor], Set::default());
-        while let Some(value) = pending.pop().filter(|_| seen.len() < MOST_OPS) {
-            if others.iter().any(|&other| source(other) == source(value)) {
+        let mut pending = vec![tensor];
+        let mut seen = Set::default();
+        while let Some(value) = pending.pop().filter(|_| seen.len() < MAX_OPS) {
+            if others
+                .iter()
+                .any(|&other| unshaped(other) == unshaped(value))
+            {
                 return true;
             }
-            let fusable = |op: &Op| {
-                matches!(
-                    self.profiles[op].role,
-                    Role::View | Role::Guarded | Role::Elementwise
-                )
-            };
-            if let Some(op) = value
-                .producer()
-                .filter(|op| value.ty().is_tensor() && fusable(op) && seen.insert(*op))
+            if let Some(op) = value.producer()
+                && value.ty().is_tensor()
+                && self.profiles[&op].role.is_pointwise()
+                && seen.insert(op)
             {
                 pending.extend(op.inputs());
             }

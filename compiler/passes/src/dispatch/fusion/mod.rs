@@ -1,170 +1,252 @@
-//! Deciding which ops share a kernel.
+//! Fusion: deciding which ops share a kernel.
 //!
-//! Ops are taken last to first. Each kernel has a root, whose loops it runs, and follows its
-//! indices back through the ops that it has taken in. So when an op's turn comes, it is known at
-//! which indices and how often each kernel would compute it. It joins the kernel if that repeats
-//! little work, and otherwise becomes a root, whose result is stored.
+//! A tensor between two kernels goes through memory. A tensor inside a kernel does not exist: each
+//! of its elements is computed where it is needed, and again if it is needed again. So fusion
+//! trades memory traffic against repeated work, and must know how much work would be repeated.
+//!
+//! # The algorithm
+//!
+//! Ops are taken last to first. Each kernel has a *root*, whose loops it runs, and follows its
+//! indices back through the ops that it has taken in (`follow.rs`). So when an op's turn comes, all
+//! its users have been placed, and its [accesses](Access) are known: at which indices, and inside
+//! which loops, each kernel would compute it. The op joins those kernels if the rule for its
+//! [role](Role) allows. Otherwise it becomes a root, and its result is stored.
+//!
+//! | the op | may join | rule in |
+//! |---|---|---|
+//! | A view, or a light op | Every kernel that uses it | `recompute.rs` |
+//! | Elementwise, a pad or a concatenation, used by one kernel | If little work is repeated | `recompute.rs` |
+//! | Elementwise, needed by several loops over one row | As a row that is kept | `reductions.rs` |
+//! | Elementwise, needed elsewhere too | Its first user, as one more output | `side_outputs.rs` |
+//! | A reduction, used by one kernel | If each result is computed once | `reductions.rs` |
+//! | A sort, a scan, a scatter, an update or a loop | Never: it is a root | |
+//!
+//! A rule that refuses gives a [`Stop`], which `--explain` prints.
+//!
+//! # An example
+//!
+//! ```text
+//! e[m,k] = exp(x[m,k])
+//! p[m,n] = Σk e[m,k] * w[k,n]
+//! b[m,n] = bias[n]
+//! y[m,n] = p[m,n] + b[m,n]
+//! ```
+//!
+//! `y` is returned, so it is a root, with the loops `m, n`. `b` is a view, and joins. `p` is needed
+//! once for each `m, n`, so it joins too, and opens the loop `k`. That needs `e[m,k]` inside the
+//! loops `m, n, k`, so each exponential would be computed once for each `n`. `e` is refused, and
+//! becomes the root of a second kernel.
+//!
+//! # Why it is right
+//!
+//! Ops on tensors have no effects, so an element has the same value wherever and however often it
+//! is computed. The thresholds therefore decide only speed and the size of the code. Three things
+//! need care:
+//!
+//! - A kernel runs where its root stood. All that its members read was made before them, and so
+//!   before the root.
+//! - A side output thus appears later than its op did. It is allowed only if all its other users
+//!   come after the root.
+//! - A kernel that updates a tensor in place must not see its own writes. So a destination is always
+//!   stored, and if the kernel reads it as well, it is passed twice, for which bufferization makes
+//!   a copy.
 
+mod access;
 mod follow;
 mod group;
-mod reach;
+mod recompute;
+mod reductions;
 mod scores;
+mod side_outputs;
+mod stop;
 
 pub use group::Group;
+pub use stop::Stop;
 
 use super::host_scalars::HostScalars;
-use super::role::{self, EPILOGUE, Profile, Role};
-use crate::{LONGEST_INDEX, outer_ops};
-use reach::{Reach, around, count, is_linear, is_regular, point_in, uses_every_loop};
+use super::role::{self, Profile, Role};
+use crate::outer_ops;
+use access::{Access, Guard, point_in};
 use std::collections::BTreeMap;
-use tenon_index::{Index, Space, extent_of, flatten, product};
-use tenon_ir::{FusionPolicy, Generic, Target};
-use tenon_mlir::{Map, Op, Set, Value};
+use tenon_index::{Space, flatten};
+use tenon_ir::{FusionPolicy, Target};
+use tenon_mlir::{Map, Op, Value};
 
-/// A chain of up to this many operations may be computed a few times over.
-const CHEAP: i64 = 6;
-/// The most indices at which a kernel computes one op. Without it, a chain of stencils would grow
-/// exponentially.
-const MOST_POINTS: usize = 9;
-/// The most sets of conditions under which a kernel computes one op. Each pad beside a plain use
-/// doubles them.
-const MOST_GUARDS: usize = 32;
-/// The most ops in a kernel.
-const MOST_OPS: usize = 384;
-/// A constant that repeats one value is stored if it has at most this many elements, and filled by
-/// a kernel otherwise.
-const STORED_SPLAT: i64 = 256;
+/// The most ops in a kernel. The time to compile one grows faster than its size.
+const MAX_OPS: usize = 384;
+/// A constant that repeats one value is kept in the module if it has at most this many elements.
+/// A larger one would swell the file, so a kernel fills it.
+const MAX_STORED_SPLAT: i64 = 256;
+
+/// What fusion has decided for one function.
+pub struct Plan {
+    /// The kernels, in the order of their roots.
+    pub groups: Vec<Group>,
+    /// For each op whose results a kernel writes to memory: why.
+    pub stops: Map<Op, Stop>,
+}
+
+/// What a rule says: `Ok` if the op may join, or has joined, and otherwise why not.
+type Verdict = Result<(), Stop>;
 
 struct Planner<'a> {
     space: Space,
     policy: FusionPolicy,
     profiles: Map<Op, Profile>,
     on_host: &'a HostScalars,
-    fuse: bool,
+    /// Without it, only views that read nothing join a kernel.
+    is_enabled: bool,
+    /// Last to first, so a group of a higher number runs earlier.
     groups: Vec<Group>,
-    /// Where each op is needed, by the number of the group.
-    reaches: Map<Op, BTreeMap<usize, Vec<Reach>>>,
-    /// How many sets of conditions have been numbered.
-    guards: usize,
-    /// The first op that needs each op's results in memory.
-    stored_for: Map<Op, Op>,
+    /// Where each op that is not yet placed is needed, by the number of the group.
+    accesses: Map<Op, BTreeMap<usize, Vec<Access>>>,
+    last_guard: Guard,
+    /// The ops whose results are needed in memory, whatever the kernels do.
+    stored: Map<Op, Stored>,
+    stops: Map<Op, Stop>,
 }
 
-/// The kernels of a function, in the order of their roots.
-pub fn plan(function: Op, on_host: &HostScalars, fuse: bool) -> Vec<Group> {
-    let (profiles, policy) = (
-        role::profiles(function),
-        Target::around(function).fusion_policy(),
-    );
-    let (space, groups, reaches, guards, stored_for) = Default::default();
+#[derive(Clone, Copy)]
+struct Stored {
+    /// The first op that needs them there. It stands in the same block.
+    first_user: Op,
+    reason: Stop,
+}
+
+/// Cuts a function into kernels. It changes no IR.
+pub fn plan(function: Op, on_host: &HostScalars, is_enabled: bool) -> Plan {
     let mut planner = Planner {
-        space,
-        policy,
-        profiles,
+        space: Space::default(),
+        policy: Target::around(function).fusion_policy(),
+        profiles: role::profiles(function),
         on_host,
-        fuse,
-        groups,
-        reaches,
-        guards,
-        stored_for,
+        is_enabled,
+        groups: Vec::new(),
+        accesses: Map::default(),
+        last_guard: access::UNGUARDED,
+        stored: Map::default(),
+        stops: Map::default(),
     };
     for op in outer_ops(function).into_iter().rev() {
         planner.place(op);
     }
     planner.groups.reverse();
-    planner.groups
+    Plan {
+        groups: planner.groups,
+        stops: planner.stops,
+    }
 }
 
 impl Planner<'_> {
+    /// Puts `op` in the kernels that use it, in one of its own, or in both.
     fn place(&mut self, op: Op) {
         let profile = self.profiles[&op];
         if profile.role == Role::Host {
-            // A kernel that repeats a scalar's `tensor.extract` has already asked for the element.
-            let is_needed = !op.is("tensor.dim")
-                && (!op.is("tensor.extract") || self.on_host.contains(op.result(0)));
-            op.operands()
-                .into_iter()
-                .filter(|_| is_needed)
-                .for_each(|operand| self.store(operand, op));
-            return;
+            return self.store_operands_for_host(op);
         }
 
-        let mut reaches = self.reaches.remove(&op).unwrap_or_default();
+        let mut accesses = self.accesses.remove(&op).unwrap_or_default();
         // A kernel that overwrites a tensor reads it from a copy, which is in memory.
-        reaches.retain(|&group, _| {
-            !self.groups[group]
-                .destinations()
-                .iter()
-                .any(|own| own.producer() == Some(op))
-        });
-        let mut by_group: Vec<_> = reaches.values().map(Vec::as_slice).collect();
-        let is_stored = self.stored_for.contains_key(&op);
-        if profile.role == Role::View || (profile.is_light && !is_stored) {
-            // Each kernel decides for itself.
-            let mut all_joined = true;
-            for reaches in by_group {
-                if self.may_repeat(op, profile, reaches) {
-                    self.join(op, reaches);
-                } else {
-                    all_joined = false;
-                    self.store(op.result(0), self.groups[reaches[0].group].root);
-                }
-            }
-            if !all_joined || is_stored {
-                self.start(op, profile.role);
-            }
+        accesses.retain(|&group, _| !self.groups[group].overwrites_result_of(op));
+        let by_group: Vec<_> = accesses.values().map(Vec::as_slice).collect();
+
+        let is_stored = self.stored.contains_key(&op);
+        let verdict = if profile.role == Role::View || (profile.is_light && !is_stored) {
+            self.join_each_user(op, profile, &by_group)
+        } else {
+            self.join_first_user(op, profile, &by_group)
+        };
+        if let Err(stop) = verdict {
+            self.make_root(op, profile.role, stop);
+        }
+    }
+
+    fn store_operands_for_host(&mut self, op: Op) {
+        // A size needs no elements. A kernel that repeats a scalar's `tensor.extract` has already
+        // asked for the element.
+        let is_done_by_kernels = op.is("tensor.extract") && !self.on_host.contains(op.result(0));
+        if op.is("tensor.dim") || is_done_by_kernels {
             return;
         }
+        let reason = if op.is("func.return") {
+            Stop::Returned
+        } else {
+            Stop::UsedByHost(op.name())
+        };
+        for operand in op.operands() {
+            self.store(operand, op, reason);
+        }
+    }
 
-        // Groups are numbered last to first, so this one runs before the others.
-        let Some(first) = by_group.pop() else {
-            return self.start(op, profile.role);
+    /// For an op that is nearly free, each kernel decides for itself. The op is stored as well if
+    /// any of them refuses.
+    fn join_each_user(&mut self, op: Op, profile: Profile, by_group: &[&[Access]]) -> Verdict {
+        for accesses in by_group {
+            match self.check_recompute(op, profile, accesses) {
+                Ok(()) => self.join(op, accesses),
+                Err(stop) => self.store(op.result(0), self.groups[accesses[0].group].root, stop),
+            }
+        }
+        self.stored
+            .get(&op)
+            .map_or(Ok(()), |stored| Err(stored.reason))
+    }
+
+    /// Any other op is computed by one kernel only, which can be no other than its first user.
+    fn join_first_user(&mut self, op: Op, profile: Profile, by_group: &[&[Access]]) -> Verdict {
+        let stored = self.stored.get(&op).map(|stored| stored.reason);
+        let Some((&first, later)) = by_group.split_last() else {
+            return Err(stored.unwrap_or(Stop::Unread));
         };
         let group = &self.groups[first[0].group];
-        let is_near = self.fuse && group.root.block() == op.block() && group.has_room(MOST_OPS);
-        let is_private = by_group.is_empty() && !is_stored;
-        let joined = is_near
-            && match profile.role {
-                Role::Guarded | Role::Elementwise if is_private => {
-                    self.join_or_keep(op, profile, first)
-                }
-                Role::Elementwise => self.join_as_output(op, first, &by_group),
-                Role::RowReduction | Role::Reduction | Role::Contraction => {
-                    is_private && self.join_reduction(op, profile.role, first)
-                }
-                _ => false,
-            };
-        if !joined {
-            self.start(op, profile.role);
+        require(self.is_enabled, Stop::Disabled)?;
+        require(group.root.block() == op.block(), Stop::OtherBlock)?;
+        require(group.has_room(MAX_OPS), Stop::KernelFull)?;
+
+        let needed_elsewhere = stored.or((!later.is_empty()).then_some(Stop::SeveralUsers));
+        match (profile.role, needed_elsewhere) {
+            (Role::Guarded | Role::Elementwise, None) => self.join_or_keep_row(op, profile, first),
+            (Role::RowReduction | Role::Reduction | Role::Contraction, None) => {
+                self.join_reduction(op, profile.role, first)
+            }
+            (Role::Elementwise, Some(reason)) => {
+                self.join_as_side_output(op, first, later)?;
+                self.stops.insert(op, reason);
+                Ok(())
+            }
+            (_, Some(reason)) => Err(reason),
+            (_, None) => Err(Stop::Ordered),
         }
     }
 
-    /// Notes that `user` needs a tensor in memory.
-    fn store(&mut self, tensor: Value, user: Op) {
-        if let Some(op) = tensor.producer().filter(|_| tensor.ty().is_tensor()) {
-            let Some(user) = op.block().and_then(|block| user.ancestor_in(block)) else {
-                return;
-            };
-            let first = self.stored_for.entry(op).or_insert(user);
-            *first = if user.is_before(*first) { user } else { *first };
+    /// Notes that `user` needs `tensor` in memory.
+    fn store(&mut self, tensor: Value, user: Op, reason: Stop) {
+        let Some(op) = tensor.producer().filter(|_| tensor.ty().is_tensor()) else {
+            return;
+        };
+        let Some(first_user) = op.block().and_then(|block| user.ancestor_in(block)) else {
+            return;
+        };
+        let this = Stored { first_user, reason };
+        let known = self.stored.entry(op).or_insert(this);
+        if first_user.is_before(known.first_user) {
+            *known = this;
         }
     }
 
-    /// Makes `op` the root of a kernel, unless the host has a way to do without.
-    fn start(&mut self, op: Op, role: Role) {
+    /// Starts a kernel at `op`, unless the host has a way to do without.
+    fn make_root(&mut self, op: Op, role: Role, stop: Stop) {
         if op.is("tenon.reshape") {
-            return self.store(op.operand(0), op);
+            // It is its operand's memory under another shape.
+            return self.store(op.operand(0), op, stop);
         }
         let is_small_constant =
-            op.is("arith.constant") && op.result(0).ty().element_count() <= Some(STORED_SPLAT);
+            op.is("arith.constant") && op.result(0).ty().element_count() <= Some(MAX_STORED_SPLAT);
         if op.is("tensor.empty") || is_small_constant {
             return;
         }
-        let updates = if let Role::Ordered { updates } = role {
-            updates
-        } else {
-            0
-        };
+
+        // An update loops over what it writes, and not over all of its destination.
         let domain = if op.is("tensor.insert_slice") {
             op.operand(0)
         } else {
@@ -172,257 +254,29 @@ impl Planner<'_> {
         };
         let sizes = self.space.sizes(domain);
         let (point, counters) = self.space.point(&sizes);
-        let is_reduction = matches!(
-            role,
-            Role::RowReduction | Role::Reduction | Role::Contraction
-        );
-        let position = matches!(role, Role::View | Role::Guarded | Role::Elementwise)
-            .then(|| flatten(&point, &sizes));
-        let reach = Reach {
-            group: self.groups.len(),
-            point,
-            loops: counters.clone(),
-            guards: vec![0],
-            in_contraction: false,
-            in_scores: false,
-            is_irregular: false,
-        };
-        let (members, kept, reduction) = (
-            Set::from_iter([op]),
-            Map::default(),
-            is_reduction.then_some(role),
-        );
-        self.groups.push(Group {
-            root: op,
-            members,
-            outputs: op.results(),
-            updates,
-            kept,
-            inputs: Set::default(),
-            counters,
-            position,
-            reduction,
-            has_product: false,
-        });
+        let position = role.is_pointwise().then(|| flatten(&point, &sizes));
+        let access = Access::of_root(self.groups.len(), point, counters.clone());
+        self.groups.push(Group::new(op, role, counters, position));
+        self.stops.insert(op, stop);
 
-        match role {
-            Role::Ordered { .. } => self.follow_ordered(op, updates, reach),
-            _ => self.follow(
-                op,
-                &Reach {
-                    point: point_in(op.result(0), &reach.point),
-                    ..reach
-                },
-            ),
-        }
-    }
-
-    fn join(&mut self, op: Op, reaches: &[Reach]) {
-        let group = &mut self.groups[reaches[0].group];
-        group.members.insert(op);
-        group.inputs.extend(
-            op.inputs()
-                .into_iter()
-                .filter(|input| input.ty().is_tensor()),
-        );
-        op.results()
-            .iter()
-            .for_each(|result| _ = group.inputs.remove(result));
-        reaches.iter().for_each(|reach| self.follow(op, reach));
-    }
-
-    /// How many times each element of `op` would be computed, on average.
-    fn repeats(&mut self, op: Op, reaches: &[Reach]) -> f64 {
-        let computed: f64 = reaches
-            .iter()
-            .map(|reach| count(around(reach, &reach.point)))
-            .sum();
-        computed / product(&self.space.sizes(op.result(0))).estimate().max(1) as f64
-    }
-
-    /// Whether an op that has no loops may be computed wherever one kernel needs it.
-    fn may_repeat(&mut self, op: Op, profile: Profile, reaches: &[Reach]) -> bool {
-        let group = &self.groups[reaches[0].group];
-        let reads = op
-            .inputs()
-            .iter()
-            .any(|input| input.ty().is_tensor() && input.produced_by("tensor.empty").is_none());
-        if profile.role == Role::View && !reads {
-            return true;
-        }
-        if !self.fuse || !group.has_room(2 * MOST_OPS) || profile.ends_views || are_tangled(reaches)
-        {
-            return false;
-        }
-        // The inner loop of a contraction has no time for divisions. After a reshape they may yet
-        // cancel.
-        let in_contraction = reaches.iter().any(|reach| reach.in_contraction);
-        if in_contraction
-            && !op.is("tenon.reshape")
-            && !reaches.iter().all(|reach| is_linear(&reach.point))
-        {
-            return false;
-        }
-        let repeats = self.repeats(op, reaches);
-        match profile.role {
-            Role::View => true,
-            // A pad joins a contraction only if no loop reads it again, as in a depthwise
-            // convolution.
-            Role::Guarded if in_contraction => {
-                op.is("tensor.pad")
-                    && (self.policy.fuses_padding || reaches.iter().all(uses_every_loop))
-            }
-            Role::Guarded => true,
-            _ if reaches.iter().any(|reach| reach.is_irregular) => {
-                profile.chain <= CHEAP && (!in_contraction || repeats <= 1.0)
-            }
-            _ if repeats <= 1.0 => true,
-            // A contraction widens what it packs, and reads less for it.
-            _ if in_contraction && role::only_widens(op) => true,
-            _ if !in_contraction && reaches.iter().all(|reach| reach.in_scores) => {
-                profile.chain <= scores::CHEAP
-            }
-            _ => {
-                !in_contraction
-                    && profile.chain
-                        <= if repeats <= MOST_POINTS as f64 {
-                            CHEAP
-                        } else {
-                            CHEAP / 3
-                        }
-            }
-        }
-    }
-
-    fn join_or_keep(&mut self, op: Op, profile: Profile, reaches: &[Reach]) -> bool {
-        if self.may_repeat(op, profile, reaches) {
-            self.join(op, reaches);
-            return true;
-        }
-        // A row that several loops need is kept in scratch memory, as the exponentials of a softmax
-        // are.
-        let (first, sizes) = (&reaches[0], self.space.sizes(op.result(0)));
-        let group = &self.groups[first.group];
-        let is_plain = Generic::read(op)
-            .is_some_and(|generic| matches!(&generic.outputs[..], [(_, map)] if map.is_identity()));
-        if !is_plain
-            || profile.chain >= EPILOGUE
-            || group.reduction != Some(Role::RowReduction)
-            || !reaches.iter().all(is_regular)
-        {
-            return false;
-        }
-        let dims = (0..sizes.len())
-            .take_while(|&dim| reaches.iter().all(|own| own.point[dim] == first.point[dim]))
-            .count();
-        let bytes = product(&sizes[dims..])
-            .as_constant()
-            .map(|len| len * op.result(0).ty().element().bytes() as i64);
-        let row = &first.point[..dims];
-        if bytes.is_none_or(|bytes| {
-            self.policy
-                .longest_kept_row_bytes
-                .is_some_and(|longest| bytes > longest)
-        }) || !self.runs_once(op, first, row, &sizes[..dims])
-        {
-            return false;
-        }
-        let (rest, counters) = self.space.point(&sizes[dims..]);
-        let loops = [around(first, row), &counters].concat();
-        self.groups[first.group].kept.insert(op, dims);
-        self.join(
-            op,
-            &[Reach {
-                point: [row, &rest].concat(),
-                loops,
-                ..first.clone()
-            }],
-        );
-        true
-    }
-
-    /// Whether a loop of its own at `point` would run once for each of the places that `sizes` has,
-    /// straight inside the kernel's loops.
-    fn runs_once(&self, op: Op, reach: &Reach, point: &[Index], sizes: &[Index]) -> bool {
-        let (loops, group) = (around(reach, point), &self.groups[reach.group]);
-        // What needs no counter is done by every tile, so there is only one.
-        let is_shared = !loops.is_empty()
-            || count(&group.counters) <= self.policy.most_unshared_elements as f64;
-        let is_static = op.result(0).ty().static_shape().is_some();
-        let wanted = product(sizes);
-        let is_once = if is_static {
-            count(loops) <= wanted.estimate() as f64
+        if let Role::Ordered { updates } = role {
+            self.follow_ordered(op, updates, access);
         } else {
-            extent_of(loops) == wanted
-        };
-        group.counters.starts_with(loops) && is_linear(point) && is_shared && is_once
+            let point = point_in(op.result(0), &access.point);
+            self.follow(op, &Access { point, ..access });
+        }
     }
 
-    fn join_reduction(&mut self, op: Op, role: Role, reaches: &[Reach]) -> bool {
-        let ([reach], sizes) = (reaches, self.space.sizes(op.result(0))) else {
-            return false;
-        };
-        if reach.in_scores {
-            return role == Role::Contraction && self.join_scores(op, reach);
+    /// Makes `op` a member of the kernel that has these accesses to it.
+    fn join(&mut self, op: Op, accesses: &[Access]) {
+        self.groups[accesses[0].group].add(op);
+        for access in accesses {
+            self.follow(op, access);
         }
-        let group = &self.groups[reach.group];
-        let fits = match role {
-            Role::RowReduction => group.reduction.is_none_or(|other| other == role),
-            _ => {
-                group.reduction.is_none()
-                    && group
-                        .counters
-                        .iter()
-                        .all(|own| reach.point.iter().any(|at| at.uses(own)))
-            }
-        };
-        if !fits || !is_regular(reach) || !self.runs_once(op, reach, &reach.point, &sizes) {
-            return false;
-        }
-        self.groups[reach.group].reduction = Some(role);
-        self.join(op, reaches);
-        true
-    }
-
-    /// An op that is needed elsewhere too is stored by the first kernel that uses it, if that
-    /// visits it in order.
-    fn join_as_output(&mut self, op: Op, reaches: &[Reach], later: &[&[Reach]]) -> bool {
-        let ([reach], Some(generic), 1) = (reaches, Generic::read(op), op.result_count()) else {
-            return false;
-        };
-        let (sizes, group) = (self.space.sizes(op.result(0)), &self.groups[reach.group]);
-        let position = flatten(&Space::apply(&generic.outputs[0].1, &reach.point), &sizes);
-        let users = later
-            .iter()
-            .map(|own| self.groups[own[0].group].root)
-            .chain(self.stored_for.get(&op).copied());
-        let mut users = users.map(|user| op.block().and_then(|block| user.ancestor_in(block)));
-        // A kernel with rows of its own could not take in the contraction that this op finishes.
-        let strands_epilogue = group.reduction.is_some() && self.profiles[&op].chain >= EPILOGUE;
-        if group.position != Some(position)
-            || extent_of(&group.counters) != product(&sizes)
-            || !is_regular(reach)
-            || strands_epilogue
-            || !users.all(|user| user.is_some_and(|user| group.root.is_before(user)))
-        {
-            return false;
-        }
-        self.groups[reach.group].outputs.push(op.result(0));
-        self.join(op, reaches);
-        true
     }
 }
 
-/// Whether the code for these reaches would be out of all proportion to the op.
-fn are_tangled(reaches: &[Reach]) -> bool {
-    reaches.len() > MOST_POINTS
-        || reaches
-            .iter()
-            .map(|reach| reach.guards.len())
-            .sum::<usize>()
-            > MOST_GUARDS
-        || reaches
-            .iter()
-            .flat_map(|reach| &reach.point)
-            .any(|index| index.occurrences() > LONGEST_INDEX)
+/// One condition of a rule, with what is said if it does not hold.
+fn require(condition: bool, otherwise: Stop) -> Verdict {
+    if condition { Ok(()) } else { Err(otherwise) }
 }

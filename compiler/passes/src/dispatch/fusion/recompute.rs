@@ -1,0 +1,127 @@
+//! Whether an op without loops of its own may be computed wherever a kernel needs it.
+//!
+//! The measure is how many times each element would be computed. In `y[i] = e[i-1] + e[i] + e[i+1]`
+//! that is three times. That is allowed if `e` is a sum, and not if it is an exponential. Costs are
+//! in the units of [`tenon_ir::scalar_cost`], where an addition is 1.
+
+use super::access::{Access, is_linear, iterations};
+use super::{MAX_OPS, Planner, Stop, Verdict, require};
+use crate::LONGEST_INDEX;
+use crate::dispatch::role::{self, Profile, Role};
+use tenon_index::product;
+use tenon_mlir::Op;
+
+/// The most indices at which a kernel computes one op: those of a 3 by 3 stencil. Without a limit,
+/// a chain of stencils would grow exponentially.
+const MAX_POINTS: usize = 9;
+/// The most sets of conditions under which a kernel computes one op. Each pad beside a plain use
+/// doubles them.
+const MAX_GUARDS: usize = 32;
+/// A full kernel still takes in ops that have no loops, up to this size, since each one that it
+/// refused would be a kernel that does next to nothing.
+const MAX_OPS_WITH_VIEWS: usize = 2 * MAX_OPS;
+
+/// A chain of ops up to this cost is cheaper to compute as often as a stencil does than to store.
+const MAX_COST_REPEATED_A_FEW_TIMES: i64 = 6;
+/// A chain up to this cost is about as cheap as a load, so it may be repeated any number of times.
+const MAX_COST_REPEATED_FREELY: i64 = 2;
+/// Beside the products that give a score, a mask that all heads share costs little.
+const MAX_COST_REPEATED_IN_SCORES: i64 = 12;
+
+impl Planner<'_> {
+    /// The rule for one kernel, which has these accesses to `op`.
+    pub(super) fn check_recompute(
+        &mut self,
+        op: Op,
+        profile: Profile,
+        accesses: &[Access],
+    ) -> Verdict {
+        if profile.role == Role::View && !reads_elements(op) {
+            return Ok(());
+        }
+        require(self.is_enabled, Stop::Disabled)?;
+        require(
+            self.groups[accesses[0].group].has_room(MAX_OPS_WITH_VIEWS),
+            Stop::KernelFull,
+        )?;
+        require(!profile.ends_view_chain, Stop::LongViewChain)?;
+        check_code_size(accesses)?;
+
+        // The inner loop of a contraction has no time for divisions. After a reshape they may yet
+        // cancel.
+        let in_contraction = accesses.iter().any(|access| access.in_contraction);
+        if in_contraction && !op.is("tenon.reshape") {
+            let are_linear = accesses.iter().all(|access| is_linear(&access.point));
+            require(are_linear, Stop::DivisionInContraction)?;
+        }
+
+        let times = self.times_computed(op, accesses);
+        match profile.role {
+            Role::Guarded if in_contraction => {
+                // The test is cheap if the target stages its operands, or if no loop reads an
+                // element again, as in a depthwise convolution.
+                let is_tested_once =
+                    self.policy.fuses_padding || accesses.iter().all(Access::uses_every_loop);
+                require(
+                    op.is("tensor.pad") && is_tested_once,
+                    Stop::ConditionInContraction,
+                )
+            }
+            Role::View | Role::Guarded => Ok(()),
+            _ => check_arithmetic(op, profile.chain_cost, accesses, times),
+        }
+    }
+
+    /// How many times each element of `op` would be computed, on average.
+    pub(super) fn times_computed(&mut self, op: Op, accesses: &[Access]) -> f64 {
+        let evaluations = |access: &Access| iterations(access.loops_around(&access.point));
+        let computed: f64 = accesses.iter().map(evaluations).sum();
+        let elements = product(&self.space.sizes(op.result(0))).estimate();
+        computed / elements.max(1) as f64
+    }
+}
+
+/// Whether arithmetic of this `cost` may be done so many `times` for each element.
+fn check_arithmetic(op: Op, cost: i64, accesses: &[Access], times: f64) -> Verdict {
+    let in_contraction = accesses.iter().any(|access| access.in_contraction);
+    if accesses.iter().any(|access| access.is_irregular) {
+        // The count is only a guess here.
+        require(cost <= MAX_COST_REPEATED_A_FEW_TIMES, Stop::Irregular)?;
+        return require(
+            !in_contraction || times <= 1.0,
+            Stop::RepeatedInContraction { times },
+        );
+    }
+    if times <= 1.0 {
+        return Ok(());
+    }
+    if in_contraction {
+        // A contraction widens what it packs, and reads less for it.
+        return require(role::only_widens(op), Stop::RepeatedInContraction { times });
+    }
+    let max_cost = if accesses.iter().all(|access| access.in_scores) {
+        MAX_COST_REPEATED_IN_SCORES
+    } else if times <= MAX_POINTS as f64 {
+        MAX_COST_REPEATED_A_FEW_TIMES
+    } else {
+        MAX_COST_REPEATED_FREELY
+    };
+    require(cost <= max_cost, Stop::Repeated { times })
+}
+
+/// Refuses accesses whose code would be out of all proportion to the op.
+fn check_code_size(accesses: &[Access]) -> Verdict {
+    require(accesses.len() <= MAX_POINTS, Stop::ManyIndices)?;
+    let guards: usize = accesses.iter().map(|access| access.guards.len()).sum();
+    require(guards <= MAX_GUARDS, Stop::ManyGuards)?;
+    let mut indices = accesses.iter().flat_map(|access| &access.point);
+    require(
+        indices.all(|index| index.occurrences() <= LONGEST_INDEX),
+        Stop::LongIndex,
+    )
+}
+
+fn reads_elements(op: Op) -> bool {
+    let mut inputs = op.inputs().into_iter();
+    inputs.any(|input| input.ty().is_tensor() && input.produced_by("tensor.empty").is_none())
+}
