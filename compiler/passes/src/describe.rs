@@ -2,7 +2,7 @@
 
 use std::path::Path;
 use tenon_ir::{Attention, Generic};
-use tenon_mlir::Op;
+use tenon_mlir::{Attr, Op, Value};
 
 /// More of a body's ops than this would not fit on a line.
 const MAX_BODY_OPS: usize = 6;
@@ -21,7 +21,8 @@ pub fn describe(op: Op) -> String {
 /// Nearly every op on tensors is a `linalg.generic`, so those are told apart by their bodies.
 fn kind(op: Op) -> String {
     let Some(generic) = Generic::read(op) else {
-        return without_dialect(op).into();
+        let kernel = op.attr("kernel").and_then(Attr::as_symbol);
+        return kernel.unwrap_or(without_dialect(op)).into();
     };
     if Attention::is(op) {
         return "attention".into();
@@ -33,7 +34,7 @@ fn kind(op: Op) -> String {
         names.push("...");
     }
     let output_rank = op.result(0).ty().rank();
-    let has_full_rank = |(input, _): &(tenon_mlir::Value, _)| input.ty().rank() == output_rank;
+    let has_full_rank = |(input, _): &(Value, _)| input.ty().rank() == output_rank;
     match names.join(", ") {
         body if generic.reduces() => format!("reduction ({body})"),
         body if !body.is_empty() => format!("map ({body})"),

@@ -245,7 +245,7 @@ fn scatter(op: Op) -> Result<()> {
     let fits = window.len() == rank + 1
         && window[0]
             .zip(shape[0])
-            .is_none_or(|(own, rows)| own == rows);
+            .is_none_or(|(windows, rows)| windows == rows);
     let typed = updates
         .iter()
         .zip(&elements)

@@ -4,19 +4,21 @@ use tenon_mlir::{Builder, IntPredicate, Op, Predicate, Set, Value};
 
 /// The steps of an `scf.while` that counts from one constant up to another.
 pub fn steps(op: Op) -> Option<i64> {
-    let yielded = op.is("scf.while").then(|| op.body(0).yielded())?;
+    if !op.is("scf.while") {
+        return None;
+    }
+    // The condition must be `counter < end`.
+    let yielded = op.body(0).yielded();
     let test = yielded[0].produced_by("arith.cmpi")?;
     let counter = Some(test.operand(0)).filter(|counter| op.body(0).args().contains(counter))?;
-    let inside = op
-        .body(1)
-        .arg(yielded[1..].iter().position(|&own| own == counter)?);
+    let start = op.operand(counter.position()).constant_int()?;
+    let end = test.operand(1).constant_int()?;
+
+    // The body must give `counter + 1`.
+    let passed_at = yielded[1..].iter().position(|&passed| passed == counter)?;
     let next = op.body(1).yielded()[counter.position()].produced_by("arith.addi")?;
-    let (start, end) = (
-        op.operand(counter.position()).constant_int()?,
-        test.operand(1).constant_int()?,
-    );
     let counts_up = IntPredicate::of(test) == Some(IntPredicate::Slt)
-        && next.operand(0) == inside
+        && next.operand(0) == op.body(1).arg(passed_at)
         && next.operand(1).constant_int() == Some(1);
     (counts_up && counter.ty().bits() > Some(1)).then_some(end.checked_sub(start)?.max(0))
 }

@@ -19,6 +19,7 @@ mod command;
 mod compile;
 #[cfg(test)]
 mod flag_list;
+mod logging;
 mod opt;
 mod plugins;
 mod progress;
@@ -96,6 +97,7 @@ fn dispatch(libraries: &[Library], mut arguments: Vec<OsString>) -> Result<(), F
             .map(OsString::from),
     );
 
+    logging::start()?;
     let compiler = startup::start(libraries, &arguments)?;
     let command = command::command(compiler.flag_infos(), compiler.passes());
     // The subcommand may itself come from a flag file.

@@ -13,22 +13,20 @@ pub const PASS: Pass = Pass::new(
     |module, _| check_each_op(module, guard),
 );
 
+/// How many ops of an index are looked into. A deeper one is taken to be one that may wrap.
+const MAX_INDEX_DEPTH: u32 = 8;
+
 fn guard(b: &Builder, space: &mut Space, op: Op) {
     match op.name() {
         _ if let Some(generic) = Generic::read(op) => check_maps(b, space, &generic),
         "tensor.extract_slice" => check_slice(b, space, &Slice::read(op), op.operand(0)),
         "tensor.insert_slice" => check_slice(b, space, &Slice::read(op), op.operand(1)),
         "tensor.extract" => {
-            for (at, size) in doubtful_indices(b, op) {
-                let (at, message) = (
-                    op.operand(at),
-                    "an index of {0} is outside a dimension of size {1}",
-                );
-                require(
-                    b.scalar(at).unsigned().lt(size.scalar(b)),
-                    message,
-                    &[at.into(), size],
-                );
+            for (position, size) in doubtful_indices(b, op) {
+                let index = op.operand(position);
+                let is_inside = b.scalar(index).unsigned().lt(size.scalar(b));
+                let message = "an index of {0} is outside a dimension of size {1}";
+                require(is_inside, message, &[index.into(), size]);
             }
         }
         "tensor.pad" => {
@@ -56,11 +54,12 @@ fn guard(b: &Builder, space: &mut Space, op: Op) {
         }
         _ => {}
     }
-    for inner in if is_control_flow(op) {
+    let body_ops = if is_control_flow(op) {
         Vec::new()
     } else {
         op.nested()
-    } {
+    };
+    for inner in body_ops {
         if inner.is("tensor.extract") && !op.encloses(inner.operand(0)) {
             guard_read(inner, doubtful_indices(b, inner));
         } else {
@@ -158,24 +157,26 @@ fn doubtful_indices(b: &Builder, read: Op) -> Vec<(usize, Size)> {
     };
     (1..)
         .zip(b.sizes(read.operand(0)))
-        .filter(|own| !is_inside(own))
+        .filter(|operand| !is_inside(operand))
         .collect()
 }
 
 /// Code generation drops the conditions that the ranges of counters decide.
 fn guard_read(read: Op, doubtful: Vec<(usize, Size)>) {
-    let (b, mut operands, mut conditions) = (Builder::before(read), read.operands(), Vec::new());
+    let b = Builder::before(read);
+    let mut operands = read.operands();
+    let mut conditions = Vec::new();
     for (at, size) in doubtful {
         let index = b.scalar(operands[at]);
         let is_inside = index.ge(0) & index.lt(size.scalar(&b));
         // An address is worked out as if nothing wrapped, which would not give the index that was
         // checked.
-        if weight_of_data(index.value, 8) > 1 {
+        if weight_of_data(index.value, MAX_INDEX_DEPTH) > 1 {
             operands[at] = is_inside.select(index, 0).value;
         }
         conditions.push(is_inside);
     }
-    if let Some(is_inside) = conditions.into_iter().reduce(|all, own| all & own) {
+    if let Some(is_inside) = conditions.into_iter().reduce(|all, next| all & next) {
         let zero = b.int_of(read.result(0).ty(), 0).value;
         read.replace(&b.if_else(
             is_inside.value,
@@ -191,7 +192,7 @@ fn weight_of_data(index: Value, depth: u32) -> u32 {
     let of_operands = |op: Op| {
         op.operands()
             .into_iter()
-            .map(|own| weight_of_data(own, depth - 1))
+            .map(|operand| weight_of_data(operand, depth - 1))
             .sum::<u32>()
     };
     match index.producer().map(|op| (op, op.name())) {

@@ -39,7 +39,7 @@ fn equalities(b: &Builder, op: Op) -> Vec<(Size, Size)> {
         sizes
             .into_iter()
             .zip(op.result(0).ty().shape())
-            .filter_map(|(size, own)| Some((size, own?.into())))
+            .filter_map(|(size, in_type)| Some((size, in_type?.into())))
             .collect()
     };
     match op.name() {
@@ -76,11 +76,13 @@ fn equalities(b: &Builder, op: Op) -> Vec<(Size, Size)> {
                 .attr("dim")
                 .and_then(|dim| dim.as_int())
                 .unwrap_or_default() as usize;
-            let (mut sizes, mut found) = (b.sizes(operands[0]), Vec::new());
+            let mut sizes = b.sizes(operands[0]);
+            let mut found = Vec::new();
             for &part in &operands[1..] {
-                let mut own = pairs(sizes.clone(), b.sizes(part));
-                sizes[dim] = sizes[dim].plus(b, own.remove(dim).1);
-                found.extend(own);
+                let mut of_part = pairs(sizes.clone(), b.sizes(part));
+                let (_, part_len) = of_part.remove(dim);
+                sizes[dim] = sizes[dim].plus(b, part_len);
+                found.extend(of_part);
             }
             [found, stated(sizes)].concat()
         }

@@ -16,7 +16,8 @@ pub const PASS: Pass = Pass::new(
     "Assert that dynamic sizes are not negative, and do not overflow",
     |module, _| {
         for function in functions(module) {
-            let (mut limiter, body) = (Limiter::default(), function.body(0));
+            let body = function.body(0);
+            let mut limiter = Limiter::default();
             for argument in body.args() {
                 limiter.tensor(&Builder::at_start(body, argument.loc()), argument);
             }
@@ -136,7 +137,9 @@ impl Limiter {
         let Some(constant) = self.note(b, factors, kind) else {
             return;
         };
-        let (mut room, mut fits) = (b.idx(MOST_ELEMENTS / constant), Vec::new());
+        // Dividing the limit, where multiplying the factors might wrap.
+        let mut room = b.idx(MOST_ELEMENTS / constant);
+        let mut fits = Vec::new();
         for factor in factors
             .iter()
             .filter(|factor| is_doubtful(factor, kind))
@@ -161,7 +164,7 @@ impl Limiter {
         };
         let fits = fits
             .into_iter()
-            .reduce(|all, own| all & own)
+            .reduce(|all, next| all & next)
             .expect("a factor is doubtful");
         require(fits, &message.replace("[]", &numbers.join(" x ")), factors);
     }

@@ -2,8 +2,8 @@
 //! each kernel that uses it.
 //!
 //! A scalar that comes from a tensor's element makes the host wait for the device, so the host
-//! computes only those that it needs itself. For `scale = extract(t) * 2`, a kernel that uses `scale`
-//! is passed `t`, and repeats both ops.
+//! computes only those that it needs itself. For `scale = extract(t) * 2`, a kernel that uses
+//! `scale` is passed `t`, and repeats both ops.
 
 use crate::host::can_compute;
 use crate::outer_ops;

@@ -145,9 +145,11 @@ impl Assembler<'_> {
     }
 
     fn launch(&mut self, op: Op) -> Option<Instruction> {
-        let &(kernel, own) = self.tables.kernels.get(op.attr("kernel")?.as_symbol()?)?;
-        let (writes, operands, launch) =
-            (op.attr("writes")?.as_ints()?, op.operands(), own.launch()?);
+        let &(number, kernel) = self.tables.kernels.get(op.attr("kernel")?.as_symbol()?)?;
+        let launch = kernel.launch()?;
+        let writes = op.attr("writes")?.as_ints()?;
+        // The buffers, then the bytes of each, then the scalars.
+        let operands = op.operands();
         let updates = op
             .attr("updates")
             .and_then(Attr::as_ints)
@@ -175,7 +177,7 @@ impl Assembler<'_> {
         let [x, y, z] = launch.grid.map(|count| self.affine(&count, &scalars));
         let scratch_bytes = self.affine(&launch.scratch_bytes, &scalars)?;
         Some(Instruction::Dispatch {
-            kernel,
+            kernel: number,
             bindings,
             scalars,
             grid: [x?, y?, z?],
@@ -203,12 +205,10 @@ impl Assembler<'_> {
                 shape,
             });
         }
-        let (
-            External {
-                name, parameters, ..
-            },
-            results,
-        ) = (External::read(op), tensors.split_off(arguments.len()));
+        let External {
+            name, parameters, ..
+        } = External::read(op);
+        let results = tensors.split_off(arguments.len());
         self.push(Instruction::External {
             name: name.into(),
             parameters,
@@ -237,10 +237,8 @@ impl Assembler<'_> {
         let (operands, body) = (self.operands(&op.operands()), op.body(0));
         let state = self.variables(&body.args());
         self.assign(&state, &[&operands[..1], &operands[3..]].concat());
-        let (start, counter) = (
-            self.function.instructions.len() as u32,
-            Operand::Register(state[0]),
-        );
+        let start = self.function.instructions.len() as u32;
+        let counter = Operand::Register(state[0]);
         let less = if op.attr("unsignedCmp").is_some() {
             Operation::LessUnsigned
         } else {
@@ -307,7 +305,11 @@ impl Assembler<'_> {
     fn assign(&mut self, registers: &[Register], values: &[Operand]) {
         let mut values = values.to_vec();
         for (at, value) in values.iter_mut().enumerate() {
-            if matches!(value, Operand::Register(own) if registers[..at].binary_search_by_key(&own.0, |earlier| earlier.0).is_ok())
+            // A register that an earlier move overwrites is saved first.
+            if let Operand::Register(source) = value
+                && registers[..at]
+                    .binary_search_by_key(&source.0, |earlier| earlier.0)
+                    .is_ok()
             {
                 let result = self.register();
                 self.push(Instruction::Move {
@@ -316,10 +318,9 @@ impl Assembler<'_> {
                 });
             }
         }
-        registers
-            .iter()
-            .zip(values)
-            .for_each(|(&result, value)| _ = self.push(Instruction::Move { result, value }));
+        for (&result, value) in registers.iter().zip(values) {
+            self.push(Instruction::Move { result, value });
+        }
     }
 
     /// An operation, which is done here if it is a shift by a constant of nothing or of a constant.

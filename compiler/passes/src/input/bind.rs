@@ -21,7 +21,7 @@ fn bind(module: Op, function: Op) -> Result<()> {
         .attr("arg_attrs")
         .and_then(Attr::as_array)
         .unwrap_or_default();
-    if function.blocks().is_empty() || attrs.iter().all(|own| own.get(BOUND).is_none()) {
+    if function.blocks().is_empty() || attrs.iter().all(|entries| entries.get(BOUND).is_none()) {
         return Ok(());
     }
     let is_call = |call: &Op| call.attr("callee").and_then(Attr::as_symbol) == function.symbol();
@@ -42,7 +42,7 @@ fn bind(module: Op, function: Op) -> Result<()> {
             .shape()
             .into_iter()
             .zip(given.shape())
-            .all(|(own, given)| own.is_none() || own == given);
+            .all(|(declared, given)| declared.is_none() || declared == given);
         if value.as_dense().is_none()
             || !ty.is_tensor()
             || (given.element(), given.rank()) != (ty.element(), ty.rank())

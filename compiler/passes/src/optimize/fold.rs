@@ -6,6 +6,7 @@
 use super::evaluate::{bits_of, evaluator, from_bytes};
 use super::rewrite;
 use super::strided::{self, Layout};
+use crate::describe::describe;
 use tenon_index::{Index, Space, flatten};
 use tenon_ir::{Generic, Slice};
 use tenon_mlir::{AffineMap, Dense, Map, Op, Pass, Type, Value};
@@ -15,8 +16,14 @@ pub const PASS: Pass = Pass::new(
     "Compute ops whose operands are all constants",
     |module, _| {
         rewrite(module, |b, op| {
+            let results = fold(op)?;
+            tracing::debug!(
+                "{} is evaluated, and becomes a constant {}",
+                describe(op),
+                results[0].ty()
+            );
             Some(
-                fold(op)?
+                results
                     .into_iter()
                     .map(|dense| b.constant(dense.attr()))
                     .collect(),
@@ -28,8 +35,9 @@ pub const PASS: Pass = Pass::new(
 /// Larger constants are left to kernels and to weight packing: the context would keep each step's
 /// copy.
 const MOST_ELEMENTS: i64 = 1 << 14;
-/// A result may outgrow its operands up to this size.
-const SMALL: i64 = 16;
+/// A result may outgrow its operands up to this size, which costs less to store than a kernel to
+/// start.
+const MAX_GROWN_ELEMENTS: i64 = 16;
 
 fn constant(value: Value) -> Option<Dense> {
     value
@@ -111,10 +119,8 @@ pub(super) fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option
 
 fn concatenate(parts: &[Dense], dim: usize, ty: Type) -> Option<Dense> {
     let size = ty.element().bytes();
-    let (mut bytes, mut to) = (
-        vec![0; ty.element_count()? as usize * size],
-        Layout::row_major(&ty.static_shape()?),
-    );
+    let mut bytes = vec![0; ty.element_count()? as usize * size];
+    let mut to = Layout::row_major(&ty.static_shape()?);
     for part in parts {
         let shape = part.ty().static_shape()?;
         strided::copy(
@@ -145,13 +151,16 @@ fn compute(op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
     let reads_outputs = body.args()[inputs.len()..].iter().any(|arg| arg.is_used());
     if !generic.outputs.iter().all(|(_, map)| map.is_identity())
         || reads_outputs
-        || largest.is_some_and(|largest| shape.iter().product::<i64>() > largest.max(SMALL))
+        || largest
+            .is_some_and(|largest| shape.iter().product::<i64>() > largest.max(MAX_GROWN_ELEMENTS))
         || !body.inner_ops().into_iter().all(is_on_wide_numbers)
     {
         return None;
     }
 
-    let (mut moved, mut columns) = (Map::default(), Map::<Value, Vec<u64>>::default());
+    // An input that is yielded as it is needs no column, so it may be complex.
+    let mut moved = Map::default();
+    let mut columns = Map::<Value, Vec<u64>>::default();
     for ((input, (_, map)), arg) in inputs.into_iter().zip(&generic.inputs).zip(body.args()) {
         let dense = rearrange(input, map, shape)?;
         moved.insert(arg, dense);

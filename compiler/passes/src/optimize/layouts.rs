@@ -3,8 +3,21 @@
 //! A convolution is fastest with its output features innermost. Where a program has them elsewhere,
 //! the convolution is given that order and a transpose back. Each op after it then takes the
 //! transpose in and puts one after itself, until it reaches the next convolution, and is gone.
+//!
+//! ```text
+//! before    a = conv(x)              NCHW
+//!           b = relu(a)
+//!           y = conv(b)
+//! after     a = conv(x)              NHWC
+//!           b = relu(a)              NHWC
+//!           y = transpose(conv(b))   back to NCHW
+//! ```
+//!
+//! Each step replaces an op by one that gives the same tensor, so the walk may stop anywhere. An op
+//! that has no rule here reads the transpose.
 
 use super::{rewrite, transposed};
+use crate::describe::describe;
 use tenon_ir::{Generic, Loop, Pad, Target, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
@@ -26,8 +39,11 @@ pub const PASS: Pass = Pass::new(
     },
 );
 
+/// Fewer features would leave most of a vector empty, so another dimension is better innermost.
+const MIN_FEATURES: i64 = 4;
+
 struct Layouts {
-    /// The transposes that this pass has made.
+    /// The transposes that this pass has made. Those of the program are left alone.
     restoring: Set<Value>,
 }
 
@@ -40,120 +56,112 @@ impl Layouts {
 
     /// `tensor`, whose dimensions are in `order`, back in the program's order.
     fn restore(&mut self, b: &Builder, tensor: Value, order: &[usize]) -> Value {
-        let back: Vec<_> = (0..order.len())
-            .filter_map(|dim| order.iter().position(|&own| own == dim))
+        let inverse: Vec<_> = (0..order.len())
+            .filter_map(|dim| place_in(order, dim))
             .collect();
-        let restored = b.transpose(tensor, &back);
+        let restored = b.transpose(tensor, &inverse);
         self.restoring.insert(restored);
         restored
     }
 
+    fn restore_if_reordered(&mut self, b: &Builder, tensor: Value, order: &[usize]) -> Value {
+        if order.is_sorted() {
+            tensor
+        } else {
+            self.restore(b, tensor, order)
+        }
+    }
+
     fn generic(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
         let mut generic = Generic::read(op)?;
-        let mut leader = None;
+        // The map of the first input that has another order, which the results then follow.
+        let mut leading_map = None;
         for (input, map) in &mut generic.inputs {
             if let Some((source, to_source)) = self.reordered(*input) {
-                (*input, *map) = (source, to_source.after(map));
-                leader.get_or_insert(map.clone());
+                *input = source;
+                *map = to_source.after(map);
+                leading_map.get_or_insert(map.clone());
             }
         }
 
-        let loops = generic.outputs[0].1.selected().filter(|_| {
-            generic
-                .outputs
-                .iter()
-                .all(|own| own.1 == generic.outputs[0].1)
-        })?;
-        let (mut order, extents): (Vec<_>, _) = ((0..loops.len()).collect(), generic.extents());
-        match (features(&generic), &leader) {
-            (Some(features), _) => order.sort_by_key(|&dim| loops[dim] == features),
-            (None, Some(map))
-                if loops
-                    .iter()
-                    .all(|&at| map.uses(at) || extents[at] == Some(1))
-                    && !copies(op) =>
-            {
-                order.sort_by_key(|&dim| {
-                    map.results.iter().position(|index| index.uses(loops[dim]))
-                });
-            }
-            _ => {}
+        let result_map = &generic.outputs[0].1;
+        if generic.outputs.iter().any(|(_, map)| map != result_map) {
+            return None;
         }
-        if leader.is_none() && order.is_sorted() {
+        let result_loops = result_map.selected()?;
+        let extents = generic.extents();
+        let mut order: Vec<_> = (0..result_loops.len()).collect();
+        if let Some(features) = feature_loop(&generic) {
+            order.sort_by_key(|&dim| result_loops[dim] == features);
+        } else if let Some(map) = &leading_map
+            && result_loops
+                .iter()
+                .all(|&at| map.uses(at) || extents[at] == Some(1))
+            && !only_copies(op)
+        {
+            order.sort_by_key(|&dim| {
+                map.results
+                    .iter()
+                    .position(|index| index.uses(result_loops[dim]))
+            });
+        }
+        if !order.is_sorted() {
+            tracing::debug!(
+                "{} stores its dimensions in the order {order:?}",
+                describe(op)
+            );
+        } else if leading_map.is_none() {
             return None;
         }
 
         for (output, map) in &mut generic.outputs {
-            *map = AffineMap::select(map.dims, order.iter().map(|&dim| loops[dim]));
-            *output = match output.produced_by("tensor.empty") {
-                Some(_) => b.empty(
-                    output.ty().element(),
-                    &order
-                        .iter()
-                        .map(|&dim| b.size(*output, dim))
-                        .collect::<Vec<_>>(),
-                ),
-                None => b.transpose(*output, &order),
+            *map = AffineMap::select(map.dims, order.iter().map(|&dim| result_loops[dim]));
+            *output = if output.produced_by("tensor.empty").is_some() {
+                let sizes: Vec<_> = order.iter().map(|&dim| b.size(*output, dim)).collect();
+                b.empty(output.ty().element(), &sizes)
+            } else {
+                b.transpose(*output, &order)
             };
         }
         let results = generic.build_around(b, op.regions()[0].take()).results();
         Some(
             results
                 .into_iter()
-                .map(|result| {
-                    if order.is_sorted() {
-                        result
-                    } else {
-                        self.restore(b, result, &order)
-                    }
-                })
+                .map(|result| self.restore_if_reordered(b, result, &order))
                 .collect(),
         )
     }
 
     fn pad(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
-        let Pad {
-            source,
-            fill,
-            low,
-            high,
-        } = Pad::read(op);
-        let (source, to_source) = self.reordered(source).filter(|_| !op.encloses(fill))?;
+        let pad = Pad::read(op);
+        let (source, to_source) = self
+            .reordered(pad.source)
+            .filter(|_| !op.encloses(pad.fill))?;
         let order = to_source.selected()?;
-        let [low, high] =
-            [low, high].map(|amounts| order.iter().map(|&dim| amounts[dim]).collect());
-        let padded = self.restore(
-            b,
-            Pad {
-                source,
-                fill,
-                low,
-                high,
-            }
-            .build(b),
-            &order,
-        );
+        let reordered = Pad {
+            source,
+            fill: pad.fill,
+            low: order.iter().map(|&dim| pad.low[dim]).collect(),
+            high: order.iter().map(|&dim| pad.high[dim]).collect(),
+        };
+        let padded = self.restore(b, reordered.build(b), &order);
         (padded.ty() == op.result(0).ty()).then(|| vec![padded])
     }
 
+    /// All parts get the order of the first that has another.
     fn concat(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
-        let order = op
+        let (_, to_source) = op
             .operands()
             .into_iter()
-            .find_map(|part| self.reordered(part))?
-            .1
-            .selected()?;
+            .find_map(|part| self.reordered(part))?;
+        let order = to_source.selected()?;
         let in_order = |part| match self.reordered(part) {
             Some((source, map)) if map.selected().as_ref() == Some(&order) => source,
             _ => b.transpose(part, &order),
         };
         let parts: Vec<_> = op.operands().into_iter().map(in_order).collect();
-        let dim = op.attr("dim")?.as_int()? as usize;
-        let joined = self.restore(
-            b,
-            b.concat(&parts, order.iter().position(|&own| own == dim)?),
-            &order,
-        );
+        let dim = place_in(&order, op.attr("dim")?.as_int()? as usize)?;
+        let joined = self.restore(b, b.concat(&parts, dim), &order);
         (joined.ty() == op.result(0).ty()).then(|| vec![joined])
     }
 
@@ -161,77 +169,94 @@ impl Layouts {
     /// grouped convolution.
     fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
         let (source, to_source) = self.reordered(op.operand(0))?;
-        let (from, to) = (
-            op.operand(0).ty().static_shape()?,
-            op.result(0).ty().static_shape()?,
-        );
-        // A dimension is known by the range of strides that it has in the program's order.
-        let span = |shape: &[i64], dim: usize| {
-            (
-                shape[dim + 1..].iter().product::<i64>(),
-                shape[dim..].iter().product::<i64>(),
-            )
-        };
-        let mut runs: Vec<(i64, i64)> = Vec::new();
-        for (low, high) in to_source
+        let old_shape = op.operand(0).ty().static_shape()?;
+        let new_shape = op
+            .result(0)
+            .ty()
+            .static_shape()
+            .filter(|shape| !shape.contains(&0))?;
+
+        // The runs of dimensions that are neighbours in both orders, as they lie in `source`.
+        let mut runs: Vec<Span> = Vec::new();
+        for dim in to_source
             .selected()?
             .into_iter()
-            .filter(|&dim| from[dim] > 1)
-            .map(|dim| span(&from, dim))
+            .filter(|&dim| old_shape[dim] > 1)
         {
+            let span = Span::of(&old_shape, dim);
             match runs.last_mut() {
-                Some(run) if run.0 == high => run.0 = low,
-                _ => runs.push((low, high)),
+                Some(run) if run.stride == span.end => run.stride = span.stride,
+                _ => runs.push(span),
             }
         }
-        let run_of = |dim| match span(&to, dim) {
-            _ if to[dim] == 1 => Some(None),
-            (low, high) => runs
-                .iter()
-                .position(|run| {
-                    run.0 <= low && high <= run.1 && low % run.0 == 0 && run.1 % high == 0
-                })
-                .map(Some),
-        };
-        let places: Vec<_> = (0..to.len())
-            .map(run_of)
-            .collect::<Option<_>>()
-            .filter(|_| !to.contains(&0))?;
-        let mut order: Vec<_> = (0..to.len()).collect();
-        order.sort_by_key(|&dim| places[dim]);
-        let reshaped = b.reshape(
-            source,
-            &order.iter().map(|&dim| to[dim].into()).collect::<Vec<_>>(),
-        );
-        Some(vec![if order.is_sorted() {
-            reshaped
-        } else {
-            self.restore(b, reshaped, &order)
-        }])
+        // Each new dimension must lie within one run, unless it has the size 1.
+        let mut run_of_dim = vec![None; new_shape.len()];
+        for dim in (0..new_shape.len()).filter(|&dim| new_shape[dim] != 1) {
+            let span = Span::of(&new_shape, dim);
+            run_of_dim[dim] = Some(runs.iter().position(|run| run.contains(span))?);
+        }
+
+        let mut order: Vec<_> = (0..new_shape.len()).collect();
+        order.sort_by_key(|&dim| run_of_dim[dim]);
+        let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim].into()).collect();
+        let reshaped = b.reshape(source, &sizes);
+        Some(vec![self.restore_if_reordered(b, reshaped, &order)])
     }
 }
 
+/// The range of strides that neighbouring dimensions have in the program's order. It names them in
+/// a way that a reshape does not change.
+#[derive(Clone, Copy)]
+struct Span {
+    /// That of the innermost.
+    stride: i64,
+    /// That of the next dimension outside.
+    end: i64,
+}
+
+impl Span {
+    fn of(shape: &[i64], dim: usize) -> Self {
+        Self {
+            stride: shape[dim + 1..].iter().product(),
+            end: shape[dim..].iter().product(),
+        }
+    }
+
+    /// Whether `part` is one of the dimensions into which it can be split.
+    fn contains(self, part: Self) -> bool {
+        let is_within = self.stride <= part.stride && part.end <= self.end;
+        is_within && part.stride % self.stride == 0 && self.end % part.end == 0
+    }
+}
+
+fn place_in(order: &[usize], dim: usize) -> Option<usize> {
+    order.iter().position(|&other| other == dim)
+}
+
 /// Whether a generic only moves elements: the program asked for that order.
-fn copies(op: Op) -> bool {
-    op.body(0).inner_ops().is_empty()
-        && op
-            .body(0)
+fn only_copies(op: Op) -> bool {
+    let body = op.body(0);
+    body.inner_ops().is_empty()
+        && body
             .yielded()
             .iter()
             .all(|value| value.producer().is_none())
 }
 
 /// The loop over a convolution's output features: the one that its filter has and its image has
-/// not.
-fn features(generic: &Generic) -> Option<usize> {
+/// not. Once it is innermost, it is the column of the convolution's [`tenon_ir::Product`].
+fn feature_loop(generic: &Generic) -> Option<usize> {
     let [(_, image), (_, filter)] = &generic.inputs[..] else {
         return None;
     };
-    let slides = generic.reduces() && image.selected().is_none();
+    let is_convolution = generic.reduces() && image.selected().is_none();
+    if !is_convolution {
+        return None;
+    }
     let extents = generic.extents();
-    let mut own = generic
-        .loops_of(Loop::Parallel)
-        .into_iter()
-        .filter(|&at| filter.uses(at) && !image.uses(at));
-    own.rfind(|&at| slides && extents[at].is_none_or(|extent| extent >= 4))
+    generic.loops_of(Loop::Parallel).into_iter().rfind(|&at| {
+        filter.uses(at)
+            && !image.uses(at)
+            && extents[at].is_none_or(|extent| extent >= MIN_FEATURES)
+    })
 }

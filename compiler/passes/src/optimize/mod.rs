@@ -65,7 +65,7 @@ fn splat_value(mut tensor: Value) -> Option<Attr> {
             return dense.splat_value();
         }
         let op = tensor.producer()?;
-        let generic = Generic::read(op).filter(|own| !own.reduces())?;
+        let generic = Generic::read(op).filter(|generic| !generic.reduces())?;
         let yielded = op.body(0).yielded()[tensor.position()];
         match op.body(0).args().iter().position(|&arg| arg == yielded) {
             Some(at) => tensor = generic.inputs.get(at)?.0,

@@ -1,74 +1,77 @@
 //! Rewrites the core IR's many spellings into the few that later passes know.
 
 use super::rewrite;
+use crate::dead_code::erase_dead_ops;
 use crate::{functions, is_control_flow, outer_ops};
 use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
-use tenon_mlir::{Affine, Builder, Op, Pass, Scalar, Value};
+use tenon_mlir::{Affine, Attr, Builder, Op, Pass, Result, Scalar, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-normalize",
     "Rewrite ops on tensors into a few normal forms",
-    |module, _| {
-        for op in functions(module)
-            .into_iter()
-            .flat_map(|function| function.find_all("affine.apply"))
-        {
-            let (b, map) = (
-                Builder::before(op),
-                op.attr("map")
-                    .and_then(|map| map.as_map())
-                    .expect("it was verified"),
-            );
-            let operands = op.operands();
-            op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
-        }
-        functions(module)
-            .into_iter()
-            .flat_map(outer_ops)
-            .filter(|&op| !is_control_flow(op))
-            .for_each(hoist_from_body);
-        rewrite(module, normalize)?;
-        for op in functions(module)
-            .into_iter()
-            .flat_map(|function| function.find_all("linalg.index"))
-        {
-            // A kernel takes a loop in a body as it is, with no counter of its own inside.
-            if let Some(generic) = op
-                .ancestors()
-                .find(|outer| outer.is("linalg.generic"))
-                .filter(|&generic| Some(generic) != op.parent())
-            {
-                op.move_before(op.ancestor_in(generic.body(0)).expect("it is in that body"));
-            }
-        }
-        functions(module)
-            .into_iter()
-            .flat_map(outer_ops)
-            .for_each(keep_sizes_near);
-        // Sizes come last, so that they are taken from the normal forms.
-        for op in functions(module)
-            .into_iter()
-            .flat_map(|function| function.find_all("tensor.dim"))
-        {
-            op.replace(&[size_asked_for(op)]);
-        }
-        rewrite(module, |_, _| None)
-    },
+    |module, _| run(module),
 );
 
-/// A concatenation of more parts is written part by part, unless it is tiny: fused, each element
-/// would look at them all.
-const FUSED_PARTS: usize = 4;
-const TINY: i64 = 64;
+/// A concatenation of more parts is written part by part: fused, each element would look at them
+/// all.
+const MAX_FUSED_PARTS: usize = 4;
+/// Up to this size that is still cheaper than starting a kernel for each part.
+const MAX_TINY_ELEMENTS: i64 = 64;
 /// Top-k keeps a sorted list up to this k, where an element may cost k steps. Beyond it, it sorts.
-const LISTED_K: i64 = 128;
+const MAX_LISTED_K: i64 = 128;
+
+fn run(module: Op) -> Result<()> {
+    let all_named = |name| {
+        functions(module)
+            .into_iter()
+            .flat_map(move |function| function.find_all(name))
+    };
+    let all_outer = || functions(module).into_iter().flat_map(outer_ops);
+
+    all_named("affine.apply").for_each(expand_affine_apply);
+    all_outer()
+        .filter(|&op| !is_control_flow(op))
+        .for_each(hoist_from_body);
+    rewrite(module, normalize)?;
+    all_named("linalg.index").for_each(hoist_counter);
+    all_outer().for_each(keep_sizes_near);
+    // Sizes come last, so that they are taken from the normal forms.
+    for op in all_named("tensor.dim") {
+        op.replace(&[size_asked_for(op)]);
+    }
+    functions(module).into_iter().for_each(erase_dead_ops);
+    Ok(())
+}
+
+fn expand_affine_apply(op: Op) {
+    let b = Builder::before(op);
+    let map = op
+        .attr("map")
+        .and_then(Attr::as_map)
+        .expect("it was verified");
+    let operands = op.operands();
+    op.replace(&[evaluate(&b, &map.results[0], operands.split_at(map.dims)).value]);
+}
+
+/// Moves a `linalg.index` straight into the body of its generic. A kernel takes a loop in a body as
+/// it is, with no counter of the generic's inside.
+fn hoist_counter(counter: Op) {
+    let generic = counter.ancestors().find(|outer| outer.is("linalg.generic"));
+    if let Some(generic) = generic.filter(|&generic| Some(generic) != counter.parent()) {
+        counter.move_before(
+            counter
+                .ancestor_in(generic.body(0))
+                .expect("it is in that body"),
+        );
+    }
+}
 
 fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let (operands, ty) = (op.operands(), *op.result_types().first()?);
     // The result's sizes, with the static ones that its type has.
     let typed = |sizes: Vec<Size>| -> Vec<Size> {
-        let each = |(own, size): (Option<i64>, Size)| {
-            own.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static)
+        let each = |(in_type, size): (Option<i64>, Size)| {
+            in_type.map_or_else(|| Size::Dynamic(size.scalar(b).value), Size::Static)
         };
         ty.shape().into_iter().zip(sizes).map(each).collect()
     };
@@ -81,9 +84,8 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         "tensor.collapse_shape" => {
             let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
             let mut rest = &sizes[..];
-            let mut merge = |group: tenon_mlir::Attr| {
-                Some(Size::product(b, rest.split_off(..group.as_array()?.len())?))
-            };
+            let mut merge =
+                |group: Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
             reshape(
                 operands[0],
                 groups.into_iter().map(&mut merge).collect::<Option<_>>()?,
@@ -141,8 +143,10 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
             Slice::read(op).insert(b, operands[0], operands[1])
         }
         "tensor.concat"
-            if operands.len() > FUSED_PARTS
-                && ty.element_count().is_none_or(|count| count > TINY) =>
+            if operands.len() > MAX_FUSED_PARTS
+                && ty
+                    .element_count()
+                    .is_none_or(|count| count > MAX_TINY_ELEMENTS) =>
         {
             concatenate_in_place(
                 b,
@@ -151,7 +155,7 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
                 &typed(b.sizes(op.result(0))),
             )
         }
-        "tenon.top_k" if !(1..=LISTED_K).contains(&TopK::read(op).k) => {
+        "tenon.top_k" if !(1..=MAX_LISTED_K).contains(&TopK::read(op).k) => {
             return Some(top_k_by_sorting(b, TopK::read(op)));
         }
         _ => return None,
@@ -173,10 +177,8 @@ fn hoist_from_body(op: Op) {
 fn size_asked_for(op: Op) -> Value {
     let (tensor, dim) = (op.operand(0), op.operand(1));
     let has_body = |outer: &Op| !is_control_flow(*outer) && !outer.encloses(tensor);
-    let (inside, outside) = (
-        Builder::before(op),
-        Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op)),
-    );
+    let inside = Builder::before(op);
+    let outside = Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op));
     let size = |at: usize| inside.scalar(outside.size(tensor, at).scalar(&outside).value);
     match dim.constant_int() {
         Some(at) if (at as usize) < tensor.ty().rank() => size(at as usize).value,
@@ -198,8 +200,9 @@ fn keep_sizes_near(op: Op) {
     {
         let uses: Vec<_> = result.uses().collect();
         let near = Builder::after(op).with_near_sizes(result);
-        uses.into_iter()
-            .for_each(|own| own.op.set_operand(own.position, near));
+        for usage in uses {
+            usage.op.set_operand(usage.position, near);
+        }
     }
 }
 

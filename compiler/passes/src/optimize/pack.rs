@@ -2,233 +2,352 @@
 //! time, and what a loop does not change before that loop.
 //!
 //! A panel is a few vectors of columns wide and has all of the depth, so a kernel reads it as one
-//! stream.
+//! stream. With panels of 16 columns:
+//!
+//! ```text
+//! before    y[m,n] += x[m,k] * w[k,n]                        w: 64 × 40
+//! after     y[m,n] += x[m,k] * packed[n / 16, k, n % 16]     packed: 3 × 64 × 16
+//! ```
+//!
+//! The operand's map changes with its layout, so the op reads the same elements as before, and is
+//! right for any backend. The last panel is filled up with zeros, which no result depends on.
+//!
+//! The layout is the same whatever matrix instructions the target has. The code generator builds
+//! their words from neighbouring steps of the depth.
 
 use super::strided::{self, Layout};
 use super::{MOST_VIEWS, rewrite, transposed};
-use tenon_ir::{Combiner, Generic, Loop, Target, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Builder, Dense, Map, Op, Pass, Value};
+use crate::describe::describe;
+use tenon_ir::{Combiner, Generic, Loop, Product, Target, Tensors, static_sizes};
+use tenon_mlir::{Affine, AffineMap, Attr, Builder, Dense, Map, Op, Pass, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-pack-weights",
     "Pack constant and loop-invariant operands of contractions",
     |module, _| {
-        let (target, mut packed) = (Target::around(module), Map::default());
+        let target = Target::around(module);
+        let mut packed_constants = PackedConstants::default();
         rewrite(module, |b, op| {
-            let mut generic = Generic::read(op)
-                .filter(|generic| generic.inputs.len() == 2 && generic.reduces())?;
-            let (at, weights) = [1, 0]
-                .into_iter()
-                .find_map(|at| Some((at, Weights::read(op, &generic, at, &target)?)))?;
-            generic.inputs[at] = (
-                weights.pack(b, op, &mut packed)?,
-                weights.packed_map(generic.loops.len()),
+            let contraction = Contraction::read(op)?;
+            let weights = contraction.weights(op, &target);
+            let packed = weights
+                .and_then(|weights| Ok((weights.pack(b, op, &mut packed_constants)?, weights)));
+            let (packed, weights) = packed
+                .inspect_err(|reason| {
+                    tracing::debug!("{} packs no weights: {reason}", describe(op))
+                })
+                .ok()?;
+            tracing::debug!(
+                "{} packs {} as {}",
+                describe(op),
+                weights.tensor.ty(),
+                packed.ty()
             );
+            let mut generic = contraction.generic;
+            generic.inputs[weights.input] = (packed, weights.packed_map(generic.loops.len()));
             Some(generic.build_around(b, op.regions()[0].take()).results())
         })
     },
 );
 
 /// With fewer rows a kernel streams its weights as they are, and a packed copy would only take
-/// memory.
-const FEWEST_ROWS: i64 = 4;
+/// memory. A dynamic number of rows is taken to be enough.
+const MIN_ROWS: i64 = 4;
+/// Narrower floats are summed in `f32`, and it is the sums that fill a panel's vectors.
+const MIN_FLOAT_SUM_BYTES: usize = 4;
 
-/// A constant, with the shape, the order, the column and the panel of [`Weights`]. Steps that share
-/// it pack it once.
-type Packing = (Dense, Vec<i64>, Vec<usize>, usize, i64);
+/// Why weights stay as they are, for the log.
+type Refusal = &'static str;
 
-struct Weights {
-    tensor: Value,
-    shape: Vec<i64>,
-    /// The loop of each dimension.
-    loops: Vec<usize>,
-    /// The dimensions in their packed order, where the column's stands for the panel's number.
-    order: Vec<usize>,
+/// Each constant in each packing that has been made, so that ops which share it pack it once.
+type PackedConstants = Map<(Dense, Packing), Dense>;
+
+/// A reduction of two inputs.
+struct Contraction {
+    generic: Generic,
+    /// A loop is its position, and an operand its position among the inputs.
+    product: Product<usize, usize>,
+    /// The loop over the results' innermost dimension.
     column: usize,
-    panel: i64,
-    rows: i64,
 }
 
-impl Weights {
-    fn read(op: Op, generic: &Generic, at: usize, target: &Target) -> Option<Self> {
-        Combiner::read_all(op.body(0))
-            .filter(|_| op.body(0).args()[..2].iter().all(|arg| arg.is_used()))?;
-        let ((mut tensor, mut map), other) =
-            (generic.inputs[at].clone(), &generic.inputs[1 - at].1);
-        for _ in 0..MOST_VIEWS {
-            let Some((source, to_source)) = transposed(tensor) else {
-                break;
-            };
-            (tensor, map) = (source, to_source.after(&map));
-        }
-        let (shape, loops, extents) = (
-            tensor.ty().static_shape()?,
-            map.selected()?,
-            generic.extents(),
+impl Contraction {
+    fn read(op: Op) -> Option<Self> {
+        let generic =
+            Generic::read(op).filter(|generic| generic.inputs.len() == 2 && generic.reduces())?;
+        let reads_both = op.body(0).args()[..2].iter().all(|arg| arg.is_used());
+        Combiner::read_all(op.body(0)).filter(|_| reads_both)?;
+
+        let extents = generic.extents();
+        let result_loops = generic.outputs[0].1.selected()?;
+        let column = *result_loops.iter().rfind(|&&at| extents[at] != Some(1))?;
+        let product = Product::read(
+            [&result_loops, &generic.loops_of(Loop::Reduction)],
+            &column,
+            &[0, 1],
+            |&input: &usize, &at| generic.inputs[input].1.uses(at),
+            |&at| extents[at].unwrap_or(MIN_ROWS),
         );
-
-        // The columns are the results' innermost dimension.
-        let results = generic.outputs[0].1.selected()?;
-        let columns = *results.iter().rfind(|&&own| extents[own] != Some(1))?;
-        let column = loops.iter().position(|&own| own == columns)?;
-        let rows = results
-            .iter()
-            .filter(|&&own| !map.uses(own))
-            .map(|&own| extents[own].unwrap_or(FEWEST_ROWS))
-            .product();
-
-        // The depth has the other operand's order, since that is read where it lies.
-        let mut order: Vec<_> = (0..shape.len()).collect();
-        order.sort_by_key(|&dim| match generic.loops[loops[dim]] {
-            Loop::Parallel => (usize::from(dim == column), None),
-            Loop::Reduction => (
-                2,
-                other
-                    .results
-                    .iter()
-                    .position(|index| index.uses(loops[dim])),
-            ),
-        });
-        let sum = op.result(0).ty().element();
-        let panel = target.panel_vectors
-            * target.lanes(sum.bytes().max(if sum.is_float() { 4 } else { 1 }));
-        // Where both operands have the columns, as in a depthwise convolution, they are all one
-        // panel.
-        let is_depthwise = other.uses(columns) && other.selected().is_none();
-        let panel = if is_depthwise && panel > 0 {
-            shape[column]
-        } else {
-            panel
-        };
-        let is_plain = (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim]))
-            && !sum.is_complex()
-            && (is_depthwise || !other.uses(columns));
-        (panel > 0 && 2 * shape[column] > panel && is_plain).then_some(Self {
-            tensor,
-            shape,
-            loops,
-            order,
+        Some(Self {
+            generic,
+            product,
             column,
-            panel,
-            rows,
         })
     }
 
+    /// The right operand that can be packed. Of two, the second is the filter as a rule.
+    fn weights(&self, op: Op, target: &Target) -> Result<Weights, Refusal> {
+        let mut weights = Err("no operand has the columns");
+        for &input in self.product.right.iter().rev() {
+            weights = weights.or_else(|_| self.weights_at(input, op, target));
+        }
+        weights
+    }
+
+    fn weights_at(&self, input: usize, op: Op, target: &Target) -> Result<Weights, Refusal> {
+        let (tensor, map) = before_transposes(self.generic.inputs[input].clone());
+        let other_map = &self.generic.inputs[1 - input].1;
+        let shape = tensor
+            .ty()
+            .static_shape()
+            .ok_or("they have a dynamic size")?;
+        let is_distinct =
+            |loops: &Vec<usize>| (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim]));
+        let loops = map
+            .selected()
+            .filter(is_distinct)
+            .ok_or("their index is not a plain list of loops")?;
+        let column_dim = loops.iter().position(|&at| at == self.column);
+        let column_dim = column_dim.expect("a right operand depends on the column");
+
+        let sum = op.result(0).ty().element();
+        if sum.is_complex() || target.panel_vectors == 0 {
+            return Err("the target has no panels for their type");
+        }
+        let panel_width = if !self.product.left.is_empty() {
+            let sum_bytes = if sum.is_float() {
+                sum.bytes().max(MIN_FLOAT_SUM_BYTES)
+            } else {
+                sum.bytes()
+            };
+            target.panel_vectors * target.lanes(sum_bytes)
+        } else if other_map.selected().is_none() {
+            // In a depthwise convolution both operands have the columns, which are all one panel.
+            shape[column_dim]
+        } else {
+            return Err("both operands have the columns, so no panel would be used twice");
+        };
+        if 2 * shape[column_dim] <= panel_width {
+            return Err("their columns fill no more than half a panel");
+        }
+
+        // First the batch, then the panel's number, then the depth. That has the other operand's
+        // order, since the other is read where it lies.
+        let mut order: Vec<_> = (0..shape.len()).collect();
+        order.sort_by_key(|&dim| {
+            let is_depth = self.product.depth.contains(&loops[dim]);
+            let place_in_other = other_map
+                .results
+                .iter()
+                .position(|index| index.uses(loops[dim]));
+            (
+                is_depth,
+                dim == column_dim,
+                place_in_other.filter(|_| is_depth),
+            )
+        });
+        let extents = self.generic.extents();
+        let rows = self
+            .product
+            .rows
+            .iter()
+            .map(|&at| extents[at].unwrap_or(MIN_ROWS));
+        Ok(Weights {
+            input,
+            tensor,
+            loops,
+            rows: rows.fold(1, i64::saturating_mul),
+            packing: Packing {
+                shape,
+                order,
+                column_dim,
+                panel_width,
+            },
+        })
+    }
+}
+
+/// An operand as it is before any transposes, which packing does at no further cost.
+fn before_transposes((mut tensor, mut map): (Value, AffineMap)) -> (Value, AffineMap) {
+    for _ in 0..MOST_VIEWS {
+        let Some((source, to_source)) = transposed(tensor) else {
+            break;
+        };
+        tensor = source;
+        map = to_source.after(&map);
+    }
+    (tensor, map)
+}
+
+/// The operand of a contraction that is to be packed.
+struct Weights {
+    /// Its position among the inputs.
+    input: usize,
+    tensor: Value,
+    /// The loop of each dimension.
+    loops: Vec<usize>,
+    /// How many results use each element.
+    rows: i64,
+    packing: Packing,
+}
+
+impl Weights {
+    /// The map by which a contraction of so many loops reads the packed tensor.
+    fn packed_map(&self, loop_count: usize) -> AffineMap {
+        let Packing {
+            order,
+            column_dim,
+            panel_width,
+            ..
+        } = &self.packing;
+        let counter = |dim: usize| Affine::Dim(self.loops[dim]);
+        let outer_index = |&dim: &usize| {
+            if dim == *column_dim {
+                counter(dim).floor_div(*panel_width)
+            } else {
+                counter(dim)
+            }
+        };
+        let in_panel = counter(*column_dim).modulo(*panel_width);
+        AffineMap::new(loop_count, order.iter().map(outer_index).chain([in_panel]))
+    }
+
+    /// The packed tensor, if it can be made less often than `user` runs.
+    fn pack(
+        &self,
+        b: &Builder,
+        user: Op,
+        constants: &mut PackedConstants,
+    ) -> Result<Value, Refusal> {
+        let reshape = self.tensor.produced_by("tenon.reshape");
+        let source = reshape.map_or(self.tensor, |reshape| reshape.operand(0));
+        match source.constant().and_then(Attr::as_dense) {
+            Some(dense) if dense.is_splat() => Err("they are all one number"),
+            Some(dense) => {
+                let entry = constants.entry((dense, self.packing.clone()));
+                let packed = entry.or_insert_with(|| self.packing.pack_constant(dense));
+                Ok(b.constant(packed.attr()))
+            }
+            None => self.pack_before_loop(user),
+        }
+    }
+
+    fn pack_before_loop(&self, user: Op) -> Result<Value, Refusal> {
+        let packing = &self.packing;
+        let around_user_only = user.ancestors().take_while(|op| !op.encloses(self.tensor));
+        let loops = around_user_only.filter(|op| op.is("scf.while") || op.is("scf.for"));
+        let outermost = loops
+            .last()
+            .ok_or("they are neither constant nor the same throughout a loop")?;
+        if self.rows < MIN_ROWS {
+            return Err("too few rows use them");
+        }
+        if packing.panels() == 1 || packing.columns() % packing.panel_width != 0 {
+            return Err("their columns are not several whole panels");
+        }
+        let b = Builder::before(outermost);
+        b.set_loc(user.loc());
+        Ok(b.rearrange(
+            self.tensor,
+            packing.source_map(),
+            &static_sizes(&packing.packed_shape()),
+        ))
+    }
+}
+
+/// How a tensor is laid out in panels. The packed tensor has one more dimension, its last, for the
+/// place in a panel.
+#[derive(Clone, PartialEq, Eq, Hash)]
+struct Packing {
+    /// Before packing.
+    shape: Vec<i64>,
+    /// The dimensions in their packed order, where the column's stands for the panel's number.
+    order: Vec<usize>,
+    column_dim: usize,
+    panel_width: i64,
+}
+
+impl Packing {
+    fn columns(&self) -> i64 {
+        self.shape[self.column_dim]
+    }
+
     fn panels(&self) -> i64 {
-        (self.shape[self.column] + self.panel - 1) / self.panel
+        (self.columns() + self.panel_width - 1) / self.panel_width
+    }
+
+    /// Where a dimension is among those of the packed tensor.
+    fn packed_dim(&self, dim: usize) -> usize {
+        self.order
+            .iter()
+            .position(|&other| other == dim)
+            .expect("it is a permutation")
     }
 
     fn packed_shape(&self) -> Vec<i64> {
         let size = |&dim: &usize| {
-            if dim == self.column {
+            if dim == self.column_dim {
                 self.panels()
             } else {
                 self.shape[dim]
             }
         };
-        self.order.iter().map(size).chain([self.panel]).collect()
+        self.order
+            .iter()
+            .map(size)
+            .chain([self.panel_width])
+            .collect()
     }
 
-    fn packed_map(&self, loops: usize) -> AffineMap {
-        let own = |dim: usize| Affine::Dim(self.loops[dim]);
-        let index = |&dim: &usize| {
-            if dim == self.column {
-                own(dim).floor_div(self.panel)
-            } else {
-                own(dim)
-            }
-        };
-        AffineMap::new(
-            loops,
-            self.order
-                .iter()
-                .map(index)
-                .chain([own(self.column).modulo(self.panel)]),
-        )
-    }
-
-    fn pack(&self, b: &Builder, user: Op, packed: &mut Map<Packing, Dense>) -> Option<Value> {
-        let source = self
-            .tensor
-            .produced_by("tenon.reshape")
-            .map_or(self.tensor, |reshape| reshape.operand(0));
-        if let Some(dense) = source.constant().and_then(|value| value.as_dense()) {
-            let key = (
-                dense,
-                self.shape.clone(),
-                self.order.clone(),
-                self.column,
-                self.panel,
-            );
-            let entry = (!dense.is_splat()).then(|| packed.entry(key))?;
-            return Some(b.constant(entry.or_insert_with(|| self.pack_constant(dense)).attr()));
-        }
-        let is_loop = |op: &Op| op.is("scf.while") || op.is("scf.for");
-        let outermost = user
-            .ancestors()
-            .take_while(|op| !op.encloses(self.tensor))
-            .filter(is_loop)
-            .last()?;
-        if self.rows < FEWEST_ROWS
-            || self.panels() == 1
-            || self.shape[self.column] % self.panel != 0
-        {
-            return None;
-        }
-        let place = |dim| {
-            self.order
-                .iter()
-                .position(|&own| own == dim)
-                .map(Affine::Dim)
-                .expect("it is a permutation")
-        };
+    /// The map from an index of the packed tensor to one of the source.
+    fn source_map(&self) -> AffineMap {
+        let rank = self.shape.len();
         let index = |dim| {
-            if dim == self.column {
-                place(dim) * self.panel + Affine::Dim(self.order.len())
+            let outer = Affine::Dim(self.packed_dim(dim));
+            if dim == self.column_dim {
+                outer * self.panel_width + Affine::Dim(rank)
             } else {
-                place(dim)
+                outer
             }
         };
-        let map = AffineMap::new(self.order.len() + 1, (0..self.shape.len()).map(index));
-        let before = Builder::before(outermost);
-        before.set_loc(user.loc());
-        Some(before.rearrange(self.tensor, map, &static_sizes(&self.packed_shape())))
+        AffineMap::new(rank + 1, (0..rank).map(index))
     }
 
-    /// The last panel is filled up with zeros.
     fn pack_constant(&self, dense: Dense) -> Dense {
-        let (element, source, packed) = (dense.ty().element(), dense.bytes(), self.packed_shape());
-        let mut bytes = vec![0; packed.iter().product::<i64>() as usize * element.bytes()];
-        let strides = Layout::row_major(&self.shape).strides;
-        let stride = |&dim: &usize| strides[dim] * if dim == self.column { self.panel } else { 1 };
-        let mut from = Layout {
-            start: 0,
-            strides: self
-                .order
-                .iter()
-                .map(stride)
-                .chain([strides[self.column]])
-                .collect(),
-        };
-        let mut to = Layout::row_major(&packed);
+        let element = dense.ty().element();
+        let packed_shape = self.packed_shape();
+        let panel_dim = self.packed_dim(self.column_dim);
 
-        let (at, columns) = (
-            self.order
-                .iter()
-                .position(|&dim| dim == self.column)
-                .unwrap_or(0),
-            self.shape[self.column],
-        );
-        for (panels, width) in [
-            (columns / self.panel, self.panel),
-            (1, columns % self.panel),
-        ] {
-            let mut part = packed.clone();
-            (part[at], part[self.order.len()]) = (panels, width);
-            strided::copy(&part, element.bytes(), (&source, &from), (&mut bytes, &to));
-            from.start += panels * from.strides[at];
-            to.start += panels * to.strides[at];
+        // Both layouts go by the dimensions of the packed tensor.
+        let source_strides = Layout::row_major(&self.shape).strides;
+        let mut strides: Vec<_> = self.order.iter().map(|&dim| source_strides[dim]).collect();
+        strides[panel_dim] *= self.panel_width;
+        strides.push(source_strides[self.column_dim]);
+        let mut from = Layout { start: 0, strides };
+        let mut to = Layout::row_major(&packed_shape);
+
+        let source = dense.bytes();
+        let mut packed = vec![0; packed_shape.iter().product::<i64>() as usize * element.bytes()];
+        let whole_panels = (self.columns() / self.panel_width, self.panel_width);
+        let last_panel = (1, self.columns() % self.panel_width);
+        for (panels, width) in [whole_panels, last_panel] {
+            let mut part = packed_shape.clone();
+            part[panel_dim] = panels;
+            part[self.shape.len()] = width;
+            strided::copy(&part, element.bytes(), (&source, &from), (&mut packed, &to));
+            from.start += panels * from.strides[panel_dim];
+            to.start += panels * to.strides[panel_dim];
         }
-        Dense::from_bytes(element.static_tensor(&packed), &bytes)
+        Dense::from_bytes(element.static_tensor(&packed_shape), &packed)
     }
 }

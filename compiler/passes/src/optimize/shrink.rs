@@ -5,6 +5,7 @@
 
 use super::fold;
 use crate::dead_code::erase_dead_ops;
+use crate::describe::describe;
 use crate::{functions, outer_ops};
 use std::ops::Range;
 use tenon_ir::{Generic, Loop, Slice, Tensors, static_sizes};
@@ -38,38 +39,40 @@ fn shrink(op: Op) -> Option<()> {
     {
         return None;
     }
-    let (b, shape) = (Builder::before(op), op.result(0).ty().static_shape()?);
-    let slices: Vec<_> = op
+    let b = Builder::before(op);
+    let shape = op.result(0).ty().static_shape()?;
+    let users = op
         .result(0)
         .uses()
-        .map(|own| Some((own.op, part_of(own.op)?)))
-        .collect::<Option<_>>()?;
-    let join = |all: Part, own: Part| {
-        all.into_iter()
-            .zip(own)
-            .map(|(a, b)| a.start.min(b.start)..a.end.max(b.end))
-            .collect()
-    };
-    let mut part = slices.iter().map(|(_, part)| part.clone()).reduce(join)?;
+        .map(|usage| Some((usage.op, part_of(usage.op)?)));
+    let slices: Vec<_> = users.collect::<Option<_>>()?;
+    let mut part = slices
+        .iter()
+        .map(|(_, taken)| taken.clone())
+        .reduce(bounding_box)?;
 
     let shrunk = match op.name() {
         "linalg.generic" => generic(&b, op, &shape, &mut part)?,
         "tenon.reshape" => reshape(&b, op, &shape, &mut part)?,
-        _ => cut(
-            &b,
-            op.operand(0),
-            &moved(&part, part_of(op)?.iter().map(|range| range.start)),
-        ),
+        _ => {
+            let in_source = moved(&part, part_of(op)?.iter().map(|range| range.start));
+            cut(&b, op.operand(0), &in_source)
+        }
     };
-    for (slice, own) in slices {
-        slice.replace(&[cut(
-            &Builder::before(slice),
-            shrunk,
-            &moved(&own, part.iter().map(|range| -range.start)),
-        )]);
+    tracing::debug!("{} computes only {part:?} of {shape:?}", describe(op));
+    for (slice, taken) in slices {
+        let in_shrunk = moved(&taken, part.iter().map(|range| -range.start));
+        slice.replace(&[cut(&Builder::before(slice), shrunk, &in_shrunk)]);
     }
     op.erase();
     Some(())
+}
+
+fn bounding_box(first: Part, second: Part) -> Part {
+    let ranges = first.into_iter().zip(second);
+    ranges
+        .map(|(x, y)| x.start.min(y.start)..x.end.max(y.end))
+        .collect()
 }
 
 /// Each of these widens `part` to the whole of any dimension that it cannot shrink.
@@ -86,7 +89,8 @@ fn generic(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
     for (dim, index) in generic.outputs[0].1.results.iter().enumerate() {
         let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
         let is_plain = |&at: &usize| {
-            generic.loops[at] == Loop::Parallel && indices.all(|own| !own.uses(at) || own == index)
+            generic.loops[at] == Loop::Parallel
+                && indices.all(|other| !other.uses(at) || other == index)
         };
         match index.as_dim().filter(is_plain) {
             Some(at) => loops[at] = part[dim].clone(),
@@ -126,8 +130,8 @@ fn reshape(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
     let mut source_part: Part = source.iter().map(|&size| 0..size).collect();
     let span = |shape: &[i64], dim: usize| (shape[..dim].iter().product::<i64>(), shape[dim]);
     for dim in 0..shape.len() {
-        match (0..source.len()).find(|&own| span(&source, own) == span(shape, dim)) {
-            Some(own) => source_part[own] = part[dim].clone(),
+        match (0..source.len()).find(|&other| span(&source, other) == span(shape, dim)) {
+            Some(source_dim) => source_part[source_dim] = part[dim].clone(),
             None => part[dim] = 0..shape[dim],
         }
     }
@@ -138,7 +142,8 @@ fn reshape(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
     ))
 }
 
-/// Trimming an edge is left to fusion: it would turn round sizes into odd ones.
+/// An op shrinks if at most half of it is needed. Trimming an edge is left to fusion: it would turn
+/// round sizes into odd ones.
 fn is_worthwhile(part: &Part, shape: &[i64]) -> Option<()> {
     (1..=shape.iter().product::<i64>() / 2)
         .contains(&sizes(part).iter().product())
@@ -164,8 +169,8 @@ fn part_of(op: Op) -> Option<Part> {
 }
 
 fn cut(b: &Builder, tensor: Value, part: &Part) -> Value {
-    let (sizes, starts): (_, Vec<_>) =
-        (sizes(part), part.iter().map(|range| range.start).collect());
+    let sizes = sizes(part);
+    let starts: Vec<_> = part.iter().map(|range| range.start).collect();
     if tensor.ty().static_shape().as_ref() == Some(&sizes) {
         return tensor;
     }

@@ -1,10 +1,18 @@
 //! Splits a long reduction with few results in two, so that its first stage can be shared between
 //! threads.
 //!
-//! The number of parts follows from the shape alone, so the order of accumulation is the same on
-//! any number of threads.
+//! ```text
+//! before    y = init + Σk x[k]                    k < 16000
+//! after     partial[p] = Σk x[1000 p + k]         p < 16, k < 1000
+//!           y = init + Σp partial[p]
+//! ```
+//!
+//! It applies where each result has a [`Combiner`], which may be regrouped. The parts start from
+//! the combiner's identity, so the initial value counts once. The number of parts follows from the
+//! shape alone, so the order of accumulation is the same on any number of threads.
 
 use super::rewrite;
+use crate::describe::describe;
 use tenon_ir::{Combiner, Generic, Loop, Size, Target, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 
@@ -13,170 +21,202 @@ pub const PASS: Pass = Pass::new(
     "Split long reductions with few results into two stages",
     |module, _| {
         let target = Target::around(module);
-        if target.splits_reductions > 0 {
+        // The backend does it, or has one tile for a kernel and so nothing to share.
+        if target.splits_reductions > 0 || target.tile_work == 0 {
             return Ok(());
         }
         rewrite(module, |b, op| {
             let generic = Generic::read(op).filter(Generic::reduces)?;
+            // A body that reads a counter would see it start again in each part.
             let combiners = Combiner::read_all(op.body(0))
                 .filter(|_| op.find_all("linalg.index").is_empty())?;
-            let (at, parts) = choose(op, &generic, &target)?;
-            Some(split(b, op, generic, &combiners, at, parts))
+            let split = Split::choose(op, &generic, &target)?;
+            tracing::debug!(
+                "{} is split into {} parts of {} steps",
+                describe(op),
+                split.parts,
+                split.part_len
+            );
+            let partials = split.first_stage(b, op, &generic, &combiners);
+            let finish =
+                |at: usize| second_stage(b, partials[at], generic.outputs[at].0, &combiners[at]);
+            Some((0..partials.len()).map(finish).collect())
         })
     },
 );
 
-const MOST_PARTS: i64 = 16;
-/// A few cores use up the bandwidth of memory.
+/// Enough to keep the cores of a usual machine busy, and few enough that the second stage is short.
+const MAX_PARTS: i64 = 16;
+/// With this many tiles the results alone are nearly as well shared out as parts would be.
+const ENOUGH_TILES: i64 = MAX_PARTS / 2;
+/// A part of fewer steps would not outweigh writing and reading its partial results.
+const MIN_PART_DEPTH: i64 = 64;
+/// A part must be worth this many tiles, to pay for the second kernel.
+const MIN_TILES_OF_WORK_IN_PART: i64 = 2;
+/// The rows of a register tile for a reduction of one tensor, where no operand is reused.
+const ROWS_WITHOUT_REUSE: i64 = 2;
+
+/// The parts of a matrix that streams from memory. A few cores use up its bandwidth.
 const STREAMED_PARTS: i64 = 8;
+/// As [`MIN_PART_DEPTH`], for such a matrix.
+const MIN_STREAMED_PART_DEPTH: i64 = 32;
+/// A matrix streams from memory if it would fill a core's large cache this many times.
+const MIN_STREAMED_CACHES: i64 = 4;
 
-/// The loop to split, and the number of parts.
-fn choose(op: Op, generic: &Generic, target: &Target) -> Option<(usize, i64)> {
-    let extents: Vec<_> = generic.extents().into_iter().collect::<Option<_>>()?;
-    let count = |kind| {
-        generic
-            .loops_of(kind)
-            .into_iter()
-            .try_fold(1i64, |count, at| count.checked_mul(extents[at]))
-    };
-    let (results, depth) = (count(Loop::Parallel)?, count(Loop::Reduction)?);
-    let lanes = target.lanes(op.result(0).ty().element().bytes());
+struct Split {
+    /// The position of the reduction loop that is split.
+    split_loop: usize,
+    parts: i64,
+    /// The steps of that loop in each part.
+    part_len: i64,
+}
 
-    // Results along the innermost dimension of an input are shared out in register tiles, and
-    // others one at a time.
+impl Split {
+    fn choose(op: Op, generic: &Generic, target: &Target) -> Option<Self> {
+        let extents: Vec<_> = generic.extents().into_iter().collect::<Option<_>>()?;
+        let steps_of = |kind| {
+            let mut loops = generic.loops_of(kind).into_iter();
+            loops.try_fold(1i64, |steps, at| steps.checked_mul(extents[at]))
+        };
+        let results = steps_of(Loop::Parallel)?;
+        let depth = steps_of(Loop::Reduction)?;
+        let lanes = target.lanes(op.result(0).ty().element().bytes());
+
+        // A large matrix that is used once is bound by memory, which is read fastest in whole rows.
+        let (largest, largest_map) = generic
+            .inputs
+            .iter()
+            .rev()
+            .max_by_key(|(input, _)| input.ty().element_count())?;
+        let bytes = largest.ty().element_count()? * largest.ty().element().bytes() as i64;
+        let innermost_loop = largest_map
+            .selected()
+            .and_then(|loops| loops.last().copied());
+        let is_read_once = innermost_loop.is_some_and(|at| {
+            generic.loops[at] == Loop::Parallel && results <= target.tile_rows * extents[at]
+        });
+        let streams = is_read_once
+            && bytes >= MIN_STREAMED_CACHES * target.far_cache_bytes
+            && depth >= MIN_STREAMED_PART_DEPTH * STREAMED_PARTS;
+
+        let has_few_tiles =
+            results / results_per_tile(generic, &extents, lanes, target) < ENOUGH_TILES;
+        let max_parts = if streams {
+            STREAMED_PARTS
+        } else if has_few_tiles && depth >= MIN_PART_DEPTH * MAX_PARTS {
+            let tiles_of_work = results.saturating_mul(depth) / lanes / target.tile_work;
+            (tiles_of_work / MIN_TILES_OF_WORK_IN_PART).min(MAX_PARTS)
+        } else {
+            return None;
+        };
+
+        // Parts are taken along the largest input's outermost dimension that divides, so that each
+        // is a run of memory.
+        let in_memory_order = largest_map.results.iter().filter_map(Affine::as_dim);
+        let candidates = in_memory_order.chain(0..extents.len());
+        candidates
+            .filter(|&at| generic.loops[at] == Loop::Reduction)
+            .find_map(|split_loop| {
+                let extent = extents[split_loop];
+                let parts = (2..=max_parts).rfind(|parts| extent % parts == 0)?;
+                Some(Self {
+                    split_loop,
+                    parts,
+                    part_len: extent / parts,
+                })
+            })
+    }
+
+    /// The same reduction with one more parallel loop, over the parts. Each of its results has the
+    /// part as its first dimension.
+    fn first_stage(
+        &self,
+        b: &Builder,
+        op: Op,
+        whole: &Generic,
+        combiners: &[Combiner],
+    ) -> Vec<Value> {
+        let part_loop = whole.loops.len();
+        let loop_count = part_loop + 1;
+        let old_counter = |at| {
+            if at == self.split_loop {
+                Affine::Dim(part_loop) * self.part_len + Affine::Dim(at)
+            } else {
+                Affine::Dim(at)
+            }
+        };
+        let to_old_loops = AffineMap::new(loop_count, (0..part_loop).map(old_counter));
+        let mut inputs: Vec<_> = whole
+            .inputs
+            .iter()
+            .map(|(input, map)| (*input, map.after(&to_old_loops)))
+            .collect();
+        // No dimension is the split loop alone any longer, so an unread input gives its size.
+        let size_giver = b.empty(b.bool(), &static_sizes(&[self.part_len]));
+        inputs.push((size_giver, AffineMap::select(loop_count, [self.split_loop])));
+
+        let mut outputs = Vec::new();
+        for ((output, map), combiner) in whole.outputs.iter().zip(combiners) {
+            let identity = Combiner::identity(combiner.op.name(), output.ty().element());
+            let identity = identity.expect("a combiner has an identity");
+            let sizes = [vec![Size::Static(self.parts)], b.sizes(*output)].concat();
+            let index = [&[Affine::Dim(part_loop)], &map.results[..]].concat();
+            outputs.push((
+                b.splat(b.constant(identity), &sizes),
+                AffineMap::new(loop_count, index),
+            ));
+        }
+        let loops = [&whole.loops[..], &[Loop::Parallel]].concat();
+        Generic {
+            loops,
+            inputs,
+            outputs,
+        }
+        .build(b, |elements, accumulators| {
+            b.inline(
+                op.body(0),
+                &[&elements[..whole.inputs.len()], accumulators].concat(),
+            )
+        })
+    }
+}
+
+/// Results along the innermost dimension of an input are shared out in register tiles, and others
+/// one at a time.
+fn results_per_tile(generic: &Generic, extents: &[i64], lanes: i64, target: &Target) -> i64 {
     let is_innermost = |at: usize| {
         generic
             .inputs
             .iter()
             .any(|(_, map)| map.results.last() == Some(&Affine::Dim(at)))
     };
-    let by_tiles = generic
-        .loops_of(Loop::Parallel)
-        .into_iter()
-        .any(|at| extents[at] > 1 && is_innermost(at));
+    let mut result_loops = generic.loops_of(Loop::Parallel).into_iter();
+    if !result_loops.any(|at| extents[at] > 1 && is_innermost(at)) {
+        return 1;
+    }
     let rows = if generic.inputs.len() > 1 {
         target.tile_rows
     } else {
-        2
+        ROWS_WITHOUT_REUSE
     };
-    let tiles = if by_tiles {
-        results / (rows * target.panel_vectors * lanes).max(1)
-    } else {
-        results
-    };
-    let worth = results.saturating_mul(depth) / lanes / target.tile_work.max(1) / 2;
-
-    // A large matrix that is used once is bound by memory, which is read fastest in whole rows.
-    let (largest, map) = generic
-        .inputs
-        .iter()
-        .rev()
-        .max_by_key(|(input, _)| input.ty().element_count())?;
-    let columns = map
-        .selected()
-        .and_then(|loops| loops.last().copied())
-        .filter(|&at| generic.loops[at] == Loop::Parallel);
-    let bytes = largest.ty().element_count()? * largest.ty().element().bytes() as i64;
-    let streams = columns.is_some_and(|at| results <= target.tile_rows * extents[at])
-        && bytes >= 4 * target.far_cache_bytes
-        && depth >= 32 * STREAMED_PARTS;
-    let most = match streams {
-        true => STREAMED_PARTS,
-        false if tiles < MOST_PARTS / 2 && depth >= 64 * MOST_PARTS => worth.min(MOST_PARTS),
-        false => return None,
-    };
-    // Parts are taken along that input's outermost dimension that divides, so that each is a run of
-    // memory.
-    let loops = map
-        .results
-        .iter()
-        .filter_map(Affine::as_dim)
-        .chain(0..extents.len());
-    let parts = |at: usize| {
-        (2..=most)
-            .rev()
-            .find(|parts| extents[at] % parts == 0)
-            .filter(|_| target.tile_work > 0)
-    };
-    loops
-        .filter(|&at| generic.loops[at] == Loop::Reduction)
-        .find_map(|at| Some((at, parts(at)?)))
+    (rows * target.panel_vectors * lanes).max(1)
 }
 
-fn split(
-    b: &Builder,
-    op: Op,
-    whole: Generic,
-    combiners: &[Combiner],
-    at: usize,
-    parts: i64,
-) -> Vec<Value> {
-    let (part, each) = (whole.loops.len(), whole.extents()[at].unwrap_or(0) / parts);
-    let index = |own| {
-        if own == at {
-            Affine::Dim(part) * each + Affine::Dim(at)
-        } else {
-            Affine::Dim(own)
-        }
+/// Combines the parts of one result with its initial value.
+fn second_stage(b: &Builder, partials: Value, init: Value, combiner: &Combiner) -> Value {
+    let rank = partials.ty().rank();
+    let mut loops = vec![Loop::Parallel; rank];
+    loops[0] = Loop::Reduction;
+    let generic = Generic {
+        loops,
+        inputs: vec![(partials, AffineMap::identity(rank))],
+        outputs: vec![(init, AffineMap::select(rank, 1..rank))],
     };
-    let in_part = AffineMap::new(part + 1, (0..part).map(index));
-    let mut inputs: Vec<_> = whole
-        .inputs
-        .iter()
-        .map(|(input, map)| (*input, map.after(&in_part)))
-        .collect();
-    inputs.push((
-        b.empty(b.bool(), &static_sizes(&[each])),
-        AffineMap::select(part + 1, [at]),
-    ));
-
-    let partial = |((output, map), combiner): (&(Value, AffineMap), &Combiner)| {
-        let identity = Combiner::identity(combiner.op.name(), output.ty().element())
-            .expect("a combiner has an identity");
-        let sizes = [vec![Size::Static(parts)], b.sizes(*output)].concat();
-        (
-            b.splat(b.constant(identity), &sizes),
-            AffineMap::new(part + 1, [&[Affine::Dim(part)], &map.results[..]].concat()),
-        )
-    };
-    let outputs = whole.outputs.iter().zip(combiners).map(partial).collect();
-    let first = Generic {
-        loops: [&whole.loops[..], &[Loop::Parallel]].concat(),
-        inputs,
-        outputs,
-    };
-    let partials = first.build(b, |inputs, outputs| {
-        b.inline(op.body(0), &[&inputs[..inputs.len() - 1], outputs].concat())
-    });
-
-    let finish = |((partial, (output, _)), combiner): ((Value, &(Value, AffineMap)), &Combiner)| {
-        let rank = partial.ty().rank();
-        let loops = (0..rank)
-            .map(|at| {
-                if at == 0 {
-                    Loop::Reduction
-                } else {
-                    Loop::Parallel
-                }
-            })
-            .collect();
-        let (inputs, outputs) = (
-            vec![(partial, AffineMap::identity(rank))],
-            vec![(*output, AffineMap::select(rank, 1..rank))],
-        );
-        Generic {
-            loops,
-            inputs,
-            outputs,
-        }
-        .build(b, |x, sum| {
-            vec![b.apply(combiner.op.name(), &[sum[0], x[0]], x[0].ty())]
-        })[0]
-    };
-    partials
-        .into_iter()
-        .zip(&whole.outputs)
-        .zip(combiners)
-        .map(finish)
-        .collect()
+    generic.build(b, |partial, accumulator| {
+        vec![b.apply(
+            combiner.op.name(),
+            &[accumulator[0], partial[0]],
+            partial[0].ty(),
+        )]
+    })[0]
 }

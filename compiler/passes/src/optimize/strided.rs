@@ -80,8 +80,9 @@ fn elements<const SIZE: usize>(
     };
     let place = |step: i64| [at[0] + step * strides[0][0], at[1] + step * strides[1][0]];
     if !inner.is_empty() {
-        (0..len)
-            .for_each(|step| elements(inner, from, to, place(step), strides.map(|own| &own[1..])));
+        (0..len).for_each(|step| {
+            elements(inner, from, to, place(step), strides.map(|side| &side[1..]))
+        });
     } else if len > 0 && strides == [[1]; 2] {
         to[at[1] as usize..][..len as usize]
             .copy_from_slice(&from[at[0] as usize..][..len as usize]);

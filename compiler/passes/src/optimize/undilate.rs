@@ -11,6 +11,7 @@
 //! dimension.
 
 use super::{fold, rewrite, splat_value};
+use crate::describe::describe;
 use tenon_ir::{Combiner, Generic, Loop, Pad, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Pass, Value};
 
@@ -19,7 +20,12 @@ pub const PASS: Pass = Pass::new(
     "Leave out the zeros of transposed convolutions",
     |module, _| {
         rewrite(module, |b, op| {
-            Some(vec![Transposed::read(op)?.build(b, op)])
+            let convolution = Transposed::read(op)?;
+            tracing::debug!(
+                "{} is a transposed convolution, and skips its zeros",
+                describe(op)
+            );
+            Some(vec![convolution.build(b, op)])
         })
     },
 );
@@ -58,31 +64,10 @@ struct Phases {
 
 impl Transposed {
     fn read(op: Op) -> Option<Self> {
-        let spread = op
-            .is("linalg.generic")
-            .then(|| op.operand(0).produced_by("tensor.insert_slice"))??;
-        let generic =
-            Generic::read(op).filter(|own| own.inputs.len() == 2 && own.outputs.len() == 1)?;
-        let sum = Combiner::read_all(op.body(0))?.pop()?;
-        let product = sum.contribution.producer()?;
-        let widens = |op: Op| op == sum.op || op == product || op.name().starts_with("arith.ext");
-        let is_zero = |tensor| {
-            splat_value(tensor).is_some_and(|value| {
-                value.as_float().map(f64::to_bits) == Some(0) || value.as_int() == Some(0)
-            })
-        };
-        let source = |factor: Value| factor.producer().map_or(factor, |widen| widen.operand(0));
-        if !matches!(
-            [sum.op.name(), product.name()],
-            ["arith.addf", "arith.mulf"] | ["arith.addi", "arith.muli"]
-        ) || !op.body(0).inner_ops().into_iter().all(widens)
-            || product
-                .operands()
-                .into_iter()
-                .map(source)
-                .ne(op.body(0).args().into_iter().take(2))
-            || !is_zero(spread.operand(1))
-            || !is_zero(generic.outputs[0].0)
+        let generic = Generic::read(op)
+            .filter(|generic| generic.inputs.len() == 2 && generic.outputs.len() == 1)?;
+        let spread = op.operand(0).produced_by("tensor.insert_slice")?;
+        if !is_sum_of_products(op) || !is_zero(spread.operand(1)) || !is_zero(generic.outputs[0].0)
         {
             return None;
         }
@@ -96,11 +81,9 @@ impl Transposed {
         };
         let (starts, strides) = (known(&slice.offsets)?, known(&slice.strides)?);
         let extents = Some(generic.extents()).filter(|all| !all.contains(&Some(0)))?;
-        let (window, taps, results) = (
-            &generic.inputs[0].1,
-            generic.inputs[1].1.selected()?,
-            generic.outputs[0].1.selected()?,
-        );
+        let window = &generic.inputs[0].1;
+        let taps = generic.inputs[1].1.selected()?;
+        let results = generic.outputs[0].1.selected()?;
         generic.inputs[1].0.ty().static_shape()?;
         let axis = |dim: usize| {
             let Affine::Add(left, right) = &window.results[dim] else {
@@ -169,6 +152,33 @@ impl Transposed {
             .collect()
     }
 
+    /// Each way to choose one kind of phases for every axis. Each needs a convolution.
+    fn kinds_of_phases(&self) -> Vec<Vec<Phases>> {
+        let mut kinds = vec![Vec::new()];
+        for axis in &self.axes {
+            let taps = axis.taps / axis.stride;
+            let long_count = axis.taps % axis.stride;
+            let short = Phases {
+                last: axis.stride - 1,
+                count: axis.stride - long_count,
+                taps,
+            };
+            let long = Phases {
+                last: long_count - 1,
+                count: long_count,
+                taps: taps + 1,
+            };
+            let mut extended = Vec::new();
+            for kind in &kinds {
+                for phases in [short, long].into_iter().filter(|phases| phases.count > 0) {
+                    extended.push([&kind[..], &[phases]].concat());
+                }
+            }
+            kinds = extended;
+        }
+        kinds
+    }
+
     fn build(&self, b: &Builder, op: Op) -> Value {
         let mut extents = self.extents.clone();
         self.axes
@@ -179,35 +189,17 @@ impl Transposed {
         let sizes = self.sizes(b, &loops, &extents);
         let (image, inits) = (self.padded(b, op), self.left_out(b, op, &extents));
 
-        let mut kinds = vec![Vec::new()];
-        for axis in &self.axes {
-            let (taps, longer) = (axis.taps / axis.stride, axis.taps % axis.stride);
-            let own = [
-                Phases {
-                    last: axis.stride - 1,
-                    count: axis.stride - longer,
-                    taps,
-                },
-                Phases {
-                    last: longer - 1,
-                    count: longer,
-                    taps: taps + 1,
-                },
-            ];
-            let extend = |kind: &Vec<Phases>| {
-                own.into_iter()
-                    .filter(|own| own.count > 0)
-                    .map(|own| [&kind[..], &[own]].concat())
-                    .collect::<Vec<_>>()
-            };
-            kinds = kinds.iter().flat_map(extend).collect();
-        }
+        let kinds = self.kinds_of_phases();
         let mut phases = b.empty(element, &sizes);
         for kind in &kinds {
-            let (mut starts, mut extents) = (vec![0; extents.len()], extents.clone());
-            for (at, (axis, own)) in (self.extents.len()..).zip(self.axes.iter().zip(kind)) {
-                (starts[at], extents[at], extents[axis.tap]) =
-                    (axis.stride - 1 - own.last, Some(own.count), Some(own.taps));
+            let mut starts = vec![0; extents.len()];
+            let mut extents = extents.clone();
+            for (phase_loop, (axis, chosen)) in
+                (self.extents.len()..).zip(self.axes.iter().zip(kind))
+            {
+                starts[phase_loop] = axis.stride - 1 - chosen.last;
+                extents[phase_loop] = Some(chosen.count);
+                extents[axis.tap] = Some(chosen.taps);
             }
             let starts = loops.iter().map(|&at| Size::Static(starts[at])).collect();
             let slice = Slice::new(starts, self.sizes(b, &loops, &extents));
@@ -274,20 +266,20 @@ impl Transposed {
         }
 
         // The loops here are the weights' dimensions and then the phases.
-        let own: Vec<_> = map
+        let weight_loops: Vec<_> = map
             .selected()
             .into_iter()
             .flatten()
             .chain(self.extents.len()..extents.len())
             .collect();
-        let place = |at: usize| own.iter().position(|&other| other == at);
+        let place = |at: usize| weight_loops.iter().position(|&other| other == at);
         let kept: Vec<_> = loops
             .iter()
             .copied()
             .filter(|&at| place(at).is_some())
             .collect();
         let generic = Generic {
-            loops: own
+            loops: weight_loops
                 .iter()
                 .map(|at| {
                     if kept.contains(at) {
@@ -297,10 +289,13 @@ impl Transposed {
                     }
                 })
                 .collect(),
-            inputs: vec![(*weights, AffineMap::select(own.len(), 0..map.results.len()))],
+            inputs: vec![(
+                *weights,
+                AffineMap::select(weight_loops.len(), 0..map.results.len()),
+            )],
             outputs: vec![(
                 b.splat(zero.value, &sizes(&kept)),
-                AffineMap::select(own.len(), kept.iter().filter_map(|&at| place(at))),
+                AffineMap::select(weight_loops.len(), kept.iter().filter_map(|&at| place(at))),
             )],
         };
         let sums = generic.build(b, |weight, sum| {
@@ -311,7 +306,7 @@ impl Transposed {
             let is_taken = (self.extents.len()..)
                 .zip(&self.axes)
                 .map(meets)
-                .reduce(|all, own| all & own)
+                .reduce(|all, next| all & next)
                 .expect("there is an axis");
             let weight = b.scalar(weight[0]).to(zero.ty());
             vec![(b.scalar(sum[0]) + is_taken.select(zero, weight * zero)).value]
@@ -341,21 +336,19 @@ impl Transposed {
             .chain(map.selected().into_iter().flatten())
             .collect();
         let mut index: Vec<_> = (kind.len()..loops.len()).map(Affine::Dim).collect();
-        for (at, (axis, own)) in self.axes.iter().zip(kind).enumerate() {
+        for (at, (axis, chosen)) in self.axes.iter().zip(kind).enumerate() {
             let tap = &mut index[map
                 .results
                 .iter()
                 .position(|index| index.uses(axis.tap))
                 .expect("it was checked")];
-            *tap = tap.clone() * axis.stride + Affine::Dim(at) * -1 + own.last;
+            *tap = tap.clone() * axis.stride + Affine::Dim(at) * -1 + chosen.last;
         }
-        let (taken, shape): (_, Vec<_>) = (
-            AffineMap::new(loops.len(), index),
-            loops
-                .iter()
-                .map(|&at| extents[at].expect("the weights are static"))
-                .collect(),
-        );
+        let taken = AffineMap::new(loops.len(), index);
+        let shape: Vec<_> = loops
+            .iter()
+            .map(|&at| extents[at].expect("the weights are static"))
+            .collect();
         let weights = match weights
             .constant()
             .and_then(|value| fold::rearrange(value.as_dense()?, &taken, &shape))
@@ -384,6 +377,36 @@ impl Transposed {
             b.inline(op.body(0), &[inputs, sums].concat())
         })[0]
     }
+}
+
+/// Whether a generic's body only adds the product of its two inputs, which it may widen first.
+fn is_sum_of_products(op: Op) -> bool {
+    let body = op.body(0);
+    let Some(sum) = Combiner::read_all(body).and_then(|mut combiners| combiners.pop()) else {
+        return false;
+    };
+    let Some(product) = sum.contribution.producer() else {
+        return false;
+    };
+    let is_expected =
+        |inner: Op| inner == sum.op || inner == product || inner.name().starts_with("arith.ext");
+    let unwidened = |factor: Value| factor.producer().map_or(factor, |widen| widen.operand(0));
+    matches!(
+        [sum.op.name(), product.name()],
+        ["arith.addf", "arith.mulf"] | ["arith.addi", "arith.muli"]
+    ) && body.inner_ops().into_iter().all(is_expected)
+        && product
+            .operands()
+            .into_iter()
+            .map(unwidened)
+            .eq(body.args().into_iter().take(2))
+}
+
+/// Whether a tensor is filled with 0, and not with -0.
+fn is_zero(tensor: Value) -> bool {
+    splat_value(tensor).is_some_and(|value| {
+        value.as_float().map(f64::to_bits) == Some(0) || value.as_int() == Some(0)
+    })
 }
 
 /// Whether a tensor is known to hold only finite numbers.

@@ -1,6 +1,7 @@
 //! Unrolls short loops of elementwise ops on large tensors, such as the rounds of a random
 //! generator. Their steps then fuse, and keep in registers what went through memory.
 
+use crate::describe::describe;
 use crate::{functions, loops, outer_ops};
 use tenon_ir::{Generic, SerialLoop};
 use tenon_mlir::{Block, Builder, Op, Pass};
@@ -11,6 +12,7 @@ pub const PASS: Pass = Pass::new(
     |module, _| {
         for op in functions(module).into_iter().flat_map(outer_ops).rev() {
             if let Some(steps) = loops::steps(op).filter(|&steps| is_worthwhile(op, steps)) {
+                tracing::debug!("{} is unrolled {steps} times", describe(op));
                 let b = Builder::before(op);
                 let last = (0..steps).fold(op.operands(), |state, _| loops::step(&b, op, &state));
                 op.replace(&loops::passed_on(&b, op, &last));
@@ -22,6 +24,7 @@ pub const PASS: Pass = Pass::new(
 
 /// About what one kernel takes in.
 const MOST_OPS: i64 = 256;
+/// Enough for the rounds of a random generator. A longer loop would gain little for its code.
 const MOST_STEPS: i64 = 16;
 
 fn is_worthwhile(op: Op, steps: i64) -> bool {

@@ -18,6 +18,7 @@
 //! Places whose hashes collide are counted together, so a count is never too low.
 
 use super::rewrite;
+use crate::describe::describe;
 use tenon_ir::{FEW_COLLISIONS, Generic, Loop, Scatter, Size, Target, Tensors};
 use tenon_mlir::{Affine, AffineMap, Block, Builder, Mapping, Op, Pass, Scalar, Type, Value};
 
@@ -115,6 +116,10 @@ fn is_small_destination(scatter: &Scatter) -> bool {
 /// The result of the scatter `op` on the tensors of `scatter`, with `wide` for each real number in
 /// between.
 fn widened(b: &Builder, op: Op, scatter: Scatter, wide: Type) -> Value {
+    tracing::debug!(
+        "{} gets a version that combines its updates in {wide}",
+        describe(op)
+    );
     let convert = |tensor: Value, real: Type| {
         b.map(
             &[tensor],

@@ -1,10 +1,20 @@
 //! Makes a counted loop take two steps at a time, where that saves copying its state.
 //!
 //! A step that reads the old state while it writes the new one needs a second buffer. The next step
-//! can write the first buffer again.
+//! can write the first buffer again:
+//!
+//! ```text
+//! repeat 2n times:              repeat n times:
+//!     T = step(S)                   T = step(S)
+//!     copy T to S                   S = step(T)
+//! ```
+//!
+//! The number of steps is known, so leaving out every other test of the condition changes nothing.
+//! If it is odd, one step is taken before the loop.
 
 use super::lifetime::{Lifetimes, updates};
 use crate::dead_code::erase_dead_ops;
+use crate::describe::describe;
 use crate::{functions, loops, outer_ops};
 use tenon_mlir::{Builder, Op, Pass, Value};
 
@@ -14,8 +24,15 @@ pub const PASS: Pass = Pass::new(
     |module, _| {
         for function in functions(module) {
             for op in outer_ops(function) {
-                if let Some(steps) = loops::steps(op).filter(|&steps| steps > 2 && copies_state(op))
+                if let Some(steps) = loops::steps(op)
+                    && steps > 2
+                    && may_double(op)
+                    && copies_state(op)
                 {
+                    tracing::debug!(
+                        "{} takes two steps at a time, to copy no state",
+                        describe(op)
+                    );
                     double(op, steps);
                 }
             }
@@ -34,44 +51,40 @@ fn double(op: Op, steps: i64) {
 }
 
 /// Smaller copies cost no more than starting a kernel.
-const FEWEST_BYTES: i64 = 4096;
+const MIN_COPIED_BYTES: i64 = 4096;
 
-/// Only an innermost loop is doubled, so that the program does not grow exponentially.
-fn copies_state(op: Op) -> bool {
-    let (forwarded, next, lifetimes) = (
-        loops::forwarded(op),
-        op.body(1).yielded(),
-        Lifetimes::default(),
-    );
-    let is_copied = |old: &Value| {
-        let at = forwarded[old.position()]?;
-        let bytes = old
-            .ty()
-            .element_count()?
-            .saturating_mul(old.ty().element().bytes() as i64);
-        let first = lifetimes
-            .first_writer(next[at])
-            .filter(|first| first.block() == op.body(1))?;
-        let writer = first.producer()?;
-        Some(
-            bytes >= FEWEST_BYTES
-                && first.position() >= updates(writer)
-                && !lifetimes.ends_at(*old, writer, None),
-        )
-    };
+fn may_double(op: Op) -> bool {
     // The condition is built once more than it is needed, so it must have no effects.
-    op.body(0)
+    let has_pure_condition = op
+        .body(0)
         .inner_ops()
         .iter()
-        .all(|inner| inner.dialect() == "arith")
-        && op
-            .find_all("scf.while")
-            .iter()
-            .chain(&op.find_all("scf.for"))
-            .all(|&inner| inner == op)
-        && op
-            .body(1)
-            .args()
-            .iter()
-            .any(|old| old.ty().is_tensor() && is_copied(old) == Some(true))
+        .all(|inner| inner.dialect() == "arith");
+    // Only an innermost loop is doubled, so that the program does not grow exponentially.
+    let nested_loops = [op.find_all("scf.while"), op.find_all("scf.for")].concat();
+    has_pure_condition && nested_loops.iter().all(|&inner| inner == op)
+}
+
+/// Whether each step would copy a large tensor into its slot, because the kernel that makes the
+/// next value runs while the old one is still needed.
+fn copies_state(op: Op) -> bool {
+    let body = op.body(1);
+    let state_positions = loops::forwarded(op);
+    let next_state = body.yielded();
+    let lifetimes = Lifetimes::default();
+    let copied_bytes = |old: Value| {
+        let elements = old.ty().element_count()?;
+        let next = next_state[state_positions[old.position()]?];
+        let first = lifetimes
+            .first_writer(next)
+            .filter(|first| first.block() == body)?;
+        let writer = first.producer()?;
+        let is_copied =
+            first.position() >= updates(writer) && !lifetimes.ends_at(old, writer, None);
+        is_copied.then(|| elements.saturating_mul(old.ty().element().bytes() as i64))
+    };
+    let tensors = body.args().into_iter().filter(|arg| arg.ty().is_tensor());
+    tensors
+        .filter_map(copied_bytes)
+        .any(|bytes| bytes >= MIN_COPIED_BYTES)
 }

@@ -1,11 +1,34 @@
-//! Places buffers by their lifetimes: those of static size at offsets in one arena, and the others
-//! in temporaries.
+//! Lets buffers share memory where their lifetimes do not overlap.
+//!
+//! Buffers of static size get offsets in one *arena*, which a call allocates once. Those of dynamic
+//! size get the number of a *temporary*, which the runtime grows as needed. A result is the
+//! caller's memory, and gets neither.
+//!
+//! A buffer lives from the first op that uses it to the last. The ops are walked in order with a
+//! best-fit free list: a buffer takes a range when its life starts, and returns it at the end.
+//!
+//! ```text
+//! launch @f(x, A)     A takes 0..256
+//! launch @g(A, B)     B takes 256..512, and then A is released
+//! launch @h(B, C)     C takes 0..256 again
+//! ```
+//!
+//! # Why it is right
+//!
+//! Two buffers get the same bytes only if one is released before the other is taken.
+//!
+//! - At one op, all is taken before anything is released, so a kernel's results never lie over its
+//!   operands.
+//! - A loop runs its ops again, so their order in the text is not their order in time. A buffer
+//!   from outside a loop that is used inside therefore lives for all of that loop. One that is
+//!   allocated inside carries nothing to the next iteration, since what is carried is in slots from
+//!   outside.
 
 use super::ARENA_BYTES;
 use crate::legality::MOST_BYTES;
 use crate::{functions, outer_ops};
 use std::collections::{BTreeMap, BTreeSet};
-use tenon_mlir::{Error, Map, Op, Pass, Result};
+use tenon_mlir::{Attr, Error, Map, Op, Pass, Result};
 
 pub const PASS: Pass = Pass::new(
     "tenon-plan-arena",
@@ -16,23 +39,33 @@ pub const PASS: Pass = Pass::new(
 /// Buffers start on cache lines, so threads that write different ones share none.
 const ALIGNMENT: i64 = 64;
 
+/// The start or the end of a buffer's life. They sort by time, and at one time the starts come
+/// first.
+struct Event {
+    /// The position of an op among all those of the function.
+    time: usize,
+    is_end: bool,
+    allocation: Op,
+}
+
 fn plan(function: Op) -> Result<()> {
     let ctx = function.ctx();
-    let (mut arena, mut temporaries) = (Arena::default(), Arena::default());
+    let mut arena = FreeList::default();
+    // A temporary's number is an offset in a line where each has the size 1.
+    let mut temporaries = FreeList::default();
     let mut offsets = Map::default();
-    for (_, is_end, allocation) in events(function) {
-        let (pool, size, attr) = match allocation.attr("bytes").and_then(|bytes| bytes.as_int()) {
-            Some(bytes) => (
-                &mut arena,
-                (bytes.max(1) + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT,
-                "offset",
-            ),
+    for Event {
+        is_end, allocation, ..
+    } in events(function)
+    {
+        let (free_list, size, attr) = match allocation.attr("bytes").and_then(Attr::as_int) {
+            Some(bytes) => (&mut arena, aligned(bytes.max(1)), "offset"),
             None => (&mut temporaries, 1, "temporary"),
         };
         if is_end {
-            pool.release(offsets[&allocation], size);
+            free_list.release(offsets[&allocation], size);
         } else {
-            let offset = pool.take(size);
+            let offset = free_list.take(size);
             offsets.insert(allocation, offset);
             allocation.set_attr(attr, ctx.i64_attr(offset));
         }
@@ -42,53 +75,74 @@ fn plan(function: Op) -> Result<()> {
             return Err(Error::over_limit(allocation, message));
         }
     }
+    tracing::debug!(
+        "@{} has {} buffers in an arena of {} bytes and {} temporaries",
+        function.symbol().unwrap_or_default(),
+        offsets.len(),
+        arena.size,
+        temporaries.size,
+    );
     function.set_attr(ARENA_BYTES, ctx.i64_attr(arena.size));
     Ok(())
 }
 
-/// The start and the end of each buffer's life, in order. What starts at an op comes before what
-/// ends there.
-fn events(function: Op) -> Vec<(usize, bool, Op)> {
+fn aligned(bytes: i64) -> i64 {
+    (bytes + ALIGNMENT - 1) / ALIGNMENT * ALIGNMENT
+}
+
+/// The events of all buffers but the results, in order.
+fn events(function: Op) -> Vec<Event> {
     let ops = outer_ops(function);
-    let position: Map<_, _> = ops.iter().enumerate().map(|(at, &op)| (op, at)).collect();
-    let mut last_inside = position.clone();
+    let start_time: Map<_, _> = ops
+        .iter()
+        .enumerate()
+        .map(|(time, &op)| (op, time))
+        .collect();
+    // A loop or a branch ends with the last op inside it.
+    let mut end_time = start_time.clone();
     for op in ops.iter().rev() {
-        if let Some(parent) = op.parent().filter(|parent| position.contains_key(parent)) {
-            last_inside.insert(parent, last_inside[&parent].max(last_inside[op]));
+        if let Some(parent) = op.parent().filter(|parent| start_time.contains_key(parent)) {
+            end_time.insert(parent, end_time[&parent].max(end_time[op]));
         }
     }
 
     let mut events = Vec::new();
-    for &allocation in ops
-        .iter()
-        .filter(|op| op.is("tenon.allocate") && op.attr("result").is_none())
-    {
+    for allocation in ops {
+        if !allocation.is("tenon.allocate") || allocation.attr("result").is_some() {
+            continue;
+        }
         // A use inside a loop or a branch counts for all of it.
-        let block = allocation.result(0).block();
-        let users: Vec<_> = allocation
-            .result(0)
+        let buffer = allocation.result(0);
+        let users: Vec<_> = buffer
             .uses()
-            .filter_map(|own| own.op.ancestor_in(block))
+            .filter_map(|usage| usage.op.ancestor_in(buffer.block()))
             .collect();
-        let start = users
-            .iter()
-            .map(|user| position[user])
-            .min()
-            .unwrap_or(position[&allocation]);
+        let first_use = users.iter().map(|user| start_time[user]).min();
+        let start = first_use.unwrap_or(start_time[&allocation]);
         let end = users
             .iter()
-            .map(|user| last_inside[user])
+            .map(|user| end_time[user])
             .max()
             .unwrap_or(start);
-        events.extend([(start, false, allocation), (end, true, allocation)]);
+        events.push(Event {
+            time: start,
+            is_end: false,
+            allocation,
+        });
+        events.push(Event {
+            time: end,
+            is_end: true,
+            allocation,
+        });
     }
-    events.sort_by_key(|&(at, is_end, _)| (at, is_end));
+    events.sort_by_key(|event| (event.time, event.is_end));
     events
 }
 
-/// Ranges of a line that grows as needed.
+/// The free ranges of a line that grows as needed. Neighbouring ones are joined.
 #[derive(Default)]
-struct Arena {
+struct FreeList {
+    /// How far the line has grown.
     size: i64,
     /// The size of each free range, by its start.
     free: BTreeMap<i64, i64>,
@@ -96,8 +150,9 @@ struct Arena {
     by_size: BTreeSet<(i64, i64)>,
 }
 
-impl Arena {
-    /// The tightest free range that fits, or else the end.
+impl FreeList {
+    /// Takes the tightest free range that fits. If none does, the line grows, from the start of a
+    /// free range at its end if there is one.
     fn take(&mut self, size: i64) -> i64 {
         let fitting = self
             .by_size
@@ -143,11 +198,11 @@ impl Arena {
 
 #[cfg(test)]
 mod tests {
-    use super::Arena;
+    use super::FreeList;
 
     #[test]
     fn freed_neighbours_join_and_the_end_grows_in_place() {
-        let mut arena = Arena::default();
+        let mut arena = FreeList::default();
         assert_eq!([64, 128, 64].map(|size| arena.take(size)), [0, 64, 192]);
         arena.release(0, 64);
         arena.release(64, 128);

@@ -1,4 +1,7 @@
-//! Making several moves at once, one after another.
+//! Making several moves at once, one after another: the problem of parallel copies.
+//!
+//! A loop that yields `(b, a)` for its state `(a, b)` must not write `a` before it has read it. It
+//! copies one of them aside, moves the other, and then moves the copy.
 
 use std::collections::BTreeSet;
 use std::hash::Hash;
@@ -16,42 +19,40 @@ pub enum Step {
 ///
 /// A place is written once no other move reads it. In a cycle, one source is first set aside.
 pub fn in_order<Place: Copy + Eq + Hash>(moves: &[(Place, Place)]) -> Vec<Step> {
-    let writers: Map<_, _> = moves
+    let move_into: Map<_, _> = moves
         .iter()
         .enumerate()
         .map(|(at, &(_, to))| (to, at))
         .collect();
-    // The move that waits for each one, and the number that each one waits for.
-    let mut blocks: Vec<_> = moves
+    // For each move, the one that overwrites its source, and so must wait for it.
+    let mut overwriter: Vec<_> = moves
         .iter()
-        .map(|(from, _)| writers.get(from).copied())
+        .map(|(from, _)| move_into.get(from).copied())
         .collect();
-    let mut readers = vec![0; moves.len()];
-    blocks
-        .iter()
-        .flatten()
-        .for_each(|&writer| readers[writer] += 1);
+    // For each move, how many have yet to read the place that it writes.
+    let mut pending_readers = vec![0; moves.len()];
+    for &writer in overwriter.iter().flatten() {
+        pending_readers[writer] += 1;
+    }
     let (mut ready, mut waiting): (BTreeSet<_>, BTreeSet<_>) =
-        (0..moves.len()).partition(|&at| readers[at] == 0);
+        (0..moves.len()).partition(|&at| pending_readers[at] == 0);
 
     let mut steps = Vec::new();
-    while let Some(step) = ready
-        .pop_first()
-        .map(Step::Move)
-        .or(waiting.first().copied().map(Step::SetAside))
-    {
-        let (Step::Move(at) | Step::SetAside(at)) = step;
-        if let Some(writer) = blocks[at].take() {
-            readers[writer] -= 1;
-            ready.extend(
-                (readers[writer] == 0)
-                    .then(|| waiting.take(&writer))
-                    .flatten(),
-            );
-        }
+    loop {
+        let (step, at) = match (ready.pop_first(), waiting.first()) {
+            (Some(at), _) => (Step::Move(at), at),
+            (None, Some(&at)) => (Step::SetAside(at), at),
+            (None, None) => return steps,
+        };
         steps.push(step);
+        // Either step has read the source.
+        if let Some(writer) = overwriter[at].take() {
+            pending_readers[writer] -= 1;
+            if pending_readers[writer] == 0 && waiting.remove(&writer) {
+                ready.insert(writer);
+            }
+        }
     }
-    steps
 }
 
 #[cfg(test)]

@@ -163,8 +163,8 @@ impl Planner<'_> {
         }
     }
 
-    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it. A wrong
-    /// no only costs a copy, so the search ends at the size of a kernel.
+    /// Whether `tensor` is computed from one of `others` by ops that might be fused with it. A
+    /// wrong no only costs a copy, so the search ends at the size of a kernel.
     fn is_computed_from(&self, tensor: Value, others: &[Value]) -> bool {
         let unshaped = |value: Value| {
             value

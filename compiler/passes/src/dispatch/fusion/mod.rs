@@ -47,9 +47,9 @@
 //!   before the root.
 //! - A side output thus appears later than its op did. It is allowed only if all its other users
 //!   come after the root.
-//! - A kernel that updates a tensor in place must not see its own writes. So a destination is always
-//!   stored, and if the kernel reads it as well, it is passed twice, for which bufferization makes
-//!   a copy.
+//! - A kernel that updates a tensor in place must not see its own writes. So a destination is
+//!   always stored, and if the kernel reads it as well, it is passed twice, for which bufferization
+//!   makes a copy.
 
 mod access;
 mod follow;

@@ -1,8 +1,9 @@
 //! The rule for an elementwise op that is needed in more than one place.
 //!
-//! Its first user may compute it and also store it, as a *side output*, which saves reading it back.
-//! In `s = x + r; y = s * s`, where `s` is used again later, one kernel writes both `s` and `y`.
-//! That kernel must reach every element of `s` exactly once, and run before all else that needs it.
+//! Its first user may compute it and also store it, as a *side output*, which saves reading it
+//! back. In `s = x + r; y = s * s`, where `s` is used again later, one kernel writes both `s` and
+//! `y`. That kernel must reach every element of `s` exactly once, and run before all else that
+//! needs it.
 
 use super::access::Access;
 use super::{Planner, Stop, Verdict, require};
