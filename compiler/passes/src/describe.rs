@@ -27,19 +27,20 @@ fn kind(op: Op) -> String {
     if Attention::is(op) {
         return "attention".into();
     }
-    let body = op.body(0).inner_ops();
-    let mut names: Vec<_> = body.into_iter().map(without_dialect).collect();
+    let body = op.body(0).inner_ops().into_iter();
+    let computing = body.filter(|inner| !inner.is("arith.constant"));
+    let mut names: Vec<_> = computing.map(without_dialect).collect();
     if names.len() > MAX_BODY_OPS {
         names.truncate(MAX_BODY_OPS);
         names.push("...");
     }
-    let output_rank = op.result(0).ty().rank();
-    let has_full_rank = |(input, _): &(Value, _)| input.ty().rank() == output_rank;
+    let elements = op.result(0).ty().element_count();
+    let is_as_large = |(input, _): &(Value, _)| input.ty().element_count() == elements;
     match names.join(", ") {
         body if generic.reduces() => format!("reduction ({body})"),
         body if !body.is_empty() => format!("map ({body})"),
         _ if generic.inputs.is_empty() => "fill".into(),
-        _ if generic.inputs.iter().all(has_full_rank) => "rearrangement".into(),
+        _ if generic.inputs.iter().all(is_as_large) => "rearrangement".into(),
         _ => "broadcast".into(),
     }
 }

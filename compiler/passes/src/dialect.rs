@@ -124,7 +124,8 @@ fn dynamic_dims(types: &[Type]) -> usize {
 /// Tensors, then indices of which the last are the dynamic sizes of the results. It gives the
 /// number of each.
 fn tensors_then_sizes(op: Op) -> Result<(usize, usize)> {
-    let (operands, results) = (types_of(&op.operands()), op.result_types());
+    let operands = types_of(&op.operands());
+    let results = op.result_types();
     let (tensors, indices) =
         operands.split_at(operands.iter().take_while(|ty| ty.is_tensor()).count());
     let is_sized =
@@ -232,7 +233,8 @@ fn scatter(op: Op) -> Result<()> {
         updates,
         dims,
     } = Scatter::read(op);
-    let (rank, shape) = (destinations[0].ty().rank(), indices.ty().shape());
+    let rank = destinations[0].ty().rank();
+    let shape = indices.ty().shape();
     let is_table = indices.ty().element().is_integer()
         && shape.len() == 2
         && shape[1] == Some(dims.len() as i64);

@@ -4,7 +4,9 @@
 use crate::input::placement;
 use crate::{functions, is_public, outer_ops};
 use tenon_ir::{Generic, Kernel, Loop, Pad};
-use tenon_mlir::{Attr, Error, Op, Pass, Result, Signedness, Type, TypeKind};
+use tenon_mlir::{
+    Affine, AffineMap, Attr, Error, Op, Pass, Result, Signedness, Type, TypeKind, Value,
+};
 
 pub const INPUT: Pass = Pass::new(
     "tenon-check-input",
@@ -59,6 +61,7 @@ const OTHER_FORMS: &[&str] = &[
     "tensor.reshape",
     "tensor.splat",
 ];
+/// The ops on tensors that go into kernels.
 const NORMAL_FORMS: &[&str] = &[
     "linalg.generic",
     "tenon.scan",
@@ -71,6 +74,7 @@ const NORMAL_FORMS: &[&str] = &[
     "tensor.insert_slice",
     "tensor.pad",
 ];
+/// The ops on tensors that may stay in the host program.
 const HOST_TENSOR_OPS: &[&str] = &[
     "tenon.external",
     "tenon.reshape",
@@ -78,6 +82,7 @@ const HOST_TENSOR_OPS: &[&str] = &[
     "tensor.empty",
     "tensor.extract",
 ];
+/// What every phase allows, beside arithmetic on scalars.
 const ANYWHERE: &[&str] = &[
     "affine.apply",
     "complex.constant",
@@ -93,6 +98,7 @@ const ANYWHERE: &[&str] = &[
     "tenon.assert",
     "ub.poison",
 ];
+/// What stands only in the body of an op on tensors.
 const IN_BODIES: &[&str] = &[
     "linalg.index",
     "linalg.yield",
@@ -241,33 +247,32 @@ fn check_type(op: Op, ty: Type) -> Result<()> {
 
 /// Refuses a type whose known sizes make it too large. A size of zero hides none of the others.
 pub fn check_size(ty: Type) -> Result<(), String> {
-    let element = ty
+    let element_bytes = ty
         .element()
         .bits()
         .map_or(1, |bits| i64::from(bits.div_ceil(8)));
-    match ty
-        .shape()
-        .into_iter()
-        .flatten()
-        .try_fold(element.max(1), |bytes, size| bytes.checked_mul(size.max(1)))
-    {
-        Some(..=MOST_BYTES) => Ok(()),
+    let mut known_sizes = ty.shape().into_iter().flatten();
+    let bytes = known_sizes.try_fold(element_bytes.max(1), |bytes, size| {
+        bytes.checked_mul(size.max(1))
+    });
+    match bytes {
+        Some(..=MAX_BYTES) => Ok(()),
         _ => Err(format!("{ty} is larger than the limit of 2^48 bytes")),
     }
 }
 
 /// The size of today's address spaces. Index arithmetic relies on sums and small multiples of it
 /// fitting 64 bits.
-pub const MOST_BYTES: i64 = 1 << 48;
+pub const MAX_BYTES: i64 = 1 << 48;
 
 fn check_outputs(op: Op, generic: &Generic) -> Result<()> {
     let is_permutation = |mut loops: Vec<usize>| {
         loops.sort_unstable();
         loops == generic.loops_of(Loop::Parallel)
     };
-    let covers = |(tensor, map): &(tenon_mlir::Value, tenon_mlir::AffineMap)| {
-        let is_unit = |(index, size): &(&tenon_mlir::Affine, Option<i64>)| {
-            **index == tenon_mlir::Affine::Constant(0) && *size == Some(1)
+    let covers = |(tensor, map): &(Value, AffineMap)| {
+        let is_unit = |(index, size): &(&Affine, Option<i64>)| {
+            **index == Affine::Constant(0) && *size == Some(1)
         };
         let indices = map
             .results

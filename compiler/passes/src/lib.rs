@@ -59,7 +59,7 @@ pub const PASSES: &[Pass] = &[
 
 /// An index with more occurrences of variables is followed no further. Each reshape after a
 /// transpose may double them.
-const LONGEST_INDEX: usize = 128;
+const MAX_INDEX_SIZE: usize = 128;
 
 /// The program's own functions, without those of its kernels.
 fn functions(module: Op) -> Vec<Op> {

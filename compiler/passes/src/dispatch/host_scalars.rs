@@ -12,7 +12,7 @@ use tenon_mlir::{Builder, Error, Map, Op, Result, Set, Value};
 
 /// The most ops that a kernel repeats for one scalar. Along a chain, each kernel would otherwise
 /// repeat all of it.
-const MOST_REPEATED: usize = 256;
+const MAX_REPEATED: usize = 256;
 
 #[derive(Default)]
 pub struct HostScalars {
@@ -38,7 +38,7 @@ pub fn settle(function: Op) -> Result<HostScalars> {
             let operands = op.operands().into_iter();
             let for_operands = operands.filter_map(|operand| repeated_ops.get(&operand).copied());
             let count = for_operands.fold(1, usize::saturating_add);
-            if count <= MOST_REPEATED || scalar.ty().is_complex() {
+            if count <= MAX_REPEATED || scalar.ty().is_complex() {
                 repeated_ops.insert(scalar, count);
             } else if scalar.ty().is_index() {
                 // Index arithmetic looks through sums and products, and not through a cast.

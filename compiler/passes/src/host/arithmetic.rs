@@ -66,7 +66,8 @@ fn spare_bits(ty: Type) -> Operand {
 impl Assembler<'_> {
     /// The result of an op of `arith` that [`can_compute`] accepts.
     pub(super) fn arithmetic(&mut self, op: Op) -> Option<Operand> {
-        let (name, ty) = (op.name().strip_prefix("arith.")?, op.result(0).ty());
+        let name = op.name().strip_prefix("arith.")?;
+        let ty = op.result(0).ty();
         let arg = |this: &mut Self, at: usize, unsigned| {
             this.extended(this.operand(op.operand(at)), op.operand(at).ty(), unsigned)
         };

@@ -101,7 +101,8 @@ impl Assembler<'_> {
                 }
             }
             "tenon.read" => {
-                let (mut from, ty) = (address(0)?, op.result(0).ty());
+                let mut from = address(0)?;
+                let ty = op.result(0).ty();
                 from.offset += op.attr("offset")?.as_int()? as u64;
                 let result = self.register();
                 self.push(Instruction::Read {
@@ -234,7 +235,8 @@ impl Assembler<'_> {
     }
 
     fn counted_loop(&mut self, op: Op) -> Result<()> {
-        let (operands, body) = (self.operands(&op.operands()), op.body(0));
+        let operands = self.operands(&op.operands());
+        let body = op.body(0);
         let state = self.variables(&body.args());
         self.assign(&state, &[&operands[..1], &operands[3..]].concat());
         let start = self.function.instructions.len() as u32;

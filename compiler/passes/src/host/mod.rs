@@ -33,7 +33,8 @@ struct Tables {
 
 /// Reads a module that has been through `executable-targets`.
 pub fn host_program(module: Op) -> Result<HostProgram> {
-    let (mut program, mut tables) = (HostProgram::default(), Tables::default());
+    let mut program = HostProgram::default();
+    let mut tables = Tables::default();
     for kernel in Kernel::all(module) {
         if kernel.launch().is_none() {
             let remedy = "its pipeline must run tenon-lower-kernels, or call Kernel::set_launch";
@@ -89,7 +90,8 @@ fn signature(function: Op) -> Result<Signature> {
             )
         })
     };
-    let (declared, stored) = (read(DECLARED_TYPE)?, read(STORED_TYPE)?);
+    let declared = read(DECLARED_TYPE)?;
+    let stored = read(STORED_TYPE)?;
     let tensor = |(declared, stored): (&Type, &Type)| {
         let shape = stored
             .shape()

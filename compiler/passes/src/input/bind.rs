@@ -31,13 +31,15 @@ fn bind(module: Op, function: Op) -> Result<()> {
             "the arguments of a function that the program itself calls cannot be bound",
         ));
     }
-    let (ctx, entry) = (function.ctx(), function.body(0));
+    let ctx = function.ctx();
+    let entry = function.body(0);
     for position in (0..attrs.len()).rev() {
         let Some(value) = attrs[position].get(BOUND) else {
             continue;
         };
         let argument = entry.arg(position);
-        let (ty, given) = (argument.ty(), value.ty());
+        let ty = argument.ty();
+        let given = value.ty();
         let sizes_fit = ty
             .shape()
             .into_iter()

@@ -22,7 +22,8 @@ pub fn evaluator(op: Op) -> Option<Evaluator> {
     }
     let (from, to) = (op.operand(0).ty(), op.result(0).ty());
     let (_, name) = op.name().split_once('.')?;
-    let (width, result_width) = (from.bits()?, to.bits().filter(|_| !to.is_complex())?);
+    let width = from.bits()?;
+    let result_width = to.bits().filter(|_| !to.is_complex())?;
     let sign = 1 << (width - 1);
     let evaluate: Evaluator = match name {
         "select" => Box::new(|x| Some(if x[0] == 1 { x[1] } else { x[2] })),

@@ -34,7 +34,7 @@ pub const PASS: Pass = Pass::new(
 
 /// Larger constants are left to kernels and to weight packing: the context would keep each step's
 /// copy.
-const MOST_ELEMENTS: i64 = 1 << 14;
+const MAX_ELEMENTS: i64 = 1 << 14;
 /// A result may outgrow its operands up to this size, which costs less to store than a kernel to
 /// start.
 const MAX_GROWN_ELEMENTS: i64 = 16;
@@ -43,7 +43,7 @@ fn constant(value: Value) -> Option<Dense> {
     value
         .constant()?
         .as_dense()
-        .filter(|dense| dense.is_splat() || dense.len() as i64 <= MOST_ELEMENTS)
+        .filter(|dense| dense.is_splat() || dense.len() as i64 <= MAX_ELEMENTS)
 }
 
 fn fold(op: Op) -> Option<Vec<Dense>> {
@@ -67,7 +67,7 @@ fn fold(op: Op) -> Option<Vec<Dense>> {
             );
             rearrange(constant(op.operand(0))?, &map, &shape)?
         }
-        "tensor.concat" if ty.element_count()? <= MOST_ELEMENTS => {
+        "tensor.concat" if ty.element_count()? <= MAX_ELEMENTS => {
             let parts: Vec<_> = op
                 .operands()
                 .into_iter()
@@ -137,7 +137,8 @@ fn concatenate(parts: &[Dense], dim: usize, ty: Type) -> Option<Dense> {
 /// An elementwise generic. Each value of its body is a column of bits: one for each element, or one
 /// for all.
 fn compute(op: Op, shape: &[i64]) -> Option<Vec<Dense>> {
-    let (generic, body) = (Generic::read(op)?, op.body(0));
+    let generic = Generic::read(op)?;
+    let body = op.body(0);
     let inputs: Vec<_> = generic
         .inputs
         .iter()

@@ -27,7 +27,7 @@ use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
 
 /// How many views in a row a rule looks through. Without a limit, each op along a chain would walk
 /// all of it.
-const MOST_VIEWS: usize = 64;
+const MAX_VIEWS: usize = 64;
 
 /// Offers each op outside bodies to `rule`, in order, and replaces those for which it gives new
 /// results. What a rule builds is not offered again.
@@ -60,7 +60,7 @@ fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
 
 /// The constant that fills a tensor.
 fn splat_value(mut tensor: Value) -> Option<Attr> {
-    for _ in 0..MOST_VIEWS {
+    for _ in 0..MAX_VIEWS {
         if let Some(dense) = tensor.constant().and_then(Attr::as_dense) {
             return dense.splat_value();
         }

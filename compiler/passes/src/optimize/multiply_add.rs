@@ -12,7 +12,7 @@
 //! the schedules look for that sum. The code generator fuses it unless it has the mark
 //! [`SHARED_PRODUCT`], which is put on here.
 
-use super::{MOST_VIEWS, rewrite, splat_value};
+use super::{MAX_VIEWS, rewrite, splat_value};
 use crate::{functions, outer_ops};
 use tenon_ir::{Generic, SHARED_PRODUCT, Target};
 use tenon_mlir::{Attr, Builder, Map, Op, Pass, Value};
@@ -80,7 +80,7 @@ impl Factor {
         if let Some(number) = splat_value(tensor) {
             return Self::Constant(number);
         }
-        for _ in 0..MOST_VIEWS {
+        for _ in 0..MAX_VIEWS {
             let Some(view) = tensor.producer().filter(|&op| only_rearranges(op)) else {
                 break;
             };
@@ -160,7 +160,8 @@ fn elementwise_product(op: Op) -> Option<Generic> {
     let [(_, map)] = &generic.outputs[..] else {
         return None;
     };
-    let (body, result) = (op.body(0), op.body(0).yielded()[0]);
+    let body = op.body(0);
+    let result = op.body(0).yielded()[0];
     let is_product = private_product(result).is_some();
     let is_movable =
         op.find_all("linalg.index").is_empty() && !body.arg(generic.inputs.len()).is_used();
@@ -227,7 +228,7 @@ fn is_shared(scalar: Value) -> bool {
 
 /// Whether a tensor has several uses, directly or behind the views that are its only one.
 fn is_shared_tensor(mut tensor: Value) -> bool {
-    for _ in 0..MOST_VIEWS {
+    for _ in 0..MAX_VIEWS {
         let Some(user) = tensor.only_use() else {
             return true;
         };

@@ -67,7 +67,8 @@ fn hoist_counter(counter: Op) {
 }
 
 fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
-    let (operands, ty) = (op.operands(), *op.result_types().first()?);
+    let operands = op.operands();
+    let ty = *op.result_types().first()?;
     // The result's sizes, with the static ones that its type has.
     let typed = |sizes: Vec<Size>| -> Vec<Size> {
         let each = |(in_type, size): (Option<i64>, Size)| {
@@ -82,7 +83,8 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
         }
         "tensor.cast" => reshape(operands[0], b.sizes(operands[0])),
         "tensor.collapse_shape" => {
-            let (sizes, groups) = (b.sizes(operands[0]), op.attr("reassociation")?.as_array()?);
+            let sizes = b.sizes(operands[0]);
+            let groups = op.attr("reassociation")?.as_array()?;
             let mut rest = &sizes[..];
             let mut merge =
                 |group: Attr| Some(Size::product(b, rest.split_off(..group.as_array()?.len())?));
@@ -175,7 +177,8 @@ fn hoist_from_body(op: Op) {
 /// The result of a `tensor.dim`. Sizes are taken outside any body. A dimension that the tensor
 /// lacks gives some number.
 fn size_asked_for(op: Op) -> Value {
-    let (tensor, dim) = (op.operand(0), op.operand(1));
+    let tensor = op.operand(0);
+    let dim = op.operand(1);
     let has_body = |outer: &Op| !is_control_flow(*outer) && !outer.encloses(tensor);
     let inside = Builder::before(op);
     let outside = Builder::before(op.ancestors().filter(has_body).last().unwrap_or(op));
@@ -238,7 +241,8 @@ fn top_k_by_sorting(
         unsigned,
     }: TopK,
 ) -> Vec<Value> {
-    let (mut sizes, dim) = (b.sizes(operand), operand.ty().rank() - 1);
+    let mut sizes = b.sizes(operand);
+    let dim = operand.ty().rank() - 1;
     let positions = b.generate(b.int(32), &sizes, |index| {
         b.scalar(index[dim]).to(b.int(32)).value
     });

@@ -16,7 +16,7 @@
 //! their words from neighbouring steps of the depth.
 
 use super::strided::{self, Layout};
-use super::{MOST_VIEWS, rewrite, transposed};
+use super::{MAX_VIEWS, rewrite, transposed};
 use crate::describe::describe;
 use tenon_ir::{Combiner, Generic, Loop, Product, Target, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Attr, Builder, Dense, Map, Op, Pass, Value};
@@ -179,7 +179,7 @@ impl Contraction {
 
 /// An operand as it is before any transposes, which packing does at no further cost.
 fn before_transposes((mut tensor, mut map): (Value, AffineMap)) -> (Value, AffineMap) {
-    for _ in 0..MOST_VIEWS {
+    for _ in 0..MAX_VIEWS {
         let Some((source, to_source)) = transposed(tensor) else {
             break;
         };

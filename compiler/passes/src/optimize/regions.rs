@@ -30,7 +30,8 @@ fn run(module: Op, options: &PassOptions) -> Result<()> {
             marked.for_each(|op| op.remove_attr(NUMBER));
             continue;
         }
-        let (hashes, mut numbers) = (Hashes::of(function), Map::default());
+        let hashes = Hashes::of(function);
+        let mut numbers = Map::default();
         for op in marked {
             let next = numbers.len() as i64;
             op.set_attr(

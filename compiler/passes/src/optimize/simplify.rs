@@ -62,10 +62,8 @@ fn scatter_as_update(b: &Builder, op: Op) -> Option<Vec<Value>> {
         updates,
         dims,
     } = Scatter::read(op);
-    let (window, shape) = (
-        updates[0].ty().static_shape()?,
-        destinations[0].ty().static_shape()?,
-    );
+    let window = updates[0].ty().static_shape()?;
+    let shape = destinations[0].ty().static_shape()?;
     if window[0] != 1 || op.body(0).yielded() != op.body(0).args()[destinations.len()..] {
         return None;
     }

@@ -28,7 +28,8 @@ pub fn copy(
     (from, source): (&[u8], &Layout),
     (to, target): (&mut [u8], &Layout),
 ) {
-    let (shape, at) = (&mut shape.to_vec(), [source.start, target.start]);
+    let shape = &mut shape.to_vec();
+    let at = [source.start, target.start];
     let strides = [&source.strides[..], &target.strides[..]];
     // A size that is known when this is compiled makes each copy one move.
     match size {

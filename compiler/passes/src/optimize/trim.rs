@@ -42,7 +42,8 @@ fn optional_results(call: Op) -> &'static [usize] {
 }
 
 fn trim(call: Op) {
-    let (b, external) = (Builder::before(call), External::read(call));
+    let b = Builder::before(call);
+    let external = External::read(call);
     let stated: Vec<_> = call
         .results()
         .into_iter()
@@ -50,7 +51,8 @@ fn trim(call: Op) {
         .collect();
     let mut trimmed = stated.clone();
     for &position in optional_results(call) {
-        let (factor, sizes) = (call.result(position), &mut trimmed[position].1);
+        let factor = call.result(position);
+        let sizes = &mut trimmed[position].1;
         let Some(rows) = sizes.len().checked_sub(2) else {
             return;
         };

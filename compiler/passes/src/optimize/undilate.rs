@@ -72,14 +72,16 @@ impl Transposed {
             return None;
         }
 
-        let (slice, image) = (Slice::read(spread), spread.operand(0));
+        let slice = Slice::read(spread);
+        let image = spread.operand(0);
         let known = |sizes: &[Size]| {
             sizes
                 .iter()
                 .map(|size| size.as_static())
                 .collect::<Option<Vec<_>>>()
         };
-        let (starts, strides) = (known(&slice.offsets)?, known(&slice.strides)?);
+        let starts = known(&slice.offsets)?;
+        let strides = known(&slice.strides)?;
         let extents = Some(generic.extents()).filter(|all| !all.contains(&Some(0)))?;
         let window = &generic.inputs[0].1;
         let taps = generic.inputs[1].1.selected()?;
@@ -185,9 +187,11 @@ impl Transposed {
             .iter()
             .for_each(|axis| extents[axis.output] = Some(axis.count));
         extents.extend(self.axes.iter().map(|axis| Some(axis.stride)));
-        let (loops, element) = (self.result_loops(), op.result(0).ty().element());
+        let loops = self.result_loops();
+        let element = op.result(0).ty().element();
         let sizes = self.sizes(b, &loops, &extents);
-        let (image, inits) = (self.padded(b, op), self.left_out(b, op, &extents));
+        let image = self.padded(b, op);
+        let inits = self.left_out(b, op, &extents);
 
         let kinds = self.kinds_of_phases();
         let mut phases = b.empty(element, &sizes);
@@ -236,7 +240,8 @@ impl Transposed {
     /// The input with the zeros around it, but not those between its elements.
     fn padded(&self, b: &Builder, op: Op) -> Value {
         let image_sizes = Slice::read(op.operand(0).producer().expect("it was read")).sizes;
-        let (mut low, mut high) = (self.starts.clone(), Vec::new());
+        let mut low = self.starts.clone();
+        let mut high = Vec::new();
         for (dim, spread_size) in b.sizes(op.operand(0)).into_iter().enumerate() {
             high.push(spread_size.minus(b, image_sizes[dim]).minus(b, low[dim]));
         }

@@ -23,9 +23,9 @@ pub const PASS: Pass = Pass::new(
 );
 
 /// About what one kernel takes in.
-const MOST_OPS: i64 = 256;
+const MAX_OPS: i64 = 256;
 /// Enough for the rounds of a random generator. A longer loop would gain little for its code.
-const MOST_STEPS: i64 = 16;
+const MAX_STEPS: i64 = 16;
 
 fn is_worthwhile(op: Op, steps: i64) -> bool {
     let is_large = |op: &Op| {
@@ -40,13 +40,14 @@ fn is_worthwhile(op: Op, steps: i64) -> bool {
         .filter(|op| is_large(op) && !op.is("tensor.empty") && !op.is("arith.constant"))
         .collect();
     let is_elementwise = |op: &&Op| Generic::read(**op).is_some_and(|generic| !generic.reduces());
+    // Ops that only move elements add nothing to a kernel.
     let computing = large
         .iter()
         .filter(|op| op.blocks().iter().any(|body| !body.inner_ops().is_empty()))
         .count() as i64;
-    steps <= MOST_STEPS
-        && (1..=MOST_OPS).contains(&(steps * computing))
+    steps <= MAX_STEPS
+        && (1..=MAX_OPS).contains(&(steps * computing))
         && large.iter().all(is_elementwise)
-        && inner.len() as i64 <= MOST_OPS
+        && inner.len() as i64 <= MAX_OPS
         && inner.iter().all(|op| op.dialect() != "scf")
 }

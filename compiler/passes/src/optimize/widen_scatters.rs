@@ -197,7 +197,8 @@ fn widened_if_crowded(b: &Builder, op: Op, scatter: &Scatter) -> Value {
 
 /// Whether some place may get more than [`FEW_UPDATES`].
 fn is_crowded<'b>(b: &'b Builder, scatter: &Scatter) -> Scalar<'b> {
-    let (rows, word) = (b.size(scatter.indices, 0), b.int(32));
+    let rows = b.size(scatter.indices, 0);
+    let word = b.int(32);
     let buckets = match rows {
         Size::Static(rows) => Size::Static(rows / ROWS_PER_BUCKET + 1),
         Size::Dynamic(rows) => Size::Dynamic((b.scalar(rows) / ROWS_PER_BUCKET + 1).value),
@@ -226,7 +227,8 @@ fn is_crowded<'b>(b: &'b Builder, scatter: &Scatter) -> Scalar<'b> {
     );
 
     let fill = |number: i64, sizes: &[Size]| b.splat(b.int_of(b.int(64), number).value, sizes);
-    let (destinations, updates) = (vec![fill(0, &[buckets])], vec![fill(1, &[rows, 1.into()])]);
+    let destinations = vec![fill(0, &[buckets])];
+    let updates = vec![fill(1, &[rows, 1.into()])];
     let histogram = Scatter {
         destinations,
         indices: keys[0],

@@ -25,7 +25,7 @@
 //!   outside.
 
 use super::ARENA_BYTES;
-use crate::legality::MOST_BYTES;
+use crate::legality::MAX_BYTES;
 use crate::{functions, outer_ops};
 use std::collections::{BTreeMap, BTreeSet};
 use tenon_mlir::{Attr, Error, Map, Op, Pass, Result};
@@ -69,7 +69,7 @@ fn plan(function: Op) -> Result<()> {
             offsets.insert(allocation, offset);
             allocation.set_attr(attr, ctx.i64_attr(offset));
         }
-        if arena.size > MOST_BYTES {
+        if arena.size > MAX_BYTES {
             let message =
                 "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
             return Err(Error::over_limit(allocation, message));

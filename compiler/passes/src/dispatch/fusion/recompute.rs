@@ -6,7 +6,7 @@
 
 use super::access::{Access, is_linear, iterations};
 use super::{MAX_OPS, Planner, Stop, Verdict, require};
-use crate::LONGEST_INDEX;
+use crate::MAX_INDEX_SIZE;
 use crate::dispatch::role::{self, Profile, Role};
 use tenon_index::product;
 use tenon_mlir::Op;
@@ -116,7 +116,7 @@ fn check_code_size(accesses: &[Access]) -> Verdict {
     require(guards <= MAX_GUARDS, Stop::ManyGuards)?;
     let mut indices = accesses.iter().flat_map(|access| &access.point);
     require(
-        indices.all(|index| index.occurrences() <= LONGEST_INDEX),
+        indices.all(|index| index.occurrences() <= MAX_INDEX_SIZE),
         Stop::LongIndex,
     )
 }

@@ -31,7 +31,7 @@ impl Planner<'_> {
             return self.join_score_product(op, role, access);
         }
         require(!access.in_contraction, Stop::OperandOfContraction)?;
-        require(!access.is_irregular, Stop::Irregular)?;
+        require(!access.is_irregular, Stop::ReducedIrregularly)?;
 
         let group = &self.groups[access.group];
         if role == Role::RowReduction {

@@ -40,7 +40,7 @@ impl Planner<'_> {
 
         let accesses = std::slice::from_ref(access);
         require(!access.in_contraction, Stop::OperandOfContraction)?;
-        require(!access.is_irregular, Stop::Irregular)?;
+        require(!access.is_irregular, Stop::ReducedIrregularly)?;
         let runs_once = is_linear(&access.point) && self.times_computed(op, accesses) <= 1.0;
         require(runs_once, Stop::ReducedRepeatedly)?;
 

@@ -41,6 +41,7 @@ pub enum Stop {
     ReducedAtSeveralIndices,
     SecondReduction,
     OperandOfContraction,
+    ReducedIrregularly,
     ReducedRepeatedly,
     NotShareable,
     NotScoreProduct,
@@ -104,6 +105,9 @@ impl fmt::Display for Stop {
                 "its user already has a reduction, and only reductions of rows share a kernel"
             }
             Self::OperandOfContraction => "it is a reduction, and an operand of a product",
+            Self::ReducedIrregularly => {
+                "it is a reduction that its user needs under a condition, or in an order that is not known"
+            }
             Self::ReducedRepeatedly => {
                 "it is a reduction that its user's loops would not compute once and in order"
             }

@@ -17,7 +17,8 @@ pub fn expand(op: Op) {
     if !op.operands().iter().chain(&op.results()).all(is_number) {
         return;
     }
-    let (b, ty) = (Builder::before(op), op.result(0).ty());
+    let b = Builder::before(op);
+    let ty = op.result(0).ty();
     let operand = |at| b.scalar(op.operand(at));
     let scale = || operand(1).to(b.float(FloatKind::F8E8M0FNU));
     let results = match op.name() {
@@ -65,7 +66,8 @@ pub fn expand(op: Op) {
 
 /// The high half of the unsigned product.
 fn high_product<'b>(x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
-    let (ty, width) = (x.ty(), i64::from(x.bits()));
+    let ty = x.ty();
+    let width = i64::from(x.bits());
     let [x, y] = [x, y].map(|factor| factor.unsigned().to(x.b.int(64)).unsigned());
     if width <= 32 {
         return ((x * y) >> width).to(ty);

@@ -37,7 +37,8 @@ fn assert_before(op: Op, condition: Value, source: Op) {
 /// The generic, if its body has assertions, all stand directly in it, and none depends on a running
 /// result.
 fn checkable(op: Op) -> Option<Generic> {
-    let (body, assertions) = (op.body(0), op.find_all("cf.assert"));
+    let body = op.body(0);
+    let assertions = op.find_all("cf.assert");
     if assertions.is_empty()
         || assertions
             .iter()
@@ -68,7 +69,9 @@ fn needed_by(body: Block, assertions: &[Op]) -> tenon_mlir::Set<Value> {
 }
 
 fn check_everywhere(op: Op, generic: Generic) {
-    let (b, body, assertions) = (Builder::before(op), op.body(0), op.find_all("cf.assert"));
+    let b = Builder::before(op);
+    let body = op.body(0);
+    let assertions = op.find_all("cf.assert");
     let needed = needed_by(body, &assertions);
     let (inputs, loops) = reduced_operands(&b, op, &generic, &needed);
     let holds = b.splat(b.int_of(b.bool(), 1).value, &[]);

@@ -4,12 +4,14 @@ use tenon_mlir::{Builder, Op};
 
 /// Counts in 64 bits, unless the counter goes up by one and so stops at the end.
 pub fn widen(op: Op) {
-    let (ty, is_unsigned) = (op.operand(0).ty(), op.attr("unsignedCmp").is_some());
+    let ty = op.operand(0).ty();
+    let is_unsigned = op.attr("unsignedCmp").is_some();
     let is_narrow = ty.is_integer() && ty.bits().is_some_and(|bits| (1..64).contains(&bits));
     if !is_narrow || (!is_unsigned && !ty.is_bool() && op.operand(2).constant_int() == Some(1)) {
         return;
     }
-    let (b, body) = (Builder::before(op), op.body(0));
+    let b = Builder::before(op);
+    let body = op.body(0);
     let extension = if is_unsigned {
         "arith.extui"
     } else {

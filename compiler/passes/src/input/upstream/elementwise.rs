@@ -7,7 +7,8 @@ use tenon_mlir::{AffineMap, Builder, Op, Value};
 /// A generic around the same op on scalars. An operand that is a scalar, as a select's condition
 /// may be, is captured.
 pub fn lower(b: &Builder, op: Op) -> Option<Vec<Value>> {
-    let (operands, types) = (op.operands(), op.result_types());
+    let operands = op.operands();
+    let types = op.result_types();
     let tensors: Vec<_> = operands
         .iter()
         .copied()

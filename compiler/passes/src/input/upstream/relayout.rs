@@ -24,13 +24,12 @@ impl Tiling {
             .unwrap_or_default();
         let sizes = b.sizes(packed);
         let rank = sizes.len() - tiled.len();
-        let (mut packed_dims, mut filled_sizes) = (Vec::new(), Vec::new());
+        let mut packed_dims = Vec::new();
+        let mut filled_sizes = Vec::new();
         for dim in 0..rank {
             let place_in = |dims: &[i64]| dims.iter().position(|&listed| listed == dim as i64);
-            let (outer, tile) = (
-                place_in(&order).unwrap_or(dim),
-                place_in(&tiled).map(|at| rank + at),
-            );
+            let outer = place_in(&order).unwrap_or(dim);
+            let tile = place_in(&tiled).map(|at| rank + at);
             packed_dims.extend([outer].into_iter().chain(tile));
             filled_sizes.push(tile.map_or(sizes[outer], |tile| sizes[outer].times(b, sizes[tile])));
         }
@@ -43,7 +42,8 @@ impl Tiling {
 }
 
 pub fn pack(b: &Builder, op: Op) -> Option<Value> {
-    let (source, tiling) = (op.operand(0), Tiling::read(b, op, op.operand(1))?);
+    let source = op.operand(0);
+    let tiling = Tiling::read(b, op, op.operand(1))?;
     // Without a padding value, tiles that the source does not fill may hold anything.
     let fill = op.operand_groups()[2]
         .first()
@@ -74,7 +74,8 @@ pub fn pack(b: &Builder, op: Op) -> Option<Value> {
 }
 
 pub fn unpack(b: &Builder, op: Op) -> Option<Value> {
-    let (packed, tiling) = (op.operand(0), Tiling::read(b, op, op.operand(0))?);
+    let packed = op.operand(0);
+    let tiling = Tiling::read(b, op, op.operand(0))?;
     let filled = b.reshape(
         b.transpose(packed, &tiling.packed_dims),
         &tiling.filled_sizes,

@@ -4,7 +4,8 @@ use tenon_ir::{Generic, Loop, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Scalar, Value};
 
 pub fn lower(b: &Builder, op: Op) -> Option<Value> {
-    let (input, dim) = (op.operand(0), op.attr("dimension")?.as_int()? as usize);
+    let input = op.operand(0);
+    let dim = op.attr("dimension")?.as_int()? as usize;
     let element = Some(input.ty().element())
         .filter(|element| element.is_float() && input.ty().is_tensor())?;
     let sizes = b.sizes(input);

@@ -4,8 +4,8 @@
 //! if it is something else. Steps look through copies, so `transpose(exp(x))[i,j]` is the
 //! exponential of `x[j,i]`.
 
-use crate::LONGEST_INDEX;
-use crate::optimize::{MOST_VIEWS, splat_value};
+use crate::MAX_INDEX_SIZE;
+use crate::optimize::{MAX_VIEWS, splat_value};
 use tenon_index::{Index, Space, Var};
 use tenon_ir::{Combiner, Generic, Loop};
 use tenon_mlir::{Op, Set, Type, Value};
@@ -79,11 +79,11 @@ impl Tracer {
     /// The earliest element that `element` is a copy of, perhaps as another type of float.
     fn original(&mut self, element: &Element) -> Element {
         let mut element = element.clone();
-        for _ in 0..MOST_VIEWS {
+        for _ in 0..MAX_VIEWS {
             if element
                 .index
                 .iter()
-                .all(|index| index.occurrences() <= LONGEST_INDEX)
+                .all(|index| index.occurrences() <= MAX_INDEX_SIZE)
                 && let Some(op) = element.tensor.producer()
                 && let Some(earlier) = self.copied_by(op, &element)
             {

@@ -97,7 +97,8 @@ fn branch(b: &Builder, op: Op) -> Option<Vec<Value>> {
 fn counted_loop(op: Op) {
     let body = op.body(0);
     for (at, next) in body.yielded().into_iter().enumerate() {
-        let (first, current) = (op.operand(3 + at), body.arg(1 + at));
+        let first = op.operand(3 + at);
+        let current = body.arg(1 + at);
         if next == current || next == first {
             current.replace_uses(first);
             op.result(at).replace_uses(first);
@@ -108,10 +109,12 @@ fn counted_loop(op: Op) {
 /// The state enters the first region, whose condition passes values on to the body and to the
 /// results.
 fn while_loop(op: Op) {
-    let (before, body) = (op.body(0), op.body(1));
+    let before = op.body(0);
+    let body = op.body(1);
     let passed = before.yielded().split_off(1);
     for (at, next) in body.yielded().into_iter().enumerate() {
-        let (first, state) = (op.operand(at), before.arg(at));
+        let first = op.operand(at);
+        let state = before.arg(at);
         let comes_around =
             next.producer().is_none() && next.block() == body && passed[next.position()] == state;
         if next == first || comes_around {

@@ -29,12 +29,12 @@ pub const PASS: Pass = Pass::new(
 
 /// Another round follows only where control flow has lost a value. More rounds would let time grow
 /// quadratically.
-const MOST_ROUNDS: usize = 8;
+const MAX_ROUNDS: usize = 8;
 
 fn canonicalize(function: Op) {
     let entry = function.body(0);
     unused::remove(entry);
-    for _ in 0..MOST_ROUNDS {
+    for _ in 0..MAX_ROUNDS {
         Simplifier {
             entry,
             constants: Map::default(),

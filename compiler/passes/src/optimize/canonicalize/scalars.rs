@@ -67,7 +67,9 @@ fn negated(truth: Value) -> Option<Value> {
 
 fn comparison(b: &Builder, op: Op) -> Option<Value> {
     use IntPredicate::*;
-    let (predicate, left, right) = (IntPredicate::of(op)?, op.operand(0), op.operand(1));
+    let predicate = IntPredicate::of(op)?;
+    let left = op.operand(0);
+    let right = op.operand(1);
     if left == right {
         return Some(
             b.int_of(b.bool(), predicate.holds(std::cmp::Ordering::Equal).into())
@@ -130,7 +132,8 @@ fn compare(b: &Builder, predicate: IntPredicate, operands: [Value; 2]) -> Value 
 
 /// Two conversions in a row are one or none, where the first loses nothing.
 fn conversion(b: &Builder, op: Op) -> Option<Value> {
-    let (middle, to) = (op.operand(0), op.result(0).ty());
+    let middle = op.operand(0);
+    let to = op.result(0).ty();
     if op.is("arith.bitcast") && middle.ty() == to {
         return Some(middle);
     }
@@ -176,7 +179,8 @@ fn conversion(b: &Builder, op: Op) -> Option<Value> {
 }
 
 fn arithmetic(b: &Builder, op: Op) -> Option<Value> {
-    let (name, ty) = (op.name().strip_prefix("arith.")?, op.result(0).ty());
+    let name = op.name().strip_prefix("arith.")?;
+    let ty = op.result(0).ty();
     // Only ops that commute have an identity. A constant goes to their right.
     let identity = Combiner::identity(op.name(), ty);
     if identity.is_some()
@@ -240,7 +244,8 @@ fn arithmetic(b: &Builder, op: Op) -> Option<Value> {
 
 /// c - (x + d) is (c - d) - x, and c - (d - x) is x + (c - d).
 fn difference_from_constant(b: &Builder, constant: Value, subtracted: Value) -> Option<Value> {
-    let (constant, inner) = (b.scalar(constant), subtracted.producer()?);
+    let constant = b.scalar(constant);
+    let inner = subtracted.producer()?;
     match inner.name() {
         "arith.addi" if inner.operand(1).constant().is_some() => {
             Some((constant - inner.operand(1) - inner.operand(0)).value)

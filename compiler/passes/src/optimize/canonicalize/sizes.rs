@@ -120,21 +120,14 @@ fn empty(b: &Builder, op: Op) -> Option<Value> {
 }
 
 fn reshape(b: &Builder, op: Op) -> Option<Value> {
-    let (source, stated) = (
-        uncast(op.operand(0)),
-        Size::of_type(op.result(0).ty(), &op.operands()[1..]),
-    );
+    let source = uncast(op.operand(0));
+    let stated = Size::of_type(op.result(0).ty(), &op.operands()[1..]);
     let sizes = settled(&stated, 0);
     if (source == op.operand(0) && sizes == stated) || !can_have(op, &dims_of(&sizes)) {
         return None;
     }
-    let counts = source.ty().element_count().zip(
-        source
-            .ty()
-            .element()
-            .tensor(&dims_of(&sizes))
-            .element_count(),
-    );
+    let result_type = source.ty().element().tensor(&dims_of(&sizes));
+    let counts = source.ty().element_count().zip(result_type.element_count());
     counts
         .is_none_or(|(from, to)| from == to)
         .then(|| b.reshape(source, &sizes))
@@ -192,8 +185,8 @@ fn insert_slice(b: &Builder, op: Op) -> Option<Value> {
     } else {
         op.operand(0)
     };
-    let is_news = [update, destination] != op.operands()[..2] || slice != Slice::read(op);
-    (is_news && check_size(update.ty().element().tensor(&shape)).is_ok())
+    let is_changed = [update, destination] != op.operands()[..2] || slice != Slice::read(op);
+    (is_changed && check_size(update.ty().element().tensor(&shape)).is_ok())
         .then(|| slice.insert(b, update, destination))
 }
 
@@ -205,7 +198,8 @@ fn pad(b: &Builder, op: Op) -> Option<Value> {
         high: settled(&stated.high, 0),
         ..stated
     };
-    let is_news = pad.source != stated.source || pad.low != stated.low || pad.high != stated.high;
+    let is_changed =
+        pad.source != stated.source || pad.low != stated.low || pad.high != stated.high;
     let padded = |(dim, size): (usize, Dim)| {
         Some(
             size?
@@ -226,7 +220,7 @@ fn pad(b: &Builder, op: Op) -> Option<Value> {
         .iter()
         .chain(&pad.high)
         .any(|amount| amount.as_static().is_some_and(|amount| amount < 0));
-    (is_news && !is_negative && !op.encloses(pad.fill) && can_have(op, &shape))
+    (is_changed && !is_negative && !op.encloses(pad.fill) && can_have(op, &shape))
         .then(|| pad.build(b))
 }
 

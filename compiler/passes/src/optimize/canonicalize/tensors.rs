@@ -57,7 +57,8 @@ fn first_step(b: &Builder, op: Op) -> Option<Value> {
 
 /// The size that a `tensor.dim` asks for, if its tensor is made by an op that says it.
 fn size(b: &Builder, op: Op) -> Option<Value> {
-    let (tensor, dim) = (op.operand(0), op.operand(1).constant_int()? as usize);
+    let tensor = op.operand(0);
+    let dim = op.operand(1).constant_int()? as usize;
     let is_known = tensor.ty().shape().get(dim)?.is_some();
     let is_stated = tensor
         .producer()
@@ -72,13 +73,14 @@ fn size(b: &Builder, op: Op) -> Option<Value> {
 /// An element at a constant place inside its tensor. One outside must still fail the call, or read
 /// as zero.
 fn element(b: &Builder, op: Op) -> Option<Value> {
-    let (ty, offset) = (op.result(0).ty(), constant_offset(op)? as usize);
+    let ty = op.result(0).ty();
+    let offset = constant_offset(op)? as usize;
     let source = op.operand(0).producer()?;
     match source.name() {
         "tensor.from_elements" => Some(source.operand(offset / ty.bytes())),
         "arith.constant" if !ty.is_complex() => {
             let dense = op.operand(0).constant()?.as_dense()?;
-            if dense.is_splat() || (ty.is_bool() && dense.len() > MOST_UNPACKED) {
+            if dense.is_splat() || (ty.is_bool() && dense.len() > MAX_UNPACKED) {
                 return dense.splat_value().map(|value| b.constant(value));
             }
             Dense::from_bytes(ty.tensor(&[]), &dense.bytes()[offset..][..ty.bytes()])
@@ -95,7 +97,7 @@ fn element(b: &Builder, op: Op) -> Option<Value> {
 }
 
 /// Booleans are packed, and to read one of a constant is to unpack them all.
-const MOST_UNPACKED: usize = 1 << 10;
+const MAX_UNPACKED: usize = 1 << 10;
 
 fn constant(b: &Builder, op: Op) -> Option<Value> {
     let elements: Vec<_> = op
@@ -109,7 +111,8 @@ fn constant(b: &Builder, op: Op) -> Option<Value> {
 
 /// The whole of a tensor, or what has just been written to the same box.
 fn sliced(op: Op) -> Option<Value> {
-    let (source, slice) = (op.operand(0), Slice::read(op));
+    let source = op.operand(0);
+    let slice = Slice::read(op);
     if is_whole(&slice, source) {
         return Some(source);
     }
@@ -119,7 +122,9 @@ fn sliced(op: Op) -> Option<Value> {
 
 /// An update of the whole of a tensor, or with what the same box holds already.
 fn updated(op: Op) -> Option<Value> {
-    let (update, destination, slice) = (op.operand(0), op.operand(1), Slice::read(op));
+    let update = op.operand(0);
+    let destination = op.operand(1);
+    let slice = Slice::read(op);
     if is_whole(&slice, destination) {
         return Some(update);
     }

@@ -56,7 +56,8 @@ fn without_unused_values(op: Op) -> Option<Op> {
             Some(rebuild(op, &[&[true; 3], &carried[..]].concat(), &carried))
         }
         "scf.while" => {
-            let (before, body) = (op.body(0), op.body(1));
+            let before = op.body(0);
+            let body = op.body(1);
             let passed = either(used(op.results()), &used(body.args()));
             keep_yielded(before, &[&[true], &passed[..]].concat());
             let state = used(before.args());
@@ -96,7 +97,8 @@ fn keep_args(block: Block, keep: &[bool]) {
 
 /// Replaces `op` by one that has its regions, and some of its operands and results.
 fn rebuild(op: Op, operands: &[bool], results: &[bool]) -> Op {
-    let (b, results) = (Builder::before(op), kept(op.results(), results));
+    let b = Builder::before(op);
+    let results = kept(op.results(), results);
     let new = b
         .op(op.name())
         .operands(&kept(op.operands(), operands))
