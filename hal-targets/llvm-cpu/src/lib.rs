@@ -36,8 +36,10 @@ const TRIPLE: Flag = Flag::text(
     "The architecture to compile for, if not this machine's",
 );
 
-#[derive(Clone)]
-struct LlvmCpu {
+/// The plugin and its backend, whose default compiles for this machine. A backend for a processor with instructions of its own can
+/// wrap it. That use may change from one release to the next.
+#[derive(Clone, Default)]
+pub struct LlvmCpu {
     cpu: Option<String>,
     features: String,
     triple: String,

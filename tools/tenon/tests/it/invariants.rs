@@ -146,3 +146,27 @@ fn the_compiler_names_no_frontend_and_no_backend() {
         assert_eq!(named, None, "in {}", path.display());
     }
 }
+
+#[test]
+fn each_layer_of_the_code_generator_uses_only_those_before_it() {
+    let layers = ["formula", "cost", "emit", "schedule", "lower"];
+    let source = root().join("compiler/codegen/src");
+    for file in files(&source)
+        .into_iter()
+        .filter(|file| !file.ends_with("lib.rs"))
+    {
+        let top = file.strip_prefix(&source).unwrap().iter().next().unwrap();
+        let layer = top.to_str().unwrap().trim_end_matches(".rs");
+        let position = layers
+            .iter()
+            .position(|&known| known == layer)
+            .expect(layer);
+        let text = fs::read_to_string(&file).unwrap();
+        for later in &layers[position + 1..] {
+            let is_used = [format!("::{later}::"), format!("::{later};")]
+                .iter()
+                .any(|path| text.contains(path));
+            assert!(!is_used, "{} uses {later}", file.display());
+        }
+    }
+}

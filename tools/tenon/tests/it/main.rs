@@ -20,6 +20,7 @@ mod loaded;
 mod manual;
 mod names;
 mod outside;
+mod plans;
 mod processors;
 mod program;
 mod rewrites;

@@ -4,6 +4,7 @@
 //! reuse its crates.
 
 use crate::harness::*;
+use crate::program::{Program, tensor};
 use std::fs;
 use std::path::{Path, PathBuf};
 
@@ -235,4 +236,71 @@ fn every_built_in_plugin_also_loads_and_writes_the_same_bytes() {
         assert!(folder.read("model.tnm") == linked);
     }
     check_model(&folder);
+}
+
+/// A product of every value of two narrow types, summed in `sum`, against plain loops. Each sum is exact.
+fn narrow_product(program: &mut Program, types: [&str; 3], [rows, depth, columns]: [usize; 3]) {
+    let [left, right, sum] = types;
+    let of = |shape: &[usize], element: &str| tensor(shape, &[]).replace("f32", element);
+    let mut operand = |shape: [usize; 2], element: &str, step: usize| {
+        let lowest = if element == "ui8" { 0.0 } else { -128.0 };
+        let data = (0..shape[0] * shape[1]).map(|at| lowest + ((at * step + at / 7) % 256) as f32);
+        let (name, data) = program.argument_of(&shape, &[], data.collect());
+        let [float, narrow, wide] = ["f32", element, sum].map(|element| of(&shape, element));
+        let name = program.op(format!("stablehlo.convert {name} : ({float}) -> {narrow}"));
+        (
+            program.op(format!("stablehlo.convert {name} : ({narrow}) -> {wide}")),
+            wide,
+            data,
+        )
+    };
+    let (x, x_type, xs) = operand([rows, depth], left, 37);
+    let (w, w_type, ws) = operand([depth, columns], right, 101);
+    let (wide, float) = (of(&[rows, columns], sum), of(&[rows, columns], "f32"));
+    let y = program.op(format!("stablehlo.dot_general {x}, {w}, contracting_dims = [1] x [0] : ({x_type}, {w_type}) -> {wide}"));
+    let y = program.op(format!("stablehlo.convert {y} : ({wide}) -> {float}"));
+    let element = |at: usize| {
+        (0..depth)
+            .map(|k| xs[at / columns * depth + k] * ws[k * columns + at % columns])
+            .sum()
+    };
+    program.result(y, float, (0..rows * columns).map(element).collect());
+}
+
+#[test]
+fn a_plugin_describes_matrix_instructions_of_its_own() {
+    let folder = Folder::new();
+    let package = new_crate(&folder, "invented-instructions");
+    fs::write(
+        package.join("src/lib.rs"),
+        include_str!("../fixtures/invented_instructions.rs"),
+    )
+    .unwrap();
+    let llvm_cpu = root().join("hal-targets/llvm-cpu");
+    depend(
+        &package,
+        &format!("tenon-hal-target-llvm-cpu = {{ path = {llvm_cpu:?}, features = [\"static\"] }}"),
+    );
+    cargo(&folder, &package, "build --offline").succeeds();
+
+    let mut program = Program::default();
+    narrow_product(&mut program, ["ui8", "i8", "i32"], [37, 256, 83]);
+    narrow_product(&mut program, ["i8", "i8", "i32"], [37, 256, 83]);
+    narrow_product(&mut program, ["bf16", "bf16", "f32"], [37, 256, 83]);
+    narrow_product(&mut program, ["ui8", "i8", "i32"], [37, 254, 83]);
+    program.write(&folder);
+    let compile = format!(
+        "compile model.mlir {} --iree-hal-target-backends=invented --explain",
+        load("invented_instructions")
+    );
+    assert_has(
+        &folder.tenon(&compile).succeeds().err,
+        &[
+            " 'zig4' takes 4 steps of the depth at once",
+            "'signed zig4' takes 4 steps of the depth at once",
+            "'brain2' takes 2 steps of the depth at once",
+            "'zig4' is not used: the innermost depth is no multiple of its own",
+        ],
+    );
+    program.run(&folder, "with invented instructions");
 }
