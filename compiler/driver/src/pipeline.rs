@@ -424,6 +424,7 @@ impl<'a> Compilation<'a> {
             executable,
             kernels: program.kernels,
             functions: program.functions,
+            initializers: Vec::new(),
         });
         Ok(())
     }

@@ -50,11 +50,13 @@ impl TestModule {
             executable: BlobId(0),
             kernels: kernels.iter().map(kernel).collect(),
             functions: Vec::new(),
+            initializers: Vec::new(),
         };
         Self {
             module: Module {
                 signatures: Vec::new(),
                 targets: vec![target],
+                parameters: Vec::new(),
             },
             blobs: vec![executable.encode()],
         }
@@ -108,12 +110,14 @@ impl TestModule {
             name: name.into(),
             arguments,
             results,
+            donations: Vec::new(),
         });
         let function = Function {
             registers: 8,
             arena_bytes: 1024,
             temporaries: 2,
             instructions: body.to_vec(),
+            in_place: Vec::new(),
         };
         self.module.targets[0].functions.push(function);
         self

@@ -229,6 +229,7 @@ impl TenonFunction {
             name,
             arguments,
             results,
+            ..
         } = program.functions()[position].signature();
         let tensors = || arguments.iter().chain(results);
         let sizes = |ty: &TensorType| {

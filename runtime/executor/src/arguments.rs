@@ -4,21 +4,15 @@ use crate::{
     Error, ErrorKind, Function, Result, Signature, TensorView,
     conversion::Misfit,
     frame::Frame,
-    memory::{Block, PooledBlock, Region},
+    memory::{Block, Region},
+    pool::PooledBlock,
 };
 use tenon_module::ElementKind;
 
-/// Arguments that have been checked and copied to the device, by [`Function::upload`].
-pub struct DeviceArguments<'f> {
-    pub(crate) function: &'f Function,
-    pub(crate) blocks: Vec<(Block, Region)>,
-    pub(crate) sizes: Vec<i64>,
-}
-
 /// Gives `size` each dynamic size, in order.
-pub(crate) fn check(
+pub(crate) fn check<'a>(
     signature: &Signature,
-    arguments: &[TensorView],
+    arguments: impl ExactSizeIterator<Item = TensorView<'a>>,
     mut size: impl FnMut(i64),
 ) -> Result<()> {
     let refuse = |kind, why: std::fmt::Arguments| {
@@ -36,7 +30,7 @@ pub(crate) fn check(
         );
         return refuse(ErrorKind::ArgumentType, why);
     }
-    for (position, (argument, expected)) in arguments.iter().zip(&signature.arguments).enumerate() {
+    for (position, (argument, expected)) in arguments.zip(&signature.arguments).enumerate() {
         let mut fits = argument.shape().len() == expected.shape.len();
         for (&given, expected) in argument.shape().iter().zip(&expected.shape) {
             fits &= expected.map_or(given <= i64::MAX as u64, |expected| expected == given);
@@ -64,26 +58,33 @@ pub(crate) fn check(
 }
 
 impl Function {
-    /// Makes checked arguments those of the frame's next run.
-    pub(crate) fn bind(&self, frame: &mut Frame, arguments: &[TensorView]) -> Result<()> {
-        for (position, &argument) in arguments.iter().enumerate() {
-            let bytes = argument.bytes();
-            let aligned = bytes.as_ptr().addr() & (argument.element().bytes() - 1) == 0;
-            let region = if self.shares_host_memory
-                && aligned
-                && self.arguments[position].conversion.is_none()
-            {
-                Region::of(bytes)
-            } else {
-                self.stage(frame, position, argument)?
-            };
-            frame.set_argument(position, region);
-        }
+    /// Makes a checked tensor an argument of the frame's next run.
+    #[inline]
+    pub(crate) fn bind(
+        &self,
+        frame: &mut Frame,
+        position: usize,
+        argument: TensorView,
+    ) -> Result<()> {
+        let is_usable = self.shares_host_memory
+            && argument.is_aligned()
+            && self.arguments[position].conversion.is_none();
+        let region = if is_usable {
+            Region::of(argument.bytes())
+        } else {
+            self.stage(frame, position, argument)?
+        };
+        frame.set_argument(position, region);
         Ok(())
     }
 
     /// Copies an argument to memory that the frame holds until the call ends.
-    fn stage(&self, frame: &mut Frame, position: usize, argument: TensorView) -> Result<Region> {
+    pub(crate) fn stage(
+        &self,
+        frame: &mut Frame,
+        position: usize,
+        argument: TensorView,
+    ) -> Result<Region> {
         let (mut copy, size) = self.stored(position, argument)?;
         if !self.shares_host_memory {
             let bytes = copy

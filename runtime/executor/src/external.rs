@@ -1,21 +1,14 @@
-//! Calls a routine of the host on tensors of the device.
+//! Calls a function of the host on tensors of the device.
 
 use crate::{
-    Function, Result,
+    Function, HostCall, Result, TensorView, TensorViewMut,
     frame::Frame,
+    host_function::Few,
     memory::{Block, Region},
     plan::ExternalStep,
     tensor::Shape,
 };
-use smallvec::SmallVec;
 use std::slice;
-use tenon_routines::Tensor;
-
-/// No routine has more tensors than fit without an allocation.
-type Few<T> = SmallVec<[T; 5]>;
-
-/// From this size on, a trial allocation costs little beside the routine, and may well fail.
-const LARGE_WORKSPACE: usize = 16 << 20;
 
 impl Frame {
     pub(crate) fn call_external(&mut self, function: &Function, step: &ExternalStep) -> Result<()> {
@@ -76,33 +69,25 @@ impl Frame {
                 // SAFETY: this is initialised memory of the host, which no result overlaps and the
                 // queue is done with.
                 let bytes = unsafe { slice::from_raw_parts(address as *const u8, bytes as usize) };
-                arguments.push(Tensor {
-                    element,
-                    shape,
-                    bytes,
-                });
+                arguments.push(TensorView::new(element, shape, bytes)?);
             } else {
                 // SAFETY: as above, and validation says that it may be written.
                 let bytes =
                     unsafe { slice::from_raw_parts_mut(address as *mut u8, bytes as usize) };
-                results.push(Tensor {
+                results.push(TensorViewMut {
                     element,
                     shape,
                     bytes,
                 });
             }
         }
-        // A routine's own allocations cannot fail but by ending the process, so it is first seen
-        // that they would fit.
-        if let bytes @ LARGE_WORKSPACE.. = step.routine.workspace_bytes(&arguments, &results) {
-            Block::on_host(bytes).map_err(|error| {
-                function.within(format_args!("the workspace of {}", step.name), error)
-            })?;
-        }
-        let for_each = |count, task: &(dyn Fn(usize) + Sync)| self.queue.for_each(count, task);
-        step.routine
-            .call(&arguments, &mut results, &for_each)
-            .map_err(|why| failure(&why))?;
+        let call = HostCall {
+            arguments: &arguments,
+            results: &mut results,
+            config: &[],
+            for_each: &|count, task| self.queue.for_each(count, task),
+        };
+        (step.call)(call).map_err(|error| error.at(format_args!("@{}", function.name)))?;
 
         for (copy, region) in copies.iter().zip(&on_device).skip(step.arguments) {
             // SAFETY: the range is within a buffer that may be written.

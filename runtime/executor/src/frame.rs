@@ -1,14 +1,16 @@
 //! The interpreter of host programs, and the state of one call.
 //!
-//! A frame is kept from call to call with its arena, its temporaries and its queue, so a steady
-//! call allocates nothing.
+//! A frame is kept from call to call with its queue and its small blocks, so a steady call
+//! allocates nothing. Its large blocks go back to the device between calls.
 
 use crate::{
-    Activity, Function, Result,
-    memory::{Block, PooledBlock, Region},
+    Activity, Function, Result, TensorView, arguments,
+    memory::{Block, Region},
     plan::{DispatchStep, Place, Step, Value},
+    pool::{MIN_SHARED_BYTES, PooledBlock},
     tensor::Shape,
 };
+use std::{mem, sync::Arc};
 use tenon_hal::{DeviceAddress, Dispatch, Extent, Queue};
 use tenon_module::Operation;
 
@@ -20,16 +22,18 @@ pub(crate) struct Frame {
     results: Vec<Option<PooledBlock>>,
     /// The caller's memory, by the position of its result.
     offered: Vec<Option<Block>>,
-    temporaries: Vec<Option<Block>>,
+    temporaries: Vec<Option<PooledBlock>>,
     /// The copies of this call's arguments.
     held: Vec<PooledBlock>,
+    /// The memory of this call's buffers.
+    kept_alive: Vec<Arc<PooledBlock>>,
     /// The dynamic sizes of the results that have not been taken, last first.
     result_sizes: Vec<i64>,
     // The arguments of one dispatch.
     addresses: Vec<DeviceAddress>,
     extents: Vec<Extent>,
     scalars: Vec<i64>,
-    _arena: Block,
+    arena: Option<Arc<PooledBlock>>,
 }
 
 /// Sees the steps that do work on tensors.
@@ -59,11 +63,8 @@ impl Observer for () {}
 impl Frame {
     pub(crate) fn new(function: &Function) -> Result<Self> {
         let (plan, loaded) = (&function.plan, &function.loaded);
-        let arena = Block::on_device(&loaded.device, plan.arena_bytes as usize);
-        let arena = arena.map_err(|error| function.within("the arena", error))?;
-        let mut buffers = vec![Region::default(); plan.buffers.arena];
-        buffers.push(arena.region(arena.capacity()));
-        buffers.extend(plan.constants.iter().map(|blob| loaded.constants[blob]));
+        let mut buffers = vec![Region::default(); plan.buffers.arena + 1];
+        buffers.extend(&function.constants);
         Ok(Self {
             queue: loaded.executable.clone().queue()?,
             registers: plan.registers.clone(),
@@ -80,8 +81,64 @@ impl Frame {
             addresses: Vec::new(),
             extents: Vec::new(),
             scalars: Vec::new(),
-            _arena: arena,
+            arena: None,
+            kept_alive: Vec::new(),
         })
+    }
+
+    /// Checks the types of a call's arguments, and notes their dynamic sizes.
+    #[inline]
+    pub(crate) fn set_sizes<'a>(
+        &mut self,
+        function: &Function,
+        arguments: impl ExactSizeIterator<Item = TensorView<'a>>,
+    ) -> Result<()> {
+        let mut registers = self.registers[..function.plan.argument_sizes].iter_mut();
+        arguments::check(function.signature(), arguments, |size| {
+            if let Some(register) = registers.next() {
+                *register = size;
+            }
+        })
+    }
+
+    /// Gives it an arena for the next run.
+    #[inline]
+    pub(crate) fn begin(&mut self, function: &Function) -> Result<()> {
+        if self.arena.is_some() {
+            return Ok(());
+        }
+        let bytes = function.plan.arena_bytes as usize;
+        let passed_on = function
+            .running_arena
+            .lock()
+            .and_then(|mut arena| mem::take(&mut *arena).upgrade());
+        let pooled = || {
+            function
+                .workspace
+                .take(bytes, || Block::on_device(function.device(), bytes))
+                .map(Arc::new)
+        };
+        let arena = passed_on
+            .map_or_else(pooled, Ok)
+            .map_err(|error| function.within("the arena", error))?;
+        self.buffers[function.plan.buffers.arena] = arena.region(bytes);
+        self.arena = Some(arena);
+        Ok(())
+    }
+
+    /// Lets the function's next call use a large arena while this one still runs. All commands of
+    /// this one have been started, so those of the next run after them.
+    pub(crate) fn pass_on_arena(&self, function: &Function) {
+        if let Some(arena) = self.arena.as_ref().filter(|arena| is_large(arena))
+            && let Some(mut slot) = function.running_arena.lock()
+        {
+            *slot = Arc::downgrade(arena);
+        }
+    }
+
+    /// Keeps a buffer's memory until [`Self::release`].
+    pub(crate) fn keep_alive(&mut self, memory: &Arc<PooledBlock>) {
+        self.kept_alive.push(memory.clone());
     }
 
     pub(crate) fn set_argument(&mut self, position: usize, region: Region) {
@@ -105,15 +162,20 @@ impl Frame {
     pub(crate) fn release(&mut self) {
         self.held.clear();
         self.offered.clear();
+        self.kept_alive.clear();
+        self.arena.take_if(|arena| is_large(arena));
+        for temporary in &mut self.temporaries {
+            temporary.take_if(|block| is_large(block));
+        }
     }
 
-    /// Runs the program to its end, and waits for the device.
+    /// Runs the program to its end. Its last commands may still be in the queue.
     ///
     /// # Safety
     ///
-    /// The frame was made for `function`. Its arguments and their sizes have been set and fit the
-    /// signature, and their memory stays until this returns or, if it fails, until the frame is
-    /// dropped.
+    /// The frame was made for `function`, and has begun. Its arguments and their sizes have been
+    /// set and fit the signature, and their memory stays until the queue has finished, as it does
+    /// when the frame is dropped.
     pub(crate) unsafe fn run(
         &mut self,
         function: &Function,
@@ -181,7 +243,7 @@ impl Frame {
                     self.result_sizes
                         .extend(sizes.iter().rev().map(|&size| self.registers[size]));
                     observer.stop(&mut *self.queue);
-                    return self.queue.finish();
+                    return Ok(());
                 }
             }
         }
@@ -261,7 +323,9 @@ impl Frame {
             }
             match slot {
                 Some(block) => block.region(bytes),
-                None => slot.insert(fresh()?).region(bytes),
+                None => slot
+                    .insert(function.workspace.take(bytes, fresh)?)
+                    .region(bytes),
             }
         } else {
             let position = buffer - table.results;
@@ -363,6 +427,11 @@ impl Drop for Frame {
     fn drop(&mut self) {
         let _ = self.queue.finish();
     }
+}
+
+/// Whether a block is worth giving back between calls.
+fn is_large(block: &Block) -> bool {
+    block.capacity() >= MIN_SHARED_BYTES
 }
 
 /// `None` for a division by zero.

@@ -5,53 +5,57 @@ use std::{
     thread,
 };
 
-/// What was put last is taken first, since the cache still has it.
+/// A lock that is only ever held for nanoseconds.
 ///
-/// A lock that another thread held during a `fork` stays taken in the child. There the list seems
-/// both empty and full, so calls allocate anew and do not hang.
+/// A lock that another thread held during a `fork` stays taken in the child. There this one fails,
+/// so calls do without what it guards, and do not hang.
+#[derive(Default)]
+pub(crate) struct BriefLock<T>(Mutex<T>);
+
+impl<T> BriefLock<T> {
+    /// A holder that has lost its core gets it back long before so many yields.
+    const TRIES: usize = 200;
+
+    #[inline]
+    pub(crate) fn lock(&self) -> Option<MutexGuard<'_, T>> {
+        self.0.try_lock().ok().or_else(|| self.lock_contended())
+    }
+
+    #[cold]
+    fn lock_contended(&self) -> Option<MutexGuard<'_, T>> {
+        (0..Self::TRIES).find_map(|_| self.0.try_lock().inspect_err(|_| thread::yield_now()).ok())
+    }
+}
+
+/// What was put last is taken first, since the cache still has it.
 pub(crate) struct FreeList<T> {
-    items: Mutex<Vec<T>>,
+    items: BriefLock<Vec<T>>,
     capacity: usize,
 }
 
 impl<T> FreeList<T> {
-    /// The lock is held for nanoseconds, and a holder that has lost its core gets it back long
-    /// before so many yields.
-    const TRIES: usize = 200;
-
     pub(crate) fn new(capacity: usize) -> Self {
         Self {
-            items: Mutex::default(),
+            items: BriefLock::default(),
             capacity,
         }
     }
 
     #[inline]
     pub(crate) fn take(&self) -> Option<T> {
-        self.lock()?.pop()
+        self.items.lock()?.pop()
     }
 
     /// Takes the item only if there is space.
     #[inline]
     pub(crate) fn put(&self, item: &mut Option<T>) {
-        if let Some(mut items) = self.lock().filter(|items| items.len() < self.capacity) {
+        if let Some(mut items) = self
+            .items
+            .lock()
+            .filter(|items| items.len() < self.capacity)
+        {
             items.extend(item.take());
         }
-    }
-
-    #[inline]
-    fn lock(&self) -> Option<MutexGuard<'_, Vec<T>>> {
-        self.items.try_lock().ok().or_else(|| self.lock_contended())
-    }
-
-    #[cold]
-    fn lock_contended(&self) -> Option<MutexGuard<'_, Vec<T>>> {
-        (0..Self::TRIES).find_map(|_| {
-            self.items
-                .try_lock()
-                .inspect_err(|_| thread::yield_now())
-                .ok()
-        })
     }
 }
 

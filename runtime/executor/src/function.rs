@@ -1,18 +1,18 @@
 //! Calls of one function: from the caller's arguments, through a frame, to the caller's results.
 
 use crate::{
-    Device, DeviceArguments, Error, ErrorKind, Profile, Result, Signature, Tensor, TensorView,
-    arguments,
+    Device, Error, ErrorKind, Profile, Result, Signature, Tensor, TensorView,
     conversion::{Conversion, extend_signs},
     frame::{Frame, Observer},
-    free_list::FreeList,
-    memory::{Block, BlockPool, PooledBlock},
+    free_list::{BriefLock, FreeList},
+    memory::{Block, Region},
     plan::Plan,
+    pool::{BlockPool, PooledBlock},
     profile::Recorder,
     program::Loaded,
     tensor::Shape,
 };
-use std::sync::Arc;
+use std::sync::{Arc, Weak};
 
 /// A public function of a [`Program`](crate::Program). Several threads may call it at once.
 pub struct Function {
@@ -21,9 +21,16 @@ pub struct Function {
     pub(crate) arguments: Vec<Port>,
     pub(crate) results: Vec<Port>,
     pub(crate) shares_host_memory: bool,
-    signature: Signature,
+    pub(crate) name: Arc<str>,
+    /// Where each of the plan's constants is.
+    pub(crate) constants: Vec<Region>,
+    /// For the arena and the temporaries.
+    pub(crate) workspace: Arc<BlockPool>,
+    /// The arena of a call that may still be running, which the next can share.
+    pub(crate) running_arena: BriefLock<Weak<PooledBlock>>,
     /// One for each call that has ever run beside the others.
-    idle: FreeList<Box<Frame>>,
+    pub(crate) idle_frames: Arc<FreeList<Box<Frame>>>,
+    signature: Signature,
 }
 
 /// How one argument or result passes between the caller and the device.
@@ -33,27 +40,30 @@ pub(crate) struct Port {
     pub on_device: Arc<BlockPool>,
 }
 
-/// Complete results that are still on the device, in their stored types.
-pub struct DeviceResults<'f> {
-    function: &'f Function,
-    results: Vec<(Shape, PooledBlock)>,
-}
-
 impl Function {
-    pub(crate) fn new(loaded: Arc<Loaded>, signature: Signature, plan: Plan) -> Self {
+    pub(crate) fn new(
+        loaded: Arc<Loaded>,
+        signature: Signature,
+        plan: Plan,
+        constants: Vec<Region>,
+    ) -> Self {
         let port = |&conversion| Port {
             conversion,
-            on_host: Arc::default(),
-            on_device: Arc::default(),
+            on_host: loaded.device.new_host_pool(),
+            on_device: loaded.device.new_pool(),
         };
         Self {
             arguments: plan.argument_conversions.iter().map(port).collect(),
             results: plan.result_conversions.iter().map(port).collect(),
             shares_host_memory: loaded.device.shares_host_memory(),
+            name: signature.name.as_str().into(),
+            workspace: loaded.device.new_pool(),
+            running_arena: BriefLock::default(),
+            idle_frames: Arc::new(FreeList::new(usize::MAX)),
             loaded,
             plan,
             signature,
-            idle: FreeList::new(usize::MAX),
+            constants,
         }
     }
 
@@ -67,6 +77,9 @@ impl Function {
         &self.loaded.device
     }
 
+    /// Calls it on tensors of the host, and waits for its results. No argument is written, donated
+    /// or not.
+    ///
     /// Arguments and results have the declared types. The memory of a result that is dropped serves
     /// a later call.
     pub fn call(&self, arguments: &[TensorView]) -> Result<Vec<Tensor>> {
@@ -79,29 +92,6 @@ impl Function {
         self.call_observed(arguments, &mut Recorder::new(profile), |_| {})
     }
 
-    /// Copies arguments to the device, for any number of calls.
-    pub fn upload(&self, arguments: &[TensorView]) -> Result<DeviceArguments<'_>> {
-        let mut sizes = Vec::new();
-        arguments::check(&self.signature, arguments, |size| sizes.push(size))?;
-        let blocks = self.with_frame(|frame| {
-            let upload = |(position, &argument): (usize, &TensorView)| {
-                let (copy, size) = self.stored(position, argument)?;
-                let bytes = copy
-                    .as_ref()
-                    .map_or(argument.bytes(), |copy| &copy.bytes()[..size]);
-                let block = Block::upload(self.device(), &mut *frame.queue, bytes)?;
-                let region = block.region(size);
-                Ok((block, region))
-            };
-            arguments.iter().enumerate().map(upload).collect()
-        })?;
-        Ok(DeviceArguments {
-            function: self,
-            blocks,
-            sizes,
-        })
-    }
-
     /// `prepare` sees the frame just before it runs.
     pub(crate) fn call_observed(
         &self,
@@ -109,43 +99,76 @@ impl Function {
         observer: &mut impl Observer,
         prepare: impl FnOnce(&mut Frame),
     ) -> Result<Vec<Tensor>> {
-        self.with_frame(|frame| {
-            let mut registers = frame.registers[..self.plan.argument_sizes].iter_mut();
-            arguments::check(&self.signature, arguments, |size| {
-                registers.next().into_iter().for_each(|r| *r = size)
-            })?;
-            self.bind(frame, arguments)?;
-            prepare(frame);
-            // SAFETY: the arguments have been checked, and are borrowed until `with_frame` has
-            // waited for the queue.
-            unsafe { frame.run(self, observer)? };
-            if !self.shares_host_memory {
-                let results =
-                    (0..self.results.len()).map(|position| frame.take_result(self, position));
-                let results = results.collect::<Result<_>>()?;
-                return self.download(frame, results);
-            }
+        // After a failure the frame is dropped, which waits for its queue.
+        let mut frame = self.take_frame()?;
+        frame.set_sizes(self, arguments.iter().copied())?;
+        for (position, &argument) in arguments.iter().enumerate() {
+            self.bind(&mut frame, position, argument)?;
+        }
+        frame.begin(self)?;
+        prepare(&mut frame);
+        // SAFETY: the arguments have been checked, and are borrowed until the queue has finished.
+        unsafe { frame.run(self, observer)? };
+        frame.queue.finish()?;
+
+        let results = if self.shares_host_memory {
             let mut results = Vec::with_capacity(self.results.len());
             for position in 0..self.results.len() {
                 let (shape, memory) = frame.take_result(self, position)?;
                 results.push(self.deliver(position, shape, memory)?);
             }
-            Ok(results)
-        })
+            results
+        } else {
+            let on_device =
+                (0..self.results.len()).map(|position| frame.take_result(self, position));
+            let on_device = on_device.collect::<Result<_>>()?;
+            self.download(&mut frame, on_device)?
+        };
+        self.put_frame(frame);
+        Ok(results)
     }
 
-    fn with_frame<T>(&self, work: impl FnOnce(&mut Frame) -> Result<T>) -> Result<T> {
-        let mut frame = self
-            .idle
-            .take()
-            .map_or_else(|| Frame::new(self).map(Box::new), Ok)?;
-        let outcome = work(&mut frame);
-        // After a failure the frame is dropped, which waits for its queue.
-        if outcome.is_ok() {
-            frame.release();
-            self.idle.put(&mut Some(frame));
+    /// Runs an initializer, and gives its results, which belong to no pool.
+    pub(crate) fn initialize(&self, result_bytes: &[u64]) -> Result<Vec<Block>> {
+        let allocate = |&bytes: &u64| {
+            Block::on_device(self.device(), bytes as usize)
+                .map_err(|error| self.within("a result", error))
+        };
+        let results = result_bytes
+            .iter()
+            .map(allocate)
+            .collect::<Result<Vec<_>>>()?;
+        let mut frame = self.take_frame()?;
+        frame.begin(self)?;
+        for (position, result) in results.iter().enumerate() {
+            // SAFETY: the frame is dropped before `results` is.
+            frame.offer_result(position, unsafe { Block::alias(result) });
         }
-        outcome
+        // SAFETY: it has no arguments.
+        unsafe { frame.run(self, &mut ())? };
+        frame.queue.finish()?;
+        for position in 0..results.len() {
+            if !frame.take_result(self, position)?.1.is_borrowed() && result_bytes[position] > 0 {
+                return Err(self.failure(format_args!(
+                    "result {position} is not allocated once, at its size"
+                )));
+            }
+        }
+        Ok(results)
+    }
+
+    #[inline]
+    pub(crate) fn take_frame(&self) -> Result<Box<Frame>> {
+        self.idle_frames
+            .take()
+            .map_or_else(|| Frame::new(self).map(Box::new), Ok)
+    }
+
+    /// Keeps a frame whose queue has finished.
+    #[inline]
+    pub(crate) fn put_frame(&self, mut frame: Box<Frame>) {
+        frame.release();
+        self.idle_frames.put(&mut Some(frame));
     }
 
     /// Brings all complete results to the host, with one wait for the device.
@@ -229,36 +252,5 @@ impl Function {
             ErrorKind::Program,
             format_args!("@{}: {why}", self.signature.name),
         )
-    }
-}
-
-impl<'f> DeviceArguments<'f> {
-    /// Calls the function that they were uploaded for, and waits for the device.
-    pub fn call(&self) -> Result<DeviceResults<'f>> {
-        let function = self.function;
-        function.with_frame(|frame| {
-            frame.registers[..self.sizes.len()].copy_from_slice(&self.sizes);
-            self.blocks
-                .iter()
-                .enumerate()
-                .for_each(|(position, (_, region))| frame.set_argument(position, *region));
-            // SAFETY: `upload` checked the arguments, and they are borrowed until `with_frame` has
-            // waited.
-            unsafe { frame.run(function, &mut ())? };
-            let results =
-                (0..function.results.len()).map(|position| frame.take_result(function, position));
-            Ok(DeviceResults {
-                function,
-                results: results.collect::<Result<_>>()?,
-            })
-        })
-    }
-}
-
-impl DeviceResults<'_> {
-    /// Brings them to the host, in their declared types.
-    pub fn download(self) -> Result<Vec<Tensor>> {
-        let Self { function, results } = self;
-        function.with_frame(|frame| function.download(frame, results))
     }
 }

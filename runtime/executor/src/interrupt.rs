@@ -1,6 +1,9 @@
 //! Calls that the caller may give up.
 
-use crate::{Activity, Error, ErrorKind, Function, Result, Tensor, TensorView, frame::Observer};
+use crate::{
+    Activity, Argument, Buffer, Error, ErrorKind, Function, Result, Tensor, TensorView,
+    frame::Observer,
+};
 use std::cell::Cell;
 use tenon_hal::Queue;
 
@@ -15,17 +18,32 @@ impl Function {
         arguments: &[TensorView],
         should_stop: &dyn Fn() -> bool,
     ) -> Result<Vec<Tensor>> {
-        // A kernel that was told to stop has left its results unfinished, so the answer must not
-        // change again.
-        let stopped = Cell::new(false);
-        let question = || {
-            stopped.set(stopped.get() || should_stop());
-            stopped.get()
-        };
-        tenon_hal::asking(&question, || {
+        asking(should_stop, || {
             self.call_observed(arguments, &mut Watch(self), |_| {})
         })
     }
+
+    /// As [`Self::execute`], and asks `should_stop` as [`Self::call_interruptible`] does.
+    pub fn execute_interruptible(
+        &self,
+        arguments: &[Argument],
+        should_stop: &dyn Fn() -> bool,
+    ) -> Result<Vec<Buffer>> {
+        asking(should_stop, || {
+            self.execute_observed(arguments, &mut Watch(self))
+        })
+    }
+}
+
+fn asking<T>(should_stop: &dyn Fn() -> bool, call: impl FnOnce() -> T) -> T {
+    // A kernel that was told to stop has left its results unfinished, so the answer must not change
+    // again.
+    let stopped = Cell::new(false);
+    let question = || {
+        stopped.set(stopped.get() || should_stop());
+        stopped.get()
+    };
+    tenon_hal::asking(&question, call)
 }
 
 struct Watch<'a>(&'a Function);

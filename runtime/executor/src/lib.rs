@@ -24,29 +24,41 @@
 #![warn(missing_docs)]
 
 mod arguments;
+mod buffer;
+mod constants;
 mod conversion;
+mod device;
+mod execute;
 mod external;
 mod frame;
 mod free_list;
 mod function;
+mod host_function;
 mod interrupt;
 mod memory;
 mod plan;
+mod pool;
 mod profile;
 mod program;
+mod ready;
 mod results;
 mod tensor;
 
-pub use arguments::DeviceArguments;
-pub use function::{DeviceResults, Function};
+pub use buffer::{Buffer, BufferView};
+pub use device::{Device, MemoryUse};
+pub use execute::{Argument, DeviceArguments, DeviceResults};
+pub use function::Function;
+pub use host_function::{HostCall, HostError};
 pub use profile::{Activity, Event, Profile};
 pub use program::Program;
+pub use ready::ReadyEvent;
 pub use results::ResultBuffer;
 pub use tenon_hal::{self as hal, Error, ErrorKind, Result};
 pub use tenon_module::{self as module, ElementType, ModuleFile, Signature, TensorType};
-pub use tensor::{Element, Tensor, TensorView};
+pub use tensor::{Element, Tensor, TensorView, TensorViewMut};
 
 use hal::{DeviceOptions, Registry};
+use host_function::HostFunctions;
 use std::{
     collections::HashMap,
     sync::{Arc, Mutex, PoisonError},
@@ -61,18 +73,11 @@ pub struct Runtime {
     /// For the devices that are opened from now on.
     pub options: DeviceOptions,
     opened: Arc<Mutex<HashMap<DeviceKey, Device>>>,
+    host_functions: HostFunctions,
 }
 
 /// A driver's name, a position among its devices, and the options.
 type DeviceKey = (String, usize, DeviceOptions);
-
-/// An open device. Programs that are loaded on it share its threads.
-#[derive(Clone)]
-pub struct Device {
-    driver: String,
-    target_device: String,
-    hal: Arc<dyn hal::Device>,
-}
 
 impl Runtime {
     /// Has the built-in drivers.
@@ -87,6 +92,7 @@ impl Runtime {
             drivers,
             options: DeviceOptions::default(),
             opened: Arc::default(),
+            host_functions: HostFunctions::default(),
         }
     }
 
@@ -166,11 +172,7 @@ impl Runtime {
         let hal = driver
             .open(index, &self.options)
             .map_err(|error| error.at(name))?;
-        let device = Device {
-            driver: name.into(),
-            target_device: driver.target_device().into(),
-            hal,
-        };
+        let device = Device::new(driver, index, hal, self.host_functions.clone());
         Ok(opened().entry(key).or_insert(device).clone())
     }
 }
@@ -178,52 +180,5 @@ impl Runtime {
 impl Default for Runtime {
     fn default() -> Self {
         Self::new()
-    }
-}
-
-impl Device {
-    /// The name of its driver.
-    pub fn driver(&self) -> &str {
-        &self.driver
-    }
-
-    /// Whether arguments and results are used where they lie, with no copy.
-    pub fn shares_host_memory(&self) -> bool {
-        self.hal.shares_host_memory()
-    }
-
-    /// Loads the first of a module's targets that this device can run.
-    pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
-        let file = file.into();
-        let targets = &file.module().targets;
-        let held = targets
-            .iter()
-            .map(|target| format!("'{}'", target.device))
-            .collect::<Vec<_>>()
-            .join(", ");
-        let Self {
-            driver,
-            target_device,
-            ..
-        } = self;
-        let mut outcome = Err(Error::new(
-            ErrorKind::Unavailable,
-            format_args!(
-                "the module is for {held}, which {driver} does not run: compile it with \
-                 --iree-hal-target-device={target_device}"
-            ),
-        ));
-        for target in targets
-            .iter()
-            .filter(|target| target.device == *target_device)
-        {
-            if outcome
-                .as_ref()
-                .is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable)
-            {
-                outcome = Program::new(self.clone(), file.clone(), target);
-            }
-        }
-        outcome
     }
 }

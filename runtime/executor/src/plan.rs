@@ -3,12 +3,15 @@
 //! Constant operands become further registers, and all kinds of buffer share one table, so that
 //! running a step is indexing and nothing else.
 
-use crate::{ElementType, Error, ErrorKind, Result, Signature, conversion::Conversion};
+use crate::{
+    ElementType, Error, ErrorKind, Result, Signature,
+    conversion::Conversion,
+    host_function::{CallSite, HostFunctions},
+};
 use std::collections::HashMap;
 use tenon_module::{
-    self as module, Address, BlobId, Buffer, Instruction, Operand, Operation, TensorType,
+    self as module, Address, Buffer, InPlace, Instruction, Operand, Operation, TensorType,
 };
-use tenon_routines::Routine;
 
 /// A position among the registers.
 pub(crate) type Value = usize;
@@ -20,8 +23,9 @@ pub(crate) struct Plan {
     /// How many of the first registers hold the arguments' dynamic sizes.
     pub argument_sizes: usize,
     pub buffers: BufferTable,
-    /// The blobs at the end of the table of buffers.
-    pub constants: Vec<BlobId>,
+    /// The constants, parameters and prepared tensors, which end the table of buffers.
+    pub constants: Vec<Buffer>,
+    pub in_place: Vec<InPlace>,
     pub arena_bytes: u64,
     pub argument_conversions: Vec<Option<Conversion>>,
     pub result_conversions: Vec<Option<Conversion>>,
@@ -102,7 +106,7 @@ pub(crate) struct Binding {
 
 pub(crate) struct ExternalStep {
     pub name: String,
-    pub routine: Routine,
+    pub call: CallSite,
     /// The arguments, and then the results.
     pub tensors: Vec<ExternalTensor>,
     pub arguments: usize,
@@ -115,7 +119,11 @@ pub(crate) struct ExternalTensor {
 }
 
 impl Plan {
-    pub(crate) fn new(function: &module::Function, signature: &Signature) -> Result<Self> {
+    pub(crate) fn new(
+        function: &module::Function,
+        signature: &Signature,
+        host_functions: &HostFunctions,
+    ) -> Result<Self> {
         let unavailable = |why| {
             Error::new(
                 ErrorKind::Unavailable,
@@ -141,7 +149,8 @@ impl Plan {
             registers: vec![0; function.registers as usize],
             constants: Vec::new(),
             known_values: HashMap::new(),
-            known_blobs: HashMap::new(),
+            known_constants: HashMap::new(),
+            host_functions,
         };
         let steps = function
             .instructions
@@ -157,6 +166,7 @@ impl Plan {
                 .sum(),
             buffers: resolver.buffers,
             constants: resolver.constants,
+            in_place: function.in_place.clone(),
             arena_bytes: function.arena_bytes,
             argument_conversions: conversions(&signature.arguments)?,
             result_conversions: conversions(&signature.results)?,
@@ -177,15 +187,16 @@ impl BufferTable {
     }
 }
 
-struct Resolver {
+struct Resolver<'a> {
+    host_functions: &'a HostFunctions,
     buffers: BufferTable,
     registers: Vec<i64>,
-    constants: Vec<BlobId>,
+    constants: Vec<Buffer>,
     known_values: HashMap<i64, Value>,
-    known_blobs: HashMap<BlobId, usize>,
+    known_constants: HashMap<Buffer, usize>,
 }
 
-impl Resolver {
+impl Resolver<'_> {
     fn step(&mut self, instruction: &Instruction) -> Result<Step, String> {
         Ok(match *instruction {
             Instruction::Allocate { buffer, bytes } => Step::Allocate {
@@ -258,7 +269,7 @@ impl Resolver {
                 ref results,
             } => Step::External(Box::new(ExternalStep {
                 name: name.clone(),
-                routine: Routine::new(name, parameters)?,
+                call: self.host_functions.find(name, parameters)?,
                 tensors: arguments
                     .iter()
                     .chain(results)
@@ -297,10 +308,12 @@ impl Resolver {
             Buffer::Result(position) => self.buffers.results + position as usize,
             Buffer::Temporary(position) => self.buffers.temporaries + position as usize,
             Buffer::Arena => self.buffers.arena,
-            Buffer::Constant(blob) => *self.known_blobs.entry(blob).or_insert_with(|| {
-                self.constants.push(blob);
-                self.buffers.arena + self.constants.len()
-            }),
+            Buffer::Constant(_) | Buffer::Parameter(_) | Buffer::Prepared(_) => {
+                *self.known_constants.entry(buffer).or_insert_with(|| {
+                    self.constants.push(buffer);
+                    self.buffers.arena + self.constants.len()
+                })
+            }
         }
     }
 

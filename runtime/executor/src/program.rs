@@ -1,21 +1,18 @@
 //! A module that is loaded on a device.
 
 use crate::{
-    Device, Error, ErrorKind, Function, Result,
-    memory::{Block, Region},
-    plan::Plan,
+    Device, Error, ErrorKind, Function, Result, constants::Constants, memory::Block, plan::Plan,
 };
-use std::{
-    collections::{HashMap, hash_map::Entry},
-    sync::Arc,
-};
+use std::sync::Arc;
 use tenon_hal::Executable;
-use tenon_module::{BlobId, Kernel, ModuleFile, Target};
+use tenon_module::{Kernel, ModuleFile, Signature, Target};
 
 /// A module that is ready to be called, from any number of threads.
 pub struct Program {
     loaded: Arc<Loaded>,
     functions: Vec<Function>,
+    /// The functions point into them.
+    _constants: Constants,
 }
 
 /// What all functions of a program share.
@@ -23,58 +20,55 @@ pub(crate) struct Loaded {
     pub device: Device,
     pub executable: Arc<dyn Executable>,
     pub kernels: Vec<Kernel>,
-    pub constants: HashMap<BlobId, Region>,
     /// What every empty binding points to.
     pub nothing: Block,
-    /// Holds the constants, on a device with memory of its own.
-    _uploaded: Vec<Block>,
-    /// Holds them on any other.
-    _file: Arc<ModuleFile>,
 }
 
 impl Program {
     pub(crate) fn new(device: Device, file: Arc<ModuleFile>, target: &Target) -> Result<Self> {
         let executable = device
-            .hal
+            .hal()
             .load(file.blob(target.executable), &target.kernels)?;
         let signatures = &file.module().signatures;
-        let plans = target
-            .functions
-            .iter()
-            .zip(signatures)
-            .map(|(function, signature)| Plan::new(function, signature));
+        let plans = target.functions.iter().zip(signatures);
+        let plans = plans
+            .map(|(function, signature)| Plan::new(function, signature, device.host_functions()));
         let plans = plans.collect::<Result<Vec<_>>>()?;
+        device.note_loaded(&executable)?;
 
-        let (mut constants, mut uploaded) = (HashMap::new(), Vec::new());
         let mut queue = executable.clone().queue()?;
-        for &blob in plans.iter().flat_map(|plan| &plan.constants) {
-            let (Entry::Vacant(entry), bytes) = (constants.entry(blob), file.blob(blob)) else {
-                continue;
-            };
-            if device.shares_host_memory() {
-                entry.insert(Region::of(bytes));
-            } else {
-                let block = Block::upload(&device, &mut *queue, bytes)?;
-                entry.insert(block.region(bytes.len()));
-                uploaded.push(block);
-            }
-        }
-
         let loaded = Arc::new(Loaded {
             nothing: Block::on_device(&device, tenon_hal::ALIGNMENT)?,
-            device,
+            device: device.clone(),
             executable,
             kernels: target.kernels.clone(),
-            constants,
-            _uploaded: uploaded,
-            _file: file.clone(),
         });
+        let mut function = |constants: &mut Constants, signature: Signature, plan: Plan| {
+            let regions = plan
+                .constants
+                .iter()
+                .map(|&name| constants.place(name, &device, &mut *queue));
+            let regions = regions.collect::<Result<_>>()?;
+            Ok::<_, Error>(Function::new(loaded.clone(), signature, plan, regions))
+        };
+
+        let mut constants = Constants::new(file.clone());
+        for (position, initializer) in target.initializers.iter().enumerate() {
+            let signature = initializer.signature(position);
+            let plan = Plan::new(&initializer.function, &signature, device.host_functions())?;
+            let results =
+                function(&mut constants, signature, plan)?.initialize(&initializer.result_bytes)?;
+            for (memory, &bytes) in results.into_iter().zip(&initializer.result_bytes) {
+                constants.add_prepared(memory, bytes as usize);
+            }
+        }
         let functions = plans.into_iter().zip(signatures);
-        let functions = functions
-            .map(|(plan, signature)| Function::new(loaded.clone(), signature.clone(), plan));
+        let functions =
+            functions.map(|(plan, signature)| function(&mut constants, signature.clone(), plan));
         Ok(Self {
-            functions: functions.collect(),
+            functions: functions.collect::<Result<_>>()?,
             loaded,
+            _constants: constants,
         })
     }
 
@@ -127,5 +121,13 @@ impl Program {
             ErrorKind::InvalidArgument,
             format_args!("{what}; the public functions are: {names}"),
         )
+    }
+}
+
+/// Calls that are still running read its constants, and the idle memory may have been kept for it
+/// alone.
+impl Drop for Program {
+    fn drop(&mut self) {
+        self.device().free_idle_memory();
     }
 }

@@ -1,9 +1,6 @@
 //! Dense, row-major tensors in the host's memory.
 
-use crate::{
-    ElementType, Error, ErrorKind, Result,
-    memory::{Block, PooledBlock},
-};
+use crate::{ElementType, Error, ErrorKind, Result, memory::Block, pool::PooledBlock};
 use smallvec::SmallVec;
 use std::{fmt, slice};
 
@@ -23,6 +20,45 @@ pub struct TensorView<'a> {
     element: ElementType,
     shape: &'a [u64],
     bytes: &'a [u8],
+}
+
+/// A tensor whose elements are to be written, such as a result of a host function.
+pub struct TensorViewMut<'a> {
+    pub(crate) element: ElementType,
+    pub(crate) shape: &'a [u64],
+    pub(crate) bytes: &'a mut [u8],
+}
+
+impl<'a> TensorViewMut<'a> {
+    /// The type of its elements.
+    pub fn element(&self) -> ElementType {
+        self.element
+    }
+
+    /// Its sizes, the outermost first.
+    pub fn shape(&self) -> &'a [u64] {
+        self.shape
+    }
+
+    /// Its elements, in the host's byte order.
+    pub fn bytes_mut(&mut self) -> &mut [u8] {
+        self.bytes
+    }
+
+    /// The elements, if they are of this type.
+    pub fn as_mut_slice<T: Element>(&mut self) -> Option<&mut [T]> {
+        // SAFETY: an `Element` has no padding, and any bits are a value of it.
+        let (before, elements, after) = unsafe { self.bytes.align_to_mut() };
+        (self.element == T::TYPE && before.is_empty() && after.is_empty()).then_some(elements)
+    }
+
+    pub(crate) fn reborrow(&mut self) -> TensorViewMut<'_> {
+        TensorViewMut {
+            element: self.element,
+            shape: self.shape,
+            bytes: self.bytes,
+        }
+    }
 }
 
 impl Tensor {
@@ -79,6 +115,21 @@ impl<'a> TensorView<'a> {
         })
     }
 
+    /// One that has a type and no elements, for checks and messages.
+    pub(crate) fn of_type(element: ElementType, shape: &'a [u64]) -> Self {
+        Self {
+            element,
+            shape,
+            bytes: &[],
+        }
+    }
+
+    /// Whether kernels can read its elements where they are.
+    #[inline]
+    pub(crate) fn is_aligned(self) -> bool {
+        self.bytes.as_ptr().addr() & (self.element.bytes() - 1) == 0
+    }
+
     /// The type of its elements.
     #[inline]
     pub fn element(self) -> ElementType {
@@ -115,13 +166,9 @@ impl<'a> TensorView<'a> {
     }
 }
 
-fn checked_size(element: ElementType, shape: &[u64]) -> Result<usize> {
+pub(crate) fn checked_size(element: ElementType, shape: &[u64]) -> Result<usize> {
     element.tensor_bytes(shape).ok_or_else(|| {
-        let view = TensorView {
-            element,
-            shape,
-            bytes: &[],
-        };
+        let view = TensorView::of_type(element, shape);
         Error::new(
             ErrorKind::OutOfMemory,
             format_args!("{view} is larger than any memory"),

@@ -84,6 +84,12 @@ pub unsafe trait Device: Send + Sync {
 
     /// Checks that the device has what `code` needs, and finds each of `kernels` in it.
     fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>>;
+
+    /// A queue for uploads and downloads alone, which needs no executable. Without one, the
+    /// executor borrows a queue of an executable that has been loaded.
+    fn transfer_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Ok(None)
+    }
 }
 
 /// Memory of a device, freed when this is dropped. No queue uses it by then.
@@ -108,7 +114,7 @@ pub trait Executable: Send + Sync {
 ///
 /// For every command, each range lies within an allocation of this device, or within host memory
 /// that the device shares. It stays there, and nothing else writes it or reads what is written,
-/// until the queue has finished.
+/// until the queue has finished; except by commands that are given after [`Self::start`].
 pub trait Queue: Send {
     /// # Safety
     ///
@@ -147,6 +153,18 @@ pub trait Queue: Send {
 
     /// Waits for all commands. Even if it fails, none of them touches memory afterwards.
     fn finish(&mut self) -> Result<()>;
+
+    /// Starts all commands, and need not wait for them. Whatever *any* queue of the device is given
+    /// afterwards runs after them. So one call can take the results of another that is still
+    /// running. [`Self::finish`] must still follow, and may report their failure.
+    fn start(&mut self) -> Result<()> {
+        self.finish()
+    }
+
+    /// Whether [`Self::finish`] would return at once, after [`Self::start`].
+    fn is_finished(&mut self) -> bool {
+        true
+    }
 
     /// Runs `task` for each of `0..count` on the host, on the device's threads if it has any.
     fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {

@@ -2,7 +2,7 @@
 //!
 //! `docs/extending/module-format.md` gives the layout.
 
-use crate::{BlobId, MappedFile, Module, validate::validate};
+use crate::{BlobId, MappedFile, Module, additions, validate::validate};
 use std::{
     fs::File,
     io::{self, Read, Write},
@@ -64,7 +64,7 @@ pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result
     let sizes: Vec<usize> = blobs.iter().map(|blob| blob.len()).collect();
     validate(module, &sizes)
         .map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, FormatError::Invalid(why)))?;
-    let index = postcard::to_stdvec(module).map_err(io::Error::other)?;
+    let index = additions::encode(module).map_err(io::Error::other)?;
 
     let mut table = Vec::new();
     let mut end = HEADER_BYTES + blobs.len() * TABLE_ENTRY_BYTES + index.len();
@@ -183,8 +183,7 @@ impl ModuleFile {
         let blobs: Vec<_> = blobs
             .collect::<Option<_>>()
             .ok_or_else(|| damaged("a blob is misplaced"))?;
-        // What follows the module in the index is for later releases.
-        let module = postcard::from_bytes(index).map_err(|error| match error {
+        let module = additions::decode(index).map_err(|error| match error {
             // Serde's own complaint, which for these types is about the number of a variant.
             postcard::Error::SerdeDeCustom => {
                 FormatError::Newer("an instruction or an element type".into())

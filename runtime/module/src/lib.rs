@@ -1,14 +1,17 @@
 //! The `.tnm` module format: what the compiler writes and the runtime reads.
 //!
-//! The order of the fields and variants of these types is their encoding.
+//! The order of the fields and variants of these types is their encoding. The fields that serde
+//! skips are in the second part of the index, which `additions.rs` writes.
 //! `docs/extending/module-format.md` says how they may grow.
 
+mod additions;
 mod element;
 mod file;
 pub mod gpu;
 mod listing;
 mod local;
 mod mapping;
+mod parameter;
 mod program;
 mod signature;
 mod validate;
@@ -19,6 +22,7 @@ pub use element::{ElementKind, ElementType};
 pub use file::{BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write};
 pub use local::LocalExecutable;
 pub use mapping::MappedFile;
+pub use parameter::*;
 pub use program::*;
 pub use signature::*;
 
@@ -31,6 +35,9 @@ pub struct Module {
     pub signatures: Vec<Signature>,
     /// One for each device that the module runs on, in order of preference.
     pub targets: Vec<Target>,
+    /// A host program names one by its position here.
+    #[serde(skip)]
+    pub parameters: Vec<Parameter>,
 }
 
 /// The position of a blob among the module's blobs.
@@ -50,6 +57,9 @@ pub struct Target {
     pub kernels: Vec<Kernel>,
     /// One for each of the module's signatures, in the same order.
     pub functions: Vec<Function>,
+    /// They run in order when the target is loaded.
+    #[serde(skip)]
+    pub initializers: Vec<Initializer>,
 }
 
 /// One entry point of an executable.

@@ -97,6 +97,8 @@ impl Display for Buffer {
             Self::Arena => f.write_str("arena"),
             Self::Temporary(position) => write!(f, "temporary{position}"),
             Self::Result(position) => write!(f, "result{position}"),
+            Self::Parameter(position) => write!(f, "parameter{position}"),
+            Self::Prepared(position) => write!(f, "prepared{position}"),
         }
     }
 }

@@ -14,6 +14,20 @@ pub struct Function {
     /// The number of [`Buffer::Temporary`] buffers.
     pub temporaries: u32,
     pub instructions: Vec<Instruction>,
+    /// The results that may lie in the memory of a donated argument.
+    #[serde(skip)]
+    pub in_place: Vec<InPlace>,
+}
+
+/// A promise that a host program is right whether a result has memory of its own or starts where an
+/// argument does.
+///
+/// Typically the program copies the argument to the result, and then reads and updates only the
+/// result. In place, that copy has the same two ends and is left out.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct InPlace {
+    pub argument: u32,
+    pub result: u32,
 }
 
 /// Holds one `i64`.
@@ -38,6 +52,10 @@ pub enum Buffer {
     Temporary(u32),
     /// Goes to the caller. [`Instruction::Allocate`] sizes it.
     Result(u32),
+    /// One of the module's parameters. Never written.
+    Parameter(u32),
+    /// A result of one of the target's [initializers](crate::Initializer). Never written.
+    Prepared(u32),
 }
 
 /// Where a tensor starts.
@@ -145,6 +163,13 @@ pub enum Instruction {
     Return {
         sizes: Vec<Operand>,
     },
+}
+
+impl Instruction {
+    /// What starts the name of an [`Instruction::External`] that calls one of the embedder's
+    /// functions, and no routine of the runtime. Its parameters are then the bytes of the call's
+    /// configuration.
+    pub const HOST_FUNCTION_PREFIX: &str = "host.";
 }
 
 /// Arithmetic on `i64`. It wraps, a shift counts modulo 64, and a comparison gives 0 or 1. Division

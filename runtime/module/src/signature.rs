@@ -10,6 +10,17 @@ pub struct Signature {
     pub name: String,
     pub arguments: Vec<TensorType>,
     pub results: Vec<TensorType>,
+    /// The arguments that a caller may give up.
+    #[serde(skip)]
+    pub donations: Vec<Donation>,
+}
+
+/// An argument whose buffer a call consumes, unless the caller keeps it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub struct Donation {
+    pub argument: u32,
+    /// The result that is its next state, if one is.
+    pub result: Option<u32>,
 }
 
 /// A dense, row-major tensor.
@@ -22,6 +33,15 @@ pub struct TensorType {
     /// The type that kernels read and write. Where a type flag made it differ, the runtime
     /// converts.
     pub stored: ElementType,
+}
+
+impl Signature {
+    /// Whether a call consumes the buffer at this position.
+    pub fn donates(&self, argument: usize) -> bool {
+        self.donations
+            .iter()
+            .any(|donation| donation.argument as usize == argument)
+    }
 }
 
 impl TensorType {

@@ -3,9 +3,11 @@
 //! Ranges that depend on a size known only at run time are left to the executor.
 
 use crate::{
-    Address, BlobId, Buffer, ElementKind, Function, Instruction, Module, Operand, Register,
-    Signature, Target, TensorType,
+    Address, BlobId, Buffer, ElementKind, ElementType, Function, InPlace, Initializer, Instruction,
+    Module, Operand, Parameter, Register, Signature, Target, TensorType,
 };
+
+use std::collections::HashSet;
 
 type Result<T = ()> = std::result::Result<T, String>;
 
@@ -18,6 +20,13 @@ pub(crate) fn validate(module: &Module, blob_sizes: &[usize]) -> Result {
             tensor_type(tensor).map_err(|why| format!("@{}: {why}", signature.name))?;
         }
     }
+    for signature in &module.signatures {
+        donations(signature).map_err(|why| format!("@{}: {why}", signature.name))?;
+    }
+    for parameter in &module.parameters {
+        parameter_size(parameter, blob_sizes)
+            .map_err(|why| format!("the parameter {parameter}: {why}"))?;
+    }
     for target in &module.targets {
         let device = &target.device;
         blob_size(blob_sizes, target.executable)
@@ -28,15 +37,79 @@ pub(crate) fn validate(module: &Module, blob_sizes: &[usize]) -> Result {
                 "'{device}' has {functions} functions for {signatures} signatures"
             ));
         }
-        for (function, signature) in target.functions.iter().zip(&module.signatures) {
-            Scope {
+        let mut prepared_bytes = Vec::new();
+        let check = |function, signature: &Signature, prepared_bytes: &[u64]| {
+            let scope = Scope {
                 blob_sizes,
+                parameters: &module.parameters,
+                prepared_bytes,
                 target,
                 function,
                 signature,
-            }
-            .check()
-            .map_err(|why| format!("@{} for '{device}': {why}", signature.name))?;
+            };
+            scope
+                .check()
+                .map_err(|why| format!("@{} for '{device}': {why}", signature.name))
+        };
+        for (position, initializer) in target.initializers.iter().enumerate() {
+            check(
+                &initializer.function,
+                &initializer.signature(position),
+                &prepared_bytes,
+            )?;
+            prepared_bytes.extend(&initializer.result_bytes);
+        }
+        for (function, signature) in target.functions.iter().zip(&module.signatures) {
+            check(function, signature, &prepared_bytes)?;
+        }
+    }
+    Ok(())
+}
+
+impl Initializer {
+    /// As a function that returns bytes. `position` is its own among the target's.
+    pub fn signature(&self, position: usize) -> Signature {
+        let bytes = |&size: &u64| TensorType {
+            shape: vec![Some(size)],
+            declared: ElementType::U8,
+            stored: ElementType::U8,
+        };
+        Signature {
+            name: format!("initializer {position}"),
+            arguments: Vec::new(),
+            results: self.result_bytes.iter().map(bytes).collect(),
+            donations: Vec::new(),
+        }
+    }
+}
+
+fn parameter_size(parameter: &Parameter, blob_sizes: &[usize]) -> Result {
+    let bytes = parameter.bytes().ok_or("it is too large")? as u64;
+    match parameter
+        .blob
+        .map(|blob| blob_size(blob_sizes, blob))
+        .transpose()?
+    {
+        Some(stored) if stored != bytes => {
+            Err(format!("it takes {bytes} bytes, and its blob has {stored}"))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn donations(signature: &Signature) -> Result {
+    let (mut arguments, mut results) = (HashSet::new(), HashSet::new());
+    for donation in &signature.donations {
+        exists("argument", donation.argument, signature.arguments.len())?;
+        if !arguments.insert(donation.argument) {
+            return Err(format!("argument {} is donated twice", donation.argument));
+        }
+        let Some(result) = donation.result else {
+            continue;
+        };
+        exists("result", result, signature.results.len())?;
+        if !results.insert(result) {
+            return Err(format!("two arguments are donated to result {result}"));
         }
     }
     Ok(())
@@ -86,6 +159,9 @@ fn dynamic_sizes(tensors: &[TensorType]) -> usize {
 /// What the instructions of one function may refer to.
 struct Scope<'m> {
     blob_sizes: &'m [usize],
+    parameters: &'m [Parameter],
+    /// The size of each result of the initializers that have run before it.
+    prepared_bytes: &'m [u64],
     target: &'m Target,
     function: &'m Function,
     signature: &'m Signature,
@@ -112,6 +188,17 @@ impl Scope<'_> {
             Some(Instruction::Return { .. } | Instruction::Jump { .. })
         ) {
             return Err("it does not end with a return or a jump".into());
+        }
+        for &InPlace { argument, result } in &self.function.in_place {
+            let pair = crate::Donation {
+                argument,
+                result: Some(result),
+            };
+            if !self.signature.donations.contains(&pair) {
+                return Err(format!(
+                    "argument {argument} is not donated to result {result}"
+                ));
+            }
         }
         for (position, instruction) in instructions.iter().enumerate() {
             self.instruction(instruction)
@@ -214,6 +301,16 @@ impl Scope<'_> {
                     .map(|size| size as u64))
             }
             Buffer::Constant(blob) => blob_size(self.blob_sizes, blob).map(Some),
+            Buffer::Parameter(position) => {
+                exists("parameter", position, self.parameters.len())?;
+                Ok(self.parameters[position as usize]
+                    .bytes()
+                    .map(|bytes| bytes as u64))
+            }
+            Buffer::Prepared(position) => {
+                exists("prepared tensor", position, self.prepared_bytes.len())?;
+                Ok(Some(self.prepared_bytes[position as usize]))
+            }
             Buffer::Arena => Ok(Some(self.function.arena_bytes)),
             Buffer::Temporary(position) => {
                 exists("temporary", position, self.function.temporaries as usize).map(|()| None)
@@ -225,7 +322,12 @@ impl Scope<'_> {
     }
 
     fn range(&self, Address { buffer, offset }: Address, bytes: Operand, written: bool) -> Result {
-        if written && matches!(buffer, Buffer::Argument(_) | Buffer::Constant(_)) {
+        if written
+            && !matches!(
+                buffer,
+                Buffer::Arena | Buffer::Temporary(_) | Buffer::Result(_)
+            )
+        {
             return Err(format!("{buffer} cannot be written"));
         }
         let capacity = self.capacity(buffer)?;

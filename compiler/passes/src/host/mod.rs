@@ -111,6 +111,7 @@ fn signature(function: Op) -> Result<Signature> {
     };
     Ok(Signature {
         name: function.symbol().unwrap_or_default().into(),
+        donations: Vec::new(),
         arguments: declared
             .0
             .iter()

@@ -1,0 +1,310 @@
+//! An open device, with all that its programs share: memory, transfers, and the calls that are
+//! running.
+
+use crate::{
+    Buffer, ElementType, Error, ErrorKind, ModuleFile, Program, ReadyEvent, Result, Tensor,
+    free_list::FreeList,
+    host_function::HostFunctions,
+    memory::Block,
+    pool::{BlockPool, PooledBlock, SharedPool},
+    tensor::checked_size,
+};
+use std::{
+    collections::VecDeque,
+    sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError},
+};
+use tenon_hal::{self as hal, Executable, Queue};
+
+/// The host gets at most this many calls ahead of a device. That is enough to keep it busy, and
+/// each holds memory.
+const MAX_RUNNING_CALLS: usize = 4;
+/// Each queue for transfers holds staging memory, so few are kept.
+const MAX_IDLE_TRANSFER_QUEUES: usize = 2;
+
+/// An open device. Programs that are loaded on it share its threads and its idle memory.
+#[derive(Clone)]
+pub struct Device(Arc<State>);
+
+struct State {
+    driver: String,
+    index: usize,
+    target_device: String,
+    hal: Arc<dyn hal::Device>,
+    shares_host_memory: bool,
+    host_functions: HostFunctions,
+    /// The two are one where the device shares the host's memory.
+    device_memory: Arc<SharedPool>,
+    host_memory: Arc<SharedPool>,
+    /// For buffers that are no call's results, and for their copies on the host.
+    uploaded: Arc<BlockPool>,
+    downloaded: Arc<BlockPool>,
+    transfer_queues: FreeList<Box<dyn Queue>>,
+    /// It lends its queues to transfers, if the driver has none for them.
+    first_executable: OnceLock<Arc<dyn Executable>>,
+    /// The oldest first.
+    running: Mutex<VecDeque<ReadyEvent>>,
+}
+
+/// The memory of a device's arenas, buffers and results, in bytes. Weights and blocks of under 64
+/// KiB are not counted.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[non_exhaustive]
+pub struct MemoryUse {
+    /// What calls and tensors hold now.
+    pub in_use: usize,
+    /// What is kept for later calls.
+    pub idle: usize,
+}
+
+impl Device {
+    pub(crate) fn new(
+        driver: &dyn hal::Driver,
+        index: usize,
+        hal: Arc<dyn hal::Device>,
+        host_functions: HostFunctions,
+    ) -> Self {
+        let (shares_host_memory, device_memory) =
+            (hal.shares_host_memory(), Arc::<SharedPool>::default());
+        let host_memory = if shares_host_memory {
+            device_memory.clone()
+        } else {
+            Arc::default()
+        };
+        Self(Arc::new(State {
+            driver: driver.name().into(),
+            index,
+            target_device: driver.target_device().into(),
+            hal,
+            shares_host_memory,
+            host_functions,
+            uploaded: BlockPool::new(&device_memory),
+            downloaded: BlockPool::new(&host_memory),
+            device_memory,
+            host_memory,
+            transfer_queues: FreeList::new(MAX_IDLE_TRANSFER_QUEUES),
+            first_executable: OnceLock::new(),
+            running: Mutex::default(),
+        }))
+    }
+
+    /// The name of its driver.
+    pub fn driver(&self) -> &str {
+        &self.0.driver
+    }
+
+    /// As [`Runtime::open`](crate::Runtime::open) takes it: `vulkan://0`.
+    pub fn name(&self) -> String {
+        format!("{}://{}", self.0.driver, self.0.index)
+    }
+
+    /// Whether arguments and results are used where they lie, with no copy.
+    pub fn shares_host_memory(&self) -> bool {
+        self.0.shares_host_memory
+    }
+
+    /// Loads the first of a module's targets that this device can run.
+    pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        let (
+            file,
+            State {
+                driver,
+                target_device,
+                ..
+            },
+        ) = (file.into(), &*self.0);
+        let targets = &file.module().targets;
+        let held: Vec<_> = targets
+            .iter()
+            .map(|target| format!("'{}'", target.device))
+            .collect();
+        let mut outcome = Err(Error::new(
+            ErrorKind::Unavailable,
+            format_args!(
+                "the module is for {}, which {driver} does not run: compile it with \
+                 --iree-hal-target-device={target_device}",
+                held.join(", ")
+            ),
+        ));
+        for target in targets
+            .iter()
+            .filter(|target| target.device == *target_device)
+        {
+            if outcome
+                .as_ref()
+                .is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable)
+            {
+                outcome = Program::new(self.clone(), file.clone(), target);
+            }
+        }
+        outcome
+    }
+
+    /// Waits for every call that has been started. A call's failure is reported by its results.
+    pub fn wait_until_idle(&self) {
+        self.wait_until_running(0);
+    }
+
+    /// How much memory it holds.
+    pub fn memory_use(&self) -> MemoryUse {
+        let [in_use, idle] = self.0.device_memory.bytes();
+        MemoryUse { in_use, idle }
+    }
+
+    /// Waits until it is idle, and frees the memory that is kept for later calls.
+    pub fn free_idle_memory(&self) {
+        self.wait_until_idle();
+        self.0.device_memory.clear();
+        self.0.host_memory.clear();
+    }
+
+    pub(crate) fn hal(&self) -> &dyn hal::Device {
+        &*self.0.hal
+    }
+
+    pub(crate) fn host_functions(&self) -> &HostFunctions {
+        &self.0.host_functions
+    }
+
+    /// A pool of its own memory, for one use.
+    pub(crate) fn new_pool(&self) -> Arc<BlockPool> {
+        BlockPool::new(&self.0.device_memory)
+    }
+
+    pub(crate) fn new_host_pool(&self) -> Arc<BlockPool> {
+        BlockPool::new(&self.0.host_memory)
+    }
+
+    pub(crate) fn note_loaded(&self, executable: &Arc<dyn Executable>) -> Result<()> {
+        if !self.shares_host_memory()
+            && self.0.first_executable.get().is_none()
+            && self.hal().transfer_queue()?.is_none()
+        {
+            self.0.first_executable.get_or_init(|| executable.clone());
+        }
+        Ok(())
+    }
+
+    pub(crate) fn note_running(&self, call: ReadyEvent) {
+        self.running().push_back(call);
+    }
+
+    #[inline]
+    pub(crate) fn make_room_for_call(&self) {
+        self.wait_until_running(MAX_RUNNING_CALLS - 1);
+    }
+
+    /// A call stays in the list until it has ended, so that no other thread takes the device for
+    /// idle meanwhile.
+    fn wait_until_running(&self, most: usize) {
+        // Such a device never has one. It must not take the lock either, since its programs go on
+        // working after a `fork`.
+        if self.shares_host_memory() {
+            return;
+        }
+        let oldest = || {
+            Some(self.running())
+                .filter(|running| running.len() > most)?
+                .front()
+                .cloned()
+        };
+        while let Some(call) = oldest() {
+            _ = call.wait();
+            self.running().retain(|other| !other.is(&call));
+        }
+    }
+
+    fn running(&self) -> MutexGuard<'_, VecDeque<ReadyEvent>> {
+        self.0
+            .running
+            .lock()
+            .unwrap_or_else(PoisonError::into_inner)
+    }
+
+    /// Fails unless its kernels can read `buffer`. The host's memory is the same whichever runtime
+    /// opened the device.
+    pub(crate) fn check_holds(&self, buffer: &Buffer) -> Result<()> {
+        let (here, there) = (&self.0, &buffer.device().0);
+        let has_same_name = (&here.driver, here.index) == (&there.driver, there.index);
+        if Arc::ptr_eq(here, there)
+            || (has_same_name && here.shares_host_memory && there.shares_host_memory)
+        {
+            return Ok(());
+        }
+        let opened = if has_same_name {
+            " as another runtime opened it"
+        } else {
+            ""
+        };
+        let why = format!(
+            "the buffer is on {}{opened}, and the function is on {}",
+            buffer.device().name(),
+            self.name()
+        );
+        Err(Error::new(ErrorKind::InvalidArgument, why))
+    }
+
+    /// A tensor on the host, whose elements are whatever its memory last held.
+    pub(crate) fn host_tensor(&self, element: ElementType, shape: &[u64]) -> Result<Tensor> {
+        let size = checked_size(element, shape)?;
+        let memory = self.0.downloaded.take(size, || Block::on_host(size))?;
+        Ok(Tensor {
+            element,
+            shape: shape.into(),
+            size,
+            memory,
+        })
+    }
+
+    /// Copies `bytes` to a block, and waits until they are there.
+    pub(crate) fn upload(&self, bytes: &[u8]) -> Result<PooledBlock> {
+        let mut block = self
+            .0
+            .uploaded
+            .take(bytes.len(), || Block::on_device(self, bytes.len()))?;
+        if block.is_on_host() {
+            block.bytes_mut()[..bytes.len()].copy_from_slice(bytes);
+        } else {
+            // SAFETY: the block is this device's, has room, and outlives the transfer.
+            self.transfer(|queue| unsafe {
+                queue.upload(bytes, block.region(bytes.len()).address)
+            })?;
+        }
+        Ok(block)
+    }
+
+    /// Fills `to` from the start of a block that no command writes any more.
+    pub(crate) fn download(&self, from: &Block, to: &mut [u8]) -> Result<()> {
+        if from.is_on_host() {
+            to.copy_from_slice(&from.bytes()[..to.len()]);
+            return Ok(());
+        }
+        // SAFETY: `region` checks that the block has that many bytes.
+        self.transfer(|queue| unsafe { queue.download(from.region(to.len()).address, to) })
+    }
+
+    /// Gives `commands` a queue, and waits for it.
+    fn transfer(&self, commands: impl FnOnce(&mut dyn Queue) -> Result<()>) -> Result<()> {
+        let mut queue = self
+            .0
+            .transfer_queues
+            .take()
+            .map_or_else(|| self.new_transfer_queue(), Ok)?;
+        commands(&mut *queue).and(queue.finish())?;
+        self.0.transfer_queues.put(&mut Some(queue));
+        Ok(())
+    }
+
+    fn new_transfer_queue(&self) -> Result<Box<dyn Queue>> {
+        match (self.hal().transfer_queue()?, self.0.first_executable.get()) {
+            (Some(queue), _) => Ok(queue),
+            (None, Some(executable)) => executable.clone().queue(),
+            (None, None) => {
+                let why = format!(
+                    "{} takes buffers only once a module is loaded on it",
+                    self.name()
+                );
+                Err(Error::new(ErrorKind::Unavailable, why))
+            }
+        }
+    }
+}
