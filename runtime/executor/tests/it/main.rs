@@ -1,8 +1,10 @@
+mod buffers;
 mod calls;
 mod changing_files;
 mod drivers;
 mod embedding;
 mod format;
+mod host_functions;
 mod interrupts;
 mod later_releases;
 mod linking;
