@@ -2,95 +2,56 @@
 //!
 //! A plain mapping follows its file: after `cp new old` it holds other bytes, and after a
 //! truncation reading it is a signal. A copy is safe, but takes twice as long or more, and
-//! processes do not share it. So a large file is mapped under a lease: Linux makes whoever would
-//! write it wait, and tells a thread here, which first puts a copy in the mapping's place.
+//! processes do not share it. So a large file is mapped where something holds writers back: a
+//! [lease], or else its permissions.
 
-use memmap2::{Advice, Mmap, MmapMut};
+mod lease;
+#[cfg(test)]
+mod tests;
+
+use memmap2::{Advice, Mmap, MmapMut, UncheckedAdvice};
 use std::{
-    cell::Cell,
-    ffi::c_int,
-    fs::File,
-    io, mem,
-    ops::Deref,
-    os::{
-        fd::AsRawFd,
-        unix::fs::{FileExt, MetadataExt},
-    },
-    ptr,
-    sync::{Arc, Mutex, MutexGuard, Once, PoisonError, Weak, mpsc},
-    thread,
+    fs::{File, Metadata},
+    io,
+    ops::{Deref, Range},
+    os::unix::fs::{FileExt, MetadataExt},
+    sync::Arc,
 };
 
 /// A smaller file is copied in about the time that a lease takes to set up.
-const SMALLEST_LEASED: u64 = 1 << 20;
-/// Each lease keeps a descriptor open, of which a process may have as few as 1024.
-const MOST_LEASES: usize = 128;
-/// A mapping becomes a copy in pieces of this size, so that memory never holds both.
-const COPY_PIECE_BYTES: usize = 32 << 20;
-/// It goes to the watching thread alone. Should it ever stray, its default is to be ignored.
-const SIGNAL: c_int = libc::SIGURG;
+const SMALLEST_MAPPED: u64 = 1 << 20;
 
 /// The bytes of a regular file, from the start of a page.
 #[derive(Debug)]
 pub struct MappedFile {
     bytes: Mmap,
-    is_stable: bool,
+    backing: Backing,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+enum Backing {
+    /// Memory of the process.
+    Copy,
+    /// The file until a writer comes, and a copy from then on.
+    Leased,
+    /// A file that nobody has permission to write.
+    ReadOnly,
+    /// A file that the caller vouches for.
+    Unprotected,
 }
 
 impl MappedFile {
     /// Maps a file if that is safe, and else reads it.
     pub fn open(file: &File) -> io::Result<Arc<Self>> {
-        match Self::leased(file) {
-            Some(mapped) => Ok(mapped),
-            None => Self::filled(file.metadata()?.len() as usize, |copy| {
-                file.read_exact_at(copy, 0)
-            })
-            .map(Arc::new),
-        }
+        let metadata = file.metadata()?;
+        let copy = || {
+            Self::filled(metadata.len() as usize, |copy| file.read_exact_at(copy, 0)).map(Arc::new)
+        };
+        Self::protected(file, &metadata).map_or_else(copy, Ok)
     }
 
-    /// Maps a large file, which must be open only for reading. Linux gives no lease on another
-    /// user's file, on one that is open for writing, or on some network file systems. A file that
-    /// is opened twice is mapped once.
-    fn leased(file: &File) -> Option<Arc<Self>> {
-        let metadata = file
-            .metadata()
-            .ok()
-            .filter(|metadata| metadata.len() >= SMALLEST_LEASED)?;
-        let (identity, mut table) = ((metadata.dev(), metadata.ino()), lease_table());
-        if let Some(known) = table
-            .mappings
-            .iter()
-            .filter(|it| it.identity == identity)
-            .find_map(|it| it.mapped.upgrade())
-        {
-            return Some(known);
-        }
-        let watcher = table
-            .watcher()
-            .filter(|_| table.mappings.len() < MOST_LEASES)?;
-        let file = file.try_clone().ok()?;
-        // The watcher waits for `table`, so it finds the lease in the list.
-        let lease = ReadLease::take(file, watcher)?;
-        let mapped = Arc::new(Self {
-            // SAFETY: nobody writes the file while the lease is held, and a copy replaces the mapping
-            // before that ends.
-            bytes: unsafe { Mmap::map(&lease.0) }.ok()?,
-            is_stable: true,
-        });
-        let (start, bytes) = (mapped.as_ptr().expose_provenance(), mapped.len());
-        table.mappings.push(LeasedMapping {
-            lease,
-            identity,
-            start,
-            bytes,
-            mapped: Arc::downgrade(&mapped),
-        });
-        Some(mapped)
-    }
-
-    /// For a reader of a few parts: a large file that has no lease is mapped all the same, and is
-    /// not [stable].
+    /// For a reader of a few parts: a large file that nothing protects is mapped all the same, and
+    /// is not [stable].
     ///
     /// # Safety
     ///
@@ -98,17 +59,37 @@ impl MappedFile {
     ///
     /// [stable]: Self::is_stable
     pub unsafe fn open_for_parts(file: &File) -> io::Result<Arc<Self>> {
-        if file.metadata()?.len() < SMALLEST_LEASED {
+        let metadata = file.metadata()?;
+        if metadata.len() < SMALLEST_MAPPED {
             return Self::open(file);
         }
-        let plain = || {
-            Ok(Arc::new(Self {
-                // SAFETY: the caller's promise.
-                bytes: unsafe { Mmap::map(file)? },
-                is_stable: false,
-            }))
-        };
-        Self::leased(file).map_or_else(plain, Ok)
+        // SAFETY: the caller's promise.
+        let unprotected = || unsafe { Self::map(file, Backing::Unprotected) };
+        Self::protected(file, &metadata).map_or_else(unprotected, Ok)
+    }
+
+    /// Maps a large file, if its writers are held back.
+    fn protected(file: &File, metadata: &Metadata) -> Option<Arc<Self>> {
+        if metadata.len() < SMALLEST_MAPPED {
+            return None;
+        }
+        let leased = lease::table().map(file, metadata);
+        // SAFETY: the call has no preconditions.
+        if leased.is_some() || !is_published(metadata, unsafe { libc::geteuid() }) {
+            return leased;
+        }
+        // SAFETY: only someone who overrides its permissions can write the file. It is trusted as
+        // the program's own libraries are.
+        unsafe { Self::map(file, Backing::ReadOnly) }.ok()
+    }
+
+    /// # Safety
+    ///
+    /// Nobody writes or truncates the file while it is mapped.
+    unsafe fn map(file: &File, backing: Backing) -> io::Result<Arc<Self>> {
+        // SAFETY: the caller's promise.
+        let bytes = unsafe { Mmap::map(file)? };
+        Ok(Arc::new(Self { bytes, backing }))
     }
 
     /// A copy of bytes that are in memory already.
@@ -121,7 +102,31 @@ impl MappedFile {
 
     /// Whether its bytes stay as they are when the file changes.
     pub fn is_stable(&self) -> bool {
-        self.is_stable
+        self.backing != Backing::Unprotected
+    }
+
+    /// Takes the pages of `range` out of the process's resident memory, for a reader that is
+    /// done with them. The bytes stay as they are, and come from the file if they are read again. A
+    /// copy has no file to go back to, so it keeps its pages.
+    ///
+    /// # Panics
+    ///
+    /// If the range is not within the file.
+    pub fn release(&self, range: Range<usize>) {
+        let bytes = self[range.clone()].len();
+        // The lock keeps a copy from taking the mapping's place meanwhile.
+        let leases = (self.backing == Backing::Leased).then(lease::table);
+        let is_file = leases
+            .as_ref()
+            .map_or(self.backing != Backing::Copy, |leases| leases.is_file(self));
+        if is_file && bytes > 0 {
+            // SAFETY: in a shared mapping of a file, this advice changes no byte. It fails on locked
+            // pages, which then stay.
+            let _ = unsafe {
+                self.bytes
+                    .unchecked_advise_range(UncheckedAdvice::DontNeed, range.start, bytes)
+            };
+        }
     }
 
     /// Maps every page now, which is quicker than a fault for each.
@@ -137,7 +142,7 @@ impl MappedFile {
         fill(&mut copy)?;
         Ok(Self {
             bytes: copy.make_read_only()?,
-            is_stable: true,
+            backing: Backing::Copy,
         })
     }
 }
@@ -150,166 +155,17 @@ impl Deref for MappedFile {
     }
 }
 
-/// The lease leaves the list first, so the mapping of every listed one is there.
+/// The lease leaves the table first, so the mapping of every listed one is there.
 impl Drop for MappedFile {
     fn drop(&mut self) {
-        if self.len() as u64 >= SMALLEST_LEASED {
-            lease_table()
-                .mappings
-                .retain(|mapping| mapping.start != self.as_ptr().addr());
+        if self.backing == Backing::Leased {
+            lease::table().remove(self);
         }
     }
 }
 
-/// The leased mappings of the whole process.
-struct LeaseTable {
-    mappings: Vec<LeasedMapping>,
-    /// The thread that hears of writers.
-    watcher: Option<libc::pid_t>,
-}
-
-/// A mapping that must become a copy before its lease ends.
-struct LeasedMapping {
-    lease: ReadLease,
-    /// The file's device and inode.
-    identity: (u64, u64),
-    start: usize,
-    bytes: usize,
-    mapped: Weak<MappedFile>,
-}
-
-fn lease_table() -> MutexGuard<'static, LeaseTable> {
-    static LEASES: Mutex<LeaseTable> = Mutex::new(LeaseTable {
-        mappings: Vec::new(),
-        watcher: None,
-    });
-    static FORKS: Once = Once::new();
-    FORKS.call_once(|| {
-        // SAFETY: the three functions take nothing, and live as long as this library.
-        _ = unsafe { libc::pthread_atfork(Some(before_fork), Some(in_parent), Some(in_child)) }
-    });
-    LEASES.lock().unwrap_or_else(PoisonError::into_inner)
-}
-
-impl LeaseTable {
-    fn watcher(&mut self) -> Option<libc::pid_t> {
-        if self.watcher.is_none() {
-            let (sender, receiver) = mpsc::channel();
-            thread::Builder::new()
-                .name("tenon-leases".into())
-                .spawn(move || watch(sender))
-                .ok()?;
-            self.watcher = receiver.recv().ok();
-        }
-        self.watcher
-    }
-
-    /// Puts copies in the place of some mappings, and lets their files go. With no memory for one,
-    /// its lease stays, and the writer waits until Linux ends it.
-    fn end(&mut self, chosen: impl Fn(&LeasedMapping) -> bool) {
-        self.mappings
-            .retain(|mapping| !chosen(mapping) || mapping.become_copy().is_err());
-    }
-}
-
-impl LeasedMapping {
-    fn become_copy(&self) -> io::Result<()> {
-        for offset in (0..self.bytes).step_by(COPY_PIECE_BYTES) {
-            let (start, bytes) = (
-                ptr::with_exposed_provenance::<u8>(self.start + offset),
-                COPY_PIECE_BYTES.min(self.bytes - offset),
-            );
-            let mut copy = MmapMut::map_anon(bytes)?;
-            // SAFETY: a listed lease's mapping is there. The move is atomic, so its readers see the
-            // same bytes throughout.
-            unsafe { copy.as_mut_ptr().copy_from_nonoverlapping(start, bytes) };
-            let (copy, flags) = (
-                copy.make_read_only()?,
-                libc::MREMAP_MAYMOVE | libc::MREMAP_FIXED,
-            );
-            // SAFETY: as above.
-            if unsafe { libc::mremap(copy.as_ptr().cast_mut().cast(), bytes, bytes, flags, start) }
-                == libc::MAP_FAILED
-            {
-                return Err(io::Error::last_os_error());
-            }
-            // Its pages belong to the mapping now.
-            mem::forget(copy);
-        }
-        Ok(())
-    }
-}
-
-/// A file with a lease for reading, in the sense of `F_SETLEASE` in fcntl(2).
-struct ReadLease(File);
-
-impl ReadLease {
-    fn take(file: File, watcher: libc::pid_t) -> Option<Self> {
-        // From Linux's <asm-generic/fcntl.h>.
-        const F_SETSIG: c_int = 10;
-        const F_SETOWN_EX: c_int = 15;
-        const F_OWNER_TID: c_int = 0;
-        let (descriptor, owner) = (file.as_raw_fd(), [F_OWNER_TID, watcher]);
-        // SAFETY: each command has the argument that it takes, and `owner` has the layout of
-        // `struct f_owner_ex`.
-        let taken = unsafe {
-            libc::fcntl(descriptor, F_SETSIG, SIGNAL) == 0
-                && libc::fcntl(descriptor, F_SETOWN_EX, owner.as_ptr()) == 0
-                && libc::fcntl(descriptor, libc::F_SETLEASE, libc::F_RDLCK) == 0
-        };
-        taken.then(|| Self(file))
-    }
-
-    fn has_writer(&self) -> bool {
-        // SAFETY: the command takes no argument.
-        unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_GETLEASE) != libc::F_RDLCK }
-    }
-}
-
-impl Drop for ReadLease {
-    fn drop(&mut self) {
-        // SAFETY: the command takes an integer.
-        unsafe { libc::fcntl(self.0.as_raw_fd(), libc::F_SETLEASE, libc::F_UNLCK) };
-    }
-}
-
-/// The life of the watcher. It blocks every signal, so it takes none that is meant for the program.
-fn watch(started: mpsc::Sender<libc::pid_t>) {
-    // SAFETY: each call fills or reads a set of this thread's, or writes one integer.
-    unsafe {
-        let mut signals = mem::zeroed();
-        libc::sigfillset(&mut signals);
-        libc::pthread_sigmask(libc::SIG_BLOCK, &signals, ptr::null_mut());
-        libc::sigemptyset(&mut signals);
-        libc::sigaddset(&mut signals, SIGNAL);
-        let _ = started.send(libc::syscall(libc::SYS_gettid) as libc::pid_t);
-        while libc::sigwait(&signals, &mut 0) == 0 {
-            lease_table().end(|mapping| mapping.lease.has_writer());
-        }
-    }
-}
-
-thread_local! {
-    /// The lock, while this thread forks.
-    static FORKING: Cell<Option<MutexGuard<'static, LeaseTable>>> = const { Cell::new(None) };
-}
-
-/// A child would have the mappings and no watcher. Copies that are made now are shared by both
-/// processes.
-extern "C" fn before_fork() {
-    let mut table = lease_table();
-    table.end(|_| true);
-    let _ = FORKING.try_with(|forking| forking.set(Some(table)));
-}
-
-extern "C" fn in_parent() {
-    let _ = FORKING.try_with(Cell::take);
-}
-
-extern "C" fn in_child() {
-    if let Ok(Some(mut table)) = FORKING.try_with(Cell::take) {
-        // Any that is left is the parent's to end.
-        mem::forget(mem::take(&mut table.mappings));
-        table.watcher = None;
-    }
+/// Whether another user has a file, and has made it read-only for all. That `user` may not write it
+/// is too little: its owner's `cp new old` would change the weights of a running program.
+fn is_published(metadata: &Metadata, user: libc::uid_t) -> bool {
+    metadata.uid() != user && metadata.permissions().readonly()
 }
