@@ -230,3 +230,57 @@ pub fn finish(sizes: &[Operand]) -> Instruction {
         sizes: sizes.to_vec(),
     }
 }
+
+/// A safetensors file. A tensor is its name, its `dtype`, its shape and its bytes. The first one
+/// starts `misalignment` bytes after a multiple of eight.
+pub fn safetensors(tensors: &[(&str, &str, &[u64], &[u8])], misalignment: usize) -> Vec<u8> {
+    let (mut entries, mut data) = (Vec::new(), Vec::new());
+    for (name, dtype, shape, bytes) in tensors {
+        let offsets = [data.len(), data.len() + bytes.len()];
+        entries.push(format!(
+            r#""{name}":{{"dtype":"{dtype}","shape":{shape:?},"data_offsets":{offsets:?}}}"#
+        ));
+        data.extend(*bytes);
+    }
+    let mut header = format!("{{{}}}", entries.join(",")).into_bytes();
+    header.resize(header.len().next_multiple_of(8) + misalignment, b' ');
+    [(header.len() as u64).to_le_bytes().into(), header, data].concat()
+}
+
+impl TestModule {
+    /// `@main() -> (Nxf32)`, which adds two external parameters of that type. It reads `direct` as
+    /// it is, and `doubled` after an initializer has doubled it.
+    pub fn with_parameters(len: u64) -> Self {
+        let code = object(
+            "KERNEL(add) { B(float, 2)[tile] = B(float, 0)[tile] + B(float, 1)[tile]; }",
+            &[],
+        );
+        let bytes = constant(4 * len as i64);
+        let sum = |left, right| {
+            let bindings = [left, right, Buffer::Result(0)].map(|buffer| (buffer, bytes));
+            [
+                allocate(Buffer::Result(0), bytes),
+                dispatch(0, &bindings, &[], constant(len as i64)),
+                finish(&[]),
+            ]
+        };
+        let body = sum(Buffer::Parameter(0), Buffer::Prepared(0));
+        let mut this =
+            Self::new(&[&code], &["add"]).function("main", &format!("-> {len}xf32"), &body);
+        let parameter = |name: &str| Parameter {
+            name: name.into(),
+            element: ElementType::F32,
+            shape: vec![len],
+            blob: None,
+        };
+        this.module.parameters = vec![parameter("direct"), parameter("doubled")];
+        this.module.targets[0].initializers.push(Initializer {
+            result_bytes: vec![4 * len],
+            function: Function {
+                instructions: sum(Buffer::Parameter(1), Buffer::Parameter(1)).into(),
+                ..Function::default()
+            },
+        });
+        this
+    }
+}

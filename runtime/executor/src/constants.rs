@@ -2,33 +2,65 @@
 //! compute from those.
 
 use crate::{
-    Device, Error, ErrorKind, ModuleFile, Result,
+    Device, ElementType, ModuleFile, Parameters, Result,
     memory::{Block, Region},
+    parameters::{Given, check_size, invalid},
 };
 use std::{collections::HashMap, sync::Arc};
 use tenon_hal::Queue;
-use tenon_module::Buffer;
+use tenon_module::{BlobId, Buffer, Parameter};
 
 /// Where each is on the device, by the name that host programs have for it.
 pub(crate) struct Constants {
     /// Holds those that a device reads in place.
     file: Arc<ModuleFile>,
+    /// For each of the module's parameters that it does not hold, until the program is loaded.
+    given: Vec<Option<Given>>,
     placed: HashMap<Buffer, Placed>,
     prepared: u32,
 }
 
 struct Placed {
     region: Region,
-    _memory: Option<Block>,
+    /// What keeps the memory, unless the module's file does.
+    _owner: Option<Box<dyn Send + Sync>>,
+}
+
+impl Placed {
+    fn in_block(block: Block, bytes: usize) -> Self {
+        Self {
+            region: block.region(bytes),
+            _owner: Some(Box::new(block)),
+        }
+    }
+
+    /// `bytes`, which `owner` keeps, or a copy on a device that cannot read them where they are.
+    fn of(
+        bytes: &[u8],
+        owner: Option<Box<dyn Send + Sync>>,
+        device: &Device,
+        queue: &mut dyn Queue,
+    ) -> Result<Self> {
+        Ok(if device.shares_host_memory() {
+            Self {
+                region: Region::of(bytes),
+                _owner: owner,
+            }
+        } else {
+            Self::in_block(Block::upload(device, queue, bytes)?, bytes.len())
+        })
+    }
 }
 
 impl Constants {
-    pub(crate) fn new(file: Arc<ModuleFile>) -> Self {
-        Self {
+    /// Fails unless `parameters` has all that the module needs.
+    pub(crate) fn new(file: Arc<ModuleFile>, parameters: &Parameters) -> Result<Self> {
+        Ok(Self {
+            given: parameters.for_module(file.module())?,
             file,
             placed: HashMap::new(),
             prepared: 0,
-        }
+        })
     }
 
     /// Brings one to the device, unless it is there, and says where it is.
@@ -41,43 +73,96 @@ impl Constants {
         if let Some(placed) = self.placed.get(&name) {
             return Ok(placed.region);
         }
-        let blob = match name {
-            Buffer::Constant(blob) => blob,
-            Buffer::Parameter(position) => {
-                let parameter = &self.file.module().parameters[position as usize];
-                let missing = || {
-                    Error::new(
-                        ErrorKind::InvalidArgument,
-                        format_args!("the parameter {parameter} is not given"),
-                    )
-                };
-                parameter.blob.ok_or_else(missing)?
-            }
+        let placed = match (self.blob(name), self.given(name)) {
+            (Some(blob), _) => Placed::of(self.file.blob(blob), None, device, queue)?,
+            (_, Some((parameter, given))) => place_given(parameter, given, device, queue)
+                .map_err(|error| error.at(format_args!("the parameter {}", parameter.name)))?,
             _ => unreachable!("validation says that the initializer of {name} has run"),
         };
-        let bytes = self.file.blob(blob);
-        let placed = if device.shares_host_memory() {
-            Placed {
-                region: Region::of(bytes),
-                _memory: None,
-            }
-        } else {
-            let block = Block::upload(device, queue, bytes)?;
-            Placed {
-                region: block.region(bytes.len()),
-                _memory: Some(block),
-            }
-        };
+        if !device.shares_host_memory() {
+            self.release_pages(name);
+        }
         Ok(self.placed.entry(name).or_insert(placed).region)
     }
 
     /// Keeps the next result of an initializer, which has `bytes`.
     pub(crate) fn add_prepared(&mut self, memory: Block, bytes: usize) {
-        let placed = Placed {
-            region: memory.region(bytes),
-            _memory: Some(memory),
-        };
-        self.placed.insert(Buffer::Prepared(self.prepared), placed);
+        self.placed.insert(
+            Buffer::Prepared(self.prepared),
+            Placed::in_block(memory, bytes),
+        );
         self.prepared += 1;
+    }
+
+    /// Frees one that nothing reads any more.
+    pub(crate) fn remove(&mut self, name: Buffer) {
+        self.placed.remove(&name);
+    }
+
+    /// Takes the pages of one that lies in a mapped file out of this process's memory. They come
+    /// back if they are read.
+    pub(crate) fn release_pages(&self, name: Buffer) {
+        match (self.blob(name), self.given(name)) {
+            (Some(blob), _) => self.file.release_pages(blob),
+            (_, Some((_, Given::Saved(saved)))) => saved.release_pages(),
+            _ => {}
+        }
+    }
+
+    /// Lets go of the parameters that no function reads in place. Nothing is placed afterwards.
+    pub(crate) fn finish(&mut self) {
+        self.given.clear();
+    }
+
+    fn blob(&self, name: Buffer) -> Option<BlobId> {
+        match name {
+            Buffer::Constant(blob) => Some(blob),
+            Buffer::Parameter(position) => self.file.module().parameters[position as usize].blob,
+            _ => None,
+        }
+    }
+
+    fn given(&self, name: Buffer) -> Option<(&Parameter, &Given)> {
+        let Buffer::Parameter(position) = name else {
+            return None;
+        };
+        let given = self.given[position as usize].as_ref()?;
+        Some((&self.file.module().parameters[position as usize], given))
+    }
+}
+
+/// Kernels need elements that are aligned, and booleans that are 0 or 1. Any others are copied.
+fn place_given(
+    parameter: &Parameter,
+    given: &Given,
+    device: &Device,
+    queue: &mut dyn Queue,
+) -> Result<Placed> {
+    match given {
+        Given::Saved(saved) => match saved.mapped() {
+            Some(bytes) => Placed::of(bytes, Some(Box::new(saved.clone())), device, queue),
+            None => {
+                let copy = Arc::new(saved.read().map_err(invalid)?);
+                Placed::of(copy.bytes(), Some(Box::new(copy.clone())), device, queue)
+            }
+        },
+        Given::Inserted(owner) => {
+            let bytes = (**owner).as_ref();
+            check_size(parameter, bytes)?;
+            let is_boolean = parameter.element == ElementType::I1;
+            let alignment = parameter.element.bytes();
+            if bytes.as_ptr().addr().is_multiple_of(alignment) && !is_boolean {
+                return Placed::of(bytes, Some(Box::new(owner.clone())), device, queue);
+            }
+            let mut copy = Block::on_host(bytes.len())?;
+            copy.bytes_mut().copy_from_slice(bytes);
+            if is_boolean {
+                for byte in copy.bytes_mut() {
+                    *byte = u8::from(*byte != 0);
+                }
+            }
+            let copy = Arc::new(copy);
+            Placed::of(copy.bytes(), Some(Box::new(copy.clone())), device, queue)
+        }
     }
 }

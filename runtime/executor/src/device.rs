@@ -2,7 +2,8 @@
 //! running.
 
 use crate::{
-    Buffer, ElementType, Error, ErrorKind, ModuleFile, Program, ReadyEvent, Result, Tensor,
+    Buffer, ElementType, Error, ErrorKind, ModuleFile, Parameters, Program, ReadyEvent, Result,
+    Tensor,
     free_list::FreeList,
     host_function::HostFunctions,
     memory::Block,
@@ -104,6 +105,15 @@ impl Device {
 
     /// Loads the first of a module's targets that this device can run.
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        self.load_with(file, &Parameters::new())
+    }
+
+    /// The same, for a module whose weights are outside it.
+    pub fn load_with(
+        &self,
+        file: impl Into<Arc<ModuleFile>>,
+        parameters: &Parameters,
+    ) -> Result<Program> {
         let (
             file,
             State {
@@ -133,7 +143,7 @@ impl Device {
                 .as_ref()
                 .is_err_and(|error: &Error| error.kind() == ErrorKind::Unavailable)
             {
-                outcome = Program::new(self.clone(), file.clone(), target);
+                outcome = Program::new(self.clone(), file.clone(), target, parameters);
             }
         }
         outcome

@@ -36,6 +36,7 @@ mod function;
 mod host_function;
 mod interrupt;
 mod memory;
+mod parameters;
 mod plan;
 mod pool;
 mod profile;
@@ -49,6 +50,7 @@ pub use device::{Device, MemoryUse};
 pub use execute::{Argument, DeviceArguments, DeviceResults};
 pub use function::Function;
 pub use host_function::{HostCall, HostError};
+pub use parameters::Parameters;
 pub use profile::{Activity, Event, Profile};
 pub use program::Program;
 pub use ready::ReadyEvent;
@@ -99,6 +101,15 @@ impl Runtime {
     /// Loads a module on the first of its targets that this machine can run. An emulated GPU comes
     /// last.
     pub fn load(&self, file: impl Into<Arc<ModuleFile>>) -> Result<Program> {
+        self.load_with(file, &Parameters::new())
+    }
+
+    /// The same, for a module whose weights are outside it.
+    pub fn load_with(
+        &self,
+        file: impl Into<Arc<ModuleFile>>,
+        parameters: &Parameters,
+    ) -> Result<Program> {
         let file = file.into();
         let mut causes = Vec::new();
         for emulated in [false, true] {
@@ -117,7 +128,7 @@ impl Runtime {
                 for driver in drivers.filter(|driver| driver.is_emulated(0) == emulated) {
                     match self
                         .open(driver.name())
-                        .and_then(|device| Program::new(device, file.clone(), target))
+                        .and_then(|device| Program::new(device, file.clone(), target, parameters))
                     {
                         Err(error) if error.kind() == ErrorKind::Unavailable => {
                             causes.push(error.to_string())

@@ -1,9 +1,10 @@
 //! A module that is loaded on a device.
 
 use crate::{
-    Device, Error, ErrorKind, Function, Result, constants::Constants, memory::Block, plan::Plan,
+    Device, Error, ErrorKind, Function, Parameters, Result, constants::Constants, memory::Block,
+    plan::Plan,
 };
-use std::sync::Arc;
+use std::{collections::HashMap, sync::Arc};
 use tenon_hal::Executable;
 use tenon_module::{Kernel, ModuleFile, Signature, Target};
 
@@ -25,7 +26,13 @@ pub(crate) struct Loaded {
 }
 
 impl Program {
-    pub(crate) fn new(device: Device, file: Arc<ModuleFile>, target: &Target) -> Result<Self> {
+    pub(crate) fn new(
+        device: Device,
+        file: Arc<ModuleFile>,
+        target: &Target,
+        parameters: &Parameters,
+    ) -> Result<Self> {
+        let mut constants = Constants::new(file.clone(), parameters)?;
         let executable = device
             .hal()
             .load(file.blob(target.executable), &target.kernels)?;
@@ -52,21 +59,41 @@ impl Program {
             Ok::<_, Error>(Function::new(loaded.clone(), signature, plan, regions))
         };
 
-        let mut constants = Constants::new(file.clone());
+        let mut initializers = Vec::new();
         for (position, initializer) in target.initializers.iter().enumerate() {
             let signature = initializer.signature(position);
             let plan = Plan::new(&initializer.function, &signature, device.host_functions())?;
+            initializers.push((initializer, signature, plan));
+        }
+        // The position of the last host program that reads each, where the functions follow the
+        // initializers.
+        let mut last_readers = HashMap::new();
+        let all_plans = initializers.iter().map(|(_, _, plan)| plan).chain(&plans);
+        for (position, plan) in all_plans.enumerate() {
+            last_readers.extend(plan.constants.iter().map(|&name| (name, position)));
+        }
+        for (position, (initializer, signature, plan)) in initializers.into_iter().enumerate() {
+            let inputs = plan.constants.clone();
             let results =
                 function(&mut constants, signature, plan)?.initialize(&initializer.result_bytes)?;
             for (memory, &bytes) in results.into_iter().zip(&initializer.result_bytes) {
                 constants.add_prepared(memory, bytes as usize);
             }
+            // Memory never holds all the weights in both layouts.
+            for input in inputs {
+                constants.release_pages(input);
+                if last_readers[&input] == position {
+                    constants.remove(input);
+                }
+            }
         }
         let functions = plans.into_iter().zip(signatures);
         let functions =
             functions.map(|(plan, signature)| function(&mut constants, signature.clone(), plan));
+        let functions = functions.collect::<Result<_>>()?;
+        constants.finish();
         Ok(Self {
-            functions: functions.collect::<Result<_>>()?,
+            functions,
             loaded,
             _constants: constants,
         })

@@ -62,13 +62,24 @@ pub enum FormatError {
 /// anything is written.
 pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result<()> {
     let sizes: Vec<usize> = blobs.iter().map(|blob| blob.len()).collect();
-    validate(module, &sizes)
+    write_streaming(output, module, &sizes, |position| Ok(blobs[position]))
+}
+
+/// The same, with one blob in memory at a time. `make_blob` gives the one at each position, in
+/// order, with the size that `sizes` has for it.
+pub fn write_streaming<Blob: AsRef<[u8]>>(
+    output: impl Write,
+    module: &Module,
+    sizes: &[usize],
+    mut make_blob: impl FnMut(usize) -> io::Result<Blob>,
+) -> io::Result<()> {
+    validate(module, sizes)
         .map_err(|why| io::Error::new(io::ErrorKind::InvalidInput, FormatError::Invalid(why)))?;
     let index = additions::encode(module).map_err(io::Error::other)?;
 
     let mut table = Vec::new();
-    let mut end = HEADER_BYTES + blobs.len() * TABLE_ENTRY_BYTES + index.len();
-    for size in sizes {
+    let mut end = HEADER_BYTES + sizes.len() * TABLE_ENTRY_BYTES + index.len();
+    for &size in sizes {
         let start = end.next_multiple_of(BLOB_ALIGNMENT);
         table.extend((start as u64).to_le_bytes());
         table.extend((size as u64).to_le_bytes());
@@ -82,16 +93,18 @@ pub fn write(output: impl Write, module: &Module, blobs: &[&[u8]]) -> io::Result
     };
     output.put(&MAGIC)?;
     output.put(&FORMAT_VERSION.to_le_bytes())?;
-    output.put(&(blobs.len() as u32).to_le_bytes())?;
+    output.put(&(sizes.len() as u32).to_le_bytes())?;
     output.put(&((end + BLOB_ALIGNMENT + CHECKSUM_BYTES) as u64).to_le_bytes())?;
     output.put(&(index.len() as u64).to_le_bytes())?;
     output.put(&table)?;
     output.put(&index)?;
     let padding = [0; BLOB_ALIGNMENT];
-    for blob in blobs {
+    for (position, &size) in sizes.iter().enumerate() {
+        let blob = make_blob(position)?;
+        assert_eq!(blob.as_ref().len(), size, "the size of blob {position}");
         output
             .put(&padding[..output.position.next_multiple_of(BLOB_ALIGNMENT) - output.position])?;
-        output.put(blob)?;
+        output.put(blob.as_ref())?;
     }
     output.put(&padding)?;
     output.put(&output.sum.digest().to_le_bytes())?;
@@ -157,6 +170,11 @@ impl ModuleFile {
     /// A blob that [`Self::module`] names.
     pub fn blob(&self, id: BlobId) -> &[u8] {
         &self.bytes[self.blobs[id.0 as usize].clone()]
+    }
+
+    /// Takes a blob's pages out of this process's memory, until they are read again.
+    pub fn release_pages(&self, id: BlobId) {
+        self.bytes.release(self.blobs[id.0 as usize].clone());
     }
 
     /// The whole file.

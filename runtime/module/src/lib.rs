@@ -19,7 +19,9 @@ mod validate;
 pub mod whole_file;
 
 pub use element::{ElementKind, ElementType};
-pub use file::{BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write};
+pub use file::{
+    BLOB_ALIGNMENT, FORMAT_VERSION, FormatError, MAGIC, ModuleFile, write, write_streaming,
+};
 pub use local::LocalExecutable;
 pub use mapping::MappedFile;
 pub use parameter::*;

@@ -1,10 +1,9 @@
 //! Files that hold tensors by name: safetensors, and NumPy's `.npz`, which is a zip of `.npy`
 //! files.
 
-use crate::{Array, cannot_read, npy};
+use crate::{Array, cannot_read, checkpoint::Entry, npy};
 use flate2::{Crc, CrcReader, bufread::DeflateDecoder};
 use rawzip::{CompressionMethod, ZipArchive};
-use safetensors::{Dtype, SafeTensors};
 use std::{fs::File, io, path::Path, sync::Arc};
 use tenon_module::{ElementType, MappedFile};
 
@@ -48,37 +47,8 @@ impl Archive {
 }
 
 fn read_safetensors(file: &Arc<MappedFile>, key: Option<&str>) -> Result<Array, String> {
-    let tensors = SafeTensors::deserialize(file)
-        .map_err(|why| format!("the safetensors file is damaged: {why}"))?;
-    let tensor = choose(tensors.tensors(), key)?;
-    let element = match tensor.dtype() {
-        Dtype::BOOL => ElementType::I1,
-        Dtype::I8 => ElementType::I8,
-        Dtype::I16 => ElementType::I16,
-        Dtype::I32 => ElementType::I32,
-        Dtype::I64 => ElementType::I64,
-        Dtype::U8 => ElementType::U8,
-        Dtype::U16 => ElementType::U16,
-        Dtype::U32 => ElementType::U32,
-        Dtype::U64 => ElementType::U64,
-        Dtype::F8_E4M3 => ElementType::F8E4M3FN,
-        Dtype::F8_E4M3FNUZ => ElementType::F8E4M3FNUZ,
-        Dtype::F8_E5M2 => ElementType::F8E5M2,
-        Dtype::F8_E5M2FNUZ => ElementType::F8E5M2FNUZ,
-        Dtype::F8_E8M0 => ElementType::F8E8M0FNU,
-        Dtype::F16 => ElementType::F16,
-        Dtype::BF16 => ElementType::BF16,
-        Dtype::F32 => ElementType::F32,
-        Dtype::F64 => ElementType::F64,
-        Dtype::C64 => ElementType::ComplexF32,
-        other => {
-            return Err(format!(
-                "the tensor holds {other}, and elements that share bytes are not read"
-            ));
-        }
-    };
-    let shape: Vec<_> = tensor.shape().iter().map(|&size| size as u64).collect();
-    Array::mapped(element, &shape, file, tensor.data())
+    let entry = choose(Entry::read_all(file)?, key)?;
+    Array::mapped(entry.element()?, &entry.shape, file, &file[entry.range])
 }
 
 fn read_npz(

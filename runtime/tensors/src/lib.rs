@@ -13,6 +13,7 @@
 
 mod archive;
 mod array;
+mod checkpoint;
 mod float_format;
 mod npy;
 mod scalar;
@@ -20,6 +21,7 @@ mod sequence;
 mod text;
 
 pub use array::Array;
+pub use checkpoint::{Checkpoint, SavedTensor};
 pub use npy::npy_header;
 pub use scalar::Scalar;
 pub use sequence::Sequence;

@@ -60,7 +60,9 @@ struct Row {
 impl Tool<'_> {
     /// The subcommand `bench`.
     pub fn bench(&self, flags: &BenchFlags) -> Result<(), Failure> {
-        let Some(program) = self.load(&flags.run.module, &flags.run.device)? else {
+        let Some(program) =
+            self.load(&flags.run.module, &flags.run.parameters, &flags.run.device)?
+        else {
             return Ok(());
         };
         let function = flags.run.function(&program)?;

@@ -10,7 +10,7 @@ use crate::{
 use std::collections::BTreeSet;
 use tenon_runtime::{
     ModuleFile, Signature,
-    module::{Access, Address, Buffer, Function, Instruction, Target},
+    module::{Access, Address, Buffer, Function, Instruction, Module, Target},
 };
 
 pub(crate) fn draw(file: &ModuleFile) -> String {
@@ -21,19 +21,21 @@ pub(crate) fn draw(file: &ModuleFile) -> String {
         "edge [fontname=Helvetica, fontsize=10]".into(),
     ];
     for (number, target) in file.module().targets.iter().enumerate() {
-        for (position, (function, signature)) in target
+        let functions = target
             .functions
             .iter()
-            .zip(&file.module().signatures)
-            .enumerate()
-        {
+            .zip(file.module().signatures.clone());
+        let initializers = target.initializers.iter().enumerate();
+        let initializers =
+            initializers.map(|(position, it)| (&it.function, it.signature(position)));
+        for (position, (function, signature)) in functions.chain(initializers).enumerate() {
             let id = format!("t{number}f{position}");
             lines.push(format!("subgraph cluster_{id} {{"));
             lines.push(format!(
                 "label={}",
                 quoted(&format!("@{} on {}", signature.name, target.device))
             ));
-            lines.extend(Picture::new(&id, target, function, signature).lines());
+            lines.extend(Picture::new(&id, file.module(), target, function, &signature).lines());
             lines.push("}".into());
         }
     }
@@ -42,6 +44,7 @@ pub(crate) fn draw(file: &ModuleFile) -> String {
 
 struct Picture<'a> {
     id: &'a str,
+    module: &'a Module,
     target: &'a Target,
     instructions: &'a [Instruction],
     signature: &'a Signature,
@@ -53,6 +56,7 @@ struct Picture<'a> {
 impl<'a> Picture<'a> {
     fn new(
         id: &'a str,
+        module: &'a Module,
         target: &'a Target,
         function: &'a Function,
         signature: &'a Signature,
@@ -72,6 +76,7 @@ impl<'a> Picture<'a> {
         }
         Self {
             id,
+            module,
             target,
             instructions,
             signature,
@@ -164,6 +169,18 @@ impl<'a> Picture<'a> {
         {
             label += &format!("\nconstants: {}", show_bytes(bytes));
         }
+        for used in &self.uses[at] {
+            match used.address.buffer {
+                Buffer::Parameter(position) => {
+                    label += &format!("\n{}", self.module.parameters[position as usize])
+                }
+                Buffer::Prepared(position) => {
+                    let size = used.bytes.map_or("dynamic".into(), show_bytes);
+                    label += &format!("\nprepared {position}: {size}");
+                }
+                _ => {}
+            }
+        }
         Some(format!(
             "{}step{at} [style={style}, label={}]",
             self.id,
@@ -182,7 +199,7 @@ impl<'a> Picture<'a> {
         };
         let (id, label) = (self.id, format!("label=\" {size}\""));
         match read.address.buffer {
-            Buffer::Constant(_) => {}
+            Buffer::Constant(_) | Buffer::Parameter(_) | Buffer::Prepared(_) => {}
             Buffer::Argument(position) => {
                 _ = edges.insert(format!("{id}argument{position} -> {node} [{label}]"))
             }

@@ -10,7 +10,7 @@ use std::{
 };
 use tenon_runtime::{
     ModuleFile,
-    module::{FORMAT_VERSION, Function, Instruction, Target, TensorType},
+    module::{FORMAT_VERSION, Function, Instruction, Parameter, Target, TensorType},
 };
 
 #[derive(Args, Debug)]
@@ -74,10 +74,51 @@ fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> i
             }
         }
     }
+    write_parameters(out, &file.module().parameters)?;
     file.module()
         .targets
         .iter()
         .try_for_each(|target| write_target(out, file, target, flags))
+}
+
+fn write_parameters(out: &mut dyn Write, parameters: &[Parameter]) -> io::Result<()> {
+    for (is_stored, title) in [(true, "stored parameters"), (false, "external parameters")] {
+        let listed = parameters
+            .iter()
+            .enumerate()
+            .filter(|(_, it)| it.blob.is_some() == is_stored);
+        let sizes: Vec<_> = listed
+            .clone()
+            .map(|(_, it)| it.bytes().unwrap_or(0) as u64)
+            .collect();
+        if !sizes.is_empty() {
+            writeln!(
+                out,
+                "{title}: {}, {}",
+                sizes.len(),
+                show_bytes(total(&sizes))
+            )?;
+        }
+        for (position, parameter) in listed {
+            writeln!(out, "  {position}  {parameter}")?;
+        }
+    }
+    Ok(())
+}
+
+fn write_instructions(out: &mut dyn Write, function: &Function, target: &Target) -> io::Result<()> {
+    for (position, instruction) in function.instructions.iter().enumerate() {
+        writeln!(
+            out,
+            "    {position}: {}",
+            instruction.display(&target.kernels)
+        )?;
+    }
+    Ok(())
+}
+
+fn total(sizes: &[u64]) -> u64 {
+    sizes.iter().copied().fold(0, u64::saturating_add)
 }
 
 fn write_target(
@@ -120,17 +161,27 @@ fn write_target(
             "  @{name}: arena {arena}, instructions {count}, dispatches {}",
             dispatches(function)
         )?;
-        for (position, instruction) in function
-            .instructions
+        if flags.instructions {
+            write_instructions(out, function, target)?;
+        }
+    }
+    if !target.initializers.is_empty() {
+        let sizes: Vec<_> = target
+            .initializers
             .iter()
-            .enumerate()
-            .filter(|_| flags.instructions)
-        {
-            writeln!(
-                out,
-                "    {position}: {}",
-                instruction.display(&target.kernels)
-            )?;
+            .map(|it| total(&it.result_bytes))
+            .collect();
+        let prepared = show_bytes(total(&sizes));
+        writeln!(
+            out,
+            "  initializers: {}, which prepare {prepared}",
+            sizes.len()
+        )?;
+    }
+    if flags.instructions {
+        for (position, initializer) in target.initializers.iter().enumerate() {
+            writeln!(out, "  initializer {position}:")?;
+            write_instructions(out, &initializer.function, target)?;
         }
     }
     writeln!(out, "  kernels: {}", target.kernels.len())?;
@@ -154,10 +205,14 @@ fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
         .signatures
         .iter()
         .map(|it| json!({"name": it.name, "arguments": tensors(&it.arguments), "results": tensors(&it.results)}));
+    let parameters = module.parameters.iter().map(|it| {
+        json!({"name": it.name, "shape": it.shape, "element": it.element.name(), "stored": it.blob.is_some()})
+    });
     json!({
         "format_version": FORMAT_VERSION,
         "bytes": file.bytes().len(),
         "functions": functions.collect::<Value>(),
+        "parameters": parameters.collect::<Value>(),
         "targets": module.targets.iter().map(|target| target_as_json(file, target, flags)).collect::<Value>(),
     })
 }
@@ -190,6 +245,9 @@ fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> V
         let known = |count: u64| (kernel.bytes != 0).then_some(count);
         json!({"name": kernel.name, "sources": kernel.sources, "flops": known(kernel.flops), "bytes": known(kernel.bytes)})
     });
+    let initializers = target.initializers.iter().map(|it| {
+        json!({"result_bytes": it.result_bytes, "arena_bytes": it.function.arena_bytes, "dispatches": dispatches(&it.function)})
+    });
     let (architecture, features) = summary.needs.unzip();
     json!({
         "device": target.device,
@@ -200,6 +258,7 @@ fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> V
         "executable_bytes": summary.executable_bytes,
         "constant_bytes": summary.constant_bytes,
         "functions": functions.collect::<Value>(),
+        "initializers": initializers.collect::<Value>(),
         "kernels": kernels.collect::<Value>(),
     })
 }

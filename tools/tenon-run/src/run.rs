@@ -22,6 +22,10 @@ use tenon_tensors::{Array, Sequence, npy_header, shorten};
 pub struct RunFlags {
     #[command(flatten)]
     pub module: ModuleFlags,
+    /// The weights that the module leaves outside: a safetensors file, a sharded one's index, or a
+    /// folder with either; repeat it for several
+    #[arg(long, value_name = "PATH")]
+    pub(crate) parameters: Vec<PathBuf>,
     /// The function to call [default: the only one, or main]
     #[arg(long, value_name = "NAME")]
     function: Option<String>,
@@ -48,7 +52,7 @@ pub struct RunFlags {
 impl Tool<'_> {
     /// The subcommand `run`.
     pub fn run(&self, flags: &RunFlags) -> Result<(), Failure> {
-        let Some(program) = self.load(&flags.module, &flags.device)? else {
+        let Some(program) = self.load(&flags.module, &flags.parameters, &flags.device)? else {
             return Ok(());
         };
         let function = flags.function(&program)?;

@@ -8,7 +8,7 @@ use std::{
     io::{self, BufRead, Read},
     path::{Path, PathBuf},
 };
-use tenon_runtime::{ModuleFile, Program, Runtime, module::FormatError};
+use tenon_runtime::{ModuleFile, Parameters, Program, Runtime, module::FormatError};
 
 /// Names the module, by position or by flag.
 #[derive(Args, Debug)]
@@ -62,6 +62,7 @@ impl Tool<'_> {
     pub(crate) fn load(
         &self,
         module: &ModuleFlags,
+        parameter_paths: &[PathBuf],
         flags: &DeviceFlags,
     ) -> Result<Option<Program>, Failure> {
         let mut runtime = self.runtime.clone();
@@ -87,10 +88,14 @@ impl Tool<'_> {
             .map(|device| runtime.open(device))
             .transpose()
             .map_err(Failure::refused)?;
+        let mut parameters = Parameters::new();
+        for path in parameter_paths {
+            parameters.add_path(path).map_err(Failure::refused)?;
+        }
         let file = self.open(module)?;
         let program = match device {
-            Some(device) => device.load(file),
-            None => runtime.load(file),
+            Some(device) => device.load_with(file, &parameters),
+            None => runtime.load_with(file, &parameters),
         };
         program
             .map(Some)

@@ -28,6 +28,7 @@ impl<'a> TargetSummary<'a> {
         for instruction in target
             .functions
             .iter()
+            .chain(target.initializers.iter().map(|it| &it.function))
             .flat_map(|function| &function.instructions)
         {
             if let Instruction::External { name, .. } = instruction {

@@ -8,6 +8,7 @@ mod host_functions;
 mod interrupts;
 mod later_releases;
 mod linking;
+mod parameters;
 mod steady;
 
 use tenon_runtime::{Element, Program, Result, Runtime, Tensor, TensorView};

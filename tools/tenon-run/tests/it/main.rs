@@ -6,6 +6,7 @@ mod faults;
 mod flags;
 mod guard_pages;
 mod output_files;
+mod parameters;
 mod sequences;
 mod tensors;
 
