@@ -2,10 +2,11 @@
 
 use crate::Error;
 use encoding_rs::Encoding;
-use memmap2::{Mmap, MmapOptions};
 use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::path::Path;
+use std::sync::Arc;
+use tenon_module::MappedFile;
 
 /// Every page size is a multiple of this.
 const PAGE_BYTES: u64 = 4096;
@@ -18,7 +19,9 @@ pub struct Source {
 }
 
 enum Bytes {
-    Mapped(Mmap),
+    /// Its length is no multiple of a page, so the zero is the first byte of the rest of its last
+    /// page.
+    Mapped(Arc<MappedFile>),
     Owned(Vec<u8>),
 }
 
@@ -31,25 +34,20 @@ impl Bytes {
 }
 
 impl Source {
-    /// Maps a file. It must not change while the source lives.
+    /// Maps a file or reads it. Afterwards the file may be changed or deleted.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let name = path.as_ref().display().to_string();
         let failed = |error: io::Error| Error::invalid(format!("cannot read {name}: {error}"));
         let file = File::open(path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
         if metadata.is_file() && metadata.len() % PAGE_BYTES != 0 {
-            // SAFETY: the rest of a file's last page reads as zero, and the caller leaves the file
-            // alone.
-            if let Ok(map) = unsafe {
-                MmapOptions::new()
-                    .len(metadata.len() as usize + 1)
-                    .populate()
-                    .map(&file)
-            } && map.last() == Some(&0)
+            // A file of the kernel's, as in /proc, may have fewer bytes than it says.
+            if let Ok(mapped) = MappedFile::open(&file)
+                && !(mapped.len() as u64).is_multiple_of(PAGE_BYTES)
             {
                 return Ok(Self {
                     name,
-                    bytes: Bytes::Mapped(map),
+                    bytes: Bytes::Mapped(mapped),
                 }
                 .decoded());
             }
@@ -118,7 +116,11 @@ impl Source {
 
     pub(crate) fn terminated(&self) -> &[u8] {
         match &self.bytes {
-            Bytes::Mapped(map) => map,
+            // SAFETY: a mapping has whole pages, and what follows the file's bytes in the last one
+            // is zero.
+            Bytes::Mapped(mapped) => unsafe {
+                std::slice::from_raw_parts(mapped.as_ptr(), mapped.len() + 1)
+            },
             Bytes::Owned(bytes) => bytes,
         }
     }

@@ -167,3 +167,15 @@ fn rule_18_the_environment_is_read_only_on_request() {
         &["1 passed"],
     );
 }
+
+#[test]
+fn a_source_keeps_its_text_when_its_file_is_overwritten() {
+    let folder = Folder::new();
+    // One is read, and the other is large enough to be mapped.
+    for lines in [1, 200_001] {
+        let text = "// A comment.\n".repeat(lines);
+        let source = Source::open(folder.write("long.mlir", &text).path("long.mlir")).unwrap();
+        folder.write("long.mlir", "");
+        assert!(source.bytes() == text.as_bytes());
+    }
+}
