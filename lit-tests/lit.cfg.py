@@ -1,4 +1,25 @@
-"""How LLVM's lit runs the tests in this folder. `docs/internals/testing.md` has its parameters and substitutions."""
+"""How LLVM's lit runs the tests in this folder.
+
+In a test:
+
+    %compile, %run              `tenon compile` and `tenon run`, for the backend under test
+    %ptxas, %assembler          the script behind `cargo xtask ptxas`, and NVIDIA's assembler; with REQUIRES: ptxas
+    %python                     the Python that runs lit; a script in Inputs may use only its standard library
+    %root, %tools               the checkout, and the folder of the binaries and example libraries
+    REQUIRES: default-backend   skips the test when another backend is under test
+    REQUIRES: linear-algebra    skips it under -Drunner
+    UNSUPPORTED: stand-in       skips it under -Dstand_in
+
+On lit's command line:
+
+    -Dtools=DIR                     instead of target/debug
+    -Dllvm=DIR                      instead of MLIR_SYS_220_PREFIX or /usr/lib/llvm-22
+    -Dptxas=FILE                    instead of a ptxas on the PATH
+    -Dstand_in                      runs `cuda` on the stand-in for libcuda
+    -Dcompile_flags=, -Drun_flags=  what %compile and %run add
+    -Drunner=FILE                   a tenon-run without the matrix factorisations, for %run in place of tenon
+    -Dend_to_end                    runs only the tests that use %compile
+"""
 
 import os
 import shlex

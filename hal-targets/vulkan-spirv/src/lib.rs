@@ -2,6 +2,20 @@
 //!
 //! The shared GPU code generator makes the kernels. This backend replaces what Vulkan lacks or
 //! computes loosely, and writes the rest as SPIR-V, op for op.
+//!
+//! Vulkan promises less than `docs/numerics.md` does. The backend makes up the difference in the
+//! same way on every device:
+//!
+//! - Vulkan may fuse and reorder, and assume that there are no NaNs, infinities or signed zeros. So
+//!   all arithmetic is marked `NoContraction`, and `SignedZeroInfNanPreserve` is set.
+//! - It may round towards zero, and flush subnormals. So `RoundingModeRTE` and `DenormPreserve` are
+//!   set where the device has them.
+//! - Its quotients, roots and remainders are inexact, so they are corrected with integers.
+//! - Its `Fma` may round the product, so it is used only where either way is right. Where a
+//!   program or a math function rests on an exact product, one is built from halves.
+//! - Its math functions are loose, and few exist in `f64`, so none is used.
+//! - Lavapipe simplifies `x + 0`, `x * 0` and `x - x` all the same, and rounds ties of `f64`
+//!   towards zero. So those are computed without the instruction.
 
 mod emit;
 mod exact;
