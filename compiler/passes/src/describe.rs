@@ -20,7 +20,8 @@ pub fn describe(op: Op) -> String {
 
 /// Nearly every op on tensors is a `linalg.generic`, so those are told apart by their bodies.
 fn kind(op: Op) -> String {
-    let Some(generic) = Generic::read(op) else {
+    // A rewrite may have moved the body to the op's replacement.
+    let Some(generic) = Generic::read(op).filter(|_| !op.blocks().is_empty()) else {
         let kernel = op.attr("kernel").and_then(Attr::as_symbol);
         return kernel.unwrap_or(without_dialect(op)).into();
     };

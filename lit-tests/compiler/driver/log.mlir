@@ -6,6 +6,13 @@
 
 // BAD: error: TENON_LOG takes LEVEL or MODULE=LEVEL, not 'tenon_passes=loud'
 
+// OPTIMIZE: map (exp) at log.mlir:[[#@LINE+2]]:{{[0-9]+}} computes only [0..10] of [100]
+func.func @sliced(%x: tensor<100xf32>) -> tensor<10xf32> {
+  %0 = stablehlo.exponential %x : tensor<100xf32>
+  %1 = stablehlo.slice %0 [0:10] : (tensor<100xf32>) -> tensor<10xf32>
+  return %1 : tensor<10xf32>
+}
+
 // OPTIMIZE: DEBUG tenon_passes::optimize::fold: map (negf) at log.mlir:[[#@LINE+3]]:{{[0-9]+}} is evaluated
 func.func @constant() -> tensor<2xf32> {
   %0 = stablehlo.constant dense<[1.0, 2.0]> : tensor<2xf32>

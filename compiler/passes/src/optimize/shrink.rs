@@ -59,7 +59,6 @@ fn shrink(op: Op) -> Option<()> {
             cut(&b, op.operand(0), &in_source)
         }
     };
-    tracing::debug!("{} computes only {part:?} of {shape:?}", describe(op));
     for (slice, taken) in slices {
         let in_shrunk = moved(&taken, part.iter().map(|range| -range.start));
         slice.replace(&[cut(&Builder::before(slice), shrunk, &in_shrunk)]);
@@ -98,6 +97,7 @@ fn generic(b: &Builder, op: Op, shape: &[i64], part: &mut Part) -> Option<Value>
         }
     }
     is_worthwhile(part, shape)?;
+    tracing::debug!("{} computes only {part:?} of {shape:?}", describe(op));
 
     for (tensor, map) in generic.inputs.iter_mut().chain(&mut generic.outputs) {
         let range =
