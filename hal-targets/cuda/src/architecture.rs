@@ -1,8 +1,8 @@
 //! The GPU that is compiled for, and the figures that code generation takes from it.
 
 use tenon_gpu::{Gpu, TensorCores};
-use tenon_plugin::ir::Target;
-use tenon_plugin::mlir::{Attr, Ctx, Op};
+use tenon_plugin::ir::{MatrixInstruction, Target};
+use tenon_plugin::mlir::{Attr, Ctx, FloatKind, Op};
 
 pub struct Architecture {
     model: &'static Model,
@@ -20,157 +20,58 @@ struct Model {
     oldest_ptx: u32,
 }
 
+/// The first capability with `mma` and `ldmatrix` as kernels use them. The tensor cores of sm_70
+/// have other fragments, and no instruction to load them.
+const TURING: u32 = 75;
+/// The first with `bf16`, asynchronous copies, and a depth of 16 in one `mma`.
+const AMPERE: u32 = 80;
+
 /// Newer GPUs have all that kernels use, so they get this one's code, with tiles for their own
 /// multiprocessors.
 const NEWEST_CODE: u32 = 90;
 
-/// The first model of a capability is the one that its `sm_` name means.
+/// Each row is a capability, names, multiprocessors and the oldest PTX. The first model of a
+/// capability is the one that its `sm_` name means.
 const MODELS: &[Model] = &[
-    Model {
-        capability: 60,
-        names: &["pascal", "p100"],
-        processors: 56,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 61,
-        names: &["gtx1080"],
-        processors: 20,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 62,
-        names: &["tx2"],
-        processors: 2,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 70,
-        names: &["volta", "v100"],
-        processors: 80,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 72,
-        names: &["xavier"],
-        processors: 8,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 75,
-        names: &["turing", "t4"],
-        processors: 40,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 80,
-        names: &["ampere", "a100"],
-        processors: 108,
-        oldest_ptx: 70,
-    },
-    Model {
-        capability: 86,
-        names: &["a10", "rtx3090"],
-        processors: 82,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 86,
-        names: &["rtx3090ti"],
-        processors: 84,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 86,
-        names: &["rtx3080ti"],
-        processors: 80,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 86,
-        names: &["rtx3080"],
-        processors: 68,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 86,
-        names: &["rtx3070ti"],
-        processors: 48,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 86,
-        names: &["rtx3070"],
-        processors: 46,
-        oldest_ptx: 71,
-    },
-    Model {
-        capability: 87,
-        names: &["orin"],
-        processors: 16,
-        oldest_ptx: 74,
-    },
-    Model {
-        capability: 89,
-        names: &["ada", "l4", "l40", "rtx4090"],
-        processors: 128,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 89,
-        names: &["rtx4080"],
-        processors: 76,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 89,
-        names: &["rtx4070"],
-        processors: 46,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 89,
-        names: &["rtx4060"],
-        processors: 24,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 90,
-        names: &["hopper", "h100", "h200"],
-        processors: 132,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 100,
-        names: &["blackwell", "b200"],
-        processors: 148,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 103,
-        names: &["b300"],
-        processors: 148,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 110,
-        names: &["thor"],
-        processors: 20,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 120,
-        names: &["rtx5090"],
-        processors: 170,
-        oldest_ptx: 78,
-    },
-    Model {
-        capability: 121,
-        names: &["gb10"],
-        processors: 48,
-        oldest_ptx: 78,
-    },
+    model(60, &["pascal", "p100"], 56, 70),
+    model(61, &["gtx1080"], 20, 70),
+    model(62, &["tx2"], 2, 70),
+    model(70, &["volta", "v100"], 80, 70),
+    model(72, &["xavier"], 8, 70),
+    model(75, &["turing", "t4"], 40, 70),
+    model(80, &["ampere", "a100"], 108, 70),
+    model(86, &["a10", "rtx3090"], 82, 71),
+    model(86, &["rtx3090ti"], 84, 71),
+    model(86, &["rtx3080ti"], 80, 71),
+    model(86, &["rtx3080"], 68, 71),
+    model(86, &["rtx3070ti"], 48, 71),
+    model(86, &["rtx3070"], 46, 71),
+    model(87, &["orin"], 16, 74),
+    model(89, &["ada", "l4", "l40", "rtx4090"], 128, 78),
+    model(89, &["rtx4080"], 76, 78),
+    model(89, &["rtx4070"], 46, 78),
+    model(89, &["rtx4060"], 24, 78),
+    model(90, &["hopper", "h100", "h200"], 132, 78),
+    model(100, &["blackwell", "b200"], 148, 78),
+    model(103, &["b300"], 148, 78),
+    model(110, &["thor"], 20, 78),
+    model(120, &["rtx5090"], 170, 78),
+    model(121, &["gb10"], 48, 78),
 ];
+
+const fn model(
+    capability: u32,
+    names: &'static [&'static str],
+    processors: i64,
+    oldest_ptx: u32,
+) -> Model {
+    Model {
+        capability,
+        names,
+        processors,
+        oldest_ptx,
+    }
+}
 
 impl Model {
     fn chip(&self) -> String {
@@ -234,6 +135,24 @@ impl Architecture {
         format!("+ptx{}", self.ptx)
     }
 
+    /// Whether one `mma` takes a depth of 16, and not of 8.
+    pub fn has_deep_mma(&self) -> bool {
+        self.model.capability >= AMPERE
+    }
+
+    /// Its matrix instructions. The op of each is lowered in `tensor_core.rs`.
+    fn matrix_instructions(&self, ctx: Ctx) -> Vec<MatrixInstruction> {
+        let rows = [
+            (TURING, TensorCores::multiply(ctx.float(FloatKind::F16))),
+            (AMPERE, TensorCores::multiply(ctx.float(FloatKind::BF16))),
+        ];
+        rows.into_iter()
+            .filter(|&(since, _)| self.model.capability >= since)
+            .map(|(_, row)| row)
+            .collect()
+    }
+
+    /// The target's description.
     pub fn describe(&self, ctx: Ctx, optimize: bool) -> Attr {
         let since = |capability| self.model.capability >= capability;
         let gpu = Gpu {
@@ -241,19 +160,19 @@ impl Architecture {
             subgroup_size: Some(32),
             // What every later GPU has too, since each runs this code: 64 KiB on sm_75, and 99 KiB
             // on sm_86.
-            shared_bytes: if since(80) { 96 << 10 } else { 48 << 10 },
+            shared_bytes: if since(AMPERE) { 96 << 10 } else { 48 << 10 },
             processors: self.model.processors,
             fused_multiply_add: true,
             native_f16: true,
-            // Those of sm_70 have other fragments, and no instruction to load them.
             tensor_cores: TensorCores {
-                f16: since(75),
-                bf16: since(80),
-                async_copies: since(80),
+                async_copies: since(AMPERE),
+                matrix_loads: since(TURING),
+                ..TensorCores::default()
             },
         };
         let mut entries = gpu.describe(ctx, optimize);
         entries.extend([
+            MatrixInstruction::entry(ctx, &self.matrix_instructions(ctx)),
             ("chip", ctx.string_attr(&self.chip())),
             ("features", ctx.string_attr(&self.features())),
         ]);

@@ -61,7 +61,7 @@ fn convert(kernel: Kernel) -> Result<()> {
     let is_cached: Vec<_> = read
         .bindings
         .iter()
-        .map(|own| !own.is_written && !is_prefetched(own.buffer))
+        .map(|binding| !binding.is_written && !is_prefetched(binding.buffer))
         .collect();
     if !function.find_all("tensor_core.multiply").is_empty() {
         // Without this the assembler saves registers, by loading each fragment only just before its
@@ -113,7 +113,9 @@ fn convert(kernel: Kernel) -> Result<()> {
 fn is_prefetched(buffer: Value) -> bool {
     let has_barrier =
         |op: Op| op.is("scf.for") && op.body(0).ops().iter().any(|inner| inner.is("gpu.barrier"));
-    buffer.uses().any(|own| own.op.ancestors().any(has_barrier))
+    buffer
+        .uses()
+        .any(|user| user.op.ancestors().any(has_barrier))
 }
 
 /// Puts the arrays one after another in the block, which may be larger than static shared memory

@@ -1,7 +1,7 @@
 //! The ops of the `tensor_core` dialect as NVVM's: `cp.async`, `ldmatrix` and `mma.sync`.
 
+use crate::architecture::Architecture;
 use crate::memory::{element, spelled_type};
-use tenon_gpu::Gpu;
 use tenon_plugin::mlir::{Attr, Builder, FloatKind, Op, Type, Value};
 
 /// The values that replace the op's results.
@@ -69,12 +69,10 @@ fn multiply(b: &Builder, op: Op, element: Attr) -> Vec<Value> {
     };
     let operands = op.operands();
     let (left, right, sums) = (&operands[..4], &operands[4..6], operands[6..].to_vec());
-    // The tensor cores that have no `bf16` take half the depth at a time.
-    let pieces = if Gpu::around(op).is_some_and(|gpu| gpu.tensor_cores.bf16) {
-        1
-    } else {
-        2
-    };
+    let architecture = op.ancestors().find_map(Architecture::of);
+    let has_deep_mma = architecture.is_some_and(|architecture| architecture.has_deep_mma());
+    // Older tensor cores take half the depth at a time.
+    let pieces = if has_deep_mma { 1 } else { 2 };
     let halves = left.chunks(4 / pieces).zip(right.chunks(2 / pieces));
     halves.fold(sums, |sums, (left, right)| {
         mma(b, name, [left, right, &sums])

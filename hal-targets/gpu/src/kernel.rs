@@ -93,5 +93,5 @@ impl GpuKernel {
 pub(crate) fn is_written(buffer: Value) -> bool {
     buffer
         .uses()
-        .any(|own| own.op.is("memref.store") || own.op.is("vector.store"))
+        .any(|user| user.op.is("memref.store") || user.op.is("vector.store"))
 }

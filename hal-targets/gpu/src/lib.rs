@@ -10,6 +10,16 @@
 //! - `launch` makes each stage a kernel of the host program.
 //! - `narrow` gives each index 32 or 64 bits.
 //!
+//! Five values are passed almost everywhere, and have one letter each:
+//!
+//! | name | type | what it is |
+//! |---|---|---|
+//! | `s` | `Stages` | The launches of the kernel that is being lowered |
+//! | `f` | `Formula` | Its terms |
+//! | `w` | `Workgroup` | The workgroup and the thread that the code being built runs in |
+//! | `e` | `Emitter` | Turns terms into ops, in one stage |
+//! | `b` | `Builder` | Makes single ops |
+//!
 //! # Stability
 //!
 //! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
@@ -19,7 +29,6 @@ mod kernel;
 mod launch;
 mod lower;
 mod narrow;
-mod ranges;
 mod routines;
 mod schedule;
 mod sizes;
@@ -57,7 +66,16 @@ impl Plugin for GpuCodegen {
     fn extend(&self, hook: Hook, _: &Settings) -> Option<String> {
         let [lower, routines, launch, narrow] =
             [lower::PASS, routines::PASS, launch::PASS, narrow::PASS].map(|pass| pass.name);
-        (hook == Hook::Before(Phase::ExecutableTargets))
-            .then(|| format!("builtin.module({lower}),{routines},{launch},tenon-plan-arena,builtin.module({narrow})"))
+        if hook != Hook::Before(Phase::ExecutableTargets) {
+            return None;
+        }
+        let passes = [
+            &format!("builtin.module({lower})"),
+            routines,
+            launch,
+            "tenon-plan-arena",
+            &format!("builtin.module({narrow})"),
+        ];
+        Some(passes.join(","))
     }
 }

@@ -3,29 +3,33 @@
 use crate::stages::Stages;
 use crate::{Gpu, schedule};
 use tenon_codegen::formula::Reader;
-use tenon_ir::Kernel;
+use tenon_ir::{Kernel, MatrixInstruction};
 use tenon_mlir::{Error, Pass, Result};
 
 pub const PASS: Pass = Pass::new(
     "tenon-gpu-lower-kernels",
     "Lower a GPU's kernels on tensors to stages of workgroups",
     |module, _| {
-        Gpu::around(module).map_or(Ok(()), |gpu| {
-            Kernel::all(module)
-                .into_iter()
-                .try_for_each(|own| lower(own, gpu))
-        })
+        let Some(gpu) = Gpu::around(module) else {
+            return Ok(());
+        };
+        let instructions = gpu.matrix_instructions(module)?;
+        Kernel::all(module)
+            .into_iter()
+            .try_for_each(|kernel| lower(kernel, gpu, &instructions))
     },
 );
 
-fn lower(kernel: Kernel, gpu: Gpu) -> Result<()> {
+fn lower(kernel: Kernel, gpu: Gpu, instructions: &[MatrixInstruction]) -> Result<()> {
+    let _span = tracing::debug_span!("lower", kernel = kernel.name()).entered();
     let source = kernel
         .function()
         .ok_or_else(|| Error::invalid(kernel.0, "a kernel has a function of its name"))?;
     let (formula, work, scalars) = Reader::read(source, kernel.updates())?;
-    let mut stages = Stages::new(source, gpu, formula, scalars);
+    let mut stages = Stages::new(kernel, source, gpu, formula, scalars);
+    stages.f.instructions = instructions.to_vec();
     schedule::kernel(&mut stages, work);
-    stages.record(kernel)?;
+    stages.record()?;
     source.erase();
     Ok(())
 }

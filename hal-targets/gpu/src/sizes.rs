@@ -10,7 +10,22 @@ const RESIDENT_THREADS: i64 = 1024;
 
 /// The most steps that a thread takes one after another in one launch, which keeps it far from any
 /// watchdog.
-pub const MOST_STEPS: i64 = 1 << 13;
+pub const MAX_STEPS: i64 = 1 << 13;
+
+/// The threads of a subgroup on most GPUs, and so the fewest that a workgroup gets.
+pub const USUAL_SUBGROUP: i64 = 32;
+pub const MIN_THREADS: i64 = USUAL_SUBGROUP;
+
+/// What a dynamic size is taken to be at least. It is more likely to be large than small.
+pub const DYNAMIC_SIZE: i64 = 256;
+/// The same for the only dynamic size of a kernel, which may well be the length of a data set.
+pub const LONG_DYNAMIC_SIZE: i64 = 1 << 18;
+
+/// A size to plan for.
+pub fn planned_size(size: &Index) -> i64 {
+    size.as_constant()
+        .unwrap_or_else(|| size.estimate().max(DYNAMIC_SIZE))
+}
 
 /// The threads that keep the whole device busy.
 pub fn device_threads(s: &Stages) -> i64 {
@@ -20,7 +35,7 @@ pub fn device_threads(s: &Stages) -> i64 {
 /// The threads of a workgroup, where `wanted` are needed in all.
 pub fn threads_for(s: &Stages, wanted: &Index) -> i64 {
     wanted.as_constant().map_or(s.threads(), |wanted| {
-        round_up(wanted).clamp(32, s.threads())
+        round_up(wanted).clamp(MIN_THREADS, s.threads())
     })
 }
 

@@ -6,6 +6,7 @@
 use crate::Gpu;
 use crate::kernel::THREADS;
 use crate::thread::Workgroup;
+use tenon_codegen::INNER_LOOPS;
 use tenon_codegen::emit::{Emitter, storage_type};
 use tenon_codegen::formula::{Buffer, Formula};
 use tenon_index::{Index, Var, product, unflatten};
@@ -25,6 +26,10 @@ pub const DOUBLING: &str = "tenon.doubling";
 /// often.
 pub const REPEATS: &str = "tenon.repeats";
 
+/// The threads of an ordinary workgroup: enough to hide latency, and few enough for several on a
+/// multiprocessor.
+const USUAL_THREADS: i64 = 256;
+
 /// The stages of one kernel, as they are being built.
 pub struct Stages {
     pub f: Formula,
@@ -34,13 +39,22 @@ pub struct Stages {
     /// The counters over the parts of split reductions. Such a counter is short, even where its
     /// extent is dynamic.
     pub part_counters: Vec<Var>,
+    kernel: Kernel,
+    /// The function that the stages replace. They are built before it.
     source: Op,
     scalars: Vec<Var>,
+    /// How many of the formula's buffers are the kernel's own. The rest are scratch.
     bindings: usize,
     /// Counts the repetitions of the stages that are being added.
     turn: Option<Var>,
-    /// Each function, with the attributes that are still in terms of the scalars.
-    built: Vec<(Op, &'static str, Vec<Index>)>,
+    attributes: Vec<SizeAttribute>,
+}
+
+/// An attribute that says how something is launched, while it is still in terms of the scalars.
+struct SizeAttribute {
+    op: Op,
+    name: &'static str,
+    sizes: Vec<Index>,
 }
 
 /// How a stage is launched.
@@ -53,7 +67,7 @@ pub struct Grid<'a> {
 }
 
 impl Stages {
-    pub fn new(source: Op, gpu: Gpu, f: Formula, scalars: Vec<Var>) -> Self {
+    pub fn new(kernel: Kernel, source: Op, gpu: Gpu, f: Formula, scalars: Vec<Var>) -> Self {
         let is_plain = Target::around(source).vector_bytes == 0;
         Self {
             bindings: f.buffers.len(),
@@ -61,17 +75,22 @@ impl Stages {
             gpu,
             is_plain,
             part_counters: Vec::new(),
+            kernel,
             source,
             scalars,
             turn: None,
-            built: Vec::new(),
+            attributes: Vec::new(),
         }
     }
 
-    /// The threads of an ordinary workgroup: enough to hide latency, and few enough for several on
-    /// a processor.
+    /// Adds a line to what `--explain` says of the kernel.
+    pub fn explain(&self, topic: &str, text: impl FnOnce() -> String) {
+        self.kernel.explain(topic, text);
+    }
+
+    /// The threads of an ordinary workgroup on this device.
     pub fn threads(&self) -> i64 {
-        self.gpu.workgroup_threads.min(256)
+        self.gpu.workgroup_threads.min(USUAL_THREADS)
     }
 
     /// A buffer for the stages from here on. It starts undefined.
@@ -101,7 +120,7 @@ impl Stages {
     ) {
         if (&first - &limit).bounds().0 < 0 {
             let function = self.build(grid, body);
-            self.built.push((function, DOUBLING, vec![first, limit]));
+            self.note(function, DOUBLING, vec![first, limit]);
         }
     }
 
@@ -111,64 +130,65 @@ impl Stages {
         if count.is(1) {
             return stages(self, 0.into());
         }
-        let (first, turn) = (self.built.len(), self.f.space.counter(&count));
+        let earlier = self.attributes.len();
+        let turn = self.f.space.counter(&count);
         self.turn = Some(turn.clone());
         stages(self, turn.index());
-        let repeated: Vec<_> = self.built[first..]
-            .iter()
-            .map(|own| (own.0, REPEATS, vec![count.clone()]))
-            .collect();
-        self.built.extend(repeated);
+        for at in earlier..self.attributes.len() {
+            self.note(self.attributes[at].op, REPEATS, vec![count.clone()]);
+        }
     }
 
-    fn build(
-        &mut self,
-        Grid {
+    fn note(&mut self, op: Op, name: &'static str, sizes: Vec<Index>) {
+        self.attributes.push(SizeAttribute { op, name, sizes });
+    }
+
+    fn build(&mut self, grid: Grid, body: impl FnOnce(&mut Emitter, &Workgroup)) -> Op {
+        let Grid {
             label,
             threads,
             counts,
-        }: Grid,
-        body: impl FnOnce(&mut Emitter, &Workgroup),
-    ) -> Op {
+        } = grid;
+        let workgroups = product(&counts);
+        tracing::debug!(label, threads, %workgroups, "stage");
         let b = Builder::before(self.source);
-        let buffer = |own: &Buffer| match own.len.as_constant() {
-            Some(len) => storage_type(own.element).array(len, 0),
-            None => storage_type(own.element).buffer(),
+        let buffer_type = |buffer: &Buffer| match buffer.len.as_constant() {
+            Some(len) => storage_type(buffer.element).array(len, 0),
+            None => storage_type(buffer.element).buffer(),
         };
-        let mut types: Vec<_> = self.f.buffers.iter().map(buffer).collect();
-        let (buffers, globals) = (types.len(), self.f.buffers.len());
+        let buffer_count = self.f.buffers.len();
+        let mut types: Vec<_> = self.f.buffers.iter().map(buffer_type).collect();
         types.extend(vec![b.index(); self.scalars.len() + 3]);
 
-        let (repetition, thread) = (self.f.space.size(), self.f.space.counter(threads));
+        let repetition = self.f.space.size();
+        let thread = self.f.space.counter(threads);
+        // Each thread computes on scalars.
         let target = Target {
             vector_bytes: 0,
             ..Target::around(self.source)
         };
-        let function = b.func(&format!("{label}_{}", self.built.len()), &types, |args| {
+        let name = format!("{label}_{}", self.attributes.len());
+        let function = b.func(&name, &types, |args| {
+            let (buffers, numbers) = args.split_at(buffer_count);
+            let &[ref scalars @ .., repetition_arg, workgroup_arg, thread_arg] = numbers else {
+                unreachable!("the function was given these")
+            };
+            // The emitter's scratch bytes are never used, so any buffer stands for them. Its tile
+            // is the workgroup.
+            let arguments = [buffers, &args[..1], scalars, &[workgroup_arg]].concat();
             let f = std::mem::replace(&mut self.f, Formula::new(b.ctx()));
-            let (numbers, ids) = args[buffers..].split_at(self.scalars.len());
-            // The emitter's own scratch bytes are never used, so any buffer stands for them.
-            let own = [&args[..buffers], &args[..1], numbers, &ids[1..2]].concat();
-            let mut e = Emitter::new(
-                &b,
-                f,
-                target,
-                &own,
-                &self.scalars,
-                tenon_codegen::INNER_LOOPS,
-            );
-            e.bind(&repetition, ids[0]);
-            e.bind(&thread, ids[2]);
+            let mut e = Emitter::new(&b, f, target, &arguments, &self.scalars, INNER_LOOPS);
+            e.bind(&repetition, repetition_arg);
+            e.bind(&thread, thread_arg);
             if let Some(turn) = &self.turn {
                 // The limit changes nothing, but proves the range.
-                let limit = turn.extent().as_constant();
+                let bounded = |limit| b.scalar(repetition_arg).unsigned().min(limit).value;
                 e.bind(
                     turn,
-                    limit.map_or(ids[0], |limit| b.scalar(ids[0]).unsigned().min(limit).value),
+                    turn.extent().as_constant().map_or(repetition_arg, bounded),
                 );
             }
-            let place = unflatten(&e.tile.clone(), &counts);
-            let place = place
+            let place = unflatten(&e.tile.clone(), &counts)
                 .iter()
                 .zip(&counts)
                 .map(|(number, count)| e.as_counter(number, count))
@@ -180,44 +200,40 @@ impl Stages {
         });
         // Workgroup memory ends with its stage. Its numbers are not used again, since terms may
         // still name them.
-        self.f.buffers[globals..]
-            .iter_mut()
-            .for_each(|array| array.len = 0.into());
+        for array in &mut self.f.buffers[buffer_count..] {
+            array.len = 0.into();
+        }
         function.set_attr(THREADS, b.i64_attr(threads));
-        self.built
-            .push((function, WORKGROUPS, vec![product(&counts)]));
+        self.note(function, WORKGROUPS, vec![workgroups]);
         function
     }
 
     /// Says in attributes how the stages are launched.
-    pub fn record(self, kernel: Kernel) -> Result<()> {
-        let bytes = self.f.buffers[self.bindings..]
+    pub fn record(mut self) -> Result<()> {
+        let scratch_bytes = self.f.buffers[self.bindings..]
             .iter()
-            .map(|own| &own.len * own.element.bytes() as i64)
+            .map(|buffer| &buffer.len * buffer.element.bytes() as i64)
             .collect();
+        self.note(self.kernel.0, SCRATCH, scratch_bytes);
         let symbol = |var: &Var| {
-            self.scalars
-                .iter()
-                .chain(&self.turn)
-                .position(|own| own == var)
-                .map(Affine::Symbol)
+            let mut symbols = self.scalars.iter().chain(&self.turn);
+            symbols.position(|symbol| symbol == var).map(Affine::Symbol)
         };
-        for (op, name, indices) in self.built.iter().chain([&(kernel.0, SCRATCH, bytes)]) {
-            let results = indices
-                .iter()
-                .map(|index| index.to_affine(&symbol))
-                .collect::<Option<_>>();
-            let results = results
-                .ok_or_else(|| Error::bug(*op, "the kernel's sizes are not among its scalars"))?;
-            op.set_attr(
-                name,
-                AffineMap {
-                    dims: 0,
-                    symbols: self.scalars.len() + 1,
-                    results,
-                }
-                .attr(op.ctx()),
-            );
+        for &SizeAttribute {
+            op,
+            name,
+            ref sizes,
+        } in &self.attributes
+        {
+            let results: Option<_> = sizes.iter().map(|size| size.to_affine(&symbol)).collect();
+            let map = AffineMap {
+                dims: 0,
+                symbols: self.scalars.len() + 1,
+                results: results.ok_or_else(|| {
+                    Error::bug(op, "the kernel's sizes are not among its scalars")
+                })?,
+            };
+            op.set_attr(name, map.attr(op.ctx()));
         }
         Ok(())
     }

@@ -1,8 +1,15 @@
 //! The figures of a GPU, in the target's description.
 
 use crate::TensorCores;
-use tenon_ir::Target;
-use tenon_mlir::{Attr, Ctx, Op};
+use crate::sizes::round_down;
+use tenon_ir::{MatrixInstruction, Target};
+use tenon_mlir::{Attr, Ctx, Op, Result};
+
+/// The least that any GPU has, by Vulkan's guarantees.
+const MIN_WORKGROUP_THREADS: i64 = 128;
+const MIN_SHARED_BYTES: i64 = 16 << 10;
+/// Far above any device, and low enough that no estimate overflows.
+const MAX_PROCESSORS: i64 = 1 << 12;
 
 /// What schedules need to know of a GPU. It may gain fields, so write one with `..Gpu::default()`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -18,6 +25,7 @@ pub struct Gpu {
     pub fused_multiply_add: bool,
     /// Whether conversions between `f16` and `f32` are instructions.
     pub native_f16: bool,
+    /// Which ops of the `tensor_core` dialect the backend lowers.
     pub tensor_cores: TensorCores,
 }
 
@@ -25,9 +33,9 @@ pub struct Gpu {
 impl Default for Gpu {
     fn default() -> Self {
         Self {
-            workgroup_threads: 128,
+            workgroup_threads: MIN_WORKGROUP_THREADS,
             subgroup_size: None,
-            shared_bytes: 16 << 10,
+            shared_bytes: MIN_SHARED_BYTES,
             processors: 1,
             fused_multiply_add: false,
             native_f16: false,
@@ -59,14 +67,14 @@ impl Gpu {
             attention_queries: 8,
             ..plain
         };
-        let own = [
+        let figures = [
             ("workgroup_threads", self.workgroup_threads),
             ("subgroup_size", self.subgroup_size.unwrap_or(0)),
             ("shared_bytes", self.shared_bytes),
             ("processors", self.processors),
         ];
         let mut entries = if optimize { optimized } else { plain }.entries(ctx);
-        entries.extend(own.map(|(name, value)| (name, ctx.i64_attr(value))));
+        entries.extend(figures.map(|(name, value)| (name, ctx.i64_attr(value))));
         entries.extend(self.tensor_cores.entries(ctx));
         entries
     }
@@ -74,22 +82,23 @@ impl Gpu {
     /// The GPU that is described on `op` or around it, if the target is one.
     pub fn around(op: Op) -> Option<Self> {
         let description = op.ancestors().find_map(|op| op.attr(Target::ATTR))?;
-        let (target, get) = (Target::read(description), |name| {
-            description.get(name).and_then(Attr::as_int)
-        });
-        let power_of_two = |value: i64| 1 << value.ilog2();
-        get("workgroup_threads")
-            .filter(|&threads| threads > 0)
-            .map(|threads| Self {
-                workgroup_threads: power_of_two(threads.max(128)),
-                subgroup_size: get("subgroup_size")
-                    .filter(|&size| size > 0)
-                    .map(power_of_two),
-                shared_bytes: get("shared_bytes").unwrap_or(0).max(16 << 10),
-                processors: get("processors").unwrap_or(1).clamp(1, 1 << 12),
-                fused_multiply_add: target.fused_multiply_add == 1,
-                native_f16: target.native_f16 == 1,
-                tensor_cores: TensorCores::read(description),
-            })
+        let target = Target::read(description);
+        let figure = |name| description.get(name)?.as_int().filter(|&value| value > 0);
+        Some(Self {
+            workgroup_threads: round_down(figure("workgroup_threads")?.max(MIN_WORKGROUP_THREADS)),
+            subgroup_size: figure("subgroup_size").map(round_down),
+            shared_bytes: figure("shared_bytes").unwrap_or(0).max(MIN_SHARED_BYTES),
+            processors: figure("processors").unwrap_or(1).min(MAX_PROCESSORS),
+            fused_multiply_add: target.fused_multiply_add == 1,
+            native_f16: target.native_f16 == 1,
+            tensor_cores: TensorCores::read(description),
+        })
+    }
+
+    /// The matrix instructions of the target around `op`, the most preferred first.
+    pub(crate) fn matrix_instructions(&self, op: Op) -> Result<Vec<MatrixInstruction>> {
+        let mut instructions = MatrixInstruction::around(op)?;
+        instructions.extend(self.tensor_cores.implied_instructions(op.ctx()));
+        Ok(instructions)
     }
 }

@@ -1,8 +1,9 @@
 //! The four Fourier transforms of a tensor, as complex forward transforms of lines, a dimension at
 //! a time.
 
-use super::fft::{Lines, Roots};
+use super::fft::Lines;
 use super::number::{Tensor, conjugate, constant, each};
+use super::roots::Roots;
 use crate::stages::Stages;
 use crate::thread::{choose, wide};
 use tenon_codegen::formula::Term;
@@ -85,11 +86,14 @@ impl Transform {
 
     /// An inverse transform is a forward one with both parts exchanged, before and after.
     fn along(&self, s: &mut Stages, from: &Tensor, to: &Tensor, dim: usize) -> Lines {
-        let (f, len) = (&mut s.f, self.lengths[dim - 1]);
-        let (part, [position, frequency]) = (from.part(f), [(); 2].map(|()| f.space.counter(len)));
+        let f = &mut s.f;
+        let len = self.lengths[dim - 1];
+        let part = from.part(f);
+        let position = f.space.counter(len);
+        let frequency = f.space.counter(len);
         let lines: Vec<_> = (0..from.sizes.len())
-            .filter(|&own| own != dim)
-            .map(|own| f.space.counter(&from.sizes[own]))
+            .filter(|&other| other != dim)
+            .map(|other| f.space.counter(&from.sizes[other]))
             .collect();
         let place = |at: Index| {
             let mut place: Vec<_> = lines.iter().map(Var::index).collect();
@@ -101,18 +105,13 @@ impl Transform {
         let mut input = if to.parts == 1 {
             // The other half of a real signal's spectrum is the conjugate, and where both meet it
             // is real.
-            let (is_given, mirror) = (
-                f.within(position.index(), from.sizes[dim].clone()),
-                Index::from(len) - &position,
-            );
-            let at = f.min(position.index(), mirror);
-            let own = from.load(f, &place(at));
-            let (other, is_real) = (
-                conjugate(f, &own),
-                f.equal(&(&position * 2).div_mod(len).1, 0),
-            );
-            let own = choose(f, is_given, &own, &other);
-            vec![own[0], f.select(is_real, zero, own[1])]
+            let is_given = f.within(position.index(), from.sizes[dim].clone());
+            let source = f.min(position.index(), Index::from(len) - &position);
+            let given = from.load(f, &place(source));
+            let mirrored = conjugate(f, &given);
+            let is_real = f.equal(&(&position * 2).div_mod(len).1, 0);
+            let number = choose(f, is_given, &given, &mirrored);
+            vec![number[0], f.select(is_real, zero, number[1])]
         } else {
             from.load(f, &place(position.index()))
         };

@@ -5,20 +5,21 @@
 //! A call that cannot be built here stays as it is. The runtime serves it, or says what is wrong
 //! with it.
 
+mod butterfly;
 mod cholesky;
 mod fft;
 mod fourier;
 mod number;
 mod panels;
+mod roots;
+mod routine;
+mod stockham;
 mod triangular;
 
 use crate::Gpu;
-use crate::stages::Stages;
-use number::Tensor;
+use routine::{Agreement, Routine};
 use std::collections::hash_map::Entry;
-use tenon_codegen::formula::{Buffer, Formula};
-use tenon_index::{Index, product};
-use tenon_ir::{Assert, External, Kernel, Size, Target};
+use tenon_ir::{Assert, External, Size, Target};
 use tenon_mlir::{Attr, Builder, Dense, Map, Op, Pass, Result, Set, Type, Value};
 
 pub const PASS: Pass = Pass::new(
@@ -31,9 +32,6 @@ pub const PASS: Pass = Pass::new(
     },
 );
 
-/// Two sizes that must be equal, each as a tensor's position and a dimension.
-type Agreement = [(usize, usize); 2];
-
 /// The kernel of a call.
 #[derive(Clone)]
 struct Built {
@@ -41,12 +39,6 @@ struct Built {
     /// Its last binding, if it has roots of unity.
     table: Option<Dense>,
     agreements: Vec<Agreement>,
-}
-
-enum Routine {
-    Fourier(fourier::Transform),
-    Cholesky { is_lower: bool },
-    Solve(triangular::Solve),
 }
 
 fn run(module: Op, gpu: Gpu) -> Result<()> {
@@ -70,35 +62,28 @@ fn run(module: Op, gpu: Gpu) -> Result<()> {
         else {
             continue;
         };
-        let (types, key) = (
-            [&arguments[..], &results].concat(),
-            ["name", "parameters", "types"].map(|name| call.attr(name)),
-        );
+        let types = [&arguments[..], &results].concat();
+        // Calls that are alike share a kernel.
+        let key = ["name", "parameters", "types"].map(|name| call.attr(name));
         if let Entry::Vacant(entry) = kernels.entry(key) {
-            let External {
-                name, parameters, ..
-            } = External::read(call);
-            let built = Routine::read(name, &parameters, &arguments, &results).map(
-                |(routine, agreements)| {
-                    let mut numbered = (0..).map(|number| format!("{name}_{number}"));
-                    let name = numbered
-                        .find(|name| names.insert(name.clone()))
-                        .unwrap_or_default();
-                    let table = routine.build(
-                        &Builder::at_end(module.body(0), call.loc()),
-                        gpu,
-                        &name,
-                        &types,
-                        &agreements,
-                    )?;
-                    Ok(Built {
-                        name,
-                        table,
-                        agreements,
-                    })
-                },
-            );
-            entry.insert(built.transpose()?);
+            let external = External::read(call);
+            let routine = Routine::read(external.name, &external.parameters, &arguments, &results);
+            let Some((routine, agreements)) = routine else {
+                tracing::debug!(routine = external.name, "stays on the host");
+                entry.insert(None);
+                continue;
+            };
+            let name = (0..)
+                .map(|number| format!("{}_{number}", external.name))
+                .find(|name| names.insert(name.clone()))
+                .unwrap_or_default();
+            let b = Builder::at_end(module.body(0), call.loc());
+            let table = routine.build(&b, gpu, &name, &types, &agreements)?;
+            entry.insert(Some(Built {
+                name,
+                table,
+                agreements,
+            }));
         }
         if let Some(built) = &kernels[&key] {
             built.launch(call, &types, arguments.len());
@@ -108,151 +93,11 @@ fn run(module: Op, gpu: Gpu) -> Result<()> {
     Ok(())
 }
 
-impl Routine {
-    /// Also gives the sizes that must agree. There is none if the types do not fit.
-    fn read(
-        name: &str,
-        parameters: &[i64],
-        arguments: &[Type],
-        results: &[Type],
-    ) -> Option<(Self, Vec<Agreement>)> {
-        let (types, first) = ([arguments, results].concat(), *arguments.first()?);
-        let (element, rank, ctx) = (first.element(), first.rank(), first.ctx());
-        let same = |x: usize, y: usize, dims: usize| (0..dims).map(move |dim| [(x, dim), (y, dim)]);
-        let is_like_first = |ty: &Type| ty.element() == element && ty.rank() == rank;
-        let square = || [(0, rank - 2), (0, rank - 1)];
-        let (routine, agreements): (_, Vec<_>) = match (name, parameters, arguments, results) {
-            ("cholesky", &[lower @ 0..=1], [_], [factor, info])
-                if rank >= 2
-                    && is_like_first(factor)
-                    && info.element() == ctx.int(32)
-                    && info.rank() == rank - 2 =>
-            {
-                (
-                    Self::Cholesky {
-                        is_lower: lower == 1,
-                    },
-                    same(0, 1, rank)
-                        .chain(same(0, 2, rank - 2))
-                        .chain([square()])
-                        .collect(),
-                )
-            }
-            (
-                "triangular_solve",
-                &[left @ 0..=1, lower @ 0..=1, transpose @ 0..=2, unit @ 0..=1],
-                [_, _],
-                [_],
-            ) if rank >= 2 && types.iter().all(is_like_first) => {
-                let solve = triangular::Solve {
-                    is_left: left == 1,
-                    is_lower: lower == 1,
-                    transpose,
-                    is_unit: unit == 1,
-                };
-                let shared = [(0, rank - 1), (1, rank - 1 - left as usize)];
-                (
-                    Self::Solve(solve),
-                    same(0, 1, rank - 2)
-                        .chain(same(1, 2, rank))
-                        .chain([square(), shared])
-                        .collect(),
-                )
-            }
-            (_, &[dims], &[from], &[to]) => {
-                let transform = fourier::Transform::read(name, dims, from, to)?;
-                (Self::Fourier(transform), same(0, 1, rank - 1).collect())
-            }
-            _ => return None,
-        };
-        let agrees = |pair: &Agreement| match pair.map(|(tensor, dim)| types[tensor].shape()[dim]) {
-            [Some(x), Some(y)] => x == y,
-            _ => true,
-        };
-        ([ctx.f32(), ctx.f64()].contains(&element.real()) && agreements.iter().all(agrees))
-            .then_some((routine, agreements))
-    }
-
-    /// Builds the kernel. Its scalars are the tensors' dynamic sizes. It gives the table that the
-    /// kernel needs.
-    fn build(
-        &self,
-        b: &Builder,
-        gpu: Gpu,
-        name: &str,
-        types: &[Type],
-        agreements: &[Agreement],
-    ) -> Result<Option<Dense>> {
-        let (mut f, mut scalars) = (Formula::new(b.ctx()), Vec::new());
-        let mut size = |size: Option<i64>| {
-            size.map(Index::from).unwrap_or_else(|| {
-                scalars.push(f.space.size());
-                scalars[scalars.len() - 1].index()
-            })
-        };
-        let mut sizes: Vec<Vec<_>> = types
-            .iter()
-            .map(|ty| ty.shape().into_iter().map(&mut size).collect())
-            .collect();
-        for pair in agreements {
-            let [x, y] = pair.map(|(tensor, dim)| sizes[tensor][dim].clone());
-            let (kept, dropped) = if y.as_constant().is_some() {
-                (y, x)
-            } else {
-                (x, y)
-            };
-            sizes
-                .iter_mut()
-                .flatten()
-                .filter(|own| **own == dropped)
-                .for_each(|own| *own = kept.clone());
-        }
-        let tensor = |(buffer, (ty, sizes)): (usize, (&Type, Vec<Index>))| {
-            let tensor = Tensor {
-                buffer,
-                parts: 1 + usize::from(ty.element().is_complex()),
-                sizes,
-            };
-            let len = product(&tensor.sizes) * tensor.parts as i64;
-            f.buffers.push(Buffer {
-                element: ty.element().real(),
-                len,
-                offset: None,
-            });
-            tensor
-        };
-        let tensors: Vec<_> = types.iter().zip(sizes).enumerate().map(tensor).collect();
-        let mut roots = matches!(self, Self::Fourier(_))
-            .then(|| fft::Roots::new(&mut f, types[0].element().real()));
-
-        let region = b.region(&[], |_| _ = b.func(name, &[], |_| Vec::new()));
-        let kernel = Kernel(
-            b.op("builtin.module")
-                .attr("sym_name", b.string_attr(name))
-                .region(region)
-                .build(),
-        );
-        let anchor = kernel.function().expect("it was just made");
-        let mut s = Stages::new(anchor, gpu, f, scalars);
-        match (self, &mut roots) {
-            (Self::Fourier(transform), Some(roots)) => {
-                transform.build(&mut s, roots, &tensors[0], &tensors[1])
-            }
-            (Self::Solve(solve), _) => solve.build(&mut s, &tensors[0], &tensors[1], &tensors[2]),
-            (Self::Cholesky { is_lower }, _) => {
-                cholesky::build(&mut s, *is_lower, &tensors[0], &tensors[1], &tensors[2])
-            }
-            (Self::Fourier(_), None) => unreachable!("a transform has roots"),
-        }
-        s.record(kernel)?;
-        anchor.erase();
-        Ok(roots.map(fft::Roots::table))
-    }
-}
-
 impl Built {
+    /// Launches it before `call`, once the sizes that must agree have been checked.
     fn launch(&self, call: Op, types: &[Type], arguments: usize) {
-        let (b, mut buffers) = (Builder::before(call), call.operands());
+        let b = Builder::before(call);
+        let mut buffers = call.operands();
         let scalars = buffers.split_off(types.len());
         let mut rest = &scalars[..];
         let dynamic = |ty: &Type| ty.shape().iter().filter(|size| size.is_none()).count();

@@ -13,6 +13,7 @@ pub type Number = Vec<Term>;
 #[derive(Clone)]
 pub struct Tensor {
     pub buffer: usize,
+    /// 1 for real numbers, and 2 for complex ones.
     pub parts: usize,
     pub sizes: Vec<Index>,
 }
@@ -28,9 +29,9 @@ impl Tensor {
 
     /// The same with all but its last `rank` dimensions as one.
     pub fn batched(&self, rank: usize) -> Self {
-        let (batch, own) = self.sizes.split_at(self.sizes.len() - rank);
+        let (batch, kept) = self.sizes.split_at(self.sizes.len() - rank);
         Self {
-            sizes: [&[product(batch)], own].concat(),
+            sizes: [&[product(batch)], kept].concat(),
             ..*self
         }
     }
@@ -129,9 +130,9 @@ pub fn quotient(f: &mut Formula, gpu: Gpu, x: &[Term], y: &[Term]) -> Number {
         .collect();
     let scale = [f.call("arith.maximumf", magnitudes)];
     let scaled = each(f, "arith.divf", y, &scale);
-    let turned = conjugate(f, &scaled);
-    let [top, bottom] = [x, y].map(|own| times(f, gpu, own, &turned));
-    each(f, "arith.divf", &top, &bottom[..1])
+    let conjugated = conjugate(f, &scaled);
+    let [numerator, denominator] = [x, y].map(|number| times(f, gpu, number, &conjugated));
+    each(f, "arith.divf", &numerator, &denominator[..1])
 }
 
 /// `start` less the sum of `x * y` along `depth`, as a reduction.

@@ -6,11 +6,18 @@ use crate::schedule::nest;
 use crate::sizes::round_up;
 use crate::stages::Stages;
 use crate::thread::choose;
-use tenon_codegen::formula::{Formula, Nest, Term};
+use tenon_codegen::formula::{Formula, Nest, Store, Term};
 use tenon_index::{Index, Var};
 use tenon_mlir::Type;
 
-/// The columns of a panel: a thread holds a row of it in 32 registers or fewer.
+/// Adds the stages of some stores at every value of the counters.
+pub fn for_each(s: &mut Stages, counters: impl Into<Vec<Var>>, stores: Vec<Store>) {
+    let counters = counters.into();
+    nest(s, Nest { counters, stores });
+}
+
+/// The columns of a panel: a thread holds a row of it in registers, so wider numbers get half as
+/// many.
 pub fn panel_width(part: Type, parts: usize, len: &Index) -> i64 {
     let most = if parts * part.bytes() == 4 { 32 } else { 16 };
     len.as_constant()
@@ -25,28 +32,20 @@ pub fn padded_triangle(
     width: i64,
     element: impl FnOnce(&mut Formula, Term, [Index; 3]) -> Vec<Term>,
 ) -> Tensor {
-    let (part, len) = (a.part(&s.f), a.sizes[1].div_ceil(width) * width);
+    let part = a.part(&s.f);
+    let len = a.sizes[1].div_ceil(width) * width;
     let padded = Tensor::scratch(s, part, a.parts, vec![a.sizes[0].clone(), len.clone(), len]);
     let (f, counters) = counters_of(s, &padded);
     let place @ [_, row, column] = &counters.each_ref().map(Var::index);
-    let (has_row, is_below) = (
-        f.within(row.clone(), a.sizes[1].clone()),
-        f.within(column.clone(), row + 1),
-    );
-    let (is_inside, is_diagonal) = (f.and(has_row, is_below), f.equal(row, column));
+    let has_row = f.within(row.clone(), a.sizes[1].clone());
+    let is_lower = f.within(column.clone(), row + 1);
+    let is_inside = f.and(has_row, is_lower);
+    let is_diagonal = f.equal(row, column);
     let [one, zero] = [1.0, 0.0].map(|value| constant(f, part, a.parts, value));
-    let (own, identity) = (
-        element(f, is_inside, place.clone()),
-        choose(f, is_diagonal, &one, &zero),
-    );
-    let stores = padded.stores(place, &choose(f, is_inside, &own, &identity));
-    nest(
-        s,
-        Nest {
-            counters: counters.into(),
-            stores,
-        },
-    );
+    let given = element(f, is_inside, place.clone());
+    let identity = choose(f, is_diagonal, &one, &zero);
+    let stores = padded.stores(place, &choose(f, is_inside, &given, &identity));
+    for_each(s, counters, stores);
     padded
 }
 

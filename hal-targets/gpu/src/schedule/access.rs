@@ -3,14 +3,20 @@
 use tenon_codegen::formula::{Access, Formula, Node, Rewrite, Term};
 use tenon_index::Var;
 
+/// A term that is a load, and where it reads.
+pub struct Load {
+    pub term: Term,
+    pub access: Access,
+}
+
 /// The loads under `roots` that are in no loop of their own.
-pub fn loads(f: &Formula, roots: &[Term]) -> Vec<(Term, Access)> {
-    let load = |term| {
-        if let Node::Load(access) = f.node(term) {
-            Some((term, access.clone()))
-        } else {
-            None
-        }
+pub fn loads(f: &Formula, roots: &[Term]) -> Vec<Load> {
+    let load = |term| match f.node(term) {
+        Node::Load(access) => Some(Load {
+            term,
+            access: access.clone(),
+        }),
+        _ => None,
     };
     f.outside_loops(roots)
         .into_iter()
@@ -18,13 +24,13 @@ pub fn loads(f: &Formula, roots: &[Term]) -> Vec<(Term, Access)> {
         .collect()
 }
 
-/// The load under `roots` that uses `counter` and has the largest buffer.
+/// The load under `roots` that uses `counter` and has the largest buffer, or the first such.
 pub fn largest(f: &Formula, roots: &[Term], counter: &Var) -> Option<Access> {
-    let own = loads(f, roots)
+    loads(f, roots)
         .into_iter()
-        .filter(|(term, _)| f.uses(*term, counter))
-        .map(|(_, access)| access);
-    own.rev()
+        .filter(|load| f.uses(load.term, counter))
+        .map(|load| load.access)
+        .rev()
         .max_by_key(|access| f.buffers[access.buffer].len.estimate())
 }
 

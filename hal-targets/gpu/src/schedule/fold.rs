@@ -1,5 +1,9 @@
 //! Reductions as schedules see them: over one counter, with what is known about taking them in
 //! another order.
+//!
+//! Threads can share a reduction only if the results of its pieces can be joined. That takes a
+//! *monoid*: an associative combiner, and a neutral value for each piece to start from. A sum has
+//! `+` and zero. An arg-max has its own body, once `selection` has proved that associative.
 
 use super::{selection, through_scratch};
 use crate::sizes::div_ceil;
@@ -54,7 +58,7 @@ pub struct Monoid {
 pub struct Parts {
     pub part: Var,
     /// How far apart their starts are.
-    pub each: Index,
+    pub stride: Index,
     /// The length of one. The last ones may be shorter, or empty.
     pub len: Index,
 }
@@ -62,23 +66,20 @@ pub struct Parts {
 impl Parts {
     /// At most `count` parts of `whole`, which start at multiples of `granule`.
     pub fn new(s: &mut Stages, whole: &Index, count: &Index, granule: i64) -> Self {
-        let each = whole.div_ceil(count * granule) * granule;
-        let part = s.f.space.counter(
-            whole
-                .div_ceil(&each)
-                .as_constant()
-                .map_or(count.clone(), Index::from),
-        );
+        let stride = whole.div_ceil(count * granule) * granule;
+        let needed = whole.div_ceil(&stride).as_constant();
+        let part = s.f.space.counter(needed.map_or(count.clone(), Index::from));
         s.part_counters.push(part.clone());
-        let len = if part.extent() * &each == *whole {
-            each.clone()
+        let len = if part.extent() * &stride == *whole {
+            stride.clone()
         } else {
+            // Counting in units shows that the length is a multiple of one, so loads stay wide.
             let unit = wide::dividing(whole, granule);
-            let [all, each] = [whole, &each].map(|len| len.div_mod(unit).0);
-            let start = s.f.min(&part * &each, all.clone());
-            s.f.min(all - start, each) * unit
+            let [whole_units, part_units] = [whole, &stride].map(|len| len.div_mod(unit).0);
+            let start = s.f.min(&part * &part_units, whole_units.clone());
+            s.f.min(whole_units - start, part_units) * unit
         };
-        Self { part, each, len }
+        Self { part, stride, len }
     }
 
     /// A number of parts that is at least `fewest`, and makes none longer than `longest`.
@@ -113,15 +114,15 @@ impl Reducing {
     pub fn split(&self, s: &mut Stages, parts: &Index) -> (Self, Nest) {
         let fold = &self.folds[0];
         let Monoid { combiner, neutral } = fold.monoid.as_ref().expect("only a monoid is split");
-        let Parts { part, each, len } = Parts::new(s, &fold.len, parts, GRANULE);
+        let Parts { part, stride, len } = Parts::new(s, &fold.len, parts, GRANULE);
 
-        let depth = s.f.space.counter(&each);
-        let next = Rewrite::of(&[(fold.depth.clone(), &part * &each + &depth)])
+        let depth = s.f.space.counter(&stride);
+        let next = Rewrite::of(&[(fold.depth.clone(), &part * &stride + &depth)])
             .terms(&mut s.f, &fold.next);
         let results: Vec<_> = neutral.iter().map(|&term| s.f.slot(s.f.ty(term))).collect();
         let rows = [std::slice::from_ref(&part), &self.rows].concat();
         let (stores, partials) = through_scratch(s, &rows, &results);
-        let first = Fold {
+        let partial_fold = Fold {
             depth,
             len,
             inits: neutral.clone(),
@@ -141,18 +142,17 @@ impl Reducing {
         let finish = Rewrite::default()
             .replacing(&fold.results, &joined)
             .stores(&mut s.f, &self.stores);
-        (
-            Self {
-                rows,
-                inner: Vec::new(),
-                folds: vec![first],
-                stores,
-            },
-            Nest {
-                counters: self.rows.clone(),
-                stores: finish,
-            },
-        )
+        let partial = Self {
+            rows,
+            inner: Vec::new(),
+            folds: vec![partial_fold],
+            stores,
+        };
+        let join = Nest {
+            counters: self.rows.clone(),
+            stores: finish,
+        };
+        (partial, join)
     }
 }
 
@@ -207,7 +207,7 @@ impl Monoid {
         let combined = combinations
             .iter()
             .enumerate()
-            .map(|(at, own)| f.call(own.name, vec![left[at], right[at]]));
+            .map(|(at, combination)| f.call(combination.name, vec![left[at], right[at]]));
         let combiner = Combiner {
             combined: combined.collect(),
             left,
@@ -218,7 +218,7 @@ impl Monoid {
             combiner,
             neutral: combinations
                 .iter()
-                .map(|own| f.constant(own.identity))
+                .map(|combination| f.constant(combination.identity))
                 .collect(),
         })
     }

@@ -1,63 +1,109 @@
 //! Elementwise work: neighbouring threads take neighbouring runs of up to 16 bytes.
+//!
+//! A thread takes several elements, so that their loads are in flight together. Where the innermost
+//! size allows, they are neighbours and become one wide access. Otherwise they lie a workgroup
+//! apart:
+//!
+//! ```text
+//! a multiple of 4:  t0 t0 t0 t0 t1 t1 t1 t1 ...
+//! an odd size:      t0 t1 t2 ... t255 t0 t1 t2 ...
+//! ```
 
 use super::access;
 use crate::sizes::{device_threads, round_down, threads_for};
 use crate::stages::{Grid, Stages};
 use crate::thread::{clamp_run, point, wide};
+use std::fmt;
 use tenon_codegen::cost;
 use tenon_codegen::formula::{Nest, Rewrite};
 use tenon_index::extent_of;
 
 /// A thread takes several elements only while its code stays below this many operations.
-const UNROLLED: i64 = 256;
+const MAX_UNROLLED_OPERATIONS: i64 = 256;
+/// So many elements in flight hide the latency of memory. A thread takes more only as one run.
+const ELEMENTS_IN_FLIGHT: i64 = 4;
 
-pub fn map(s: &mut Stages, Nest { counters, stores }: Nest) {
-    let (count, roots) = (extent_of(&counters), s.f.roots(&stores));
-    let accesses = access::loads(&s.f, &roots)
-        .into_iter()
-        .map(|own| own.1)
-        .chain(stores.iter().map(|own| own.to.clone()));
-    let widest = accesses
-        .map(|access| wide::most(s.f.buffers[access.buffer].element))
-        .max()
-        .unwrap_or(1);
-    // A small nest is better spread over the device than unrolled.
-    let plenty = count
-        .as_constant()
-        .map_or(4, |count| 4 * count / device_threads(s));
-    let each = if s.is_plain {
-        1
-    } else {
-        round_down(
-            widest
-                .min(plenty)
-                .min(UNROLLED / cost::size(&s.f, &roots).max(1)),
+/// How a nest is shared out.
+struct Plan {
+    threads: i64,
+    /// A thread's runs, which lie a workgroup apart.
+    runs: i64,
+    /// The elements of a run.
+    width: i64,
+}
+
+impl Plan {
+    fn choose(s: &Stages, nest: &Nest) -> Self {
+        let count = extent_of(&nest.counters);
+        let roots = s.f.roots(&nest.stores);
+        let loaded = access::loads(&s.f, &roots)
+            .into_iter()
+            .map(|load| load.access.buffer);
+        let stored = nest.stores.iter().map(|store| store.to.buffer);
+        let max_width = loaded
+            .chain(stored)
+            .map(|buffer| wide::max_width(s.f.buffers[buffer].element))
+            .max()
+            .unwrap_or(1);
+        // A small nest is better spread over the device than unrolled.
+        let available = count.as_constant().map_or(ELEMENTS_IN_FLIGHT, |count| {
+            ELEMENTS_IN_FLIGHT * count / device_threads(s)
+        });
+        let unrollable = MAX_UNROLLED_OPERATIONS / cost::size(&s.f, &roots).max(1);
+        let elements = if s.is_plain {
+            1
+        } else {
+            round_down(max_width.min(available).min(unrollable))
+        };
+
+        let innermost = nest.counters.last();
+        let width = innermost.map_or(1, |counter| wide::dividing(&counter.extent(), elements));
+        let runs = elements.min(ELEMENTS_IN_FLIGHT) / width.min(ELEMENTS_IN_FLIGHT);
+        Self {
+            threads: threads_for(s, &count.div_ceil(runs * width)),
+            runs,
+            width,
+        }
+    }
+}
+
+impl fmt::Display for Plan {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            threads,
+            runs,
+            width,
+        } = self;
+        write!(
+            out,
+            "{threads} threads a workgroup, each with {runs}x{width} neighbouring elements"
         )
-    };
-    let width = counters
-        .last()
-        .map_or(1, |last| wide::dividing(&last.extent(), each));
-    let turns = each.min(4) / width.min(4);
+    }
+}
 
-    let threads = threads_for(s, &count.div_ceil(turns * width));
+pub fn schedule(s: &mut Stages, nest: &Nest) {
+    let count = extent_of(&nest.counters);
+    let plan @ Plan {
+        threads,
+        runs,
+        width,
+    } = Plan::choose(s, nest);
+    s.explain("schedule", || format!("map of {count} elements"));
+    s.explain("tile", || plan.to_string());
     let grid = Grid {
         label: "map",
         threads,
-        counts: vec![count.div_ceil(threads * turns * width)],
+        counts: vec![count.div_ceil(threads * runs * width)],
     };
     s.launch(grid, |e, w| {
         let mut copies = Vec::new();
-        for turn in 0..turns {
-            let (first, inside) = clamp_run(
-                &mut e.f,
-                (&w.place[0] * turns + turn) * threads + &w.thread,
-                width,
-                &count,
-            );
+        for turn in 0..runs {
+            let run = (&w.place[0] * runs + turn) * threads + &w.thread;
+            let (first, inside) = clamp_run(&mut e.f, run, width, &count);
             for offset in 0..width {
-                let own =
-                    Rewrite::of(&point(&counters, &(&first + offset))).stores(&mut e.f, &stores);
-                copies.extend(wide::only_if(&mut e.f, inside, own));
+                let place = point(&nest.counters, &(&first + offset));
+                let copy = Rewrite::of(&place).stores(&mut e.f, &nest.stores);
+                copies.extend(wide::only_if(&mut e.f, inside, copy));
             }
         }
         wide::store(e, &copies);

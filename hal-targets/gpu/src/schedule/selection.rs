@@ -3,6 +3,10 @@
 //!
 //! Such a body cannot tell numbers apart but by their order. So a law that it obeys on all triples
 //! drawn from three ranks and a NaN, it obeys on any numbers.
+//!
+//! An arg-max carries a float and an integer. The float has four ranks, with the NaN, and the
+//! integer three, which makes 12 tuples. The body is evaluated on all 144 pairs of those, and the
+//! laws are then checked in that table.
 
 use tenon_codegen::formula::Combiner;
 use tenon_codegen::formula::{Formula, Node, Reduction, Rewrite, Term};
@@ -12,7 +16,10 @@ use tenon_mlir::{Attr, FloatPredicate, IntPredicate, Map, Predicate, Set};
 const MOST_ACCUMULATORS: usize = 3;
 /// Four keys that are integers, or three that are floats.
 const MOST_TUPLES_OF_KEYS: usize = 81;
-const NAN: usize = 3;
+/// Three operands can be ordered in every way with this many ranks.
+const RANKS: usize = 3;
+/// The rank that stands for a NaN.
+const NAN: usize = RANKS;
 
 /// The operation of a reduction, if it is associative and `x y x = x y`. The second law lets each
 /// piece start from the reduction's initial value.
@@ -84,14 +91,8 @@ pub fn is_order(f: &Formula, first: &[Term], second: &[Term], before: Term) -> b
     if count > MOST_TUPLES_OF_KEYS {
         return false;
     }
-    let (tuples, mut order) = (
-        tuples(f, first),
-        Order {
-            f,
-            known: Map::default(),
-            is_unsigned: Map::default(),
-        },
-    );
+    let tuples = tuples(f, first);
+    let mut order = Order::new(f);
     let mut holds = |x: &Vec<Known>, y: &Vec<Known>| {
         order.known = first
             .iter()
@@ -121,7 +122,7 @@ pub fn is_order(f: &Formula, first: &[Term], second: &[Term], before: Term) -> b
 }
 
 fn ranks(f: &Formula, slot: Term) -> usize {
-    NAN + usize::from(f.ty(slot).is_float())
+    RANKS + usize::from(f.ty(slot).is_float())
 }
 
 /// Every way to give each slot a rank.
@@ -140,11 +141,7 @@ fn tuples(f: &Formula, slots: &[Term]) -> Vec<Vec<Known>> {
 /// The result for each pair of tuples, which are numbered by their ranks.
 fn table(f: &Formula, combiner: &Combiner) -> Option<Vec<Vec<usize>>> {
     let tuples = tuples(f, &combiner.left);
-    let mut order = Order {
-        f,
-        known: Map::default(),
-        is_unsigned: Map::default(),
-    };
+    let mut order = Order::new(f);
     let mut apply = |x: &Vec<Known>, y: &Vec<Known>| {
         let slots = combiner.left.iter().chain(&combiner.right);
         order.known = slots.copied().zip(x.iter().chain(y).copied()).collect();
@@ -161,6 +158,7 @@ fn table(f: &Formula, combiner: &Combiner) -> Option<Vec<Vec<usize>>> {
         .collect()
 }
 
+/// What is known of a value.
 #[derive(Clone, Copy, PartialEq)]
 enum Known {
     Truth(bool),
@@ -168,6 +166,7 @@ enum Known {
     Number(usize, usize),
 }
 
+/// Evaluates terms on ranks in place of numbers.
 struct Order<'a> {
     f: &'a Formula,
     known: Map<Term, Known>,
@@ -175,7 +174,16 @@ struct Order<'a> {
     is_unsigned: Map<usize, bool>,
 }
 
-impl Order<'_> {
+impl<'a> Order<'a> {
+    fn new(f: &'a Formula) -> Self {
+        Self {
+            f,
+            known: Map::default(),
+            is_unsigned: Map::default(),
+        }
+    }
+
+    /// There is no answer if the term does more than compare and choose.
     fn evaluate(&mut self, term: Term) -> Option<Known> {
         use Known::{Number, Truth};
         if let Some(&known) = self.known.get(&term) {

@@ -1,10 +1,11 @@
-//! Elementwise work that reads along one counter and writes along another. A square goes through
-//! workgroup memory, so that both are coalesced.
+//! Elementwise work that reads along one counter and writes along another, as `y[i,j] = x[j,i]`
+//! does. A square goes through workgroup memory: the threads fill it along the first counter and
+//! empty it along the second, so both the loads and the stores are coalesced.
 
 use super::access;
 use crate::stages::{Grid, Stages};
-use crate::thread::{Slab, clamp, extents, wide};
-use tenon_codegen::formula::{Nest, Rewrite};
+use crate::thread::{Point, Slab, clamp, extents, wide};
+use tenon_codegen::formula::{Nest, Rewrite, Term};
 use tenon_index::{Index, Var};
 
 /// A subgroup covers a side of the square.
@@ -13,79 +14,90 @@ const SIDE: i64 = 32;
 const PITCH: i64 = SIDE + 1;
 /// Along a shorter counter, most of a square would be idle, and the cache serves the strided loads
 /// well enough.
-const SHORTEST: i64 = 12;
+const MIN_EXTENT: i64 = 12;
+/// The workgroup memory for a square of the widest elements.
+const MAX_SQUARE_BYTES: i64 = 8 * SIDE * PITCH;
 
-/// Says whether the nest is of this kind, and has been built.
-pub fn transpose(s: &mut Stages, Nest { counters, stores }: &Nest) -> bool {
-    let Some((written, others)) = counters
-        .split_last()
-        .filter(|own| own.0.extent().estimate() >= SHORTEST)
-    else {
-        return false;
-    };
-    let mut loads = access::loads(&s.f, &s.f.roots(stores));
-    loads.retain(|(term, load)| {
-        s.f.uses(*term, written) && !access::runs_along(&mut s.f, load, written)
-    });
-    let mut candidates = others
-        .iter()
-        .rev()
-        .filter(|own| own.extent().estimate() >= SHORTEST);
-    let Some(read) = candidates.find(|own| {
-        loads
-            .iter()
-            .any(|(_, load)| access::runs_along(&mut s.f, load, own))
-    }) else {
-        return false;
-    };
-    loads.retain(|(_, load)| access::runs_along(&mut s.f, load, read));
-    loads.truncate((s.gpu.shared_bytes / (8 * SIDE * PITCH)) as usize);
-    let terms: Vec<_> = loads.into_iter().map(|own| own.0).collect();
+/// What makes a nest a transposition.
+pub struct Transposition {
+    /// The counter along which the loads are contiguous.
+    read: Var,
+    /// The innermost counter, along which the stores are.
+    written: Var,
+    /// The loads that go through workgroup memory.
+    loads: Vec<Term>,
+}
 
-    let batch: Vec<_> = others.iter().filter(|own| *own != read).cloned().collect();
-    let sizes = [read.extent(), written.extent()];
-    let counts = extents(&batch)
-        .into_iter()
-        .chain(sizes.iter().map(|size| size.div_ceil(SIDE)))
-        .collect();
-    s.launch(
-        Grid {
+impl Transposition {
+    pub fn find(s: &mut Stages, nest: &Nest) -> Option<Self> {
+        let is_long = |counter: &&Var| counter.extent().estimate() >= MIN_EXTENT;
+        let (written, outer) = nest
+            .counters
+            .split_last()
+            .filter(|(last, _)| is_long(last))?;
+        let f = &mut s.f;
+        let mut strided = access::loads(f, &f.roots(&nest.stores));
+        strided.retain(|load| {
+            f.uses(load.term, written) && !access::runs_along(f, &load.access, written)
+        });
+        let read = outer.iter().filter(is_long).rfind(|counter| {
+            let mut loads = strided.iter();
+            loads.any(|load| access::runs_along(f, &load.access, counter))
+        })?;
+        strided.retain(|load| access::runs_along(f, &load.access, read));
+        strided.truncate((s.gpu.shared_bytes / MAX_SQUARE_BYTES) as usize);
+        Some(Self {
+            read: read.clone(),
+            written: written.clone(),
+            loads: strided.into_iter().map(|load| load.term).collect(),
+        })
+    }
+
+    /// Adds the stage.
+    pub fn build(&self, s: &mut Stages, nest: &Nest) {
+        let square = [self.read.clone(), self.written.clone()];
+        let sizes = square.each_ref().map(Var::extent);
+        let mut batch = nest.counters.clone();
+        batch.retain(|counter| !square.contains(counter));
+        s.explain("schedule", || {
+            format!("transposition of {} by {}", sizes[0], sizes[1])
+        });
+        s.explain("tile", || format!("{SIDE}x{SIDE} through workgroup memory"));
+
+        let mut counts = extents(&batch);
+        counts.extend(sizes.iter().map(|size| size.div_ceil(SIDE)));
+        let grid = Grid {
             label: "transpose",
             threads: s.threads(),
             counts,
-        },
-        |e, w| {
+        };
+        s.launch(grid, |e, w| {
             let origin = [0, 1].map(|dim| &w.place[batch.len() + dim] * SIDE);
-            let at = |place: [Index; 2]| -> Vec<(Var, Index)> {
-                let batch = batch.iter().cloned().zip(w.place.iter().cloned());
-                batch
-                    .chain([read.clone(), written.clone()].into_iter().zip(place))
-                    .collect()
+            let counters_at = |place: [Index; 2]| -> Point {
+                let mut counters = w.point(&batch);
+                counters.extend(square.iter().cloned().zip(place));
+                counters
             };
             let address = |[read, written]: [Index; 2]| written * PITCH + read;
-            let arrays: Vec<_> = terms
-                .iter()
-                .map(|&term| w.shared(e, e.f.ty(term), SIDE * PITCH))
-                .collect();
+            let array = |&load| w.shared(e, e.f.ty(load), SIDE * PITCH);
+            let arrays: Vec<_> = self.loads.iter().map(array).collect();
             let [reading, writing] = [0, 1].map(|along| Slab::new([SIDE; 2], along, 1, w.threads));
-            let values = reading.fetch(e, w, &terms, [&origin, &sizes], &at);
+            let values = reading.fetch(e, w, &self.loads, [&origin, &sizes], &counters_at);
             reading.put(e, w, &values, &arrays, &address);
 
-            let (fence, mut copies) = (w.barrier(e), Vec::new());
+            let fence = w.barrier(e);
+            let mut copies = Vec::new();
             for (place, _) in writing.runs(&mut e.f, w) {
-                let [first, second] =
+                let [(read, has_read), (written, has_written)] =
                     [0, 1].map(|dim| clamp(&mut e.f, &origin[dim] + &place[dim], &sizes[dim]));
-                let (inside, staged) = (
-                    e.f.and(first.1, second.1),
-                    e.f.loads_after(&arrays, &address(place), fence),
-                );
-                let own = Rewrite::of(&at([first.0, second.0]))
-                    .replacing(&terms, &staged)
-                    .stores(&mut e.f, stores);
-                copies.extend(wide::only_if(&mut e.f, inside, own));
+                let inside = e.f.and(has_read, has_written);
+                let staged = e.f.loads_after(&arrays, &address(place), fence);
+                let copy = Rewrite::of(&counters_at([read, written]))
+                    .replacing(&self.loads, &staged)
+                    .stores(&mut e.f, &nest.stores);
+                copies.extend(wide::only_if(&mut e.f, inside, copy));
             }
             wide::store(e, &copies);
-        },
-    );
-    true
+        });
+    }
 }

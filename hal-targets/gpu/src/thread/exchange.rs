@@ -3,16 +3,24 @@
 //!
 //! The lower levels of the tree go through shuffles, and the upper ones through workgroup memory.
 //! The tree is the same whichever is used, so results do not depend on the size of a subgroup.
+//!
+//! At each level a thread swaps values with the one whose number differs in one bit, and both
+//! combine them. So every member ends with the result, and none has to broadcast it:
+//!
+//! ```text
+//! values       a        b        c        d
+//! bit 0        a+b      a+b      c+d      c+d
+//! bit 1        a+b+c+d  a+b+c+d  a+b+c+d  a+b+c+d
+//! ```
 
 use super::Workgroup;
 use super::wide::{from_bits, to_bits};
+use crate::sizes::USUAL_SUBGROUP;
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Combiner, Formula, Store, Term};
 use tenon_index::Index;
 use tenon_mlir::Value;
 
-/// How far shuffles are tried where only the device knows its subgroup size.
-const USUAL_SUBGROUP: i64 = 32;
 /// The most words that a thread posts at once: 8 KiB for a workgroup of 256.
 const MAILBOXES: usize = 8;
 
@@ -25,6 +33,11 @@ pub struct Team {
 }
 
 impl Team {
+    /// A team of threads with consecutive numbers.
+    pub fn of_neighbours(size: i64) -> Self {
+        Self { size, stride: 1 }
+    }
+
     /// The number of a thread's team in its workgroup, and its own in that team.
     pub fn place(self, w: &Workgroup) -> (Index, Index) {
         let (rest, low) = w.thread.div_mod(self.stride);
@@ -88,10 +101,10 @@ impl Team {
 
         let (totals, block) = (self.gather(e, w, near, &total), member.div_mod(near.size).0);
         let (mut total, mut earlier) = (totals[0].clone(), totals[0].clone());
-        for (at, own) in totals.iter().enumerate().skip(1) {
+        for (at, block_total) in totals.iter().enumerate().skip(1) {
             let is_here = e.f.equal(&block, at as i64);
             earlier = choose(&mut e.f, is_here, &total, &earlier);
-            total = combiner.apply(&mut e.f, &total, own);
+            total = combiner.apply(&mut e.f, &total, block_total);
         }
         let (is_first, extended) = (
             e.f.equal(&block, 0),
@@ -100,7 +113,8 @@ impl Team {
         [choose(&mut e.f, is_first, &before, &extended), total]
     }
 
-    /// The part of it that is within a subgroup.
+    /// The part of it that is within a subgroup. Where only the device knows that size, shuffles
+    /// are tried as far as the usual one.
     fn near(self, w: &Workgroup) -> Self {
         Self {
             size: (w.gpu.subgroup_size.unwrap_or(USUAL_SUBGROUP) / self.stride).clamp(1, self.size),
@@ -117,10 +131,8 @@ impl Team {
         if part.size == self.size {
             return vec![values.to_vec()];
         }
-        let (step, first) = (
-            part.size * self.stride,
-            &w.thread - self.place(w).1 * self.stride,
-        );
+        let step = part.size * self.stride;
+        let first = &w.thread - self.place(w).1 * self.stride;
         let senders: Vec<_> = (0..self.size / part.size)
             .map(|at| &first + at * step)
             .collect();
@@ -135,21 +147,20 @@ impl Team {
 impl Workgroup {
     /// The `values` of the thread whose number differs in the bit `offset`.
     fn swap(&self, e: &mut Emitter, values: &[Term], offset: i64) -> Vec<Term> {
-        let (b, word, words) = (e.b, e.b.int(32), words(e, values));
-        let shuffle = |size: Value| {
-            let (mode, offset) = (
-                b.spelled_attr("#gpu<shuffle_mode xor>"),
-                b.int_of(word, offset).value,
-            );
-            let op = |&own: &Value| {
-                b.op("gpu.shuffle")
-                    .operands(&[own, offset, size])
-                    .attr("mode", mode)
+        let b = e.b;
+        let word = b.int(32);
+        let words = words(e, values);
+        let shuffle = |subgroup_size: Value| {
+            let mode = b.spelled_attr("#gpu<shuffle_mode xor>");
+            let offset = b.int_of(word, offset).value;
+            let shuffled = |&sent: &Value| {
+                let op = b
+                    .op("gpu.shuffle")
+                    .operands(&[sent, offset, subgroup_size])
+                    .attr("mode", mode);
+                op.results(&[word, b.bool()]).build().result(0)
             };
-            words
-                .iter()
-                .map(|own| op(own).results(&[word, b.bool()]).build().result(0))
-                .collect::<Vec<_>>()
+            words.iter().map(shuffled).collect::<Vec<_>>()
         };
         let others = match self.gpu.subgroup_size {
             Some(size) => shuffle(b.int_of(word, size).value),
@@ -180,18 +191,13 @@ impl Workgroup {
             while mailboxes.len() < words.len() {
                 mailboxes.push(self.shared(e, e.b.int(32), self.threads));
             }
-            let (used, words) = (
-                &mailboxes[..words.len()],
-                words.iter().map(|&word| e.term_for(word)).collect(),
-            );
+            let used = &mailboxes[..words.len()];
+            let words = words.iter().map(|&word| e.term_for(word)).collect();
             e.store_all(&Store::each(used, &self.thread, words));
             let fence = self.barrier(e);
-            for (own, sender) in received.iter_mut().zip(senders) {
-                own.extend(
-                    e.f.loads_after(used, sender, fence)
-                        .into_iter()
-                        .map(|load| e.value(load)),
-                );
+            for (words, sender) in received.iter_mut().zip(senders) {
+                let loads = e.f.loads_after(used, sender, fence);
+                words.extend(loads.into_iter().map(|load| e.value(load)));
             }
             self.barrier(e);
         }
@@ -199,21 +205,21 @@ impl Workgroup {
     }
 }
 
+/// Whether this thread has the lower number of the pair that differs in the bit `offset`.
 fn is_left(e: &mut Emitter, w: &Workgroup, offset: i64) -> Term {
     e.f.within(w.thread.div_mod(2 * offset).1, offset.into())
 }
 
+/// Combines this thread's values with its partner's, with those of the lower thread on the left.
 fn in_order(
     f: &mut Formula,
     combiner: &Combiner,
     is_left: Term,
-    own: &[Term],
+    mine: &[Term],
     other: &[Term],
 ) -> Vec<Term> {
-    let (left, right) = (
-        choose(f, is_left, own, other),
-        choose(f, is_left, other, own),
-    );
+    let left = choose(f, is_left, mine, other);
+    let right = choose(f, is_left, other, mine);
     combiner.apply(f, &left, &right)
 }
 

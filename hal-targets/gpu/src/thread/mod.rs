@@ -49,6 +49,11 @@ impl Workgroup {
         }
     }
 
+    /// Its place along the first dimensions of its grid, as the values of `counters`.
+    pub fn point(&self, counters: &[Var]) -> Point {
+        counters.iter().cloned().zip(self.place.clone()).collect()
+    }
+
     /// A new buffer in workgroup memory. Its loads must come after a barrier, and be built before
     /// the next one.
     pub fn shared(&self, e: &mut Emitter, element: Type, len: i64) -> usize {

@@ -36,16 +36,15 @@ impl Slab {
     /// Where this thread's runs start, each with whether it has that one.
     pub fn runs(&self, f: &mut Formula, w: &Workgroup) -> Vec<([Index; 2], Term)> {
         let count = self.sizes[0] * self.sizes[1] / self.width;
-        let (first, is_own) = (
-            w.thread.div_mod(count).1,
-            f.within(w.thread.clone(), count.into()),
-        );
+        // With fewer runs than threads, the spare threads repeat one and do not store it.
+        let first = w.thread.div_mod(count).1;
+        let has_run = f.within(w.thread.clone(), count.into());
         let run = |turn: i64| {
             let (across, along) =
                 (&first + turn * w.threads).div_mod(self.sizes[self.along] / self.width);
             let mut start = [along * self.width, across];
             start.rotate_left(self.along);
-            (start, is_own)
+            (start, has_run)
         };
         (0..(count / w.threads).max(1)).map(run).collect()
     }
@@ -75,24 +74,30 @@ impl Slab {
         &self,
         f: &mut Formula,
         w: &Workgroup,
-        [origin, extents]: [&[Index; 2]; 2],
+        bounds: [&[Index; 2]; 2],
         at: &dyn Fn([Index; 2]) -> Point,
     ) -> Vec<Point> {
         let mut points = Vec::new();
         for (start, _) in self.runs(f, w) {
-            let start = [0, 1].map(|dim| {
-                let width = if dim == self.along { self.width } else { 1 };
-                clamp_run(
-                    f,
-                    (&origin[dim] + &start[dim]).div_mod(width).0,
-                    width,
-                    &extents[dim],
-                )
-                .0
-            });
+            let start = self.clamp(f, bounds, &start).map(|(first, _)| first);
             points.extend(self.elements(start).map(at));
         }
         points
+    }
+
+    /// For each dimension, where the run at `start` is in the source, kept within its extents; and
+    /// whether it was within.
+    pub fn clamp(
+        &self,
+        f: &mut Formula,
+        [origin, extents]: [&[Index; 2]; 2],
+        start: &[Index; 2],
+    ) -> [(Index, Term); 2] {
+        [0, 1].map(|dim| {
+            let width = if dim == self.along { self.width } else { 1 };
+            let run = (&origin[dim] + &start[dim]).div_mod(width).0;
+            clamp_run(f, run, width, &extents[dim])
+        })
     }
 
     /// Stores what was fetched, with each term in its own of the `arrays`.
@@ -104,14 +109,12 @@ impl Slab {
         arrays: &[usize],
         address: &dyn Fn([Index; 2]) -> Index,
     ) {
-        let (mut stores, mut values) = (Vec::new(), values.chunks(arrays.len().max(1)));
-        for (start, is_own) in self.runs(&mut e.f, w) {
+        let mut stores = Vec::new();
+        let mut values = values.chunks(arrays.len().max(1));
+        for (start, has_run) in self.runs(&mut e.f, w) {
             for (place, values) in self.elements(start).zip(&mut values) {
-                stores.extend(wide::only_if(
-                    &mut e.f,
-                    is_own,
-                    Store::each(arrays, &address(place), values.to_vec()),
-                ));
+                let element = Store::each(arrays, &address(place), values.to_vec());
+                stores.extend(wide::only_if(&mut e.f, has_run, element));
             }
         }
         wide::store(e, &stores);

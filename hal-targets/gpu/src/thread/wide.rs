@@ -2,16 +2,31 @@
 //!
 //! A schedule gives a thread several copies of its work. Where their accesses turn out to be
 //! neighbours, and aligned, they are joined here. All arithmetic stays on scalars.
+//!
+//! So loads at `4 * t`, `4 * t + 1`, `4 * t + 2` and `4 * t + 3` become one. Those at `3 * t` and
+//! `3 * t + 1` stay apart, since for an odd `t` the pair would not be aligned.
 
 use std::collections::BTreeMap;
 use tenon_codegen::emit::{Emitter, storage_type};
 use tenon_codegen::formula::{Access, Formula, Node, Store, Term};
 use tenon_index::Index;
-use tenon_mlir::{Scalar, Type};
+use tenon_mlir::{Map, Scalar, Type, Value};
+
+/// The bytes of a GPU's widest access.
+const MAX_BYTES: i64 = 16;
+/// The numbers of elements that backends take in one access, the widest first.
+pub const WIDTHS: [i64; 3] = [8, 4, 2];
+
+/// Neighbouring elements that one access takes.
+struct Run {
+    first: Access,
+    /// The loads, or the values to store.
+    terms: Vec<Term>,
+}
 
 /// The most elements of a type that one access takes.
-pub fn most(element: Type) -> i64 {
-    (16 / element.bytes() as i64).min(8)
+pub fn max_width(element: Type) -> i64 {
+    (MAX_BYTES / element.bytes() as i64).min(WIDTHS[0])
 }
 
 /// The longest run of up to `most` elements, a power of two, that divides `extent`.
@@ -41,18 +56,14 @@ pub fn build(e: &mut Emitter, roots: &[Term]) {
         .filter(|&term| !e.is_built(term))
         .filter_map(load)
         .collect();
-    for (first, terms) in runs(&e.f, loads) {
+    for Run { first, terms } in runs(&e.f, loads) {
         if terms.len() == 1 {
             e.value(terms[0]);
             continue;
         }
         e.supply(&terms, |e| {
             let (b, ty) = (e.b, e.f.ty(terms[0]));
-            let mut address = b.scalar(e.index(&first.address));
-            if first.guard != Term::TRUE {
-                address = b.scalar(e.value(first.guard)).select(address, 0);
-            }
-            let operands = [e.bindings[first.buffer], address.value];
+            let operands = [e.bindings[first.buffer], safe_address(e, &first)];
             let vector = b.apply(
                 "vector.load",
                 &operands,
@@ -66,30 +77,30 @@ pub fn build(e: &mut Emitter, roots: &[Term]) {
     roots.iter().for_each(|&root| _ = e.value(root));
 }
 
+/// The address of a load, or 0 where its guard is false. Every buffer's first 16 bytes can be read.
+pub fn safe_address(e: &mut Emitter, load: &Access) -> Value {
+    let address = e.b.scalar(e.index(&load.address));
+    if load.guard == Term::TRUE {
+        return address.value;
+    }
+    e.b.scalar(e.value(load.guard)).select(address, 0).value
+}
+
 /// Builds every value, and then every store, under one branch for each guard.
 pub fn store(e: &mut Emitter, stores: &[Store]) {
-    let mut pending: Vec<_> = stores
-        .iter()
-        .filter(|store| store.to.guard != Term::FALSE)
-        .collect();
-    build(
-        e,
-        &e.f.roots(&pending.iter().copied().cloned().collect::<Vec<_>>()),
-    );
+    let mut pending = stores.to_vec();
+    pending.retain(|store| store.to.guard != Term::FALSE);
+    build(e, &e.f.roots(&pending));
     while let Some(guard) = pending.first().map(|store| store.to.guard) {
-        let own = pending.extract_if(.., |store| store.to.guard == guard);
-        let own = own
-            .map(|store| {
-                (
-                    Access::new(store.to.buffer, store.to.address.clone()),
-                    store.value,
-                )
-            })
+        let unguarded = pending
+            .extract_if(.., |store| store.to.guard == guard)
+            .map(|Store { to, value }| (Access::new(to.buffer, to.address), value))
             .collect();
-        let runs = runs(&e.f, own);
+        let runs = runs(&e.f, unguarded);
         e.when(guard, |e| {
-            runs.into_iter()
-                .for_each(|(to, values)| store_run(e, to, &values))
+            for run in runs {
+                store_run(e, run.first, &run.terms);
+            }
         });
     }
 }
@@ -118,49 +129,48 @@ pub fn only_if(f: &mut Formula, guard: Term, mut stores: Vec<Store>) -> Vec<Stor
     stores
 }
 
-/// Accesses, each with a term, as aligned runs: the first access of each, and the terms.
-fn runs(f: &Formula, accesses: Vec<(Access, Term)>) -> Vec<(Access, Vec<Term>)> {
-    let (mut groups, mut positions) = (
-        Vec::<(Access, BTreeMap<i64, Term>)>::new(),
-        tenon_mlir::Map::default(),
-    );
+/// Accesses, each with a term, as aligned runs.
+fn runs(f: &Formula, accesses: Vec<(Access, Term)>) -> Vec<Run> {
+    // Those that differ only by a constant offset form a group, in the order of their first.
+    let mut groups: Vec<(Access, BTreeMap<i64, Term>)> = Vec::new();
+    let mut group_numbers = Map::default();
     for (access, term) in accesses {
         let offset = access.address.constant();
         let base = Access {
             address: &access.address - offset,
             ..access
         };
-        let at = *positions.entry(base.clone()).or_insert(groups.len());
-        groups.extend((at == groups.len()).then(|| (base, BTreeMap::new())));
-        groups[at].1.insert(offset, term);
+        let number = *group_numbers.entry(base.clone()).or_insert_with(|| {
+            groups.push((base, BTreeMap::new()));
+            groups.len() - 1
+        });
+        groups[number].1.insert(offset, term);
     }
+
     let mut runs = Vec::new();
-    for (base, mut terms) in groups {
+    for (base, mut by_offset) in groups {
         let element = f.buffers[base.buffer].element;
-        let aligned = if element.is_index() || terms.len() == 1 {
+        let alignment = if element.is_index() || by_offset.len() == 1 {
             1
         } else {
-            dividing(&base.address, most(element))
+            dividing(&base.address, max_width(element))
         };
-        while let Some(&first) = terms.keys().next() {
-            let is_whole = |&len: &i64| {
-                first % len == 0 && (first..first + len).all(|at| terms.contains_key(&at))
+        while let Some(&start) = by_offset.keys().next() {
+            let is_whole_run = |&len: &i64| {
+                len <= alignment
+                    && start % len == 0
+                    && (start..start + len).all(|offset| by_offset.contains_key(&offset))
             };
-            let len = [8, 4, 2]
-                .into_iter()
-                .filter(|&len| len <= aligned)
-                .find(is_whole)
-                .unwrap_or(1);
-            let own = (first..first + len)
-                .filter_map(|at| terms.remove(&at))
-                .collect();
-            runs.push((
-                Access {
-                    address: &base.address + first,
+            let len = WIDTHS.into_iter().find(is_whole_run).unwrap_or(1);
+            runs.push(Run {
+                first: Access {
+                    address: &base.address + start,
                     ..base.clone()
                 },
-                own,
-            ));
+                terms: (start..start + len)
+                    .filter_map(|offset| by_offset.remove(&offset))
+                    .collect(),
+            });
         }
     }
     runs
@@ -169,8 +179,8 @@ fn runs(f: &Formula, accesses: Vec<(Access, Term)>) -> Vec<(Access, Vec<Term>)> 
 /// A number in the low bits of an integer of type `ty`, unless it has that type.
 pub fn to_bits(number: Scalar, ty: Type) -> Scalar {
     match number.ty() {
-        own if own == ty => number,
-        own if own.is_float() => number
+        from if from == ty => number,
+        from if from.is_float() => number
             .bitcast(number.b.int(number.bits()))
             .unsigned()
             .to(ty),

@@ -7,6 +7,7 @@ mod command_line;
 mod compatibility;
 mod cuda;
 mod embedding;
+mod gpu_plans;
 mod gpu_routines;
 mod gpu_schedules;
 mod growth;

@@ -8,11 +8,15 @@
 //!   accumulate from that half
 //! ```
 //!
-//! The halves take turns, so one barrier a step is enough, and the loads are in flight while the
-//! sums are computed.
+//! This is double buffering. One barrier a step is enough: a thread that writes a half has passed
+//! the previous step's barrier, which no thread reaches while it still reads that half. And the
+//! next loads are in flight while the sums are computed.
+//!
+//! The last step takes only as much depth as is left, so the reduction may be any, not just a sum.
 
-use super::tiling::{PADDING, Tiling};
-use super::{Contraction, epilogue};
+use super::Contraction;
+use super::epilogue::ThreadResults;
+use super::tiling::Tiling;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Slab, Workgroup, clamp, point, wide};
 use tenon_codegen::cost;
@@ -20,221 +24,235 @@ use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Rewrite, Term};
 use tenon_index::Index;
 
-/// The most operations in the unrolled steps.
-const UNROLLED: i64 = 512;
+/// The most operations in the unrolled steps, which keeps them in the instruction cache.
+const MAX_UNROLLED_OPERATIONS: i64 = 512;
 
-struct Tile<'a> {
-    own: &'a Contraction,
-    tiling: &'a Tiling,
-    w: &'a Workgroup,
-    batch: Point,
-    origin: [Index; 2],
-    len: Index,
-    /// The arrays of each operand's terms.
-    arrays: [Vec<usize>; 2],
-}
-
-pub fn build(s: &mut Stages, own: &Contraction, tiling: &Tiling) {
+/// Adds the stage of a contraction.
+pub fn build(s: &mut Stages, contraction: &Contraction, tiling: &Tiling) {
     let grid = Grid {
         label: "tiles",
         threads: tiling.threads(),
-        counts: own.grid(tiling.sides),
+        counts: contraction.grid(tiling.tile),
     };
     s.launch(grid, |e, w| {
-        let (batch, origin) = own.tile(w, tiling.sides);
-        let sums = sums(e, w, own, tiling, batch.clone(), origin.clone());
-        let columns: Vec<_> = tiling
-            .offsets(&w.thread, 1)
-            .into_iter()
-            .map(|offset| &origin[1] + offset)
-            .collect();
-        let row = |at: &Index| &origin[0] + tiling.offset(&w.thread, 0, at);
-        epilogue::build(
-            e,
-            &own.epilogue(),
-            &batch,
-            (tiling.each[0], &row),
-            &columns,
-            &sums,
-        );
+        let (batch, origin) = contraction.locate(w, tiling.tile);
+        let sums = Tile::new(e, w, contraction, tiling, &batch, origin.clone()).sums(e);
+        let offsets = tiling.offsets(&w.thread, 1);
+        let columns: Vec<_> = offsets.iter().map(|offset| &origin[1] + offset).collect();
+        let results = ThreadResults {
+            batch: &batch,
+            row_count: tiling.thread_tile[0],
+            row: &|number| &origin[0] + tiling.offset(&w.thread, 0, number),
+            columns: &columns,
+        };
+        contraction.epilogue().build(e, &results, &sums);
     });
 }
 
-/// This thread's sums in the tile at `origin`, row by row. A barrier must come before the same code
-/// runs again.
-pub fn sums(
-    e: &mut Emitter,
-    w: &Workgroup,
-    own: &Contraction,
-    tiling: &Tiling,
-    batch: Point,
+/// One workgroup's results.
+pub struct Tile<'a> {
+    contraction: &'a Contraction,
+    tiling: &'a Tiling,
+    w: &'a Workgroup,
+    batch: &'a Point,
+    /// The first row and the first column.
     origin: [Index; 2],
-) -> Vec<Term> {
-    let len = Rewrite::of(&batch).index(&mut e.f, &own.fold.len);
-    let arrays = [0, 1].map(|side| {
-        let len = 2 * tiling.depth * (tiling.sides[side] + PADDING);
-        own.operands[side]
-            .terms
-            .iter()
-            .map(|&term| w.shared(e, e.f.ty(term), len))
-            .collect()
-    });
-    Tile {
-        own,
-        tiling,
-        w,
-        batch,
-        origin,
-        len,
-        arrays,
-    }
-    .sums(e)
+    /// The depth that this workgroup takes.
+    depth: Index,
+    /// For each operand, an array of two slabs for each of its terms.
+    arrays: [Vec<usize>; 2],
 }
 
-impl Tile<'_> {
-    fn sums(&self, e: &mut Emitter) -> Vec<Term> {
-        let mut sums = self.for_each_result(e, &self.own.fold.inits).concat();
-        let (steps, (whole, rest)) = (
-            self.len.div_ceil(self.tiling.depth),
-            self.len.div_mod(self.tiling.depth),
-        );
+/// One unit of the reduction's depth, in terms of slots for what is staged.
+struct Update {
+    /// For the terms of the left operand, and then of the right one.
+    slots: Vec<Term>,
+    /// The next accumulators of each of the thread's results.
+    next: Vec<Vec<Term>>,
+    /// The operations for one of those.
+    operations: i64,
+}
 
-        // The first fetch is a loop of no steps where the depth is zero, and nothing may be read.
-        let none: Vec<_> = self
-            .loads(e, &0.into())
-            .into_iter()
-            .map(|load| e.f.undefined(e.f.ty(load)))
-            .collect();
-        let any = if self.len.bounds().0 > 0 {
+/// A step's slabs, once they are in workgroup memory.
+struct Staged<'a> {
+    step: &'a Index,
+    /// The barrier that their loads come after.
+    fence: Term,
+    /// How much of their depth is within the operands.
+    depth: &'a Index,
+}
+
+impl<'a> Tile<'a> {
+    /// Allocates the workgroup memory for the tile at `origin`.
+    pub fn new(
+        e: &mut Emitter,
+        w: &'a Workgroup,
+        contraction: &'a Contraction,
+        tiling: &'a Tiling,
+        batch: &'a Point,
+        origin: [Index; 2],
+    ) -> Self {
+        let depth = Rewrite::of(batch).index(&mut e.f, &contraction.fold.len);
+        let arrays = [0, 1].map(|side| {
+            let len = 2 * tiling.slab_depth * tiling.pitch(side);
+            let terms = contraction.operands[side].terms.iter();
+            terms.map(|&term| w.shared(e, e.f.ty(term), len)).collect()
+        });
+        Self {
+            contraction,
+            tiling,
+            w,
+            batch,
+            origin,
+            depth,
+            arrays,
+        }
+    }
+
+    /// This thread's sums, row by row. A barrier must come before the same code runs again.
+    pub fn sums(&self, e: &mut Emitter) -> Vec<Term> {
+        let fold = &self.contraction.fold;
+        let slab_depth = self.tiling.slab_depth;
+        let inits = self.for_each_result(e, &fold.inits).concat();
+        let steps = self.depth.div_ceil(slab_depth);
+        let (whole_steps, remaining_depth) = self.depth.div_mod(slab_depth);
+        let first_slabs = self.fetch_first(e, &steps);
+        let update = self.update(e);
+
+        // The loop carries what has been fetched, and then the sums.
+        let fetched_len = first_slabs.len();
+        let mut is_sum = vec![false; fetched_len];
+        is_sum.extend(fold.is_sum.repeat(inits.len() / fold.is_sum.len()));
+        let sum_loop = SumLoop {
+            steps: whole_steps.clone(),
+            terms_per_step: slab_depth,
+        };
+        let start = [first_slabs, inits].concat();
+        let end = sum_loop.build(e, &start, &is_sum, |e, step, carried| {
+            let (fetched, sums) = carried.split_at(fetched_len);
+            self.put(e, &step, fetched);
+            let next_step = clamp(&mut e.f, &step + 1, &steps).0;
+            let fetched = if steps.is(1) {
+                fetched.to_vec()
+            } else {
+                self.fetch(e, &next_step)
+            };
+            // An assembler moves no load across a barrier, so these stay ahead of the arithmetic.
+            let staged = Staged {
+                step: &step,
+                fence: self.w.barrier(e),
+                depth: &slab_depth.into(),
+            };
+            [fetched, self.accumulate(e, &update, &staged, sums)].concat()
+        });
+
+        let (fetched, sums) = end.split_at(fetched_len);
+        if remaining_depth.is(0) {
+            return sums.to_vec();
+        }
+        self.put(e, &whole_steps, fetched);
+        let staged = Staged {
+            step: &whole_steps,
+            fence: self.w.barrier(e),
+            depth: &remaining_depth,
+        };
+        self.accumulate(e, &update, &staged, sums)
+    }
+
+    /// Where the depth is zero nothing may be read, so this is a loop of one turn or none.
+    fn fetch_first(&self, e: &mut Emitter, steps: &Index) -> Vec<Term> {
+        let loads = self.loads(e, &0.into());
+        let placeholder = |load| e.f.undefined(e.f.ty(load));
+        let placeholders: Vec<_> = loads.into_iter().map(placeholder).collect();
+        let turns = if self.depth.bounds().0 > 0 {
             1.into()
         } else {
             e.f.min(steps.clone(), 1.into())
         };
-        let first = e.loop_carrying([&0.into(), &any, &steps], &none, |e, step, _| {
+        e.loop_carrying([&0.into(), &turns, steps], &placeholders, |e, step, _| {
             self.fetch(e, &step)
-        });
-
-        let next = self.step(e);
-        let results = sums.len() / self.own.fold.is_sum.len();
-        let is_sum = [
-            vec![false; first.len()],
-            self.own.fold.is_sum.repeat(results),
-        ]
-        .concat();
-        let whole_steps = SumLoop {
-            steps: whole.clone(),
-            terms_per_step: self.tiling.depth,
-        };
-        let mut carried =
-            whole_steps.build(e, &[first, sums].concat(), &is_sum, |e, step, carried| {
-                let (fetched, sums) = carried.split_at(none.len());
-                self.put(e, &step, fetched);
-                let following = clamp(&mut e.f, &step + 1, &steps).0;
-                let fetched = if steps.is(1) {
-                    fetched.to_vec()
-                } else {
-                    self.fetch(e, &following)
-                };
-                // An assembler moves no load across a barrier, so these stay ahead of the
-                // arithmetic.
-                let fence = self.w.barrier(e);
-                [
-                    fetched,
-                    self.accumulate(e, &next, (&step, fence), &self.tiling.depth.into(), sums),
-                ]
-                .concat()
-            });
-        sums = carried.split_off(none.len());
-        if !rest.is(0) {
-            self.put(e, &whole, &carried);
-            let fence = self.w.barrier(e);
-            sums = self.accumulate(e, &next, (&whole, fence), &rest, &sums);
-        }
-        sums
+        })
     }
 
-    fn offset(&self, side: usize, at: &Index) -> Index {
-        self.tiling.offset(&self.w.thread, side, at)
+    fn offset(&self, side: usize, number: i64) -> Index {
+        self.tiling.offset(&self.w.thread, side, &number.into())
     }
 
     /// `terms` at each of this thread's results, row by row.
     fn for_each_result(&self, e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Term>> {
-        let sizes = self.own.sizes();
-        let [rows, columns] = [0, 1].map(|side| {
-            let counters = &self.own.operands[side].counters;
+        let sizes = self.contraction.sizes();
+        let [rows, columns]: [Vec<Point>; 2] = [0, 1].map(|side| {
+            let counters = &self.contraction.operands[side].counters;
             let is_used = terms.iter().any(|&term| e.f.uses_any(term, counters));
-            let at = |at: i64| match is_used {
-                true => point(
-                    counters,
-                    &clamp(
-                        &mut e.f,
-                        &self.origin[side] + self.offset(side, &at.into()),
-                        &sizes[side],
-                    )
-                    .0,
-                ),
-                false => Vec::new(),
+            let line = |number| {
+                if !is_used {
+                    return Point::new();
+                }
+                let line = &self.origin[side] + self.offset(side, number);
+                point(counters, &clamp(&mut e.f, line, &sizes[side]).0)
             };
-            (0..self.tiling.each[side]).map(at).collect::<Vec<_>>()
+            (0..self.tiling.thread_tile[side]).map(line).collect()
         });
-        let points = rows.iter().flat_map(|row| {
-            columns
-                .iter()
-                .map(|column| [&self.batch[..], row, column].concat())
-        });
-        points
-            .map(|point| Rewrite::of(&point).terms(&mut e.f, terms))
-            .collect()
+        let mut copies = Vec::new();
+        for row in &rows {
+            for column in &columns {
+                let place = [&self.batch[..], row, column].concat();
+                copies.push(Rewrite::of(&place).terms(&mut e.f, terms));
+            }
+        }
+        copies
     }
 
-    /// One step of the reduction, in terms of slots for what is staged.
-    fn step(&self, e: &mut Emitter) -> Step {
-        let [left, right] = self
-            .own
-            .operands
-            .each_ref()
-            .map(|operand| &operand.terms[..]);
-        let terms = [left, right].concat();
-        let slots: Vec<_> = terms.iter().map(|&term| e.f.slot(e.f.ty(term))).collect();
+    fn update(&self, e: &mut Emitter) -> Update {
+        let [left, right] = &self.contraction.operands;
+        let staged = [&left.terms[..], &right.terms].concat();
+        let slots: Vec<_> = staged.iter().map(|&term| e.f.slot(e.f.ty(term))).collect();
         let next = Rewrite::default()
-            .replacing(&terms, &slots)
-            .terms(&mut e.f, &self.own.fold.next);
-        Step {
-            size: cost::size(&e.f, &next).max(1),
+            .replacing(&staged, &slots)
+            .terms(&mut e.f, &self.contraction.fold.next);
+        Update {
+            operations: cost::size(&e.f, &next).max(1),
             next: self.for_each_result(e, &next),
             slots,
         }
     }
 
     fn slab(&self, side: usize) -> Slab {
-        self.own.operands[side].slab(self.tiling.sides[side], self.tiling.depth, self.w.threads)
+        let operand = &self.contraction.operands[side];
+        operand.slab(
+            self.tiling.tile[side],
+            self.tiling.slab_depth,
+            self.w.threads,
+        )
     }
 
+    /// Where an element of a step's slab is in workgroup memory.
     fn address(&self, side: usize, step: &Index, [offset, depth]: [Index; 2]) -> Index {
-        (step.div_mod(2).1 * self.tiling.depth + depth) * (self.tiling.sides[side] + PADDING)
-            + offset
+        let half = step.div_mod(2).1;
+        (half * self.tiling.slab_depth + depth) * self.tiling.pitch(side) + offset
     }
 
     /// The counters at each element that this thread stages of an operand.
     fn points(&self, e: &mut Emitter, side: usize, step: &Index) -> Vec<Point> {
-        let origin = [self.origin[side].clone(), step * self.tiling.depth];
-        let depth = (&self.batch, &self.own.fold.depth, &self.len);
-        self.own.operands[side].points(&mut e.f, self.w, self.slab(side), origin, depth)
+        let Contraction { operands, fold, .. } = self.contraction;
+        let origin = [self.origin[side].clone(), step * self.tiling.slab_depth];
+        let extents = [self.contraction.sizes()[side].clone(), self.depth.clone()];
+        let counters_at = |place| operands[side].point(self.batch, fold, place);
+        let slab = self.slab(side);
+        slab.points(&mut e.f, self.w, [&origin, &extents], &counters_at)
     }
 
     /// What this thread loads for a step. Nothing is computed from it until it is put, since that
     /// would wait for it.
     fn loads(&self, e: &mut Emitter, step: &Index) -> Vec<Term> {
-        let mut all = Vec::new();
-        for (side, operand) in self.own.operands.iter().enumerate() {
-            let (loads, points) = (operand.loads(&e.f), self.points(e, side, step));
-            all.extend(
-                points
-                    .iter()
-                    .flat_map(|point| Rewrite::of(point).terms(&mut e.f, &loads)),
-            );
+        let mut all_loads = Vec::new();
+        for (side, operand) in self.contraction.operands.iter().enumerate() {
+            let loads = operand.loads(&e.f);
+            for point in self.points(e, side, step) {
+                all_loads.extend(Rewrite::of(&point).terms(&mut e.f, &loads));
+            }
         }
-        all
+        all_loads
     }
 
     fn fetch(&self, e: &mut Emitter, step: &Index) -> Vec<Term> {
@@ -243,83 +261,82 @@ impl Tile<'_> {
         loads
     }
 
+    /// Computes the operands' terms from what was fetched, and stores them in workgroup memory.
     fn put(&self, e: &mut Emitter, step: &Index, mut fetched: &[Term]) {
-        for (side, operand) in self.own.operands.iter().enumerate() {
-            let (loads, mut values) = (operand.loads(&e.f), Vec::new());
+        for (side, operand) in self.contraction.operands.iter().enumerate() {
+            let loads = operand.loads(&e.f);
+            let mut values = Vec::new();
             for point in self.points(e, side, step) {
-                let own = fetched
+                let loaded = fetched
                     .split_off(..loads.len())
                     .expect("each element was fetched");
-                values.extend(
-                    Rewrite::of(&point)
-                        .replacing(&loads, own)
-                        .terms(&mut e.f, &operand.terms),
-                );
+                let mut rewrite = Rewrite::of(&point).replacing(&loads, loaded);
+                values.extend(rewrite.terms(&mut e.f, &operand.terms));
             }
-            self.slab(side)
-                .put(e, self.w, &values, &self.arrays[side], &|place| {
-                    self.address(side, step, place)
-                });
+            let address = |place| self.address(side, step, place);
+            let slab = self.slab(side);
+            slab.put(e, self.w, &values, &self.arrays[side], &address);
         }
     }
 
-    /// Takes the first `count` depths of a step.
+    /// Takes a step's slabs into the sums.
     fn accumulate(
         &self,
         e: &mut Emitter,
-        next: &Step,
-        (step, fence): (&Index, Term),
-        count: &Index,
+        update: &Update,
+        staged: &Staged,
         sums: &[Term],
     ) -> Vec<Term> {
-        let (fold, each) = (&self.own.fold, self.tiling.each);
-        let most = if count.is(self.tiling.depth) {
-            UNROLLED / (each[0] * each[1] * next.size)
+        // The last, partial step runs only once, and is not worth unrolling.
+        let max_unrolled = if staged.depth.is(self.tiling.slab_depth) {
+            MAX_UNROLLED_OPERATIONS / (update.next.len() as i64 * update.operations)
         } else {
             1
         };
-        let together = wide::dividing(count, most);
-        let turns = count.div_mod(together).0;
+        let unrolled = wide::dividing(staged.depth, max_unrolled);
+        let turns = staged.depth.div_mod(unrolled).0;
         e.loop_carrying([&0.into(), &turns, &turns], sums, |e, turn, sums| {
-            (0..together).fold(sums.to_vec(), |sums, at| {
-                let depth = &turn * together + at;
-                let [rows, columns] = [0, 1].map(|side| {
-                    let address = |at: i64| {
-                        self.address(side, step, [self.offset(side, &at.into()), depth.clone()])
-                    };
-                    (0..each[side])
-                        .map(|at| e.f.loads_after(&self.arrays[side], &address(at), fence))
-                        .collect::<Vec<_>>()
-                });
-                wide::build(e, &[rows.concat(), columns.concat()].concat());
-                let at = Rewrite::of(&[(fold.depth.clone(), step * self.tiling.depth + depth)]);
-                let staged = rows.iter().flat_map(|row| {
-                    columns
-                        .iter()
-                        .map(move |column| [&row[..], column].concat())
-                });
-                let mut stepped = Vec::new();
-                for ((staged, own), sums) in
-                    staged.zip(&next.next).zip(sums.chunks(fold.inits.len()))
-                {
-                    let mut rewrite = at
-                        .clone()
-                        .replacing(&next.slots, &staged)
-                        .replacing(&fold.accumulators, sums);
-                    stepped.extend(rewrite.terms(&mut e.f, own));
-                }
-                stepped.iter().for_each(|&sum| _ = e.value(sum));
-                stepped
+            (0..unrolled).fold(sums.to_vec(), |sums, offset| {
+                self.outer_product(e, update, staged, &turn * unrolled + offset, &sums)
             })
         })
     }
-}
 
-struct Step {
-    /// For the terms of the rows' operand, and then of the columns'.
-    slots: Vec<Term>,
-    /// The next accumulators of each of the thread's results.
-    next: Vec<Vec<Term>>,
-    /// The operations for one of those.
-    size: i64,
+    /// Takes one `depth` of the slabs into the sums: each of this thread's rows with each of its
+    /// columns.
+    fn outer_product(
+        &self,
+        e: &mut Emitter,
+        update: &Update,
+        staged: &Staged,
+        depth: Index,
+        sums: &[Term],
+    ) -> Vec<Term> {
+        let fold = &self.contraction.fold;
+        let [rows, columns]: [Vec<Vec<Term>>; 2] = [0, 1].map(|side| {
+            let load = |number| {
+                let place = [self.offset(side, number), depth.clone()];
+                let address = self.address(side, staged.step, place);
+                e.f.loads_after(&self.arrays[side], &address, staged.fence)
+            };
+            (0..self.tiling.thread_tile[side]).map(load).collect()
+        });
+        wide::build(e, &[rows.concat(), columns.concat()].concat());
+
+        let depth = staged.step * self.tiling.slab_depth + depth;
+        let at_depth = Rewrite::of(&[(fold.depth.clone(), depth)]);
+        let mut next_sums = Vec::new();
+        for (result, accumulators) in sums.chunks(fold.inits.len()).enumerate() {
+            let (row, column) = (result / columns.len(), result % columns.len());
+            let mut rewrite = at_depth
+                .clone()
+                .replacing(&update.slots, &[&rows[row][..], &columns[column]].concat())
+                .replacing(&fold.accumulators, accumulators);
+            next_sums.extend(rewrite.terms(&mut e.f, &update.next[result]));
+        }
+        for &sum in &next_sums {
+            e.value(sum);
+        }
+        next_sums
+    }
 }

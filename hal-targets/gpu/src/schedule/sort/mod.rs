@@ -1,25 +1,47 @@
 //! Stable sorts and top-k: blocks are sorted in workgroup memory, and then merged by launches that
 //! double their length.
 //!
-//! Only keys move, each with the position that it came from. The last stage finds the operands'
-//! elements by those.
+//! Only *entries* move: the keys, each with the position that it came from. The last stage finds
+//! the operands' elements by those positions.
+//!
+//! | the line | launches |
+//! |---|---|
+//! | Fits one block | One, in `blocks` |
+//! | Is longer, and only its first few are wanted | One that keeps those of each block, and then the same again for what is kept |
+//! | Any other | One for the blocks, and then each `merge` |
 
 mod blocks;
+mod keys;
 mod merge;
 
 use super::through_scratch;
 use crate::sizes::{round_down, round_up};
 use crate::stages::Stages;
-use crate::thread::Point;
+use crate::thread::{Point, clamp};
 use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Formula, Node, Rewrite, Sort, Store, Term, TopK};
+use tenon_codegen::formula::{Formula, Rewrite, Store, Term};
 use tenon_index::{Index, Var, extent_of};
-use tenon_mlir::{FloatPredicate, IntPredicate, Predicate, Scalar, Type};
+use tenon_mlir::{Scalar, Type};
 
 /// The longest block: two pairs for each thread. A longer one would leave processors idle.
-const LONGEST_BLOCK: i64 = 1024;
+const MAX_BLOCK: i64 = 1024;
 /// The block of a line whose length is dynamic, and may be short.
 const DYNAMIC_BLOCK: i64 = 256;
+/// A pair for each thread of the smallest workgroup.
+const MIN_WORKGROUP_ENTRIES: i64 = 64;
+/// Keeping the first few of each block pays if that shrinks a line by this factor.
+const MIN_SHRINKAGE: i64 = 4;
+/// Positions in a shorter line have 32 bits, with room for the sums that a merge makes of them.
+const MAX_NARROW_LEN: i128 = 1 << 28;
+
+/// How lines are cut into blocks.
+#[derive(Clone, Copy)]
+struct Blocking {
+    /// The entries that are sorted together, a power of two.
+    block: i64,
+    /// The most entries in a workgroup.
+    capacity: i64,
+}
 
 /// Lines of keys, of each of which the first few in sorted order are wanted.
 #[derive(Clone)]
@@ -38,210 +60,86 @@ pub struct Sorting {
     pub stores: Vec<Store>,
 }
 
-pub fn sort(
-    s: &mut Stages,
-    Sort {
-        lines,
-        position,
-        stores,
-        first,
-        second,
-        before,
-    }: Sort,
-) {
-    // What the comparator computes of one element alone is a key, and is computed once.
-    let f = &mut s.f;
-    let uses = Formula::uses_slots;
-    let is_joint = |term| uses(f, term, &first) && uses(f, term, &second);
-    let mut own = f.walk(&[before], is_joint);
-    own.retain(|&term| uses(f, term, &first) != uses(f, term, &second));
-    let mut of_first = Rewrite::default().replacing(&second, &first).terms(f, &own);
-    of_first.sort_unstable();
-    of_first.dedup();
-    let of_second = Rewrite::default()
-        .replacing(&first, &second)
-        .terms(f, &of_first);
-    let elements: Vec<_> = stores.iter().map(|store| store.value).collect();
-    let keys = Rewrite::default()
-        .replacing(&first, &elements)
-        .terms(f, &of_first);
-    let [first, second]: [Vec<_>; 2] =
-        [(); 2].map(|()| keys.iter().map(|&key| f.slot(f.ty(key))).collect());
-    let before = Rewrite::default()
-        .replacing(&of_first, &first)
-        .replacing(&of_second, &second)
-        .term(f, before);
-
-    let before = with_nans_last(f, before, &first);
-
-    let rank = f.space.counter(position.extent());
-    let mut ranked = Rewrite::of(&[(position.clone(), rank.index())]);
-    let stores = stores
-        .into_iter()
-        .map(|store| Store {
-            to: ranked.access(f, &store.to),
-            ..store
-        })
-        .collect();
-    Sorting {
-        lines,
-        position,
-        keys,
-        first,
-        second,
-        before,
-        rank,
-        stores,
-    }
-    .schedule(s);
-}
-
-/// A plain comparison of floats, made an order by putting NaNs last.
-fn with_nans_last(f: &mut Formula, before: Term, first: &[Term]) -> Term {
-    let Node::Apply {
-        name: "arith.cmpf",
-        attrs,
-        args,
-    } = f.node(before).clone()
-    else {
-        return before;
-    };
-    let or_nan = match FloatPredicate::among(&attrs) {
-        Some(FloatPredicate::Ogt) => FloatPredicate::Ugt,
-        Some(FloatPredicate::Oge) => FloatPredicate::Uge,
-        Some(FloatPredicate::Olt) => FloatPredicate::Ult,
-        Some(FloatPredicate::Ole) => FloatPredicate::Ule,
-        _ => return before,
-    };
-    let Some(&own) = args.iter().find(|arg| first.contains(arg)) else {
-        return before;
-    };
-    let (holds, is_number) = (
-        f.compare(or_nan, args[0], args[1]),
-        f.compare(FloatPredicate::Ord, own, own),
-    );
-    f.and(holds, is_number)
-}
-
-pub fn top_k(
-    s: &mut Stages,
-    TopK {
-        lines,
-        position,
-        element,
-        unsigned,
-        rank,
-        stores,
-    }: TopK,
-) {
-    let f = &mut s.f;
-    let (ty, mut key) = (f.ctx.int(f.ty(element).bits().unwrap_or(64)), element);
-    let sign = i64::from(ty.bits().unwrap_or(64)) - 1;
-    if f.ty(element).is_float() {
-        // Total order: the bits of a negative float, but for its sign, run backwards.
-        let bits = f.apply("arith.bitcast", [].into(), vec![element], ty);
-        let [shift, mask] =
-            [sign, (1i64 << sign).wrapping_sub(1)].map(|value| f.constant(ty.int_attr(value)));
-        let signs = f.call("arith.shrsi", vec![bits, shift]);
-        let flips = f.call("arith.andi", vec![signs, mask]);
-        key = f.call("arith.xori", vec![bits, flips]);
-    } else if unsigned || ty.is_bool() {
-        let top = f.constant(ty.int_attr(1 << sign));
-        key = f.call("arith.xori", vec![element, top]);
-    }
-    let [first, second] = [(); 2].map(|()| f.slot(f.ty(key)));
-    let before = f.compare(IntPredicate::Slt, second, first);
-    Sorting {
-        lines,
-        position,
-        keys: vec![key],
-        first: vec![first],
-        second: vec![second],
-        before,
-        rank,
-        stores,
-    }
-    .schedule(s);
-}
-
 impl Sorting {
     pub fn schedule(&self, s: &mut Stages) {
-        let (len, wanted) = (self.position.extent(), self.rank.extent());
-        if (extent_of(&self.lines) * &wanted).is(0) {
+        let len = self.position.extent();
+        let wanted = self.rank.extent();
+        let lines = extent_of(&self.lines);
+        if (&lines * &wanted).is(0) {
             return;
         }
-        let bytes: usize = self.types(&s.f).iter().map(|ty| ty.bytes()).sum();
-        let room = round_down(s.gpu.shared_bytes / bytes as i64).clamp(64, LONGEST_BLOCK);
+        let entry_bytes: usize = self.types(&s.f).iter().map(|ty| ty.bytes()).sum();
+        let capacity = round_down(s.gpu.shared_bytes / entry_bytes as i64)
+            .clamp(MIN_WORKGROUP_ENTRIES, MAX_BLOCK);
         let block = len
             .as_constant()
             .map_or(DYNAMIC_BLOCK, round_up)
-            .clamp(2, room);
+            .clamp(2, capacity);
+        let blocking = Blocking { block, capacity };
+        s.explain("schedule", || {
+            format!("sort of {lines} lines of {len}, for the first {wanted}")
+        });
         match (len.as_constant(), wanted.as_constant()) {
             (Some(len), _) if len <= block => {
-                blocks::sort(s, self, [block, room], &|e, line, rank, entry| {
-                    let inside = e.f.within(rank.clone(), wanted.clone());
-                    let rank = crate::thread::clamp(&mut e.f, rank, &wanted).0;
-                    (self.finish(e, line, rank, entry), inside)
+                s.explain("tile", || format!("one block of {block} for each line"));
+                blocks::sort(s, self, blocking, &|e, line, rank, entry| {
+                    let is_wanted = e.f.within(rank.clone(), wanted.clone());
+                    let rank = clamp(&mut e.f, rank, &wanted).0;
+                    (self.finish(e, line, rank, entry), is_wanted)
                 })
             }
-            (Some(len), Some(wanted)) if 4 * wanted <= block => {
-                self.by_candidates(s, [block, room], len, wanted)
+            (Some(len), Some(wanted)) if MIN_SHRINKAGE * wanted <= block => {
+                s.explain("tile", || {
+                    format!("blocks of {block}, each of which keeps {wanted}")
+                });
+                self.by_candidates(s, blocking, len, wanted)
             }
-            _ => merge::sort(s, self, [block, room]),
+            _ => {
+                s.explain("tile", || {
+                    format!("blocks of {block}, which are merged in pairs")
+                });
+                merge::sort(s, self, blocking)
+            }
         }
     }
 
     /// Keeps the first `wanted` of each block, and sorts those.
-    fn by_candidates(&self, s: &mut Stages, [block, room]: [i64; 2], len: i64, wanted: i64) {
-        let position =
+    fn by_candidates(&self, s: &mut Stages, blocking: Blocking, len: i64, wanted: i64) {
+        let block = blocking.block;
+        let candidate =
             s.f.space
                 .counter(len / block * wanted + wanted.min(len % block));
-        let slots: Vec<_> = self
-            .types(&s.f)
-            .into_iter()
-            .map(|ty| s.f.slot(ty))
-            .collect();
-        let (stores, mut keys) = through_scratch(
-            s,
-            &[&self.lines[..], std::slice::from_ref(&position)].concat(),
-            &slots,
-        );
-        blocks::sort(s, self, [block, room], &|e, line, rank, entry| {
-            let (number, within) = rank.div_mod(block);
-            let at = [&line[..], &[(position.clone(), number * wanted + &within)]].concat();
-            (
-                Rewrite::of(&at)
-                    .replacing(&slots, entry)
-                    .stores(&mut e.f, &stores),
-                e.f.within(within, wanted.into()),
-            )
+        let types = self.types(&s.f).into_iter();
+        let slots: Vec<_> = types.map(|ty| s.f.slot(ty)).collect();
+        let counters = [&self.lines[..], std::slice::from_ref(&candidate)].concat();
+        let (stores, mut keys) = through_scratch(s, &counters, &slots);
+        blocks::sort(s, self, blocking, &|e, line, position, entry| {
+            let (block_number, rank) = position.div_mod(block);
+            let mut place = line.clone();
+            place.push((candidate.clone(), block_number * wanted + &rank));
+            let stores = Rewrite::of(&place)
+                .replacing(&slots, entry)
+                .stores(&mut e.f, &stores);
+            (stores, e.f.within(rank, wanted.into()))
         });
 
-        let origin = s.f.apply(
-            "arith.index_cast",
-            [].into(),
-            keys.split_off(self.keys.len()),
-            s.f.ctx.index(),
-        );
+        let origin = keys.split_off(self.keys.len());
+        let origin =
+            s.f.apply("arith.index_cast", [].into(), origin, s.f.ctx.index());
         let origin = s.f.index(origin);
         let origin = s.f.min(origin, (len - 1).into());
-        let stores = Rewrite::of(&[(self.position.clone(), origin)]).stores(&mut s.f, &self.stores);
-        Self {
-            position,
+        let candidates = Self {
+            position: candidate,
             keys,
-            stores,
+            stores: Rewrite::of(&[(self.position.clone(), origin)]).stores(&mut s.f, &self.stores),
             ..self.clone()
-        }
-        .schedule(s);
+        };
+        candidates.schedule(s);
     }
 
-    /// The type of positions, which has room for a few times the length.
     fn position_type(&self, f: &Formula) -> Type {
-        f.ctx.int(if self.position.extent().bounds().1 < 1 << 28 {
-            32
-        } else {
-            64
-        })
+        let is_narrow = self.position.extent().bounds().1 < MAX_NARROW_LEN;
+        f.ctx.int(if is_narrow { 32 } else { 64 })
     }
 
     /// The types of an entry: its keys, and then its position.

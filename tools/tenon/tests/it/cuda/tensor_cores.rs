@@ -1,9 +1,9 @@
 //! Products and convolutions on tensor cores, in each layout and at sizes that reach the edges,
-//! against plain loops.
+//! against plain loops. Matrix instructions that no hardware has are run through their expansion.
 //!
 //! The data are small integers, so every order of accumulation gives the same floats.
 
-use crate::harness::Folder;
+use crate::harness::{Folder, Run};
 use std::fmt::Write;
 
 /// The dimensions of both operands as letters, the sizes of b, m, k and n, and whether the operands
@@ -41,12 +41,94 @@ fn f16_through_registers() {
     check("f16", "sm_75");
 }
 
+/// Rows of a target's description that name no op. The first has the layout of NVIDIA's `mma`.
+const LIKE_MMA: &str = r#"{name = "expanded", shape = array<i64: 16, 8, 16>, types = [f16, f16, f32], lanes = 32,
+  fragments = [
+    affine_map<(l, p) -> (l floordiv 4 + p floordiv 2 mod 2 * 8, l mod 4 * 2 + p mod 2 + p floordiv 4 * 8)>,
+    affine_map<(l, p) -> (l mod 4 * 2 + p mod 2 + p floordiv 2 * 8, l floordiv 4)>,
+    affine_map<(l, p) -> (l floordiv 4 + p floordiv 2 * 8, l mod 4 * 2 + p mod 2)>]}"#;
+/// No hardware has this one: its left operand is skewed, its right one reversed, and a lane's sums
+/// go backwards down columns.
+const INVENTED: &str = r#"{name = "expanded", shape = array<i64: 8, 16, 8>, types = [bf16, bf16, f32], lanes = 16,
+  fragments = [
+    affine_map<(l, p) -> (l mod 8, (l floordiv 8 * 4 + p + l mod 8) mod 8)>,
+    affine_map<(l, p) -> (7 - p, 15 - l)>,
+    affine_map<(l, p) -> (l mod 2 * 2 + 5 - p mod 2 - p floordiv 2 mod 2 * 4, l floordiv 2 + p floordiv 4 * 8)>]}"#;
+/// A dot product of four bytes in each thread.
+const BYTE_DOT: &str = r#"{name = "expanded", shape = array<i64: 1, 1, 4>, types = [i8, i8, i32], lanes = 1,
+  fragments = [affine_map<(l, p) -> (0, p)>, affine_map<(l, p) -> (p, 0)>, affine_map<(l, p) -> (0, 0)>]}"#;
+
+#[test]
+fn the_expansion_takes_the_words_that_ldmatrix_gives() {
+    let folder = check_expansion("f16", "cuda", LIKE_MMA, |folder, run| {
+        folder.on_stand_in("capability=80", run)
+    });
+    let dumped = folder
+        .list("dump")
+        .into_iter()
+        .map(|name| folder.read(&format!("dump/{name}")));
+    let text = String::from_utf8_lossy(&dumped.collect::<Vec<_>>().concat()).into_owned();
+    assert!(text.contains("ldmatrix") && !text.contains("mma.sync"));
+}
+
+#[test]
+fn an_invented_instruction_on_cuda() {
+    check_expansion("bf16", "cuda", INVENTED, |folder, run| {
+        folder.on_stand_in("capability=80", run)
+    });
+}
+
+#[test]
+fn an_invented_instruction_on_vulkan() {
+    check_expansion("bf16", "vulkan", INVENTED, Folder::on_lavapipe);
+}
+
+#[test]
+fn an_instruction_on_integers() {
+    check_expansion("i8", "cuda", BYTE_DOT, |folder, run| {
+        folder.on_stand_in("capability=80", run)
+    });
+}
+
+/// Compiles a few cases for a device whose only matrix instruction is `row`, and runs them.
+fn check_expansion(
+    element: &'static str,
+    device: &str,
+    row: &str,
+    command: impl Fn(&Folder, &str) -> Run,
+) -> Folder {
+    let mut program = Program::new(element);
+    program.product(["mk", "kn"], [1, 20, 40, 24], true);
+    program.product(["km", "nk"], [1, 37, 43, 19], false);
+    program.convolution(3, 2);
+    let folder = program.folder();
+    let device = format!("--iree-hal-target-device={device}");
+    let ir = folder
+        .tenon(&format!("compile model.mlir {device} --compile-to=stream"))
+        .succeeds()
+        .out;
+    let described = format!("tenon.target = {{matrix_instructions = [{row}], ");
+    folder.write(
+        "edited.mlir",
+        ir.replace("matrix_instructions", "ignored")
+            .replace("tenon.target = {", &described),
+    );
+    let flags = "--compile-from=stream --explain --iree-hal-dump-executable-files-to=dump";
+    let remarks = folder
+        .tenon(&format!("compile edited.mlir {flags} -o model.tnm"))
+        .succeeds()
+        .err;
+    assert_eq!(
+        remarks.matches("contraction on expanded").count(),
+        program.cases.len(),
+        "{remarks}"
+    );
+    program.run(&folder, command);
+    folder
+}
+
 fn check(element: &'static str, target: &str) {
-    let mut program = Program {
-        element,
-        random: fastrand::Rng::with_seed(6),
-        ..Program::default()
-    };
+    let mut program = Program::new(element);
     // The large case is there for the largest tiles, and once is enough.
     for &(left, right, sizes, is_copied) in PRODUCTS
         .iter()
@@ -57,15 +139,7 @@ fn check(element: &'static str, target: &str) {
     program.convolution(16, 1);
     program.convolution(3, 2);
 
-    let folder = Folder::new();
-    folder.write(
-        "model.mlir",
-        program
-            .cases
-            .iter()
-            .map(|case| &*case.function)
-            .collect::<String>(),
-    );
+    let folder = program.folder();
     let flags = format!(
         "--iree-hal-target-device=cuda --iree-cuda-target={target} --iree-hal-dump-executable-files-to=ptx"
     );
@@ -95,31 +169,10 @@ fn check(element: &'static str, target: &str) {
             .count()
     );
 
-    for (at, case) in program.cases.iter().enumerate() {
-        let mut run = format!("run model.tnm --function=case{at} --output=@result.bin");
-        for (at, (ty, bytes)) in case.inputs.iter().enumerate() {
-            folder.write(&format!("{at}.bin"), bytes);
-            write!(run, " --input={ty}=@{at}.bin").unwrap();
-        }
-        folder
-            .on_stand_in(&format!("capability={}", &target[3..]), &run)
-            .succeeds();
-        let got: Vec<_> = folder
-            .read("result.bin")
-            .as_chunks()
-            .0
-            .iter()
-            .map(|&bits| f32::from_le_bytes(bits))
-            .collect();
-        assert!(
-            got == case.expected,
-            "this is wrong:\n{:.600}",
-            case.function
-        );
-    }
+    let settings = format!("capability={}", &target[3..]);
+    program.run(&folder, |folder, run| folder.on_stand_in(&settings, run));
 }
 
-#[derive(Default)]
 struct Program {
     element: &'static str,
     random: fastrand::Rng,
@@ -135,6 +188,55 @@ struct Case {
 }
 
 impl Program {
+    fn new(element: &'static str) -> Self {
+        Self {
+            element,
+            random: fastrand::Rng::with_seed(6),
+            cases: Vec::new(),
+        }
+    }
+
+    /// The type of the sums.
+    fn sum(&self) -> &'static str {
+        if self.element == "i8" { "i32" } else { "f32" }
+    }
+
+    /// A folder with it as `model.mlir`.
+    fn folder(&self) -> Folder {
+        let folder = Folder::new();
+        let functions = self.cases.iter().map(|case| &*case.function);
+        folder.write("model.mlir", functions.collect::<String>());
+        folder
+    }
+
+    /// Runs each case of the folder's `model.tnm`, and checks its results.
+    fn run(&self, folder: &Folder, command: impl Fn(&Folder, &str) -> Run) {
+        for (at, case) in self.cases.iter().enumerate() {
+            let mut run = format!("run model.tnm --function=case{at} --output=@result.bin");
+            for (at, (ty, bytes)) in case.inputs.iter().enumerate() {
+                folder.write(&format!("{at}.bin"), bytes);
+                write!(run, " --input={ty}=@{at}.bin").unwrap();
+            }
+            command(folder, &run).succeeds();
+            let number = |&bytes| match self.sum() {
+                "i32" => i32::from_le_bytes(bytes) as f32,
+                _ => f32::from_le_bytes(bytes),
+            };
+            let got: Vec<_> = folder
+                .read("result.bin")
+                .as_chunks()
+                .0
+                .iter()
+                .map(number)
+                .collect();
+            assert!(
+                got == case.expected,
+                "this is wrong:\n{:.600}",
+                case.function
+            );
+        }
+    }
+
     /// Values, and the argument that holds them.
     fn data(&mut self, shape: &[usize]) -> (Vec<f32>, (String, Vec<u8>)) {
         let values: Vec<_> = (0..shape.iter().product())
@@ -147,11 +249,14 @@ impl Program {
                     as u16
             }
         };
-        let bytes = values
-            .iter()
-            .map(narrow)
-            .flat_map(u16::to_le_bytes)
-            .collect();
+        let bytes = match self.element {
+            "i8" => values.iter().map(|&value| value as i8 as u8).collect(),
+            _ => values
+                .iter()
+                .map(narrow)
+                .flat_map(u16::to_le_bytes)
+                .collect(),
+        };
         let sizes: String = shape.iter().map(|size| format!("{size}x")).collect();
         (values, (sizes + self.element, bytes))
     }
@@ -180,7 +285,7 @@ impl Program {
         let (x_type, y_type, sum_type) = (
             tensor(left, self.element),
             tensor(right, self.element),
-            tensor(&kept, "f32"),
+            tensor(&kept, self.sum()),
         );
         let [(x, x_input), (y, y_input)] = [left, right]
             .map(|spelling| self.data(&spelling.chars().map(size).collect::<Vec<_>>()));
@@ -250,7 +355,7 @@ impl Program {
         let (x, y, sum) = (
             &image_input.0,
             &kernel_input.0,
-            format!("tensor<1x{height}x{width}x24xf32>"),
+            format!("tensor<1x{height}x{width}x24x{}>", self.sum()),
         );
         let function = format!(
             "func.func @case{}(%x: tensor<{x}>, %y: tensor<{y}>) -> {sum} {{

@@ -1,40 +1,78 @@
-//! Choosing the tiles for tensor cores, by an estimate of the time that each choice takes.
+//! The tiles of a contraction on matrix instructions.
+//!
+//! A candidate is an arrangement of teams, a tile for each team, a depth of slabs, a length of the
+//! ring, and a number of parts of the depth. Those that fit the device's threads, registers and
+//! workgroup memory are [estimated](crate::schedule::contraction::estimate), and the cheapest wins.
+//!
+//! Tensor cores are so fast that feeding them is usually the limit. So the estimate of a step takes
+//! the slowest of four units: the tensor cores, workgroup memory, the device's cache, and the plain
+//! arithmetic that computes addresses.
 
+use super::fragments::{Fragments, SUMS};
+use super::multiply::exchange_bytes;
 use super::staging::{Factor, RUN, slot_len};
-use super::{FRAGMENT, SUBGROUP};
 use crate::schedule::contraction::Contraction;
-use crate::schedule::contraction::tiling::{LATENCY, LAUNCH, PARTIALS};
-use crate::sizes::div_ceil;
+use crate::schedule::contraction::estimate::{
+    Choice, Estimate, LATENCY_CYCLES, PROCESSOR_REGISTERS, Problem, UNHIDDEN_SHARE, write_parts,
+};
+use crate::sizes::{USUAL_SUBGROUP, div_ceil};
 use crate::stages::Stages;
+use std::fmt;
 use tenon_codegen::emit::SumLoop;
-use tenon_index::{Index, extent_of};
+use tenon_index::Index;
+
+/// The subgroups along the rows and the columns, 4 or 8 in all: a multiprocessor has four sets of
+/// tensor cores.
+const ARRANGEMENTS: [[i64; 2]; 5] = [[2, 2], [1, 4], [4, 1], [2, 4], [4, 2]];
+/// A subgroup's rows or columns. At 64 by 64, the sums take half of its registers.
+const SUBGROUP_SIDES: [i64; 3] = [16, 32, 64];
+/// The depths of a slab. The deepest is a cache line of 16-bit elements.
+const SLAB_DEPTHS: [i64; 3] = [16, 32, 64];
+/// The longest ring for asynchronous copies: three steps ahead hide their latency.
+const MAX_ASYNC_SLOTS: i64 = 4;
+/// Values that pass through registers arrive within one step, so they have no use for more slots.
+const MIN_SLOTS: i64 = 2;
+/// A shallower part would spend more on writing its partial sums than on computing them.
+const MIN_PART_DEPTH: i64 = 256;
+/// Enough for a single tile to fill a large device.
+const MAX_PARTS: i64 = 128;
+/// A thread has 255 registers. The rest is room for error in the estimate.
+const MAX_REGISTERS: i64 = 232;
+/// The registers for counters, sizes and the addresses of fragments.
+const OTHER_REGISTERS: i64 = 20;
+/// An address in the device's memory has 64 bits.
+const ADDRESS_REGISTERS: i64 = 2;
+/// An instruction adds a whole fragment's products to a sum at once. It may truncate, which is as
+/// bad as rounding twice.
+const ROUNDINGS_PER_INSTRUCTION: i64 = 2;
 
 /// What a multiprocessor does in a cycle: products on tensor cores, and other operations of one
 /// thread.
-const PRODUCTS: f64 = 1024.0;
-const OPERATIONS: f64 = 64.0;
+const PRODUCTS_PER_CYCLE: f64 = 1024.0;
+const OPERATIONS_PER_CYCLE: f64 = 64.0;
 /// The elements that it moves in a cycle: to or from workgroup memory, and from the device's cache.
-const NEAR: f64 = 64.0;
-const FAR: f64 = 20.0;
+const SHARED_ELEMENTS_PER_CYCLE: f64 = 64.0;
+const CACHED_ELEMENTS_PER_CYCLE: f64 = 20.0;
+/// The operations for one access, and for each element that passes through a register.
+const ACCESS_OPERATIONS: f64 = 6.0;
+const REGISTER_OPERATIONS: f64 = 2.0;
 /// The cycles at the start of a step, from the barrier to the first fragments.
-const PAUSE: f64 = 80.0;
+const BARRIER_CYCLES: f64 = 80.0;
 /// The cycles until the last copy of a slab has arrived, while all multiprocessors copy.
-const ARRIVAL: f64 = 2.5 * LATENCY;
-/// A thread has 255 registers. The rest is room for error in the estimate.
-const MOST_REGISTERS: i64 = 232;
-/// An instruction adds a whole fragment's products to a sum at once. It may truncate, which is as
-/// bad as rounding twice.
-const TERMS_PER_FRAGMENT: i64 = 2;
+const ARRIVAL_CYCLES: f64 = 2.5 * LATENCY_CYCLES;
+/// A multiprocessor has about this many times the workgroup memory that one kernel may take.
+const PROCESSOR_SHARED_RATIO: i64 = 2;
 
+/// How a contraction is shared out. Each pair is rows and columns.
 #[derive(Clone, Copy, Debug)]
 pub struct Blocking {
-    /// The subgroups along the rows and the columns, 4 or 8 in all: a multiprocessor has four sets
-    /// of tensor cores.
-    pub subgroups: [i64; 2],
-    /// A subgroup's rows and columns.
-    pub each: [i64; 2],
-    /// The depth of a slab.
-    pub depth: i64,
+    /// The threads of a team.
+    lanes: i64,
+    /// A workgroup's teams.
+    pub teams: [i64; 2],
+    /// A team's results.
+    pub team_tile: [i64; 2],
+    pub slab_depth: i64,
     /// The slabs of each operand that workgroup memory holds.
     pub slots: i64,
     /// Into how many parts the whole depth is split.
@@ -43,71 +81,38 @@ pub struct Blocking {
     pub sums_in_runs: bool,
 }
 
-/// What the estimates need of a contraction.
-struct Problem<'a> {
-    s: &'a Stages,
-    own: &'a Contraction,
-    /// For each operand, the elements of a load to registers; or `None` if it is copied
-    /// asynchronously.
-    widths: [Option<i64>; 2],
-    batch: i64,
-    sizes: [i64; 2],
-    depth: i64,
-}
-
 impl Blocking {
     pub fn choose(
         s: &Stages,
-        own: &Contraction,
+        contraction: &Contraction,
+        fragments: &Fragments,
         factors: &[Factor; 2],
         sums_in_runs: bool,
-    ) -> Option<Self> {
-        // A dynamic size is more likely to be large than small.
-        let guess = |size: Index| {
-            size.as_constant()
-                .unwrap_or_else(|| size.estimate().max(256))
-        };
-        let widths = [0, 1].map(|side| {
-            factors[side]
-                .source
-                .is_none()
-                .then_some(own.operands[side].width)
-        });
-        let (sizes, depth) = (own.sizes().map(guess), guess(own.fold.len.clone()));
-        let p = Problem {
+    ) -> Option<Choice<Self>> {
+        let is_async = factors.each_ref().map(|factor| factor.source.is_some());
+        let model = Model {
             s,
-            own,
-            widths,
-            batch: extent_of(&own.batch).estimate(),
-            sizes,
-            depth,
+            contraction,
+            fragments,
+            problem: Problem::new(s, contraction),
+            is_async,
         };
-        let most_parts = if own.fold.monoid.is_some() {
-            (depth / 256).max(1)
+        let max_slots = if is_async == [true; 2] {
+            MAX_ASYNC_SLOTS
         } else {
-            1
+            MIN_SLOTS
         };
-        // Values that pass through registers arrive within one step, so they have no use for a
-        // longer ring.
-        let most_slots = if widths == [None; 2] { 4 } else { 2 };
 
-        let mut choices = Vec::new();
-        for subgroups in [[2, 2], [1, 4], [4, 1], [2, 4], [4, 2]] {
-            for each in [16, 32, 64]
-                .into_iter()
-                .flat_map(|rows| [16, 32, 64].map(|columns| [rows, columns]))
-            {
-                for (depth, slots) in [16, 32, 64]
-                    .into_iter()
-                    .flat_map(|depth| (2..=most_slots).map(move |n| (depth, n)))
-                {
-                    let parts = (0..8)
-                        .map(|log| 1 << log)
-                        .take_while(|&parts| parts <= most_parts);
-                    choices.extend(parts.map(|parts| Self {
-                        subgroups,
-                        each,
-                        depth,
+        let mut plans = Vec::new();
+        for (teams, team_tile) in team_layouts(fragments.lanes()) {
+            for slab_depth in SLAB_DEPTHS {
+                for slots in MIN_SLOTS..=max_slots {
+                    let splits = model.problem.splits(MIN_PART_DEPTH, MAX_PARTS);
+                    plans.extend(splits.map(|parts| Self {
+                        lanes: fragments.lanes(),
+                        teams,
+                        team_tile,
+                        slab_depth,
                         slots,
                         parts,
                         sums_in_runs,
@@ -115,113 +120,174 @@ impl Blocking {
                 }
             }
         }
-        choices.retain(|own| {
-            own.threads() <= s.gpu.workgroup_threads
-                && own.shared_bytes(&p) <= s.gpu.shared_bytes
-                && own.registers(&p) <= MOST_REGISTERS
-                && own.slots - 1 <= own.steps(&p).max(1)
-        });
-        choices
-            .into_iter()
-            .min_by(|x, y| x.cycles(&p).total_cmp(&y.cycles(&p)))
+        plans.retain(|plan| model.fits(plan));
+        Choice::among(plans, |plan| model.estimate(plan))
     }
 
     /// A workgroup's rows and columns.
-    pub fn sides(&self) -> [i64; 2] {
-        [0, 1].map(|side| self.subgroups[side] * self.each[side])
+    pub fn tile(&self) -> [i64; 2] {
+        [0, 1].map(|side| self.teams[side] * self.team_tile[side])
+    }
+
+    fn team_count(&self) -> i64 {
+        self.teams[0] * self.teams[1]
     }
 
     pub fn threads(&self) -> i64 {
-        self.subgroups[0] * self.subgroups[1] * SUBGROUP
+        self.team_count() * self.lanes
     }
 
-    /// The loop over a depth of `len`.
-    pub fn steps_as_loop(&self, len: &Index) -> SumLoop {
+    /// The loop over the slabs of a `depth`.
+    pub fn sum_loop(&self, fragments: &Fragments, depth: &Index) -> SumLoop {
+        let roundings = match fragments.instruction.op {
+            Some(_) => self.slab_depth / fragments.depth() * ROUNDINGS_PER_INSTRUCTION,
+            None => self.slab_depth,
+        };
         SumLoop {
-            steps: len.div_ceil(self.depth),
-            terms_per_step: self.depth / FRAGMENT * TERMS_PER_FRAGMENT,
+            steps: depth.div_ceil(self.slab_depth),
+            terms_per_step: roundings,
         }
     }
+}
 
-    fn steps(&self, p: &Problem) -> i64 {
-        div_ceil(div_ceil(p.depth, self.parts), self.depth)
+/// The teams of a workgroup, and the tile of each. Where an instruction has fewer lanes than a
+/// usual subgroup, several teams divide that subgroup's tile.
+fn team_layouts(lanes: i64) -> Vec<([i64; 2], [i64; 2])> {
+    let teams_per_subgroup = (USUAL_SUBGROUP / lanes).max(1);
+    let across = 1 << (teams_per_subgroup.ilog2() / 2);
+    let down = teams_per_subgroup / across;
+    let mut layouts = Vec::new();
+    for subgroups in ARRANGEMENTS {
+        let teams = [subgroups[0] * down, subgroups[1] * across];
+        for rows in SUBGROUP_SIDES {
+            layouts.extend(SUBGROUP_SIDES.map(|columns| (teams, [rows / down, columns / across])));
+        }
+    }
+    layouts
+}
+
+impl fmt::Display for Blocking {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let [rows, columns] = self.tile();
+        let [team_rows, team_columns] = self.team_tile;
+        write!(
+            out,
+            "{rows}x{columns} a workgroup, {team_rows}x{team_columns} in each of {} teams of {} \
+             threads, a ring of {} slabs of depth {}",
+            self.team_count(),
+            self.lanes,
+            self.slots,
+            self.slab_depth
+        )?;
+        write_parts(out, self.parts)
+    }
+}
+
+/// What the resources and the time of a blocking depend on.
+struct Model<'a> {
+    s: &'a Stages,
+    contraction: &'a Contraction,
+    fragments: &'a Fragments,
+    problem: Problem,
+    /// Whether each operand is copied asynchronously, and not through registers.
+    is_async: [bool; 2],
+}
+
+impl Model<'_> {
+    fn fits(&self, plan: &Blocking) -> bool {
+        let has_whole_instructions = plan.slab_depth % self.fragments.depth() == 0
+            && (0..2).all(|side| plan.team_tile[side] % self.fragments.size(side) == 0);
+        let fills_ring = plan.slots - 1 <= self.steps(plan).max(1);
+        has_whole_instructions
+            && fills_ring
+            && plan.threads() <= self.s.gpu.workgroup_threads
+            && self.shared_bytes(plan) <= self.s.gpu.shared_bytes
+            && self.registers(plan) <= MAX_REGISTERS
     }
 
-    fn shared_bytes(&self, p: &Problem) -> i64 {
-        (0..2)
-            .map(|side| {
-                2 * self.slots * slot_len([self.sides()[side], self.depth], &p.own.operands[side])
-            })
-            .sum()
+    fn steps(&self, plan: &Blocking) -> i64 {
+        div_ceil(self.problem.part_depth(plan.parts), plan.slab_depth)
     }
 
-    fn registers(&self, p: &Problem) -> i64 {
-        // Two for each address, and one for each element that is on its way.
-        let staging = |side: usize| {
-            let elements = div_ceil(self.sides()[side] * self.depth, self.threads());
-            p.widths[side].map_or(2 * div_ceil(elements, RUN), |width| {
-                elements + 2 * div_ceil(elements, width)
-            })
+    fn shared_bytes(&self, plan: &Blocking) -> i64 {
+        let ring_bytes = |side: usize| {
+            let slab = [plan.tile()[side], plan.slab_depth];
+            let elements = plan.slots * slot_len(slab, &self.contraction.operands[side]);
+            elements * self.fragments.element(side).bytes() as i64
         };
-        // The fragments of two depths, so that one loads while the other is multiplied.
-        let fragments = (self.each[0] + self.each[1]) / 2;
-        let has_totals = self.sums_in_runs
-            && !self
-                .steps_as_loop(&p.own.fold.len.div_ceil(self.parts))
-                .is_short();
-        let sums = self.each[0] * self.each[1] / SUBGROUP * if has_totals { 2 } else { 1 };
-        sums + fragments + staging(0) + staging(1) + 20
+        ring_bytes(0) + ring_bytes(1) + plan.team_count() * exchange_bytes(self.fragments)
     }
 
-    fn cycles(&self, p: &Problem) -> f64 {
-        let (sides, processors, steps) = (
-            self.sides(),
-            p.s.gpu.processors as f64,
-            self.steps(p) as f64,
-        );
-        let tiles = [
-            p.batch,
-            self.parts,
-            div_ceil(p.sizes[0], sides[0]),
-            div_ceil(p.sizes[1], sides[1]),
-        ];
-        let turns = (tiles.map(|count| count as f64).iter().product::<f64>() / processors).ceil();
+    /// The registers of one thread.
+    fn registers(&self, plan: &Blocking) -> i64 {
+        let staging = |side: usize| {
+            let elements = div_ceil(plan.tile()[side] * plan.slab_depth, plan.threads());
+            if self.is_async[side] {
+                return ADDRESS_REGISTERS * div_ceil(elements, RUN);
+            }
+            let loads = div_ceil(elements, self.contraction.operands[side].width);
+            elements + ADDRESS_REGISTERS * loads
+        };
+        // Those of two depths, so that one loads while the other is multiplied.
+        let fragment_words = |side: usize| {
+            let instructions = plan.team_tile[side] / self.fragments.size(side);
+            2 * instructions * self.fragments.words(side) as i64
+        };
+        let part_depth = self.contraction.fold.len.div_ceil(plan.parts);
+        let has_totals =
+            plan.sums_in_runs && !plan.sum_loop(self.fragments, &part_depth).is_short();
+        let sums = plan.team_tile[0] * plan.team_tile[1] / plan.lanes;
+        let totals = if has_totals { sums } else { 0 };
 
-        let staged = sides.map(|side| (side * self.depth) as f64);
-        let loaded =
-            (self.threads() / SUBGROUP * (self.each[0] + self.each[1]) * self.depth) as f64;
-        // An access takes about six operations, and an element in a register two more.
-        let moving = |side: usize| {
-            staged[side] * p.widths[side].map_or(6.0 / RUN as f64, |width| 6.0 / width as f64 + 2.0)
+        let words = sums + totals + fragment_words(0) + fragment_words(1);
+        let registers_per_word = self.fragments.instruction.types[SUMS].bytes() as i64 / 4;
+        words * registers_per_word + staging(0) + staging(1) + OTHER_REGISTERS
+    }
+
+    /// The cycles that one step keeps a multiprocessor busy.
+    fn step_cycles(&self, plan: &Blocking) -> f64 {
+        let tile = plan.tile();
+        let staged = tile.map(|side| (side * plan.slab_depth) as f64);
+        let team_lines = plan.team_tile[0] + plan.team_tile[1];
+        let loaded = (plan.team_count() * team_lines * plan.slab_depth) as f64;
+        let copying = |side: usize| {
+            let per_element = if self.is_async[side] {
+                ACCESS_OPERATIONS / RUN as f64
+            } else {
+                let width = self.contraction.operands[side].width;
+                ACCESS_OPERATIONS / width as f64 + REGISTER_OPERATIONS
+            };
+            staged[side] * per_element
         };
         let units = [
-            staged[0] * sides[1] as f64 / PRODUCTS,
-            (loaded + staged[0] + staged[1]) / NEAR,
-            (staged[0] + staged[1]) / FAR,
-            (moving(0) + moving(1)) / OPERATIONS,
+            staged[0] * tile[1] as f64 / PRODUCTS_PER_CYCLE,
+            (loaded + staged[0] + staged[1]) / SHARED_ELEMENTS_PER_CYCLE,
+            (staged[0] + staged[1]) / CACHED_ELEMENTS_PER_CYCLE,
+            (copying(0) + copying(1)) / OPERATIONS_PER_CYCLE,
         ];
-        // The units work at once, but none hides the others entirely.
-        let step = 0.75 * units.into_iter().fold(0.0, f64::max) + 0.25 * units.iter().sum::<f64>();
-        let busy = turns * (steps * step + (sides[0] * sides[1]) as f64 / FAR);
+        let slowest = units.into_iter().fold(0.0, f64::max);
+        (1.0 - UNHIDDEN_SHARE) * slowest + UNHIDDEN_SHARE * units.iter().sum::<f64>()
+    }
 
-        // A multiprocessor has 64K registers, and about twice the workgroup memory that one kernel
-        // may take.
-        let fitting = [
-            65536 / (self.threads() * self.registers(p)),
-            2 * p.s.gpu.shared_bytes / self.shared_bytes(p),
-        ];
-        let rounds = (turns / fitting[0].min(fitting[1]).max(1) as f64).ceil();
-        let waiting =
-            rounds * (LATENCY + steps * (PAUSE + step).max(ARRIVAL / (self.slots - 1) as f64));
-        let partials = [p.batch, p.sizes[0], p.sizes[1], self.parts]
-            .map(|count| count as f64)
-            .iter()
-            .product::<f64>();
-        let joining = if self.parts > 1 {
-            LAUNCH + partials / PARTIALS / processors
-        } else {
-            0.0
-        };
-        busy.max(waiting) + 0.25 * busy.min(waiting) + joining
+    fn estimate(&self, plan: &Blocking) -> Estimate {
+        let tile = plan.tile();
+        let tiles = self.problem.tiles_per_processor(tile, plan.parts);
+        let steps = self.steps(plan) as f64;
+        let step_cycles = self.step_cycles(plan);
+        let storing_cycles = (tile[0] * tile[1]) as f64 / CACHED_ELEMENTS_PER_CYCLE;
+
+        let by_registers = PROCESSOR_REGISTERS / (plan.threads() * self.registers(plan));
+        let by_memory = PROCESSOR_SHARED_RATIO * self.s.gpu.shared_bytes / self.shared_bytes(plan);
+        let resident = by_registers.min(by_memory).max(1);
+        let rounds = (tiles / resident as f64).ceil();
+        // A longer ring spreads the wait for a slab over more steps.
+        let step_latency =
+            (BARRIER_CYCLES + step_cycles).max(ARRIVAL_CYCLES / (plan.slots - 1) as f64);
+
+        Estimate {
+            busy: tiles * (steps * step_cycles + storing_cycles),
+            waiting: rounds * (LATENCY_CYCLES + steps * step_latency),
+            joining: self.problem.joining_cycles(plan.parts),
+        }
     }
 }

@@ -1,319 +1,354 @@
-//! A contraction of `f16` or `bf16` operands into `f32` sums, on tensor cores.
+//! A contraction of narrow operands into wide sums, on one of the target's matrix instructions.
+//!
+//! The *lanes* of an instruction, which are a subgroup on real hardware, form a *team*. Each team
+//! has a rectangle of the workgroup's tile, and covers it with instructions side by side.
 //!
 //! ```text
 //! start the first slabs of both operands on their way to a ring of slots in workgroup memory
 //! for each step of the depth:
 //!   wait for its slabs, and for all threads
 //!   start the slabs of a later step, to the slot that the last step read
-//!   each subgroup loads fragments of 16 by 16 from this step's slot, and multiplies them
+//!   each team loads fragments from this step's slot, and multiplies them
 //! ```
 //!
-//! Beyond the depth both slabs hold zeros, so every step is whole.
+//! The slot that is refilled is free, since every thread has passed this step's barrier and so has
+//! finished the last step. Beyond the depth both slabs hold zeros, so every step is whole.
+//!
+//! Nothing here knows a vendor's shapes or layouts: `fragments` reads them from the instruction's
+//! row. `blocking` chooses the tile, `staging` moves the operands, and `multiply` builds one
+//! instruction.
 
 mod blocking;
+mod fragments;
+mod multiply;
 mod staging;
 
-use super::{Contraction, epilogue, in_parts};
+use super::epilogue::ThreadResults;
+use super::estimate::Choice;
+use super::{Contraction, in_parts};
 use crate::schedule::fold::Reducing;
 use crate::stages::{Grid, Stages};
 use crate::thread::{Point, Workgroup, clamp, point};
 use blocking::Blocking;
+use fragments::{Fragments, SUMS, Strides};
+use multiply::Multiplier;
 use staging::{Factor, Ring};
 use tenon_codegen::emit::Emitter;
-use tenon_codegen::formula::{Formula, Node, Rewrite, Term};
+use tenon_codegen::formula::{Formula, Rewrite, Term};
 use tenon_index::Index;
-use tenon_mlir::{Type, Value};
+use tenon_ir::MatrixInstruction;
+use tenon_mlir::Value;
 
-const SUBGROUP: i64 = 32;
-/// The side of a fragment. A product takes one of the rows' operand, and half a one of the
-/// columns'.
-const FRAGMENT: i64 = 16;
-
-/// Says whether the contraction is one for tensor cores, and has been built.
-pub fn build(s: &mut Stages, job: &Reducing, whole: &Contraction) -> bool {
-    let Some(factors) = factors(s, whole) else {
-        return false;
-    };
-    let Some(blocking) = Blocking::choose(s, whole, &factors, keeps_f32(&s.f, whole)) else {
-        return false;
-    };
-    in_parts(s, job, whole.clone(), blocking.parts, |s, own| {
-        let factors = self::factors(s, own).expect("a part has the factors of the whole");
-        let grid = Grid {
-            label: "tiles",
-            threads: blocking.threads(),
-            counts: own.grid(blocking.sides()),
+/// Builds the contraction on the first matrix instruction that suits it, and says whether there is
+/// one.
+pub fn schedule(s: &mut Stages, job: &Reducing, whole: &Contraction) -> bool {
+    let mut has_matching_types = false;
+    for instruction in s.f.instructions.clone() {
+        let Some(factors) = factors(s, whole, &instruction) else {
+            continue;
         };
-        s.launch(grid, |e, w| {
-            let (batch, origin) = own.tile(w, blocking.sides());
-            let len = Rewrite::of(&batch).index(&mut e.f, &own.fold.len);
-            let element = e.f.ty(factors[0].term);
-            let tile = Tile {
-                own,
-                blocking,
-                w,
-                batch,
-                origin,
-                len,
-                element,
-            };
-            let rings = [0, 1].map(|side| Ring::new(e, &tile, side, &factors[side]));
-            tile.build(e, &rings);
+        has_matching_types = true;
+        let name = &instruction.name;
+        match plan(s, whole, &instruction, &factors) {
+            Ok((fragments, choice)) => {
+                let expanded = instruction.op.as_ref().map_or(" (expanded)", |_| "");
+                s.explain("schedule", || {
+                    format!("contraction on {name}{expanded}: {whole}")
+                });
+                choice.explain(s);
+                let blocking = choice.best.plan;
+                in_parts(s, job, whole, blocking.parts, |s, part| {
+                    build(s, part, &fragments, blocking)
+                });
+                return true;
+            }
+            Err(reason) => s.explain("fallback", || format!("{name} is not used: {reason}")),
+        }
+    }
+    if !has_matching_types && !s.f.instructions.is_empty() {
+        s.explain("why", || {
+            let names: Vec<_> = s.f.instructions.iter().map(|row| &row.name[..]).collect();
+            format!(
+                "no matrix instruction ({}) takes its types and its step",
+                names.join(", ")
+            )
         });
-    });
-    true
+    }
+    false
 }
 
-/// The narrow operands, if each step adds their exact product to one sum.
-fn factors(s: &mut Stages, own: &Contraction) -> Option<[Factor; 2]> {
-    let ([next], [left], [right]) = (
-        &own.fold.next[..],
-        &own.operands[0].terms[..],
-        &own.operands[1].terms[..],
-    ) else {
-        return None;
-    };
-    let Node::Apply {
-        name: "math.fma",
-        args,
-        ..
-    } = s.f.node(*next)
-    else {
-        return None;
-    };
-    let is_product = (args[..2] == [*left, *right] || args[..2] == [*right, *left])
-        && args[2] == own.fold.accumulators[0];
-    let (left, right) = (unextended(&s.f, *left)?, unextended(&s.f, *right)?);
-    let (cores, ty) = (s.gpu.tensor_cores, s.f.ty(left));
-    let fits =
-        is_product && s.f.ty(*next) == s.f.ctx.f32() && s.f.ty(right) == ty && cores.take(ty);
-    (fits && s.gpu.subgroup_size == Some(SUBGROUP)).then(|| {
-        [(0, left), (1, right)]
-            .map(|(side, term)| Factor::new(s, term, &own.operands[side], &own.fold.depth))
-    })
+fn plan(
+    s: &Stages,
+    contraction: &Contraction,
+    instruction: &MatrixInstruction,
+    factors: &[Factor; 2],
+) -> Result<(Fragments, Choice<Blocking>), &'static str> {
+    let is_for_subgroup = instruction.lanes == 1 || s.gpu.subgroup_size == Some(instruction.lanes);
+    if instruction.op.is_some() && !is_for_subgroup {
+        return Err("its lanes are not known to be a subgroup");
+    }
+    let fragments = Fragments::read(instruction)?;
+    let sums_in_runs = needs_accurate_sum(&s.f, contraction);
+    let choice = Blocking::choose(s, contraction, &fragments, factors, sums_in_runs)
+        .ok_or("no tile for it fits the registers and workgroup memory")?;
+    Ok((fragments, choice))
 }
 
-/// Whether a sum is used as an `f32`. One that is rounded to 16 bits at once loses more by that
-/// than by its additions.
-fn keeps_f32(f: &Formula, contraction: &Contraction) -> bool {
+/// The operands as the instruction takes them, if it can compute the contraction.
+fn factors(
+    s: &mut Stages,
+    contraction: &Contraction,
+    instruction: &MatrixInstruction,
+) -> Option<[Factor; 2]> {
+    let Contraction { product, fold, .. } = contraction;
+    let step = (&fold.accumulators[..], &fold.next[..]);
+    let terms = s.f.factors(product, step, instruction)?;
+    Some([0, 1].map(|side| {
+        let mut term = terms[side];
+        if let ty = instruction.types[side]
+            && !ty.is_float()
+        {
+            let narrow = s.f.ctx.int(ty.bits().unwrap_or(8));
+            term = s.f.apply("arith.trunci", [].into(), vec![term], narrow);
+        }
+        Factor::new(s, term, &contraction.operands[side], &fold.depth)
+    }))
+}
+
+/// Whether the sum is a float that is used at its full width. One that is rounded to 16 bits at
+/// once loses more by that than by its additions.
+fn needs_accurate_sum(f: &Formula, contraction: &Contraction) -> bool {
     let sum = contraction.fold.results[0];
     let is_rounding = |term| f.arguments(term, "arith.truncf") == Some(&[sum]);
-    f.walk(&f.roots(&contraction.stores), |term| !is_rounding(term))
-        .contains(&sum)
+    let unrounded = f.walk(&f.roots(&contraction.stores), |term| !is_rounding(term));
+    f.ty(sum).is_float() && unrounded.contains(&sum)
 }
 
-fn unextended(f: &Formula, term: Term) -> Option<Term> {
-    if let Node::Apply {
-        name: "arith.extf",
-        args,
-        ..
-    } = f.node(term)
-    {
-        Some(args[0])
-    } else {
-        None
-    }
+/// Adds the stage.
+fn build(s: &mut Stages, contraction: &Contraction, fragments: &Fragments, blocking: Blocking) {
+    let factors = factors(s, contraction, &fragments.instruction)
+        .expect("a part has the factors of the whole");
+    let grid = Grid {
+        label: "tiles",
+        threads: blocking.threads(),
+        counts: contraction.grid(blocking.tile()),
+    };
+    s.launch(grid, |e, w| {
+        let (batch, origin) = contraction.locate(w, blocking.tile());
+        let tile = Tile {
+            contraction,
+            fragments,
+            blocking,
+            w,
+            depth: Rewrite::of(&batch).index(&mut e.f, &contraction.fold.len),
+            batch,
+            origin,
+        };
+        let rings = [0, 1].map(|side| Ring::new(e, &tile, side, &factors[side]));
+        let sums = tile.sums(e, &rings);
+        let results = ThreadResults {
+            batch: &tile.batch,
+            row_count: tile.lines(0).len() as i64,
+            row: &|number| tile.row(number),
+            columns: &tile.places(1),
+        };
+        contraction.epilogue().build(e, &results, &sums);
+    });
 }
 
 /// One workgroup's results.
 struct Tile<'a> {
-    own: &'a Contraction,
+    contraction: &'a Contraction,
+    fragments: &'a Fragments,
     blocking: Blocking,
     w: &'a Workgroup,
     batch: Point,
+    /// The first row and the first column.
     origin: [Index; 2],
-    len: Index,
-    element: Type,
+    /// The depth that this workgroup takes.
+    depth: Index,
+}
+
+/// A step's slabs on their way to workgroup memory.
+struct InFlight {
+    slot: Index,
+    /// The step, or the last one if it is beyond that.
+    step: Index,
+    exists: Term,
+    /// This thread's share of each operand that passes through registers.
+    fetched: [Vec<Term>; 2],
 }
 
 impl Tile<'_> {
-    fn build(&self, e: &mut Emitter, rings: &[Ring; 2]) {
-        let (steps, ahead) = (
-            self.len.div_ceil(self.blocking.depth),
-            self.blocking.slots - 1,
-        );
-        let is_async = rings.iter().any(Ring::is_async);
-        // Stages a step's slabs. Its slot is free after `free`, and `work` hides the time that they
-        // take. Loads to registers come before that barrier, which keeps an assembler from delaying
-        // them.
-        let stage = |e: &mut Emitter,
-                     step: Index,
-                     free: &dyn Fn(&mut Emitter),
-                     work: &mut dyn FnMut(&mut Emitter)| {
-            let (slot, (step, exists)) = (self.slot(e, &step), clamp(&mut e.f, step, &steps));
-            let fetched = rings.each_ref().map(|ring| ring.fetch(e, self, &step));
-            free(e);
-            if is_async {
-                e.when(exists, |e| {
-                    rings
-                        .iter()
-                        .for_each(|ring| ring.copy(e, self, &step, &slot))
-                });
-                e.b.effect("tensor_core.commit", &[]);
-            }
-            work(e);
-            rings
-                .iter()
-                .zip(fetched)
-                .for_each(|(ring, values)| ring.put(e, self, &values, &slot));
-        };
-        let arrive = |e: &mut Emitter| {
-            if is_async {
-                e.b.op("tensor_core.wait")
-                    .attr("pending", e.b.i64_attr(ahead - 1))
-                    .build();
-            }
-            self.w.barrier(e);
-        };
+    /// This thread's sums, row by row.
+    fn sums(&self, e: &mut Emitter, rings: &[Ring; 2]) -> Vec<Term> {
+        let multiplier = Multiplier::new(e, self.w, self.fragments);
+        let steps = self.depth.div_ceil(self.blocking.slab_depth);
+        let steps_ahead = self.blocking.slots - 1;
 
         // Where the depth is zero, nothing may be read.
-        let first = if self.len.bounds().0 > 0 {
-            ahead.into()
+        let first_steps = if self.depth.bounds().0 > 0 {
+            steps_ahead.into()
         } else {
-            e.f.min(&steps * ahead, ahead.into())
+            e.f.min(&steps * steps_ahead, steps_ahead.into())
         };
-        e.repeat_between([&0.into(), &first, &ahead.into()], |e, step| {
-            stage(e, step, &|_| {}, &mut |_| {})
+        e.repeat_between([&0.into(), &first_steps, &steps_ahead.into()], |e, step| {
+            let slabs = self.fetch(e, rings, step, &steps);
+            self.start_copies(e, rings, &slabs);
+            self.put(e, rings, &slabs);
         });
 
         let inits = self.inits(e);
         let is_sum = vec![self.blocking.sums_in_runs; inits.len()];
-        let sums =
-            self.blocking
-                .steps_as_loop(&self.len)
-                .build(e, &inits, &is_sum, |e, step, sums| {
-                    let mut sums: Vec<_> = sums.iter().map(|&sum| e.value(sum)).collect();
-                    let slot = self.slot(e, &step);
-                    let mut work = |e: &mut Emitter| self.accumulate(e, rings, &slot, &mut sums);
-                    if steps.is(1) {
-                        arrive(e);
-                        work(e);
-                    } else {
-                        stage(e, step + ahead, &arrive, &mut work);
-                    }
-                    sums.into_iter().map(|sum| e.term_for(sum)).collect()
-                });
-        epilogue::build(
-            e,
-            &self.own.epilogue(),
-            &self.batch,
-            (self.rows(), &|at| self.row(at)),
-            &self.columns(),
-            &sums,
-        );
-    }
-
-    /// The counters at a row or a column, and a depth.
-    fn point(&self, side: usize, [at, depth]: [Index; 2]) -> Point {
-        let own = point(&self.own.operands[side].counters, &at);
-        [
-            self.batch.clone(),
-            own,
-            vec![(self.own.fold.depth.clone(), depth)],
-        ]
-        .concat()
+        let sum_loop = self.blocking.sum_loop(self.fragments, &self.depth);
+        sum_loop.build(e, &inits, &is_sum, |e, step, sums| {
+            let mut sums: Vec<_> = sums.iter().map(|&sum| e.value(sum)).collect();
+            let slot = self.slot(e, &step);
+            // Loads to registers come before the barrier, which keeps an assembler from delaying
+            // them. The products then hide the time that they take.
+            let later = (!steps.is(1)).then(|| self.fetch(e, rings, step + steps_ahead, &steps));
+            self.wait_for_slabs(e, rings);
+            if let Some(later) = &later {
+                self.start_copies(e, rings, later);
+            }
+            self.accumulate(e, rings, &multiplier, &slot, &mut sums);
+            if let Some(later) = &later {
+                self.put(e, rings, later);
+            }
+            sums.into_iter().map(|sum| e.term_for(sum)).collect()
+        })
     }
 
     /// The slot of a step.
     fn slot(&self, e: &mut Emitter, step: &Index) -> Index {
-        e.as_counter(
-            &step.div_mod(self.blocking.slots).1,
-            &self.blocking.slots.into(),
-        )
+        let slots = self.blocking.slots;
+        e.as_counter(&step.div_mod(slots).1, &slots.into())
     }
 
-    /// Adds the products of one slot to this thread's sums, which go row by row.
-    fn accumulate(&self, e: &mut Emitter, rings: &[Ring; 2], slot: &Index, sums: &mut [Value]) {
-        let (b, each) = (e.b, self.blocking.each);
-        let across = self.columns().len();
-        let mut load = |depth: i64| {
-            [0, 1].map(|side| {
-                let load = |offset| {
-                    rings[side].fragment(e, self, slot, [self.corner(side) + offset, depth.into()])
-                };
-                (0..each[side])
-                    .step_by(FRAGMENT as usize)
-                    .map(load)
-                    .collect::<Vec<_>>()
-            })
-        };
-        // The next fragments are on their way while these are multiplied.
-        let (mut depths, mut next) = (
-            (FRAGMENT..self.blocking.depth).step_by(FRAGMENT as usize),
-            Some(load(0)),
-        );
-        while let Some([rows, columns]) = next {
-            next = depths.next().map(&mut load);
-            for (row, left) in rows.iter().enumerate() {
-                for (column, right) in columns.iter().flat_map(|both| both.chunks(2)).enumerate() {
-                    let places = [0, 1, across, across + 1]
-                        .map(|offset| 2 * (row * across + column) + offset);
-                    let op = b.op("tensor_core.multiply").operands(left).operands(right);
-                    let op = op
-                        .operands(&places.map(|at| sums[at]))
-                        .attr("element", self.element.attr());
-                    let results = op.results(&[b.f32(); 4]).build().results();
-                    places
-                        .into_iter()
-                        .zip(results)
-                        .for_each(|(at, sum)| sums[at] = sum);
+    /// Starts the loads of the operands that pass through registers.
+    fn fetch(&self, e: &mut Emitter, rings: &[Ring; 2], step: Index, steps: &Index) -> InFlight {
+        let slot = self.slot(e, &step);
+        let (step, exists) = clamp(&mut e.f, step, steps);
+        InFlight {
+            fetched: rings.each_ref().map(|ring| ring.fetch(e, &step)),
+            slot,
+            step,
+            exists,
+        }
+    }
+
+    /// Starts the copies of the other operands. The slot must be free. Each step commits a group,
+    /// even an empty one, so that a wait can count steps.
+    fn start_copies(&self, e: &mut Emitter, rings: &[Ring; 2], slabs: &InFlight) {
+        if rings.iter().any(Ring::is_async) {
+            e.when(slabs.exists, |e| {
+                for ring in rings {
+                    ring.copy(e, &slabs.step, &slabs.slot);
+                }
+            });
+            e.b.effect("tensor_core.commit", &[]);
+        }
+    }
+
+    /// Stores what was fetched. The slot must be free.
+    fn put(&self, e: &mut Emitter, rings: &[Ring; 2], slabs: &InFlight) {
+        for (ring, values) in rings.iter().zip(&slabs.fetched) {
+            ring.put(e, values, &slabs.slot);
+        }
+    }
+
+    /// Waits until the oldest slabs on their way have arrived, from all threads.
+    fn wait_for_slabs(&self, e: &mut Emitter, rings: &[Ring; 2]) {
+        if rings.iter().any(Ring::is_async) {
+            let later_steps = e.b.i64_attr(self.blocking.slots - 2);
+            e.b.op("tensor_core.wait")
+                .attr("pending", later_steps)
+                .build();
+        }
+        self.w.barrier(e);
+    }
+
+    /// Adds the products of one slot to this thread's sums.
+    fn accumulate(
+        &self,
+        e: &mut Emitter,
+        rings: &[Ring; 2],
+        multiplier: &Multiplier,
+        slot: &Index,
+        sums: &mut [Value],
+    ) {
+        let columns = self.lines(1).len();
+        let load =
+            |e: &mut Emitter, depth| rings.each_ref().map(|ring| ring.fragments(e, slot, depth));
+        let mut depths = (0..self.blocking.slab_depth).step_by(self.fragments.depth() as usize);
+        let mut loaded = depths.next().map(|depth| load(e, depth));
+        while let Some([lefts, rights]) = loaded {
+            // The next fragments are on their way while these are multiplied.
+            loaded = depths.next().map(|depth| load(e, depth));
+            for (down, left) in lefts.iter().enumerate() {
+                for (across, right) in rights.iter().enumerate() {
+                    let numbers = self.fragments.sum_numbers([down, across], columns);
+                    let old: Vec<_> = numbers.iter().map(|&number| sums[number]).collect();
+                    let new = multiplier.multiply(e, [left, right], &old);
+                    for (number, sum) in numbers.into_iter().zip(new) {
+                        sums[number] = sum;
+                    }
                 }
             }
         }
     }
 
-    /// This thread's number in its subgroup.
+    /// This thread's number in its team.
     fn lane(&self) -> Index {
-        self.w.thread.div_mod(SUBGROUP).1
+        self.w.thread.div_mod(self.fragments.lanes()).1
     }
 
-    /// The first row or column in the tile of this thread's subgroup.
-    fn corner(&self, side: usize) -> Index {
-        let place: [Index; 2] = self
-            .w
-            .thread
-            .div_mod(SUBGROUP)
-            .0
-            .div_mod(self.blocking.subgroups[1])
-            .into();
-        &place[side] * self.blocking.each[side]
+    /// The first row or column in the tile of this thread's team.
+    fn team_corner(&self, side: usize) -> Index {
+        let team = self.w.thread.div_mod(self.fragments.lanes()).0;
+        let place: [Index; 2] = team.div_mod(self.blocking.teams[1]).into();
+        &place[side] * self.blocking.team_tile[side]
     }
 
-    /// Of every 8 by 8 results, a thread has two neighbours in one row.
-    fn rows(&self) -> i64 {
-        self.blocking.each[0] / 8
+    /// The row or the column of this thread's first sum, among all results.
+    fn thread_corner(&self, side: usize) -> Index {
+        let in_team = &self.fragments.place(SUMS, &self.lane(), 0)[side];
+        &self.origin[side] + self.team_corner(side) + in_team
     }
 
-    fn row(&self, at: &Index) -> Index {
-        &self.origin[0] + self.corner(0) + at * 8 + self.lane().div_mod(4).0
+    /// This thread's rows or columns, from its first sum.
+    fn lines(&self, side: usize) -> Vec<i64> {
+        self.fragments.lines(side, self.blocking.team_tile[side])
     }
 
-    fn columns(&self) -> Vec<Index> {
-        let first = &self.origin[1] + self.corner(1) + self.lane().div_mod(4).1 * 2;
-        (0..self.blocking.each[1] / 4)
-            .map(|at| &first + at / 2 * 8 + at % 2)
-            .collect()
+    /// The same among all results.
+    fn places(&self, side: usize) -> Vec<Index> {
+        let corner = self.thread_corner(side);
+        let lines = self.lines(side).into_iter();
+        lines.map(|line| &corner + line).collect()
+    }
+
+    /// One of this thread's rows, among all results.
+    fn row(&self, number: &Index) -> Index {
+        let rows = Strides::fit(&self.lines(0)).expect("the rows of one instruction have strides");
+        self.thread_corner(0) + rows.at(number)
     }
 
     /// What each of this thread's sums starts as.
     fn inits(&self, e: &mut Emitter) -> Vec<Term> {
-        let (sizes, init) = (self.own.sizes(), self.own.fold.inits[0]);
-        let places = [
-            (0..self.rows()).map(|at| self.row(&at.into())).collect(),
-            self.columns(),
-        ];
-        let [rows, columns] = [0, 1].map(|side| {
-            let counters = &self.own.operands[side].counters;
-            let at = |at: &Index| point(counters, &clamp(&mut e.f, at.clone(), &sizes[side]).0);
-            places[side].iter().map(at).collect::<Vec<_>>()
+        let sizes = self.contraction.sizes();
+        let [rows, columns]: [Vec<Point>; 2] = [0, 1].map(|side| {
+            let counters = &self.contraction.operands[side].counters;
+            let counters_at = |line| point(counters, &clamp(&mut e.f, line, &sizes[side]).0);
+            self.places(side).into_iter().map(counters_at).collect()
         });
-        let points = rows.iter().flat_map(|row| {
-            columns
-                .iter()
-                .map(|column| [&self.batch[..], row, column].concat())
-        });
-        points
-            .map(|point| Rewrite::of(&point).term(&mut e.f, init))
-            .collect()
+        let mut inits = Vec::new();
+        for row in &rows {
+            for column in &columns {
+                let place = [&self.batch[..], row, column].concat();
+                inits.push(Rewrite::of(&place).term(&mut e.f, self.contraction.fold.inits[0]));
+            }
+        }
+        inits
     }
 }

@@ -1,4 +1,7 @@
-//! The least and the greatest value of each index in a function.
+//! The least and the greatest value of each index in a function, by interval arithmetic.
+//!
+//! A thread's number is in `0..=255`, so `thread * 4 + 3` is in `3..=1023`. An op that is not known
+//! here, or whose result could wrap, may give any value. So a range is never too small.
 
 use tenon_mlir::{Map, Op, Value};
 
@@ -6,6 +9,9 @@ use tenon_mlir::{Map, Op, Value};
 pub type Range = (i128, i128);
 
 const ANY: Range = (i64::MIN as i128, i64::MAX as i128);
+
+/// Far above the 128 that Vulkan allows.
+const MAX_SUBGROUP: i128 = 1 << 10;
 
 pub struct Ranges(Map<Value, Range>);
 
@@ -51,7 +57,7 @@ impl Ranges {
                     .constant_int()
                     .map(|value| (value.into(), value.into()));
             }
-            "gpu.subgroup_size" => return Some((1, 1 << 10)),
+            "gpu.subgroup_size" => return Some((1, MAX_SUBGROUP)),
             "index_cast" => {
                 return op
                     .operand(0)
@@ -63,6 +69,7 @@ impl Ranges {
             _ if op.operand_count() < 2 => return None,
             _ => {}
         }
+        // The last two operands are in `a..=b` and `c..=d`.
         let [(a, b), (c, d)] = [2, 1].map(|back| self.of(op.operand(op.operand_count() - back)));
         let is_natural = a >= 0 && c >= 0;
         Some(match name {
@@ -86,16 +93,9 @@ impl Ranges {
             "shrsi" if c >= 0 && d < 64 => ((a >> c).min(a >> d), (b >> c).max(b >> d)),
             "shrui" if is_natural && d < 64 => (a >> d, b >> c),
             "shli" if is_natural && d < 64 => (a << c, b << d),
-            "andi" if a >= 0 || c >= 0 => (
-                0,
-                if is_natural {
-                    b.min(d)
-                } else if a >= 0 {
-                    b
-                } else {
-                    d
-                },
-            ),
+            "andi" if is_natural => (0, b.min(d)),
+            "andi" if a >= 0 => (0, b),
+            "andi" if c >= 0 => (0, d),
             "xori" if is_sign_of(op.operand(1), op.operand(0)) => (0, b.max(!a)),
             "andi" | "ori" | "xori" => {
                 let all = (b.max(d).max(!a).max(!c).max(0) as u128 + 1).next_power_of_two() as i128;

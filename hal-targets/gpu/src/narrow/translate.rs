@@ -1,43 +1,9 @@
-//! The pass that gives each index 32 bits where that changes no result, and 64 elsewhere. A GPU
-//! takes several instructions for a sum of 64 bits, and dozens for a quotient.
-//!
-//! An index has 32 bits if its range fits them, or if nothing needs its high bits: an address in a
-//! buffer of under 2^31 elements is right even if the sums that lead to it wrap.
-//!
-//! The function is copied op by op. On the way, the complex numbers that a program's own loops
-//! carry become pairs.
+//! Copying a kernel's function op by op, with integers in place of its indices. On the way, the
+//! complex numbers that a program's own loops carry become pairs.
 
-use crate::ranges::{Ranges, remainder};
-use crate::{Gpu, GpuKernel};
-use tenon_ir::Kernel;
-use tenon_mlir::{Affine, Attr, Block, Builder, Map, Op, Pass, Region, Set, Type, TypeKind, Value};
-
-pub const PASS: Pass = Pass::new(
-    "tenon-gpu-narrow-indices",
-    "Give the indices of a GPU's kernels 32 bits where they fit",
-    |module, _| {
-        for kernel in Kernel::all(module)
-            .into_iter()
-            .filter(|_| Gpu::around(module).is_some())
-        {
-            if let Ok(own) = GpuKernel::read(kernel) {
-                narrow(kernel, &own);
-            }
-        }
-        Ok(())
-    },
-);
-
-/// The ops whose results' low bits follow from their operands' low bits.
-const WRAPPING: [&str; 7] = [
-    "arith.addi",
-    "arith.subi",
-    "arith.muli",
-    "arith.andi",
-    "arith.ori",
-    "arith.xori",
-    "arith.select",
-];
+use super::WRAPPING;
+use super::ranges::{Ranges, remainder};
+use tenon_mlir::{Attr, Block, Builder, Map, Op, Region, Set, Type, TypeKind, Value};
 
 struct Translator<'b> {
     b: &'b Builder,
@@ -49,105 +15,31 @@ struct Translator<'b> {
     no_signed_wrap: Attr,
 }
 
-fn narrow(kernel: Kernel, own: &GpuKernel) {
-    let (b, body) = (Builder::before(own.function), own.function.body(0));
-    let workgroups = match kernel.launch().map(|launch| launch.grid) {
-        Some([Affine::Constant(count), ..]) => count.min(i32::MAX.into()),
-        _ => i32::MAX.into(),
-    };
-    let mut ops = Vec::new();
-    in_order(body, &mut ops);
-    let ids = [(own.workgroup, workgroups), (own.thread, own.threads)];
-    let ranges = Ranges::find(
-        &ops,
-        ids.map(|(id, count)| (id, (0, i128::from(count) - 1))),
-    );
-
-    let mut narrow = Set::from_iter([own.workgroup, own.thread]);
-    for &op in ops.iter().rev() {
-        let counter = op.is("scf.for").then(|| op.body(0).arg(0));
-        narrow.extend(
-            counter.filter(|&own| ranges.fits(own) && (0..3).all(|at| ranges.fits(op.operand(at)))),
-        );
-        for index in op
-            .results()
-            .into_iter()
-            .filter(|result| result.ty().is_index() && op.dialect() != "scf")
-        {
-            if ranges.fits(index) || index.uses().all(|own| needs_only_low_bits(own.op, &narrow)) {
-                narrow.insert(index);
-            }
-        }
-    }
-
-    let no_signed_wrap = b.spelled_attr("#arith.overflow<nsw>");
+/// Builds a function of this `name` that does what `body` does. The `narrow` indices get 32 bits.
+pub fn translate(b: &Builder, name: &str, body: Block, ranges: Ranges, narrow: Set<Value>) -> Op {
     let mut translator = Translator {
-        b: &b,
+        b,
         ranges,
         narrow,
         values: Map::default(),
-        no_signed_wrap,
+        no_signed_wrap: b.spelled_attr("#arith.overflow<nsw>"),
     };
-    let argument = |arg: Value| match arg.ty().kind() {
+    let parameter = |arg: Value| match arg.ty().kind() {
         TypeKind::MemRef => vec![translator.plain(arg.ty().element()).buffer()],
         _ => translator.types(arg),
     };
-    let types: Vec<_> = body.args().into_iter().flat_map(argument).collect();
-    let function = b.func(kernel.name(), &types, |args| {
+    let types: Vec<_> = body.args().into_iter().flat_map(parameter).collect();
+    b.func(name, &types, |args| {
         translator.receive(&body.args(), args);
-        body.inner_ops()
-            .into_iter()
-            .for_each(|op| translator.op(op));
+        for op in body.inner_ops() {
+            translator.op(op);
+        }
         Vec::new()
-    });
-    own.function.erase();
-    erase_unused(function.body(0));
-}
-
-/// The ops of a block, each before those in its regions.
-fn in_order(block: Block, ops: &mut Vec<Op>) {
-    for op in block.ops() {
-        ops.push(op);
-        op.blocks()
-            .into_iter()
-            .for_each(|inner| in_order(inner, ops));
-    }
-}
-
-fn needs_only_low_bits(user: Op, narrow: &Set<Value>) -> bool {
-    let is_small = |buffer: Value| {
-        buffer
-            .ty()
-            .element_count()
-            .is_some_and(|len| i32::try_from(len).is_ok())
-    };
-    match user.name() {
-        "arith.index_cast" | "arith.index_castui" => user.result(0).ty().bits() <= Some(32),
-        // Its operands are needed whole if it becomes a division.
-        "arith.subi" if remainder(user).is_some() => false,
-        name if WRAPPING.contains(&name) => narrow.contains(&user.result(0)),
-        _ => {
-            let mut buffers = user
-                .operands()
-                .into_iter()
-                .filter(|own| own.ty().kind() == TypeKind::MemRef)
-                .peekable();
-            buffers.peek().is_some()
-                && buffers.all(|buffer| is_small(buffer) && !buffer.ty().element().is_index())
-        }
-    }
-}
-
-fn erase_unused(block: Block) {
-    for op in block.inner_ops().into_iter().rev() {
-        op.blocks().into_iter().for_each(erase_unused);
-        if matches!(op.dialect(), "arith" | "math") && !op.is_used() {
-            op.erase();
-        }
-    }
+    })
 }
 
 impl Translator<'_> {
+    /// The type that holds any value of an old one.
     fn plain(&self, ty: Type) -> Type {
         if ty.is_index() { self.b.int(64) } else { ty }
     }
@@ -165,12 +57,13 @@ impl Translator<'_> {
         old.iter().flat_map(|&old| self.types(old)).collect()
     }
 
+    /// Notes which new values stand for the old ones.
     fn receive(&mut self, old: &[Value], mut new: &[Value]) {
         for &old in old {
-            let own = new
+            let parts = new
                 .split_off(..self.types(old).len())
                 .expect("there is a value for each part");
-            self.values.insert(old, own.to_vec());
+            self.values.insert(old, parts.to_vec());
         }
     }
 
@@ -239,6 +132,7 @@ impl Translator<'_> {
         self.receive(&op.results(), &results);
     }
 
+    /// An op on indices. It is computed in 32 bits if that gives the bits that are needed.
     fn arithmetic(&self, op: Op) -> Vec<Value> {
         let (b, types) = (self.b, self.all_types(&op.results()));
         let (mut name, mut operands) = (op.name(), op.operands());
@@ -251,17 +145,13 @@ impl Translator<'_> {
             }
             "arith.index_cast" => {
                 let from = b.scalar(self.values[&operands[0]][0]);
-                return vec![
-                    from.cast(
-                        if from.ty().bits() < types[0].bits() {
-                            "arith.extsi"
-                        } else {
-                            "arith.trunci"
-                        },
-                        types[0],
-                    )
-                    .value,
-                ];
+                let widens = from.ty().bits() < types[0].bits();
+                let cast = if widens {
+                    "arith.extsi"
+                } else {
+                    "arith.trunci"
+                };
+                return vec![from.cast(cast, types[0]).value];
             }
             "arith.index_castui" => {
                 let from = if types[0] == b.int(64) {
@@ -277,10 +167,8 @@ impl Translator<'_> {
             (name, operands) = ("arith.remui", vec![dividend, divisor]);
         }
 
-        let (ranges, indices) = (
-            &self.ranges,
-            operands.iter().filter(|operand| operand.ty().is_index()),
-        );
+        let ranges = &self.ranges;
+        let indices = operands.iter().filter(|operand| operand.ty().is_index());
         let fit = indices.clone().all(|&index| ranges.fits(index));
         let are_natural = || indices.clone().all(|&index| ranges.of(index).0 >= 0);
         let shift = || ranges.of(operands[1]);
@@ -294,6 +182,7 @@ impl Translator<'_> {
         };
         let ty = b.int(if is_narrow { 32 } else { 64 });
         let mut new = self.get(&operands, ty);
+        // A shift by 31 or more leaves only the sign of a number that fits.
         if is_narrow && name == "arith.shrsi" && shift().0 >= 31 {
             new[1] = b.int_of(ty, 31).value;
         }
@@ -308,16 +197,16 @@ impl Translator<'_> {
         {
             attrs.push(("overflowFlags", self.no_signed_wrap));
         }
-        let own: Vec<_> = op
+        let computed_types: Vec<_> = op
             .result_types()
             .into_iter()
-            .map(|own| if own.is_index() { ty } else { own })
+            .map(|old| if old.is_index() { ty } else { old })
             .collect();
         let results = b
             .op(name)
             .operands(&new)
             .attrs(&attrs)
-            .results(&own)
+            .results(&computed_types)
             .build()
             .results();
         results
@@ -327,6 +216,7 @@ impl Translator<'_> {
             .collect()
     }
 
+    /// A loop or a branch. The indices that it carries have 64 bits.
     fn control(&mut self, op: Op) -> Vec<Value> {
         let (b, operands) = (self.b, op.operands());
         let (bounds, carried) = operands.split_at(if op.is("scf.for") { 3 } else { 0 });

@@ -1,0 +1,178 @@
+//! Choosing among tilings by an estimate of the cycles that each takes.
+//!
+//! A large tile reuses each load more, but makes fewer workgroups, and wastes more beyond the
+//! edges. Cutting the depth into parts makes more workgroups, but costs a second launch. So every
+//! tiling that fits the device gets an [`Estimate`] in three parts, and the lowest wins:
+//!
+//! - *busy*: the arithmetic and the copies of all the tiles that one multiprocessor gets;
+//! - *waiting*: the latency of memory, once for each step of the depth, which the workgroups that
+//!   share a multiprocessor wait out together;
+//! - *joining*: the launch that adds up the parts of a split depth.
+//!
+//! The figures follow from what vendors publish. None was tuned by timing on a GPU.
+
+use super::Contraction;
+use crate::sizes::{div_ceil, planned_size};
+use crate::stages::Stages;
+use std::fmt;
+use tenon_index::extent_of;
+
+/// The cycles that a load from the device's memory takes.
+pub const LATENCY_CYCLES: f64 = 600.0;
+/// The registers of a multiprocessor, which bound how many workgroups it holds at once.
+pub const PROCESSOR_REGISTERS: i64 = 65536;
+/// The cycles that another launch costs: a few microseconds.
+const LAUNCH_CYCLES: f64 = 4000.0;
+/// The partial sums that a multiprocessor writes and reads again in a cycle.
+const PARTIAL_SUMS_PER_CYCLE: f64 = 2.0;
+/// Of two things that go on at once, this share of the shorter is not hidden by the longer.
+pub const UNHIDDEN_SHARE: f64 = 0.25;
+
+/// The sizes that a contraction is planned for, with a guess for each that is dynamic.
+#[derive(Clone, Copy)]
+pub struct Problem {
+    pub batch: i64,
+    pub rows: i64,
+    pub columns: i64,
+    pub depth: i64,
+    /// Whether the depth may be cut into parts.
+    can_split: bool,
+    processors: i64,
+}
+
+impl Problem {
+    pub fn new(s: &Stages, contraction: &Contraction) -> Self {
+        let [rows, columns] = contraction.sizes().each_ref().map(planned_size);
+        Self {
+            batch: extent_of(&contraction.product.batch).estimate(),
+            rows,
+            columns,
+            depth: planned_size(&contraction.fold.len),
+            can_split: contraction.fold.monoid.is_some(),
+            processors: s.gpu.processors,
+        }
+    }
+
+    /// The numbers of parts to try: powers of two up to `max_parts`, which leave each part a depth
+    /// of `min_depth` or more.
+    pub fn splits(&self, min_depth: i64, max_parts: i64) -> impl Iterator<Item = i64> + use<> {
+        let most = if self.can_split {
+            (self.depth / min_depth).clamp(1, max_parts)
+        } else {
+            1
+        };
+        (0..=most.ilog2()).map(|log| 1 << log)
+    }
+
+    /// The depth that one workgroup takes.
+    pub fn part_depth(&self, parts: i64) -> i64 {
+        div_ceil(self.depth, parts)
+    }
+
+    /// The tiles that the busiest multiprocessor gets.
+    pub fn tiles_per_processor(&self, tile: [i64; 2], parts: i64) -> f64 {
+        let down = div_ceil(self.rows, tile[0]);
+        let across = div_ceil(self.columns, tile[1]);
+        (float_product([self.batch, parts, down, across]) / self.processors as f64).ceil()
+    }
+
+    /// The cycles for adding up so many parts of each sum.
+    pub fn joining_cycles(&self, parts: i64) -> f64 {
+        if parts == 1 {
+            return 0.0;
+        }
+        let partial_sums = float_product([self.batch, self.rows, self.columns, parts]);
+        LAUNCH_CYCLES + partial_sums / PARTIAL_SUMS_PER_CYCLE / self.processors as f64
+    }
+}
+
+/// In floats, since the product of guessed sizes may overflow.
+fn float_product(counts: [i64; 4]) -> f64 {
+    counts.map(|count| count as f64).iter().product()
+}
+
+/// The cycles of the busiest multiprocessor.
+#[derive(Clone, Copy)]
+pub struct Estimate {
+    pub busy: f64,
+    pub waiting: f64,
+    pub joining: f64,
+}
+
+impl Estimate {
+    fn cycles(&self) -> f64 {
+        let longer = self.busy.max(self.waiting);
+        let shorter = self.busy.min(self.waiting);
+        longer + UNHIDDEN_SHARE * shorter + self.joining
+    }
+}
+
+impl fmt::Display for Estimate {
+    fn fmt(&self, out: &mut fmt::Formatter) -> fmt::Result {
+        let Self {
+            busy,
+            waiting,
+            joining,
+        } = self;
+        let cycles = self.cycles();
+        write!(
+            out,
+            "{cycles:.0} cycles (busy {busy:.0}, waiting {waiting:.0}, joining {joining:.0})"
+        )
+    }
+}
+
+/// A plan and what it is estimated to cost.
+#[derive(Clone, Copy)]
+pub struct Candidate<Plan> {
+    pub plan: Plan,
+    estimate: Estimate,
+}
+
+/// The cheapest of some plans.
+pub struct Choice<Plan> {
+    pub best: Candidate<Plan>,
+    runner_up: Option<Candidate<Plan>>,
+    count: usize,
+}
+
+impl<Plan: Copy + fmt::Display> Choice<Plan> {
+    /// Among equals, the earliest wins.
+    pub fn among(plans: Vec<Plan>, estimate: impl Fn(&Plan) -> Estimate) -> Option<Self> {
+        let candidate = |plan| {
+            let estimate = estimate(&plan);
+            tracing::trace!("{plan}: {estimate}");
+            Candidate { plan, estimate }
+        };
+        let mut candidates: Vec<_> = plans.into_iter().map(candidate).collect();
+        candidates.sort_by(|x, y| x.estimate.cycles().total_cmp(&y.estimate.cycles()));
+        Some(Self {
+            best: *candidates.first()?,
+            runner_up: candidates.get(1).copied(),
+            count: candidates.len(),
+        })
+    }
+
+    pub fn explain(&self, s: &Stages) {
+        s.explain("tile", || self.best.plan.to_string());
+        s.explain("why", || {
+            format!(
+                "of {} tilings that fit, it has the lowest estimate on {} multiprocessors: {}",
+                self.count, s.gpu.processors, self.best.estimate
+            )
+        });
+        if let Some(Candidate { plan, estimate }) = &self.runner_up {
+            s.explain("why", || {
+                format!("the next best takes {:.0}: {plan}", estimate.cycles())
+            });
+        }
+    }
+}
+
+/// The end of a plan's text, which says whether the depth is split.
+pub fn write_parts(out: &mut fmt::Formatter, parts: i64) -> fmt::Result {
+    match parts {
+        1 => Ok(()),
+        _ => write!(out, ", the depth in {parts} parts"),
+    }
+}
