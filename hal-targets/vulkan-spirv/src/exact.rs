@@ -242,7 +242,7 @@ fn newton_steps(x: Scalar) -> usize {
 }
 
 fn root<'b>(x: Scalar<'b>) -> Scalar<'b> {
-    let (format, own) = (Format::of(x), bits(x));
+    let (format, pattern) = (Format::of(x), bits(x));
     let [m, exponent] = format.normalize(magnitude(x));
     // The bias is odd. With an even power of two taken out, the rest is between one and four.
     let doubled = !exponent & 1;
@@ -257,11 +257,12 @@ fn root<'b>(x: Scalar<'b>) -> Scalar<'b> {
     // (s + 1/2)² = s² + s + 1/4
     let root = root + rest(root).gt(root).to(m.ty());
     let result = ((((exponent + format.bias) >> 1) - 1) << format.fraction) + root;
-    let is_own_root = magnitude(x).eq(0) | own.eq(format.infinity());
+    let is_own_root = magnitude(x).eq(0) | pattern.eq(format.infinity());
     is_own_root
         .select(
-            own,
-            own.unsigned()
+            pattern,
+            pattern
+                .unsigned()
                 .gt(format.infinity())
                 .select(m.like(format.nan()), result),
         )

@@ -32,28 +32,7 @@ fn expand(op: Op) {
         ("arith.minnumf", &[x, y]) => vec![(x.lt(y) | y.is_nan()).select(x, y)],
         // Vulkan's own is undefined for negative operands.
         ("arith.remsi", &[x, y]) => vec![x - x / y * y],
-        // Lavapipe takes `x + 0` to be `x`, and `x * 0` to be 0, whatever it is told about signed
-        // zeros and NaN.
-        ("arith.addf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => {
-            vec![with_positive_zero(x)]
-        }
-        ("arith.subf", &[x, zero]) if is_constant(zero, -0.0) => vec![with_positive_zero(x)],
-        ("arith.subf", &[zero, x]) if is_constant(zero, 0.0) => {
-            vec![with_positive_zero((bits(x) ^ sign_bit(x)).bitcast(x.ty()))]
-        }
-        ("arith.mulf", &[x, zero] | &[zero, x]) if is_constant(zero, 0.0) => vec![times_zero(x)],
-        // Only those that may round their product are left by now, and lavapipe splits them.
-        ("math.fma", &[x, zero, addend] | &[zero, x, addend]) if is_constant(zero, 0.0) => {
-            let product = times_zero(x);
-            vec![if is_constant(addend, 0.0) {
-                with_positive_zero(product)
-            } else {
-                product + addend
-            }]
-        }
-        ("math.fma", &[x, y, zero]) if is_constant(zero, 0.0) => vec![with_positive_zero(x * y)],
-        // It also takes `x - x` to be 0, and rounds the ties of an `f64` towards zero.
-        ("arith.subf", &[x, y]) if x.value == y.value => vec![with_positive_zero(times_zero(x))],
+        // Lavapipe rounds the ties of an `f64` towards zero.
         ("math.roundeven", &[x]) if x.bits() == 64 => vec![round_to_even(x)],
         // Mesa turns a choice between -1 and either zero into a negated conversion, whose zero is
         // -0, and likewise for 1.
@@ -134,19 +113,6 @@ fn is_constant(x: Scalar<'_>, value: f64) -> bool {
 fn is_unit_and_other_zero(unit: Scalar<'_>, zero: Scalar<'_>) -> bool {
     (is_constant(unit, 1.0) && is_constant(zero, -0.0))
         || (is_constant(unit, -1.0) && is_constant(zero, 0.0))
-}
-
-/// `x + 0`, which only turns -0 into +0.
-fn with_positive_zero(x: Scalar<'_>) -> Scalar<'_> {
-    bits(x).ne(sign_bit(x)).select(bits(x), 0).bitcast(x.ty())
-}
-
-/// `x * 0`, which keeps the sign, and is NaN unless `x` is finite.
-fn times_zero(x: Scalar<'_>) -> Scalar<'_> {
-    let is_finite = (bits(x) & !sign_bit(x)).lt(bits(x.like(f64::INFINITY)));
-    is_finite
-        .select(bits(x) & sign_bit(x), bits(x.like(f64::NAN)))
-        .bitcast(x.ty())
 }
 
 fn round_to_even(x: Scalar<'_>) -> Scalar<'_> {

@@ -27,15 +27,3 @@ func.func @ones(%x: i64) -> i64 {
   %r = math.ctpop %x : i64
   return %r : i64
 }
-
-// Lavapipe would drop these three, although an infinity or a -0 makes each of them matter.
-// CHECK-LABEL: @zeros
-// CHECK-NOT: arith.{{addf|subf|mulf}}
-// CHECK: return
-func.func @zeros(%x: f32) -> (f32, f32, f32) {
-  %zero = arith.constant 0.0 : f32
-  %sum = arith.addf %x, %zero : f32
-  %product = arith.mulf %zero, %x : f32
-  %difference = arith.subf %x, %x : f32
-  return %sum, %product, %difference : f32, f32, f32
-}

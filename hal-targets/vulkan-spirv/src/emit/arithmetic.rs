@@ -1,5 +1,6 @@
 //! The ops of `arith` and `math`, one lane at a time.
 
+use super::hide::Disguise;
 use super::{Emitter, Id, held_bits, lane_count, unsupported, width};
 use spirv::{Decoration, GlslStd450Op as Glsl, Op as Code};
 use tenon_plugin::mlir::{Dense, FloatPredicate, IntPredicate, Op, Predicate, Result};
@@ -47,6 +48,10 @@ impl Emitter {
         };
         let constant = |pattern: u64| match bits {
             1 => self.truth(pattern & 1 == 1),
+            _ if result.ty().element().is_float() => {
+                let float = self.w.number(ty, bits, pattern);
+                self.hidden(float, bits, Disguise::NotConstant)
+            }
             _ => self.w.number(ty, held_bits(bits), pattern & mask(bits)),
         };
         Ok(patterns.into_iter().map(constant).collect())
@@ -71,7 +76,10 @@ impl Emitter {
         let (_, name) = op.name().split_once('.').unwrap_or_default();
         Ok(match name {
             "addf" => self.rounded(Code::FAdd, ty, operands),
-            "subf" => self.rounded(Code::FSub, ty, operands),
+            "subf" => {
+                let subtrahend = self.hidden(operands[1], to, Disguise::NotTheMinuend);
+                self.rounded(Code::FSub, ty, &[operands[0], subtrahend])
+            }
             "mulf" => self.rounded(Code::FMul, ty, operands),
             "divf" => self.rounded(Code::FDiv, ty, operands),
             "fma" => {
@@ -95,19 +103,21 @@ impl Emitter {
             }
             "select" => self.w.op(Code::Select, ty, operands),
             "bitcast" if op.operand(0).ty() == op.result(0).ty() => operands[0],
+            "bitcast" if op.result(0).ty().element().is_float() => {
+                let float = self.w.op(Code::Bitcast, ty, operands);
+                self.hidden(float, to, Disguise::NotConstant)
+            }
             "bitcast" => self.w.op(Code::Bitcast, ty, operands),
             "extf" | "truncf" => self.rounded(Code::FConvert, ty, operands),
             "sitofp" | "uitofp" => {
                 let integer = self.extended(operands[0], from, name == "sitofp");
-                self.rounded(
-                    if name == "sitofp" {
-                        Code::ConvertSToF
-                    } else {
-                        Code::ConvertUToF
-                    },
-                    ty,
-                    &[integer],
-                )
+                let code = if name == "sitofp" {
+                    Code::ConvertSToF
+                } else {
+                    Code::ConvertUToF
+                };
+                let float = self.rounded(code, ty, &[integer]);
+                self.hidden(float, to, Disguise::NotConstant)
             }
             "fptosi" | "fptoui" => {
                 let held = self.w.int(held_bits(to));
@@ -235,7 +245,7 @@ impl Emitter {
         );
         let [sign, half] = [31, 32].map(|shift| self.w.u32(shift));
         let high = self.w.op(Code::ShiftRightArithmetic, word, &[low, sign]);
-        let [low, high] = [low, high].map(|own| self.w.op(Code::UConvert, long, &[own]));
+        let [low, high] = [low, high].map(|half| self.w.op(Code::UConvert, long, &[half]));
         let high = self.w.op(Code::ShiftLeftLogical, long, &[high, half]);
         self.w.op(Code::BitwiseOr, long, &[high, low])
     }

@@ -88,9 +88,7 @@ impl Emitter {
     pub(super) fn probe_loops(&mut self, first_word: Id, fault: Id) -> Result<()> {
         let (bool, word, long) = (self.w.bool(), self.w.int(32), self.w.int(64));
         let [zero, one, half] = [0, 1, 32].map(|value| self.w.u32(value));
-        let code = self.w.constant(Code::SpecConstant, word, &[0]);
-        self.w
-            .decorate(code, Decoration::SpecId, &[vulkan::FAULT_CODE]);
+        let code = self.fault_code();
         let probe = |e: &mut Self| {
             let trips = e.w.op(Code::ShiftRightLogical, long, &[first_word, half]);
             let trips = e.w.op(Code::UConvert, word, &[trips]);
@@ -114,6 +112,18 @@ impl Emitter {
         };
         let asked = self.w.op(Code::INotEqual, bool, &[code, zero]);
         self.only_if(asked, probe)
+    }
+
+    /// The specialisation constant that numbers the kernel on lavapipe, and is zero on any other
+    /// device.
+    pub(super) fn fault_code(&mut self) -> Id {
+        *self.fault_code.get_or_insert_with(|| {
+            let word = self.w.int(32);
+            let code = self.w.constant(Code::SpecConstant, word, &[0]);
+            self.w
+                .decorate(code, Decoration::SpecId, &[vulkan::FAULT_CODE]);
+            code
+        })
     }
 
     fn only_if(

@@ -37,7 +37,7 @@ impl Emitter {
         let count = array.ty().element_count().ok_or_else(|| unsupported(op))? as usize;
         let widest = array
             .uses()
-            .flat_map(|own| [own.op.operands(), own.op.results()].concat())
+            .flat_map(|user| [user.op.operands(), user.op.results()].concat())
             .map(lane_count)
             .max();
         let lanes = widest.unwrap_or(1).min(MOST_LANES);

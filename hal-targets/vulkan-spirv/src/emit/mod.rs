@@ -5,6 +5,7 @@
 
 mod arithmetic;
 mod control;
+mod hide;
 mod memory;
 mod words;
 
@@ -120,6 +121,9 @@ struct Emitter {
     /// The block that is being written.
     label: Id,
     has_loops: bool,
+    fault_code: Option<Id>,
+    /// The current function's, for [`hide`].
+    run_time_zeros: [Id; 2],
 }
 
 impl Emitter {
@@ -161,9 +165,9 @@ impl Emitter {
         let first = self
             .w
             .op(Code::UConvert, word, &[pushed[vulkan::FIRST_WORKGROUP]]);
-        let own = self.built_in(BuiltIn::WorkgroupId);
+        let workgroup = self.built_in(BuiltIn::WorkgroupId);
         let ids = [
-            self.w.op(Code::IAdd, word, &[first, own]),
+            self.w.op(Code::IAdd, word, &[first, workgroup]),
             self.number_thread(kernel),
         ];
         self.define(&[kernel.workgroup, kernel.thread], &ids);
@@ -237,6 +241,7 @@ impl Emitter {
         self.define(args, &parameters);
         let entry = self.w.id();
         self.begin_block(entry);
+        self.load_run_time_zeros();
         Ok(id)
     }
 
@@ -345,6 +350,10 @@ impl Emitter {
 
     /// Its first component, if it has three.
     fn built_in(&mut self, which: BuiltIn) -> Id {
+        self.built_in_along(which, 0)
+    }
+
+    fn built_in_along(&mut self, which: BuiltIn, axis: u32) -> Id {
         let (word, lanes) = (
             self.w.int(32),
             if matches!(which, BuiltIn::WorkgroupId | BuiltIn::LocalInvocationId) {
@@ -364,15 +373,15 @@ impl Emitter {
         if lanes == 1 {
             value
         } else {
-            self.w.op(Code::CompositeExtract, word, &[value, 0])
+            self.w.op(Code::CompositeExtract, word, &[value, axis])
         }
     }
 
     fn define(&mut self, values: &[Value], mut lanes: &[Id]) {
         for &value in values {
-            let own;
-            (own, lanes) = lanes.split_at(lane_count(value));
-            self.values.insert(value, own.to_vec());
+            let of_value;
+            (of_value, lanes) = lanes.split_at(lane_count(value));
+            self.values.insert(value, of_value.to_vec());
         }
     }
 

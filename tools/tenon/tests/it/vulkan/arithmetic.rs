@@ -219,3 +219,47 @@ fn fma_does_not_round_its_product() {
         .collect();
     assert!(results(&folder, "f64", 8, &operands, 1)[0] == wanted);
 }
+
+/// Each zero is a constant only after the device's compiler has folded a conversion.
+#[test]
+fn a_zero_that_the_device_derives_keeps_nan_and_signs() {
+    let program =
+        "func.func @main(%x: tensor<4xf32>) -> (tensor<4xf32>, tensor<4xf32>, tensor<4xf32>) {
+      %counter = stablehlo.iota dim = 0 : tensor<1xi32>
+      %narrow = stablehlo.convert %counter : (tensor<1xi32>) -> tensor<1xbf16>
+      %wide = stablehlo.convert %narrow : (tensor<1xbf16>) -> tensor<1xf32>
+      %zero = stablehlo.broadcast_in_dim %wide, dims = [0] : (tensor<1xf32>) -> tensor<4xf32>
+      %product = stablehlo.multiply %x, %zero : tensor<4xf32>
+      %sum = stablehlo.add %x, %zero : tensor<4xf32>
+      %difference = stablehlo.subtract %x, %x : tensor<4xf32>
+      return %product, %sum, %difference : tensor<4xf32>, tensor<4xf32>, tensor<4xf32>
+    }";
+    let x = [f32::INFINITY, f32::NAN, -0.0, -2.0];
+    let folder = Folder::new();
+    folder
+        .compile_for_vulkan(program)
+        .write("x.bin", x.map(f32::to_le_bytes).as_flattened());
+    folder
+        .on_lavapipe(
+            "run model.tnm --input=4xf32=@x.bin --output=@0.bin --output=@1.bin --output=@2.bin",
+        )
+        .succeeds();
+    let results = [0, 1, 2].map(|at| {
+        let bytes = folder.read(&format!("{at}.bin"));
+        let numbers: Vec<_> = bytes
+            .as_chunks()
+            .0
+            .iter()
+            .map(|&bytes| f32::from_le_bytes(bytes))
+            .collect();
+        format!("{numbers:?}")
+    });
+    assert_eq!(
+        results,
+        [
+            "[NaN, NaN, -0.0, -0.0]",
+            "[inf, NaN, 0.0, -2.0]",
+            "[NaN, NaN, 0.0, 0.0]"
+        ]
+    );
+}
