@@ -15,7 +15,8 @@
 //!   program or a math function rests on an exact product, one is built from halves.
 //! - Its math functions are loose, and few exist in `f64`, so none is used.
 //! - Lavapipe simplifies `x + 0`, `x * 0` and `x - x` all the same, and rounds ties of `f64`
-//!   towards zero. So those are computed without the instruction.
+//!   towards zero. So their operands are hidden from it, as `emit/hide.rs` says, and an `f64` is
+//!   rounded without the instruction.
 
 mod emit;
 mod exact;

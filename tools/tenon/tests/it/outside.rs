@@ -238,7 +238,8 @@ fn every_built_in_plugin_also_loads_and_writes_the_same_bytes() {
     check_model(&folder);
 }
 
-/// A product of every value of two narrow types, summed in `sum`, against plain loops. Each sum is exact.
+/// A product of every value of two narrow types, summed in `sum`, against plain loops. Each sum is
+/// exact.
 fn narrow_product(program: &mut Program, types: [&str; 3], [rows, depth, columns]: [usize; 3]) {
     let [left, right, sum] = types;
     let of = |shape: &[usize], element: &str| tensor(shape, &[]).replace("f32", element);
@@ -296,9 +297,9 @@ fn a_plugin_describes_matrix_instructions_of_its_own() {
     assert_has(
         &folder.tenon(&compile).succeeds().err,
         &[
-            " 'zig4' takes 4 steps of the depth at once",
-            "'signed zig4' takes 4 steps of the depth at once",
-            "'brain2' takes 2 steps of the depth at once",
+            " 'zig4' takes 4 elements of the depth at once",
+            "'signed zig4' takes 4 elements of the depth at once",
+            "'brain2' takes 2 elements of the depth at once",
             "'zig4' is not used: the innermost depth is no multiple of its own",
         ],
     );

@@ -17,16 +17,18 @@
 //! ```
 //!
 //! The choices are made in the order of [`Blocking::choose`], each from those before it. For 1024
-//! by 1024 by 1024 floats with AVX2:
+//! by 1024 by 1024 floats with AVX2, whose figures are in `hal-targets/llvm-cpu/src/processor.rs`:
 //!
 //! 1. The [register tile](register_tile) is 6 rows by 16 columns, which makes 171 strips and 64
 //!    panels.
-//! 2. A step of the depth moves 4 KB through the right operand, and every strip reads it, so it is
-//!    packed. The left one is read along its rows, and is not.
+//! 2. Each element of the depth is 4 KB further on in the right operand, and every strip reads it,
+//!    so it is packed. The left one is read along its rows, and is not.
 //! 3. A panel over the whole depth has 64 KB, so four fit the far cache, and the depth needs no
-//!    steps.
+//!    steps. A depth of 3,000 would be cut into steps of 500, which divides it and leaves room for
+//!    eight panels.
 //! 4. A block is those four panels by all strips.
-//! 5. That makes 16 blocks. The work is worth more, so they are halved until there are enough.
+//! 5. That makes 16 blocks. Large work gets 16 to 64 tiles, and this is worth 32, so the blocks are
+//!    halved: between panels while they are wide, and then between strips.
 //!
 //! None of this changes a result by more than the order of a sum, and that order does not depend on
 //! the blocks for threads.
@@ -306,7 +308,7 @@ impl<'a> Planner<'a> {
     /// What is wrong with an operand that has no short stride.
     fn flaw(&self, term: Term) -> String {
         match self.depth_stride(term) {
-            Some(bytes) => format!("move {bytes} bytes for each step of the depth"),
+            Some(bytes) => format!("move {bytes} bytes for each element of the depth"),
             None if self.f.address(term).is_some() => "have no fixed stride".into(),
             None => "are computed".into(),
         }
@@ -492,13 +494,13 @@ impl<'a> Planner<'a> {
             .is_some_and(|address| runs_along(self.f, &address, self.column))
     }
 
-    /// Whether a term is a load that moves little from one step of the depth to the next.
+    /// Whether a term is a load that moves little from one element of the depth to the next.
     fn has_short_stride(&self, term: Term) -> bool {
         self.depth_stride(term)
             .is_some_and(|bytes| bytes <= MAX_UNPACKED_STRIDE)
     }
 
-    /// The bytes that a load moves from one step of the depth to the next.
+    /// The bytes that a load moves from one element of the depth to the next.
     fn depth_stride(&self, load: Term) -> Option<i64> {
         let stride = self
             .f

@@ -90,7 +90,7 @@ fn by_instruction(
                     let depth = instruction.shape[2];
                     e.explain("schedule", || {
                         format!(
-                            "'{}' takes {depth} steps of the depth at once",
+                            "'{}' takes {depth} elements of the depth at once",
                             instruction.name
                         )
                     });

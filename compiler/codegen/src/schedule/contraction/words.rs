@@ -1,5 +1,5 @@
 //! A product by a matrix instruction of one lane, such as x86's `pmaddwd`, which takes several
-//! steps of the depth at once.
+//! elements of the depth at once.
 //!
 //! The factors of those steps are packed into one *word*, an integer as wide as the sum:
 //!
