@@ -87,7 +87,7 @@ impl Invocation<'_> {
 }
 
 /// The only public function, or the one named `main`.
-fn entry_point(module: Op) -> Result<Op, Error> {
+pub(crate) fn entry_point(module: Op) -> Result<Op, Error> {
     let mut public = module.body(0).ops();
     public.retain(|&op| op.is("func.func") && is_public(op) && !op.blocks().is_empty());
     let found = public

@@ -1,8 +1,8 @@
 //! The core's own dialect and passes. They are registered through the same tables as a plugin's.
 
 use crate::read::EXPORT_AGAIN;
-use crate::{Compiler, limits};
-use tenon_mlir::{Dense, Error, Op, Pass, PassOption, PassOptions, Result};
+use crate::{custom_calls, limits};
+use tenon_mlir::{Dense, Error, Op, Pass, PassOptions, Result};
 use tenon_plugin::{Dialect, Library, Options, Plugin};
 
 pub const LIBRARY: Library = tenon_plugin::library!(Core);
@@ -40,16 +40,7 @@ const PASSES: &[Pass] = &[
         "Turns dense_resource constants into dense ones",
         inline_resources,
     ),
-    Pass::new(
-        "tenon-lower-custom-calls",
-        "Gives each custom call to the plugin that claims it",
-        lower_custom_calls,
-    )
-    .with_options(&[PassOption {
-        name: "plugins",
-        help: "The active plugins, as a comma list",
-        default: "",
-    }]),
+    custom_calls::PASS,
 ];
 
 fn inline_resources(module: Op, _: &PassOptions) -> Result<()> {
@@ -76,55 +67,6 @@ fn inline_resources(module: Op, _: &PassOptions) -> Result<()> {
                 ));
             }
             op.set_attr(name, Dense::from_bytes(ty, bytes).attr());
-        }
-    }
-    Ok(())
-}
-
-fn lower_custom_calls(module: Op, options: &PassOptions) -> Result<()> {
-    for op in module.find_all("tenon.custom_call") {
-        let target = op
-            .attr("target")
-            .and_then(|target| target.as_str())
-            .unwrap_or_default();
-        let claims = Compiler::get().plugins().iter().filter_map(|plugin| {
-            plugin
-                .custom_calls
-                .iter()
-                .find(|(target_name, _)| target_name == target)
-                .map(|(_, table)| (plugin, table))
-        });
-        let is_active = |id: &str| options.get("plugins").split(',').any(|active| active == id);
-        let (plugin, table) = match claims.min_by_key(|(plugin, _)| !is_active(plugin.id())) {
-            Some((plugin, table)) if is_active(plugin.id()) => (plugin, table),
-            Some((plugin, _)) => {
-                let id = plugin.id();
-                let remedy = format!("which is not active: pass --iree-plugin={id}");
-                let message = format!(
-                    "the custom call target '{target}' belongs to the plugin '{id}', {remedy}"
-                );
-                return Err(Error::unsupported(op, message));
-            }
-            None => {
-                let message = format!(
-                    "the custom call target '{target}' is not supported, and no plugin claims it"
-                );
-                return Err(Error::unsupported(op, message));
-            }
-        };
-        let loc = op.loc();
-        let lower = |call| {
-            table
-                .lower
-                // SAFETY: the hook and its data come from the same table, and the op is live.
-                .is_some_and(|lower| unsafe { lower(table.data, call, op.raw()) })
-        };
-        if let Err(fault) =
-            plugin
-                .owner
-                .call(format_args!("the lowering of '{target}'"), &[], lower)
-        {
-            return Err(fault.into_error(loc));
         }
     }
     Ok(())

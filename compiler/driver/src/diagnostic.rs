@@ -152,6 +152,16 @@ impl Diagnostic {
     }
 }
 
+/// The first of `sources` that a location names.
+pub(crate) fn source_of<'a>(
+    loc: Loc,
+    mut sources: impl Iterator<Item = &'a Source>,
+) -> Option<&'a Source> {
+    let mut files = Vec::new();
+    collect_files(loc, &mut files);
+    sources.find(|source| files.iter().any(|(file, ..)| *file == source.name()))
+}
+
 /// The files that a location names, innermost first.
 fn collect_files(loc: Loc, files: &mut Vec<(&str, u32, u32)>) {
     /// A fused kernel's location names thousands of frames, and only the first few matter.

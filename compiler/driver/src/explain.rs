@@ -3,7 +3,8 @@
 //! The lines travel as an attribute of the kernel. They and the request are taken out of the IR
 //! when they are read, so the flag changes nothing that is written.
 
-use crate::{Diagnostic, Severity, Source};
+use crate::invocation::Invocation;
+use crate::{Diagnostic, Severity};
 use tenon_bridge::Report;
 use tenon_ir::Kernel;
 use tenon_mlir::Op;
@@ -14,7 +15,7 @@ pub(crate) fn request(module: Op) {
 }
 
 /// A remark for each kernel of `module`, which is compiled by `backend`.
-pub(crate) fn take_remarks(module: Op, backend: &str, source: &Source) -> Vec<Diagnostic> {
+pub(crate) fn take_remarks(module: Op, backend: &str, invocation: &Invocation) -> Vec<Diagnostic> {
     module.remove_attr(Kernel::EXPLAIN);
     let remark = |kernel: Kernel| {
         let report = Report {
@@ -24,7 +25,7 @@ pub(crate) fn take_remarks(module: Op, backend: &str, source: &Source) -> Vec<Di
             notes: Vec::new(),
         };
         // The message is set afterwards, since a report's would be shortened.
-        let mut remark = Diagnostic::from_report(report, source);
+        let mut remark = Diagnostic::from_report(report, invocation.source_of(kernel.0.loc()));
         let table = table(&kernel.take_explanation());
         remark.message = format!("kernel {} for {backend}{table}", kernel.name());
         if let Some(place) = &mut remark.place {

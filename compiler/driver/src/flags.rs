@@ -89,9 +89,14 @@ const PIPELINE: &[Flag] = &[
         "",
         "Fix argument N as a constant, written as for --input of `tenon run`",
     ),
+    Flag::list(
+        "donate",
+        "",
+        "Let a call update an argument in place, as a result: [FUNCTION:]ARG:RESULT",
+    ),
     Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion")
         .with_choices(&["O0", "O1", "O2", "O3"]),
-    Flag::text(
+    Flag::list(
         "iree-preprocessing-pass-pipeline",
         "",
         "Passes to run on the core IR",
@@ -173,12 +178,14 @@ const PLUGINS: &[Flag] = &[
     ),
 ];
 
-/// Their values are paths or tensors, which may hold commas, and bytes that are not UTF-8.
-const VERBATIM: [&str; 6] = [
+/// Their values are paths, tensors or pipelines, which may hold commas, and bytes that are not
+/// UTF-8.
+const VERBATIM: &[&str] = &[
     "bind",
     "dump-compilation-phases-to",
     "iree-hal-dump-executable-files-to",
     "iree-load-plugin",
+    "iree-preprocessing-pass-pipeline",
     "load-dialect-plugin",
     "load-pass-plugin",
 ];
@@ -209,6 +216,8 @@ pub fn core_flags() -> Vec<FlagInfo> {
 pub struct Flags {
     pub(crate) compiler: &'static Compiler,
     given: BTreeMap<String, Vec<OsString>>,
+    /// The values that later ones have replaced, each with its flag.
+    replaced: Vec<(String, OsString)>,
 }
 
 impl Flags {
@@ -216,6 +225,7 @@ impl Flags {
         Self {
             compiler,
             given: BTreeMap::new(),
+            replaced: Vec::new(),
         }
     }
 
@@ -253,10 +263,18 @@ impl Flags {
         };
         let given = self.given.entry(name.into()).or_default();
         if info.kind != FlagKind::List {
-            given.clear();
+            let earlier = given.drain(..).filter(|_| info.asks_for_each_value());
+            self.replaced
+                .extend(earlier.map(|value| (name.into(), value)));
         }
         given.extend(values);
         Ok(())
+    }
+
+    /// What the user asked for and does not get, since its flag came again with another value.
+    pub(crate) fn overridden(&self) -> impl Iterator<Item = &(String, OsString)> {
+        let replaced = self.replaced.iter();
+        replaced.filter(|(name, value)| !self.verbatim(name).contains(value))
     }
 
     /// The values that the user gave, byte for byte.
@@ -296,10 +314,6 @@ impl Flags {
         self.list(name).concat()
     }
 
-    pub(crate) fn optional(&self, name: &str) -> Option<String> {
-        Some(self.text(name)).filter(|text| !text.is_empty())
-    }
-
     pub(crate) fn flag(&self, name: &str) -> bool {
         self.text(name) == "true"
     }
@@ -325,6 +339,13 @@ impl Flags {
 }
 
 impl FlagInfo {
+    /// Whether each of its values asks for something, as a target or a folder does. Any other flag
+    /// picks a mode, and a later value overrides an earlier one without a word.
+    pub fn asks_for_each_value(&self) -> bool {
+        let is_mode = !self.choices.is_empty() && !matches!(self.group, FlagGroup::Plugin(_));
+        self.kind != FlagKind::Bool && !is_mode
+    }
+
     /// The values that one use of this flag gives.
     fn read(&self, value: &OsStr) -> Result<Vec<OsString>, Error> {
         let (name, shown) = (&self.name, value.display());

@@ -1,6 +1,6 @@
-//! One source in one context: running passes on it, and gathering what MLIR reports.
+//! One program in one context: running passes on it, and gathering what MLIR reports.
 
-use crate::diagnostic::suggestion;
+use crate::diagnostic::{source_of, suggestion};
 use crate::plugins::{Fault, Owner};
 use crate::session::ActivePlugin;
 use crate::{Diagnostic, Error, Session, Severity, Source};
@@ -39,10 +39,13 @@ impl From<tenon_mlir::Error> for Stop {
     }
 }
 
-/// A context never frees a constant, so each source gets one of its own.
+/// A context never frees a constant, so each program gets one of its own.
 pub(crate) struct Invocation<'a> {
     pub session: &'a Session,
+    /// The one that is being read. Once all have been, the first.
     pub source: &'a Source,
+    /// All sources, each with the name of its function, if they are compiled under names.
+    pub named: &'a [(&'a str, &'a Source)],
     pub context: Rc<Context>,
     pub printing: Printing,
     pub verify_each: bool,
@@ -77,6 +80,7 @@ impl<'a> Invocation<'a> {
         Self {
             session,
             source,
+            named: &[],
             context: Rc::new(context),
             printing,
             verify_each,
@@ -87,6 +91,12 @@ impl<'a> Invocation<'a> {
     /// The location of the source as a whole.
     pub fn whole_source(&self) -> Loc {
         Loc::file(self.context.ctx(), self.source.name(), 0, 0)
+    }
+
+    /// The source that an op with this location comes from.
+    pub fn source_of(&self, loc: Loc) -> &'a Source {
+        let named = self.named.iter().map(|&(_, source)| source);
+        source_of(loc, std::iter::once(self.source).chain(named)).unwrap_or(self.source)
     }
 
     /// Makes a pipeline, given without its anchor.
@@ -194,8 +204,9 @@ impl<'a> Invocation<'a> {
             if is_error && errors == MAX_ERRORS {
                 continue;
             }
+            let source = self.source_of(report.loc);
             let diagnostic =
-                self.blame_elision(Diagnostic::from_report(self.reword(report), self.source));
+                Self::blame_elision(Diagnostic::from_report(self.reword(report), source), source);
             if !diagnostics.contains(&diagnostic) {
                 errors += usize::from(is_error);
                 diagnostics.push(diagnostic);

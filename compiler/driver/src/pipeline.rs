@@ -1,6 +1,7 @@
 //! The pipeline: each phase's passes, and the order in which a compilation runs them.
 
 use crate::invocation::{Invocation, Stop, without_anchor};
+use crate::join::{self, Joiner};
 use crate::output::{Assembly, Product};
 use crate::session::INPUT_TYPES;
 use crate::targets::Target;
@@ -8,7 +9,7 @@ use crate::{Compiled, Diagnostic, Error, Session, Source, explain};
 use std::fs;
 use std::path::Path;
 use tenon_bridge::{Module, on_large_stack};
-use tenon_mlir::Attr;
+use tenon_mlir::{Attr, Loc};
 use tenon_module::whole_file::WholeFile;
 use tenon_plugin::{Hook, Phase};
 
@@ -24,6 +25,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
     match phase {
         Phase::Input => &[
             "tenon-erase-signedness",
+            "tenon-pair-donors",
             "tenon-bind-arguments",
             "tenon-lower-upstream",
             "tenon-expand-complex",
@@ -110,11 +112,44 @@ impl Session {
         source: &Source,
         progress: &dyn Fn(Phase),
     ) -> Result<Compiled, Error> {
+        self.compile_named(source, &[], progress)
+    }
+
+    /// Compiles several sources to one module, which stores equal kernels and weights once.
+    ///
+    /// Each source gives one function, of the name beside it: its only public function, or else its
+    /// `main`.
+    pub fn compile_all(&self, sources: &[(&str, &Source)]) -> Result<Compiled, Error> {
+        self.compile_all_with_progress(sources, &|_| {})
+    }
+
+    /// The same, and says when each phase starts.
+    pub fn compile_all_with_progress(
+        &self,
+        sources: &[(&str, &Source)],
+        progress: &dyn Fn(Phase),
+    ) -> Result<Compiled, Error> {
+        let Some(&(_, first)) = sources.first() else {
+            return Err(Error::invalid(
+                "there is nothing to compile: no source is given",
+            ));
+        };
+        join::check_names(sources)?;
+        self.compile_named(first, sources, progress)
+    }
+
+    fn compile_named(
+        &self,
+        first: &Source,
+        named: &[(&str, &Source)],
+        progress: &dyn Fn(Phase),
+    ) -> Result<Compiled, Error> {
         on_large_stack(|| {
-            let compilation = Compilation {
-                invocation: Invocation::new(self, source),
+            let mut compilation = Compilation {
+                invocation: Invocation::new(self, first),
                 progress,
             };
+            compilation.invocation.named = named;
             let mut remarks = Vec::new();
             let outcome = compilation.run(&mut remarks);
             Ok(Compiled::new(&compilation.invocation, outcome)?.with_remarks(remarks))
@@ -142,11 +177,16 @@ struct Unit<'a> {
 
 impl<'a> Compilation<'a> {
     /// Runs the phases, and adds what `--explain` asks for to `remarks`.
-    fn run(&self, remarks: &mut Vec<Diagnostic>) -> Result<Product, Stop> {
-        let flags = &self.session.flags;
+    fn run(&mut self, remarks: &mut Vec<Diagnostic>) -> Result<Product, Stop> {
+        let session = self.session;
+        let flags = &session.flags;
         let (from, to) = (flags.phase("compile-from"), flags.phase("compile-to"));
         let targets = self.check_flags(from, to)?;
-        let mut units = self.read(from)?;
+        let mut units = if self.named.is_empty() {
+            self.read(from)?
+        } else {
+            self.read_named(from, to)?
+        };
         // A frontend may inline, and so does `global-optimization`.
         if from < to && from < Some(Phase::GlobalOptimization) {
             self.run_own(&units[0].module, "tenon-check-calls")?;
@@ -176,7 +216,7 @@ impl<'a> Compilation<'a> {
             if is_explained && (phase == Phase::ExecutableTargets || Some(phase) == to) {
                 for Unit { module, target } in &units {
                     let backend = target.map_or("", |target| &target.backend.record.name);
-                    remarks.extend(explain::take_remarks(module.op(), backend, self.source));
+                    remarks.extend(explain::take_remarks(module.op(), backend, self));
                 }
             }
             self.dump(phase, &units)?;
@@ -190,11 +230,16 @@ impl<'a> Compilation<'a> {
 
     fn phase(&self, phase: Phase, unit: &Unit, assembly: &mut Assembly) -> Result<(), Stop> {
         let (module, settings) = (&unit.module, self.session.settings());
-        self.extend(module, Hook::Before(phase))?;
+        if phase != Phase::Input {
+            self.extend(module, Hook::Before(phase))?;
+        } else if self.named.is_empty() {
+            self.run_frontend(module)?;
+        }
         match phase {
-            Phase::Input => self
-                .convert_input(module)
-                .and_then(|()| self.mark_bound_arguments(module.op()))?,
+            Phase::Input => {
+                self.mark_bound_arguments(module.op())?;
+                self.mark_donated_arguments(module.op())?;
+            }
             Phase::Preprocessing => self.preprocess(module)?,
             _ => {}
         }
@@ -242,6 +287,20 @@ impl<'a> Compilation<'a> {
             )
             .into());
         }
+        if !self.donations()?.is_empty() && from.is_some() {
+            return Err(Error::invalid(
+                "--donate applies in the phase input, which --compile-from leaves out",
+            )
+            .into());
+        }
+        for (name, value) in flags.overridden() {
+            let message = format!(
+                "--{name} takes one value: '{}' is ignored, since '{}' comes later",
+                value.display(),
+                flags.text(name)
+            );
+            tenon_bridge::emit_warning(Loc::unknown(self.context.ctx()), &message);
+        }
         let input_type = flags.text("iree-input-type");
         if input_type != "auto" && input_type != "none" {
             session.provider(&INPUT_TYPES, &input_type)?;
@@ -262,20 +321,16 @@ impl<'a> Compilation<'a> {
         {
             return Ok(Vec::new());
         }
-        let describe = |target: Target<'a>| {
-            let description = target
+        let mut described = Vec::new();
+        for target in session.choose_targets()? {
+            let descriptions = target
                 .backend
                 .describe(self.context.ctx(), &session.settings());
-            Ok((
-                self.prepare(target)?,
-                description.map_err(|fault| self.fail(fault))?,
-            ))
-        };
-        session
-            .choose_targets()?
-            .into_iter()
-            .map(describe)
-            .collect()
+            let target = self.prepare(target)?;
+            let descriptions = descriptions.map_err(|fault| self.fail(fault))?;
+            described.extend(descriptions.into_iter().map(|it| (target, it)));
+        }
+        Ok(described)
     }
 
     /// Loads the dialects that a backend needs.
@@ -295,6 +350,41 @@ impl<'a> Compilation<'a> {
             )),
             None => Ok(target),
         }
+    }
+
+    /// The part of the phase `input` that each source goes through alone.
+    fn run_frontend(&self, module: &Module) -> Result<(), Stop> {
+        self.extend(module, Hook::Before(Phase::Input))?;
+        self.convert_input(module)
+    }
+
+    /// Reads each of the named sources, runs its frontend, and joins them.
+    fn read_named(
+        &mut self,
+        from: Option<Phase>,
+        to: Option<Phase>,
+    ) -> Result<Vec<Unit<'a>>, Stop> {
+        if from.is_some() || to.is_none() {
+            return Err(Error::invalid(
+                "named sources are joined in the phase input, which --compile-from or --compile-to leaves out",
+            )
+            .into());
+        }
+        let (first, named) = (self.source, self.named);
+        let mut joiner = Joiner::new(named);
+        for &(name, source) in named {
+            self.invocation.source = source;
+            let module = self.read(None)?.swap_remove(0).module;
+            self.locate_bytecode(module.op());
+            self.run_own(&module, "tenon-check-calls")?;
+            self.run_frontend(&module)?;
+            joiner.add(module, name, source)?;
+        }
+        self.invocation.source = first;
+        Ok(vec![Unit {
+            module: joiner.finish(),
+            target: None,
+        }])
     }
 
     /// Reads the source, as the phase `from` left it.
@@ -350,7 +440,7 @@ impl<'a> Compilation<'a> {
 
     fn preprocess(&self, module: &Module) -> Result<(), Stop> {
         const FLAG: &str = "iree-preprocessing-pass-pipeline";
-        if let Some(pipeline) = self.session.flags.optional(FLAG) {
+        for pipeline in self.session.flags.list(FLAG) {
             self.invocation
                 .run(module, without_anchor(&pipeline), |why| {
                     Error::invalid(format!("--{FLAG}: {why}"))

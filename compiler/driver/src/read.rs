@@ -4,7 +4,7 @@ use crate::diagnostic::suggestion;
 use crate::invocation::{Invocation, Stop};
 use crate::plugins::DialectRecord;
 use crate::session::DIALECTS;
-use crate::{Diagnostic, Severity, limits};
+use crate::{Diagnostic, Severity, Source, limits};
 use tenon_bridge::{Module, Report, emit_error};
 use tenon_mlir::{Attr, ErrorKind, Loc, Op, Set};
 
@@ -179,13 +179,13 @@ impl Invocation<'_> {
 
     /// Adds the likely cause to an error on a line whose constant was left out, which any parser or
     /// verifier may trip on.
-    pub(crate) fn blame_elision(&self, mut diagnostic: Diagnostic) -> Diagnostic {
+    pub(crate) fn blame_elision(mut diagnostic: Diagnostic, source: &Source) -> Diagnostic {
         let says = |words: &str| diagnostic.message.contains(words);
         let is_elided = || {
             let line = diagnostic
                 .place
                 .as_ref()
-                .and_then(|place| self.source.line(place.line));
+                .and_then(|place| source.line(place.line));
             let line = String::from_utf8_lossy(line.unwrap_or_default());
             ELISIONS.iter().any(|mark| line.contains(mark)) || CUT_SHORT.into_iter().any(says)
         };

@@ -180,8 +180,8 @@ impl Session {
 }
 
 impl ActiveBackend {
-    /// The description of the target.
-    pub fn describe(&self, ctx: Ctx, settings: &TenonSettings) -> Result<Attr, Fault> {
+    /// The description of each of its targets, the most preferred first.
+    pub fn describe(&self, ctx: Ctx, settings: &TenonSettings) -> Result<Vec<Attr>, Fault> {
         let (hook, mut raw) = (self.record.table.target, MlirAttribute { ptr: ptr::null() });
         let ask = |call| {
             // SAFETY: see the top of the file.
@@ -196,7 +196,8 @@ impl ActiveBackend {
                 .fault(self.hook("target"), "the description is not a dictionary")
         };
         description
-            .filter(|attr| attr.as_dictionary().is_some())
+            .map(|attr| attr.as_array().unwrap_or_else(|| vec![attr]))
+            .filter(|all| !all.is_empty() && all.iter().all(|it| it.as_dictionary().is_some()))
             .ok_or_else(refusal)
     }
 

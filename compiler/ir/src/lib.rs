@@ -8,6 +8,7 @@ mod attention;
 mod declared;
 mod explanation;
 mod generic;
+mod host_function;
 mod kernel;
 mod layout;
 mod matrix;
@@ -21,6 +22,7 @@ mod tensors;
 pub use attention::Attention;
 pub use declared::declare_unsigned;
 pub use generic::{Combiner, Generic, Loop, scalar_cost};
+pub use host_function::HostFunction;
 pub use kernel::{Kernel, Launch};
 pub use layout::{Pad, Slice};
 pub use matrix::MatrixInstruction;
@@ -43,8 +45,9 @@ pub const SHARED_PRODUCT: &str = "tenon.shared";
 /// about a hundred updates. Their sum then needs no wider float.
 pub const FEW_COLLISIONS: &str = "tenon.few_collisions";
 
-/// The attribute of a module by which its frontend vouches that sizes agree, that indices are in
-/// range and that no op gives poison, whatever the data. The core then adds no checks of those.
+/// The attribute of a module or a function by which its frontend vouches that sizes agree, that
+/// indices are in range and that no op gives poison, whatever the data. The core then adds no
+/// checks of those.
 pub const IN_BOUNDS: &str = "tenon.in_bounds";
 
 /// The attribute of a `math.fma` that the program itself asks for. One that a schedule makes may

@@ -194,6 +194,9 @@ pub struct External<'a> {
 }
 
 impl External<'_> {
+    /// The name of the op like it that is never removed, merged or moved past another.
+    pub const WITH_EFFECT: &'static str = "tenon.effect";
+
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         Self {

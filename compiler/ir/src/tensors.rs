@@ -295,7 +295,7 @@ fn stated_size(b: &Builder, op: Op, result: Value, dim: usize) -> Option<Size> {
     Some(match op.name() {
         // These end with the dynamic sizes of all their results.
         "tensor.empty" | "tensor.splat" | "tensor.generate" | "tenon.reshape"
-        | "tenon.external" | "tenon.dispatch" => {
+        | "tenon.external" | "tenon.effect" | "tenon.dispatch" => {
             let from_here: usize = op.result_types()[result.position()..]
                 .iter()
                 .map(dynamic_in)

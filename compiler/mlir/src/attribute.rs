@@ -176,6 +176,15 @@ impl Attr {
             .then(|| interned(mlir!(mlirStringAttrGetValue(self.0))))
     }
 
+    /// The bytes of a string, which need not be UTF-8.
+    pub fn as_bytes(self) -> Option<&'static [u8]> {
+        mlir!(mlirAttributeIsAString(self.0)).then(|| {
+            let text = mlir!(mlirStringAttrGetValue(self.0));
+            // SAFETY: a context never frees or changes an interned string.
+            unsafe { crate::handle::bytes_of(text) }
+        })
+    }
+
     /// The name of an `@name`.
     pub fn as_symbol(self) -> Option<&'static str> {
         mlir!(mlirAttributeIsAFlatSymbolRef(self.0))

@@ -3,10 +3,18 @@
 use crate::outer_ops;
 use tenon_mlir::Op;
 
-/// Erases the ops of a function, outside bodies, whose results are unused and that cannot fail the
-/// call.
+/// Whether `op` itself may fail the call, or calls the host for more than its results.
+pub fn is_effect(op: Op) -> bool {
+    matches!(op.name(), "tenon.assert" | "tenon.effect")
+}
+
+/// Whether `op`, with all that it holds, does more than give its results.
+pub fn has_effect(op: Op) -> bool {
+    op.result_count() == 0 || is_effect(op) || op.nested().into_iter().any(is_effect)
+}
+
+/// Erases the ops of a function, outside bodies, whose results are unused and that have no effect.
 pub fn erase_dead_ops(function: Op) {
-    let has_effect = |op: Op| op.result_count() == 0 || !op.find_all("tenon.assert").is_empty();
     let mut changed = true;
     while std::mem::take(&mut changed) {
         // Backwards, ops in regions come before the op around them, and users before what they use.

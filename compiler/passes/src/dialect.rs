@@ -16,7 +16,7 @@ const fn op(
         .with_plain_syntax()
 }
 
-static OPS: [OpDef; 17] = [
+static OPS: [OpDef; 18] = [
     // On tensors.
     op("reshape", Traits::PURE, &[], |_, op| reshape(op)),
     op("sort", Traits::PURE, &["dimension"], |_, op| sort(op)),
@@ -30,7 +30,13 @@ static OPS: [OpDef; 17] = [
     op(
         "external",
         Traits::PURE,
-        &["name", "parameters"],
+        &["name", "parameters", "unsigned"],
+        |_, op| external(op),
+    ),
+    op(
+        "effect",
+        Traits::NONE,
+        &["name", "parameters", "unsigned"],
         |_, op| external(op),
     ),
     op("custom_call", Traits::NONE, &["target"], |_, op| {
@@ -75,7 +81,7 @@ static OPS: [OpDef; 17] = [
     op(
         "invoke",
         Traits::NONE,
-        &["name", "parameters", "types"],
+        &["name", "parameters", "unsigned", "types"],
         |_, op| invoke(op),
     ),
 ];

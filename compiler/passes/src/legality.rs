@@ -76,6 +76,7 @@ const NORMAL_FORMS: &[&str] = &[
 ];
 /// The ops on tensors that may stay in the host program.
 const HOST_TENSOR_OPS: &[&str] = &[
+    "tenon.effect",
     "tenon.external",
     "tenon.reshape",
     "tensor.dim",

@@ -7,6 +7,7 @@ mod dead_code;
 mod describe;
 mod dialect;
 mod dispatch;
+mod donation;
 mod host;
 mod input;
 mod legality;
@@ -15,6 +16,7 @@ mod optimize;
 mod stream;
 
 pub use dialect::dialect;
+pub use donation::DONATED;
 pub use host::{HostProgram, host_program};
 pub use input::bind::BOUND;
 pub use legality::check_size;
@@ -25,6 +27,7 @@ use tenon_mlir::{Op, Pass};
 /// Every pass of this crate, in the order in which a compilation first runs them.
 pub const PASSES: &[Pass] = &[
     input::signatures::PASS,
+    input::donors::PASS,
     input::bind::PASS,
     input::upstream::PASS,
     legality::INPUT,

@@ -388,7 +388,7 @@ typedef struct TenonBackend {
   size_t dialect_count;
   // Makes the backend for a session. `*backend` starts as `session`.
   bool (*create)(void *session, struct TenonCall *call, MlirStringRef name, void **backend);
-  // Required: describes the target, as a dictionary.
+  // Required: describes the target, as a dictionary; or several, as an array with the best first.
   bool (*target)(void *backend,
                  struct TenonCall *call,
                  MlirContext context,

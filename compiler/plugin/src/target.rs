@@ -54,6 +54,9 @@ pub trait Backend: Send {
     /// Describes the target, as from `tenon_ir::Target::attr`. The module carries it as
     /// `tenon.target` from `global-optimization` on, so the other methods and the passes should
     /// read it from there.
+    ///
+    /// An array of descriptions gives the module a target for each. The runtime takes the first
+    /// that loads.
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String>;
 
     /// The pipeline that runs on each kernel, which is a `builtin.module` of its own. Kernels are

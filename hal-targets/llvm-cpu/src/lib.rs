@@ -20,12 +20,12 @@ use tenon_plugin::{Backend, BackendInfo, Flag, Options, Plugin, Settings};
 
 tenon_plugin::export!(LlvmCpu);
 
-const CPU: Flag = Flag::text(
+const CPU: Flag = Flag::list(
     "iree-llvmcpu-target-cpu",
     "host",
-    "The processor to compile for: host, generic, or LLVM's name",
+    "The processor to compile for: host, generic, or LLVM's name; of several, the best that fits runs",
 );
-const FEATURES: Flag = Flag::text(
+const FEATURES: Flag = Flag::list(
     "iree-llvmcpu-target-cpu-features",
     "",
     "Features to add or remove, as in +avx2,-fma; or host",
@@ -36,12 +36,13 @@ const TRIPLE: Flag = Flag::text(
     "The architecture to compile for, if not this machine's",
 );
 
-/// The plugin and its backend, whose default compiles for this machine. A backend for a processor with instructions of its own can
-/// wrap it. That use may change from one release to the next.
+/// The plugin and its backend, whose default compiles for this machine. A backend for a processor
+/// with instructions of its own can wrap it. That use may change from one release to the next.
 #[derive(Clone, Default)]
 pub struct LlvmCpu {
-    cpu: Option<String>,
-    features: String,
+    /// None stands for the default.
+    cpus: Vec<String>,
+    features: Vec<String>,
     triple: String,
 }
 
@@ -72,10 +73,14 @@ impl Plugin for LlvmCpu {
     }
 
     fn activate(options: &Options) -> Result<Self, String> {
-        let cpu = options.given(CPU.name).then(|| options.text(CPU.name));
+        let cpus = match options.list(CPU.name) {
+            _ if !options.given(CPU.name) => Vec::new(),
+            cpus if cpus.is_empty() => vec!["generic".into()],
+            cpus => cpus,
+        };
         Ok(Self {
-            cpu,
-            features: options.text(FEATURES.name),
+            cpus,
+            features: options.list(FEATURES.name),
             triple: options.text(TRIPLE.name),
         })
     }
@@ -87,10 +92,13 @@ impl Plugin for LlvmCpu {
 
 impl Backend for LlvmCpu {
     fn target(&self, ctx: Ctx, settings: &Settings) -> Result<Attr, String> {
-        Ok(
-            Processor::choose(ctx, &self.triple, self.cpu.as_deref(), &self.features)?
-                .describe(ctx, settings.opt_level > 0),
-        )
+        let processors = Processor::choose_all(ctx, &self.triple, &self.cpus, &self.features)?;
+        let describe = |processor: &Processor| processor.describe(ctx, settings.opt_level > 0);
+        let descriptions: Vec<_> = processors.iter().map(describe).collect();
+        Ok(match descriptions[..] {
+            [only] => only,
+            _ => ctx.array_attr(&descriptions),
+        })
     }
 
     fn pipeline(&self, settings: &Settings) -> String {
@@ -120,6 +128,6 @@ impl Backend for LlvmCpu {
     }
 
     fn serialize(&self, module: Op, settings: &Settings) -> Result<Vec<u8>> {
-        objects::executable(module, settings)
+        objects::executable(module, settings, self.cpus.len() > 1)
     }
 }

@@ -10,7 +10,8 @@ use tenon_plugin::mlir::{Error, Op, Result};
 const PASSES: &str = "always-inline,function(early-cse,instcombine<no-verify-fixpoint>,simplifycfg,\
                       loop-mssa(loop-rotate,licm),simplifycfg)";
 
-pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
+/// If it is `one_of_several`, its files are dumped to a folder of the processor's name.
+pub fn executable(module: Op, settings: &Settings, one_of_several: bool) -> Result<Vec<u8>> {
     let processor = Processor::of(module)
         .ok_or_else(|| Error::invalid(module, "its target was not described by llvm-cpu"))?;
     let Processor {
@@ -19,6 +20,16 @@ pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
         features,
         ..
     } = &processor;
+    let mut settings = settings.clone();
+    if let Some(folder) = settings.dump_directory.as_mut().filter(|_| one_of_several) {
+        folder.push(cpu);
+        std::fs::create_dir_all(&folder).map_err(|error| {
+            Error::invalid(
+                module,
+                format!("cannot write {}: {error}", folder.display()),
+            )
+        })?;
+    }
     let passes = if settings.opt_level == 0 {
         "always-inline"
     } else {
@@ -31,7 +42,7 @@ pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
         passes,
         output: Output::Object,
     }
-    .compile(module, settings)?;
+    .compile(module, &settings)?;
     let executable = LocalExecutable {
         architecture: processor.architecture(),
         features: processor.enabled.iter().map(String::as_str).collect(),

@@ -2,6 +2,7 @@
 
 use crate::features::Features;
 use crate::llvm;
+use std::cmp::Reverse;
 use tenon_plugin::ir::{MatrixInstruction, Target};
 use tenon_plugin::mlir::{Attr, Ctx, Op};
 
@@ -15,13 +16,38 @@ pub struct Processor {
 }
 
 impl Processor {
-    /// From the backend's flags. Without a name, it is this machine's processor, or another
+    /// From the backend's flags, the most capable first, since the runtime takes the first that
+    /// fits. Of those that need the same features only the first could ever run, so it alone stays.
+    pub fn choose_all(
+        ctx: Ctx,
+        triple: &str,
+        cpus: &[String],
+        features: &[String],
+    ) -> Result<Vec<Self>, String> {
+        let names = cpus.iter().map(|cpu| Some(cpu.as_str()));
+        let mut processors: Vec<Self> = Vec::new();
+        for cpu in names.chain(cpus.is_empty().then_some(None)) {
+            let processor = Self::choose(ctx, triple, cpu, features)?;
+            let is_equal = |other: &Self| {
+                other.enabled.len() == processor.enabled.len()
+                    && other.enabled.iter().all(|feature| processor.has(feature))
+            };
+            if !processors.iter().any(is_equal) {
+                processors.push(processor);
+            }
+        }
+        // One that has all features of another comes before it by this order.
+        processors.sort_by_key(|it| Reverse((it.figures().vector_bytes, it.enabled.len())));
+        Ok(processors)
+    }
+
+    /// Without a name, it is this machine's processor, or another
     /// architecture's generic one.
-    pub fn choose(
+    fn choose(
         ctx: Ctx,
         triple: &str,
         cpu: Option<&str>,
-        features: &str,
+        features: &[String],
     ) -> Result<Self, String> {
         let architecture = match triple.split('-').next().unwrap_or_default() {
             "" => std::env::consts::ARCH,
@@ -42,14 +68,14 @@ impl Processor {
                     "this machine is not {architecture}, so name a processor in place of 'host'"
                 ));
             }
-            "generic" | "" if architecture == "x86_64" => ("x86-64", ""),
+            "generic" if architecture == "x86_64" => ("x86-64", ""),
             name => (name, ""),
         };
-        let added = if features == "host" {
-            &host_features
-        } else {
-            features
-        };
+        let added = features.iter().map(|name| match name.as_str() {
+            "host" => host_features.as_str(),
+            name => name,
+        });
+        let added = added.collect::<Vec<_>>().join(",");
         let known = Features::of(architecture);
         let removed: Vec<_> = known.removals().collect();
         let features = implied

@@ -142,9 +142,9 @@ def test_factors_that_nothing_uses_take_no_memory():
     assert_all_close(tenon.jit(small_parts)(x), (s[0], abs(vh), abs(u.T[:2])))
 
 
-def test_an_unknown_custom_call_is_refused_by_name():
-    with pytest.raises(tenon.CompileError, match="unheard_of"):
-        tenon.jit(lambda x: jax.ffi.ffi_call("unheard_of", x)(x))(np.ones(2, np.float32))
+def test_a_custom_call_of_another_runtime_is_refused_by_name():
+    with pytest.raises(tenon.CompileError, match="cudnn_unheard_of"):
+        tenon.jit(lambda x: jax.ffi.ffi_call("cudnn_unheard_of", x)(x))(np.ones(2, np.float32))
 
 
 @pytest.mark.parametrize("form", ["text", "bytecode", "artifact"])

@@ -164,14 +164,14 @@ def test_an_error_carries_its_diagnostics(program):
 def test_an_error_shows_the_line_of_python():
     def model(x):
         y = jnp.tanh(x)
-        return jax.ffi.ffi_call("my_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)
+        return jax.ffi.ffi_call("cu_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)
 
-    allowed = [jax.export.DisabledSafetyCheck.custom_call("my_kernel")]
-    with pytest.raises(tenon.CompileError, match="my_kernel") as caught:
+    allowed = [jax.export.DisabledSafetyCheck.custom_call("cu_kernel")]
+    with pytest.raises(tenon.CompileError, match="cu_kernel") as caught:
         tenon.compile(jax.export.export(jax.jit(model), disabled_checks=allowed)(A))
     assert caught.value.kind == "unsupported"
     assert caught.value.origin[:2] == (__file__, model.__code__.co_firstlineno + 2)
-    assert str(caught.value).endswith('("my_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)')
+    assert str(caught.value).endswith('("cu_kernel", jax.ShapeDtypeStruct(x.shape, x.dtype))(y)')
 
 
 def test_a_warning_blames_the_caller(tmp_path):

@@ -10,7 +10,9 @@ use std::{
 };
 use tenon_runtime::{
     ModuleFile,
-    module::{FORMAT_VERSION, Function, Instruction, Parameter, Target, TensorType},
+    module::{
+        FORMAT_VERSION, Function, InPlace, Instruction, Parameter, Signature, Target, TensorType,
+    },
 };
 
 #[derive(Args, Debug)]
@@ -72,6 +74,15 @@ fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> i
             {
                 writeln!(out, "  {what} {position} is stored as {}", tensor.stored)?;
             }
+        }
+        for donation in &signature.donations {
+            let result = donation.result.map(|result| format!(" to result {result}"));
+            writeln!(
+                out,
+                "  argument {} is donated{}",
+                donation.argument,
+                result.unwrap_or_default()
+            )?;
         }
     }
     write_parameters(out, &file.module().parameters)?;
@@ -144,6 +155,13 @@ fn write_target(
     if !summary.routines.is_empty() {
         writeln!(out, "  external routines: {}", summary.routines.join(" "))?;
     }
+    if !summary.host_functions.is_empty() {
+        writeln!(
+            out,
+            "  host functions: {}",
+            summary.host_functions.join(" ")
+        )?;
+    }
     writeln!(
         out,
         "  executable: {}",
@@ -161,6 +179,12 @@ fn write_target(
             "  @{name}: arena {arena}, instructions {count}, dispatches {}",
             dispatches(function)
         )?;
+        for InPlace { argument, result } in &function.in_place {
+            writeln!(
+                out,
+                "    result {result} is in place, over argument {argument}"
+            )?;
+        }
         if flags.instructions {
             write_instructions(out, function, target)?;
         }
@@ -201,10 +225,17 @@ fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
         tensors.iter().map(tensor).collect()
     };
     let module = file.module();
-    let functions = module
-        .signatures
-        .iter()
-        .map(|it| json!({"name": it.name, "arguments": tensors(&it.arguments), "results": tensors(&it.results)}));
+    let function = |signature: &Signature| {
+        let donations = signature.donations.iter();
+        let donations = donations.map(|it| json!({"argument": it.argument, "result": it.result}));
+        json!({
+            "name": signature.name,
+            "arguments": tensors(&signature.arguments),
+            "results": tensors(&signature.results),
+            "donations": donations.collect::<Value>(),
+        })
+    };
+    let functions = module.signatures.iter().map(function);
     let parameters = module.parameters.iter().map(|it| {
         json!({"name": it.name, "shape": it.shape, "element": it.element.name(), "stored": it.blob.is_some()})
     });
@@ -225,11 +256,15 @@ fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> V
             .iter()
             .zip(&file.module().signatures)
             .map(|(function, signature)| {
+                let in_place = function.in_place.iter();
+                let in_place =
+                    in_place.map(|it| json!({"argument": it.argument, "result": it.result}));
                 let mut entry = json!({
                     "name": signature.name,
                     "arena_bytes": function.arena_bytes,
                     "temporaries": function.temporaries,
                     "dispatches": dispatches(function),
+                    "in_place": in_place.collect::<Value>(),
                 });
                 if flags.instructions {
                     entry["instructions"] = function
@@ -255,6 +290,7 @@ fn target_as_json(file: &ModuleFile, target: &Target, flags: &InspectFlags) -> V
         "architecture": architecture,
         "features": features,
         "external_routines": summary.routines,
+        "host_functions": summary.host_functions,
         "executable_bytes": summary.executable_bytes,
         "constant_bytes": summary.constant_bytes,
         "functions": functions.collect::<Value>(),

@@ -13,6 +13,8 @@ pub(crate) struct TargetSummary<'a> {
     /// The architecture and the features, if the executable is in a known format.
     pub needs: Option<(&'a str, Vec<&'a str>)>,
     pub routines: Vec<&'a str>,
+    /// Those that the embedder must register.
+    pub host_functions: Vec<&'a str>,
     pub executable_bytes: u64,
     pub constant_bytes: u64,
 }
@@ -25,6 +27,7 @@ impl<'a> TargetSummary<'a> {
             .or_else(|_| GpuExecutable::decode(code).map(|it| (it.architecture, it.features)))
             .ok();
         let (mut constants, mut routines) = (BTreeSet::new(), BTreeSet::new());
+        let mut host_functions = BTreeSet::new();
         for instruction in target
             .functions
             .iter()
@@ -32,7 +35,10 @@ impl<'a> TargetSummary<'a> {
             .flat_map(|function| &function.instructions)
         {
             if let Instruction::External { name, .. } = instruction {
-                routines.insert(name.as_str());
+                match name.strip_prefix(Instruction::HOST_FUNCTION_PREFIX) {
+                    Some(name) => host_functions.insert(name),
+                    None => routines.insert(name.as_str()),
+                };
             }
             for used in uses(instruction) {
                 if let Buffer::Constant(blob) = used.address.buffer {
@@ -44,6 +50,7 @@ impl<'a> TargetSummary<'a> {
         Self {
             needs,
             routines: routines.into_iter().collect(),
+            host_functions: host_functions.into_iter().collect(),
             executable_bytes: code.len() as u64,
             constant_bytes,
         }

@@ -91,11 +91,16 @@ fn argument(flag: &FlagInfo) -> Arg {
             .num_args(0..=1)
             .require_equals(true)
             .default_missing_value("true"),
-        FlagKind::List => argument
-            .value_parser(OsStringValueParser::new())
-            .action(ArgAction::Append),
-        _ if flag.choices.is_empty() => argument.value_parser(OsStringValueParser::new()),
-        _ => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
+        _ => {
+            let argument = match flag.kind == FlagKind::List || flag.choices.is_empty() {
+                true => argument.value_parser(OsStringValueParser::new()),
+                false => argument.value_parser(PossibleValuesParser::new(flag.choices.clone())),
+            };
+            match flag.asks_for_each_value() || flag.kind == FlagKind::List {
+                true => argument.action(ArgAction::Append),
+                false => argument,
+            }
+        }
     }
 }
 
@@ -105,6 +110,7 @@ fn value_name(flag: &str) -> String {
         _ if flag.contains("load-") => "path",
         _ if flag.starts_with("compile-") => "phase",
         "bind" => "n=tensor",
+        "donate" => "arg:result",
         "to" => "dir",
         "larger" => "n",
         "plugin" => "id",

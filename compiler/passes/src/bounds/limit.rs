@@ -63,7 +63,8 @@ impl Limiter {
                     let Pad { low, high, .. } = Pad::read(op);
                     [low, high].concat()
                 }
-                "tensor.empty" | "tensor.concat" | "tenon.reshape" | "tenon.external" => Vec::new(),
+                "tensor.empty" | "tensor.concat" | "tenon.reshape" | "tenon.external"
+                | "tenon.effect" => Vec::new(),
                 _ if is_control_flow(op) => {
                     for inner in op.blocks() {
                         self.trust(&Builder::at_start(inner, op.loc()), &inner.args());

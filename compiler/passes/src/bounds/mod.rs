@@ -2,7 +2,7 @@
 //!
 //! Code generation trusts that sizes agree, that indices are in range, and that arithmetic on sizes
 //! does not wrap. `limit` sees to the last in every program. The other two passes leave alone a
-//! module whose frontend vouches for it.
+//! function whose frontend vouches for it.
 
 pub mod accesses;
 pub mod agreement;
@@ -16,10 +16,10 @@ use tenon_index::Space;
 use tenon_ir::{Assert, IN_BOUNDS, Size};
 use tenon_mlir::{Builder, Op, Result, Scalar};
 
-/// Offers each op outside bodies to `check`, unless the frontend vouches for the module.
+/// Offers each op outside bodies to `check`, unless the frontend vouches for its function.
 fn check_each_op(module: Op, check: fn(&Builder, &mut Space, Op)) -> Result<()> {
-    if module.ancestors().all(|op| op.attr(IN_BOUNDS).is_none()) {
-        for function in functions(module) {
+    for function in functions(module) {
+        if function.ancestors().all(|op| op.attr(IN_BOUNDS).is_none()) {
             let mut space = Space::default();
             outer_ops(function)
                 .into_iter()

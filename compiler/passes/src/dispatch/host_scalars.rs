@@ -55,7 +55,7 @@ pub fn settle(function: Op) -> Result<HostScalars> {
 }
 
 /// Gives the uses of `scalar` to what `build` makes of it after its `op`.
-fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Value {
+pub fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Value {
     let uses: Vec<_> = scalar.uses().collect();
     let new = build(&Builder::after(op));
     for usage in uses {
@@ -66,7 +66,7 @@ fn reroute(op: Op, scalar: Value, build: impl FnOnce(&Builder) -> Value) -> Valu
 
 /// A scalar, stored by a kernel and read back. No tensor holds integers whose width is not a power
 /// of two.
-fn through_device(b: &Builder, scalar: Value) -> Value {
+pub fn through_device(b: &Builder, scalar: Value) -> Value {
     let ty = scalar.ty();
     let stored = if ty.is_integer() {
         b.int(b.scalar(scalar).bits().next_power_of_two())
@@ -82,9 +82,8 @@ fn through_device(b: &Builder, scalar: Value) -> Value {
 fn host_operands(op: Op) -> Vec<Value> {
     match op.name() {
         "tensor.extract_slice" | "tensor.insert_slice" => dynamic_sizes(&Slice::read(op).sizes),
-        "tensor.empty" | "tensor.pad" | "tenon.reshape" | "tenon.external" | "tenon.assert" => {
-            op.operands()
-        }
+        "tensor.empty" | "tensor.pad" | "tenon.reshape" | "tenon.external" | "tenon.effect"
+        | "tenon.assert" => op.operands(),
         _ if op.dialect() == "scf" => op.operands(),
         _ => Vec::new(),
     }

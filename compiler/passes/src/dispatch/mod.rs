@@ -7,6 +7,7 @@ mod contents;
 mod explain;
 mod fusion;
 mod host_scalars;
+mod old_reads;
 mod outline;
 mod role;
 
@@ -31,8 +32,9 @@ fn run(module: Op, options: &PassOptions) -> Result<()> {
     let mut outliner = outline::Outliner::new(module);
     for function in functions(module) {
         erase_dead_ops(function);
+        let deadlines = old_reads::settle(function);
         let on_host = host_scalars::settle(function)?;
-        let plan = fusion::plan(function, &on_host, options.flag("fuse"));
+        let plan = fusion::plan(function, &on_host, &deadlines, options.flag("fuse"));
         outliner.outline_all(&plan, &on_host);
         erase_dead_ops(function);
     }

@@ -193,7 +193,7 @@ impl Role {
         )
     }
 
-    fn of(op: Op) -> Self {
+    pub fn of(op: Op) -> Self {
         let is_splat = || {
             let dense = op.result(0).constant().and_then(Attr::as_dense);
             dense.is_some_and(|dense| dense.is_splat())

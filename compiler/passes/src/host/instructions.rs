@@ -193,6 +193,10 @@ impl Assembler<'_> {
             Size::Static(size) => Operand::Constant(size),
             Size::Dynamic(value) => self.operand(value),
         };
+        let unsigned = op
+            .attr("unsigned")
+            .and_then(Attr::as_ints)
+            .unwrap_or_default();
         let mut tensors = Vec::new();
         for ((ty, buffer), sizes) in types
             .iter()
@@ -200,9 +204,17 @@ impl Assembler<'_> {
             .zip(sizes_of_all(&types, &operands[types.len()..]))
         {
             let shape = sizes.into_iter().map(size).collect();
+            let element = match ty.element().bits() {
+                Some(bits)
+                    if ty.element().is_integer() && unsigned.contains(&(tensors.len() as i64)) =>
+                {
+                    op.ctx().uint(bits)
+                }
+                _ => ty.element(),
+            };
             tensors.push(ExternalTensor {
                 address: self.addresses[buffer],
-                element: element_type(op, ty.element())?,
+                element: element_type(op, element)?,
                 shape,
             });
         }

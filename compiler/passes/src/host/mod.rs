@@ -1,12 +1,13 @@
 //! Reading the finished IR into the module format's host programs.
 
 mod arithmetic;
+mod in_place;
 mod instructions;
 
 pub(crate) use arithmetic::{can_compute, constant_offset};
 
-use crate::functions;
 use crate::stream::{DECLARED_TYPE, STORED_TYPE};
+use crate::{donation, functions};
 use std::borrow::Cow;
 use tenon_ir::Kernel;
 use tenon_mlir::{Dense, Error, Loc, Map, Op, Result, Type};
@@ -55,10 +56,11 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
         });
     }
     for function in functions(module) {
-        program.signatures.push(signature(function)?);
-        program
-            .functions
-            .push(instructions::translate(function, &mut tables)?);
+        let signature = signature(function)?;
+        let mut translated = instructions::translate(function, &mut tables)?;
+        translated.in_place = in_place::pairs(&translated.instructions, &signature.donations);
+        program.signatures.push(signature);
+        program.functions.push(translated);
     }
     if program.functions.is_empty() {
         return Err(Error::invalid(module, "the module has no public function"));
@@ -92,6 +94,7 @@ fn signature(function: Op) -> Result<Signature> {
     };
     let declared = read(DECLARED_TYPE)?;
     let stored = read(STORED_TYPE)?;
+    donation::check(function, stored.1.len())?;
     let tensor = |(declared, stored): (&Type, &Type)| {
         let shape = stored
             .shape()
@@ -111,7 +114,7 @@ fn signature(function: Op) -> Result<Signature> {
     };
     Ok(Signature {
         name: function.symbol().unwrap_or_default().into(),
-        donations: Vec::new(),
+        donations: donation::donations(function),
         arguments: declared
             .0
             .iter()
@@ -141,7 +144,11 @@ fn sources(loc: Loc) -> Vec<String> {
         loc.parts()
     };
     let mut lines = Vec::new();
-    for (file, line, _) in parts.into_iter().filter_map(Loc::first_file) {
+    for (file, line, _) in parts
+        .into_iter()
+        .filter_map(Loc::first_file)
+        .filter(|&(_, line, _)| line > 0)
+    {
         let line = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));
         if !lines.contains(&line) {
             lines.push(line);

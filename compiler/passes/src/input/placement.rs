@@ -87,7 +87,10 @@ impl Checker {
                 },
             );
         }
-        if op.is("tenon.assert") || op.is("tenon.external") {
+        if matches!(
+            op.name(),
+            "tenon.assert" | "tenon.effect" | "tenon.external"
+        ) {
             return refuse("is not supported inside a body");
         }
         if !op.is("arith.constant") && op.result_types().iter().any(|ty| ty.is_tensor()) {

@@ -1,6 +1,7 @@
 //! Small rewrites that remove work or make it plainer. None changes a result.
 
 use super::rewrite;
+use crate::dead_code::is_effect;
 use tenon_ir::{Scatter, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
 
@@ -34,6 +35,7 @@ fn is_empty_work(op: Op) -> bool {
     let is_empty =
         |result: &Value| result.ty().is_tensor() && result.ty().element_count() == Some(0);
     !op.is("tensor.empty")
+        && !is_effect(op)
         && op.dialect() != "scf"
         && op.result_count() > 0
         && op.results().iter().all(is_empty)

@@ -78,7 +78,7 @@ fn copies_state(op: Op) -> bool {
         let first = lifetimes
             .first_writer(next)
             .filter(|first| first.block() == body)?;
-        let writer = first.producer()?;
+        let writer = first.produced_by("tenon.dispatch")?;
         let is_copied =
             first.position() >= updates(writer) && !lifetimes.ends_at(old, writer, None);
         is_copied.then(|| elements.saturating_mul(old.ty().element().bytes() as i64))

@@ -11,9 +11,10 @@
 //!    anywhere inside a loop or a branch counts as a read by that whole loop or branch.
 //! 2. **The op itself uses it only as that operand.** A kernel that also read it as another operand
 //!    might see elements that it has already overwritten.
-//! 3. **The tensor is defined in the op's own block**, by an op or as an argument of the block. One
-//!    from outside a loop is needed again by the next iteration, though no read stands later in the
-//!    text. One from outside a branch is refused too, which is only caution.
+//! 3. **No loop lies between the tensor's definition and the op.** A tensor from outside a loop is
+//!    needed again by the next iteration, though no read stands later in the text. A branch may lie
+//!    between: then nothing may read the tensor later in the op's own arm, or after the branch.
+//!    The other arm does not run.
 //! 4. **Its buffer was allocated by this function.** The function's arguments are the caller's, and
 //!    constants serve every call.
 //!
@@ -57,7 +58,10 @@
 //! ```
 
 use std::cell::RefCell;
-use tenon_mlir::{Attr, Map, Op, Use, Value};
+use tenon_mlir::{Attr, Block, Map, Op, Use, Value};
+
+/// An `scf.for` takes its lower bound, its upper bound and its step before its state.
+const FOR_BOUNDS: usize = 3;
 
 /// The tensor whose memory `tensor` is: a reshape has none of its own.
 pub fn origin(mut tensor: Value) -> Value {
@@ -70,13 +74,13 @@ pub fn origin(mut tensor: Value) -> Value {
 /// The last reads of tensors, each found once. The IR must not change while it lives.
 #[derive(Default)]
 pub struct Lifetimes {
-    by_origin: RefCell<Map<Value, Option<LastRead>>>,
+    by_origin: RefCell<Map<(Value, Block), Option<LastRead>>>,
 }
 
-/// Where the elements of a tensor are read last, under any shape.
+/// Where the elements of a tensor are read last in one block, under any shape.
 #[derive(Clone, Copy)]
 struct LastRead {
-    /// It stands in the tensor's own block, so it may be a loop or a branch around the read.
+    /// It stands in that block itself, so it may be a loop or a branch around the read.
     op: Op,
     /// The use in or under that op, if there is only one.
     only_use: Option<Use>,
@@ -88,49 +92,101 @@ impl Lifetimes {
     /// With `except`, the op may use the tensor as that one operand, which it updates. Without, it
     /// must not use the tensor at all, and may put an unrelated result there.
     pub fn ends_at(&self, tensor: Value, op: Op, except: Option<usize>) -> bool {
-        let origin = origin(tensor);
-        if op.block() != Some(origin.block()) {
-            return false;
-        }
-        let Some(last_read) = self.last_read(origin) else {
-            return true;
+        self.is_last_read_by(origin(tensor), op, |last_read| {
+            except.is_some_and(|position| last_read.only_use == Some(Use { op, position }))
+        })
+    }
+
+    /// Whether nothing reads `tensor` after the branch `op`, whatever its arms do.
+    fn ends_within(&self, tensor: Value, op: Op) -> bool {
+        self.is_last_read_by(origin(tensor), op, |last_read| last_read.op == op)
+    }
+
+    /// Whether the last read of `origin` comes before `op`, or else `is_allowed`.
+    fn is_last_read_by(
+        &self,
+        origin: Value,
+        op: Op,
+        is_allowed: impl FnOnce(LastRead) -> bool,
+    ) -> bool {
+        let block = op.block().expect("it is in a function");
+        let is_in_last_branch = || {
+            let branch = op.parent().filter(|parent| parent.is("scf.if"));
+            branch.is_some_and(|branch| self.ends_within(origin, branch))
         };
-        let is_the_update =
-            except.is_some_and(|position| last_read.only_use == Some(Use { op, position }));
-        last_read.op.is_before(op) || is_the_update
+        (block == origin.block() || is_in_last_branch())
+            && self
+                .last_read(origin, block)
+                .is_none_or(|last_read| last_read.op.is_before(op) || is_allowed(last_read))
     }
 
-    /// The result of a dispatch that first fills the memory which `tensor` ends up in, if each
-    /// update between is in place. For `a = kernel(x); b = update(a)`, that of `b` is `a`.
+    /// The result of a dispatch, a loop or a branch that first fills the memory which `tensor` ends
+    /// up in, if each update between is in place. For `a = kernel(x); b = update(a)`, that of `b`
+    /// is `a`.
     pub fn first_writer(&self, tensor: Value) -> Option<Value> {
-        let mut tensor = origin(tensor);
-        loop {
-            let dispatch = tensor.produced_by("tenon.dispatch")?;
-            let position = tensor.position();
-            if position >= updates(dispatch) {
-                return Some(tensor);
-            }
-            let destination = origin(dispatch.operand(position));
-            let is_in_place = destination.produced_by("tenon.dispatch").is_some()
-                && self.ends_at(destination, dispatch, Some(position));
-            if !is_in_place {
-                return Some(tensor);
-            }
-            tensor = destination;
+        let is_written = |tensor: &Value| {
+            let producer = tensor.producer();
+            producer.is_some_and(|op| op.is("tenon.dispatch") || op.dialect() == "scf")
+        };
+        let mut tensor = Some(origin(tensor)).filter(is_written)?;
+        while let Some(earlier) = self.predecessor(tensor)
+            && is_written(&earlier)
+            && earlier.block() == tensor.block()
+        {
+            tensor = earlier;
         }
+        Some(tensor)
     }
 
-    fn last_read(&self, origin: Value) -> Option<LastRead> {
+    /// The origin whose memory `result` may take over: the destination of an update, the initial
+    /// value of a loop, or the tensor from outside a branch that an arm updates or passes on.
+    pub fn predecessor(&self, result: Value) -> Option<Value> {
+        let op = result.producer()?;
+        let position = result.position();
+        let operand = match op.name() {
+            "tenon.dispatch" if position < updates(op) => position,
+            "scf.for" => FOR_BOUNDS + position,
+            "scf.while" => {
+                let passed = op.body(0).terminator()?.operand(1 + position);
+                let is_state = passed.producer().is_none() && passed.block() == op.body(0);
+                is_state.then(|| passed.position())?
+            }
+            "scf.if" => {
+                let mut arms = op.blocks().into_iter();
+                return arms.find_map(|arm| self.entering(arm, position));
+            }
+            _ => return None,
+        };
+        let tensor = op.operand(operand);
+        self.ends_at(tensor, op, Some(operand))
+            .then(|| origin(tensor))
+    }
+
+    /// The origin from outside a branch that becomes what `arm` yields at `position`, if the branch
+    /// may overwrite it.
+    fn entering(&self, arm: Block, position: usize) -> Option<Value> {
+        let mut tensor = origin(arm.terminator()?.operand(position));
+        while tensor.block() == arm {
+            tensor = self.predecessor(tensor)?;
+        }
+        let is_read_only = match tensor.producer() {
+            Some(op) => op.is("arith.constant"),
+            None => tensor.block().parent()?.is("func.func"),
+        };
+        (!is_read_only && self.ends_within(tensor, arm.parent()?)).then_some(tensor)
+    }
+
+    fn last_read(&self, origin: Value, block: Block) -> Option<LastRead> {
         let mut known = self.by_origin.borrow_mut();
         *known
-            .entry(origin)
-            .or_insert_with(|| LastRead::find(origin))
+            .entry((origin, block))
+            .or_insert_with(|| LastRead::find(origin, block))
     }
 }
 
 impl LastRead {
-    /// There is none if nothing reads `origin`.
-    fn find(origin: Value) -> Option<Self> {
+    /// There is none if nothing in `block` reads `origin`.
+    fn find(origin: Value, block: Block) -> Option<Self> {
         let mut aliases = vec![origin];
         let mut last: Option<Self> = None;
         while let Some(alias) = aliases.pop() {
@@ -139,8 +195,9 @@ impl LastRead {
                     aliases.push(usage.op.result(0));
                     continue;
                 }
-                let op = usage.op.ancestor_in(origin.block());
-                let op = op.expect("a value is used in its block or under it");
+                let Some(op) = usage.op.ancestor_in(block) else {
+                    continue;
+                };
                 last = Some(match last {
                     Some(last) if op == last.op => Self { op, only_use: None },
                     Some(last) if op.is_before(last.op) => last,

@@ -337,7 +337,7 @@ pub struct TenonBackend {
             backend: *mut *mut c_void,
         ) -> bool,
     >,
-    /// Required: describes the target, as a dictionary.
+    /// Required: describes the target, as a dictionary; or several, as an array with the best first.
     pub target: Option<
         unsafe extern "C" fn(
             backend: *mut c_void,

@@ -4,7 +4,7 @@ use crate::lower::foreign;
 use crate::lower::lowering::Lowering;
 use crate::lower::streams::Streams;
 use crate::lower::values::{Lowered, stored};
-use tenon_ir::{IN_BOUNDS, declare_unsigned};
+use tenon_ir::{HostFunction, IN_BOUNDS, declare_unsigned};
 use tenon_mlir::{Attr, Builder, Error, Map, Op, Region, Result, Type};
 
 pub fn lower_all(module: Op) -> Result<()> {
@@ -43,8 +43,10 @@ pub fn lower_all(module: Op) -> Result<()> {
         }
     }
     functions.into_iter().for_each(Op::erase);
-    // What a plugin makes of a custom call is not known here.
-    vouches &= module.find_all("tenon.custom_call").is_empty();
+    // What a plugin makes of a custom call is not known here. If one claims what could be a host
+    // function, the core takes the attribute back.
+    let mut calls = module.find_all("tenon.custom_call").into_iter();
+    vouches &= calls.all(|call| call.attr(HostFunction::ATTR).is_some());
     if vouches {
         module.set_attr(IN_BOUNDS, module.ctx().unit_attr());
     }

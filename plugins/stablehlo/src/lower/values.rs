@@ -30,7 +30,7 @@ impl Lowered {
         }
     }
 
-    /// A token orders nothing that is supported, so it is a tensor with no elements.
+    /// Effects keep their order without it, so a token is a tensor with no elements.
     pub fn token() -> Self {
         Self::Scalars {
             shape: vec![0],

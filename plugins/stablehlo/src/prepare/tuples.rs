@@ -203,7 +203,14 @@ impl Flattener {
 fn flatten_signature(function: Op) {
     for side in Side::BOTH {
         let declared = side.types(function).into_iter().zip(side.attrs(function));
-        let flat = declared.flat_map(|(ty, attrs)| {
+        let flat = declared.flat_map(|(ty, mut attrs)| {
+            // Several leaves cannot share a result, so each is left to find its own.
+            if leaves(ty).len() > 1 && attrs.iter().any(|(name, _)| *name == "tf.aliasing_output") {
+                attrs.retain(|(name, _)| {
+                    !matches!(*name, "tf.aliasing_output" | "jax.buffer_donor")
+                });
+                attrs.push(("jax.buffer_donor", function.ctx().bool_attr(true)));
+            }
             leaves(ty)
                 .into_iter()
                 .map(move |leaf| (leaf, attrs.clone()))

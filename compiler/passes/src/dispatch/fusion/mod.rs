@@ -64,6 +64,7 @@ pub use group::Group;
 pub use stop::Stop;
 
 use super::host_scalars::HostScalars;
+use super::old_reads::Deadlines;
 use super::role::{self, Profile, Role};
 use crate::outer_ops;
 use access::{Access, Guard, point_in};
@@ -94,6 +95,7 @@ struct Planner<'a> {
     policy: FusionPolicy,
     profiles: Map<Op, Profile>,
     on_host: &'a HostScalars,
+    deadlines: &'a Deadlines,
     /// Without it, only views that read nothing join a kernel.
     is_enabled: bool,
     /// Last to first, so a group of a higher number runs earlier.
@@ -114,12 +116,13 @@ struct Stored {
 }
 
 /// Cuts a function into kernels. It changes no IR.
-pub fn plan(function: Op, on_host: &HostScalars, is_enabled: bool) -> Plan {
+pub fn plan(function: Op, on_host: &HostScalars, deadlines: &Deadlines, is_enabled: bool) -> Plan {
     let mut planner = Planner {
         space: Space::default(),
         policy: Target::around(function).fusion_policy(),
         profiles: role::profiles(function),
         on_host,
+        deadlines,
         is_enabled,
         groups: Vec::new(),
         accesses: Map::default(),
@@ -182,7 +185,8 @@ impl Planner<'_> {
     /// any of them refuses.
     fn join_each_user(&mut self, op: Op, profile: Profile, by_group: &[&[Access]]) -> Verdict {
         for accesses in by_group {
-            match self.check_recompute(op, profile, accesses) {
+            let is_in_time = self.check_deadlines(op, &self.groups[accesses[0].group]);
+            match is_in_time.and_then(|()| self.check_recompute(op, profile, accesses)) {
                 Ok(()) => self.join(op, accesses),
                 Err(stop) => self.store(op.result(0), self.groups[accesses[0].group].root, stop),
             }
@@ -202,6 +206,7 @@ impl Planner<'_> {
         require(self.is_enabled, Stop::Disabled)?;
         require(group.root.block() == op.block(), Stop::OtherBlock)?;
         require(group.has_room(MAX_OPS), Stop::KernelFull)?;
+        self.check_deadlines(op, group)?;
 
         let needed_elsewhere = stored.or((!later.is_empty()).then_some(Stop::SeveralUsers));
         match (profile.role, needed_elsewhere) {
@@ -217,6 +222,18 @@ impl Planner<'_> {
             (_, Some(reason)) => Err(reason),
             (_, None) => Err(Stop::Ordered),
         }
+    }
+
+    /// An op that reads a donated tensor must not be put off until that is overwritten.
+    fn check_deadlines(&self, op: Op, group: &Group) -> Verdict {
+        let runs_before = |&update: &Op| {
+            let root = update
+                .block()
+                .and_then(|block| group.root.ancestor_in(block));
+            root.is_some_and(|root| root.is_before(update))
+        };
+        let mut updates = self.deadlines.get(&op).into_iter().flatten();
+        require(updates.all(runs_before), Stop::ReadsDonated)
     }
 
     /// Notes that `user` needs `tensor` in memory.

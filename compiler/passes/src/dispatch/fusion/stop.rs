@@ -12,6 +12,7 @@ pub enum Stop {
     UsedByHost(&'static str),
     Destination,
     ReadsDestination,
+    ReadsDonated,
     SeveralUsers,
     Unread,
 
@@ -62,6 +63,9 @@ impl fmt::Display for Stop {
             Self::Destination => "a later kernel updates it in place",
             Self::ReadsDestination => {
                 "it is computed from the tensor that its user overwrites, which would need a copy"
+            }
+            Self::ReadsDonated => {
+                "it reads a donated tensor that is overwritten before its user runs"
             }
             Self::SeveralUsers => "several kernels use it",
             Self::Unread => "no kernel reads its elements",

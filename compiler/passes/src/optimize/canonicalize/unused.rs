@@ -1,13 +1,14 @@
 //! Removes the ops that nothing uses, inside bodies too, and the values that control flow carries
 //! for no one.
 
+use crate::dead_code::is_effect;
 use tenon_mlir::{Block, Builder, Op, Value, types_of};
 
 #[derive(Clone, Copy, Default)]
 pub struct Outcome {
     /// Whether a branch or a loop has lost a value, after which more may be simplified.
     pub changed_control_flow: bool,
-    /// Whether what is left can fail the call.
+    /// Whether what is left can fail the call, or has another effect.
     has_effect: bool,
 }
 
@@ -17,7 +18,7 @@ pub fn remove(block: Block) -> Outcome {
     for op in block.inner_ops().into_iter().rev() {
         let narrowed = without_unused_values(op);
         let op = narrowed.unwrap_or(op);
-        let mut has_effect = op.is("tenon.assert");
+        let mut has_effect = is_effect(op);
         for inner in op.blocks().into_iter().rev().map(remove) {
             has_effect |= inner.has_effect;
             outcome.changed_control_flow |= inner.changed_control_flow;

@@ -30,13 +30,17 @@ impl Translator<'_> {
         }
     }
 
-    /// Gives memory to a result of `op`: the slot that it must end up in if that is free, and else
-    /// a new buffer.
-    pub(super) fn place_result(&mut self, tensor: Value, sizes: Vec<Size>, op: Op) -> Placed {
+    /// The slot that a result of `op` must end up in if that is free, and else a new buffer.
+    pub(super) fn buffer_for(&self, tensor: Value, op: Op) -> Value {
         let preferred = self.preferred_slots.get(&tensor).copied();
         let free_slot = preferred.filter(|&slot| self.is_free(slot, op));
+        free_slot.unwrap_or_else(|| self.allocate(tensor.ty()))
+    }
+
+    /// Gives memory to a result of `op`.
+    pub(super) fn place_result(&mut self, tensor: Value, sizes: Vec<Size>, op: Op) -> Placed {
         let placed = Placed {
-            buffer: free_slot.unwrap_or_else(|| self.allocate(tensor.ty())),
+            buffer: self.buffer_for(tensor, op),
             ty: tensor.ty(),
             sizes,
         };
@@ -80,7 +84,7 @@ impl Translator<'_> {
     }
 
     fn resize_for(&self, buffer: Value, contents: &Placed) {
-        if !has_static_size(buffer) {
+        if static_size(buffer).is_none() {
             self.b
                 .effect("tenon.resize", &[buffer, self.bytes(contents)]);
         }
@@ -96,8 +100,19 @@ impl Translator<'_> {
     }
 }
 
-pub fn has_static_size(buffer: Value) -> bool {
+/// Whether this function has allocated `buffer`, and any tensor of type `ty` fits it, exactly or
+/// once it is resized.
+pub fn can_hold(buffer: Value, ty: Type) -> bool {
+    let bytes = ty
+        .element_count()
+        .map(|count| count * ty.element().bytes() as i64);
+    buffer.produced_by("tenon.allocate").is_some()
+        && static_size(buffer).is_none_or(|size| Some(size) == bytes)
+}
+
+fn static_size(buffer: Value) -> Option<i64> {
     buffer
-        .produced_by("tenon.allocate")
-        .is_some_and(|op| op.attr("bytes").is_some())
+        .produced_by("tenon.allocate")?
+        .attr("bytes")?
+        .as_int()
 }

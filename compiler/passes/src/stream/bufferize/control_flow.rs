@@ -5,9 +5,10 @@
 //! [receives](Translator::receive) them there. Sending is a copy, unless the tensor is in its slot
 //! already. Two things see to that:
 //!
-//! - A loop takes the buffer of its initial value as the slot, if it may overwrite that.
+//! - A loop takes the buffer of its initial value as the slot, if it may overwrite that. So does a
+//!   branch with a tensor that an arm updates.
 //! - The kernel that makes the next value writes straight into the slot, if the old value has ended
-//!   by then.
+//!   by then. So does an inner loop or branch.
 //!
 //! ```text
 //! loop (s = init):         loop:
@@ -19,31 +20,36 @@
 //! With `@f` alone, `s` would be read while `t` is written, and each step would copy `T` to `S`.
 //! [`crate::stream::alternate`] avoids that.
 
-use super::buffers::{Placed, has_static_size};
+use super::buffers::{Placed, can_hold};
 use super::{Translator, carried_types};
 use crate::describe::describe;
 use crate::loops;
+use crate::stream::lifetime::origin;
 use crate::stream::moves::{self, Step};
 use tenon_ir::{Size, dynamic_sizes};
-use tenon_mlir::{Block, Op, Region, Result, Value, types_of};
+use tenon_mlir::{Block, Op, Region, Result, Set, Value, types_of};
 
 /// The buffer of a carried tensor, or none for a scalar.
 type Slot = Option<Value>;
 
-/// An `scf.for` takes its lower bound, its upper bound and its step before its state.
-const FOR_BOUNDS: usize = 3;
-
 impl Translator<'_> {
     pub(super) fn branch(&mut self, op: Op) -> Result<()> {
-        let slots: Vec<_> = op
-            .results()
-            .into_iter()
-            .map(|result| self.new_slot(result))
-            .collect();
+        // The tensors from outside whose buffers become slots.
+        let mut entering = Vec::new();
+        let mut taken = Set::default();
+        let mut slots = Vec::new();
+        for result in op.results() {
+            let tensor = self.taken_over(result, op).filter(|&it| taken.insert(it));
+            entering.extend(tensor);
+            slots.push(match tensor {
+                Some(tensor) => Some(self.tensors[&tensor].buffer),
+                None => self.new_slot(result, op),
+            });
+        }
         let mut regions = Vec::new();
         for region in op.regions() {
             regions.push(match region.entry() {
-                Some(block) => self.translate_region(block, &[], &slots)?,
+                Some(block) => self.translate_region(block, &entering, &[], &slots)?,
                 None => Region::detached(),
             });
         }
@@ -51,10 +57,29 @@ impl Translator<'_> {
         Ok(())
     }
 
+    /// The tensor from outside the branch `op` whose buffer is to be the slot of `result`.
+    fn taken_over(&self, result: Value, op: Op) -> Option<Value> {
+        if !result.ty().is_tensor() {
+            return None;
+        }
+        let tensor = self.lifetimes.predecessor(result)?;
+        // If one arm only passes it on, its buffer may just move the copy to the other arm.
+        let updates = |arm: Block| {
+            let yielded = arm
+                .terminator()
+                .map(|end| origin(end.operand(result.position())));
+            yielded.is_some_and(|it| it.block() == arm && self.lifetimes.predecessor(it).is_some())
+        };
+        let is_worthwhile =
+            self.donated_states.contains(&tensor) || op.blocks().into_iter().any(updates);
+        (is_worthwhile && can_hold(self.tensors[&tensor].buffer, result.ty())).then_some(tensor)
+    }
+
     pub(super) fn counted_loop(&mut self, op: Op) -> Result<()> {
-        let slots = self.loop_slots(op, FOR_BOUNDS);
+        let results = op.results().into_iter().map(Some).collect();
+        let slots = self.loop_slots(op, results);
         let operands = self.send(&op.operands(), &after_scalars(&slots, op.operand_count()));
-        let body = self.translate_region(op.body(0), &slots, &slots)?;
+        let body = self.translate_region(op.body(0), &[], &slots, &slots)?;
         self.rebuild(op, &operands, vec![body], &slots);
         Ok(())
     }
@@ -62,48 +87,58 @@ impl Translator<'_> {
     /// The condition is entered with the loop's state, and passes values on: to the body, or as the
     /// results. The body gives the next state.
     pub(super) fn while_loop(&mut self, op: Op) -> Result<()> {
-        let state_slots = self.loop_slots(op, 0);
+        let forwarded = loops::forwarded(op);
+        let mut results = vec![None; op.operand_count()];
+        for (result, &position) in op.results().into_iter().zip(&forwarded) {
+            if let Some(position) = position {
+                results[position] = Some(result);
+            }
+        }
+        let state_slots = self.loop_slots(op, results);
         let operands = self.send(&op.operands(), &state_slots);
         // What the condition passes on as it came stays in its slot.
         let passed = op.body(0).yielded().split_off(1);
         let mut passed_slots = Vec::new();
-        for (value, state_position) in passed.into_iter().zip(loops::forwarded(op)) {
+        for (value, state_position) in passed.into_iter().zip(forwarded) {
             passed_slots.push(match state_position {
                 Some(position) => state_slots[position],
-                None => self.new_slot(value),
+                None => value.ty().is_tensor().then(|| self.allocate(value.ty())),
             });
         }
-        let condition = self.translate_region(op.body(0), &state_slots, &passed_slots)?;
-        let body = self.translate_region(op.body(1), &passed_slots, &state_slots)?;
+        let condition = self.translate_region(op.body(0), &[], &state_slots, &passed_slots)?;
+        let body = self.translate_region(op.body(1), &[], &passed_slots, &state_slots)?;
         self.rebuild(op, &operands, vec![condition, body], &passed_slots);
         Ok(())
     }
 
-    fn new_slot(&self, value: Value) -> Slot {
-        value.ty().is_tensor().then(|| self.allocate(value.ty()))
+    fn new_slot(&self, result: Value, op: Op) -> Slot {
+        result.ty().is_tensor().then(|| self.buffer_for(result, op))
     }
 
-    /// The slots of a loop whose operands from `first` on are its initial state: their own buffers,
-    /// where it may overwrite those and the state cannot outgrow them.
-    fn loop_slots(&self, op: Op, first: usize) -> Vec<Slot> {
-        let slot = |position| {
+    /// The slots of a loop whose last operands are its initial state: their own buffers, where it
+    /// may overwrite those and the state cannot outgrow them. `results` has, for each, the result
+    /// that stays in its slot.
+    fn loop_slots(&self, op: Op, results: Vec<Option<Value>>) -> Vec<Slot> {
+        let slot = |(position, result): (usize, Option<Value>)| {
             let initial = self.tensors.get(&op.operand(position))?;
-            let keeps_size = has_static_size(initial.buffer) && initial.ty.static_shape().is_some();
-            let is_taken = keeps_size && self.may_overwrite(op, position).is_ok();
-            Some(if is_taken {
-                initial.buffer
-            } else {
-                self.allocate(initial.ty)
+            let is_taken =
+                self.may_overwrite(op, position).is_ok() && can_hold(initial.buffer, initial.ty);
+            Some(match result {
+                _ if is_taken => initial.buffer,
+                Some(result) => self.buffer_for(result, op),
+                None => self.allocate(initial.ty),
             })
         };
-        (first..op.operand_count()).map(slot).collect()
+        let first = op.operand_count() - results.len();
+        (first..).zip(results).map(slot).collect()
     }
 
     /// Translates a block whose last arguments come from `incoming` and whose terminator's last
-    /// operands go to `outgoing`.
+    /// operands go to `outgoing`. The tensors `entering` are in some of those from the start.
     fn translate_region(
         &mut self,
         block: Block,
+        entering: &[Value],
         incoming: &[Slot],
         outgoing: &[Slot],
     ) -> Result<Region> {
@@ -115,6 +150,9 @@ impl Translator<'_> {
             // What the slots held has been consumed by another block, or belongs to another arm.
             for slot in outgoing.iter().flatten() {
                 self.occupants.remove(slot);
+            }
+            for tensor in entering {
+                self.occupants.insert(self.tensors[tensor].buffer, *tensor);
             }
             self.receive(&block.args(), &incoming, carried);
             self.prefer_slots(block, &outgoing);
@@ -128,15 +166,12 @@ impl Translator<'_> {
 
     /// Asks that each tensor which `block` yields be computed in its slot from the start.
     fn prefer_slots(&mut self, block: Block, slots: &[Slot]) {
-        let is_static = |tensor: Value| tensor.ty().static_shape().is_some();
         // Backwards, so that a tensor which is yielded twice prefers the first of its slots.
         for (tensor, &slot) in block.yielded().into_iter().zip(slots).rev() {
             if let Some(slot) = slot
                 && let Some(first) = self.lifetimes.first_writer(tensor)
                 && first.block() == block
-                && is_static(tensor)
-                && is_static(first)
-                && has_static_size(slot)
+                && can_hold(slot, first.ty())
             {
                 self.preferred_slots.insert(first, slot);
             }

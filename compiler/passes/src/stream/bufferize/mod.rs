@@ -31,16 +31,18 @@
 mod buffers;
 mod calls;
 mod control_flow;
+mod results;
 
 use super::lifetime::Lifetimes;
 use super::{DECLARED_TYPE, STORED_TYPE};
 use crate::dialect::sizes_of_all;
+use crate::donation::{DONATED, donated_states};
 use crate::host::constant_offset;
 use crate::{functions, is_public};
 use buffers::Placed;
-use tenon_ir::{DECLARED, Size, dynamic_sizes};
+use tenon_ir::{DECLARED, Size};
 use tenon_mlir::{
-    Attr, Block, Builder, Error, Map, Mapping, Op, Pass, Result, Type, Value, types_of,
+    Attr, Block, Builder, Error, Map, Mapping, Op, Pass, Result, Set, Type, Value, types_of,
 };
 
 pub const PASS: Pass = Pass::new(
@@ -66,9 +68,11 @@ struct Translator<'b> {
     scalars: Mapping,
     /// The tensor that each buffer holds now, in the order of translation.
     occupants: Map<Value, Value>,
-    /// The slot that a dispatch's result must end up in, and so had better be computed in.
+    /// The slot that a result must end up in, and so had better be computed in.
     preferred_slots: Map<Value, Value>,
     lifetimes: Lifetimes,
+    /// The donated arguments, and what they become.
+    donated_states: Set<Value>,
 }
 
 /// The new function takes a buffer for each argument and then their dynamic sizes. It returns the
@@ -84,13 +88,14 @@ fn bufferize(function: Op) -> Result<()> {
     let mut outcome = Ok(());
     let name = function.symbol().unwrap_or_default();
     let translated = b.func(name, &parameter_types, |parameters| {
-        let mut translator = Translator::new(&b);
+        let mut translator = Translator::new(&b, function);
         let (buffers, sizes) = parameters.split_at(argument_types.len());
         let buffers: Vec<_> = buffers.iter().copied().map(Some).collect();
         translator.receive(&body.args(), &buffers, sizes);
+        let saved = translator.save_returned_donors(function);
         outcome = translator.translate_ops(body);
         if outcome.is_ok() {
-            translator.mark_results(&body.yielded())
+            translator.mark_results(function, &saved)
         } else {
             Vec::new()
         }
@@ -106,7 +111,26 @@ fn bufferize(function: Op) -> Result<()> {
         STORED_TYPE,
         b.function(&argument_types, &result_types).attr(),
     );
+    keep_donations(function, translated);
     outcome
+}
+
+/// Gives the arguments of the function `to` the donations of those of `from`.
+fn keep_donations(from: Op, to: Op) {
+    let ctx = from.ctx();
+    let attrs = from
+        .attr("arg_attrs")
+        .and_then(Attr::as_array)
+        .unwrap_or_default();
+    let donated = |position: usize| Some((DONATED, attrs.get(position)?.get(DONATED)?));
+    let positions = 0..to.body(0).args().len();
+    if positions
+        .clone()
+        .any(|position| donated(position).is_some())
+    {
+        let kept = positions.map(|position| ctx.dictionary_attr(donated(position).as_slice()));
+        to.set_attr("arg_attrs", ctx.array_attr(&kept.collect::<Vec<_>>()));
+    }
 }
 
 /// The types that callers see for `stored` ones, by the function's list of attributes of this name.
@@ -127,7 +151,7 @@ fn declared_types(function: Op, list: &str, stored: &[Type]) -> Vec<Type> {
 }
 
 impl<'b> Translator<'b> {
-    fn new(b: &'b Builder) -> Self {
+    fn new(b: &'b Builder, function: Op) -> Self {
         Self {
             b,
             tensors: Map::default(),
@@ -135,6 +159,7 @@ impl<'b> Translator<'b> {
             occupants: Map::default(),
             preferred_slots: Map::default(),
             lifetimes: Lifetimes::default(),
+            donated_states: donated_states(function),
         }
     }
 
@@ -150,7 +175,7 @@ impl<'b> Translator<'b> {
         self.b.set_loc(op.loc());
         match op.name() {
             "tenon.dispatch" => self.dispatch(op),
-            "tenon.external" => self.external(op),
+            "tenon.external" | "tenon.effect" => self.external(op),
             "scf.if" => self.branch(op)?,
             "scf.for" => self.counted_loop(op)?,
             "scf.while" => self.while_loop(op)?,
@@ -231,29 +256,6 @@ impl<'b> Translator<'b> {
             .scalars
             .get_all(&op.operands()[op.operand_count() - count..]);
         sizes_of_all(&op.result_types(), &dynamic)
-    }
-
-    /// Marks the buffer of each result as the caller's, and gives the dynamic sizes. An argument, a
-    /// constant, or what is returned twice is copied.
-    fn mark_results(&mut self, results: &[Value]) -> Vec<Value> {
-        let mut sizes = Vec::new();
-        for (position, result) in results.iter().enumerate() {
-            let placed = &self.tensors[result];
-            let allocation = match placed.buffer.produced_by("tenon.allocate") {
-                Some(allocation) if allocation.attr("result").is_none() => allocation,
-                _ => {
-                    tracing::debug!(
-                        "result {position} is copied: it is an argument, a constant, or returned twice"
-                    );
-                    let buffer = self.allocate(placed.ty);
-                    self.copy(placed, buffer);
-                    buffer.producer().expect("it was just allocated")
-                }
-            };
-            allocation.set_attr("result", self.b.i64_attr(position as i64));
-            sizes.extend(dynamic_sizes(&placed.sizes));
-        }
-        sizes
     }
 }
 

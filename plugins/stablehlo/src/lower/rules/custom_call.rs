@@ -2,7 +2,7 @@
 //!
 //! The verifier knows nothing of their operands, so each rule checks what it relies on.
 
-use super::{random, reduce_window, solver, sort};
+use super::{host_function, random, reduce_window, solver, sort};
 use crate::dialect::{Comparison, ComparisonDirection, OpAttrs};
 use crate::lower::lowering::Lowering;
 use crate::lower::values::{Lowered, stored};
@@ -101,8 +101,8 @@ fn by_target(l: &Lowering, op: Op) -> Result<Vec<Value>> {
     }
 }
 
-/// Leaves the call for the plugin that claims its target. If none does, the end of the phase
-/// refuses it by name.
+/// Leaves the call for the plugin that claims its target. If none does, it calls a host function,
+/// or the end of the phase refuses it by name.
 fn opaque(l: &Lowering, op: Op, target: &str) -> Result<Vec<Value>> {
     let mut attrs = op.attrs();
     attrs.retain(|(name, _)| !matches!(*name, "call_target_name" | "target"));
@@ -111,11 +111,12 @@ fn opaque(l: &Lowering, op: Op, target: &str) -> Result<Vec<Value>> {
         l.b.op("tenon.custom_call")
             .operands(&l.tensors(&op.operands()))
             .results(&types);
-    Ok(call
+    let call = call
         .attr("target", l.b.string_attr(target))
         .attrs(&attrs)
-        .build()
-        .results())
+        .build();
+    host_function::describe(op, call, target)?;
+    Ok(call.results())
 }
 
 pub fn expect(op: Op, holds: bool, what: &str) -> Result<()> {

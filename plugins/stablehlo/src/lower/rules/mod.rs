@@ -9,6 +9,7 @@ mod custom_call;
 mod dot;
 mod elementwise;
 mod gather;
+mod host_function;
 mod layout;
 mod linear_algebra;
 mod pad;

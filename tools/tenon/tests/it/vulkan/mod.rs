@@ -10,6 +10,26 @@ use std::fs;
 
 const FLAGS: &str = "--iree-hal-target-device=vulkan";
 
+impl Run {
+    /// Makes lavapipe its only device.
+    pub fn on_lavapipe(self) -> Self {
+        let manifests = fs::read_dir("/usr/share/vulkan/icd.d")
+            .into_iter()
+            .flatten()
+            .flatten();
+        let manifest_names = [
+            "lvp_icd.json".into(),
+            format!("lvp_icd.{}.json", std::env::consts::ARCH),
+        ];
+        let manifest = manifests
+            .map(|entry| entry.path())
+            .find(|path| manifest_names.iter().any(|name| path.ends_with(name)));
+        let manifest = manifest.expect("lavapipe is missing: `cargo xtask test` installs it");
+        self.env("VK_ICD_FILENAMES", manifest)
+            .env("NODEVICE_SELECT", "1")
+    }
+}
+
 impl Folder {
     /// Compiles `program` to `model.tnm`, and has `spirv-val` check every kernel.
     fn compile_for_vulkan(&self, program: &str) -> &Self {
@@ -34,21 +54,7 @@ impl Folder {
 
     /// The command, for which lavapipe is the only device.
     pub fn on_lavapipe(&self, arguments: &str) -> Run {
-        let manifests = fs::read_dir("/usr/share/vulkan/icd.d")
-            .into_iter()
-            .flatten()
-            .flatten();
-        let manifest_names = [
-            "lvp_icd.json".into(),
-            format!("lvp_icd.{}.json", std::env::consts::ARCH),
-        ];
-        let manifest = manifests
-            .map(|entry| entry.path())
-            .find(|path| manifest_names.iter().any(|name| path.ends_with(name)));
-        let manifest = manifest.expect("lavapipe is missing: `cargo xtask test` installs it");
-        self.tenon(arguments)
-            .env("VK_ICD_FILENAMES", manifest)
-            .env("NODEVICE_SELECT", "1")
+        self.tenon(arguments).on_lavapipe()
     }
 
     /// The same, behind `fixtures/vulkan_loader.c`.
