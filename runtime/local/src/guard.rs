@@ -112,8 +112,8 @@ impl GuardedQueue {
         );
         let mut dispatch = *dispatch;
         dispatch.buffers = &buffers;
-        self.loaded
-            .pool
+        self.plain
+            .caller
             .run(dispatch.grid.iter().product(), &|tiles, thread| {
                 for tile in tiles {
                     let running = Running {

@@ -1,6 +1,6 @@
 //! Runs each command at once, on the calling thread and the pool's.
 
-use crate::LoadedKernels;
+use crate::{LoadedKernels, pool::Caller};
 use std::{
     ffi::c_void,
     ops::Range,
@@ -23,6 +23,8 @@ const COPY_TILE: usize = 128 << 10;
 
 pub(crate) struct LocalQueue {
     loaded: Arc<LoadedKernels>,
+    /// It counts against the cores from the first dispatch until the queue finishes.
+    pub caller: Caller,
     /// One for each thread that has had a tile, the caller's first.
     scratch: Vec<HostMemory>,
     /// What each of `scratch` holds.
@@ -34,6 +36,7 @@ pub(crate) struct LocalQueue {
 impl LocalQueue {
     pub(crate) fn new(loaded: Arc<LoadedKernels>) -> Self {
         Self {
+            caller: Caller::new(&loaded.pool),
             loaded,
             scratch: Vec::new(),
             scratch_bytes: 0,
@@ -89,10 +92,11 @@ impl Queue for LocalQueue {
                 }
             }
         };
+        self.caller.enter();
         match &self.spans {
             None if threads == 1 => run(0..tiles, 0),
-            None => self.loaded.pool.run(tiles, &run),
-            Some(spans) => self.loaded.pool.run(tiles, &|tiles, thread| {
+            None => self.caller.run(tiles, &run),
+            Some(spans) => self.caller.run(tiles, &|tiles, thread| {
                 let start = Instant::now();
                 run(tiles.clone(), thread);
                 let span = Span::new(thread, kernel, tiles, start..Instant::now());
@@ -121,8 +125,7 @@ impl Queue for LocalQueue {
             copy(0..bytes);
         } else {
             let edge = move |tile: u64| bytes.min(tile as usize * COPY_TILE);
-            self.loaded
-                .pool
+            self.caller
                 .run(bytes.div_ceil(COPY_TILE) as u64, &|tiles, _| {
                     copy(edge(tiles.start)..edge(tiles.end))
                 });
@@ -141,11 +144,13 @@ impl Queue for LocalQueue {
     }
 
     fn finish(&mut self) -> Result<()> {
+        self.caller.leave();
         Ok(())
     }
 
     fn for_each(&self, count: usize, task: &(dyn Fn(usize) + Sync)) {
-        self.loaded.pool.run(count as u64, &|tiles, _| {
+        // Host functions run after the queue has finished, so it holds no seat.
+        Caller::new(&self.loaded.pool).run(count as u64, &|tiles, _| {
             tiles.for_each(|tile| task(tile as usize))
         });
     }

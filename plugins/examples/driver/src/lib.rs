@@ -147,12 +147,14 @@ impl Queue for StagedQueue {
     unsafe fn download(&mut self, from: DeviceAddress, to: &mut [u8]) -> Result<()> {
         self.finish()?;
         // SAFETY: the caller vouches for the range.
-        unsafe { self.hardware.download(from ^ REMOTE, to) }
+        unsafe { self.hardware.download(from ^ REMOTE, to) }.and(self.hardware.finish())
     }
 
     fn finish(&mut self) -> Result<()> {
-        self.recorded
+        let outcome = self
+            .recorded
             .drain(..)
-            .try_for_each(|command| command(&mut *self.hardware))
+            .try_for_each(|command| command(&mut *self.hardware));
+        outcome.and(self.hardware.finish())
     }
 }
