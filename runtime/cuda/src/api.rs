@@ -35,6 +35,7 @@ pub struct KernelNode {
 pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR: u32 = 75;
 pub const CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR: u32 = 76;
 pub const CU_DEVICE_ATTRIBUTE_MAX_SHARED_MEMORY_PER_BLOCK_OPTIN: u32 = 97;
+pub const CU_EVENT_DISABLE_TIMING: u32 = 2;
 pub const CU_FUNC_ATTRIBUTE_MAX_DYNAMIC_SHARED_SIZE_BYTES: u32 = 8;
 pub const CU_JIT_ERROR_LOG_BUFFER: u32 = 5;
 pub const CU_JIT_ERROR_LOG_BUFFER_SIZE_BYTES: u32 = 6;
@@ -47,11 +48,16 @@ macro_rules! functions {
         pub struct Api {
             $($method: unsafe extern "C" fn($($ty),*) -> i32,)*
             error_name: ErrorName,
+            query_event: QueryEvent,
         }
 
         impl Api {
             fn find(library: &Library) -> Result<Self> {
-                Ok(Self { $($method: symbol(library, stringify!($symbol))?,)* error_name: symbol(library, "cuGetErrorName")? })
+                Ok(Self {
+                    $($method: symbol(library, stringify!($symbol))?,)*
+                    error_name: symbol(library, "cuGetErrorName")?,
+                    query_event: symbol(library, "cuEventQuery")?,
+                })
             }
 
             $(
@@ -69,6 +75,7 @@ macro_rules! functions {
 }
 
 type ErrorName = unsafe extern "C" fn(i32, *mut *const c_char) -> i32;
+type QueryEvent = unsafe extern "C" fn(Handle) -> i32;
 type DriverVersion = unsafe extern "C" fn(*mut i32) -> i32;
 
 functions! {
@@ -95,6 +102,10 @@ functions! {
     create_stream = cuStreamCreate(stream: *mut Handle, flags: u32);
     destroy_stream = cuStreamDestroy_v2(stream: Handle);
     synchronize = cuStreamSynchronize(stream: Handle);
+    create_event = cuEventCreate(event: *mut Handle, flags: u32);
+    destroy_event = cuEventDestroy_v2(event: Handle);
+    record_event = cuEventRecord(event: Handle, stream: Handle);
+    wait_for_event = cuEventSynchronize(event: Handle);
     launch = cuLaunchKernel(
         function: Handle, grid_x: u32, grid_y: u32, grid_z: u32, block_x: u32, block_y: u32, block_z: u32,
         shared_bytes: u32, stream: Handle, parameters: *mut *mut c_void, extra: *mut *mut c_void
@@ -142,6 +153,17 @@ impl Api {
     pub fn device_count(&self) -> Result<usize> {
         // SAFETY: it writes one integer.
         receive(|count| unsafe { self.count_devices(count) }).map(|count| count as usize)
+    }
+
+    /// Whether the work before an event is still going. That of a lost device is not.
+    ///
+    /// # Safety
+    ///
+    /// The event is live.
+    pub unsafe fn is_pending(&self, event: Handle) -> bool {
+        const CUDA_ERROR_NOT_READY: i32 = 600;
+        // SAFETY: the caller's promise.
+        unsafe { (self.query_event)(event) == CUDA_ERROR_NOT_READY }
     }
 
     #[cold]

@@ -2,6 +2,7 @@
 
 use crate::api::{self, Api, Handle, receive, unavailable};
 use crate::context::{Context, Owned};
+use crate::device::Gpu;
 use crate::stream::CudaStream;
 use std::ffi::{CStr, CString, c_void};
 use std::sync::Arc;
@@ -24,7 +25,7 @@ const COPY: EntryPoint = EntryPoint {
 const DEFAULT_SHARED_BYTES: u32 = 48 << 10;
 
 pub struct Kernels {
-    pub context: Arc<Context>,
+    pub gpu: Arc<Gpu>,
     pub functions: Vec<Function>,
     pub copy: Function,
     _modules: Vec<Owned>,
@@ -38,25 +39,46 @@ pub struct Function {
     pub shared_bytes: u32,
 }
 
+/// The driver's own kernel.
+pub struct Copier {
+    function: Function,
+    _module: Owned,
+}
+
+impl Copier {
+    pub fn load(context: &Arc<Context>) -> Result<Self> {
+        let module = load_module(context, include_bytes!("copy.ptx"))
+            .map_err(|error| error.at("the kernel copy"))?;
+        Ok(Self {
+            function: find(context, &module, &COPY)?,
+            _module: module,
+        })
+    }
+}
+
 impl Kernels {
-    pub fn load(context: &Arc<Context>, code: &[u8], kernels: &[Kernel]) -> Result<Self> {
-        let mut executable = GpuExecutable::decode_for(code, kernels)?;
-        check_device(context, &executable)?;
-        executable.units.push(include_bytes!("copy.ptx"));
-        let modules = load_modules(context, &executable)?;
-        let find = |entry: &EntryPoint| find(context, &modules[entry.unit as usize], entry);
+    pub fn load(gpu: &Arc<Gpu>, code: &[u8], kernels: &[Kernel]) -> Result<Self> {
+        let executable = GpuExecutable::decode_for(code, kernels)?;
+        check_device(&gpu.context, &executable)?;
+        let modules = load_modules(&gpu.context, &executable)?;
+        let find = |entry: &EntryPoint| find(&gpu.context, &modules[entry.unit as usize], entry);
         Ok(Self {
             functions: executable
                 .entry_points
                 .iter()
                 .map(find)
                 .collect::<Result<_>>()?,
-            copy: find(&EntryPoint {
-                unit: modules.len() as u32 - 1,
-                ..COPY
-            })?,
-            context: context.clone(),
             _modules: modules,
+            ..Self::only_copy(gpu)?
+        })
+    }
+
+    pub fn only_copy(gpu: &Arc<Gpu>) -> Result<Self> {
+        Ok(Self {
+            gpu: gpu.clone(),
+            functions: Vec::new(),
+            copy: gpu.copier()?.function,
+            _modules: Vec::new(),
         })
     }
 }
@@ -124,14 +146,14 @@ fn load_modules(context: &Arc<Context>, executable: &GpuExecutable) -> Result<Ve
         let entry = executable
             .entry_points
             .iter()
-            .find(|entry| entry.unit as usize == unit)
-            .unwrap_or(&COPY);
-        load_module(context, text)
-            .map_err(|error| error.at(format_args!("the kernel {}", entry.name)))
+            .find(|entry| entry.unit as usize == unit);
+        let name = entry.map_or("that nothing launches", |entry| entry.name);
+        load_module(context, text).map_err(|error| error.at(format_args!("the kernel {name}")))
     };
     let share = units
         .len()
-        .div_ceil(thread::available_parallelism().map_or(1, usize::from));
+        .div_ceil(thread::available_parallelism().map_or(1, usize::from))
+        .max(1);
     thread::scope(|scope| {
         let threads: Vec<_> = units
             .chunks(share)

@@ -13,7 +13,7 @@ use tenon_hal::Result;
 
 /// An executable graph.
 pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
-    let (context, edges) = (&kernels.context, without_implied(run.dependencies()));
+    let (context, edges) = (&kernels.gpu.context, without_implied(run.dependencies()));
     let mut nodes: Vec<Handle> = Vec::new();
     // SAFETY: each call writes one handle, and copies what it is pointed to. Dependencies are
     // distinct, earlier nodes. An executable graph does not need its source, and either may be

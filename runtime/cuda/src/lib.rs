@@ -6,6 +6,7 @@
 
 mod api;
 mod context;
+mod device;
 mod executable;
 mod graph;
 mod memory;
@@ -13,11 +14,9 @@ mod stream;
 
 use api::Api;
 use context::{Context, Properties};
-use executable::Kernels;
+use device::CudaDevice;
 use std::sync::Arc;
-use tenon_hal::{
-    Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result,
-};
+use tenon_hal::{Device, DeviceOptions, Driver, Need, Registry, Result};
 
 /// Adds `cuda`.
 pub fn register(drivers: &mut Registry) -> Result<()> {
@@ -47,26 +46,9 @@ impl Driver for CudaDriver {
     }
 
     fn open(&self, index: usize, _: &DeviceOptions) -> Result<Arc<dyn Device>> {
-        Ok(Arc::new(CudaDevice(Arc::new(Context::open(
+        Ok(Arc::new(CudaDevice::new(Context::open(
             Api::get()?,
             index,
-        )?))))
-    }
-}
-
-struct CudaDevice(Arc<Context>);
-
-// SAFETY: it does not share the host's memory.
-unsafe impl Device for CudaDevice {
-    fn shares_host_memory(&self) -> bool {
-        false
-    }
-
-    fn allocate(&self, bytes: usize) -> Result<Box<dyn Allocation>> {
-        memory::on_device(&self.0, bytes)
-    }
-
-    fn load(&self, code: &[u8], kernels: &[Kernel]) -> Result<Arc<dyn Executable>> {
-        Ok(Arc::new(Kernels::load(&self.0, code, kernels)?))
+        )?)?))
     }
 }

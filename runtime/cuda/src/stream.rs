@@ -1,10 +1,12 @@
-//! A stream: launches a run one by one the first time, and as a graph from then on.
+//! One queue's part of the device's stream: it launches a run one by one the first time, and as a
+//! graph from then on.
 
 use crate::api::{self, Api, Handle, KernelNode};
 use crate::context::Owned;
 use crate::executable::{Kernels, invalid};
 use crate::{graph, memory};
 use std::ffi::c_void;
+use std::mem;
 use std::ptr::null_mut;
 use std::sync::Arc;
 use tenon_gpu_queue::{Command, Mapped, Run, Stream};
@@ -14,7 +16,10 @@ use tenon_hal::Result;
 const COPIED_BYTES: u64 = 16;
 
 pub struct CudaStream {
-    stream: Owned,
+    /// An event after its last run, so that it waits for no later run of another queue.
+    ended: Owned,
+    /// Whether a run has failed midway, so that some of its launches come after the event.
+    is_torn: bool,
     kernels: Arc<Kernels>,
 }
 
@@ -26,14 +31,17 @@ pub enum Recording {
 
 impl CudaStream {
     pub fn new(kernels: Arc<Kernels>) -> Result<Self> {
-        // SAFETY: it writes one handle, and a stream may be destroyed at any time.
-        let stream = unsafe {
-            kernels.context.create(
-                |api, stream| api.create_stream(stream, api::CU_STREAM_NON_BLOCKING),
-                Api::destroy_stream,
-            )?
+        let create = |api: &Api, event| {
+            // SAFETY: it writes one handle.
+            unsafe { api.create_event(event, api::CU_EVENT_DISABLE_TIMING) }
         };
-        Ok(Self { stream, kernels })
+        // SAFETY: an event may be destroyed at any time.
+        let ended = unsafe { kernels.gpu.context.create(create, Api::destroy_event)? };
+        Ok(Self {
+            ended,
+            is_torn: false,
+            kernels,
+        })
     }
 }
 
@@ -41,7 +49,7 @@ impl Stream for CudaStream {
     type Recording = Recording;
 
     fn allocate_mapped(&self, bytes: usize) -> Result<Mapped> {
-        memory::mapped(&self.kernels.context, bytes)
+        memory::mapped(&self.kernels.gpu.context, bytes)
     }
 
     unsafe fn submit(&mut self, run: &Run, kept: &mut Option<Recording>) -> Result<()> {
@@ -52,11 +60,11 @@ impl Stream for CudaStream {
             }
             Some(_) => {}
         }
-        let stream = self.stream.raw;
+        let (context, stream) = (&self.kernels.gpu.context, self.kernels.gpu.stream.raw);
         // SAFETY: the handles are live, the parameters are the kernels' own, and the caller vouches
         // for the memory.
-        self.kernels.context.with(|api| unsafe {
-            if let Some(Recording::Graph(graph)) = kept {
+        let launch = |api: &Api| unsafe {
+            if let Some(Recording::Graph(graph)) = &*kept {
                 return api.launch_graph(graph.raw, stream);
             }
             for_each_launch(&self.kernels, run, |node| {
@@ -83,14 +91,40 @@ impl Stream for CudaStream {
                     extra,
                 )
             })
-        })
+        };
+        let outcome = context.with(|api| {
+            launch(api)?;
+            // SAFETY: both are live, and of this context.
+            unsafe { api.record_event(self.ended.raw, stream) }
+        });
+        self.is_torn = outcome.is_err();
+        outcome
     }
 
     fn wait(&mut self) -> Result<()> {
-        // SAFETY: the stream is live.
-        self.kernels
+        let (gpu, is_torn) = (&self.kernels.gpu, mem::take(&mut self.is_torn));
+        // SAFETY: the stream and the event are live.
+        gpu.context.with(|api| unsafe {
+            if is_torn {
+                api.synchronize(gpu.stream.raw)
+            } else {
+                api.wait_for_event(self.ended.raw)
+            }
+        })
+    }
+
+    fn order_before_others(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_idle(&mut self) -> bool {
+        // SAFETY: the event is live.
+        let is_pending = self
+            .kernels
+            .gpu
             .context
-            .with(|api| unsafe { api.synchronize(self.stream.raw) })
+            .with(|api| Ok(unsafe { api.is_pending(self.ended.raw) }));
+        !is_pending.unwrap_or(false)
     }
 }
 

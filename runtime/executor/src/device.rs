@@ -44,6 +44,8 @@ struct State {
     first_executable: OnceLock<Arc<dyn Executable>>,
     /// The oldest first.
     running: Mutex<VecDeque<ReadyEvent>>,
+    /// The process that opened it.
+    process: u32,
 }
 
 /// The memory of a device's arenas, buffers and results, in bytes. Weights and blocks of under 64
@@ -85,6 +87,7 @@ impl Device {
             transfer_queues: FreeList::new(MAX_IDLE_TRANSFER_QUEUES),
             first_executable: OnceLock::new(),
             running: Mutex::default(),
+            process: std::process::id(),
         }))
     }
 
@@ -206,9 +209,9 @@ impl Device {
     /// A call stays in the list until it has ended, so that no other thread takes the device for
     /// idle meanwhile.
     fn wait_until_running(&self, most: usize) {
-        // Such a device never has one. It must not take the lock either, since its programs go on
-        // working after a `fork`.
-        if self.shares_host_memory() {
+        // Such a device never has one. Nor has the child of a `fork`, where a lock that another
+        // thread held stays taken.
+        if self.shares_host_memory() || std::process::id() != self.0.process {
             return;
         }
         let oldest = || {

@@ -2,7 +2,7 @@
 //! [`Queue`](tenon_hal::Queue) of it.
 //!
 //! The queue turns dispatches into launches, and collects them with copies, uploads and downloads
-//! into a [`Run`] until the host waits. It knows a run that it has seen before, and hands the
+//! into a [`Run`] until the host waits, or starts it. It knows a run that it has seen before, and hands the
 //! stream its recording of it.
 //!
 //! # Stability
@@ -45,6 +45,17 @@ pub trait Stream: Send {
     /// Waits for all runs, after which the host sees what they wrote to mapped memory. Even if it
     /// fails, none of them touches memory afterwards.
     fn wait(&mut self) -> Result<()>;
+
+    /// Has the runs so far precede all that *any* stream of the device is given from now on. Where
+    /// the streams share one queue of the hardware, there is nothing to do.
+    fn order_before_others(&mut self) -> Result<()> {
+        self.wait()
+    }
+
+    /// Whether [`Self::wait`] would return at once, after [`Self::order_before_others`].
+    fn is_idle(&mut self) -> bool {
+        true
+    }
 }
 
 /// An allocation, and where the host sees it.

@@ -1,6 +1,8 @@
 //! A whole queue on top of a device's stream.
 
-use crate::{Run, Stream, check_process, recordings::Recordings, run::Access, staging::Staging};
+use crate::{
+    Run, Stream, check_process, has_forked, recordings::Recordings, run::Access, staging::Staging,
+};
 use std::{mem, ptr};
 use tenon_hal::{DeviceAddress, Dispatch, Error, ErrorKind, Queue, Result};
 
@@ -167,7 +169,7 @@ impl<S: Stream> Queue for GpuQueue<S> {
     fn finish(&mut self) -> Result<()> {
         let mut outcome = self.submit();
         if mem::take(&mut self.busy) {
-            outcome = outcome.and(self.stream.wait());
+            outcome = outcome.and(check_process().and_then(|()| self.stream.wait()));
         }
         for Download { staged, to } in self.downloads.drain(..).filter(|_| outcome.is_ok()) {
             // SAFETY: the device has filled the staging bytes, and the caller of `start_download`
@@ -177,12 +179,25 @@ impl<S: Stream> Queue for GpuQueue<S> {
         self.staging.reset();
         outcome
     }
+
+    fn start(&mut self) -> Result<()> {
+        self.submit()?;
+        if self.busy {
+            self.stream.order_before_others()
+        } else {
+            Ok(())
+        }
+    }
+
+    fn is_finished(&mut self) -> bool {
+        !self.busy || has_forked() || self.stream.is_idle()
+    }
 }
 
 /// Recordings and staging memory may go only while the device is idle.
 impl<S: Stream> Drop for GpuQueue<S> {
     fn drop(&mut self) {
-        if self.busy {
+        if self.busy && !has_forked() {
             let _ = self.stream.wait();
         }
     }

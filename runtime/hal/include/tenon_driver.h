@@ -52,7 +52,7 @@ typedef struct TenonDispatch {
   size_t scratch_bytes;
 } TenonDispatch;
 
-/* No field but `self` may be null. Each object is released after all that were made from it. */
+/* Up to `finish`, no field but `self` may be null. Each object is released after all that were made from it. */
 typedef struct TenonDriver {
   size_t size;
   void *self;
@@ -79,6 +79,15 @@ typedef struct TenonDriver {
   void (*upload)(void *queue, const uint8_t *from, uint64_t to, size_t bytes, const TenonSink *error);
   void (*download)(void *queue, uint64_t from, uint8_t *to, size_t bytes, const TenonSink *error);
   void (*finish)(void *queue, const TenonSink *error);
+
+  /* Starts the queue's commands, and need not wait for them. Whatever any queue of the device is given afterwards runs
+   * after them. `finish` still follows, and may report their failure. If this is null, `finish` is called in its place. */
+  void (*start)(void *queue, const TenonSink *error);
+  /* Whether `finish` would return at once, after `start`. It may be null only if `start` is. */
+  bool (*is_finished)(void *queue);
+  /* A queue that is given no dispatches, and so needs no executable. `destroy_queue` releases it. If this is null or
+   * returns null, buffers pass through a queue of an executable. */
+  void *(*create_transfer_queue)(void *device, const TenonSink *error);
 } TenonDriver;
 
 /* Takes a copy of a driver's table and its names. */

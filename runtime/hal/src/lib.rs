@@ -156,7 +156,8 @@ pub trait Queue: Send {
 
     /// Starts all commands, and need not wait for them. Whatever *any* queue of the device is given
     /// afterwards runs after them. So one call can take the results of another that is still
-    /// running. [`Self::finish`] must still follow, and may report their failure.
+    /// running. [`Self::finish`] must still follow, and may report their failure. It does not
+    /// wait for what other queues have started since.
     fn start(&mut self) -> Result<()> {
         self.finish()
     }

@@ -21,7 +21,7 @@ use pipelines::Pipelines;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock, PoisonError};
 use tenon_gpu_queue::check_process;
 use tenon_hal::{
-    Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Registry, Result,
+    Allocation, Device, DeviceOptions, Driver, Executable, Kernel, Need, Queue, Registry, Result,
 };
 use tenon_module::gpu::{GpuExecutable, vulkan};
 
@@ -100,6 +100,10 @@ unsafe impl Device for VulkanDevice {
             &executable,
             kernels,
         )?))
+    }
+
+    fn transfer_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        Arc::new(Pipelines::empty(self.0.clone())).queue().map(Some)
     }
 }
 

@@ -27,6 +27,16 @@ pub(crate) struct Pipelines {
 }
 
 impl Pipelines {
+    /// No kernels, for a queue that only copies.
+    pub(crate) fn empty(heap: Arc<Heap>) -> Self {
+        Self {
+            heap,
+            layout: vk::PipelineLayout::null(),
+            kernels: Vec::new(),
+            handles: Vec::new(),
+        }
+    }
+
     /// Has the device's driver compile the kernels, on all cores.
     pub(crate) fn new(
         heap: Arc<Heap>,
@@ -161,7 +171,7 @@ impl Drop for Pipelines {
             return;
         }
         let api = &self.heap.gpu.api;
-        // SAFETY: every stream keeps these, and has waited for its work.
+        // SAFETY: every stream keeps these, and has waited for its work. A null layout is ignored.
         unsafe {
             self.handles
                 .iter()

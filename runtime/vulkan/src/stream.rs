@@ -1,4 +1,8 @@
 //! Submits one queue's runs, and waits for them.
+//!
+//! All streams of a device submit to one `VkQueue`, and each recording opens with a barrier on all
+//! that was submitted there before. So runs follow each other across streams. Each stream has a
+//! semaphore of its own, so it waits for no later run of another.
 
 use crate::{
     failure::Explain,
@@ -148,6 +152,17 @@ impl Stream for VulkanStream {
             kernel.name
         );
         Err(Error::new(ErrorKind::Device, message))
+    }
+
+    fn order_before_others(&mut self) -> Result<()> {
+        Ok(())
+    }
+
+    fn is_idle(&mut self) -> bool {
+        // SAFETY: it is a timeline semaphore of this device.
+        let ended = unsafe { self.heap().gpu.api.get_semaphore_counter_value(self.ended) };
+        // A wait for a lost device fails at once.
+        ended.unwrap_or(u64::MAX) >= self.submitted
     }
 }
 

@@ -122,6 +122,7 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
                 mapped,
                 modules,
                 streams,
+                events,
                 graphs,
                 executables,
                 ..
@@ -130,6 +131,7 @@ extern "C" fn cuDevicePrimaryCtxRelease_v2(device: i32) -> Code {
                 + mapped.len()
                 + modules.len()
                 + streams.len()
+                + events.len()
                 + graphs.len()
                 + executables.len();
             // The context is shared with other libraries, so it may well live on.

@@ -5,6 +5,7 @@
 
 mod context;
 mod objects;
+mod streams;
 mod work;
 
 use crate::memory::Global;
@@ -67,8 +68,8 @@ struct Context {
     /// The functions of each module.
     modules: HashMap<Handle, Vec<Handle>>,
     functions: HashMap<Handle, Function>,
-    /// The work that each stream has not yet done.
-    streams: HashMap<Handle, Vec<Launch>>,
+    streams: HashMap<Handle, streams::Stream>,
+    events: HashMap<Handle, Option<streams::Point>>,
     graphs: HashMap<Handle, Vec<Node>>,
     /// The launches of each executable graph, in an order that its edges allow.
     executables: HashMap<Handle, Vec<Launch>>,

@@ -1,7 +1,6 @@
-//! Streams, launches and graphs. Nothing runs until its stream is waited for.
+//! Launches and graphs.
 
 use super::*;
-use crate::memory::Fault;
 use std::slice;
 
 /// `CUDA_KERNEL_NODE_PARAMS`, which starts with the arguments of `cuLaunchKernel`.
@@ -74,51 +73,6 @@ impl KernelNode {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn cuStreamCreate(stream: Out<Handle>, flags: u32) -> Code {
-    in_context("cuStreamCreate", |state| {
-        require(flags <= 1, "unknown flags for a stream");
-        let handle = state.new_handle();
-        state.context().streams.insert(handle, Vec::new());
-        give(stream, handle)
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamDestroy_v2(stream: Handle) -> Code {
-    in_context("cuStreamDestroy", |state| {
-        let left = live(state.context().streams.remove(&stream), "stream");
-        require(
-            left.is_empty(),
-            "a stream was destroyed with work that no one can now wait for",
-        );
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn cuStreamSynchronize(stream: Handle) -> Code {
-    in_context("cuStreamSynchronize", |state| {
-        let (counted, context) = (state.settings.log_traffic, state.context());
-        for launch in std::mem::take(live(context.streams.get_mut(&stream), "stream")) {
-            match launch.run(&mut context.global, counted) {
-                Ok(None) => {}
-                Ok(Some(traffic)) => {
-                    eprintln!(
-                        "{}: {} blocks of {}, {traffic}",
-                        launch.kernel.name, launch.grid[0], launch.block[0]
-                    );
-                }
-                Err(Fault(code, why)) => {
-                    eprintln!("the stand-in for libcuda: {why}");
-                    return Err(*context.fault.insert(code));
-                }
-            }
-        }
-        Ok(())
-    })
-}
-
-#[unsafe(no_mangle)]
 unsafe extern "C" fn cuLaunchKernel(
     function: Handle,
     grid_x: u32,
@@ -146,7 +100,9 @@ unsafe extern "C" fn cuLaunchKernel(
     in_context("cuLaunchKernel", |state| {
         // SAFETY: see the top of the module.
         let launch = unsafe { node.launch(state.context()) };
-        live(state.context().streams.get_mut(&stream), "stream").push(launch);
+        live(state.context().streams.get_mut(&stream), "stream")
+            .waiting
+            .push_back(launch);
         Ok(())
     })
 }
@@ -230,7 +186,9 @@ extern "C" fn cuGraphLaunch(executable: Handle, stream: Handle) -> Code {
     in_context("cuGraphLaunch", |state| {
         let context = state.context();
         let launches = live(context.executables.get(&executable), "executable graph");
-        live(context.streams.get_mut(&stream), "stream").extend_from_slice(launches);
+        live(context.streams.get_mut(&stream), "stream")
+            .waiting
+            .extend(launches.iter().cloned());
         Ok(())
     })
 }

@@ -4,7 +4,9 @@
 //! the kind of handle that the header says, and pointers with their lengths; the safety comments
 //! below lean on that.
 
-use super::{Handle, RawDispatch, RawDriver, RawFunctions, Registrar, Sink, c_string, text};
+use super::{
+    Additions, Handle, RawDispatch, RawDriver, RawFunctions, Registrar, Sink, c_string, text,
+};
 use crate::{
     Allocation, Device, DeviceOptions, Dispatch, Driver, Error, ErrorKind, Executable, Kernel,
     Queue, Registry, Result,
@@ -57,6 +59,7 @@ pub fn register_exported(
                 target_device,
                 optional: true,
                 functions,
+                additions: Additions::EXPORTED,
             };
             // SAFETY: the registrar is the runtime's, and copies what it needs.
             unsafe { (registrar.add)(registrar.context, &raw) };
@@ -238,4 +241,26 @@ pub(super) unsafe extern "C" fn finish(queue: Handle, error: &Sink) {
         // SAFETY: the handle is a queue's.
         unsafe { &mut *queue.cast::<Box<dyn Queue>>() }.finish()
     });
+}
+
+pub(super) unsafe extern "C" fn start(queue: Handle, error: &Sink) {
+    guard("start", error, || {
+        // SAFETY: the handle is a queue's.
+        unsafe { &mut *queue.cast::<Box<dyn Queue>>() }.start()
+    });
+}
+
+pub(super) unsafe extern "C" fn is_finished(queue: Handle) -> bool {
+    // SAFETY: the handle is a queue's.
+    let queue = unsafe { &mut *queue.cast::<Box<dyn Queue>>() };
+    // After a panic the caller goes on to `finish`, which can report one.
+    catch_unwind(AssertUnwindSafe(|| queue.is_finished())).unwrap_or(true)
+}
+
+pub(super) unsafe extern "C" fn create_transfer_queue(device: Handle, error: &Sink) -> Handle {
+    let queue = guard("transfer_queue", error, || {
+        // SAFETY: the handle is a device's.
+        unsafe { &*device.cast::<Arc<dyn Device>>() }.transfer_queue()
+    });
+    queue.flatten().map_or(ptr::null_mut(), boxed)
 }

@@ -9,7 +9,13 @@ use crate::{
     Executable, Kernel, Need, Queue, Registry, Result,
 };
 use libloading::os::unix::{Library, RTLD_LOCAL, RTLD_NOW};
-use std::{fmt::Display, mem::ManuallyDrop, path::Path, sync::Arc};
+use std::{
+    fmt::Display,
+    mem::{self, ManuallyDrop},
+    path::Path,
+    ptr,
+    sync::Arc,
+};
 
 impl Registry {
     /// Registers the drivers of a shared library: all of them, or none.
@@ -152,13 +158,18 @@ impl Foreign {
     ///
     /// `raw` is null, or a table that is as long as its first field says.
     unsafe fn new(raw: *const RawDriver) -> Result<(Self, Need)> {
-        // SAFETY: as the caller says. Its strings are null or C strings.
+        // SAFETY: as the caller says. Its strings are null or C strings, and all zeros are a table
+        // of nulls.
         unsafe {
-            if raw.is_null() || (*raw).size < size_of::<RawDriver>() {
+            if raw.is_null() || (*raw).size < mem::offset_of!(RawDriver, additions) {
                 return Err(refusal("the table of a driver is null or too short"));
             }
-            let raw = &*raw;
-            let functions = raw.functions.checked().map_err(null)?;
+            // What an earlier header did not have stays null.
+            let mut table: RawDriver = mem::zeroed();
+            let words = (*raw).size.min(size_of::<RawDriver>()) / size_of::<usize>();
+            ptr::copy_nonoverlapping(raw.cast::<usize>(), (&raw mut table).cast(), words);
+            let raw = table;
+            let functions = raw.functions.checked(raw.additions).map_err(null)?;
             let driver = Self {
                 object: Arc::new(Object {
                     handle: raw.this,
@@ -270,6 +281,23 @@ unsafe impl Device for ForeignDevice {
             self.0.child(functions.unload, load)?,
         ))))
     }
+
+    fn transfer_queue(&self) -> Result<Option<Box<dyn Queue>>> {
+        let Object {
+            handle, functions, ..
+        } = *self.0;
+        let Some(create) = functions.additions.create_transfer_queue else {
+            return Ok(None);
+        };
+        // SAFETY: the handle is a device's.
+        let queue = checked(|error| unsafe { create(handle, error) })?;
+        if queue.is_null() {
+            return Ok(None);
+        }
+        Ok(Some(Box::new(ForeignQueue(
+            self.0.child(functions.destroy_queue, |_| queue)?,
+        ))))
+    }
 }
 
 impl Allocation for ForeignAllocation {
@@ -330,5 +358,22 @@ impl Queue for ForeignQueue {
     fn finish(&mut self) -> Result<()> {
         // SAFETY: the handle is a queue's.
         checked(|error| unsafe { (self.0.functions.finish)(self.0.handle, error) })
+    }
+
+    fn start(&mut self) -> Result<()> {
+        let start = self
+            .0
+            .functions
+            .additions
+            .start
+            .unwrap_or(self.0.functions.finish);
+        // SAFETY: the handle is a queue's.
+        checked(|error| unsafe { start(self.0.handle, error) })
+    }
+
+    fn is_finished(&mut self) -> bool {
+        let is_finished = self.0.functions.additions.is_finished;
+        // SAFETY: the handle is a queue's.
+        is_finished.is_none_or(|is_finished| unsafe { is_finished(self.0.handle) })
     }
 }

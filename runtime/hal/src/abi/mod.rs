@@ -72,6 +72,24 @@ struct RawDriver {
     target_device: *const c_char,
     optional: bool,
     functions: RawFunctions,
+    additions: Additions,
+}
+
+/// The functions that a driver may leave null, or that its header did not have yet.
+#[derive(Clone, Copy)]
+#[repr(C)]
+struct Additions {
+    start: Option<unsafe extern "C" fn(Handle, &Sink)>,
+    is_finished: Option<unsafe extern "C" fn(Handle) -> bool>,
+    create_transfer_queue: Option<unsafe extern "C" fn(Handle, &Sink) -> Handle>,
+}
+
+impl Additions {
+    const EXPORTED: Self = Self {
+        start: Some(export::start),
+        is_finished: Some(export::is_finished),
+        create_transfer_queue: Some(export::create_transfer_queue),
+    };
 }
 
 /// Declares the table of functions as C may leave it, and as it is once checked.
@@ -85,14 +103,18 @@ macro_rules! functions {
         #[derive(Clone, Copy)]
         struct Functions {
             $($name: unsafe extern "C" fn($($argument),*) $(-> $result)?,)*
+            additions: Additions,
         }
 
         impl RawFunctions {
             const EXPORTED: Self = Self { $($name: Some(export::$name),)* };
 
             /// Fails with the name of a field that is null.
-            fn checked(&self) -> Result<Functions, &'static str> {
-                Ok(Functions { $($name: self.$name.ok_or(stringify!($name))?,)* })
+            fn checked(&self, additions: Additions) -> Result<Functions, &'static str> {
+                if additions.start.is_some() && additions.is_finished.is_none() {
+                    return Err("is_finished");
+                }
+                Ok(Functions { $($name: self.$name.ok_or(stringify!($name))?,)* additions })
             }
         }
     };

@@ -3,6 +3,7 @@
 use crate::Folder;
 use insta::assert_snapshot;
 use std::process::Command;
+use tenon_runtime::{ModuleFile, Runtime, TensorView};
 
 fn build(folder: &Folder, name: &str, flags: &[&str]) {
     let source = concat!(env!("CARGO_MANIFEST_DIR"), "/tests/fixtures/driver.c");
@@ -59,6 +60,41 @@ fn drivers_in_rust_and_in_c_run_modules() {
             "error: the driver 'abacus' is unavailable: no abacus is plugged in\n".into()
         )
     );
+}
+
+#[test]
+fn a_driver_in_c_starts_calls_if_its_table_has_room_for_that() {
+    let folder = Folder::new();
+    folder.identity("3xi8");
+    let first_release = "-DCHANGE=size=offsetof(TenonDriver,start)";
+    for (name, flags, starts) in [
+        ("new.so", &[][..], true),
+        ("old.so", &[first_release], false),
+    ] {
+        build(&folder, name, flags);
+        let mut runtime = Runtime::new();
+        // SAFETY: the library keeps to the header.
+        unsafe { runtime.drivers.load(&folder.path(name)) }.unwrap();
+        let device = runtime.open("abacus").unwrap();
+        let tensor = TensorView::from_slice(&[3], &[1i8, 2, 3]).unwrap();
+        assert_eq!(
+            device.buffer(tensor).is_ok(),
+            starts,
+            "before a module is loaded"
+        );
+
+        let program = device
+            .load(ModuleFile::open(folder.path("same.tnm")).unwrap())
+            .unwrap();
+        let argument = device.buffer(tensor).unwrap();
+        let results = program
+            .default_function()
+            .unwrap()
+            .execute(&[(&argument).into()])
+            .unwrap();
+        assert_eq!(results[0].ready().is_ready(), !starts);
+        assert_eq!(results[0].to_host().unwrap().view().bytes(), [1, 2, 3]);
+    }
 }
 
 #[test]

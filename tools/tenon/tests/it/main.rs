@@ -8,6 +8,7 @@ mod compatibility;
 mod cuda;
 mod donation;
 mod embedding;
+mod gpu_buffers;
 mod gpu_plans;
 mod gpu_routines;
 mod gpu_schedules;

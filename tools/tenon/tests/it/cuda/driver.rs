@@ -70,7 +70,7 @@ fn a_steady_call_only_replays_graphs() {
     for function in [
         "cuMemAlloc",
         "cuMemHostAlloc",
-        "cuStreamCreate",
+        "cuEventCreate",
         "cuGraphInstantiateWithFlags",
     ] {
         assert_eq!(count(&few, function), count(&many, function), "{function}");
@@ -95,7 +95,7 @@ fn the_host_waits_once_where_it_needs_no_value() {
     let (few, many) = (log(4), log(9));
     let more = |function| count(&many, function) - count(&few, function);
     assert_eq!(
-        ["cuStreamSynchronize", "cuGraphLaunch", "cuLaunchKernel"].map(more),
+        ["cuEventSynchronize", "cuGraphLaunch", "cuLaunchKernel"].map(more),
         [5, 5, 0]
     );
 }
@@ -114,7 +114,7 @@ fn each_failure_is_named() {
         ("capability=52", ""),
         ("memory=2", ""),
         ("fail=cuMemHostAlloc:1:2", ""),
-        ("fail=cuStreamSynchronize:3:719", ""),
+        ("fail=cuEventSynchronize:3:719", ""),
         ("fail=cuLaunchKernel:3:702", ""),
         ("fail=cuGraphInstantiateWithFlags:1:2", ""),
     ] {
@@ -153,7 +153,7 @@ fn any_call_may_fail_and_nothing_is_left_behind() {
         .filter(|&name| name != "cuDriverGetVersion")
     {
         // A wait fails only when the device is lost.
-        let code = if function == "cuStreamSynchronize" {
+        let code = if function == "cuEventSynchronize" {
             719
         } else {
             999

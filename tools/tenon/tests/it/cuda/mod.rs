@@ -8,9 +8,14 @@ use crate::harness::{Folder, Run, built};
 impl Folder {
     /// The command, with the stand-in set up so.
     pub fn on_stand_in(&self, settings: &str, arguments: &str) -> Run {
+        self.tenon(arguments).on_stand_in(settings)
+    }
+}
+
+impl Run {
+    pub fn on_stand_in(self, settings: &str) -> Self {
         let library = built("deps/libtenon_cuda_stand_in.so");
-        self.tenon(arguments)
-            .env("TENON_CUDA_LIBRARY", library)
+        self.env("TENON_CUDA_LIBRARY", library)
             .env("TENON_STAND_IN", settings)
     }
 }

@@ -4,25 +4,10 @@ use crate::harness::{Folder, assert_has, root};
 use std::fs;
 
 impl Folder {
-    /// Runs `model.tnm` with the Khronos validation layer and its checks of synchronisation, which
-    /// must stay silent.
+    /// Runs `model.tnm` under the validation layer.
     fn run_validated(&self, arguments: &str) {
         let run = self.on_lavapipe(&format!("run model.tnm {arguments}"));
-        let run = run
-            .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
-            .env("VK_LOADER_DEBUG", "layer");
-        let outcome = run
-            .env(
-                "VK_LAYER_ENABLES",
-                "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-            )
-            .succeeds();
-        assert_has(&outcome.err, &["libVkLayer_khronos_validation"]);
-        assert!(
-            outcome.out.contains("[SUCCESS]") && !outcome.out.contains("Validation"),
-            "{}",
-            outcome.out
-        );
+        assert_has(&run.passes_validation().out, &["[SUCCESS]"]);
     }
 }
 
