@@ -28,6 +28,22 @@ impl Run {
         self.env("VK_ICD_FILENAMES", manifest)
             .env("NODEVICE_SELECT", "1")
     }
+
+    /// Runs it with the Khronos validation layer and its checks of synchronisation, which must stay
+    /// silent.
+    pub fn passes_validation(self) -> Outcome {
+        let outcome = self
+            .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
+            .env("VK_LOADER_DEBUG", "layer")
+            .env(
+                "VK_LAYER_ENABLES",
+                "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
+            )
+            .succeeds();
+        assert_has(&outcome.err, &["libVkLayer_khronos_validation"]);
+        assert!(!outcome.out.contains("Validation"), "{}", outcome.out);
+        outcome
+    }
 }
 
 impl Folder {
@@ -79,40 +95,5 @@ impl Folder {
         }
         run.env("LD_LIBRARY_PATH", self.path(""))
             .env("FAULT", fault)
-    }
-}
-
-impl Run {
-    pub fn on_lavapipe(self) -> Self {
-        let manifests = fs::read_dir("/usr/share/vulkan/icd.d")
-            .into_iter()
-            .flatten()
-            .flatten();
-        let manifest_names = [
-            "lvp_icd.json".into(),
-            format!("lvp_icd.{}.json", std::env::consts::ARCH),
-        ];
-        let manifest = manifests
-            .map(|entry| entry.path())
-            .find(|path| manifest_names.iter().any(|name| path.ends_with(name)));
-        let manifest = manifest.expect("lavapipe is missing: `cargo xtask test` installs it");
-        self.env("VK_ICD_FILENAMES", manifest)
-            .env("NODEVICE_SELECT", "1")
-    }
-
-    /// Runs it with the Khronos validation layer and its checks of synchronisation, which must stay
-    /// silent.
-    pub fn passes_validation(self) -> Outcome {
-        let outcome = self
-            .env("VK_INSTANCE_LAYERS", "VK_LAYER_KHRONOS_validation")
-            .env("VK_LOADER_DEBUG", "layer")
-            .env(
-                "VK_LAYER_ENABLES",
-                "VK_VALIDATION_FEATURE_ENABLE_SYNCHRONIZATION_VALIDATION_EXT",
-            )
-            .succeeds();
-        assert_has(&outcome.err, &["libVkLayer_khronos_validation"]);
-        assert!(!outcome.out.contains("Validation"), "{}", outcome.out);
-        outcome
     }
 }
