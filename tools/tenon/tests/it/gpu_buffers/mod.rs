@@ -110,9 +110,19 @@ fn a_failure_reaches_the_calls_that_took_its_results() {
 
 #[test]
 fn a_loop_on_buffers_moves_nothing_and_is_replayed() {
-    let folder = compiled(&[("step", STEP)]);
-    for position in ["buffer", "host"] {
-        let scene = |steps| format!("loop step {position} {steps}");
+    let donating = STEP.replacen(
+        "%cache: tensor<512x32xi32>",
+        "%cache: tensor<512x32xi32> {tf.aliasing_output = 0 : i32}",
+        1,
+    );
+    let folder = compiled(&[("copying", STEP), ("donating", &donating)]);
+    for case in [
+        "copying buffer",
+        "copying host",
+        "donating buffer",
+        "donating host",
+    ] {
+        let scene = |steps| format!("loop {case} {steps}");
         folder.play_on_lavapipe(&scene(20));
         let on_lavapipe = |steps| {
             let run =
@@ -130,11 +140,7 @@ fn a_loop_on_buffers_moves_nothing_and_is_replayed() {
             ]
         };
         for [few, many] in [[100, 160].map(on_lavapipe), [100, 160].map(on_stand_in)] {
-            assert_eq!(
-                many,
-                [few[0], few[1] + 60],
-                "with the position from the {position}"
-            );
+            assert_eq!(many, [few[0], few[1] + 60], "{case}");
         }
     }
 }

@@ -186,6 +186,7 @@ fn fill_cache(program: &Program, is_position_on_host: bool, steps: i32) {
     let (device, step) = (program.device(), program.default_function().unwrap());
     let mut cache = upload(device, &[512, 32], &vec![-1; 512 * 32]);
     let mut position = upload(device, &[], &[0]);
+    let (first, before) = (cache.clone(), device.memory_use());
     take_traffic();
     for at in 0..steps {
         let at = [at];
@@ -199,6 +200,10 @@ fn fill_cache(program: &Program, is_position_on_host: bool, steps: i32) {
             .unwrap()
             .try_into()
             .unwrap();
+    }
+    if step.signature().donates(0) {
+        assert!(first.is_donated());
+        assert_eq!(device.memory_use(), before, "there is only ever one cache");
     }
     let uploaded = if is_position_on_host {
         4 * steps as usize
