@@ -114,7 +114,7 @@ impl Function {
                 memory,
             ));
         }
-        let ready = self.start(frame, &claims)?;
+        let ready = self.start(frame)?;
         claims.0.clear();
         let buffer = |(layout, memory)| {
             Buffer::new(
@@ -195,6 +195,9 @@ impl Function {
             if self.takes_as_stored(position, buffer) {
                 frame.set_argument(position, buffer.region(contents));
                 frame.keep_alive(&contents.memory);
+                if !buffer.ready().is_trivial() {
+                    frame.argument_events.push(buffer.ready().clone());
+                }
             } else {
                 // The two modules were compiled with different type flags.
                 let region = self.stage(frame, position, buffer.copy_to_host(contents)?.view())?;
@@ -227,7 +230,7 @@ impl Function {
     }
 
     /// Sets the device going on a frame's commands.
-    fn start(&self, mut frame: Box<Frame>, claims: &Claims) -> Result<ReadyEvent> {
+    fn start(&self, mut frame: Box<Frame>) -> Result<ReadyEvent> {
         if self.shares_host_memory {
             frame.queue.finish()?;
             self.put_frame(frame);
@@ -235,15 +238,10 @@ impl Function {
         }
         frame.queue.start()?;
         frame.pass_on_arena(self);
-        let events = claims.0.iter().map(|claim| claim.buffer.ready());
         let ready = ReadyEvent::after(Running {
             function: self.name.clone(),
             frame,
             idle_frames: self.idle_frames.clone(),
-            arguments: events
-                .filter(|event| !event.is_trivial())
-                .cloned()
-                .collect(),
         });
         self.device().note_running(ready.clone());
         Ok(ready)

@@ -12,6 +12,7 @@ use std::slice;
 
 impl Frame {
     pub(crate) fn call_external(&mut self, function: &Function, step: &ExternalStep) -> Result<()> {
+        self.wait_for_arguments()?;
         let failure = |why: &str| function.failure(format_args!("{}: {why}", step.name));
         let (mut shapes, mut on_device) = (Few::<Shape>::new(), Few::<Region>::new());
         for tensor in &step.tensors {

@@ -4,7 +4,7 @@
 //! allocates nothing. Its large blocks go back to the device between calls.
 
 use crate::{
-    Activity, Function, Result, TensorView, arguments,
+    Activity, Function, ReadyEvent, Result, TensorView, arguments,
     memory::{Block, Region},
     plan::{DispatchStep, Place, Step, Value},
     pool::{MIN_SHARED_BYTES, PooledBlock},
@@ -17,6 +17,9 @@ use tenon_module::Operation;
 pub(crate) struct Frame {
     pub queue: Box<dyn Queue>,
     pub registers: Vec<i64>,
+    /// The events of the calls that compute this one's arguments. If one of those fails, this call
+    /// has garbage, and so fails too.
+    pub argument_events: Vec<ReadyEvent>,
     /// Where each buffer is during this call.
     buffers: Vec<Region>,
     results: Vec<Option<PooledBlock>>,
@@ -77,6 +80,7 @@ impl Frame {
                 .map(|_| None)
                 .collect(),
             held: Vec::new(),
+            argument_events: Vec::new(),
             result_sizes: Vec::new(),
             addresses: Vec::new(),
             extents: Vec::new(),
@@ -136,6 +140,14 @@ impl Frame {
         }
     }
 
+    /// Fails if an argument is garbage. The host asks this before it acts on anything that the
+    /// device has computed.
+    pub(crate) fn wait_for_arguments(&mut self) -> Result<()> {
+        self.argument_events
+            .drain(..)
+            .try_for_each(|event| event.wait())
+    }
+
     /// Keeps a buffer's memory until [`Self::release`].
     pub(crate) fn keep_alive(&mut self, memory: &Arc<PooledBlock>) {
         self.kept_alive.push(memory.clone());
@@ -163,6 +175,7 @@ impl Frame {
         self.held.clear();
         self.offered.clear();
         self.kept_alive.clear();
+        self.argument_events.clear();
         self.arena.take_if(|arena| is_large(arena));
         for temporary in &mut self.temporaries {
             temporary.take_if(|block| is_large(block));
@@ -402,6 +415,7 @@ impl Frame {
     }
 
     fn read(&mut self, function: &Function, from: Place, bytes: usize) -> Result<i64> {
+        self.wait_for_arguments()?;
         let (from, mut word) = (self.locate(function, from, bytes)?, [0; 8]);
         // SAFETY: the range is within its buffer.
         unsafe { self.queue.download(from, &mut word[8 - bytes..])? };

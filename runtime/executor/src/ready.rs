@@ -23,9 +23,6 @@ pub(crate) struct Running {
     pub frame: Box<Frame>,
     /// Where the frame goes afterwards.
     pub idle_frames: Arc<FreeList<Box<Frame>>>,
-    /// The events of its arguments. If one of those failed, the call ran on garbage, and so fails
-    /// too.
-    pub arguments: Vec<ReadyEvent>,
 }
 
 impl ReadyEvent {
@@ -83,14 +80,12 @@ impl Running {
             .queue
             .finish()
             .map_err(|error| error.at(format_args!("@{}", self.function)));
+        let outcome = self.frame.wait_for_arguments().and(outcome);
         if outcome.is_ok() {
             self.frame.release();
             self.idle_frames.put(&mut Some(self.frame));
         }
-        self.arguments
-            .iter()
-            .try_for_each(ReadyEvent::wait)
-            .and(outcome)
+        outcome
     }
 }
 
