@@ -91,25 +91,32 @@ class Bench:
                 x = p.dot(x, p.argument(WIDTH, WIDTH))
             return [x]
 
-        # Each matrix permutes the columns and flips some signs, so the result is exact.
-        generator = np.random.default_rng(0)
-        expected = generator.standard_normal((4, WIDTH), np.float32)
-        np.save(self.folder / "input.npy", expected)
-        with open(self.folder / "weights.safetensors", "wb") as file:
-            file.write(safetensors_header(layers))
-            for _ in range(layers):
-                order, signs = generator.permutation(WIDTH), generator.choice(np.array([-1, 1], np.float32), WIDTH)
-                matrix = np.zeros((WIDTH, WIDTH), np.float32)
-                matrix[order, np.arange(WIDTH)] = signs
-                matrix.tofile(file)
-                expected = expected[:, order] * signs
-
+        expected = write_permutations(self.folder, layers)
         flags = [f"--bind={at + 1}=@weights.safetensors:{at}" for at in range(layers)]
         cost = self.compile(programs.generate(shape, 0), f"{layers * 4 * WIDTH**2 / 1e9:.2f} GB", flags)
         (self.folder / "weights.safetensors").unlink()
         self.call("run", ["--module=program.tnm", "--input=@input.npy", "--output=@output.npy"])
         np.testing.assert_array_equal(np.load(self.folder / "output.npy"), expected)
         return cost
+
+
+def write_permutations(folder: Path, layers: int) -> np.ndarray:
+    """Writes weights.safetensors and input.npy, and gives the input's product with all the matrices.
+
+    Each matrix permutes the columns and flips some signs, so the result is exact.
+    """
+    generator = np.random.default_rng(0)
+    expected = generator.standard_normal((4, WIDTH), np.float32)
+    np.save(folder / "input.npy", expected)
+    with open(folder / "weights.safetensors", "wb") as file:
+        file.write(safetensors_header(layers))
+        for _ in range(layers):
+            order, signs = generator.permutation(WIDTH), generator.choice(np.array([-1, 1], np.float32), WIDTH)
+            matrix = np.zeros((WIDTH, WIDTH), np.float32)
+            matrix[order, np.arange(WIDTH)] = signs
+            matrix.tofile(file)
+            expected = expected[:, order] * signs
+    return expected
 
 
 def safetensors_header(layers: int) -> bytes:

@@ -3,11 +3,11 @@
 //! It follows the frontend, so arguments and results are numbered as for `--bind`.
 
 use crate::Error;
-use crate::bind::entry_point;
+use crate::bind::{entry_point, public_functions};
 use crate::diagnostic::suggestion;
 use crate::invocation::Invocation;
 use tenon_mlir::{Attr, Op};
-use tenon_passes::{BOUND, DONATED, is_public};
+use tenon_passes::{BOUND, DONATED};
 
 /// One value of the flag.
 pub(crate) struct Request {
@@ -47,8 +47,7 @@ impl Request {
                 ))
             });
         };
-        let mut public = module.body(0).ops();
-        public.retain(|&op| op.is("func.func") && is_public(op) && !op.blocks().is_empty());
+        let public = public_functions(module);
         let found = public.iter().find(|op| op.symbol() == Some(name));
         found.copied().ok_or_else(|| {
             let hint = suggestion(name, public.iter().filter_map(|op| op.symbol()));

@@ -94,6 +94,16 @@ const PIPELINE: &[Flag] = &[
         "",
         "Let a call update an argument in place, as a result: [FUNCTION:]ARG:RESULT",
     ),
+    Flag::list(
+        "parameters",
+        "",
+        "Bind every argument that has the name of a tensor in this safetensors file, index or folder",
+    ),
+    Flag::bool(
+        "external-parameters",
+        false,
+        "Leave the tensors of --parameters in their files, to be named when the module is loaded",
+    ),
     Flag::text("iree-opt-level", "O3", "O0 is plain loops with no fusion")
         .with_choices(&["O0", "O1", "O2", "O3"]),
     Flag::list(
@@ -188,6 +198,7 @@ const VERBATIM: &[&str] = &[
     "iree-preprocessing-pass-pipeline",
     "load-dialect-plugin",
     "load-pass-plugin",
+    "parameters",
 ];
 
 /// The flags that the compiler has before any plugin adds its own.

@@ -3,7 +3,9 @@
 use crate::diagnostic::{source_of, suggestion};
 use crate::plugins::{Fault, Owner};
 use crate::session::ActivePlugin;
+use crate::weights::Weights;
 use crate::{Diagnostic, Error, Session, Severity, Source};
+use std::cell::RefCell;
 use std::rc::Rc;
 use std::sync::Arc;
 use tenon_bridge::{Context, Module, PassManager, Printing, Timer, emit_error};
@@ -49,6 +51,7 @@ pub(crate) struct Invocation<'a> {
     pub context: Rc<Context>,
     pub printing: Printing,
     pub verify_each: bool,
+    pub weights: RefCell<Weights>,
     timer: Option<Timer>,
 }
 
@@ -84,6 +87,7 @@ impl<'a> Invocation<'a> {
             context: Rc::new(context),
             printing,
             verify_each,
+            weights: RefCell::default(),
             timer,
         }
     }

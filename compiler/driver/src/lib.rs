@@ -23,7 +23,10 @@
 //! The names that the manual shows stay, as `docs/compatibility.md` promises. Any other public item
 //! may change in a later release.
 
+mod argument_names;
+mod assembly;
 mod bind;
+mod bind_by_name;
 mod builtin;
 mod bytecode;
 mod compiler;
@@ -44,6 +47,7 @@ mod read;
 mod session;
 mod source;
 mod targets;
+mod weights;
 
 pub use compiler::{Compiler, Setup};
 pub use diagnostic::{Diagnostic, Error, Place, Severity};

@@ -1,14 +1,12 @@
 //! The outcome of a compilation, and writing it.
 
+use crate::assembly::Assembly;
 use crate::invocation::{Invocation, Stop};
 use crate::{Diagnostic, Error, Source};
-use std::borrow::Cow;
-use std::collections::BTreeMap;
 use std::fmt;
 use std::io::{self, Write};
 use std::rc::Rc;
 use tenon_bridge::{Context, Module, Printing, on_large_stack};
-use tenon_module::{Address, BlobId, Buffer, Function, Instruction};
 
 /// A module or IR, ready to be written. It borrows its constants from the compilation, so large
 /// ones are not copied.
@@ -66,8 +64,7 @@ impl Compiled {
             Product::Text(module) => module.write_text(&mut output, &self.printing)?,
             Product::Bytecode(module) => module.write_bytecode(&mut output)?,
             Product::Module(assembly) => {
-                let blobs: Vec<&[u8]> = assembly.blobs.iter().map(|blob| &***blob).collect();
-                tenon_module::write(output, &assembly.module, &blobs)?;
+                assembly.write(output)?;
             }
         }
         let nowhere = Source::from_bytes("", "");
@@ -109,69 +106,5 @@ impl fmt::Debug for Compiled {
             .field("is_module", &self.is_module())
             .field("warnings", &self.warnings)
             .finish()
-    }
-}
-
-/// A module that grows by one target at a time. Equal blobs are stored once.
-#[derive(Default)]
-pub(crate) struct Assembly {
-    pub module: tenon_module::Module,
-    blobs: Vec<Rc<Cow<'static, [u8]>>>,
-    /// Comparing, unlike hashing, tells weights apart without reading them whole.
-    ids: BTreeMap<Rc<Cow<'static, [u8]>>, BlobId>,
-}
-
-impl Assembly {
-    pub fn add_blob(&mut self, bytes: Cow<'static, [u8]>) -> BlobId {
-        *self.ids.entry(Rc::new(bytes)).or_insert_with_key(|bytes| {
-            self.blobs.push(bytes.clone());
-            BlobId(self.blobs.len() as u32 - 1)
-        })
-    }
-
-    /// Stores a target's constants, and gives its functions their ids in the module.
-    pub fn add_constants(
-        &mut self,
-        constants: Vec<Cow<'static, [u8]>>,
-        functions: &mut [Function],
-    ) {
-        let ids: Vec<_> = constants
-            .into_iter()
-            .map(|bytes| self.add_blob(bytes))
-            .collect();
-        for address in functions
-            .iter_mut()
-            .flat_map(|function| &mut function.instructions)
-            .flat_map(addresses)
-        {
-            if let Buffer::Constant(id) = &mut address.buffer {
-                *id = ids[id.0 as usize];
-            }
-        }
-    }
-}
-
-fn addresses(instruction: &mut Instruction) -> Vec<&mut Address> {
-    match instruction {
-        Instruction::Dispatch { bindings, .. } => bindings
-            .iter_mut()
-            .map(|binding| &mut binding.address)
-            .collect(),
-        Instruction::Copy { from, to, .. } => vec![from, to],
-        Instruction::Read { from, .. } => vec![from],
-        Instruction::External {
-            arguments, results, ..
-        } => arguments
-            .iter_mut()
-            .chain(results)
-            .map(|tensor| &mut tensor.address)
-            .collect(),
-        Instruction::Allocate { .. }
-        | Instruction::Move { .. }
-        | Instruction::Compute { .. }
-        | Instruction::Jump { .. }
-        | Instruction::JumpIfZero { .. }
-        | Instruction::Assert { .. }
-        | Instruction::Return { .. } => Vec::new(),
     }
 }

@@ -1,8 +1,9 @@
 //! The pipeline: each phase's passes, and the order in which a compilation runs them.
 
+use crate::assembly::Assembly;
 use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::join::{self, Joiner};
-use crate::output::{Assembly, Product};
+use crate::output::Product;
 use crate::session::INPUT_TYPES;
 use crate::targets::Target;
 use crate::{Compiled, Diagnostic, Error, Session, Source, explain};
@@ -57,6 +58,7 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             CSE,
             "tenon-simplify",
             "tenon-undilate-convolutions",
+            "tenon-hoist-from-parameters",
             "tenon-choose-layouts",
             "tenon-recognize-attention",
             "tenon-pack-weights",
@@ -66,10 +68,15 @@ fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-serialize-loops",
         ],
         Phase::DispatchCreation if level == 0 => &[
+            "tenon-create-initializers",
             "tenon-create-dispatches{fuse=false}",
             "tenon-deduplicate-kernels",
         ],
-        Phase::DispatchCreation => &["tenon-create-dispatches", "tenon-deduplicate-kernels"],
+        Phase::DispatchCreation => &[
+            "tenon-create-initializers",
+            "tenon-create-dispatches",
+            "tenon-deduplicate-kernels",
+        ],
         Phase::Stream if level == 0 => &["tenon-bufferize", "func.func(cse)", "tenon-plan-arena"],
         Phase::Stream => &[
             "tenon-alternate-buffers",
@@ -182,6 +189,7 @@ impl<'a> Compilation<'a> {
         let flags = &session.flags;
         let (from, to) = (flags.phase("compile-from"), flags.phase("compile-to"));
         let targets = self.check_flags(from, to)?;
+        self.open_parameters()?;
         let mut units = if self.named.is_empty() {
             self.read(from)?
         } else {
@@ -200,6 +208,10 @@ impl<'a> Compilation<'a> {
             if phase == Phase::GlobalOptimization {
                 units = self.specialize(units.swap_remove(0).module, &targets);
             }
+            if phase == Phase::DispatchCreation {
+                let modules: Vec<_> = units.iter().map(|unit| unit.module.op()).collect();
+                tenon_passes::choose_storage(&modules);
+            }
             // These phases make kernels, and decide how they are computed.
             let is_explained = flags.flag("explain")
                 && (Phase::DispatchCreation..=Phase::ExecutableTargets).contains(&phase);
@@ -211,7 +223,7 @@ impl<'a> Compilation<'a> {
             self.time(phase.name(), || {
                 units
                     .iter()
-                    .try_for_each(|unit| self.phase(phase, unit, &mut assembly))
+                    .try_for_each(|unit| self.phase(phase, unit, &mut assembly, remarks))
             })?;
             if is_explained && (phase == Phase::ExecutableTargets || Some(phase) == to) {
                 for Unit { module, target } in &units {
@@ -228,7 +240,13 @@ impl<'a> Compilation<'a> {
         })
     }
 
-    fn phase(&self, phase: Phase, unit: &Unit, assembly: &mut Assembly) -> Result<(), Stop> {
+    fn phase(
+        &self,
+        phase: Phase,
+        unit: &Unit,
+        assembly: &mut Assembly,
+        remarks: &mut Vec<Diagnostic>,
+    ) -> Result<(), Stop> {
         let (module, settings) = (&unit.module, self.session.settings());
         if phase != Phase::Input {
             self.extend(module, Hook::Before(phase))?;
@@ -238,6 +256,7 @@ impl<'a> Compilation<'a> {
         match phase {
             Phase::Input => {
                 self.mark_bound_arguments(module.op())?;
+                remarks.extend(self.mark_named_arguments(module.op())?);
                 self.mark_donated_arguments(module.op())?;
             }
             Phase::Preprocessing => self.preprocess(module)?,
@@ -506,7 +525,7 @@ impl<'a> Compilation<'a> {
             backend.serialize(module.op(), &self.session.settings())
         });
         let executable = assembly.add_blob(executable.map_err(|fault| self.fail(fault))?.into());
-        assembly.add_constants(program.constants, &mut program.functions);
+        assembly.add_data(&mut program, &self.weights.borrow())?;
         assembly.module.signatures = program.signatures;
         assembly.module.targets.push(tenon_module::Target {
             device: device.driver.clone(),
@@ -514,7 +533,7 @@ impl<'a> Compilation<'a> {
             executable,
             kernels: program.kernels,
             functions: program.functions,
-            initializers: Vec::new(),
+            initializers: program.initializers,
         });
         Ok(())
     }

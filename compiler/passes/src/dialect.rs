@@ -1,6 +1,7 @@
 //! The `tenon` dialect. `docs/extending/core-ir.md` says what its ops on tensors mean, and
 //! `docs/architecture.md` the others.
 
+use crate::Parameter;
 use tenon_ir::{Scatter, Size};
 use tenon_mlir::{Attr, Error, Op, Result, Type, TypeKind, Value, types_of};
 use tenon_plugin::{Dialect, OpDef, Traits};
@@ -16,7 +17,7 @@ const fn op(
         .with_plain_syntax()
 }
 
-static OPS: [OpDef; 18] = [
+static OPS: [OpDef; 19] = [
     // On tensors.
     op("reshape", Traits::PURE, &[], |_, op| reshape(op)),
     op("sort", Traits::PURE, &["dimension"], |_, op| sort(op)),
@@ -48,6 +49,22 @@ static OPS: [OpDef; 18] = [
         Traits::PURE.and(Traits::TERMINATOR),
         &[],
         |_, op| shape_of_op(op, None, 0, 0),
+    ),
+    // It gives a tensor, and from `stream` on a buffer.
+    op(
+        "parameter",
+        Traits::PURE,
+        &[
+            "source",
+            "name",
+            "declared",
+            "external",
+            "value",
+            "initializer",
+            "steps",
+            "at_load",
+        ],
+        |_, op| parameter(op),
     ),
     // From `dispatch-creation` on.
     op("dispatch", Traits::PURE, &["kernel", "updates"], |_, op| {
@@ -273,6 +290,18 @@ fn external(op: Op) -> Result<()> {
         "an index for each dynamic size, and no more",
     )?;
     has(op, "name", Attr::as_str)
+}
+
+fn parameter(op: Op) -> Result<()> {
+    shape_of_op(op, Some(0), 1, 0)?;
+    let result = op.result(0).ty();
+    let fits = Parameter::read(op)
+        .is_some_and(|parameter| result == parameter.ty() || result.kind() == TypeKind::MemRef);
+    require(
+        op,
+        fits,
+        "an origin, a `source` of static shape, and `steps` that lead from that to its result",
+    )
 }
 
 fn assertion(op: Op) -> Result<()> {

@@ -39,6 +39,7 @@ pub const STREAM: Pass = Pass::new(
         let ops = [
             "tenon.allocate",
             "tenon.constant",
+            "tenon.parameter",
             "tenon.resize",
             "tenon.copy",
             "tenon.read",
@@ -78,6 +79,7 @@ const NORMAL_FORMS: &[&str] = &[
 const HOST_TENSOR_OPS: &[&str] = &[
     "tenon.effect",
     "tenon.external",
+    "tenon.parameter",
     "tenon.reshape",
     "tensor.dim",
     "tensor.empty",

@@ -13,6 +13,7 @@ mod input;
 mod legality;
 mod loops;
 mod optimize;
+mod parameters;
 mod stream;
 
 pub use dialect::dialect;
@@ -20,6 +21,7 @@ pub use donation::DONATED;
 pub use host::{HostProgram, host_program};
 pub use input::bind::BOUND;
 pub use legality::check_size;
+pub use parameters::{MAX_SMALL_ELEMENTS, Origin, Parameter, Step, storage::choose_storage};
 
 use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};
@@ -44,6 +46,7 @@ pub const PASSES: &[Pass] = &[
     optimize::regions::PASS,
     optimize::simplify::PASS,
     optimize::undilate::PASS,
+    parameters::hoist::PASS,
     optimize::layouts::PASS,
     optimize::attention::PASS,
     optimize::pack::PASS,
@@ -51,6 +54,7 @@ pub const PASSES: &[Pass] = &[
     optimize::multiply_add::PASS,
     optimize::serialize::PASS,
     legality::OPTIMIZED,
+    parameters::initializers::PASS,
     dispatch::PASS,
     dispatch::deduplicate::PASS,
     legality::DISPATCHED,

@@ -59,8 +59,11 @@ def jit(
     Arguments are never written, so donating them changes nothing. `device`, `flags` and `threads` are as for
     `tenon.compile`. With `cache`, modules are kept in `tenon.cache_folder()` for later processes.
     """
-    if any(flag.lstrip("-").partition("=")[0] == "bind" for flag in flags):
-        raise ValueError("--bind would change the function's arguments: close over the array to make it a constant")
+    for name in (flag.lstrip("-").partition("=")[0] for flag in flags):
+        if name in ("bind", "parameters"):
+            raise ValueError(
+                f"--{name} would change the function's arguments: close over the array to make it a constant"
+            )
     options = _Options(device, tuple(with_target(flags, device)), threads, cache)
 
     def decorate(fun: Callable[..., Any]) -> Jitted:

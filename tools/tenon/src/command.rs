@@ -30,12 +30,17 @@ pub fn command<'a>(
         .args(those(|flag| flag.group != FlagGroup::Pipeline));
     let loading = those(|flag| flag.name == "iree-load-plugin").map(|flag| flag.help_heading(None));
     let running = |name: &'static str, about: &'static str, add_flags: fn(Command) -> Command| {
-        let compiling = those(|flag| flag.name != "compile-to").map(|flag| flag.hide(true));
+        let command = add_flags(Command::new(name));
+        // `--parameters` may be the subcommand's own, and then serves the compiler too.
+        let is_new = |flag: &Arg| {
+            command
+                .get_arguments()
+                .all(|own| own.get_id() != flag.get_id())
+        };
+        let compiling = those(|flag| flag.name != "compile-to").filter(is_new);
+        let compiling: Vec<_> = compiling.map(|flag| flag.hide(true)).collect();
         let note = "A source in place of the module is compiled first, under any flags of `tenon compile`.";
-        add_flags(Command::new(name))
-            .about(about)
-            .args(compiling)
-            .after_help(note)
+        command.about(about).args(compiling).after_help(note)
     };
     Command::new("tenon")
         .about("Compiles tensor programs into one file, and runs it on a CPU or a GPU")
@@ -111,6 +116,7 @@ fn value_name(flag: &str) -> String {
         _ if flag.starts_with("compile-") => "phase",
         "bind" => "n=tensor",
         "donate" => "arg:result",
+        "parameters" => "path",
         "to" => "dir",
         "larger" => "n",
         "plugin" => "id",

@@ -13,7 +13,8 @@ pub fn run(
     subcommand: &str,
     matches: &ArgMatches,
 ) -> Result<(), Failure> {
-    let tool = Tool::new().with_compiler(|source| compile_first(compiler, matches, source));
+    let tool =
+        Tool::new().with_compiler(|source| compile_first(compiler, subcommand, matches, source));
     match subcommand {
         "run" => tool.run(&RunFlags::from_arg_matches(matches)?),
         "bench" => tool.bench(&BenchFlags::from_arg_matches(matches)?),
@@ -23,10 +24,15 @@ pub fn run(
 
 fn compile_first(
     compiler: &'static Compiler,
+    subcommand: &str,
     matches: &ArgMatches,
     source: &Path,
 ) -> Result<Vec<u8>, Failure> {
     let mut flags = command::flags(compiler, matches)?;
+    // The module is loaded with the same files.
+    if subcommand != "inspect" && matches.contains_id("parameters") {
+        flags.set("external-parameters", "true").map_err(report)?;
+    }
     // Where no flag names a target, `--device` does, if a plugin has a device of that name.
     let device = matches
         .try_get_one::<String>("device")

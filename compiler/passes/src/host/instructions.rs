@@ -78,6 +78,12 @@ impl Assembler<'_> {
                     .insert(op.result(0), Address { buffer, offset: 0 });
                 return Some(());
             }
+            "tenon.parameter" => {
+                let buffer = self.tables.parameters.buffer(op)?;
+                self.addresses
+                    .insert(op.result(0), Address { buffer, offset: 0 });
+                return Some(());
+            }
             "tenon.resize" => Instruction::Allocate {
                 buffer: address(0)?.buffer,
                 bytes: self.operand(op.operand(1)),

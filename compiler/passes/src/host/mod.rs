@@ -3,15 +3,17 @@
 mod arithmetic;
 mod in_place;
 mod instructions;
+mod parameters;
 
 pub(crate) use arithmetic::{can_compute, constant_offset};
 
+use crate::parameters::{Parameter, is_initializer};
 use crate::stream::{DECLARED_TYPE, STORED_TYPE};
 use crate::{donation, functions};
 use std::borrow::Cow;
 use tenon_ir::Kernel;
 use tenon_mlir::{Dense, Error, Loc, Map, Op, Result, Type};
-use tenon_module::{BlobId, ElementType, Function, Signature, TensorType};
+use tenon_module::{BlobId, ElementType, Function, Initializer, Signature, TensorType};
 
 /// All of a module for one target, but for its executable.
 #[derive(Default)]
@@ -22,6 +24,9 @@ pub struct HostProgram {
     pub functions: Vec<Function>,
     /// The blobs that the functions name, by position. They live as long as the module's context.
     pub constants: Vec<Cow<'static, [u8]>>,
+    /// The parameters that the functions name, by position. None is an initializer's result.
+    pub parameters: Vec<Parameter>,
+    pub initializers: Vec<Initializer>,
 }
 
 /// What the functions of a module share.
@@ -29,6 +34,7 @@ pub struct HostProgram {
 struct Tables {
     kernels: Map<&'static str, (u32, Kernel)>,
     blobs: Map<Dense, BlobId>,
+    parameters: parameters::Table,
     constants: Vec<Cow<'static, [u8]>>,
 }
 
@@ -55,7 +61,15 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
             bytes,
         });
     }
-    for function in functions(module) {
+    let (initializers, public): (Vec<_>, Vec<_>) = functions(module)
+        .into_iter()
+        .partition(|&function| is_initializer(function));
+    for function in initializers {
+        program
+            .initializers
+            .push(parameters::initializer(function, &mut tables)?);
+    }
+    for function in public {
         let signature = signature(function)?;
         let mut translated = instructions::translate(function, &mut tables)?;
         translated.in_place = in_place::pairs(&translated.instructions, &signature.donations);
@@ -67,6 +81,7 @@ pub fn host_program(module: Op) -> Result<HostProgram> {
     }
     Ok(HostProgram {
         constants: tables.constants,
+        parameters: tables.parameters.listed,
         ..program
     })
 }

@@ -1,14 +1,15 @@
-//! Turns the arguments that `--bind` has marked into constants.
+//! Turns the arguments that `--bind` and `--parameters` have marked into constants and parameters.
 
-use crate::functions;
+use crate::{Parameter, functions};
 use tenon_mlir::{Attr, Builder, Error, Op, Pass, Result};
 
-/// The attribute of an argument that holds its value.
+/// The attribute of an argument that holds its value: a constant, or the attributes of a
+/// `tenon.parameter`.
 pub const BOUND: &str = "tenon.bound";
 
 pub const PASS: Pass = Pass::new(
     "tenon-bind-arguments",
-    "Replace each argument that has a tenon.bound with that constant",
+    "Replace each argument that has a tenon.bound with that constant or parameter",
     |module, _| {
         functions(module)
             .into_iter()
@@ -39,13 +40,14 @@ fn bind(module: Op, function: Op) -> Result<()> {
         };
         let argument = entry.arg(position);
         let ty = argument.ty();
-        let given = value.ty();
+        let parameter = Parameter::from_attrs(|name| value.get(name));
+        let given = parameter.as_ref().map_or(value.ty(), Parameter::ty);
         let sizes_fit = ty
             .shape()
             .into_iter()
             .zip(given.shape())
             .all(|(declared, given)| declared.is_none() || declared == given);
-        if value.as_dense().is_none()
+        if (value.as_dense().is_none() && parameter.is_none())
             || !ty.is_tensor()
             || (given.element(), given.rank()) != (ty.element(), ty.rank())
             || !sizes_fit
@@ -56,7 +58,7 @@ fn bind(module: Op, function: Op) -> Result<()> {
             ));
         }
         let b = Builder::at_start(entry, argument.loc());
-        let constant = b.constant(value);
+        let constant = parameter.map_or_else(|| b.constant(value), |parameter| parameter.build(&b));
         argument.replace_uses(if given == ty {
             constant
         } else {

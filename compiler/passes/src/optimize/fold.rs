@@ -34,7 +34,7 @@ pub const PASS: Pass = Pass::new(
 
 /// Larger constants are left to kernels and to weight packing: the context would keep each step's
 /// copy.
-const MAX_ELEMENTS: i64 = 1 << 14;
+const MAX_ELEMENTS: i64 = crate::MAX_SMALL_ELEMENTS;
 /// A result may outgrow its operands up to this size, which costs less to store than a kernel to
 /// start.
 const MAX_GROWN_ELEMENTS: i64 = 16;
@@ -86,28 +86,10 @@ pub(super) fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option
     if source.is_splat() {
         return Some(Dense::from_bytes(ty, &source.bytes()));
     }
-    let mut space = Space::default();
-    let counters: Vec<_> = shape.iter().map(|&size| space.counter(size)).collect();
-    let point: Vec<_> = counters.iter().map(Index::from).collect();
-    let sizes: Vec<_> = source
-        .ty()
-        .static_shape()?
-        .into_iter()
-        .map(Index::from)
-        .collect();
-    let address = Some(flatten(&Space::apply(map, &point), &sizes))
-        .filter(|at| at.is_below(&(source.len() as i64).into()))?;
-    let strides = counters
-        .iter()
-        .map(|counter| address.stride(counter)?.as_constant())
-        .collect::<Option<_>>()?;
-
+    let from = source_layout(&source.ty().static_shape()?, map, shape)?;
     let size = ty.element().bytes();
     let mut bytes = vec![0; ty.element_count()? as usize * size];
-    let from = Layout {
-        start: address.constant(),
-        strides,
-    };
+
     strided::copy(
         shape,
         size,
@@ -115,6 +97,30 @@ pub(super) fn rearrange(source: Dense, map: &AffineMap, shape: &[i64]) -> Option
         (&mut bytes, &Layout::row_major(shape)),
     );
     Some(Dense::from_bytes(ty, &bytes))
+}
+
+/// Where the element at `map(i)` of a tensor of `source_shape` lies, for each `i` in `shape`, if
+/// that is linear and inside the tensor.
+pub(crate) fn source_layout(
+    source_shape: &[i64],
+    map: &AffineMap,
+    shape: &[i64],
+) -> Option<Layout> {
+    let mut space = Space::default();
+    let counters: Vec<_> = shape.iter().map(|&size| space.counter(size)).collect();
+    let point: Vec<_> = counters.iter().map(Index::from).collect();
+    let sizes: Vec<_> = source_shape.iter().copied().map(Index::from).collect();
+    let elements: i64 = source_shape.iter().product();
+    let address = Some(flatten(&Space::apply(map, &point), &sizes))
+        .filter(|at| at.is_below(&elements.into()))?;
+    let strides = counters
+        .iter()
+        .map(|counter| address.stride(counter)?.as_constant())
+        .collect::<Option<_>>()?;
+    Some(Layout {
+        start: address.constant(),
+        strides,
+    })
 }
 
 fn concatenate(parts: &[Dense], dim: usize, ty: Type) -> Option<Dense> {
@@ -228,7 +234,7 @@ fn evaluate_column(op: Op, columns: &Map<Value, Vec<u64>>) -> Option<Vec<u64>> {
 
 /// A narrow float is left to kernels, which may keep it wider, and whose weights are smaller as
 /// they are.
-fn is_on_wide_numbers(op: Op) -> bool {
+pub(crate) fn is_on_wide_numbers(op: Op) -> bool {
     let is_wide = |value: Value| {
         !value.ty().is_complex() && (!value.ty().is_float() || value.ty().bytes() >= 4)
     };

@@ -17,10 +17,11 @@ pub mod undilate;
 pub mod unroll;
 pub mod widen_scatters;
 
-mod evaluate;
-mod strided;
+pub mod evaluate;
+pub mod strided;
 
 use crate::dead_code::erase_dead_ops;
+use crate::parameters::Parameter;
 use crate::{functions, outer_ops};
 use tenon_ir::Generic;
 use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
@@ -41,6 +42,15 @@ fn rewrite(module: Op, mut rule: impl FnMut(&Builder, Op) -> Option<Vec<Value>>)
         erase_dead_ops(function);
     }
     Ok(())
+}
+
+/// The tensor of `shape` whose element at `i` is that of `tensor` at `map(i)`, if `tensor` is a
+/// constant or a parameter. So is the result, which can then still be packed.
+fn rearranged_weight(b: &Builder, tensor: Value, map: &AffineMap, shape: &[i64]) -> Option<Value> {
+    match tensor.constant().and_then(Attr::as_dense) {
+        Some(dense) => Some(b.constant(fold::rearrange(dense, map, shape)?.attr())),
+        None => Some(Parameter::of(tensor)?.gathered(map, shape)?.build(b)),
+    }
 }
 
 /// The source of a transpose, and the map from the transpose's indices to the source's.

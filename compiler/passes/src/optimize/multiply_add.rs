@@ -24,9 +24,14 @@ pub const PASS: Pass = Pass::new(
         if Target::around(module).fused_multiply_add == 0 {
             return Ok(());
         }
-        functions(module).into_iter().for_each(mark_twins);
-        rewrite(module, take_in_product)?;
-        for op in functions(module)
+        // An initializer stands for folding, which rounds each op.
+        let mut functions = functions(module);
+        functions.retain(|&function| !crate::parameters::is_initializer(function));
+        for &function in &functions {
+            mark_twins(function);
+            rewrite(function, take_in_product)?;
+        }
+        for op in functions
             .into_iter()
             .flat_map(outer_ops)
             .filter(|op| !crate::is_control_flow(*op))

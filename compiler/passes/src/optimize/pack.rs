@@ -1,5 +1,6 @@
-//! Packs the weights of contractions into the panels that their kernels read: constants at compile
-//! time, and what a loop does not change before that loop.
+//! Packs the weights of contractions into the panels that their kernels read: constants and
+//! [parameters](crate::parameters) before any call, and what a loop does not change before that
+//! loop.
 //!
 //! A panel is a few vectors of columns wide and has all of the depth, so a kernel reads it as one
 //! stream. With panels of 16 columns:
@@ -15,23 +16,22 @@
 //! The layout is the same whatever matrix instructions the target has. The code generator builds
 //! their words from neighbouring steps of the depth.
 
-use super::strided::{self, Layout};
 use super::{MAX_VIEWS, rewrite, transposed};
 use crate::describe::describe;
+use crate::parameters::{MAX_SMALL_ELEMENTS, Origin, Parameter, Step};
 use tenon_ir::{Combiner, Generic, Loop, Product, Target, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Attr, Builder, Dense, Map, Op, Pass, Value};
+use tenon_mlir::{Affine, AffineMap, Attr, Builder, Dense, Op, Pass, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-pack-weights",
     "Pack constant and loop-invariant operands of contractions",
     |module, _| {
         let target = Target::around(module);
-        let mut packed_constants = PackedConstants::default();
+
         rewrite(module, |b, op| {
             let contraction = Contraction::read(op)?;
             let weights = contraction.weights(op, &target);
-            let packed = weights
-                .and_then(|weights| Ok((weights.pack(b, op, &mut packed_constants)?, weights)));
+            let packed = weights.and_then(|weights| Ok((weights.pack(b, op)?, weights)));
             let (packed, weights) = packed
                 .inspect_err(|reason| {
                     tracing::debug!("{} packs no weights: {reason}", describe(op))
@@ -58,9 +58,6 @@ const MIN_FLOAT_SUM_BYTES: usize = 4;
 
 /// Why weights stay as they are, for the log.
 type Refusal = &'static str;
-
-/// Each constant in each packing that has been made, so that ops which share it pack it once.
-type PackedConstants = Map<(Dense, Packing), Dense>;
 
 /// A reduction of two inputs.
 struct Contraction {
@@ -223,23 +220,29 @@ impl Weights {
     }
 
     /// The packed tensor, if it can be made less often than `user` runs.
-    fn pack(
-        &self,
-        b: &Builder,
-        user: Op,
-        constants: &mut PackedConstants,
-    ) -> Result<Value, Refusal> {
+    fn pack(&self, b: &Builder, user: Op) -> Result<Value, Refusal> {
         let reshape = self.tensor.produced_by("tenon.reshape");
         let source = reshape.map_or(self.tensor, |reshape| reshape.operand(0));
-        match source.constant().and_then(Attr::as_dense) {
-            Some(dense) if dense.is_splat() => Err("they are all one number"),
-            Some(dense) => {
-                let entry = constants.entry((dense, self.packing.clone()));
-                let packed = entry.or_insert_with(|| self.packing.pack_constant(dense));
-                Ok(b.constant(packed.attr()))
-            }
-            None => self.pack_before_loop(user),
-        }
+        let dense = source.constant().and_then(Attr::as_dense);
+        let parameter = match (dense, Parameter::of(source)) {
+            (Some(dense), _) if dense.is_splat() => return Err("they are all one number"),
+            (Some(dense), _) => Parameter::new(Origin::Constant(dense), dense.ty()),
+            (None, Some(parameter)) => parameter,
+            (None, None) => return self.pack_before_loop(user),
+        };
+        let packed = self
+            .packing
+            .steps_after(parameter)
+            .ok_or("they cannot be rearranged")?;
+        // A small constant stays a plain one.
+        Ok(
+            match dense.filter(|dense| dense.len() as i64 <= MAX_SMALL_ELEMENTS) {
+                Some(dense) => b.constant(
+                    Dense::from_bytes(packed.ty(), &packed.arrange(dense.bytes())).attr(),
+                ),
+                None => packed.build(b),
+            },
+        )
     }
 
     fn pack_before_loop(&self, user: Op) -> Result<Value, Refusal> {
@@ -267,7 +270,6 @@ impl Weights {
 
 /// How a tensor is laid out in panels. The packed tensor has one more dimension, its last, for the
 /// place in a panel.
-#[derive(Clone, PartialEq, Eq, Hash)]
 struct Packing {
     /// Before packing.
     shape: Vec<i64>,
@@ -323,31 +325,14 @@ impl Packing {
         AffineMap::new(rank + 1, (0..rank).map(index))
     }
 
-    fn pack_constant(&self, dense: Dense) -> Dense {
-        let element = dense.ty().element();
-        let packed_shape = self.packed_shape();
-        let panel_dim = self.packed_dim(self.column_dim);
-
-        // Both layouts go by the dimensions of the packed tensor.
-        let source_strides = Layout::row_major(&self.shape).strides;
-        let mut strides: Vec<_> = self.order.iter().map(|&dim| source_strides[dim]).collect();
-        strides[panel_dim] *= self.panel_width;
-        strides.push(source_strides[self.column_dim]);
-        let mut from = Layout { start: 0, strides };
-        let mut to = Layout::row_major(&packed_shape);
-
-        let source = dense.bytes();
-        let mut packed = vec![0; packed_shape.iter().product::<i64>() as usize * element.bytes()];
-        let whole_panels = (self.columns() / self.panel_width, self.panel_width);
-        let last_panel = (1, self.columns() % self.panel_width);
-        for (panels, width) in [whole_panels, last_panel] {
-            let mut part = packed_shape.clone();
-            part[panel_dim] = panels;
-            part[self.shape.len()] = width;
-            strided::copy(&part, element.bytes(), (&source, &from), (&mut packed, &to));
-            from.start += panels * from.strides[panel_dim];
-            to.start += panels * to.strides[panel_dim];
+    /// `parameter`, which has as many elements as the source, in panels.
+    fn steps_after(&self, parameter: Parameter) -> Option<Parameter> {
+        let mut parameter = parameter.reshaped(self.shape.clone())?;
+        let mut whole_panels = self.shape.clone();
+        whole_panels[self.column_dim] = self.panels() * self.panel_width;
+        if whole_panels != self.shape {
+            parameter = parameter.then(Step::Pad(whole_panels))?;
         }
-        Dense::from_bytes(element.static_tensor(&packed_shape), &packed)
+        parameter.gathered(&self.source_map(), &self.packed_shape())
     }
 }

@@ -121,7 +121,9 @@ fn is_large(value: Value) -> bool {
 }
 
 fn is_invariant(op: Op) -> bool {
-    op.is("arith.constant") || (op.is("tensor.empty") && op.operand_count() == 0)
+    op.is("arith.constant")
+        || op.is("tenon.parameter")
+        || (op.is("tensor.empty") && op.operand_count() == 0)
 }
 
 /// The operations that an op becomes, if a kernel can hold it. A small tensor is in registers, so

@@ -3,7 +3,7 @@
 //! Ops are taken last to first, and one that shrinks takes slices of its operands. So a model that
 //! wants only its last token's logits runs its last layer on that token alone.
 
-use super::fold;
+use super::rearranged_weight;
 use crate::dead_code::erase_dead_ops;
 use crate::describe::describe;
 use crate::{functions, outer_ops};
@@ -185,13 +185,9 @@ fn cut(b: &Builder, tensor: Value, part: &Part) -> Value {
             .enumerate()
             .map(|(dim, &start)| Affine::Dim(dim) + start),
     );
-    match tensor
-        .constant()
-        .and_then(|value| fold::rearrange(value.as_dense()?, &map, &sizes))
-    {
-        Some(dense) => b.constant(dense.attr()),
-        None => Slice::new(static_sizes(&starts), static_sizes(&sizes)).extract(b, tensor),
-    }
+    rearranged_weight(b, tensor, &map, &sizes).unwrap_or_else(|| {
+        Slice::new(static_sizes(&starts), static_sizes(&sizes)).extract(b, tensor)
+    })
 }
 
 fn moved(part: &Part, by: impl Iterator<Item = i64>) -> Part {

@@ -10,7 +10,7 @@
 //! Phases with equally many taps share a convolution, so there are one or two kinds in each
 //! dimension.
 
-use super::{fold, rewrite, splat_value};
+use super::{rearranged_weight, rewrite, splat_value};
 use crate::describe::describe;
 use tenon_ir::{Combiner, Generic, Loop, Pad, Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Pass, Value};
@@ -354,13 +354,8 @@ impl Transposed {
             .iter()
             .map(|&at| extents[at].expect("the weights are static"))
             .collect();
-        let weights = match weights
-            .constant()
-            .and_then(|value| fold::rearrange(value.as_dense()?, &taken, &shape))
-        {
-            Some(dense) => b.constant(dense.attr()),
-            None => b.rearrange(*weights, taken, &static_sizes(&shape)),
-        };
+        let weights = rearranged_weight(b, *weights, &taken, &shape)
+            .unwrap_or_else(|| b.rearrange(*weights, taken, &static_sizes(&shape)));
         let generic = Generic {
             loops: self
                 .generic

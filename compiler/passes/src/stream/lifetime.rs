@@ -170,7 +170,7 @@ impl Lifetimes {
             tensor = self.predecessor(tensor)?;
         }
         let is_read_only = match tensor.producer() {
-            Some(op) => op.is("arith.constant"),
+            Some(op) => op.is("arith.constant") || op.is("tenon.parameter"),
             None => tensor.block().parent()?.is("func.func"),
         };
         (!is_read_only && self.ends_within(tensor, arm.parent()?)).then_some(tensor)

@@ -24,6 +24,7 @@ mod loaded;
 mod manual;
 mod names;
 mod outside;
+mod parameters;
 mod plans;
 mod processors;
 mod program;

@@ -38,6 +38,7 @@ use super::{DECLARED_TYPE, STORED_TYPE};
 use crate::dialect::sizes_of_all;
 use crate::donation::{DONATED, donated_states};
 use crate::host::constant_offset;
+use crate::parameters::{INITIALIZER, PARAMETER};
 use crate::{functions, is_public};
 use buffers::Placed;
 use tenon_ir::{DECLARED, Size};
@@ -101,6 +102,9 @@ fn bufferize(function: Op) -> Result<()> {
         }
     });
 
+    if let Some(mark) = function.attr(INITIALIZER) {
+        translated.set_attr(INITIALIZER, mark);
+    }
     let declared_arguments = declared_types(function, "arg_attrs", &argument_types);
     let declared_results = declared_types(function, "res_attrs", &result_types);
     translated.set_attr(
@@ -185,6 +189,7 @@ impl<'b> Translator<'b> {
                 self.place_result(op.result(0), sizes, op);
             }
             "arith.constant" if op.result(0).ty().is_tensor() => self.constant(op)?,
+            PARAMETER => self.parameter(op),
             "tensor.dim" => self.dim(op)?,
             "tensor.extract" => self.extract(op)?,
             _ => _ = self.b.copy(op, &mut self.scalars),
@@ -217,6 +222,16 @@ impl<'b> Translator<'b> {
         };
         self.tensors.insert(tensor, placed);
         Ok(())
+    }
+
+    fn parameter(&mut self, op: Op) {
+        let (tensor, parameter) = (op.result(0), self.b.op(PARAMETER).attrs(&op.attrs()));
+        let placed = Placed {
+            buffer: parameter.value(self.b.int(8).buffer()),
+            ty: tensor.ty(),
+            sizes: Size::of_type(tensor.ty(), &[]),
+        };
+        self.tensors.insert(tensor, placed);
     }
 
     fn dim(&mut self, op: Op) -> Result<()> {
