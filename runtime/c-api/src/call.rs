@@ -4,14 +4,14 @@ use crate::{
     Outcome, TenonCause, TenonElement, TenonError, TenonFunction, guard, items, items_mut, required,
 };
 use smallvec::SmallVec;
-use std::{ffi::c_void, ops::Range};
+use std::{ffi::c_void, fmt::Display, ops::Range};
 use tenon_runtime::{ElementType, Error, ResultBuffer, TensorView};
 
 /// Most calls have no more tensors than this, and then allocate nothing here.
-type List<T> = SmallVec<[T; 8]>;
+pub(crate) type List<T> = SmallVec<[T; 8]>;
 
-/// An argument: dense and row-major. On the CPU it is read where it lies, if that is aligned for
-/// its elements.
+/// A tensor in the host's memory: dense and row-major. On the CPU an argument is read where it
+/// lies, if that is aligned for its elements.
 #[repr(C)]
 pub struct TenonTensor {
     pub element: TenonElement,
@@ -36,7 +36,7 @@ pub struct TenonBuffer {
 }
 
 /// Calls a function, and waits until its results are in the buffers. A buffer overlaps no other,
-/// and no argument.
+/// and no argument. No argument is written, donated or not.
 ///
 /// After `TENON_CAUSE_BUFFER_TOO_SMALL` every `shape` and `bytes` is set, so the call can be made
 /// again with more room. After any error the buffers' data may be anything.
@@ -59,7 +59,7 @@ pub unsafe extern "C" fn tenon_function_call(
         let views = arguments
             .iter()
             .enumerate()
-            .map(|(position, argument)| view(position, argument));
+            .map(|(position, argument)| argument.view(format_args!("argument {position}")));
         let views = views.collect::<Outcome<List<_>>>()?;
         let buffers = results
             .iter()
@@ -85,25 +85,41 @@ pub unsafe extern "C" fn tenon_function_call(
     })
 }
 
-/// # Safety
-/// Its pointers have as many items as it says.
-unsafe fn view(position: usize, tensor: &TenonTensor) -> Outcome<TensorView<'_>> {
-    let invalid = |why: &str| TenonError::invalid(format_args!("argument {position}: {why}"));
-    let element = ElementType::ALL
-        .get(tensor.element as usize)
-        .ok_or_else(|| invalid("there is no such element type"))?;
-    // SAFETY: the caller's promise. A size is as wide as a `u64`.
-    let (shape, data) = unsafe {
-        (
-            items(tensor.shape.cast::<u64>(), tensor.rank, "shape")?,
-            items(tensor.data.cast(), tensor.bytes, "data")?,
-        )
-    };
-    if shape.iter().any(|&size| (size as i64) < 0) {
-        return Err(invalid("a size is negative"));
+impl TenonTensor {
+    /// An error starts with `name`.
+    ///
+    /// # Safety
+    /// Its pointers have as many items as it says.
+    #[inline]
+    pub(crate) unsafe fn view(&self, name: impl Display) -> Outcome<TensorView<'_>> {
+        let invalid = |why: &str| TenonError::invalid(format_args!("{name}: {why}"));
+        let element = ElementType::ALL
+            .get(self.element as usize)
+            .ok_or_else(|| invalid("there is no such element type"))?;
+        // SAFETY: the caller's promise. A size is as wide as a `u64`.
+        let (shape, data) = unsafe {
+            (
+                items(self.shape.cast::<u64>(), self.rank, "shape")?,
+                items(self.data.cast(), self.bytes, "data")?,
+            )
+        };
+        if shape.iter().any(|&size| (size as i64) < 0) {
+            return Err(invalid("a size is negative"));
+        }
+        Ok(TensorView::new(*element, shape, data).map_err(|error: Error| error.at(&name))?)
     }
-    Ok(TensorView::new(*element, shape, data)
-        .map_err(|error: Error| error.at(format_args!("argument {position}")))?)
+}
+
+impl From<TensorView<'_>> for TenonTensor {
+    fn from(view: TensorView) -> Self {
+        Self {
+            element: view.element() as TenonElement,
+            rank: view.shape().len(),
+            shape: view.shape().as_ptr().cast(),
+            data: view.bytes().as_ptr().cast(),
+            bytes: view.bytes().len(),
+        }
+    }
 }
 
 fn check_apart(arguments: &[TenonTensor], results: &[TenonBuffer]) -> Outcome {

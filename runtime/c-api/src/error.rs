@@ -3,6 +3,7 @@
 use crate::c_string;
 use std::{
     ffi::{CStr, CString, c_char},
+    mem::MaybeUninit,
     panic::{self, AssertUnwindSafe},
     ptr, slice,
 };
@@ -11,7 +12,7 @@ use tenon_runtime::{Error, ErrorKind};
 /// Why a function failed.
 pub struct TenonError {
     pub(crate) cause: TenonCause,
-    message: CString,
+    pub(crate) message: CString,
 }
 
 /// The kinds of failure.
@@ -30,12 +31,23 @@ pub enum TenonCause {
     Unavailable,
     /// The host or the device has too little memory.
     OutOfMemory,
-    /// The program stopped itself, as with an assertion.
+    /// The program stopped itself, as with an assertion, or a host function failed.
     Program,
     /// The device or its driver failed.
     Device,
     /// A bug in Tenon.
     Bug,
+}
+
+/// Makes the error that a host function returns. `message` is copied, and may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_error_new(message: *const c_char) -> *mut TenonError {
+    // SAFETY: it is a string.
+    let message = unsafe { text(message) }.unwrap_or(c"it gave no reason");
+    Box::into_raw(Box::new(TenonError::new(
+        TenonCause::Program,
+        message.to_string_lossy(),
+    )))
 }
 
 /// What a program may act on.
@@ -59,11 +71,15 @@ pub unsafe extern "C" fn tenon_error_free(error: Option<Box<TenonError>>) {
 pub(crate) type Outcome<T = ()> = Result<T, TenonError>;
 
 impl TenonError {
-    pub(crate) fn invalid(message: impl ToString) -> Self {
+    pub(crate) fn new(cause: TenonCause, message: impl ToString) -> Self {
         Self {
-            cause: TenonCause::InvalidArgument,
+            cause,
             message: c_string(message),
         }
+    }
+
+    pub(crate) fn invalid(message: impl ToString) -> Self {
+        Self::new(TenonCause::InvalidArgument, message)
     }
 }
 
@@ -78,10 +94,7 @@ impl From<Error> for TenonError {
             ErrorKind::Program => TenonCause::Program,
             _ => TenonCause::Device,
         };
-        Self {
-            cause,
-            message: c_string(error),
-        }
+        Self::new(cause, error)
     }
 }
 
@@ -100,6 +113,19 @@ pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> *mut TenonError {
     outcome
         .err()
         .map_or(ptr::null_mut(), |error| Box::into_raw(Box::new(error)))
+}
+
+/// Makes an object for the caller, who gets null after a failure.
+pub(crate) fn create<T>(
+    place: Option<&mut MaybeUninit<*mut T>>,
+    name: &str,
+    make: impl FnOnce() -> Outcome<T>,
+) -> *mut TenonError {
+    guard(|| {
+        let place = required(place, name)?.write(ptr::null_mut());
+        *place = Box::into_raw(Box::new(make()?));
+        Ok(())
+    })
 }
 
 pub(crate) fn required<T>(pointer: Option<T>, name: &str) -> Outcome<T> {

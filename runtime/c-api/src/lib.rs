@@ -1,13 +1,13 @@
 //! Tenon's runtime as a C library: load a module, look at its signatures, and call its functions on
-//! your own buffers.
+//! your own memory or on buffers that stay on a device.
 //!
 //! A function that can fail returns null, or an error that the caller frees. A pointer may be null
 //! only where that is said. Strings end with a zero, and those that the library returns live as
 //! long as the object that they came from. Every object may be used from several threads at once,
 //! except by the functions that change or free it.
 //!
-//! A program that is built against this header runs with every later library. The structs that
-//! stand in arrays never change, TenonSignature may grow at its end, and there may be more
+//! A program that is built against this header runs with every later library. TenonSignature and
+//! TenonHostCall may grow at their ends, the other structs never change, and there may be more
 //! functions, causes and element types.
 //!
 //! A module holds native code, so it deserves the trust that one gives a program.
@@ -17,20 +17,32 @@
     reason = "the rules above hold for every function"
 )]
 
+mod buffer;
 mod call;
+mod device;
 mod element;
 mod error;
+mod execute;
+mod host_function;
+mod parameters;
 mod program;
+mod user_data;
 
+pub use buffer::*;
 pub use call::*;
+pub use device::*;
 pub use element::*;
 pub use error::*;
+pub use execute::*;
+pub use host_function::*;
+pub use parameters::*;
 pub use program::*;
+pub use user_data::*;
 
 use std::ffi::{CString, c_char};
 
 /// Counts up with each release that adds to this header.
-pub const TENON_API_VERSION: u32 = 1;
+pub const TENON_API_VERSION: u32 = 2;
 
 /// The library's `TENON_API_VERSION`. It has all that a header of that number or a lower one
 /// declares.

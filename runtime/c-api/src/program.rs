@@ -1,6 +1,9 @@
 //! Runtimes, the programs that they load, and the signatures of those.
 
-use crate::{Outcome, TenonElement, TenonError, c_string, guard, items, required, text};
+use crate::{
+    Outcome, TenonDevice, TenonElement, TenonError, TenonParameters, c_string, create, guard,
+    items, required, text,
+};
 use std::{
     ffi::{CStr, CString, OsStr, c_char, c_void},
     mem::MaybeUninit,
@@ -9,11 +12,14 @@ use std::{
     ptr,
     sync::Arc,
 };
-use tenon_runtime::{Error, Function, ModuleFile, Program, Runtime, Signature, TensorType};
+use tenon_runtime::{
+    Error, Function, ModuleFile, Parameters, Program, Runtime, Signature, TensorType,
+    module::Donation,
+};
 
 /// The drivers, and the devices that have been opened.
 pub struct TenonRuntime {
-    runtime: Runtime,
+    pub(crate) runtime: Runtime,
 }
 
 /// A module that is loaded on a device. It may outlive its runtime.
@@ -21,6 +27,7 @@ pub struct TenonProgram {
     functions: Vec<TenonFunction>,
     program: Arc<Program>,
     driver: CString,
+    pub(crate) device: TenonDevice,
 }
 
 /// A public function. It lives as long as its program.
@@ -30,6 +37,7 @@ pub struct TenonFunction {
     signature: TenonSignature,
     /// What `signature` points to.
     _parts: ([CString; 2], Vec<TenonType>, Vec<Vec<i64>>),
+    donations: Vec<TenonDonation>,
 }
 
 /// What a function takes and returns.
@@ -42,6 +50,16 @@ pub struct TenonSignature {
     pub argument_count: usize,
     pub results: *const TenonType,
     pub result_count: usize,
+}
+
+/// What a donation has for `result` if no result is the argument's next state.
+pub const TENON_NO_RESULT: i64 = -1;
+
+/// A donated argument, and the result that is its next state, by their positions.
+#[repr(C)]
+pub struct TenonDonation {
+    pub argument: usize,
+    pub result: i64,
 }
 
 /// A size that is known only in a call.
@@ -106,16 +124,29 @@ pub unsafe extern "C" fn tenon_program_open(
     device: *const c_char,
     program: Option<&mut MaybeUninit<*mut TenonProgram>>,
 ) -> *mut TenonError {
+    // SAFETY: the caller's promises are the same.
+    unsafe { tenon_program_open_with(runtime, path, device, None, program) }
+}
+
+/// The same for a module whose weights are outside it. `parameters` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_program_open_with(
+    runtime: Option<&TenonRuntime>,
+    path: *const c_char,
+    device: *const c_char,
+    parameters: Option<&TenonParameters>,
+    program: Option<&mut MaybeUninit<*mut TenonProgram>>,
+) -> *mut TenonError {
     // SAFETY: they are strings.
     let (path, device) = unsafe { (text(path), text(device)) };
     create(program, "program", || {
         let path = as_path(required(path, "path")?);
         let file = ModuleFile::open(path).map_err(|error| Error::from(error).at(path.display()))?;
-        required(runtime, "runtime")?.load(file, device)
+        required(runtime, "runtime")?.load(file, device, parameters)
     })
 }
 
-/// The same for a module in memory, which is copied.
+/// As `tenon_program_open`, for a module in memory, which is copied.
 #[unsafe(no_mangle)]
 pub unsafe extern "C" fn tenon_program_from_bytes(
     runtime: Option<&TenonRuntime>,
@@ -124,11 +155,28 @@ pub unsafe extern "C" fn tenon_program_from_bytes(
     device: *const c_char,
     program: Option<&mut MaybeUninit<*mut TenonProgram>>,
 ) -> *mut TenonError {
+    // SAFETY: the caller's promises are the same.
+    unsafe { tenon_program_from_bytes_with(runtime, data, bytes, device, None, program) }
+}
+
+/// The same for a module whose weights are outside it. `parameters` may be null.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_program_from_bytes_with(
+    runtime: Option<&TenonRuntime>,
+    data: *const c_void,
+    bytes: usize,
+    device: *const c_char,
+    parameters: Option<&TenonParameters>,
+    program: Option<&mut MaybeUninit<*mut TenonProgram>>,
+) -> *mut TenonError {
     create(program, "program", || {
         // SAFETY: they are so many bytes, and a string.
         let (data, device) = unsafe { (items(data.cast(), bytes, "data")?, text(device)) };
-        required(runtime, "runtime")?
-            .load(ModuleFile::from_bytes(data).map_err(Error::from)?, device)
+        required(runtime, "runtime")?.load(
+            ModuleFile::from_bytes(data).map_err(Error::from)?,
+            device,
+            parameters,
+        )
     })
 }
 
@@ -190,34 +238,45 @@ pub unsafe extern "C" fn tenon_function_signature(
     &function.signature
 }
 
-/// Makes an object for the caller, who gets null after a failure.
-fn create<T>(
-    place: Option<&mut MaybeUninit<*mut T>>,
-    name: &str,
-    make: impl FnOnce() -> Outcome<T>,
-) -> *mut TenonError {
-    guard(|| {
-        let place = required(place, name)?.write(ptr::null_mut());
-        *place = Box::into_raw(Box::new(make()?));
-        Ok(())
-    })
+/// One of the arguments whose buffers `tenon_function_execute` consumes, counted from 0. Null beyond
+/// the last.
+#[unsafe(no_mangle)]
+pub unsafe extern "C" fn tenon_function_donation_at(
+    function: &TenonFunction,
+    position: usize,
+) -> *const TenonDonation {
+    function
+        .donations
+        .get(position)
+        .map_or(ptr::null(), ptr::from_ref)
 }
 
-fn as_path(text: &CStr) -> &Path {
+pub(crate) fn as_path(text: &CStr) -> &Path {
     Path::new(OsStr::from_bytes(text.to_bytes()))
 }
 
 impl TenonRuntime {
-    fn load(&self, file: ModuleFile, device: Option<&CStr>) -> Outcome<TenonProgram> {
+    fn load(
+        &self,
+        file: ModuleFile,
+        device: Option<&CStr>,
+        parameters: Option<&TenonParameters>,
+    ) -> Outcome<TenonProgram> {
+        let none = Parameters::new();
+        let parameters = parameters.map_or(&none, |given| &given.parameters);
         let program = Arc::new(match device {
-            Some(name) => self.runtime.open(&name.to_string_lossy())?.load(file)?,
-            None => self.runtime.load(file)?,
+            Some(name) => self
+                .runtime
+                .open(&name.to_string_lossy())?
+                .load_with(file, parameters)?,
+            None => self.runtime.load_with(file, parameters)?,
         });
         let functions =
             (0..program.functions().len()).map(|position| TenonFunction::new(&program, position));
         Ok(TenonProgram {
             functions: functions.collect(),
             driver: c_string(program.device().driver()),
+            device: TenonDevice::new(program.device().clone()),
             program,
         })
     }
@@ -229,7 +288,7 @@ impl TenonFunction {
             name,
             arguments,
             results,
-            ..
+            donations,
         } = program.functions()[position].signature();
         let tensors = || arguments.iter().chain(results);
         let sizes = |ty: &TensorType| {
@@ -252,6 +311,11 @@ impl TenonFunction {
             tensors().zip(&shapes).map(ty).collect(),
             [c_string(name), c_string(declared)],
         );
+        let donation = |donation: &Donation| TenonDonation {
+            argument: donation.argument as usize,
+            result: donation.result.map_or(TENON_NO_RESULT, i64::from),
+        };
+
         let signature = TenonSignature {
             name: texts[0].as_ptr(),
             text: texts[1].as_ptr(),
@@ -265,6 +329,7 @@ impl TenonFunction {
             position,
             signature,
             _parts: (texts, types, shapes),
+            donations: donations.iter().map(donation).collect(),
         }
     }
 

@@ -135,20 +135,25 @@ impl Buffer {
         Ok(tensor)
     }
 
-    /// Waits until it is ready, and shows it to the host: in place if it lies there as callers see
-    /// it, and else as a copy.
-    pub fn map(&self) -> Result<BufferView> {
+    /// Whether it lies in the host's memory as callers see it, so that [`Self::map`] copies
+    /// nothing.
+    pub fn maps_in_place(&self) -> bool {
         let needs_signs = matches!(self.element(), ElementType::I2 | ElementType::I4);
-        let contents =
-            if self.device().shares_host_memory() && self.conversion()?.is_none() && !needs_signs {
-                self.ready().wait()?;
-                self.contents()?
-            } else {
-                Arc::new(Contents {
-                    memory: Arc::new(self.to_host()?.memory),
-                    is_writable: false,
-                })
-            };
+        self.device().shares_host_memory() && matches!(self.conversion(), Ok(None)) && !needs_signs
+    }
+
+    /// Waits until it is ready, and shows it to the host: [in place](Self::maps_in_place), or else
+    /// as a copy.
+    pub fn map(&self) -> Result<BufferView> {
+        let contents = if self.maps_in_place() {
+            self.ready().wait()?;
+            self.contents()?
+        } else {
+            Arc::new(Contents {
+                memory: Arc::new(self.to_host()?.memory),
+                is_writable: false,
+            })
+        };
         let Layout {
             declared, shape, ..
         } = &self.0.layout;

@@ -147,8 +147,8 @@ impl Function {
         // SAFETY: it has no arguments.
         unsafe { frame.run(self, &mut ())? };
         frame.queue.finish()?;
-        for position in 0..results.len() {
-            if !frame.take_result(self, position)?.1.is_borrowed() && result_bytes[position] > 0 {
+        for (position, &bytes) in result_bytes.iter().enumerate() {
+            if !frame.take_result(self, position)?.1.is_borrowed() && bytes > 0 {
                 return Err(self.failure(format_args!(
                     "result {position} is not allocated once, at its size"
                 )));

@@ -28,8 +28,10 @@ pub struct HostCall<'a, 'tensor> {
     /// Its `backend_config`.
     pub config: &'a [u8],
     /// Runs a task for each of `0..count`, on the device's threads if it has any.
-    pub for_each: &'a dyn Fn(usize, &(dyn Fn(usize) + Sync)),
+    pub for_each: &'a dyn Fn(usize, Task),
 }
+
+type Task<'a> = &'a (dyn Fn(usize) + Sync);
 
 /// One place that calls a function, with what it keeps from call to call.
 pub(crate) type CallSite = Box<dyn Fn(HostCall) -> Result<()> + Send + Sync>;

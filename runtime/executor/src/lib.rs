@@ -148,7 +148,8 @@ impl Runtime {
     }
 
     /// Opens `DRIVER`, or `DRIVER://N` for one of several devices. With the same options, it gives
-    /// the same device again.
+    /// the same device again. One with memory of its own is opened only once, whatever the options,
+    /// so that its buffers serve all its programs.
     pub fn open(&self, device: &str) -> Result<Device> {
         let (name, index) = device.split_once("://").unwrap_or((device, ""));
         let index = if index.is_empty() {
@@ -167,8 +168,15 @@ impl Runtime {
             (name.to_owned(), index, self.options.clone()),
         );
         let opened = || self.opened.lock().unwrap_or_else(PoisonError::into_inner);
-        if let Some(device) = opened().get(&key) {
-            return Ok(device.clone());
+        let find = |opened: &HashMap<DeviceKey, Device>| {
+            let serves = |(other, device): &(&DeviceKey, &Device)| {
+                (other.0.as_str(), other.1) == (name, index)
+                    && (other.2 == self.options || !device.shares_host_memory())
+            };
+            opened.iter().find(serves).map(|(_, device)| device.clone())
+        };
+        if let Some(device) = find(&opened()) {
+            return Ok(device);
         }
         let unavailable = |why| Error::new(ErrorKind::Unavailable, why);
         let devices = driver
@@ -184,7 +192,14 @@ impl Runtime {
             .open(index, &self.options)
             .map_err(|error| error.at(name))?;
         let device = Device::new(driver, index, hal, self.host_functions.clone());
-        Ok(opened().entry(key).or_insert(device).clone())
+        let mut opened = opened();
+        Ok(find(&opened).unwrap_or_else(|| opened.entry(key).or_insert(device).clone()))
+    }
+
+    /// The devices that it and its clones have opened.
+    pub fn opened_devices(&self) -> Vec<Device> {
+        let opened = self.opened.lock().unwrap_or_else(PoisonError::into_inner);
+        opened.values().cloned().collect()
     }
 }
 

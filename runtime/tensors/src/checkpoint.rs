@@ -189,33 +189,57 @@ impl Entry {
     }
 
     pub fn element(&self) -> Result<ElementType, String> {
-        Ok(match self.dtype {
-            Dtype::BOOL => ElementType::I1,
-            Dtype::I8 => ElementType::I8,
-            Dtype::I16 => ElementType::I16,
-            Dtype::I32 => ElementType::I32,
-            Dtype::I64 => ElementType::I64,
-            Dtype::U8 => ElementType::U8,
-            Dtype::U16 => ElementType::U16,
-            Dtype::U32 => ElementType::U32,
-            Dtype::U64 => ElementType::U64,
-            Dtype::F8_E4M3 => ElementType::F8E4M3FN,
-            Dtype::F8_E4M3FNUZ => ElementType::F8E4M3FNUZ,
-            Dtype::F8_E5M2 => ElementType::F8E5M2,
-            Dtype::F8_E5M2FNUZ => ElementType::F8E5M2FNUZ,
-            Dtype::F8_E8M0 => ElementType::F8E8M0FNU,
-            Dtype::F16 => ElementType::F16,
-            Dtype::BF16 => ElementType::BF16,
-            Dtype::F32 => ElementType::F32,
-            Dtype::F64 => ElementType::F64,
-            Dtype::C64 => ElementType::ComplexF32,
-            other => {
-                return Err(format!(
-                    "the tensor holds {other}, and elements that share bytes are not read"
-                ));
-            }
+        let found = DTYPES.iter().find(|&&(dtype, _)| dtype == self.dtype);
+        found.map(|&(_, element)| element).ok_or_else(|| {
+            format!(
+                "the tensor holds {}, and elements that share bytes are not read",
+                self.dtype
+            )
         })
     }
+}
+
+const DTYPES: &[(Dtype, ElementType)] = &[
+    (Dtype::BOOL, ElementType::I1),
+    (Dtype::I8, ElementType::I8),
+    (Dtype::I16, ElementType::I16),
+    (Dtype::I32, ElementType::I32),
+    (Dtype::I64, ElementType::I64),
+    (Dtype::U8, ElementType::U8),
+    (Dtype::U16, ElementType::U16),
+    (Dtype::U32, ElementType::U32),
+    (Dtype::U64, ElementType::U64),
+    (Dtype::F8_E4M3, ElementType::F8E4M3FN),
+    (Dtype::F8_E4M3FNUZ, ElementType::F8E4M3FNUZ),
+    (Dtype::F8_E5M2, ElementType::F8E5M2),
+    (Dtype::F8_E5M2FNUZ, ElementType::F8E5M2FNUZ),
+    (Dtype::F8_E8M0, ElementType::F8E8M0FNU),
+    (Dtype::F16, ElementType::F16),
+    (Dtype::BF16, ElementType::BF16),
+    (Dtype::F32, ElementType::F32),
+    (Dtype::F64, ElementType::F64),
+    (Dtype::C64, ElementType::ComplexF32),
+];
+
+/// Writes a file of tensors, each with its name, its type and its elements.
+pub fn write_safetensors(
+    path: &Path,
+    tensors: &[(&str, ElementType, &[u64], &[u8])],
+) -> Result<(), String> {
+    let mut views = Vec::new();
+    for &(name, element, shape, bytes) in tensors {
+        let found = DTYPES.iter().find(|&&(_, other)| other == element);
+        let lack =
+            || format!("the tensor '{name}' holds {element}, which safetensors files cannot");
+        let &(dtype, _) = found.ok_or_else(lack)?;
+        let shape = shape.iter().map(|&size| size as usize).collect();
+        let view = safetensors::tensor::TensorView::new(dtype, shape, bytes);
+        views.push((
+            name,
+            view.map_err(|why| format!("the tensor '{name}': {why}"))?,
+        ));
+    }
+    safetensors::serialize_to_file(views, None, path).map_err(|why| within(path, why))
 }
 
 type Tensors = Vec<(String, SavedTensor)>;

@@ -21,7 +21,7 @@ mod sequence;
 mod text;
 
 pub use array::Array;
-pub use checkpoint::{Checkpoint, SavedTensor};
+pub use checkpoint::{Checkpoint, SavedTensor, write_safetensors};
 pub use npy::npy_header;
 pub use scalar::Scalar;
 pub use sequence::Sequence;

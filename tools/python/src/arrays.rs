@@ -1,5 +1,6 @@
 //! NumPy's arrays as tensors, and tensors as NumPy's arrays, with no copy.
 
+use crate::errors::from_runtime;
 use numpy::{
     PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods,
     npyffi::{self, NPY_ARRAY_WRITEABLE, NpyTypes, PY_ARRAY_API, npy_intp},
@@ -12,12 +13,26 @@ use pyo3::{
 };
 use smallvec::SmallVec;
 use std::{ffi::c_int, ptr, slice};
-use tenon_runtime::{ElementType, Tensor, module::ElementKind};
+use tenon_runtime::{BufferView, ElementType, Tensor, TensorView, module::ElementKind};
 
-/// The memory of a result, which serves a later call once no array uses it.
+/// What an array's elements lie in. It serves a later call once no array uses it.
 #[pyclass(frozen, module = "tenon._native")]
 struct Memory {
-    _tensor: Tensor,
+    _owner: Owner,
+}
+
+#[expect(dead_code, reason = "they are only kept")]
+enum Owner {
+    Tensor(Tensor),
+    Mapping(BufferView),
+}
+
+/// A C-contiguous array. The shape is a copy, since another thread may assign to the array's while
+/// it is read.
+pub struct Dense<'py> {
+    array: Bound<'py, PyUntypedArray>,
+    element: ElementType,
+    shape: SmallVec<[u64; 6]>,
 }
 
 /// Where the elements of an array lie.
@@ -33,24 +48,50 @@ pub fn from_tensor<'py>(
     mut tensor: Tensor,
     dtype: &Bound<'py, PyArrayDescr>,
 ) -> PyResult<Bound<'py, PyAny>> {
-    let shape = tensor
-        .view()
-        .shape()
-        .iter()
-        .map(|&size| npy_intp::try_from(size));
-    let shape = shape
-        .collect::<Result<SmallVec<[_; 6]>, _>>()
-        .map_err(|_| PyValueError::new_err("a size is too large"))?;
+    let shape = sizes(tensor.view())?;
     let layout = Layout {
         data: tensor.bytes_mut().as_mut_ptr(),
         shape: &shape,
         strides: None,
         writable: true,
     };
-    let owner = Bound::new(dtype.py(), Memory { _tensor: tensor })?;
+    let owner = Bound::new(
+        dtype.py(),
+        Memory {
+            _owner: Owner::Tensor(tensor),
+        },
+    )?;
     // SAFETY: the tensor's elements stay where they are when it moves, and nothing else can reach
     // them.
     unsafe { view(&layout, dtype, owner.into_any()) }
+}
+
+/// A read-only array. NumPy lets nobody make it writable, since its base exports no buffer.
+pub fn from_mapping(py: Python, mapping: BufferView) -> PyResult<Bound<PyAny>> {
+    let tensor = mapping.view();
+    let (shape, dtype) = (sizes(tensor)?, dtype(py, tensor.element())?);
+    let layout = Layout {
+        data: tensor.bytes().as_ptr().cast_mut(),
+        shape: &shape,
+        strides: None,
+        writable: false,
+    };
+    let owner = Bound::new(
+        py,
+        Memory {
+            _owner: Owner::Mapping(mapping),
+        },
+    )?;
+    // SAFETY: the elements stay where and as they are while the mapping lives.
+    unsafe { view(&layout, &dtype, owner.into_any()) }
+}
+
+#[inline]
+fn sizes(tensor: TensorView) -> PyResult<SmallVec<[npy_intp; 6]>> {
+    let sizes = tensor.shape().iter().map(|&size| npy_intp::try_from(size));
+    sizes
+        .collect::<Result<_, _>>()
+        .map_err(|_| PyValueError::new_err("a size is too large"))
 }
 
 /// An array on memory that `owner` keeps alive.
@@ -90,46 +131,66 @@ pub unsafe fn view<'py>(
     }
 }
 
-/// The elements of an array.
-///
-/// # Safety
-///
-/// It is C-contiguous, has elements of that type, and is not written while the slice lives.
-pub unsafe fn bytes<'a>(array: &'a Bound<PyUntypedArray>, element: ElementType) -> &'a [u8] {
-    match array.len() * element.bytes() {
-        0 => &[],
-        // SAFETY: that many bytes follow the array's start, and the borrow keeps them alive.
-        size => unsafe {
-            slice::from_raw_parts(
-                (*npyffi::_PyArray_GET_ITEM_DATA(array.as_array_ptr()))
-                    .data
-                    .cast(),
-                size,
-            )
-        },
+impl<'py> Dense<'py> {
+    /// `value` itself, if it is a C-contiguous array of `dtype`, which is that of `element`.
+    #[inline]
+    pub fn as_it_is(
+        value: &Bound<'py, PyAny>,
+        dtype: &Bound<'py, PyArrayDescr>,
+        element: ElementType,
+    ) -> Option<Self> {
+        let array = value.cast_exact::<PyUntypedArray>().ok()?;
+        let given = array.dtype();
+        let fits =
+            array.is_c_contiguous() && given.num() == dtype.num() && given.is_equiv_to(dtype);
+        fits.then(|| Self::new(array.clone(), element))
     }
-}
 
-/// Makes a C-contiguous array of any other argument. Only Python's own numbers take on the dtype
-/// that is wanted.
-pub fn prepare<'py>(
-    value: &Bound<'py, PyAny>,
-    wanted: &Bound<'py, PyArrayDescr>,
-) -> PyResult<(Bound<'py, PyUntypedArray>, ElementType)> {
-    static TO_DENSE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
-    let py = value.py();
-    let array = TO_DENSE
-        .import(py, "tenon._arrays", "to_dense")?
-        .call1((value, wanted))?;
-    let (array, dtype) = array
-        .cast_into::<PyUntypedArray>()
-        .map(|array| (array.clone(), array.dtype()))?;
-    let element = element_of(&dtype)?
-        .filter(|element| element.bytes() == dtype.itemsize() && array.is_c_contiguous());
-    Ok((
-        array,
-        element.ok_or_else(|| PyTypeError::new_err(format!("no tensor has the dtype {dtype}")))?,
-    ))
+    /// Takes any kind of array. Only Python's own numbers take on the dtype that is wanted.
+    pub fn of(
+        value: &Bound<'py, PyAny>,
+        wanted: Option<&Bound<'py, PyArrayDescr>>,
+    ) -> PyResult<Self> {
+        static TO_DENSE: PyOnceLock<Py<PyAny>> = PyOnceLock::new();
+        let array = TO_DENSE
+            .import(value.py(), "tenon._arrays", "to_dense")?
+            .call1((value, wanted))?
+            .cast_into::<PyUntypedArray>()?;
+        let dtype = array.dtype();
+        let element = element_of(&dtype)?
+            .filter(|element| element.bytes() == dtype.itemsize() && array.is_c_contiguous())
+            .ok_or_else(|| PyTypeError::new_err(format!("no tensor has the dtype {dtype}")))?;
+        Ok(Self::new(array, element))
+    }
+
+    #[inline]
+    fn new(array: Bound<'py, PyUntypedArray>, element: ElementType) -> Self {
+        let shape = array.shape().iter().map(|&size| size as u64).collect();
+        Self {
+            array,
+            element,
+            shape,
+        }
+    }
+
+    /// What keeps its elements alive.
+    pub fn owner(&self) -> Py<PyAny> {
+        self.array.clone().into_any().unbind()
+    }
+
+    #[inline]
+    pub fn view(&self) -> PyResult<TensorView<'_>> {
+        let bytes = match self.array.len() * self.element.bytes() {
+            0 => &[],
+            // SAFETY: that many bytes follow the start of a dense array, which `self` keeps alive.
+            // As for any of NumPy's own functions, the user does not write it meanwhile.
+            size => unsafe {
+                let data = (*npyffi::_PyArray_GET_ITEM_DATA(self.array.as_array_ptr())).data;
+                slice::from_raw_parts(data.cast(), size)
+            },
+        };
+        TensorView::new(self.element, &self.shape, bytes).map_err(from_runtime)
+    }
 }
 
 pub fn dtype(py: Python<'_>, element: ElementType) -> PyResult<Bound<'_, PyArrayDescr>> {

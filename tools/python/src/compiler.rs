@@ -12,15 +12,21 @@ pub enum Input {
     Path(PathBuf),
 }
 
-/// Gives the module and the warnings. Messages call bytes by `name`.
+/// A source, and the name by which messages call it if it is bytes.
+type Labelled = (Input, String);
+
+/// Gives the module and the warnings. Without `functions` there is one source, which keeps all its
+/// functions. Else each source gives one, of the name at its position.
 #[pyfunction]
 pub fn compile<'py>(
     py: Python<'py>,
-    input: Input,
-    name: &str,
+    inputs: Vec<Labelled>,
+    functions: Option<Vec<String>>,
     flags: Vec<OsString>,
 ) -> PyResult<(ModuleFile, Vec<Bound<'py, PyAny>>)> {
-    let outcome = py.detach(|| tenon_plugin::catch_panic(|| compile_here(&input, name, &flags)));
+    let outcome = py.detach(|| {
+        tenon_plugin::catch_panic(|| compile_here(&inputs, functions.as_deref(), &flags))
+    });
     let bug =
         |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
     let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
@@ -38,8 +44,8 @@ pub fn compile<'py>(
 
 /// There are no bytes if the flags ask for IR.
 fn compile_here(
-    input: &Input,
-    name: &str,
+    inputs: &[Labelled],
+    functions: Option<&[String]>,
     flags: &[OsString],
 ) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
     let setup = Setup::new().read_environment(true).default_device("local");
@@ -49,12 +55,19 @@ fn compile_here(
         .fold(setup, Setup::link)
         .start()?;
     let session = compiler.session(compiler.flags().with(flags)?)?;
-    let source = match input {
-        Input::Bytes(bytes) => Source::from_bytes(name, &**bytes),
-        Input::Path(path) => Source::open(path)?,
+    let open = |(input, label): &Labelled| match input {
+        Input::Bytes(bytes) => Ok(Source::from_bytes(label, &**bytes)),
+        Input::Path(path) => Source::open(path),
     };
+    let sources = inputs.iter().map(open).collect::<Result<Vec<_>, _>>()?;
     let outcome = {
-        let compiled = session.compile(&source)?;
+        let compiled = match (functions, &sources[..]) {
+            (None, [only]) => session.compile(only)?,
+            _ => {
+                let names = functions.unwrap_or_default().iter().map(String::as_str);
+                session.compile_all(&names.zip(&sources).collect::<Vec<_>>())?
+            }
+        };
         let bytes = compiled
             .is_module()
             .then(|| compiled.to_bytes())

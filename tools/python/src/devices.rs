@@ -7,18 +7,59 @@ use std::{
     path::PathBuf,
     sync::{Arc, LazyLock, Mutex, MutexGuard, PoisonError},
 };
-use tenon_runtime::{ModuleFile, Program, Result, Runtime};
+use tenon_runtime::{Device, ModuleFile, Parameters, Program, Result, Runtime};
 
 /// Loads a module on a device, or with none named on the first of its targets that is present.
 pub fn load(
     file: &Arc<ModuleFile>,
     device: Option<&str>,
     threads: Option<usize>,
+    parameters: &Parameters,
 ) -> Result<Program> {
     match device {
-        Some(device) => runtime(threads).open(device)?.load(file.clone()),
-        None => runtime(threads).load(file.clone()),
+        Some(device) => runtime(threads)
+            .open(device)?
+            .load_with(file.clone(), parameters),
+        None => runtime(threads).load_with(file.clone(), parameters),
     }
+}
+
+/// Opens a device, or with none named the CPU.
+pub fn open(device: Option<&str>) -> Result<Device> {
+    runtime(None).open(device.unwrap_or("local-task"))
+}
+
+/// The shortest name that opens it.
+pub fn name(device: &Device) -> String {
+    device.name().trim_end_matches("://0").into()
+}
+
+/// The bytes that are in use and idle, on one device or on all.
+#[pyfunction]
+pub fn memory_use(py: Python, device: Option<&str>) -> PyResult<(usize, usize)> {
+    let devices = py.detach(|| opened(device)).map_err(from_runtime)?;
+    let each = devices.iter().map(Device::memory_use);
+    Ok(each.fold((0, 0), |(in_use, idle), one| {
+        (in_use + one.in_use, idle + one.idle)
+    }))
+}
+
+/// Frees the memory that is kept for later calls, on one device or on all.
+#[pyfunction]
+#[pyo3(signature = (device = None))]
+pub fn free_idle_memory(py: Python, device: Option<&str>) -> PyResult<()> {
+    py.detach(|| opened(device).map(|devices| devices.iter().for_each(Device::free_idle_memory)))
+        .map_err(from_runtime)
+}
+
+/// The CPU is open once for each number of threads, so one name may stand for several.
+fn opened(device: Option<&str>) -> Result<Vec<Device>> {
+    let mut devices = runtime(None).opened_devices();
+    if device.is_some() {
+        let name = open(device)?.name();
+        devices.retain(|device| device.name() == name);
+    }
+    Ok(devices)
 }
 
 /// The name and the description of each device that is present, for one driver or for all.
@@ -56,7 +97,7 @@ pub fn load_driver(py: Python, path: PathBuf) -> PyResult<()> {
         .map_err(from_runtime)
 }
 
-fn runtime(threads: Option<usize>) -> Runtime {
+pub fn runtime(threads: Option<usize>) -> Runtime {
     let mut runtime = lock().clone();
     runtime.options.threads = threads;
     runtime

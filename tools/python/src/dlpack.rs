@@ -6,32 +6,59 @@ use pyo3::{exceptions::PyBufferError, prelude::*, types::PyCapsule};
 use std::{ffi::c_void, slice};
 use tenon_runtime::ElementType::{self, *};
 
-/// `DLTensor`, with which a `DLManagedTensor` starts.
+/// `DLTensor`.
 #[repr(C)]
-struct Tensor {
-    data: *mut u8,
-    device_type: i32,
-    device_id: i32,
-    rank: i32,
-    code: u8,
-    bits: u8,
-    lanes: u16,
-    shape: *const i64,
+pub struct Tensor {
+    pub data: *mut u8,
+    pub device_type: i32,
+    pub device_id: i32,
+    pub rank: i32,
+    pub code: u8,
+    pub bits: u8,
+    pub lanes: u16,
+    pub shape: *const i64,
     /// In elements, or null for a dense tensor.
-    strides: *const i64,
-    byte_offset: u64,
+    pub strides: *const i64,
+    pub byte_offset: u64,
+}
+
+/// `DLManagedTensor`, of the protocol before version 1.
+#[repr(C)]
+pub struct Managed {
+    pub tensor: Tensor,
+    pub manager: *mut c_void,
+    pub deleter: Option<unsafe extern "C" fn(*mut Self)>,
 }
 
 /// `DLManagedTensorVersioned`.
 #[repr(C)]
-struct Versioned {
-    major: u32,
-    minor: u32,
-    manager: *mut c_void,
-    deleter: *mut c_void,
-    flags: u64,
-    tensor: Tensor,
+pub struct Versioned {
+    pub major: u32,
+    pub minor: u32,
+    pub manager: *mut c_void,
+    pub deleter: Option<unsafe extern "C" fn(*mut Self)>,
+    pub flags: u64,
+    pub tensor: Tensor,
 }
+
+/// The types of each `DLDataTypeCode`. DLPack packs those of fewer than eight bits, so they have
+/// none.
+pub const TYPE_CODES: &[(u8, &[ElementType])] = &[
+    (0, &[I8, I16, I32, I64]),
+    (1, &[U8, U16, U32, U64]),
+    (2, &[F16, F32, F64]),
+    (4, &[BF16]),
+    (5, &[ComplexF32, ComplexF64]),
+    (6, &[I1]),
+    (7, &[F8E3M4]),
+    (8, &[F8E4M3]),
+    (9, &[F8E4M3B11FNUZ]),
+    (10, &[F8E4M3FN]),
+    (11, &[F8E4M3FNUZ]),
+    (12, &[F8E5M2]),
+    (13, &[F8E5M2FNUZ]),
+    (14, &[F8E8M0FNU]),
+];
 
 /// The device types of memory that the processor reads: its own, and that which CUDA or ROCm has
 /// pinned.
@@ -106,26 +133,9 @@ pub fn from_dlpack<'py>(capsule: Bound<'py, PyCapsule>) -> PyResult<Bound<'py, P
     }
 }
 
-/// The type of a `DLDataTypeCode` and a width. DLPack packs the types of fewer than eight bits, so
-/// they have none.
+/// The type of a `DLDataTypeCode` and a width.
 fn element(code: u8, bits: u8) -> Option<ElementType> {
-    let candidates: &[ElementType] = match code {
-        0 => &[I8, I16, I32, I64],
-        1 => &[U8, U16, U32, U64],
-        2 => &[F16, F32, F64],
-        4 => &[BF16],
-        5 => &[ComplexF32, ComplexF64],
-        6 => &[I1],
-        7 => &[F8E3M4],
-        8 => &[F8E4M3],
-        9 => &[F8E4M3B11FNUZ],
-        10 => &[F8E4M3FN],
-        11 => &[F8E4M3FNUZ],
-        12 => &[F8E5M2],
-        13 => &[F8E5M2FNUZ],
-        14 => &[F8E8M0FNU],
-        _ => &[],
-    };
+    let (_, candidates) = TYPE_CODES.iter().find(|&&(other, _)| other == code)?;
     candidates
         .iter()
         .copied()

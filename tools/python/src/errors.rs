@@ -1,7 +1,8 @@
 //! The compiler's and the runtime's errors as the exceptions of `tenon/_errors.py`.
 
+use crate::host_function;
 use pyo3::{
-    exceptions::{PyMemoryError, PyTypeError, PyValueError},
+    exceptions::{PyException, PyMemoryError, PyTypeError, PyValueError},
     import_exception,
     prelude::*,
 };
@@ -20,9 +21,22 @@ pub fn from_runtime(error: tenon_runtime::Error) -> PyErr {
         ErrorKind::InvalidArgument => PyValueError::new_err(message),
         ErrorKind::OutOfMemory => PyMemoryError::new_err(message),
         ErrorKind::InvalidModule => ModuleError::new_err(message),
-        ErrorKind::Program => ExecutionError::new_err(message),
+        ErrorKind::Program => match host_function::take_exception() {
+            Some(cause) => Python::attach(|py| from_host_function(py, message, cause)),
+            None => ExecutionError::new_err(message),
+        },
         _ => DeviceError::new_err(message),
     }
+}
+
+fn from_host_function(py: Python, message: String, cause: PyErr) -> PyErr {
+    // Ctrl-C and `sys.exit` are no failures, and must not be caught as such.
+    if !cause.is_instance_of::<PyException>(py) {
+        return cause;
+    }
+    let error = ExecutionError::new_err(message);
+    error.set_cause(py, Some(cause));
+    error
 }
 
 pub fn from_compiler(py: Python, error: &tenon_driver::Error) -> PyErr {

@@ -1,20 +1,25 @@
 //! Calls of a compiled function, from Python's arguments to Python's results.
 
-use crate::{arrays, errors::from_runtime, signals};
-use numpy::{PyArrayDescr, PyArrayDescrMethods, PyUntypedArray, PyUntypedArrayMethods};
+use crate::{
+    arrays::{self, Dense},
+    buffer::Buffer,
+    devices, signals,
+};
+use numpy::PyArrayDescr;
 use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     prelude::*,
     types::PyTuple,
 };
 use smallvec::SmallVec;
-use std::sync::Arc;
-use tenon_runtime::{ElementType, Program, Signature, TensorType, TensorView};
+use std::{collections::BTreeMap, sync::Arc};
+use tenon_runtime::{Argument, Program, Signature, TensorType, TensorView};
 
 /// A function of a module. Several threads may call it at once.
 ///
-/// It takes NumPy arrays, anything with DLPack, and Python's numbers. It gives a NumPy array for
-/// one result, a tuple for several, and None for none.
+/// It takes NumPy arrays, buffers, anything with DLPack, and Python's numbers. It gives one result
+/// as it is, a tuple for several, and None for none. They are buffers if any argument is one, and
+/// else NumPy arrays.
 #[pyclass(frozen, module = "tenon")]
 pub struct Function {
     program: Arc<Program>,
@@ -23,56 +28,44 @@ pub struct Function {
     result_dtypes: Vec<Py<PyArrayDescr>>,
 }
 
-/// A dense array. The shape is a copy, since another thread may assign to the array's during the
-/// call.
-struct Argument<'py> {
-    array: Bound<'py, PyUntypedArray>,
-    element: ElementType,
-    shape: SmallVec<[u64; 6]>,
+enum Value<'py> {
+    Array(Dense<'py>),
+    Buffer(Bound<'py, Buffer>),
 }
+
+/// Most calls have no more arguments than this, and then allocate nothing for them.
+type List<T> = SmallVec<[T; 4]>;
 
 #[pymethods]
 impl Function {
     #[pyo3(signature = (*values))]
     fn __call__<'py>(&self, values: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
-        let py = values.py();
-        if values.len() != self.argument_dtypes.len() {
-            let (name, count) = (self.name(), self.argument_dtypes.len());
-            let plural = if count == 1 { "" } else { "s" };
-            let why = format!(
-                "@{name} takes {count} argument{plural}, and got {}",
-                values.len()
-            );
-            return Err(PyTypeError::new_err(self.with_signature(&why)));
+        let (py, mut arguments) = (values.py(), List::with_capacity(values.len()));
+        self.read(values, &mut arguments)?;
+        let mut views = List::<TensorView>::with_capacity(arguments.len());
+        for argument in &arguments {
+            match argument {
+                Value::Array(array) => views.push(array.view()?),
+                Value::Buffer(_) => return self.execute_on(py, &arguments),
+            }
         }
-        let mut arguments = SmallVec::<[Argument; 4]>::with_capacity(values.len());
-        for (position, value) in values.iter().enumerate() {
-            arguments.push(self.argument(position, value)?);
-        }
-        let mut views = SmallVec::<[TensorView; 4]>::with_capacity(values.len());
-        for Argument {
-            array,
-            element,
-            shape,
-        } in &arguments
-        {
-            // SAFETY: the array is dense, and its elements are of that type. As for any of NumPy's
-            // own functions, the user does not write it during the call.
-            let bytes = unsafe { arrays::bytes(array, *element) };
-            views.push(TensorView::new(*element, shape, bytes).map_err(from_runtime)?);
-        }
-
         let function = self.function();
-        let results = py.detach(|| signals::call(function, &views))?;
+        let results = py.detach(|| {
+            signals::watch(|should_stop| function.call_interruptible(&views, should_stop))
+        })?;
         let results = results.into_iter().zip(&self.result_dtypes);
-        let mut results =
-            results.map(|(tensor, dtype)| arrays::from_tensor(tensor, dtype.bind(py)));
-        if self.result_dtypes.len() <= 1 {
-            return results
-                .next()
-                .unwrap_or_else(|| Ok(py.None().into_bound(py)));
-        }
-        Ok(PyTuple::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any())
+        pack(
+            py,
+            results.map(|(tensor, dtype)| arrays::from_tensor(tensor, dtype.bind(py))),
+        )
+    }
+
+    /// As a call, but the results are buffers even if no argument is one.
+    #[pyo3(signature = (*values))]
+    fn execute<'py>(&self, values: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+        let mut arguments = List::with_capacity(values.len());
+        self.read(values, &mut arguments)?;
+        self.execute_on(values.py(), &arguments)
     }
 
     #[getter]
@@ -80,10 +73,10 @@ impl Function {
         &self.signature().name
     }
 
-    /// The driver of the device that runs it.
+    /// The device that runs it.
     #[getter]
-    fn device(&self) -> &str {
-        self.program.device().driver()
+    fn device(&self) -> String {
+        devices::name(self.program.device())
     }
 
     /// The shape and the dtype of each argument. A size that is None is free.
@@ -96,6 +89,16 @@ impl Function {
     #[getter]
     fn results<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         describe(py, &self.signature().results, &self.result_dtypes)
+    }
+
+    /// For the position of each donated argument, that of the result which is its next state, or
+    /// None.
+    #[getter]
+    fn donations(&self) -> BTreeMap<u32, Option<u32>> {
+        let donations = self.signature().donations.iter();
+        donations
+            .map(|donation| (donation.argument, donation.result))
+            .collect()
     }
 
     fn __repr__(&self) -> String {
@@ -130,25 +133,63 @@ impl Function {
         self.function().signature()
     }
 
-    fn argument<'py>(&self, position: usize, value: Bound<'py, PyAny>) -> PyResult<Argument<'py>> {
+    #[inline]
+    fn read<'py>(
+        &self,
+        values: &Bound<'py, PyTuple>,
+        arguments: &mut List<Value<'py>>,
+    ) -> PyResult<()> {
+        if values.len() != self.argument_dtypes.len() {
+            let (name, count) = (self.name(), self.argument_dtypes.len());
+            let plural = if count == 1 { "" } else { "s" };
+            let why = format!(
+                "@{name} takes {count} argument{plural}, and got {}",
+                values.len()
+            );
+            return Err(PyTypeError::new_err(self.with_signature(&why)));
+        }
+        for (position, value) in values.iter().enumerate() {
+            arguments.push(self.argument(position, value)?);
+        }
+        Ok(())
+    }
+
+    fn argument<'py>(&self, position: usize, value: Bound<'py, PyAny>) -> PyResult<Value<'py>> {
         let wanted = self.argument_dtypes[position].bind(value.py());
-        let is_ready = |array: &Bound<PyUntypedArray>| {
-            let dtype = array.dtype();
-            array.is_c_contiguous() && dtype.num() == wanted.num() && dtype.is_equiv_to(wanted)
-        };
-        let (array, element) = match value.cast_exact::<PyUntypedArray>() {
-            Ok(array) if is_ready(array) => {
-                (array.clone(), self.signature().arguments[position].declared)
-            }
-            _ => arrays::prepare(&value, wanted)
-                .map_err(|error| self.refuse(value.py(), position, error))?,
-        };
-        let shape = array.shape().iter().map(|&size| size as u64).collect();
-        Ok(Argument {
-            array,
-            element,
-            shape,
-        })
+        let element = self.signature().arguments[position].declared;
+        if let Some(array) = Dense::as_it_is(&value, wanted, element) {
+            return Ok(Value::Array(array));
+        }
+        if let Ok(buffer) = value.cast_exact::<Buffer>() {
+            return Ok(Value::Buffer(buffer.clone()));
+        }
+        Dense::of(&value, Some(wanted))
+            .map(Value::Array)
+            .map_err(|error| self.refuse(value.py(), position, error))
+    }
+
+    fn execute_on<'py>(
+        &self,
+        py: Python<'py>,
+        values: &[Value<'py>],
+    ) -> PyResult<Bound<'py, PyAny>> {
+        let mut arguments = List::with_capacity(values.len());
+        for value in values {
+            arguments.push(match value {
+                Value::Array(array) => Argument::Host(array.view()?),
+                Value::Buffer(buffer) => buffer.get().as_argument(),
+            });
+        }
+        let function = self.function();
+        let results = py.detach(|| {
+            signals::watch(|should_stop| function.execute_interruptible(&arguments, should_stop))
+        })?;
+        pack(
+            py,
+            results
+                .into_iter()
+                .map(|buffer| Ok(Buffer::wrap(py, buffer)?.into_any())),
+        )
     }
 
     /// Adds the argument's position and the signature to the reason why a value is no tensor.
@@ -173,6 +214,20 @@ impl Function {
     fn with_signature(&self, why: &str) -> String {
         format!("{why}\n  signature: {}", self.signature())
     }
+}
+
+/// None, the only result, or a tuple.
+#[inline]
+fn pack<'py>(
+    py: Python<'py>,
+    mut results: impl ExactSizeIterator<Item = PyResult<Bound<'py, PyAny>>>,
+) -> PyResult<Bound<'py, PyAny>> {
+    if results.len() <= 1 {
+        return results
+            .next()
+            .unwrap_or_else(|| Ok(py.None().into_bound(py)));
+    }
+    Ok(PyTuple::new(py, results.collect::<PyResult<Vec<_>>>()?)?.into_any())
 }
 
 fn describe<'py>(

@@ -3,13 +3,18 @@
 //! `tenon/_native.pyi` declares what is here. A call of a compiled function is all in Rust, and the
 //! rest of the package's logic is in Python.
 
+mod array_like;
 mod arrays;
+mod buffer;
 mod compiler;
 mod devices;
 mod dlpack;
+mod dlpack_export;
 mod errors;
 mod function;
+mod host_function;
 mod module;
+mod parameters;
 mod signals;
 
 use pyo3::prelude::*;
@@ -23,11 +28,14 @@ use std::{
 mod _native {
     #[pymodule_export]
     use crate::{
+        buffer::{Buffer, to_device},
         compiler::compile,
-        devices::{devices, load_driver, target_device},
+        devices::{devices, free_idle_memory, load_driver, memory_use, target_device},
         dlpack::from_dlpack,
         function::Function,
+        host_function::register_function,
         module::ModuleFile,
+        parameters::write_parameters,
         tenon_command, tenon_run_command,
     };
 

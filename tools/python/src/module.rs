@@ -4,6 +4,7 @@ use crate::{
     devices,
     errors::{ModuleError, from_runtime},
     function::Function,
+    parameters::{self, Arrays},
 };
 use pyo3::{exceptions::PyOSError, prelude::*, types::PyBytes};
 use std::{path::PathBuf, sync::Arc};
@@ -68,14 +69,23 @@ impl ModuleFile {
             .collect()
     }
 
+    /// Whether it needs parameters when it is loaded.
+    fn lacks_parameters(&self) -> bool {
+        let parameters = &self.0.module().parameters;
+        parameters.iter().any(|parameter| parameter.blob.is_none())
+    }
+
     fn load(
         &self,
         py: Python,
         device: Option<&str>,
         threads: Option<usize>,
+        paths: Vec<PathBuf>,
+        arrays: Arrays,
     ) -> PyResult<Vec<Function>> {
+        let parameters = parameters::gather(py, &paths, &arrays)?;
         let program = Arc::new(
-            py.detach(|| devices::load(&self.0, device, threads))
+            py.detach(|| devices::load(&self.0, device, threads, &parameters))
                 .map_err(from_runtime)?,
         );
         (0..program.functions().len())

@@ -3,14 +3,14 @@
 use crate::errors::from_runtime;
 use pyo3::prelude::*;
 use std::cell::Cell;
-use tenon_runtime::{Function, Tensor, TensorView};
 
 /// Between two looks. Each takes the interpreter's lock, which another thread may keep for 5 ms.
 const MILLISECONDS: i64 = 200;
 
-/// Calls a function, on a thread that has let go of the interpreter. An exception of a handler ends
-/// the call.
-pub fn call(function: &Function, arguments: &[TensorView]) -> PyResult<Vec<Tensor>> {
+/// Makes an interruptible call, on a thread that has let go of the interpreter. An exception of a
+/// handler ends it.
+#[inline]
+pub fn watch<T>(call: impl FnOnce(&dyn Fn() -> bool) -> tenon_runtime::Result<T>) -> PyResult<T> {
     let (due, raised) = (Cell::new(None), Cell::new(None));
     let should_stop = || {
         let now = milliseconds();
@@ -23,7 +23,7 @@ pub fn call(function: &Function, arguments: &[TensorView]) -> PyResult<Vec<Tenso
                 .map_err(|error| raised.set(Some(error)))
                 .is_err()
     };
-    let outcome = function.call_interruptible(arguments, &should_stop);
+    let outcome = call(&should_stop);
     outcome.map_err(|error| raised.take().unwrap_or_else(|| from_runtime(error)))
 }
 

@@ -27,13 +27,19 @@ if TYPE_CHECKING:
     from ._errors import ExecutionError as ExecutionError
     from ._errors import ModuleError as ModuleError
     from ._errors import Place as Place
+    from ._host_functions import register_function as register_function
     from ._jit import Jitted as Jitted
     from ._jit import jit as jit
+    from ._memory import MemoryUse as MemoryUse
+    from ._memory import memory_use as memory_use
     from ._module import Module as Module
     from ._module import devices as devices
     from ._module import load as load
+    from ._native import Buffer as Buffer
     from ._native import Function as Function
+    from ._native import free_idle_memory as free_idle_memory
     from ._native import load_driver as load_driver
+    from ._native import to_device as to_device
 
 # Each part is imported when it is first used, so that the command starts without NumPy, and only `jit` needs JAX.
 _PARTS = {
@@ -50,9 +56,11 @@ _PARTS = {
         "ModuleError",
         "Place",
     ],
+    "_host_functions": ["register_function"],
     "_jit": ["Jitted", "jit"],
+    "_memory": ["MemoryUse", "memory_use"],
     "_module": ["Module", "devices", "load"],
-    "_native": ["Function", "load_driver"],
+    "_native": ["Buffer", "Function", "free_idle_memory", "load_driver", "to_device"],
 }
 _HOMES = {name: part for part, names in _PARTS.items() for name in names}
 

@@ -20,10 +20,10 @@ class TensorType(NamedTuple):
     dtype: np.dtype[Any]
 
 
-def to_dense(value: Any, wanted: np.dtype[Any]) -> NDArray[Any]:
+def to_dense(value: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]:
     """A C-contiguous array in the machine's byte order. Only Python's own numbers take on the wanted dtype."""
     if type(value) in NUMBERS:
-        if _RANKS[type(value)] > _rank(wanted):
+        if wanted is not None and _RANKS[type(value)] > _rank(wanted):
             raise TypeError(f"{value!r} is a {type(value).__name__}, and must be {wanted}")
         return np.asarray(value, wanted)
     array = to_numpy(value)
@@ -32,7 +32,7 @@ def to_dense(value: Any, wanted: np.dtype[Any]) -> NDArray[Any]:
 
 def to_numpy(value: Any) -> NDArray[Any]:
     """An array on the same memory, where the value's library allows that."""
-    if isinstance(value, np.ndarray | np.generic):
+    if isinstance(value, np.ndarray | np.generic | _native.Buffer):
         if "numpy.ma" in sys.modules and isinstance(value, np.ma.MaskedArray):
             raise TypeError("a masked array would lose its mask: pass array.filled(...)")
         return np.asarray(value)

@@ -72,7 +72,7 @@ class DeviceError(Error):
 
 
 class ExecutionError(Error):
-    """A program stopped itself, as with an assertion about shapes."""
+    """A program stopped itself, as with an assertion about shapes, or a host function failed."""
 
     __module__ = "tenon"
 

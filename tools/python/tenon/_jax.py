@@ -1,9 +1,11 @@
 """All that the package asks of JAX, which is imported only by way of this file."""
 
 import hashlib
+import inspect
 import io
+import re
 from collections.abc import Callable
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -15,11 +17,12 @@ except ImportError as error:
 # JAX has no public names for these two. The first is all the settings that a trace depends on.
 from jax._src.config import trace_context
 from jax._src.core import trace_state_clean as is_outside_transformations
-from jax.extend.mlir import passmanager
+from jax.extend.mlir import ir, passmanager
 from jax.interpreters import mlir
 from jax.tree_util import tree_flatten
 
 from ._arrays import NUMBERS, to_numpy
+from ._native import Buffer
 
 __all__ = ["is_outside_transformations", "jax", "trace_context", "tree_flatten"]
 
@@ -39,16 +42,55 @@ def export(jitted: Any, args: tuple[Any, ...], kwargs: dict[str, Any]) -> Any:
 def with_plain_signature(exported: Any) -> Any:
     """The same program, taking each leaf of its arguments and nothing else.
 
-    JAX leaves out the arguments that a function does not use, and adds one that chooses among several platforms.
+    JAX leaves out the arguments that a function does not use, and adds one that chooses among several platforms. The
+    arguments keep their names, by which parameters find them, and their donations.
     """
     if len(exported.module_kept_var_idx) == len(exported.in_avals) and len(exported.platforms) == 1:
         return exported
-    args, kwargs = exported.in_tree.unflatten([specification(aval) for aval in exported.in_avals])
+
+    # JAX names and donates whole arguments, so each of the original's becomes a positional one.
+    args, kwargs = exported.in_tree.unflatten(range(len(exported.in_avals)))
+    arguments, used = [*args, *kwargs.values()], _used_leaves(exported)
+    names: list[str] = []
+    donated = []
+    for position, argument in enumerate(arguments):
+        leaves = [used[leaf] for leaf in jax.tree.leaves(argument) if leaf in used]
+        name = leaves[0].argument_name if leaves else ""
+        names.append(name if name.isidentifier() and name not in names else f"_argument{position}")
+        if any(leaf.is_donated for leaf in leaves):
+            donated.append(position)
+
+    def call(*values: Any) -> Any:
+        return exported.call(*values[: len(args)], **dict(zip(kwargs, values[len(args) :], strict=True)))
+
+    parameters = [inspect.Parameter(name, inspect.Parameter.POSITIONAL_ONLY) for name in names]
+    vars(call)["__signature__"] = inspect.Signature(parameters)
+    jitted = jax.jit(call, keep_unused=True, donate_argnums=donated)
     platform = "cpu" if "cpu" in exported.platforms else exported.platforms[0]
-    again = jax.export.export(
-        jax.jit(exported.call, keep_unused=True), platforms=[platform], disabled_checks=exported.disabled_safety_checks
-    )
-    return again(*args, **kwargs)
+    again = jax.export.export(jitted, platforms=[platform], disabled_checks=exported.disabled_safety_checks)
+    return again(*jax.tree.map(lambda leaf: specification(exported.in_avals[leaf]), arguments))
+
+
+class _Leaf(NamedTuple):
+    argument_name: str
+    """That of the Python argument which it is a part of."""
+    is_donated: bool
+
+
+def _used_leaves(exported: Any) -> dict[int, _Leaf]:
+    """By their positions. An export describes them only in its program, where they are the last arguments."""
+    with mlir.make_ir_context():
+        module = exported.mlir_module(serialized=False)
+        main = ir.SymbolTable(module.operation)["main"]
+        marks = main.arg_attrs if "arg_attrs" in main.attributes else [()] * len(main.arguments)
+        leaves = [
+            _Leaf(
+                "".join(re.findall(r'^loc\("(\w+)', str(argument.location))),
+                "tf.aliasing_output" in mark or "jax.buffer_donor" in mark,
+            )
+            for argument, mark in zip(main.arguments, marks, strict=True)
+        ]
+    return dict(zip(exported.module_kept_var_idx[::-1], leaves[::-1], strict=False))
 
 
 def digest(exported: Any) -> str:
@@ -64,7 +106,7 @@ def describe(leaves: list[Any]) -> tuple[Any, ...]:
     """A key that tells apart all leaves that JAX would. Those of other libraries are replaced by NumPy's arrays."""
     key: list[Any] = []
     for position, leaf in enumerate(leaves):
-        if type(leaf) is np.ndarray:
+        if type(leaf) is np.ndarray or type(leaf) is Buffer:
             key.append((leaf.shape, leaf.dtype))
         elif type(leaf) in NUMBERS:
             key.append(type(leaf))
@@ -83,8 +125,18 @@ def describe(leaves: list[Any]) -> tuple[Any, ...]:
     return tuple(key)
 
 
+def without_buffers(tree: Any) -> Any:
+    """The same pytree with arrays for its buffers, which JAX's transformations do not take."""
+    leaves, structure = tree_flatten(tree)
+    if Buffer not in map(type, leaves):
+        return tree
+    return structure.unflatten([np.asarray(leaf) if type(leaf) is Buffer else leaf for leaf in leaves])
+
+
 def specification(leaf: Any) -> Any:
     """Only the type, so that a trace knows nothing of the device that holds the leaf."""
+    if type(leaf) is Buffer:
+        return jax.ShapeDtypeStruct(leaf.shape, jax.dtypes.canonicalize_dtype(leaf.dtype))
     aval = leaf if isinstance(leaf, jax.core.ShapedArray | jax.ShapeDtypeStruct) else jax.typeof(leaf)
     return jax.ShapeDtypeStruct(aval.shape, aval.dtype, weak_type=aval.weak_type)
 
@@ -96,7 +148,7 @@ def argument_conversion(leaf: Any, aval: Any) -> Conversion | None:
         return lambda key: np.asarray(jax.random.key_data(key))
     if dtype == jax.dtypes.float0:
         return lambda _: np.zeros(aval.shape, bool)
-    if type(leaf) is np.ndarray and leaf.dtype == dtype:
+    if type(leaf) in (np.ndarray, Buffer) and leaf.dtype == dtype:
         return None
     # Without jax_enable_x64, this is where 64 bits become 32.
     return lambda leaf: np.asarray(leaf, dtype)
@@ -105,7 +157,7 @@ def argument_conversion(leaf: Any, aval: Any) -> Conversion | None:
 def result_conversion(aval: Any) -> Conversion | None:
     """What makes JAX's result of the module's, where NumPy has no such type."""
     if jax.dtypes.issubdtype(aval.dtype, jax.dtypes.prng_key):
-        return lambda data: jax.random.wrap_key_data(data, dtype=aval.dtype)
+        return lambda data: jax.random.wrap_key_data(np.asarray(data), dtype=aval.dtype)
     if aval.dtype == jax.dtypes.float0:
         return lambda data: np.zeros(data.shape, aval.dtype)
     return None

@@ -56,7 +56,8 @@ def jit(
 ) -> Any:
     """As `jax.jit`, with results that are NumPy arrays. Without a function, it gives a decorator.
 
-    Arguments are never written, so donating them changes nothing. `device`, `flags` and `threads` are as for
+    The results are `tenon.Buffer`s instead if the function donates, or if an argument is a buffer. A donated buffer is
+    consumed and updated in place, and any other array is left as it is. `device`, `flags` and `threads` are as for
     `tenon.compile`. With `cache`, modules are kept in `tenon.cache_folder()` for later processes.
     """
     for name in (flag.lstrip("-").partition("=")[0] for flag in flags):
@@ -64,7 +65,8 @@ def jit(
             raise ValueError(
                 f"--{name} would change the function's arguments: close over the array to make it a constant"
             )
-    options = _Options(device, tuple(with_target(flags, device)), threads, cache)
+    donated = _given(donate_argnums=donate_argnums, donate_argnames=donate_argnames)
+    options = _Options(device, tuple(with_target(flags, device)), threads, cache, donated)
 
     def decorate(fun: Callable[..., Any]) -> Jitted:
         return Jitted(fun, *_static(fun, static_argnums, static_argnames), options)
@@ -78,9 +80,21 @@ class _Options(NamedTuple):
     threads: int | None
     cache: bool
 
+    donated: dict[str, Any]
+    """The keywords of `jax.jit` that donate something."""
+
+
+class _Program(NamedTuple):
+    """The function for one set of shapes, types and static values."""
+
+    module: Module
+    argument_types: Sequence[Any]
+    result_types: Sequence[Any]
+    result_tree: Any
+
 
 class _Variant(NamedTuple):
-    """The function for one set of shapes, types and static values."""
+    """How a program is called on one kind of leaves. A loop may start on JAX's arrays, and go on with buffers."""
 
     module: Module
     argument_conversions: list[tuple[int, Callable[[Any], Any]]]
@@ -99,19 +113,23 @@ class Jitted:
         # The function's own attributes could hide the methods here.
         functools.update_wrapper(self, fun, updated=())
         self._jax = _jax
-        self._jitted = _jax.jax.jit(fun, static_argnums=positions, static_argnames=names, keep_unused=True)
+        jit = functools.partial(_jax.jax.jit, fun, static_argnums=positions, static_argnames=names, keep_unused=True)
+        # Only the exported one donates, since XLA would consume the caller's own arrays.
+        self._jitted, self._donating = jit(), jit(**options.donated)
         self._positions, self._names, self._options = positions, names, options
         self._variants: dict[Any, _Variant] = {}
+        self._programs: dict[Any, _Program] = {}
         self._compiling = threading.RLock()
 
     def __call__(self, /, *args: Any, **kwargs: Any) -> Any:
         # Inside another jit, a grad or a vmap, the function becomes part of what is traced.
         if not self._jax.is_outside_transformations():
+            args, kwargs = self._jax.without_buffers((args, kwargs))
             return self._jitted(*args, **kwargs)
         (module, argument_conversions, result_conversions, result_tree), leaves = self._find(args, kwargs)
         for position, convert in argument_conversions:
             leaves[position] = convert(leaves[position])
-        results = module.main(*leaves)
+        results = module.main.execute(*leaves) if self._options.donated else module.main(*leaves)
         results = [results] if result_tree.num_leaves == 1 else list(results or ())
         for position, convert in result_conversions:
             results[position] = convert(results[position])
@@ -128,7 +146,9 @@ class Jitted:
     def clear_cache(self) -> None:
         """Forgets what is in memory, so that the next call traces the function again."""
         self._variants.clear()
+        self._programs.clear()
         self._jitted.clear_cache()
+        self._donating.clear_cache()
 
     def __get__(self, instance: object, owner: type | None = None) -> Any:
         return self if instance is None else types.MethodType(self, instance)
@@ -166,19 +186,32 @@ class Jitted:
         return tuple(static), positional, kwargs
 
     def _make(self, tree: Any, leaves: list[Any], static: tuple[Any, ...]) -> _Variant:
-        jax, (device, flags, threads, cache) = self._jax, self._options
-        args, kwargs = tree.unflatten([jax.specification(leaf) for leaf in leaves])
+        jax = self._jax
+        types = tuple(map(jax.specification, leaves))
+        key = (tree, types, static, jax.trace_context())
+        program = self._programs[key] = self._programs.get(key) or self._compile(tree, types, static)
+        arguments = map(jax.argument_conversion, leaves, program.argument_types)
+        results = map(jax.result_conversion, program.result_types)
+        return _Variant(program.module, _present(arguments), _present(results), program.result_tree)
+
+    def _compile(self, tree: Any, types: tuple[Any, ...], static: tuple[Any, ...]) -> _Program:
+        jax, (device, flags, threads, cache, _) = self._jax, self._options
+        args, kwargs = tree.unflatten(types)
         for place, _, value in static:
             (args if isinstance(place, int) else kwargs)[place] = value
-        exported = jax.export(self._jitted, tuple(args), kwargs)
+        exported = jax.export(self._donating, tuple(args), kwargs)
 
         def compile() -> Any:
             return compile_file(exported, flags)
 
         file = _cache.fetch(jax.digest(exported), flags, device, compile) if cache else compile()
-        arguments = map(jax.argument_conversion, leaves, exported.in_avals)
-        results = map(jax.result_conversion, exported.out_avals)
-        return _Variant(Module(file, device, threads), _present(arguments), _present(results), exported.out_tree)
+        return _Program(Module(file, device, threads), exported.in_avals, exported.out_avals, exported.out_tree)
+
+
+def _given(**choices: Positions | Names) -> dict[str, Any]:
+    """Those that choose at least one argument."""
+    listed = {key: (value,) if isinstance(value, int | str) else tuple(value or ()) for key, value in choices.items()}
+    return {key: value for key, value in listed.items() if value}
 
 
 def _present(conversions: Iterable[Callable[[Any], Any] | None]) -> list[tuple[int, Callable[[Any], Any]]]:

@@ -6,18 +6,29 @@ from typing import Any, Self
 
 from . import _native
 from ._native import Function
+from ._parameters import Given, Parameters
 
 
-def load(source: str | os.PathLike[str] | bytes, device: str | None = None, *, threads: int | None = None) -> "Module":
+def load(
+    source: str | os.PathLike[str] | bytes,
+    device: str | None = None,
+    *,
+    threads: int | None = None,
+    parameters: Given = None,
+) -> "Module":
     """Loads a `.tnm` module, from its file or its bytes. It holds native code, so trust it as you would a program.
 
     `device` is a driver such as "local-task", or "DRIVER://N". By default it is the first that is present among those
     that the module was compiled for. `threads` counts the caller's, and is by default the number of cores.
+
+    `parameters` are the weights of a module that was compiled with `--external-parameters`: the path of a safetensors
+    file, of its sharded index or of their folder; a dict of arrays; or a list of such.
     """
     if isinstance(source, bytes | bytearray | memoryview):
-        module = Module(_native.ModuleFile.from_bytes(bytes(source)), device, threads)
+        file = _native.ModuleFile.from_bytes(bytes(source))
     else:
-        module = Module(_native.ModuleFile.open(source), device, threads)
+        file = _native.ModuleFile.open(source)
+    module = Module(file, device, threads, Parameters.read(parameters))
     module._functions()
     return module
 
@@ -35,11 +46,14 @@ class Module:
 
     __module__ = "tenon"
 
-    def __init__(self, file: _native.ModuleFile, device: str | None, threads: int | None) -> None:
+    def __init__(
+        self, file: _native.ModuleFile, device: str | None, threads: int | None, parameters: Parameters | None = None
+    ) -> None:
         """For `tenon.compile` and `tenon.load`."""
         if threads is not None and threads < 1:
             raise ValueError(f"the number of threads must be at least 1, not {threads}")
         self._file, self._device, self._threads = file, device, threads
+        self._parameters = parameters.frozen() if parameters else Parameters([], {})
         self._signatures = dict(file.signatures())
         self._loaded: dict[str, Function] | None = None
 
@@ -68,19 +82,22 @@ class Module:
         return {*super().__dir__(), *self._signatures}
 
     def __reduce__(self) -> tuple[Any, ...]:
-        return self._from_bytes, (bytes(self), self._device, self._threads)
+        return self._from_bytes, (bytes(self), self._device, self._threads, self._parameters)
 
     def __repr__(self) -> str:
         return f"<tenon.Module {', '.join(self._signatures.values())}>"
 
     @classmethod
-    def _from_bytes(cls, file: bytes, device: str | None, threads: int | None) -> Self:
-        return cls(_native.ModuleFile.from_bytes(file), device, threads)
+    def _from_bytes(
+        cls, file: bytes, device: str | None, threads: int | None, parameters: Parameters | None = None
+    ) -> Self:
+        return cls(_native.ModuleFile.from_bytes(file), device, threads, parameters)
 
     def _functions(self) -> dict[str, Function]:
         """They are loaded when first needed, so that a module for another machine can be compiled and saved."""
         if self._loaded is None:
-            self._loaded = {function.name: function for function in self._file.load(self._device, self._threads)}
+            functions = self._file.load(self._device, self._threads, *self._parameters)
+            self._loaded = {function.name: function for function in functions}
         return self._loaded
 
     def _lacks(self, name: str) -> str:

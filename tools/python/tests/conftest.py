@@ -20,13 +20,28 @@ def cache(tmp_path, monkeypatch):
     return tmp_path / "cache"
 
 
+def present(driver):
+    if not tenon._native.devices(driver):
+        pytest.skip(f"there is no {driver} device")
+    return driver
+
+
+@pytest.fixture(params=["local-task", "vulkan", "cuda"])
+def device(request):
+    return present(request.param)
+
+
+@pytest.fixture(params=["vulkan", "cuda"])
+def gpu(request):
+    return present(request.param)
+
+
 @pytest.fixture(params=["local-task", "vulkan"])
 def run(request):
     """Runs a JAX function with no flags, on each kind of device. `shapes` makes sizes dynamic, as in `"n, 8"`."""
     import jax
 
-    if not any(uri.startswith(request.param) for uri in tenon.devices()):
-        pytest.skip(f"there is no {request.param} device")
+    present(request.param)
 
     def run(function, *arguments, shapes=None):
         specs = jax.export.symbolic_args_specs(arguments, shapes)
@@ -61,9 +76,9 @@ def compilations(monkeypatch):
     """The flags of each compilation so far."""
     seen, real = [], tenon._native.compile
 
-    def compile(source, name, flags):
+    def compile(inputs, functions, flags):
         seen.append(flags)
-        return real(source, name, flags)
+        return real(inputs, functions, flags)
 
     monkeypatch.setattr(tenon._native, "compile", compile)
     return seen

@@ -1,4 +1,4 @@
-"""Ctrl-C, a full disk, a fork, many threads and many calls."""
+"""Ctrl-C, a full disk, a fork, many threads, many calls and guard pages."""
 
 import ctypes
 import gc
@@ -7,6 +7,7 @@ import os
 import resource
 import shutil
 import signal
+import subprocess
 import sys
 import threading
 from collections.abc import Callable, Iterator
@@ -212,6 +213,18 @@ def test_a_full_disk_spares_the_old_module_and_the_cache(
         resource.setrlimit(resource.RLIMIT_FSIZE, limits)
     assert path.read_bytes() == b"old"
     assert sorted(tmp_path.rglob("*")) == [cache, path]
+
+
+def test_state_and_weights_stay_within_guard_pages() -> None:
+    """The mode is chosen when the CPU is first opened, so these tests run again in a process of their own."""
+    files = [
+        Path(__file__).with_name(f"test_{name}.py") for name in ("buffers", "donation", "host_functions", "parameters")
+    ]
+    command = [sys.executable, "-m", "pytest", "-q", "-k", "not vulkan and not cuda", *files]
+    run = subprocess.run(
+        command, env=os.environ | {"TENON_GUARD_PAGES": "1"}, capture_output=True, text=True, check=False
+    )
+    assert run.returncode == 0, run.stdout + run.stderr
 
 
 def test_a_result_that_is_too_large_is_a_memory_error() -> None:

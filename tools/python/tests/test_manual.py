@@ -52,5 +52,7 @@ def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, m
     saved = [path for path in folder.iterdir() if path.suffix != ".npy"]
     assert saved
     for path in saved:
-        module = tenon.load(path) if path.suffix == ".tnm" else tenon.compile(path)
+        # A page's module may lack the weights that the page has.
+        weights = names.get("weights")
+        module = tenon.load(path, parameters=weights) if path.suffix == ".tnm" else tenon.compile(path)
         assert module.main.results

@@ -3,6 +3,7 @@
 
 mod attention;
 mod bad_input;
+mod c_library;
 mod command_line;
 mod compatibility;
 mod cuda;

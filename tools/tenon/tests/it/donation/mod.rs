@@ -33,7 +33,7 @@ fn check_values(steps: &[Step], flags: &[&str]) {
         let function = program.function(&format!("f{position}")).unwrap();
         for numbers in [[0, 1, 2], [1, 2, 3], [3, 3, 0], [2, 0, 1]] {
             assert!(
-                is_right(&function, step, numbers),
+                is_right(function, step, numbers),
                 "with {flags:?} and {numbers:?}:\n{}",
                 step.text("main")
             );

@@ -1,0 +1,62 @@
+"""Weights by name, in the forms that `tenon.compile` and `tenon.load` take."""
+
+import contextlib
+import os
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from numpy.typing import NDArray
+
+from . import _native
+from ._arrays import to_numpy
+
+Part = str | os.PathLike[str] | Mapping[str, Any]
+Given = Part | Iterable[Part] | None
+
+
+class Parameters(NamedTuple):
+    paths: list[Path]
+    arrays: dict[str, NDArray[Any]]
+
+    @classmethod
+    def read(cls, given: Given) -> "Parameters":
+        parameters = cls([], {})
+        for part in [given] if isinstance(given, str | os.PathLike | Mapping) else given or ():
+            if isinstance(part, Mapping):
+                parameters.arrays.update((name, _array(name, value)) for name, value in part.items())
+            elif isinstance(part, str | os.PathLike):
+                # A module may be loaded after the working folder has changed.
+                parameters.paths.append(Path(part).absolute())
+                # For the exception that Python's users expect.
+                os.stat(part)
+            else:
+                raise TypeError(f"parameters are paths and dicts of arrays, not a {type(part).__name__}")
+        return parameters
+
+    def frozen(self) -> "Parameters":
+        """With a copy of each array that can be written, since a module reads its weights for as long as it lives."""
+        arrays = {name: array.copy() if array.flags.writeable else array for name, array in self.arrays.items()}
+        return Parameters(self.paths, arrays)
+
+    @contextlib.contextmanager
+    def as_flags(self) -> Iterator[list[str]]:
+        """The compiler reads only files, so the arrays are in one meanwhile."""
+        flags = [f"--parameters={path}" for path in self.paths]
+        if not self.arrays:
+            yield flags
+            return
+        with tempfile.TemporaryDirectory(prefix="tenon-") as folder:
+            path = Path(folder, "arrays.safetensors")
+            _native.write_parameters(path, self.arrays)
+            yield [*flags, f"--parameters={path}"]
+
+
+def _array(name: object, value: object) -> NDArray[Any]:
+    if not isinstance(name, str):
+        raise TypeError(f"the name of a parameter is a string, not {name!r}")
+    try:
+        return to_numpy(value)
+    except TypeError as error:
+        raise TypeError(f"the parameter {name}: {error}") from None
