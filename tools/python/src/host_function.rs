@@ -10,10 +10,11 @@ use crate::{
 };
 use pyo3::{
     exceptions::{PyTypeError, PyValueError},
+    ffi,
     prelude::*,
     types::{PyBytes, PyList, PyTuple},
 };
-use std::cell::Cell;
+use std::{cell::Cell, mem, thread};
 use tenon_runtime::{HostCall, Tensor, TensorView, TensorViewMut};
 
 thread_local! {
@@ -49,7 +50,7 @@ fn run(function: &Bound<PyAny>, call: HostCall) -> PyResult<()> {
     for &argument in call.arguments {
         arguments.push(copy_of(py, argument)?);
     }
-    let returned = function.call1(PyTuple::new(py, arguments)?)?;
+    let returned = call_or_hang(function, &PyTuple::new(py, arguments)?)?;
     let values = if returned.is_none() {
         Vec::new()
     } else if returned.is_instance_of::<PyTuple>() || returned.is_instance_of::<PyList>() {
@@ -68,6 +69,37 @@ fn run(function: &Bound<PyAny>, call: HostCall) -> PyResult<()> {
     Ok(())
 }
 
+/// Once the interpreter is exiting, Python before 3.14 ends a daemon thread by unwinding its stack,
+/// which would abort the process in the runtime's frames. The thread stops here instead, as it does
+/// in later versions.
+fn call_or_hang<'py>(
+    function: &Bound<'py, PyAny>,
+    arguments: &Bound<'py, PyTuple>,
+) -> PyResult<Bound<'py, PyAny>> {
+    // PyO3 declares it as never unwinding.
+    unsafe extern "C-unwind" {
+        fn PyObject_CallObject(
+            function: *mut ffi::PyObject,
+            arguments: *mut ffi::PyObject,
+        ) -> *mut ffi::PyObject;
+    }
+    struct Hang;
+    impl Drop for Hang {
+        fn drop(&mut self) {
+            loop {
+                thread::park();
+            }
+        }
+    }
+
+    let if_unwound = Hang;
+    // SAFETY: both objects are alive, and this thread is attached.
+    let returned = unsafe { PyObject_CallObject(function.as_ptr(), arguments.as_ptr()) };
+    mem::forget(if_unwound);
+    // SAFETY: it is a new reference, or null with an exception set.
+    unsafe { Bound::from_owned_ptr_or_err(function.py(), returned) }
+}
+
 fn copy_of<'py>(py: Python<'py>, tensor: TensorView) -> PyResult<Bound<'py, PyAny>> {
     let mut copy = Tensor::zeros(tensor.element(), tensor.shape()).map_err(from_runtime)?;
     copy.bytes_mut().copy_from_slice(tensor.bytes());
@@ -76,7 +108,9 @@ fn copy_of<'py>(py: Python<'py>, tensor: TensorView) -> PyResult<Bound<'py, PyAn
 
 fn store(position: usize, value: &Bound<PyAny>, result: &mut TensorViewMut) -> PyResult<()> {
     let (element, shape) = (result.element(), result.shape());
-    let array = Dense::of(value, Some(&arrays::dtype(value.py(), element)?))?;
+    let dtype = arrays::dtype(value.py(), element)?;
+    let array = Dense::as_it_is(value, &dtype, element)
+        .map_or_else(|| Dense::of(value, Some(&dtype)), Ok)?;
     let given = array.view()?;
     if (given.element(), given.shape()) != (element, shape) {
         let wanted = TensorView::new(element, shape, result.bytes_mut()).map_err(from_runtime)?;

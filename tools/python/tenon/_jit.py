@@ -210,7 +210,11 @@ class Jitted:
 
 def _given(**choices: Positions | Names) -> dict[str, Any]:
     """Those that choose at least one argument."""
-    listed = {key: (value,) if isinstance(value, int | str) else tuple(value or ()) for key, value in choices.items()}
+    listed = {
+        key: tuple(value) if isinstance(value, Iterable) and not isinstance(value, str) else (value,)
+        for key, value in choices.items()
+        if value is not None
+    }
     return {key: value for key, value in listed.items() if value}
 
 

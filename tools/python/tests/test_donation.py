@@ -32,7 +32,7 @@ def step():
     return tenon.jit(write, donate_argnums=0, cache=False)
 
 
-@pytest.mark.parametrize("donation", [{"donate_argnums": 0}, {"donate_argnames": "cache"}])
+@pytest.mark.parametrize("donation", [{"donate_argnums": np.int64(0)}, {"donate_argnames": "cache"}])
 @pytest.mark.parametrize("make", [np.array, jnp.array])
 def test_a_loop_stays_in_one_buffer_and_spares_the_first_array(donation, make, compilations):
     step, first = tenon.jit(write, **donation, cache=False), make(ZEROS)

@@ -1,6 +1,8 @@
 """Python's functions as the targets of custom calls."""
 
 import signal
+import subprocess
+import sys
 import traceback
 from concurrent.futures import ThreadPoolExecutor
 
@@ -77,6 +79,25 @@ def test_its_exception_is_the_cause_and_the_program_can_be_called_again(device):
 def test_ctrl_c_in_it_is_no_error_of_the_program():
     with pytest.raises(KeyboardInterrupt):
         calling(lambda x: signal.default_int_handler(signal.SIGINT, None))(X)
+
+
+def test_the_interpreter_may_exit_while_a_daemon_thread_is_in_it():
+    source = """func.func @main(%x: tensor<f32>) -> tensor<f32> {
+      %y = stablehlo.custom_call @endless(%x) : (tensor<f32>) -> tensor<f32>
+      return %y : tensor<f32>
+    }"""
+    script = """if True:
+        import sys, threading, time, tenon
+        entered = threading.Event()
+        def endless(x):
+            entered.set()
+            while True:
+                time.sleep(0.0001)
+        tenon.register_function("endless", endless)
+        threading.Thread(target=tenon.compile(sys.argv[1]).main, args=[1.0], daemon=True).start()
+        entered.wait()
+    """
+    subprocess.run([sys.executable, "-c", script, source], check=True, timeout=60)
 
 
 def test_a_wrong_result_is_named_and_a_new_function_replaces_the_old():
