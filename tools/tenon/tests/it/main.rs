@@ -3,6 +3,7 @@
 
 mod attention;
 mod bad_input;
+mod c_library;
 mod command_line;
 mod compatibility;
 mod cuda;
@@ -24,6 +25,7 @@ mod loaded;
 mod manual;
 mod names;
 mod outside;
+mod parameters;
 mod plans;
 mod processors;
 mod program;
