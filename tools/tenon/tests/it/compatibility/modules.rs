@@ -24,6 +24,14 @@ fn fixture(name: &str) -> PathBuf {
         .join(name)
 }
 
+/// A folder with the file that `parameters.mlir` names.
+fn folder_with_parameters() -> Folder {
+    const NAME: &str = "parameters.safetensors";
+    let folder = Folder::new();
+    folder.write(NAME, fs::read(fixture(NAME)).unwrap());
+    folder
+}
+
 fn sources() -> Vec<PathBuf> {
     let files = fs::read_dir(fixture(""))
         .unwrap()
@@ -57,7 +65,7 @@ fn directives(source: &Path, name: &str) -> Vec<String> {
 
 /// Makes each call that a source lists. `tenon` gives the command.
 fn call_all(source: &Path, device: &str, tenon: impl Fn(&Folder, &str) -> Run) {
-    let (folder, calls) = (Folder::new(), directives(source, "CALL"));
+    let (folder, calls) = (folder_with_parameters(), directives(source, "CALL"));
     assert!(!calls.is_empty(), "{} has no call", source.display());
     for call in calls {
         folder.write("call", call);
@@ -249,7 +257,10 @@ fn make_the_missing_modules() {
             assemble(&[&object(&text, &flags[..3]), &object(&text, &flags)]).bytes()
         } else {
             // A module names its source, and must not name the checkout.
-            let (folder, name) = (Folder::new(), source.file_name().unwrap().to_str().unwrap());
+            let (folder, name) = (
+                folder_with_parameters(),
+                source.file_name().unwrap().to_str().unwrap(),
+            );
             let flags = directives(source, "COMPILE").concat();
             folder
                 .write(name, text)
