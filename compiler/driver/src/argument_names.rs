@@ -3,8 +3,9 @@
 //! Exporters spell a path in their own ways. The tensor `dense.kernel` is the argument
 //! `params['dense']['kernel']` to JAX, and `p_dense_kernel` to `torch.export`.
 
+use crate::bind::{argument_attrs, public_functions};
 use std::collections::HashMap;
-use tenon_mlir::{Attr, Loc, Value, sys};
+use tenon_mlir::{Attr, Loc, Op, Value, sys};
 
 /// The attributes in which exporters name an argument, or a user does.
 const NAMING_ATTRIBUTES: [&str; 4] = [
@@ -23,6 +24,35 @@ pub(crate) fn name_of(argument: Value, attrs: Attr) -> Option<String> {
         .or_else(|| location_name(argument.loc()))
 }
 
+/// Names each unnamed argument of a public function as the function does that it is passed to. With
+/// a symbolic size, JAX exports a wrapper that checks the sizes and calls the real function, and
+/// only that one has the names.
+pub(crate) fn take_from_callees(module: Op) {
+    let (ctx, functions) = (module.ctx(), module.body(0).ops());
+    let name_in_callee = |argument: Value| {
+        let mut calls = argument.uses().filter(|user| user.op.is("func.call"));
+        let call = calls.next().filter(|_| calls.next().is_none())?;
+        let symbol = call.op.attr("callee")?.as_symbol();
+        let callee = functions.iter().find(|op| op.symbol() == symbol)?;
+        let parameter = callee.blocks().first()?.arg(call.position);
+        name_of(parameter, argument_attrs(*callee)[call.position])
+    };
+    for function in public_functions(module) {
+        let mut attrs = argument_attrs(function);
+        for (argument, attrs) in function.body(0).args().into_iter().zip(&mut attrs) {
+            if name_of(argument, *attrs).is_none()
+                && let Some(name) = name_in_callee(argument)
+            {
+                let mut entries = attrs.as_dictionary().unwrap_or_default();
+                entries.retain(|&(key, _)| key != NAMING_ATTRIBUTES[0]);
+                entries.push((NAMING_ATTRIBUTES[0], ctx.string_attr(&name)));
+                *attrs = ctx.dictionary_attr(&entries);
+            }
+        }
+        function.set_attr("arg_attrs", ctx.array_attr(&attrs));
+    }
+}
+
 fn location_name(loc: Loc) -> Option<String> {
     // SAFETY: the location is live, and only a name is asked for its text, which its context keeps.
     let name = unsafe {
@@ -34,8 +64,8 @@ fn location_name(loc: Loc) -> Option<String> {
             }
         })
     };
-    let own = name.map(|name| String::from_utf8_lossy(name).into_owned());
-    own.or_else(|| loc.parts().into_iter().find_map(location_name))
+    let direct = name.map(|name| String::from_utf8_lossy(name).into_owned());
+    direct.or_else(|| loc.parts().into_iter().find_map(location_name))
 }
 
 /// The names of a checkpoint's tensors, by the ways to spell them.

@@ -8,7 +8,7 @@ use crate::{Diagnostic, Error, Severity};
 use std::collections::HashMap;
 use std::path::Path;
 use tenon_mlir::{Attr, Op};
-use tenon_passes::{BOUND, Origin};
+use tenon_passes::{BOUND, Origin, is_donor};
 
 /// A message lists so many arguments or tensors.
 const NAMES_SHOWN: usize = 8;
@@ -51,6 +51,16 @@ impl Invocation<'_> {
                     left.push(name.clone().unwrap_or_else(unnamed));
                     continue;
                 };
+                if is_donor(attrs[*position]) {
+                    let (symbol, name) = (
+                        function.symbol().unwrap_or_default(),
+                        name.as_deref().unwrap_or_default(),
+                    );
+                    let why = format!(
+                        "the argument {name} of @{symbol} is donated, so it is state, and cannot be the parameter '{tensor}'"
+                    );
+                    return Err(Error::invalid(why).into());
+                }
                 let argument = Argument::of(function, *position, attrs[*position]);
                 let value = argument.and_then(|argument| self.value_of(tensor, &argument));
                 let refuse = |why| {

@@ -6,7 +6,7 @@ use crate::join::{self, Joiner};
 use crate::output::Product;
 use crate::session::INPUT_TYPES;
 use crate::targets::Target;
-use crate::{Compiled, Diagnostic, Error, Session, Source, explain};
+use crate::{Compiled, Diagnostic, Error, Session, Source, argument_names, explain};
 use std::fs;
 use std::path::Path;
 use tenon_bridge::{Module, on_large_stack};
@@ -374,6 +374,9 @@ impl<'a> Compilation<'a> {
     /// The part of the phase `input` that each source goes through alone.
     fn run_frontend(&self, module: &Module) -> Result<(), Stop> {
         self.extend(module, Hook::Before(Phase::Input))?;
+        if self.session.flags.given("parameters") {
+            argument_names::take_from_callees(module.op());
+        }
         self.convert_input(module)
     }
 

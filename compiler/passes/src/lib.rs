@@ -20,6 +20,7 @@ pub use dialect::dialect;
 pub use donation::DONATED;
 pub use host::{HostProgram, host_program};
 pub use input::bind::BOUND;
+pub use input::donors::is_donor;
 pub use legality::check_size;
 pub use parameters::{MAX_SMALL_ELEMENTS, Origin, Parameter, Step, storage::choose_storage};
 

@@ -53,7 +53,7 @@ class Module:
         if threads is not None and threads < 1:
             raise ValueError(f"the number of threads must be at least 1, not {threads}")
         self._file, self._device, self._threads = file, device, threads
-        self._parameters = parameters.frozen() if parameters else Parameters([], {})
+        self._parameters = parameters.frozen() if parameters else Parameters.read(None)
         self._signatures = dict(file.signatures())
         self._loaded: dict[str, Function] | None = None
 
@@ -96,7 +96,8 @@ class Module:
     def _functions(self) -> dict[str, Function]:
         """They are loaded when first needed, so that a module for another machine can be compiled and saved."""
         if self._loaded is None:
-            functions = self._file.load(self._device, self._threads, *self._parameters)
+            self._parameters.check_unchanged()
+            functions = self._file.load(self._device, self._threads, self._parameters.paths, self._parameters.arrays)
             self._loaded = {function.name: function for function in functions}
         return self._loaded
 

@@ -19,10 +19,12 @@ Given = Part | Iterable[Part] | None
 class Parameters(NamedTuple):
     paths: list[Path]
     arrays: dict[str, NDArray[Any]]
+    versions: dict[Path, tuple[int, int]]
+    """The size and the time of each file that may hold weights, as they were when it was given."""
 
     @classmethod
     def read(cls, given: Given) -> "Parameters":
-        parameters = cls([], {})
+        parameters = cls([], {}, {})
         for part in [given] if isinstance(given, str | os.PathLike | Mapping) else given or ():
             if isinstance(part, Mapping):
                 parameters.arrays.update((name, _array(name, value)) for name, value in part.items())
@@ -31,6 +33,7 @@ class Parameters(NamedTuple):
                 parameters.paths.append(Path(part).absolute())
                 # For the exception that Python's users expect.
                 os.stat(part)
+                parameters.versions.update((file, _version(file)) for file in _files(parameters.paths[-1]))
             else:
                 raise TypeError(f"parameters are paths and dicts of arrays, not a {type(part).__name__}")
         return parameters
@@ -38,7 +41,13 @@ class Parameters(NamedTuple):
     def frozen(self) -> "Parameters":
         """With a copy of each array that can be written, since a module reads its weights for as long as it lives."""
         arrays = {name: array.copy() if array.flags.writeable else array for name, array in self.arrays.items()}
-        return Parameters(self.paths, arrays)
+        return self._replace(arrays=arrays)
+
+    def check_unchanged(self) -> None:
+        """A module and its copies may open the files long after they were given, and must not get other weights."""
+        for file, version in self.versions.items():
+            if _version(file) != version:
+                raise ValueError(f"{file} has changed since it was given as parameters: load the module again")
 
     @contextlib.contextmanager
     def as_flags(self) -> Iterator[list[str]]:
@@ -51,6 +60,18 @@ class Parameters(NamedTuple):
             path = Path(folder, "arrays.safetensors")
             _native.write_parameters(path, self.arrays)
             yield [*flags, f"--parameters={path}"]
+
+
+def _files(path: Path) -> list[Path]:
+    """The file itself, or those of a folder or beside an index."""
+    if path.is_dir() or path.suffix == ".json":
+        return list((path if path.is_dir() else path.parent).glob("*.safetensors"))
+    return [path]
+
+
+def _version(file: Path) -> tuple[int, int]:
+    status = file.stat()
+    return status.st_size, status.st_mtime_ns
 
 
 def _array(name: object, value: object) -> NDArray[Any]:

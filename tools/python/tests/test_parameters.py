@@ -115,3 +115,22 @@ def test_several_processors_share_their_weights():
     module = tenon.compile(export(), flags=["--iree-llvmcpu-target-cpu=x86-64-v4,x86-64"], parameters=WEIGHTS)
     assert len(bytes(module)) < 1.5 * KERNEL.nbytes
     assert_array_equal(module.main(X), X @ KERNEL + BIAS)
+
+
+def test_an_export_with_a_symbolic_size_keeps_its_names():
+    x = jax.ShapeDtypeStruct(jax.export.symbolic_shape("n, 256"), np.float32)
+    assert_array_equal(tenon.compile(export(x), parameters=WEIGHTS).main(X), X @ KERNEL + BIAS)
+
+
+def test_a_donated_argument_is_no_parameter():
+    step = jax.jit(lambda state, x: {"w": state["w"] - x}, donate_argnums=0)
+    with pytest.raises(tenon.CompileError, match="is donated, so it is state"):
+        tenon.compile(jax.export.export(step)({"w": BIAS}, BIAS), parameters={"w": BIAS})
+
+
+def test_a_file_that_has_changed_is_not_loaded_in_its_place(tmp_path):
+    path = save(tmp_path / "weights.safetensors", WEIGHTS)
+    module = tenon.compile(export(), flags=EXTERNAL, parameters=path)
+    save(path, {**WEIGHTS, "dense.bias": BIAS + 1, "more": BIAS})
+    with pytest.raises(ValueError, match="has changed since it was given"):
+        module.main(X)

@@ -1,6 +1,6 @@
 //! `run`: calls a function once, and prints, writes or checks its results.
 
-use crate::cli::{Failure, OutputFile};
+use crate::cli::{Failure, OutputFile, check_spares_parameters};
 use crate::{
     Tool,
     compare::Tolerances,
@@ -109,6 +109,11 @@ impl RunFlags {
             .iter()
             .map(|output| destination(output))
             .collect::<Result<_, _>>()?;
+        for destination in &destinations {
+            if let Destination::File { path, .. } = destination {
+                check_spares_parameters(path, self.parameters.iter().map(PathBuf::as_path))?;
+            }
+        }
         if self.output.is_empty() && self.expected_output.is_empty() {
             destinations.resize(count, Destination::Print);
         }

@@ -8,7 +8,7 @@ use std::mem::ManuallyDrop;
 use std::os::unix::ffi::OsStrExt;
 use std::path::{Path, PathBuf};
 use tenon_driver::{Compiled, Compiler, Error, Session, Source};
-use tenon_run::cli::{Failure, OutputFile};
+use tenon_run::cli::{Failure, OutputFile, check_spares_parameters};
 
 /// Compile a program to a module
 #[derive(Args)]
@@ -63,6 +63,9 @@ pub fn compile(
     for input in &inputs {
         check_output(input.path, &output, is_module)?;
     }
+
+    let parameters = matches.get_raw("parameters").into_iter().flatten();
+    check_spares_parameters(&output, parameters.map(Path::new))?;
 
     let compiled = compile_inputs(&session, &inputs)?;
     let mut file = OutputFile::create(&output)?;

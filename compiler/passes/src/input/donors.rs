@@ -71,6 +71,12 @@ fn pair(function: Op, tracer: &mut Tracer) -> Result<()> {
     Ok(())
 }
 
+/// Whether the program donates an argument that has these attributes.
+pub fn is_donor(attrs: Attr) -> bool {
+    attrs.get(DONATED).or(attrs.get(ALIASING_OUTPUT)).is_some()
+        || attrs.get(BUFFER_DONOR).is_some_and(is_set)
+}
+
 fn is_set(switch: Attr) -> bool {
     switch.as_bool() != Some(false)
 }

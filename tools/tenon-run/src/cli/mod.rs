@@ -11,5 +11,5 @@ mod spelling;
 pub use completions::CompletionsFlags;
 pub use failure::Failure;
 pub use flag_file::{expand, split_flag};
-pub use output::OutputFile;
+pub use output::{OutputFile, check_spares_parameters};
 pub use spelling::{flag_takes_value, parse};

@@ -84,3 +84,34 @@ impl Write for OutputFile {
         self.writer().flush()
     }
 }
+
+/// Refuses an output that is one of the files of `--parameters`: one that is named, a shard, or a
+/// folder's index.
+pub fn check_spares_parameters<'a>(
+    output: &Path,
+    parameters: impl IntoIterator<Item = &'a Path>,
+) -> Result<(), Failure> {
+    let Ok(target) = output.canonicalize() else {
+        return Ok(());
+    };
+    let is_target = |path: &Path| path.canonicalize().is_ok_and(|path| path == target);
+    for path in parameters {
+        let mut checkpoint = tenon_tensors::Checkpoint::default();
+        // Whoever reads the parameters reports a file that cannot be read.
+        _ = checkpoint.add_path(path);
+        let mut tensors = checkpoint.names().filter_map(|name| checkpoint.get(name));
+        let is_index = |name: &std::ffi::OsStr| {
+            name.as_encoded_bytes().ends_with(b".index.json") && is_target(&path.join(name))
+        };
+        if is_target(path)
+            || output.file_name().is_some_and(is_index)
+            || tensors.any(|tensor| is_target(tensor.path()))
+        {
+            return Err(Failure::refused(format_args!(
+                "{}: the output would replace a file of --parameters",
+                output.display()
+            )));
+        }
+    }
+    Ok(())
+}

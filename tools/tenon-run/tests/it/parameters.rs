@@ -112,3 +112,19 @@ fn inspect_shows_parameters_and_initializers() {
     assert_eq!(json["parameters"][1]["name"], "doubled");
     assert_eq!(json["targets"][0]["initializers"][0]["result_bytes"][0], 8);
 }
+
+#[test]
+fn no_output_replaces_a_file_of_the_parameters() {
+    let folder = folder();
+    for file in ["a.safetensors", "model.safetensors.index.json"] {
+        let path = format!("sharded/{file}");
+        let before = fs::read(folder.path(&path)).unwrap();
+        let (status, output) =
+            folder.call(&format!("run m.tnm --parameters=sharded --output=@{path}"));
+        assert!(
+            status == 1 && output.contains("would replace a file of --parameters"),
+            "{output}"
+        );
+        assert_eq!(fs::read(folder.path(&path)).unwrap(), before);
+    }
+}
