@@ -139,14 +139,7 @@ fn check_outer_ops(module: Op, tensor_ops: &[&str]) -> Result<()> {
         .try_for_each(check_kernel_name)?;
     for op in functions(module).into_iter().flat_map(outer_ops) {
         if op.is("func.call") {
-            let callee = op
-                .attr("callee")
-                .map(|callee| callee.to_string())
-                .unwrap_or_default();
-            return Err(Error::unsupported(
-                op,
-                format!("{callee} cannot be inlined: it has no body"),
-            ));
+            return Err(call_without_body(op));
         }
         allow(
             op,
@@ -294,4 +287,13 @@ fn check_outputs(op: Op, generic: &Generic) -> Result<()> {
         ));
     }
     Ok(())
+}
+
+/// The refusal of a call to a function that is only declared.
+pub(crate) fn call_without_body(call: Op) -> Error {
+    let callee = call
+        .attr("callee")
+        .map(|callee| callee.to_string())
+        .unwrap_or_default();
+    Error::unsupported(call, format!("{callee} cannot be inlined: it has no body"))
 }

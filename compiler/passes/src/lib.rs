@@ -8,6 +8,7 @@ mod describe;
 mod dialect;
 mod dispatch;
 mod donation;
+mod fresh_names;
 mod host;
 mod input;
 mod legality;

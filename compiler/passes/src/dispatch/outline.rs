@@ -8,22 +8,20 @@ use super::explain::explain;
 use super::fusion::{Group, Plan};
 use super::host_scalars::HostScalars;
 use super::role::body_cost;
+use crate::fresh_names::FreshNames;
 use tenon_ir::{Attention, Generic, Kernel, scalar_cost};
-use tenon_mlir::{Builder, Loc, Op, Set, Value};
+use tenon_mlir::{Builder, Loc, Op, Value};
 
 pub struct Outliner {
     module: Op,
-    taken_names: Set<String>,
-    next_number: usize,
+    names: FreshNames,
 }
 
 impl Outliner {
     pub fn new(module: Op) -> Self {
-        let symbols = module.body(0).ops().into_iter().filter_map(Op::symbol);
         Self {
             module,
-            taken_names: symbols.map(String::from).collect(),
-            next_number: 0,
+            names: FreshNames::new(module),
         }
     }
 
@@ -80,13 +78,7 @@ impl Outliner {
     fn fresh_name(&mut self, contents: &Contents) -> String {
         let weightiest = contents.ops.iter().map(|&op| weight_and_kind(op)).max();
         let kind = weightiest.map_or("copy", |(_, kind)| kind);
-        loop {
-            let name = format!("{kind}_{}", self.next_number);
-            self.next_number += 1;
-            if self.taken_names.insert(name.clone()) {
-                return name;
-            }
-        }
+        self.names.take(kind)
     }
 
     fn build_kernel(&self, name: &str, contents: &Contents, group: &Group) -> Kernel {

@@ -4,6 +4,7 @@
 //! A function's ops stand wherever it is called, so this follows the calls from each public
 //! function.
 
+use crate::legality::call_without_body;
 use crate::{functions, is_public};
 use tenon_mlir::{Error, Map, Op, Result, Set};
 
@@ -52,14 +53,7 @@ impl Checker {
         let refuse = |what: &str| Err(Error::unsupported(op, format!("{} {what}", op.name())));
         if op.is("func.call") {
             let Some(callee) = self.callee(op) else {
-                let callee = op
-                    .attr("callee")
-                    .map(|callee| callee.to_string())
-                    .unwrap_or_default();
-                return Err(Error::unsupported(
-                    op,
-                    format!("{callee} cannot be inlined: it has no body"),
-                ));
+                return Err(call_without_body(op));
             };
             return if self.visited.insert((callee, place)) {
                 self.inside(callee, place)

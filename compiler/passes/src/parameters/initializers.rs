@@ -7,6 +7,7 @@
 
 use super::{AT_LOAD, INITIALIZER, Origin, PARAMETER, Parameter, is_initializer};
 use crate::dead_code::erase_dead_ops;
+use crate::fresh_names::FreshNames;
 use crate::functions;
 use tenon_mlir::{Attr, Builder, Loc, Map, Op, Pass, Set, Value};
 
@@ -72,17 +73,14 @@ fn erase_unused(module: Op) {
 /// Adds initializers to the end of a module.
 pub(super) struct Initializers {
     module: Op,
-    taken_names: Set<String>,
-    next_number: usize,
+    names: FreshNames,
 }
 
 impl Initializers {
     pub fn new(module: Op) -> Self {
-        let symbols = module.body(0).ops().into_iter().filter_map(Op::symbol);
         Self {
             module,
-            taken_names: symbols.map(String::from).collect(),
-            next_number: 0,
+            names: FreshNames::new(module),
         }
     }
 
@@ -102,13 +100,7 @@ impl Initializers {
 
     /// Names a draft, and gives the parameter that reads it.
     pub fn keep(&mut self, function: Op) -> Parameter {
-        let name = loop {
-            let name = format!("initializer_{}", self.next_number);
-            self.next_number += 1;
-            if self.taken_names.insert(name.clone()) {
-                break name;
-            }
-        };
+        let name = self.names.take("initializer");
         function.set_attr("sym_name", function.ctx().string_attr(&name));
         Parameter::new(
             Origin::Initializer(name),
