@@ -4,12 +4,14 @@
 //! `params['dense']['kernel']` to JAX, and `p_dense_kernel` to `torch.export`.
 
 use crate::bind::{argument_attrs, public_functions};
+use crate::import::WEIGHT;
 use std::collections::HashMap;
-use tenon_mlir::{Attr, Loc, Op, Value, sys};
+use tenon_mlir::{Attr, Op, Value};
 
 /// The attributes in which exporters name an argument, or a user does.
-const NAMING_ATTRIBUTES: [&str; 4] = [
+const NAMING_ATTRIBUTES: [&str; 5] = [
     "tenon.name",
+    WEIGHT,
     "jax.arg_info",
     "ml_program.identifier",
     "iree.abi.name",
@@ -20,8 +22,8 @@ pub(crate) fn name_of(argument: Value, attrs: Attr) -> Option<String> {
     let mut named = NAMING_ATTRIBUTES.iter();
     let attribute = named.find_map(|name| attrs.get(name)?.as_str());
     attribute
+        .or_else(|| argument.loc().first_name())
         .map(String::from)
-        .or_else(|| location_name(argument.loc()))
 }
 
 /// Names each unnamed argument of a public function as the function does that it is passed to. With
@@ -51,21 +53,6 @@ pub(crate) fn take_from_callees(module: Op) {
         }
         function.set_attr("arg_attrs", ctx.array_attr(&attrs));
     }
-}
-
-fn location_name(loc: Loc) -> Option<String> {
-    // SAFETY: the location is live, and only a name is asked for its text, which its context keeps.
-    let name = unsafe {
-        sys::mlirLocationIsAName(loc.raw()).then(|| {
-            let text = sys::mlirIdentifierStr(sys::mlirLocationNameGetName(loc.raw()));
-            match text.length {
-                0 => &[],
-                length => std::slice::from_raw_parts(text.data.cast(), length),
-            }
-        })
-    };
-    let direct = name.map(|name| String::from_utf8_lossy(name).into_owned());
-    direct.or_else(|| loc.parts().into_iter().find_map(location_name))
 }
 
 /// The names of a checkpoint's tensors, by the ways to spell them.

@@ -74,7 +74,7 @@ impl Assembly {
                 shape: shape(ty),
                 blob: None,
             }),
-            Origin::Stored { name, declared } if weights.is_in_checkpoint(name) => {
+            Origin::Stored { name, declared } if let Some(name) = weights.listed_name(name) => {
                 let blob = Some(self.add_weight(parameter, weights)?);
                 let is_converted = declared.bits() != ty.element().bits();
                 let suffix = if parameter.steps.is_empty() {

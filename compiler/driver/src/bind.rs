@@ -4,6 +4,7 @@
 
 use crate::Error;
 use crate::invocation::{Invocation, Stop};
+use crate::weights::shape;
 use std::borrow::Cow;
 use std::ffi::OsStr;
 use std::fmt::Display;
@@ -167,6 +168,17 @@ impl Argument {
             declared_type,
             stored,
         })
+    }
+
+    /// The elements and the shape of a tensor that has no type but the argument's.
+    pub fn static_type(&self) -> Result<(ElementType, Vec<u64>), String> {
+        match self.ty.static_shape() {
+            Some(_) => Ok((self.declared, shape(self.ty))),
+            None => Err(format!(
+                "{} is {}, whose sizes are not all known",
+                self.description, self.ty
+            )),
+        }
     }
 
     /// The type that it takes from a tensor which messages call `given`, if that fits it.

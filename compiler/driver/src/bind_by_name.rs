@@ -3,8 +3,7 @@
 use crate::argument_names::{Spellings, name_of};
 use crate::bind::{Argument, argument_attrs, mark_bound, public_functions};
 use crate::invocation::{Invocation, Stop};
-use crate::weights::Weights;
-use crate::{Diagnostic, Error, Severity};
+use crate::{Diagnostic, Error, Severity, Source};
 use std::collections::HashMap;
 use std::path::Path;
 use tenon_mlir::{Attr, Op};
@@ -15,16 +14,40 @@ const NAMES_SHOWN: usize = 8;
 
 impl Invocation<'_> {
     /// Refuses wrong flags, and reads the headers of the files.
-    pub(crate) fn open_parameters(&self) -> Result<(), Error> {
+    pub(crate) fn open_parameters(&self) -> Result<(), Stop> {
         let flags = &self.session.flags;
         if flags.flag("external-parameters") && !flags.given("parameters") {
             return Err(Error::invalid(
                 "--external-parameters needs --parameters, whose files give the names and types",
-            ));
+            )
+            .into());
         }
-        let paths = flags.verbatim("parameters").iter().map(Path::new);
-        *self.weights.borrow_mut() = Weights::open(paths)?;
+        for path in flags.verbatim("parameters").iter().map(Path::new) {
+            let added = self.weights.borrow_mut().checkpoint.add_path(path);
+            if let Err(why) = added
+                && !self.import_parameters(path)?
+            {
+                return Err(Error::invalid(format!("--parameters: {why}")).into());
+            }
+        }
         Ok(())
+    }
+
+    /// Takes the weights of the file that the IR of `--compile-from` was imported from. Says whether
+    /// `path` is such a file.
+    fn import_parameters(&self, path: &Path) -> Result<bool, Stop> {
+        if self.session.flags.phase("compile-from").is_none() || !path.is_file() {
+            return Ok(false);
+        }
+        let input_type = self.session.flags.text("iree-input-type");
+        let Some(import) = self.import(&Source::open(path)?, &input_type)? else {
+            return Ok(false);
+        };
+        for weight in import.weights.values() {
+            let added = self.weights.borrow_mut().add_imported(weight);
+            added.map_err(|why| Error::invalid(format!("--parameters: {why}")))?;
+        }
+        Ok(true)
     }
 
     /// Marks the arguments for `tenon-bind-arguments`, and gives a remark for each function that

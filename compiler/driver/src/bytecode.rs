@@ -6,17 +6,17 @@
 
 use crate::invocation::{Invocation, Stop};
 use crate::plugins::DialectRecord;
-use crate::{Diagnostic, Error, Severity, limits};
+use crate::{Diagnostic, Error, Severity, Source, limits};
 use tenon_bridge::{Bytecode, Decoded, Module, emit_error};
 use tenon_mlir::sys::MlirAttribute;
 use tenon_mlir::{Attr, ErrorKind, Loc};
 use tenon_plugin::abi::{TenonEntry, TenonReader};
 
 impl Invocation<'_> {
-    /// Reads the source and upgrades it, without verifying it.
-    pub(crate) fn read_bytecode(&self) -> Result<Module, Stop> {
+    /// Reads a program and upgrades it, without verifying it.
+    pub(crate) fn read_bytecode(&self, program: &Source) -> Result<Module, Stop> {
         let (file, dialects) = (self.whole_source(), self.session.dialects());
-        let bytecode = Bytecode::check(self.source.bytes())
+        let bytecode = Bytecode::check(program.bytes())
             .map_err(|why| tenon_mlir::Error::invalid(file, why))?;
         for text in bytecode.texts() {
             limits::text::check(text)
@@ -45,7 +45,7 @@ impl Invocation<'_> {
                 dialect.decode(entry, reader, file)
             })
         };
-        let Some(module) = bytecode.read(&self.context, self.source.name(), &decode) else {
+        let Some(module) = bytecode.read(&self.context, program.name(), &decode) else {
             let (name, producer) = (self.source.name(), bytecode.producer());
             let why = format!(
                 "{name} is damaged, or '{producer}' has written bytecode that this build cannot read"

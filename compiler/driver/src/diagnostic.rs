@@ -30,7 +30,7 @@ pub struct Error {
 pub struct Diagnostic {
     /// Which of those it is.
     pub severity: Severity,
-    /// The cause, without the place.
+    /// The cause, without the place. In an imported source it starts with the part that it is about.
     pub message: String,
     /// The place in the source that was compiled.
     pub place: Option<Place>,
@@ -130,13 +130,13 @@ impl Diagnostic {
         let is_origin =
             |(file, ..): &&(&str, u32, u32)| *file != source.name() && !file.ends_with(".mlir");
         let is_bug = report.severity == Severity::Error(ErrorKind::Bug);
+        let message = match report.loc.label() {
+            Some(label) => format!("{label}: {}", report.message),
+            None => report.message,
+        };
         Self {
             severity: report.severity,
-            message: if is_bug {
-                report.message
-            } else {
-                shorten(report.message)
-            },
+            message: if is_bug { message } else { shorten(message) },
             place: files
                 .iter()
                 .find(|(file, ..)| *file == source.name())

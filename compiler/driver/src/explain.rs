@@ -24,10 +24,10 @@ pub(crate) fn take_remarks(module: Op, backend: &str, invocation: &Invocation) -
             message: String::new(),
             notes: Vec::new(),
         };
-        // The message is set afterwards, since a report's would be shortened.
+        // The table is added afterwards, since a report's message would be shortened.
         let mut remark = Diagnostic::from_report(report, invocation.source_of(kernel.0.loc()));
         let table = table(&kernel.take_explanation());
-        remark.message = format!("kernel {} for {backend}{table}", kernel.name());
+        remark.message += &format!("kernel {} for {backend}{table}", kernel.name());
         if let Some(place) = &mut remark.place {
             // An excerpt would be shown below the table, far from its place.
             place.excerpt = None;

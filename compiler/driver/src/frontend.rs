@@ -6,9 +6,9 @@ use crate::{Diagnostic, Error, Severity};
 use tenon_bridge::Module;
 
 impl<'a> Invocation<'a> {
-    /// Turns the module into core IR.
-    pub(crate) fn convert_input(&self, module: &Module) -> Result<(), Stop> {
-        let chosen = match self.session.flags.text("iree-input-type").as_str() {
+    /// Turns the module into core IR. `input_type` is a value of `--iree-input-type`.
+    pub(crate) fn convert_input(&self, module: &Module, input_type: &str) -> Result<(), Stop> {
+        let chosen = match input_type {
             "auto" => self.detect_input_type(module)?,
             "none" => None,
             name => Some((self.session.provider(&INPUT_TYPES, name)?, name.to_owned())),

@@ -6,6 +6,8 @@ use crate::session::ActivePlugin;
 use crate::weights::Weights;
 use crate::{Diagnostic, Error, Session, Severity, Source};
 use std::cell::RefCell;
+use std::collections::BTreeSet;
+use std::path::PathBuf;
 use std::rc::Rc;
 use std::sync::Arc;
 use tenon_bridge::{Context, Module, PassManager, Printing, Timer, emit_error};
@@ -26,6 +28,15 @@ pub(crate) struct Stop(Option<Error>);
 
 impl Stop {
     pub const EMITTED: Self = Self(None);
+
+    /// Emits the errors that it carries, at `loc`.
+    pub fn emit(self, loc: Loc) {
+        for diagnostic in self.0.into_iter().flat_map(|error| error.diagnostics) {
+            if let Some(kind) = diagnostic.kind() {
+                emit_error(kind, loc, &diagnostic.message);
+            }
+        }
+    }
 }
 
 impl From<Error> for Stop {
@@ -52,6 +63,8 @@ pub(crate) struct Invocation<'a> {
     pub printing: Printing,
     pub verify_each: bool,
     pub weights: RefCell<Weights>,
+    /// The files that were imported, and those that hold their weights.
+    pub imported_files: RefCell<BTreeSet<PathBuf>>,
     timer: Option<Timer>,
 }
 
@@ -88,6 +101,7 @@ impl<'a> Invocation<'a> {
             printing,
             verify_each,
             weights: RefCell::default(),
+            imported_files: RefCell::default(),
             timer,
         }
     }

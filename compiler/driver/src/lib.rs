@@ -36,6 +36,7 @@ mod donate;
 mod explain;
 mod flags;
 mod frontend;
+mod import;
 mod invocation;
 mod join;
 mod limits;

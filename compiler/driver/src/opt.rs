@@ -42,15 +42,18 @@ impl Session {
         let passes = (!pipeline.trim().is_empty()).then(|| invocation.passes(pipeline));
         let passes = passes.transpose().map_err(Error::invalid)?;
 
-        let text =
-            CStr::from_bytes_until_nul(source.terminated()).expect("a source ends with a zero");
-        let expectations = request
-            .verify_diagnostics
-            .then(|| Expectations::new(&invocation.context, source.name(), text));
+        let expectations = request.verify_diagnostics.then(|| {
+            let text = CStr::from_bytes_until_nul(source.terminated());
+            let text = text.expect("a source ends with a zero");
+            Expectations::new(&invocation.context, source.name(), text)
+        });
         // Locations that are written out stay as the source gave them.
         let locate = !invocation.printing.locations && !request.emit_bytecode;
         let mut outcome = invocation
-            .parse(locate, request.allow_unregistered_dialects)
+            .import(source, &self.flags.text("iree-input-type"))
+            .and_then(|import| {
+                invocation.parse(import.as_ref(), locate, request.allow_unregistered_dialects)
+            })
             .and_then(|module| {
                 if passes.is_some_and(|passes| !passes.run(&module)) {
                     return Err(Stop::EMITTED);

@@ -5,6 +5,7 @@ use crate::invocation::{Invocation, Stop};
 use crate::{Diagnostic, Error, Source};
 use std::fmt;
 use std::io::{self, Write};
+use std::path::PathBuf;
 use std::rc::Rc;
 use tenon_bridge::{Context, Module, Printing, on_large_stack};
 
@@ -14,6 +15,7 @@ pub struct Compiled {
     product: Product,
     printing: Printing,
     warnings: Vec<Diagnostic>,
+    imported_files: Vec<PathBuf>,
     context: Rc<Context>,
 }
 
@@ -34,6 +36,7 @@ impl Compiled {
             product,
             printing: invocation.printing.clone(),
             warnings,
+            imported_files: invocation.imported_files.take().into_iter().collect(),
             context: invocation.context.clone(),
         })
     }
@@ -46,6 +49,12 @@ impl Compiled {
     /// The warnings and remarks of the compilation. `--explain` adds a remark for each kernel.
     pub fn warnings(&self) -> &[Diagnostic] {
         &self.warnings
+    }
+
+    /// The files that plugins have imported, and those that hold their weights. The latter are read
+    /// as the module is written, so they must stay as they are until then.
+    pub fn imported_files(&self) -> &[PathBuf] {
+        &self.imported_files
     }
 
     /// Whether it is a `.tnm` module, and not IR.

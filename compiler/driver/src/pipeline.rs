@@ -1,6 +1,7 @@
 //! The pipeline: each phase's passes, and the order in which a compilation runs them.
 
 use crate::assembly::Assembly;
+use crate::import::{self, Import};
 use crate::invocation::{Invocation, Stop, without_anchor};
 use crate::join::{self, Joiner};
 use crate::output::Product;
@@ -8,6 +9,7 @@ use crate::session::INPUT_TYPES;
 use crate::targets::Target;
 use crate::{Compiled, Diagnostic, Error, Session, Source, argument_names, explain};
 use std::fs;
+use std::io::Write;
 use std::path::Path;
 use tenon_bridge::{Module, on_large_stack};
 use tenon_mlir::{Attr, Loc};
@@ -154,6 +156,7 @@ impl Session {
         on_large_stack(|| {
             let mut compilation = Compilation {
                 invocation: Invocation::new(self, first),
+                import: None,
                 progress,
             };
             compilation.invocation.named = named;
@@ -166,6 +169,8 @@ impl Session {
 
 struct Compilation<'a> {
     invocation: Invocation<'a>,
+    /// What the source that was read last was imported as.
+    import: Option<Import>,
     progress: &'a dyn Fn(Phase),
 }
 
@@ -257,6 +262,7 @@ impl<'a> Compilation<'a> {
             Phase::Input => {
                 self.mark_bound_arguments(module.op())?;
                 remarks.extend(self.mark_named_arguments(module.op())?);
+                import::refuse_unbound_weights(module.op())?;
                 self.mark_donated_arguments(module.op())?;
             }
             Phase::Preprocessing => self.preprocess(module)?,
@@ -377,7 +383,33 @@ impl<'a> Compilation<'a> {
         if self.session.flags.given("parameters") {
             argument_names::take_from_callees(module.op());
         }
-        self.convert_input(module)
+        let input_type = match &self.import {
+            Some(import) if import.has_used_input_type => "auto".into(),
+            _ => self.session.flags.text("iree-input-type"),
+        };
+        self.convert_input(module, &input_type)?;
+        match &self.import {
+            Some(import) => self.bind_weights(module, import),
+            None => Ok(()),
+        }
+    }
+
+    /// Offers the source to the importers, and dumps what they make as `NAME.0.imported.mlir`.
+    fn import_source(&self, from: Option<Phase>) -> Result<Option<Import>, Stop> {
+        // With `--compile-from`, the input type is that of a source which is long gone.
+        let input_type = match from {
+            Some(_) => "auto".into(),
+            None => self.session.flags.text("iree-input-type"),
+        };
+        let Some(import) = self.import(self.source, &input_type)? else {
+            return Ok(None);
+        };
+        if let Some(from) = from {
+            let message = format!("this is not the IR that --compile-to={from} writes");
+            return Err(tenon_mlir::Error::invalid(self.whole_source(), message).into());
+        }
+        self.write_dump("0.imported", |file| file.write_all(import.program.bytes()))?;
+        Ok(Some(import))
     }
 
     /// Reads each of the named sources, runs its frontend, and joins them.
@@ -410,11 +442,12 @@ impl<'a> Compilation<'a> {
     }
 
     /// Reads the source, as the phase `from` left it.
-    fn read(&self, from: Option<Phase>) -> Result<Vec<Unit<'a>>, Stop> {
-        let module = self.parse(true, false)?;
+    fn read(&mut self, from: Option<Phase>) -> Result<Vec<Unit<'a>>, Stop> {
+        self.import = self.import_source(from)?;
+        let module = self.parse(self.import.as_ref(), true, false)?;
         let (name, op) = (self.source.name(), module.op());
         if op.body(0).first_op().is_none() {
-            let what = if self.source.bytes().is_empty() {
+            let what = if self.source.contents().bytes().is_empty() {
                 "the file is empty"
             } else {
                 "it holds no function"
@@ -563,10 +596,25 @@ impl<'a> Compilation<'a> {
         all
     }
 
-    /// Writes `NAME.N.PHASE.mlir` under `--dump-compilation-phases-to`.
+    /// Writes the IR after `phase` under `--dump-compilation-phases-to`.
     fn dump(&self, phase: Phase, units: &[Unit]) -> Result<(), Error> {
-        let folder = self.session.flags.path("dump-compilation-phases-to");
-        let Some(folder) = folder.filter(|_| phase != Phase::End) else {
+        if phase == Phase::End {
+            return Ok(());
+        }
+        self.write_dump(&format!("{}.{phase}", phase as usize + 1), |file| {
+            let gathered = (units.len() > 1).then(|| self.gather(units));
+            let module = gathered.as_ref().unwrap_or(&units[0].module);
+            module.write_text(file, &self.printing)
+        })
+    }
+
+    /// Writes `NAME.STEP.mlir`, if `--dump-compilation-phases-to` names a folder.
+    fn write_dump(
+        &self,
+        step: &str,
+        write: impl FnOnce(&mut WholeFile) -> std::io::Result<()>,
+    ) -> Result<(), Error> {
+        let Some(folder) = self.session.flags.path("dump-compilation-phases-to") else {
             return Ok(());
         };
         let stem = Path::new(self.source.name())
@@ -574,17 +622,9 @@ impl<'a> Compilation<'a> {
             .unwrap_or_default()
             .to_string_lossy()
             .replace(['<', '>'], "");
-        let path = folder.join(format!("{stem}.{}.{phase}.mlir", phase as usize + 1));
-        let gathered = (units.len() > 1).then(|| self.gather(units));
-        let write = |mut file: WholeFile| {
-            gathered
-                .as_ref()
-                .unwrap_or(&units[0].module)
-                .write_text(&mut file, &self.printing)?;
-            file.commit()
-        };
+        let path = folder.join(format!("{stem}.{step}.mlir"));
         WholeFile::create(&path)
-            .and_then(write)
+            .and_then(|mut file| write(&mut file).and_then(|()| file.commit()))
             .map_err(|error| cannot_write(&path, error))
     }
 }

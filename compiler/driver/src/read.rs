@@ -1,6 +1,7 @@
 //! From a source to a verified module, and the words for what is wrong with one.
 
 use crate::diagnostic::suggestion;
+use crate::import::Import;
 use crate::invocation::{Invocation, Stop};
 use crate::plugins::DialectRecord;
 use crate::session::DIALECTS;
@@ -25,14 +26,18 @@ const CUT_SHORT: [&str; 2] = [
 pub(crate) const EXPORT_AGAIN: &str = "export the model again with its constants";
 
 impl Invocation<'_> {
-    /// Reads and verifies the source. `locate` adds each op's place in it to the op's location.
-    pub(crate) fn parse(&self, locate: bool, allow_unknown_ops: bool) -> Result<Module, Stop> {
+    /// Reads and verifies the source, or what it was imported as. `locate` adds each op's place in a
+    /// text to the op's location.
+    pub(crate) fn parse(
+        &self,
+        import: Option<&Import>,
+        locate: bool,
+        allow_unknown_ops: bool,
+    ) -> Result<Module, Stop> {
         self.time("parse", || {
-            self.refuse_other_formats()?;
-            let module = if self.source.is_bytecode() {
-                self.read_bytecode()?
-            } else {
-                self.read_text(locate)?
+            let module = match import {
+                Some(import) => self.read_imported(import)?,
+                None => self.read_program(self.source, locate)?,
             };
             if !allow_unknown_ops {
                 self.refuse_unknown_ops(module.op())?;
@@ -45,15 +50,25 @@ impl Invocation<'_> {
         })
     }
 
-    fn read_text(&self, locate: bool) -> Result<Module, Stop> {
-        let (name, text) = (self.source.name(), self.source.bytes());
+    /// Reads text or bytecode, without verifying it.
+    pub(crate) fn read_program(&self, program: &Source, locate: bool) -> Result<Module, Stop> {
+        self.refuse_other_formats(program)?;
+        if program.is_bytecode() {
+            self.read_bytecode(program)
+        } else {
+            self.read_text(program, locate)
+        }
+    }
+
+    fn read_text(&self, program: &Source, locate: bool) -> Result<Module, Stop> {
+        let (name, text) = (program.name(), program.bytes());
         limits::text::check(text).map_err(|(offset, why)| {
             let lines = text[..offset].split(|&byte| byte == b'\n');
             let (line, column) =
                 lines.fold((0, 0), |(line, _), text| (line + 1, text.len() as u32 + 1));
             tenon_mlir::Error::over_limit(Loc::file(self.context.ctx(), name, line, column), why)
         })?;
-        let module = Module::parse(&self.context, name, self.source.terminated(), locate)
+        let module = Module::parse(&self.context, name, program.terminated(), locate)
             .ok_or(Stop::EMITTED)?;
         self.check_structure(module.op())?;
         Ok(module)
@@ -87,8 +102,8 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    fn refuse_other_formats(&self) -> Result<(), tenon_mlir::Error> {
-        let (bytes, file) = (self.source.bytes(), self.whole_source());
+    fn refuse_other_formats(&self, program: &Source) -> Result<(), tenon_mlir::Error> {
+        let (bytes, file) = (program.bytes(), self.whole_source());
         if bytes.starts_with(&tenon_module::MAGIC) {
             return Err(tenon_mlir::Error::invalid(
                 file,

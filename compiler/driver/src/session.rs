@@ -4,13 +4,13 @@
 //! gave, and with handles and strings that outlive the call.
 
 use crate::diagnostic::{PLUGIN_TAG, suggestion};
-use crate::plugins::{DialectRecord, Fault, OptionValue, PluginInfo};
+use crate::plugins::{Answer, DialectRecord, Fault, OptionValue, PluginInfo};
 use crate::targets::{ActiveBackend, ActiveDevice};
-use crate::{Compiler, Diagnostic, Error, Flags, Policy};
+use crate::{Compiler, Diagnostic, Error, Flags, Policy, Source};
 use std::ffi::c_void;
 use tenon_mlir::sys::MlirStringRef;
 use tenon_mlir::{ErrorKind, Op, string_ref};
-use tenon_plugin::abi::{self, TenonSettings};
+use tenon_plugin::abi::{self, TenonSettings, TenonSource};
 use tenon_plugin::{Hook, Phase};
 
 /// One set of flags, with the plugins that are active under them. It may move to another thread.
@@ -318,6 +318,23 @@ impl ActivePlugin {
         };
         info.owner.call("activate", &options, activate)?;
         Ok(Self { info, state })
+    }
+
+    /// The answer has no reply if the plugin does not take the source.
+    pub fn import_source(&self, source: &Source, is_requested: bool) -> Result<Answer, Fault> {
+        let Some(import) = self.info.table.import_source else {
+            return Ok(Answer::default());
+        };
+        let path = source.path().map(|path| path.as_os_str());
+        let source = TenonSource {
+            size: size_of::<TenonSource>(),
+            bytes: bytes_ref(source.contents().bytes()),
+            path: bytes_ref(path.unwrap_or_default().as_encoded_bytes()),
+            is_requested,
+        };
+        // SAFETY: see the top of the file.
+        let import = |call| unsafe { import(self.state, call, &source) };
+        self.info.owner.call("import", &[], import)
     }
 
     pub fn check_source(&self, bytes: &[u8]) -> Result<(), Fault> {

@@ -1,36 +1,57 @@
-//! The text or bytecode that is compiled.
+//! What is compiled: text, bytecode, or a format that a plugin imports.
 
 use crate::Error;
 use encoding_rs::Encoding;
 use std::fs::File;
 use std::io::{self, BufRead, Read};
-use std::path::Path;
-use std::sync::Arc;
+use std::ops::Range;
+use std::path::{Path, PathBuf};
+use std::sync::{Arc, OnceLock};
 use tenon_module::MappedFile;
 
 /// Every page size is a multiple of this.
-const PAGE_BYTES: u64 = 4096;
+const PAGE_BYTES: usize = 4096;
 
 /// A program, and the name that messages give it. Text is UTF-8, or what its byte order mark says.
 pub struct Source {
     name: String,
-    /// They end with one more byte, a zero, which MLIR's lexer needs.
-    bytes: Bytes,
+    path: Option<PathBuf>,
+    contents: Arc<Contents>,
+    /// A copy for MLIR's lexer, if that cannot read the contents as they are.
+    text: OnceLock<Vec<u8>>,
 }
 
-enum Bytes {
-    /// Its length is no multiple of a page, so the zero is the first byte of the rest of its last
-    /// page.
+/// Bytes as they were given.
+pub(crate) enum Contents {
     Mapped(Arc<MappedFile>),
+    /// They end with one more byte, a zero, which MLIR's lexer needs.
     Owned(Vec<u8>),
 }
 
-impl Bytes {
-    fn terminate(mut bytes: Vec<u8>) -> Self {
-        bytes.reserve_exact(1);
-        bytes.push(0);
-        Self::Owned(bytes)
+impl Contents {
+    pub fn owned(bytes: Vec<u8>) -> Self {
+        Self::Owned(terminate(bytes))
     }
+
+    pub fn bytes(&self) -> &[u8] {
+        match self {
+            Self::Mapped(mapped) => mapped,
+            Self::Owned(terminated) => &terminated[..terminated.len() - 1],
+        }
+    }
+
+    /// Takes a part of a mapped file out of memory, until it is read again.
+    pub fn release(&self, range: Range<usize>) {
+        if let Self::Mapped(mapped) = self {
+            mapped.release(range);
+        }
+    }
+}
+
+fn terminate(mut bytes: Vec<u8>) -> Vec<u8> {
+    bytes.reserve_exact(1);
+    bytes.push(0);
+    bytes
 }
 
 impl Source {
@@ -38,21 +59,18 @@ impl Source {
     pub fn open(path: impl AsRef<Path>) -> Result<Self, Error> {
         let name = path.as_ref().display().to_string();
         let failed = |error: io::Error| Error::invalid(format!("cannot read {name}: {error}"));
-        let file = File::open(path).map_err(failed)?;
+        let file = File::open(&path).map_err(failed)?;
         let metadata = file.metadata().map_err(failed)?;
-        if metadata.is_file() && metadata.len() % PAGE_BYTES != 0 {
-            // A file of the kernel's, as in /proc, may have fewer bytes than it says.
-            if let Ok(mapped) = MappedFile::open(&file)
-                && !(mapped.len() as u64).is_multiple_of(PAGE_BYTES)
-            {
-                return Ok(Self {
-                    name,
-                    bytes: Bytes::Mapped(mapped),
-                }
-                .decoded());
-            }
-        }
-        Self::read(name, file)
+        // A file of the kernel's, as in /proc, may have more or fewer bytes than it says.
+        let may_map = metadata.is_file() && metadata.len() > 0;
+        let source = match may_map.then(|| MappedFile::open(&file)) {
+            Some(Ok(mapped)) => Self::new(name, Arc::new(Contents::Mapped(mapped))),
+            _ => Self::read(name, file)?,
+        };
+        Ok(Self {
+            path: metadata.is_file().then(|| path.as_ref().into()),
+            ..source
+        })
     }
 
     /// Reads a stream to its end.
@@ -66,20 +84,15 @@ impl Source {
 
     /// A program in memory.
     pub fn from_bytes(name: impl Into<String>, bytes: impl Into<Vec<u8>>) -> Self {
-        Self {
-            name: name.into(),
-            bytes: Bytes::terminate(bytes.into()),
-        }
-        .decoded()
+        Self::new(name.into(), Arc::new(Contents::owned(bytes.into())))
     }
 
-    fn decoded(self) -> Self {
-        let Some((encoding, _)) = Encoding::for_bom(self.bytes()) else {
-            return self;
-        };
+    fn new(name: String, contents: Arc<Contents>) -> Self {
         Self {
-            bytes: Bytes::terminate(encoding.decode(self.bytes()).0.into_owned().into_bytes()),
-            ..self
+            name,
+            path: None,
+            contents,
+            text: OnceLock::new(),
         }
     }
 
@@ -108,31 +121,59 @@ impl Source {
                 part.extend(line);
             }
         }
+        if parts.len() == 1 {
+            // It may be a file for an importer, which needs the bytes and the path as they are.
+            return vec![Self {
+                path: self.path.clone(),
+                ..Self::new(self.name.clone(), self.contents.clone())
+            }];
+        }
         parts
             .into_iter()
             .map(|part| Self::from_bytes(&self.name, part))
             .collect()
     }
 
+    /// The regular file that it was read from.
+    pub(crate) fn path(&self) -> Option<&Path> {
+        self.path.as_deref()
+    }
+
+    /// Its bytes undecoded, since a binary format may start as a byte order mark does.
+    pub(crate) fn contents(&self) -> &Arc<Contents> {
+        &self.contents
+    }
+
+    /// [`Self::bytes`], and then a zero.
     pub(crate) fn terminated(&self) -> &[u8] {
-        match &self.bytes {
-            // SAFETY: a mapping has whole pages, and what follows the file's bytes in the last one
-            // is zero.
-            Bytes::Mapped(mapped) => unsafe {
-                std::slice::from_raw_parts(mapped.as_ptr(), mapped.len() + 1)
+        let bytes = self.contents.bytes();
+        match (&*self.contents, Encoding::for_bom(bytes)) {
+            (_, Some((encoding, _))) => self
+                .text
+                .get_or_init(|| terminate(encoding.decode(bytes).0.into_owned().into_bytes())),
+            (Contents::Owned(terminated), None) => terminated,
+            (Contents::Mapped(_), None) if bytes.len().is_multiple_of(PAGE_BYTES) => {
+                self.text.get_or_init(|| terminate(bytes.into()))
+            }
+            // SAFETY: a mapping has whole pages, the bytes do not fill the last, and what follows
+            // them there is zero.
+            (Contents::Mapped(_), None) => unsafe {
+                std::slice::from_raw_parts(bytes.as_ptr(), bytes.len() + 1)
             },
-            Bytes::Owned(bytes) => bytes,
         }
     }
 
     pub(crate) fn is_bytecode(&self) -> bool {
-        self.bytes().starts_with(tenon_bridge::Bytecode::MAGIC)
+        self.contents
+            .bytes()
+            .starts_with(tenon_bridge::Bytecode::MAGIC)
     }
 
     /// A line of text, counted from 1.
     pub(crate) fn line(&self, number: u32) -> Option<&[u8]> {
-        let mut rest = Some(self.bytes()).filter(|_| !self.is_bytecode())?;
-        for _ in 0..number.checked_sub(1)? {
+        let lines_before = number.checked_sub(1).filter(|_| !self.is_bytecode())?;
+        let mut rest = self.bytes();
+        for _ in 0..lines_before {
             rest.skip_until(b'\n').ok()?;
         }
         let line = rest;

@@ -2,10 +2,9 @@
 
 use crate::Error;
 use crate::bind::as_stored;
+use crate::import::ImportedWeight;
 use std::borrow::Cow;
 use std::collections::HashMap;
-
-use std::path::Path;
 use std::rc::Rc;
 use tenon_mlir::Type;
 use tenon_module::ElementType;
@@ -15,11 +14,16 @@ use tenon_tensors::{Array, Checkpoint, SavedTensor};
 /// Two tensors are read whole to compare them only if so many bytes at their starts are equal.
 const SAMPLE_BYTES: usize = 4096;
 
-/// The tensors of `--parameters` and of `--bind`, by the names that parameters have.
+/// The hexadecimal digits of a digest.
+const DIGEST_DIGITS: usize = 32;
+
+/// The tensors of `--parameters`, of `--bind` and of importers, by the names that parameters have.
 #[derive(Default)]
 pub(crate) struct Weights {
     pub checkpoint: Checkpoint,
     bound: HashMap<String, Rc<Array>>,
+    /// The first one with each digest.
+    imported: HashMap<u128, ImportedWeight>,
     /// The first tensor with each content, among those of one type that start alike.
     distinct: HashMap<(String, Vec<u8>), Vec<Distinct>>,
 }
@@ -31,18 +35,29 @@ struct Distinct {
 }
 
 impl Weights {
-    /// Reads the names and types of the tensors in the files of `--parameters`.
-    pub fn open<'a>(paths: impl IntoIterator<Item = &'a Path>) -> Result<Self, Error> {
-        let mut weights = Self::default();
-        for path in paths {
-            let added = weights.checkpoint.add_path(path);
-            added.map_err(|why| Error::invalid(format!("--parameters: {why}")))?;
-        }
-        Ok(weights)
+    fn is_in_checkpoint(&self, name: &str) -> bool {
+        self.checkpoint.get(name).is_some()
     }
 
-    pub fn is_in_checkpoint(&self, name: &str) -> bool {
-        self.checkpoint.get(name).is_some()
+    /// What the user's files call a stored parameter, if they name it.
+    pub fn listed_name<'a>(&self, name: &'a str) -> Option<&'a str> {
+        let imported = || Some(split_digest(name)?.0);
+        self.is_in_checkpoint(name)
+            .then_some(name)
+            .or_else(imported)
+    }
+
+    /// Keeps an importer's weight, and gives its name, `NAME#DIGEST`. Equal weights get the same one.
+    ///
+    /// The digest alone finds the weight again. So two sources may use one name, and IR that
+    /// `--compile-from` reads can never get other weights than it was written with.
+    pub fn add_imported(&mut self, weight: &ImportedWeight) -> Result<String, String> {
+        let digest = weight.digest()?;
+        let first = self
+            .imported
+            .entry(digest)
+            .or_insert_with(|| weight.clone());
+        Ok(format!("{}#{digest:0DIGEST_DIGITS$x}", first.name()))
     }
 
     /// Keeps a tensor of `--bind`, and gives its name. Equal tensors get the same one.
@@ -116,6 +131,19 @@ impl Weights {
             return Ok(Elements::Bound(array.clone(), stored));
         }
         // Only IR that `--compile-from` reads can disagree with the files.
+        if let Some((name, digest)) = split_digest(name).filter(|_| !self.is_in_checkpoint(name)) {
+            let weight = self.imported.get(&digest).ok_or_else(|| {
+                Error::invalid(format!(
+                    "the weight '{name}' is not given, or has changed: pass the file that the IR was \
+                     imported from with --parameters"
+                ))
+            })?;
+            return Ok(Elements::Imported {
+                weight: weight.clone(),
+                declared,
+                stored,
+            });
+        }
         let saved = self.checkpoint.get(name).ok_or_else(|| {
             Error::invalid(format!(
                 "the parameter '{name}' is not given: pass its file with --parameters"
@@ -136,21 +164,42 @@ pub(crate) enum Elements {
     Constant(Cow<'static, [u8]>),
     Bound(Rc<Array>, ElementType),
     Saved(SavedTensor, ElementType),
+    Imported {
+        weight: ImportedWeight,
+        declared: ElementType,
+        stored: ElementType,
+    },
 }
 
 impl Elements {
     /// Reads them, and takes the steps of `parameter`.
     pub fn arranged(&self, parameter: &Parameter) -> Result<Cow<'_, [u8]>, String> {
+        let arrange = |array: Array, stored| {
+            let arranged = parameter.arrange(as_stored(&array, stored)?);
+            Ok::<_, String>(Cow::Owned(arranged.into_owned()))
+        };
         Ok(match self {
             Self::Constant(bytes) => parameter.arrange(Cow::Borrowed(bytes)),
             Self::Bound(array, stored) => parameter.arrange(as_stored(array, *stored)?),
-            Self::Saved(saved, stored) => {
-                let array = saved.read()?;
-                let arranged = parameter.arrange(as_stored(&array, *stored)?);
-                arranged.into_owned().into()
+            Self::Saved(saved, stored) => arrange(saved.read()?, *stored)?,
+            Self::Imported {
+                weight,
+                declared,
+                stored,
+            } => {
+                let array = weight.read(*declared, &shape(parameter.source));
+                let refuse = |why| format!("the weight '{}': {why}", weight.name());
+                arrange(array.map_err(refuse)?, *stored)?
             }
         })
     }
+}
+
+/// The parts of an imported weight's `NAME#DIGEST`.
+fn split_digest(name: &str) -> Option<(&str, u128)> {
+    let (name, digits) = name.rsplit_once('#')?;
+    let digest = u128::from_str_radix(digits, 16).ok()?;
+    (digits.len() == DIGEST_DIGITS).then_some((name, digest))
 }
 
 fn hash_of(array: &Array) -> u64 {

@@ -252,16 +252,19 @@ impl Assert<'_> {
         }
     }
 
-    /// ` at FILE:LINE:COLUMN` for a message, or nothing. It names no folder: a module does not
-    /// depend on where it was built.
+    /// ` at FILE:LINE:COLUMN` or ` at LABEL of FILE` for a message, or nothing. It names no folder:
+    /// a module does not depend on where it was built.
     pub fn place(loc: Loc) -> String {
-        let Some((path, line, column)) = loc.first_file() else {
-            return String::new();
-        };
-        format!(
-            " at {}:{line}:{column}",
-            path.rsplit(['/', '\\']).next().unwrap_or(path)
-        )
+        place_in_words(loc).map_or(String::new(), |place| format!(" at {place}"))
+    }
+
+    /// `in 'OP' at FILE:LINE:COLUMN`, to start a message about `op`. The user has not written the
+    /// ops of an imported source, so there it is `in LABEL of FILE`.
+    pub fn within(op: Op) -> String {
+        match op.loc().label().and(place_in_words(op.loc())) {
+            Some(place) => format!("in {place}"),
+            None => format!("in '{}'{}", op.name(), Self::place(op.loc())),
+        }
     }
 
     /// Builds the op.
@@ -272,6 +275,16 @@ impl Assert<'_> {
             .operands(&self.arguments);
         op.attr("message", b.string_attr(self.message)).build();
     }
+}
+
+fn place_in_words(loc: Loc) -> Option<String> {
+    let (path, line, column) = loc.first_file()?;
+    let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
+    Some(match loc.label() {
+        Some(label) => format!("{label} of {file}"),
+        None if line == 0 => file.into(),
+        None => format!("{file}:{line}:{column}"),
+    })
 }
 
 fn dimension(op: Op) -> usize {

@@ -35,6 +35,15 @@ impl Loc {
         )))
     }
 
+    /// A name for `place`.
+    pub fn named(name: &str, place: Loc) -> Self {
+        Self(mlir!(mlirLocationNameGet(
+            place.ctx().0,
+            string_ref(name),
+            place.0
+        )))
+    }
+
     /// Several places at once, each named once.
     pub fn fused(ctx: Ctx, parts: &[Loc]) -> Self {
         let none = mlir!(mlirAttributeGetNull());
@@ -65,6 +74,14 @@ impl Loc {
         })
     }
 
+    /// The name, if this is such a location.
+    pub fn as_name(self) -> Option<&'static str> {
+        mlir!(mlirLocationIsAName(self.0)).then(|| {
+            let name = mlir!(mlirLocationNameGetName(self.0));
+            interned(mlir!(mlirIdentifierStr(name)))
+        })
+    }
+
     /// The locations that this one wraps: a name's child, a call site's callee and caller, or a
     /// fusion's parts.
     pub fn parts(self) -> Vec<Loc> {
@@ -91,5 +108,23 @@ impl Loc {
     pub fn first_file(self) -> Option<(&'static str, u32, u32)> {
         self.as_file()
             .or_else(|| self.parts().into_iter().find_map(Self::first_file))
+    }
+
+    /// The outermost name.
+    pub fn first_name(self) -> Option<&'static str> {
+        self.as_name()
+            .or_else(|| self.parts().into_iter().find_map(Self::first_name))
+    }
+
+    /// What stands in place of a line and a column in [`Self::first_file`], where that file has no
+    /// lines: a name around the file as a whole. The ops of an imported source have one, such as
+    /// `node 'y' (Add)`.
+    pub fn label(self) -> Option<&'static str> {
+        let mut parts = self.parts().into_iter();
+        let part = parts.find(|part| part.first_file().is_some())?;
+        match part.as_file() {
+            Some((_, 0, _)) => self.as_name(),
+            _ => part.label(),
+        }
     }
 }

@@ -32,6 +32,12 @@ impl Value {
         Loc(mlir!(mlirValueGetLocation(self.raw())))
     }
 
+    /// Changes where an argument of a block came from.
+    pub fn set_argument_loc(self, loc: Loc) {
+        assert!(self.producer().is_none(), "a result has its op's location");
+        mlir!(mlirBlockArgumentSetLocation(self.raw(), loc.0));
+    }
+
     /// The op whose result this is.
     pub fn producer(self) -> Option<Op> {
         mlir!(mlirValueIsAOpResult(self.raw()))

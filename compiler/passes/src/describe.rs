@@ -1,7 +1,6 @@
 //! Ops in words, for `--explain` and for the log.
 
-use std::path::Path;
-use tenon_ir::{Attention, Generic};
+use tenon_ir::{Assert, Attention, Generic};
 use tenon_mlir::{Attr, Op, Value};
 
 /// More of a body's ops than this would not fit on a line.
@@ -9,13 +8,7 @@ const MAX_BODY_OPS: usize = 6;
 
 /// What an op does and where it comes from, as in `map (addf, maximumf) at model.mlir:4:8`.
 pub fn describe(op: Op) -> String {
-    match op.loc().first_file() {
-        Some((file, line, column)) => {
-            let file = Path::new(file).file_name().unwrap_or_default().display();
-            format!("{} at {file}:{line}:{column}", kind(op))
-        }
-        None => kind(op),
-    }
+    kind(op) + &Assert::place(op.loc())
 }
 
 /// Nearly every op on tensors is a `linalg.generic`, so those are told apart by their bodies.

@@ -45,6 +45,15 @@
 // The plugin panicked.
 #define TENON_ERROR_PANIC 4
 
+// It is `length` bytes of the source, from `offset`.
+#define TENON_WEIGHT_IN_SOURCE 0
+
+// It is `length` bytes of the file `path`, from `offset`.
+#define TENON_WEIGHT_IN_FILE 1
+
+// It is `bytes`, which the host copies.
+#define TENON_WEIGHT_IN_MEMORY 2
+
 // The next token is something else, and nothing was consumed.
 #define TENON_PARSED_NOTHING 0
 
@@ -205,8 +214,18 @@ typedef struct TenonSettings {
   MlirStringRef dump_directory;
 } TenonSettings;
 
-// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a
-// source is read.
+// A source as it was given. It is good until the hook returns.
+typedef struct TenonSource {
+  size_t size;
+  MlirStringRef bytes;
+  // The file that holds exactly these bytes, or empty. It need not be UTF-8.
+  MlirStringRef path;
+  // Whether `--iree-input-type` names one of the plugin's input types.
+  bool is_requested;
+} TenonSource;
+
+// One plugin. Its hooks run in the order of its fields, except that `import_source` and then
+// `check_source` come before a source is read.
 typedef struct TenonPlugin {
   size_t size;
   // Required.
@@ -249,6 +268,10 @@ typedef struct TenonPlugin {
   // Sees each source before it is read, and fails if it knows the format and why that cannot be
   // read.
   bool (*check_source)(void *session, struct TenonCall *call, MlirStringRef bytes);
+  // Takes a source in a format of its own: replies with a program, and calls `add_weight`. The
+  // program is MLIR, or what another importer takes. With no reply, the source is left to others.
+  // It may call `fail` several times, and each is reported.
+  bool (*import_source)(void *session, struct TenonCall *call, const struct TenonSource *source);
 } TenonPlugin;
 
 // An option of a pass or a pipeline, as in `name{option=value}`.
@@ -417,6 +440,20 @@ typedef struct TenonReaderTable {
   bool (*type_)(struct TenonReader *reader, MlirType *value);
 } TenonReaderTable;
 
+// The elements of each argument that has the attribute `tenon.weight = "NAME"`: row-major and
+// little-endian, with a byte for each element of fewer than eight bits.
+typedef struct TenonWeight {
+  size_t size;
+  MlirStringRef name;
+  // A `TENON_WEIGHT_` value, which says which of the next fields are read.
+  uint32_t kind;
+  // It need not be UTF-8.
+  MlirStringRef path;
+  uint64_t offset;
+  uint64_t length;
+  MlirStringRef bytes;
+} TenonWeight;
+
 // What a plugin may ask of the host. Check `size` before using a field that an older host lacks.
 typedef struct TenonHost {
   size_t size;
@@ -445,6 +482,8 @@ typedef struct TenonHost {
   void (*add_device)(struct TenonCall *call, const struct TenonDevice *device);
   void (*add_backend)(struct TenonCall *call, const struct TenonBackend *backend);
   const struct TenonReaderTable *reader;
+  // Adds a weight to what `import_source` makes.
+  void (*add_weight)(struct TenonCall *call, const struct TenonWeight *weight);
 } TenonHost;
 
 // What `const TenonPluginInfo *tenon_get_plugin_info(void)` returns.

@@ -43,7 +43,7 @@ pub fn warn(at: impl Into<Loc>, message: &str) {
 pub(crate) enum Failure {
     Plain(String),
     Located(Error),
-    /// The parser has said why.
+    /// The host has been told why.
     Reported,
 }
 
@@ -93,14 +93,13 @@ impl Call {
     }
 
     pub fn reply(self, bytes: impl AsRef<[u8]>) {
-        let bytes = bytes.as_ref();
-        host!(reply(
-            self.0,
-            MlirStringRef {
-                data: bytes.as_ptr().cast(),
-                length: bytes.len()
-            }
-        ));
+        host!(reply(self.0, bytes_ref(bytes.as_ref())));
+    }
+
+    /// Gives one reason for [`Failure::Reported`].
+    pub fn fail(self, kind: ErrorKind, message: &str) {
+        let nowhere = MlirLocation { ptr: ptr::null() };
+        host!(fail(self.0, kind_code(kind), nowhere, string_ref(message)));
     }
 
     /// The values of an option.
@@ -115,6 +114,14 @@ impl Call {
 
     pub fn option_given(self, name: &str) -> bool {
         host!(option_given(self.0, string_ref(name)))
+    }
+}
+
+/// Lends bytes to the host, for as long as they live.
+pub(crate) fn bytes_ref(bytes: &[u8]) -> MlirStringRef {
+    MlirStringRef {
+        data: bytes.as_ptr().cast(),
+        length: bytes.len(),
     }
 }
 

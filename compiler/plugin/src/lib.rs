@@ -46,6 +46,7 @@ mod call;
 pub mod abi;
 mod adapter;
 mod dialect;
+mod import;
 mod library;
 mod options;
 mod parser;
@@ -57,6 +58,7 @@ mod target;
 
 pub use call::{catch_panic, warn};
 pub use dialect::{Dialect, OpDef, OpDefinition, TextHook, Traits};
+pub use import::{ImportError, ImportSource, Imported, Weight, WeightBytes};
 pub use library::{Library, Plugins, Registrar};
 pub use options::{Flag, FlagKind, Options};
 pub use parser::{Argument, Operand, ParseError, ParseResult, Parser, Position};

@@ -1,6 +1,9 @@
 //! The trait that a plugin implements.
 
-use crate::{Backend, BackendInfo, Device, Dialect, Flag, Hook, Options, Settings};
+use crate::{
+    Backend, BackendInfo, Device, Dialect, Flag, Hook, ImportError, ImportSource, Imported,
+    Options, Settings,
+};
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 
 /// A plugin. The functions without `self` run once a process, in the order below, and say what it
@@ -83,8 +86,14 @@ pub trait Plugin: Send + Sized + 'static {
         ))
     }
 
-    /// Sees each source before it is read. An error says what format it is, and why that cannot be
-    /// read.
+    /// Turns a source in a format of its own into a program, or gives `None` for any other. It sees
+    /// every source, so it should know its own by the first bytes. All its errors are reported.
+    fn import(&self, source: &ImportSource) -> Result<Option<Imported>, Vec<ImportError>> {
+        Ok(None)
+    }
+
+    /// Sees each source that no plugin imports, before it is read. An error says what format it is,
+    /// and why that cannot be read.
     fn check_source(&self, bytes: &[u8]) -> Result<(), String> {
         Ok(())
     }

@@ -280,11 +280,7 @@ impl Lowering<'_> {
     }
 
     fn assert(&self, condition: Scalar, message: &str, sizes: [Size; 2]) {
-        let message = format!(
-            "in '{}'{}: {message}",
-            self.op.name(),
-            Assert::place(self.op.loc())
-        );
+        let message = format!("{}: {message}", Assert::within(self.op));
         let arguments = sizes.iter().map(|size| size.scalar(self.b).value).collect();
         Assert {
             condition: condition.value,

@@ -143,10 +143,7 @@ impl<'a> Picture<'a> {
         let (mut label, style) = match &self.instructions[at] {
             Instruction::Dispatch { kernel, .. } => {
                 let kernel = &self.target.kernels[*kernel as usize];
-                let source = kernel
-                    .sources
-                    .first()
-                    .and_then(|source| source.rsplit('/').next());
+                let source = kernel.sources.first().map(String::as_str);
                 (
                     std::iter::once(kernel.name.as_str())
                         .chain(source)

@@ -68,6 +68,7 @@ pub fn compile(
     check_spares_parameters(&output, parameters.map(Path::new))?;
 
     let compiled = compile_inputs(&session, &inputs)?;
+    check_spares_imports(&compiled, &output)?;
     let mut file = OutputFile::create(&output)?;
     write(&compiled, &mut file)?;
     session.close().map_err(report)?;
@@ -153,6 +154,22 @@ pub fn write(compiled: &Compiled, file: &mut OutputFile) -> Result<(), Failure> 
             .downcast::<Error>()
             .map_or_else(|other| file.failure(other), report)
     })
+}
+
+/// Refuses an output that would replace an imported file, or one with its weights. Not even IR
+/// holds all that those do.
+pub fn check_spares_imports(compiled: &Compiled, output: &Path) -> Result<(), Failure> {
+    let Some(target) = output.canonicalize().ok().filter(|_| output != "-") else {
+        return Ok(());
+    };
+    let is_target = |path: &PathBuf| path.canonicalize().is_ok_and(|path| path == target);
+    if compiled.imported_files().iter().any(is_target) {
+        return Err(Failure::refused(format!(
+            "{}: the output would replace a file of the model",
+            output.display()
+        )));
+    }
+    Ok(())
 }
 
 /// Refuses before the work is done what would fail, or do harm, after it.

@@ -116,6 +116,7 @@ pub fn opt(
         match session.optimize(part, &request).map(ManuallyDrop::new) {
             Ok(compiled) => {
                 compiled.warnings().iter().for_each(say);
+                compile::check_spares_imports(&compiled, &flags.output)?;
                 compile::write(&compiled, &mut file)?;
                 if position + 1 < parts.len() {
                     drop(ManuallyDrop::into_inner(compiled));

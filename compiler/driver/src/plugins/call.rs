@@ -1,6 +1,6 @@
 //! One call of a plugin's hook, and the host's table that the hook calls back through.
 
-use super::record::{Declaration, Origin};
+use super::record::{Declaration, Origin, WeightRecord};
 use crate::Diagnostic;
 use std::sync::{Arc, LazyLock};
 use std::{fmt, ptr, slice};
@@ -27,21 +27,27 @@ pub struct OptionValue {
 pub struct Answer {
     pub replies: Vec<Vec<u8>>,
     pub declarations: Vec<Declaration>,
+    pub weights: Vec<WeightRecord>,
 }
+
+/// A `TENON_ERROR_` kind, and what came with it.
+type Cause = (u32, Option<Loc>, String);
 
 /// The failure of a hook.
 pub struct Fault {
     owner: Arc<Owner>,
     hook: String,
-    /// A `TENON_ERROR_` kind, and what came with it. `None` if the hook did not say why.
-    cause: Option<(u32, Option<Loc>, String)>,
+    /// `None` if the hook did not say why.
+    cause: Option<Cause>,
+    /// What it said after that.
+    later_causes: Vec<Cause>,
 }
 
 /// What stands behind a `TenonCall`.
 struct Call<'a> {
     options: &'a [OptionValue],
     answer: Answer,
-    cause: Option<(u32, Option<Loc>, String)>,
+    causes: Vec<Cause>,
 }
 
 impl Owner {
@@ -55,14 +61,16 @@ impl Owner {
         let mut call = Call {
             options,
             answer: Answer::default(),
-            cause: None,
+            causes: Vec::new(),
         };
         let succeeded = invoke((&raw mut call).cast());
-        if succeeded && call.cause.is_none() {
-            Ok(call.answer)
-        } else {
-            Err(self.fault_with(hook, call.cause))
+        if succeeded && call.causes.is_empty() {
+            return Ok(call.answer);
         }
+        let mut causes = call.causes.into_iter();
+        let mut fault = self.fault_with(hook, causes.next());
+        fault.later_causes.extend(causes);
+        Err(fault)
     }
 
     /// A failure that the host found in what a hook gave it.
@@ -75,15 +83,12 @@ impl Owner {
         self.fault_with(hook, Some((abi::TENON_ERROR_BUG, None, message.into())))
     }
 
-    fn fault_with(
-        self: &Arc<Self>,
-        hook: impl fmt::Display,
-        cause: Option<(u32, Option<Loc>, String)>,
-    ) -> Fault {
+    fn fault_with(self: &Arc<Self>, hook: impl fmt::Display, cause: Option<Cause>) -> Fault {
         Fault {
             owner: self.clone(),
             hook: hook.to_string(),
             cause,
+            later_causes: Vec::new(),
         }
     }
 }
@@ -117,6 +122,15 @@ impl Answer {
 impl Fault {
     pub fn panicked(&self) -> bool {
         matches!(self.cause, Some((abi::TENON_ERROR_PANIC, ..)))
+    }
+
+    /// One for each time that the hook said why it fails.
+    pub fn split(mut self) -> impl Iterator<Item = Self> {
+        let causes = std::mem::take(&mut self.later_causes).into_iter();
+        let later: Vec<_> = causes
+            .map(|cause| self.owner.fault_with(&self.hook, Some(cause)))
+            .collect();
+        std::iter::once(self).chain(later)
     }
 
     pub fn is_silent(&self) -> bool {
@@ -216,11 +230,7 @@ pub fn host_table() -> *const TenonHost {
                 let (call, declaration) = unsafe { (open(call), Declaration::$read(given)) };
                 match declaration {
                     Ok(declaration) => call.answer.declarations.push(declaration),
-                    Err(message) => drop(call.cause.get_or_insert((
-                        abi::TENON_ERROR_INVALID,
-                        None,
-                        message,
-                    ))),
+                    Err(message) => call.causes.push((abi::TENON_ERROR_INVALID, None, message)),
                 }
             }
             stage
@@ -248,6 +258,7 @@ pub fn host_table() -> *const TenonHost {
             add_device: staging!(device(*const abi::TenonDevice)),
             add_backend: staging!(backend(*const abi::TenonBackend)),
             reader: tenon_bridge::reader_table(),
+            add_weight,
         })
     });
     &TABLE.0
@@ -268,8 +279,8 @@ unsafe extern "C" fn fail(
     unsafe {
         let loc = (!location.ptr.is_null()).then(|| Loc::from_raw(location));
         open(call)
-            .cause
-            .get_or_insert((kind, loc, from_string_ref(message).into()));
+            .causes
+            .push((kind, loc, from_string_ref(message).into()));
     }
     false
 }
@@ -283,6 +294,15 @@ unsafe extern "C" fn reply(call: *mut TenonCall, bytes: MlirStringRef) {
             slice::from_raw_parts(bytes.data.cast(), bytes.length)
         };
         open(call).answer.replies.push(bytes.to_vec());
+    }
+}
+
+unsafe extern "C" fn add_weight(call: *mut TenonCall, weight: *const abi::TenonWeight) {
+    // SAFETY: see `host_table`.
+    let (call, weight) = unsafe { (open(call), WeightRecord::read(weight)) };
+    match weight {
+        Ok(weight) => call.answer.weights.push(weight),
+        Err(message) => call.causes.push((abi::TENON_ERROR_INVALID, None, message)),
     }
 }
 

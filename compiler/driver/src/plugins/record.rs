@@ -2,14 +2,16 @@
 
 use super::Owner;
 use crate::{FlagGroup, FlagInfo};
+use std::ffi::OsStr;
 use std::mem::MaybeUninit;
+use std::os::unix::ffi::OsStrExt;
 use std::path::PathBuf;
 use std::sync::Arc;
 use std::{fmt, slice};
 use tenon_mlir::from_string_ref;
 use tenon_mlir::sys::MlirStringRef;
 use tenon_plugin::abi::{self, *};
-use tenon_plugin::{FlagKind, Policy};
+use tenon_plugin::{FlagKind, Policy, WeightBytes};
 
 /// A registered plugin.
 pub struct PluginInfo {
@@ -172,7 +174,48 @@ pub struct BackendRecord {
     pub table: Table<TenonBackend>,
 }
 
-/// One call of one of the host's `add_` functions.
+/// One call of `add_weight`.
+pub struct WeightRecord {
+    pub name: String,
+    pub bytes: WeightBytes,
+}
+
+impl WeightRecord {
+    /// # Safety
+    /// `table`, and what it points to, is null or live.
+    pub unsafe fn read(table: *const TenonWeight) -> Result<Self, String> {
+        // SAFETY: the caller's promise.
+        let table = unsafe { copy(table, 0, "TenonWeight") }?;
+        // SAFETY: as above.
+        let bytes_of = |given: MlirStringRef, field| unsafe {
+            items(given.data.cast::<u8>(), given.length, field)
+        };
+        let (offset, length) = (table.offset, table.length);
+        let bytes = match table.kind {
+            abi::TENON_WEIGHT_IN_SOURCE => {
+                WeightBytes::InSource(offset as usize..offset.saturating_add(length) as usize)
+            }
+            abi::TENON_WEIGHT_IN_FILE => WeightBytes::InFile {
+                path: OsStr::from_bytes(bytes_of(table.path, "TenonWeight.path")?).into(),
+                offset,
+                length,
+            },
+            abi::TENON_WEIGHT_IN_MEMORY => {
+                WeightBytes::Owned(bytes_of(table.bytes, "TenonWeight.bytes")?.into())
+            }
+            other => {
+                return Err(format!(
+                    "TenonWeight.kind is {other}, which this compiler does not know"
+                ));
+            }
+        };
+        // SAFETY: as above.
+        let name = unsafe { text(table.name) };
+        Ok(Self { name, bytes })
+    }
+}
+
+/// One call of one of the host's other `add_` functions.
 pub enum Declaration {
     Plugin {
         id: String,

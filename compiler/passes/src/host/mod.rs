@@ -150,24 +150,28 @@ fn element_type(op: Op, ty: Type) -> Result<ElementType> {
         .ok_or_else(|| Error::unsupported(op, format!("a caller cannot pass elements of {ty}")))
 }
 
-/// The distinct lines in a kernel's location, by their files' names alone: a module does not depend
-/// on where it was built.
+/// The distinct lines or labels in a kernel's location, by their files' names alone: a module does
+/// not depend on where it was built.
 fn sources(loc: Loc) -> Vec<String> {
-    let parts = if loc.as_file().is_some() {
+    let is_label = loc.as_name().is_some() && loc.label().is_some();
+    let parts = if loc.as_file().is_some() || is_label {
         vec![loc]
     } else {
         loc.parts()
     };
-    let mut lines = Vec::new();
-    for (file, line, _) in parts
-        .into_iter()
-        .filter_map(Loc::first_file)
-        .filter(|&(_, line, _)| line > 0)
-    {
-        let line = format!("{}:{line}", file.rsplit(['/', '\\']).next().unwrap_or(file));
-        if !lines.contains(&line) {
-            lines.push(line);
+    let describe = |part: Loc| {
+        let (path, line, _) = part.first_file()?;
+        let file = path.rsplit(['/', '\\']).next().unwrap_or(path);
+        match part.label() {
+            Some(label) => Some(format!("{label} of {file}")),
+            None => (line > 0).then(|| format!("{file}:{line}")),
+        }
+    };
+    let mut sources = Vec::new();
+    for source in parts.into_iter().filter_map(describe) {
+        if !sources.contains(&source) {
+            sources.push(source);
         }
     }
-    lines
+    sources
 }

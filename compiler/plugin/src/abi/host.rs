@@ -2,7 +2,7 @@
 
 use super::{
     TenonBackend, TenonCustomCall, TenonDevice, TenonDialect, TenonFlag, TenonOp, TenonParserTable,
-    TenonPass, TenonPipeline, TenonPlugin, TenonPrinterTable, TenonReaderTable,
+    TenonPass, TenonPipeline, TenonPlugin, TenonPrinterTable, TenonReaderTable, TenonWeight,
 };
 use tenon_mlir::sys::{MlirLocation, MlirStringRef};
 
@@ -60,4 +60,6 @@ pub struct TenonHost {
     pub add_device: unsafe extern "C" fn(call: *mut TenonCall, device: *const TenonDevice),
     pub add_backend: unsafe extern "C" fn(call: *mut TenonCall, backend: *const TenonBackend),
     pub reader: *const TenonReaderTable,
+    /// Adds a weight to what `import_source` makes.
+    pub add_weight: unsafe extern "C" fn(call: *mut TenonCall, weight: *const TenonWeight),
 }

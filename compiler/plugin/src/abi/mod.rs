@@ -14,10 +14,12 @@
 
 mod bytecode;
 mod host;
+mod import;
 mod syntax;
 mod tables;
 
 pub use bytecode::*;
 pub use host::*;
+pub use import::*;
 pub use syntax::*;
 pub use tables::*;

@@ -1,6 +1,8 @@
 //! The tables that a plugin gives to the host.
 
-use super::{TenonCall, TenonEntry, TenonHost, TenonParser, TenonPrinter, TenonReader};
+use super::{
+    TenonCall, TenonEntry, TenonHost, TenonParser, TenonPrinter, TenonReader, TenonSource,
+};
 use std::ffi::c_void;
 use tenon_mlir::sys::{MlirAttribute, MlirContext, MlirOperation, MlirStringRef, MlirType};
 
@@ -30,8 +32,8 @@ pub const TENON_POLICY_EXPLICIT: u32 = 1;
 pub type TenonProcessHook =
     Option<unsafe extern "C" fn(data: *mut c_void, call: *mut TenonCall) -> bool>;
 
-/// One plugin. Its hooks run in the order of its fields, except that `check_source` comes before a
-/// source is read.
+/// One plugin. Its hooks run in the order of its fields, except that `import_source` and then
+/// `check_source` come before a source is read.
 #[repr(C)]
 #[derive(Clone, Copy)]
 pub struct TenonPlugin {
@@ -107,6 +109,16 @@ pub struct TenonPlugin {
             session: *mut c_void,
             call: *mut TenonCall,
             bytes: MlirStringRef,
+        ) -> bool,
+    >,
+    /// Takes a source in a format of its own: replies with a program, and calls `add_weight`. The
+    /// program is MLIR, or what another importer takes. With no reply, the source is left to others.
+    /// It may call `fail` several times, and each is reported.
+    pub import_source: Option<
+        unsafe extern "C" fn(
+            session: *mut c_void,
+            call: *mut TenonCall,
+            source: *const TenonSource,
         ) -> bool,
     >,
 }

@@ -7,6 +7,7 @@
 
 mod bytecode;
 mod declare;
+mod import;
 mod session;
 
 use crate::abi::{self, TenonPlugin};
@@ -36,5 +37,6 @@ pub(crate) fn plugin_table<P: Plugin>() -> TenonPlugin {
         extend_pipeline: Some(session::extend_pipeline::<P>),
         deactivate: Some(session::destroy::<P>),
         check_source: Some(session::check_source::<P>),
+        import_source: Some(import::import_source::<P>),
     }
 }

@@ -150,7 +150,7 @@ impl Lowering<'_> {
 
     /// Asserts `condition` at run time.
     pub fn check(&self, op: Op, condition: Scalar<'_>, message: &str, sizes: [Size; 2]) {
-        let message = format!("in '{}'{}: {message}", op.name(), Assert::place(op.loc()));
+        let message = format!("{}: {message}", Assert::within(op));
         let arguments = sizes.iter().map(|size| size.scalar(self.b).value).collect();
         Assert {
             condition: condition.value,
@@ -210,12 +210,10 @@ pub fn constant_number(number: Scalar<'_>) -> Option<i64> {
 
 fn violated(op: Op, message: &str, sizes: [Size; 2]) -> Error {
     let [first, second] = sizes.map(|size| size.as_static().unwrap_or_default().to_string());
-    Error::invalid(
-        op,
-        format!(
-            "in '{}': {}",
-            op.name(),
-            message.replace("{0}", &first).replace("{1}", &second)
-        ),
-    )
+    let cause = message.replace("{0}", &first).replace("{1}", &second);
+    match op.loc().label() {
+        // The error is shown with the label, and the user has not written the op.
+        Some(_) => Error::invalid(op, cause),
+        None => Error::invalid(op, format!("in '{}': {cause}", op.name())),
+    }
 }
