@@ -1,4 +1,5 @@
-//! Finding the tensor of a checkpoint that an argument is named after.
+//! The names of arguments and results, and the tensor of a checkpoint that an argument is named
+//! after.
 //!
 //! Exporters spell a path in their own ways. The tensor `dense.kernel` is the argument
 //! `params['dense']['kernel']` to JAX, and `p_dense_kernel` to `torch.export`.
@@ -6,11 +7,12 @@
 use crate::bind::{argument_attrs, public_functions};
 use crate::import::WEIGHT;
 use std::collections::HashMap;
+use tenon_ir::NAME;
 use tenon_mlir::{Attr, Op, Value};
 
 /// The attributes in which exporters name an argument, or a user does.
 const NAMING_ATTRIBUTES: [&str; 5] = [
-    "tenon.name",
+    NAME,
     WEIGHT,
     "jax.arg_info",
     "ml_program.identifier",
@@ -26,32 +28,72 @@ pub(crate) fn name_of(argument: Value, attrs: Attr) -> Option<String> {
         .map(String::from)
 }
 
-/// Names each unnamed argument of a public function as the function does that it is passed to. With
-/// a symbolic size, JAX exports a wrapper that checks the sizes and calls the real function, and
-/// only that one has the names.
-pub(crate) fn take_from_callees(module: Op) {
-    let (ctx, functions) = (module.ctx(), module.body(0).ops());
+/// Gives each argument and result of a public function its name as a [`NAME`], however its exporter
+/// wrote that. A location would not last through IR that is printed.
+pub(crate) fn record(module: Op) {
+    let defined = module.body(0).ops().into_iter();
+    let defined = defined.filter(|op| op.is("func.func") && !op.blocks().is_empty());
+    let names: HashMap<_, _> = defined
+        .map(|op| (op.symbol(), argument_names(op)))
+        .collect();
+    // With a symbolic size, JAX exports a wrapper that checks the sizes and calls the real
+    // function, and only that one has the names.
     let name_in_callee = |argument: Value| {
         let mut calls = argument.uses().filter(|user| user.op.is("func.call"));
         let call = calls.next().filter(|_| calls.next().is_none())?;
-        let symbol = call.op.attr("callee")?.as_symbol();
-        let callee = functions.iter().find(|op| op.symbol() == symbol)?;
-        let parameter = callee.blocks().first()?.arg(call.position);
-        name_of(parameter, argument_attrs(*callee)[call.position])
+        names.get(&call.op.attr("callee")?.as_symbol())?[call.position].clone()
     };
     for function in public_functions(module) {
-        let mut attrs = argument_attrs(function);
-        for (argument, attrs) in function.body(0).args().into_iter().zip(&mut attrs) {
-            if name_of(argument, *attrs).is_none()
-                && let Some(name) = name_in_callee(argument)
-            {
-                let mut entries = attrs.as_dictionary().unwrap_or_default();
-                entries.retain(|&(key, _)| key != NAMING_ATTRIBUTES[0]);
-                entries.push((NAMING_ATTRIBUTES[0], ctx.string_attr(&name)));
-                *attrs = ctx.dictionary_attr(&entries);
-            }
+        let arguments = function.body(0).args().into_iter();
+        let found = arguments.zip(&names[&function.symbol()]);
+        let found = found.map(|(argument, name)| name.clone().or_else(|| name_in_callee(argument)));
+        add_names(
+            function,
+            "arg_attrs",
+            argument_attrs(function),
+            found.collect(),
+        );
+
+        let results = function.attr("res_attrs").and_then(Attr::as_array);
+        let results = results.unwrap_or_default();
+        let found = results.iter().copied().map(result_name).collect();
+        add_names(function, "res_attrs", results, found);
+    }
+}
+
+fn argument_names(function: Op) -> Vec<Option<String>> {
+    let arguments = function.body(0).args().into_iter();
+    let with_attrs = arguments.zip(argument_attrs(function));
+    with_attrs
+        .map(|(argument, attrs)| name_of(argument, attrs))
+        .collect()
+}
+
+fn result_name(attrs: Attr) -> Option<String> {
+    // `result` and `result[1]` say no more than the position does.
+    let says_more = |name: &&str| {
+        let path = name.strip_prefix("result").unwrap_or(name);
+        !path.chars().all(|c| c.is_ascii_digit() || "[]".contains(c))
+    };
+    let from_jax = || attrs.get("jax.result_info")?.as_str().filter(says_more);
+    let mut named = NAMING_ATTRIBUTES.iter();
+    let name = named.find_map(|name| attrs.get(name)?.as_str());
+    name.or_else(from_jax).map(String::from)
+}
+
+/// Adds `names` to the dictionaries `attrs`, which are the attribute `list` of `function`.
+fn add_names(function: Op, list: &str, mut attrs: Vec<Attr>, names: Vec<Option<String>>) {
+    let (ctx, mut has_changed) = (function.ctx(), false);
+    for (attrs, name) in attrs.iter_mut().zip(names) {
+        if let (Some(name), None) = (name, attrs.get(NAME)) {
+            let mut entries = attrs.as_dictionary().unwrap_or_default();
+            entries.push((NAME, ctx.string_attr(&name)));
+            *attrs = ctx.dictionary_attr(&entries);
+            has_changed = true;
         }
-        function.set_attr("arg_attrs", ctx.array_attr(&attrs));
+    }
+    if has_changed {
+        function.set_attr(list, ctx.array_attr(&attrs));
     }
 }
 

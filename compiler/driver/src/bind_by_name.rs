@@ -33,8 +33,8 @@ impl Invocation<'_> {
         Ok(())
     }
 
-    /// Takes the weights of the file that the IR of `--compile-from` was imported from. Says whether
-    /// `path` is such a file.
+    /// Takes the weights of the file that the IR of `--compile-from` was imported from. Says
+    /// whether `path` is such a file.
     fn import_parameters(&self, path: &Path) -> Result<bool, Stop> {
         if self.session.flags.phase("compile-from").is_none() || !path.is_file() {
             return Ok(false);

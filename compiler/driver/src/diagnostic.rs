@@ -30,7 +30,8 @@ pub struct Error {
 pub struct Diagnostic {
     /// Which of those it is.
     pub severity: Severity,
-    /// The cause, without the place. In an imported source it starts with the part that it is about.
+    /// The cause, without the place. In an imported source it starts with the part that it is
+    /// about.
     pub message: String,
     /// The place in the source that was compiled.
     pub place: Option<Place>,
@@ -127,8 +128,10 @@ impl Diagnostic {
                 .then(|| excerpt(source.line(line)?, column))
                 .flatten(),
         };
-        let is_origin =
-            |(file, ..): &&(&str, u32, u32)| *file != source.name() && !file.ends_with(".mlir");
+        let is_origin = |(file, line, _): &&(&str, u32, u32)| {
+            // A file as a whole is another source.
+            *file != source.name() && !file.ends_with(".mlir") && *line > 0
+        };
         let is_bug = report.severity == Severity::Error(ErrorKind::Bug);
         let message = match report.loc.label() {
             Some(label) => format!("{label}: {}", report.message),

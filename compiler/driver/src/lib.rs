@@ -32,6 +32,7 @@ mod bytecode;
 mod compiler;
 mod custom_calls;
 mod diagnostic;
+mod digest;
 mod donate;
 mod explain;
 mod flags;

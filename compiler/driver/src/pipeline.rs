@@ -380,9 +380,7 @@ impl<'a> Compilation<'a> {
     /// The part of the phase `input` that each source goes through alone.
     fn run_frontend(&self, module: &Module) -> Result<(), Stop> {
         self.extend(module, Hook::Before(Phase::Input))?;
-        if self.session.flags.given("parameters") {
-            argument_names::take_from_callees(module.op());
-        }
+        argument_names::record(module.op());
         let input_type = match &self.import {
             Some(import) if import.has_used_input_type => "auto".into(),
             _ => self.session.flags.text("iree-input-type"),

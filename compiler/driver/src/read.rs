@@ -26,8 +26,8 @@ const CUT_SHORT: [&str; 2] = [
 pub(crate) const EXPORT_AGAIN: &str = "export the model again with its constants";
 
 impl Invocation<'_> {
-    /// Reads and verifies the source, or what it was imported as. `locate` adds each op's place in a
-    /// text to the op's location.
+    /// Reads and verifies the source, or what it was imported as. `locate` adds each op's place in
+    /// a text to the op's location.
     pub(crate) fn parse(
         &self,
         import: Option<&Import>,

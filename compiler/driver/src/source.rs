@@ -96,6 +96,14 @@ impl Source {
         }
     }
 
+    /// The same, under another name in messages and profiles.
+    pub fn with_name(self, name: impl Into<String>) -> Self {
+        Self {
+            name: name.into(),
+            ..self
+        }
+    }
+
     /// What messages call it.
     pub fn name(&self) -> &str {
         &self.name

@@ -47,7 +47,8 @@ impl Weights {
             .or_else(imported)
     }
 
-    /// Keeps an importer's weight, and gives its name, `NAME#DIGEST`. Equal weights get the same one.
+    /// Keeps an importer's weight, and gives its name, `NAME#DIGEST`. Equal weights get the same
+    /// one.
     ///
     /// The digest alone finds the weight again. So two sources may use one name, and IR that
     /// `--compile-from` reads can never get other weights than it was written with.

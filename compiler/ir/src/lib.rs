@@ -37,6 +37,14 @@ pub use tensors::Tensors;
 /// callers see.
 pub const DECLARED: &str = "tenon.declared";
 
+/// The attribute of a public function's argument or result that gives the name which callers may
+/// use for it.
+pub const NAME: &str = "tenon.name";
+
+/// The attribute of such an argument or result that names its sizes: a string for each dimension,
+/// which is empty for a size with no name.
+pub const SIZE_NAMES: &str = "tenon.sizes";
+
 /// The attribute of an `arith.mulf` whose result is used more than once. All uses must see it
 /// rounded, so it is not to be fused with an addition.
 pub const SHARED_PRODUCT: &str = "tenon.shared";

@@ -13,6 +13,7 @@ mod host;
 mod input;
 mod legality;
 mod loops;
+mod names;
 mod optimize;
 mod parameters;
 mod stream;

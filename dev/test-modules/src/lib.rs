@@ -155,11 +155,7 @@ fn tensor_types(text: &str) -> Vec<TensorType> {
         let (declared, stored) = word.split_once('/').unwrap_or((word, word));
         let [declared, stored] =
             [declared, stored].map(|name| ElementType::from_name(name).unwrap());
-        TensorType {
-            shape,
-            declared,
-            stored,
-        }
+        TensorType::new(shape, declared, stored)
     };
     text.split_whitespace().map(tensor).collect()
 }

@@ -161,6 +161,14 @@ typedef struct {
 // `longjmp` and no exception may leave it.
 typedef TenonError *(*TenonHostFunction)(void *user_data, const TenonHostCall *call);
 
+// What the source calls an argument or a result.
+typedef struct {
+  // Null if it has no name.
+  const char *name;
+  // One for each dimension, such as "batch". Each may be null.
+  const char *const *sizes;
+} TenonNames;
+
 // What a function takes and returns.
 typedef struct {
   const char *name;
@@ -170,6 +178,10 @@ typedef struct {
   size_t argument_count;
   const TenonType *results;
   size_t result_count;
+  // One for each argument.
+  const TenonNames *argument_names;
+  // One for each result.
+  const TenonNames *result_names;
 } TenonSignature;
 
 // A donated argument, and the result that is its next state, by their positions.
@@ -365,6 +377,12 @@ TenonError *tenon_runtime_register(const TenonRuntime *runtime,
                                    TenonHostFunction function,
                                    void *user_data,
                                    TenonDestructor destructor);
+
+// Finds an argument's position by its name.
+TenonError *tenon_function_argument_position(const TenonFunction *function, const char *name, size_t *position);
+
+// Finds a result's position by its name.
+TenonError *tenon_function_result_position(const TenonFunction *function, const char *name, size_t *position);
 
 // Makes a set with no tensors.
 TenonError *tenon_parameters_new(TenonParameters **parameters);

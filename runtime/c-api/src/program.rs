@@ -1,8 +1,8 @@
 //! Runtimes, the programs that they load, and the signatures of those.
 
 use crate::{
-    Outcome, TenonDevice, TenonElement, TenonError, TenonParameters, c_string, create, guard,
-    items, required, text,
+    NameTable, Outcome, TenonDevice, TenonElement, TenonError, TenonNames, TenonParameters,
+    c_string, create, guard, items, required, text,
 };
 use std::{
     ffi::{CStr, CString, OsStr, c_char, c_void},
@@ -36,7 +36,7 @@ pub struct TenonFunction {
     position: usize,
     signature: TenonSignature,
     /// What `signature` points to.
-    _parts: ([CString; 2], Vec<TenonType>, Vec<Vec<i64>>),
+    _parts: ([CString; 2], Vec<TenonType>, Vec<Vec<i64>>, NameTable),
     donations: Vec<TenonDonation>,
 }
 
@@ -50,6 +50,10 @@ pub struct TenonSignature {
     pub argument_count: usize,
     pub results: *const TenonType,
     pub result_count: usize,
+    /// One for each argument.
+    pub argument_names: *const TenonNames,
+    /// One for each result.
+    pub result_names: *const TenonNames,
 }
 
 /// What a donation has for `result` if no result is the argument's next state.
@@ -316,6 +320,7 @@ impl TenonFunction {
             result: donation.result.map_or(TENON_NO_RESULT, i64::from),
         };
 
+        let table = NameTable::new(tensors());
         let signature = TenonSignature {
             name: texts[0].as_ptr(),
             text: texts[1].as_ptr(),
@@ -323,12 +328,14 @@ impl TenonFunction {
             argument_count: arguments.len(),
             results: types[arguments.len()..].as_ptr(),
             result_count: results.len(),
+            argument_names: table.names.as_ptr(),
+            result_names: table.names[arguments.len()..].as_ptr(),
         };
         Self {
             program: program.clone(),
             position,
             signature,
-            _parts: (texts, types, shapes),
+            _parts: (texts, types, shapes, table),
             donations: donations.iter().map(donation).collect(),
         }
     }

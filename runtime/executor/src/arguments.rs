@@ -18,7 +18,7 @@ pub(crate) fn check<'a>(
     let refuse = |kind, why: std::fmt::Arguments| {
         Err(Error::new(
             kind,
-            format_args!("{why}\n  signature: {signature}"),
+            format_args!("{why}\n  signature: {signature:#}"),
         ))
     };
     let (given, count) = (arguments.len(), signature.arguments.len());
@@ -45,12 +45,10 @@ pub(crate) fn check<'a>(
             } else {
                 ErrorKind::ArgumentType
             };
-            let name = &signature.name;
+            let which = signature.describe_argument(position);
             return refuse(
                 kind,
-                format_args!(
-                    "argument {position} of @{name} is {argument}, and must be {expected}"
-                ),
+                format_args!("{which} is {argument}, and must be {expected}"),
             );
         }
     }
@@ -137,9 +135,12 @@ impl Function {
                         1
                     },
             );
-            let (name, declared) = (&self.signature().name, argument.element());
+            let (which, declared) = (
+                self.signature().describe_argument(position),
+                argument.element(),
+            );
             let message = format_args!(
-                "argument {position} of @{name} has {value} at {index:?}, which does not fit {stored}: compile the \
+                "{which} has {value} at {index:?}, which does not fit {stored}: compile the \
                  module again without demoting {declared}"
             );
             return Err(Error::new(ErrorKind::InvalidArgument, message));

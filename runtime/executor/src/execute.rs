@@ -249,7 +249,7 @@ impl Function {
 
     #[cold]
     fn in_argument(&self, position: usize, error: Error) -> Error {
-        error.at(format_args!("argument {position} of @{}", self.name))
+        error.at(self.signature().describe_argument(position))
     }
 }
 

@@ -79,8 +79,9 @@ impl Function {
             buffer.held = Some((view.element(), view.shape().into(), result.size));
             if result.size > room {
                 let (name, size) = (&signature.name, result.size);
+                let which = signature.results[position].describe("result", position);
                 let message = format_args!(
-                    "result {position} of @{name} is {view} and takes {size} bytes, and its buffer has {room}"
+                    "{which} of @{name} is {view} and takes {size} bytes, and its buffer has {room}"
                 );
                 outcome = outcome.and(Err(Error::new(ErrorKind::InvalidArgument, message)));
             } else if view.bytes().as_ptr() != buffer.memory.as_ptr() {

@@ -1,15 +1,16 @@
-//! The second part of a file's index: the fields that the first part, a [`Module`] as the first
+//! The later parts of a file's index: the fields that the first part, a [`Module`] as the first
 //! release knew it, has no place for.
 //!
-//! A module that uses none of them is written without this part. An earlier runtime passes over it,
-//! and is still right: it takes no argument for donated, and it refuses a module that names a
-//! parameter, since that is a variant which it does not know.
+//! Each part starts with a mark, and a module that does not use it is written without it. An
+//! earlier runtime passes over both, and is still right: it takes no argument for donated or named,
+//! and it refuses a module that names a parameter, since that is a variant which it does not know.
 
-use crate::{Donation, InPlace, Initializer, Module, Parameter};
+use crate::{Donation, InPlace, Initializer, Module, Parameter, TensorType};
 use serde::{Deserialize, Serialize};
 
-/// Says that this part follows, and not whatever else a writer put at the end of the index.
-const MARK: &[u8] = b"TNM+";
+/// A mark says that its part follows, and not whatever else a writer put at the end of the index.
+const ADDITIONS_MARK: &[u8] = b"TNM+";
+const NAMES_MARK: &[u8] = b"TNMn";
 
 #[derive(Serialize, Deserialize)]
 struct Additions {
@@ -26,9 +27,34 @@ struct TargetAdditions {
     in_place: Vec<Vec<InPlace>>,
 }
 
+/// Those of one argument or result. The part lists each signature's arguments and then its results.
+#[derive(Serialize, Deserialize)]
+struct Names {
+    name: Option<String>,
+    sizes: Vec<Option<String>>,
+}
+
 /// The whole index of a module.
 pub(crate) fn encode(module: &Module) -> postcard::Result<Vec<u8>> {
-    let mut index = postcard::to_stdvec(module)?;
+    let index = postcard::to_stdvec(module)?;
+    encode_names(module, encode_additions(module, index)?)
+}
+
+fn encode_names(module: &Module, mut index: Vec<u8>) -> postcard::Result<Vec<u8>> {
+    let signatures = module.signatures.iter();
+    let tensors = signatures.flat_map(|it| it.arguments.iter().chain(&it.results));
+    if !tensors.clone().any(TensorType::has_names) {
+        return Ok(index);
+    }
+    let names = tensors.map(|tensor| Names {
+        name: tensor.name.clone(),
+        sizes: tensor.size_names.clone(),
+    });
+    index.extend(NAMES_MARK);
+    postcard::to_extend(&names.collect::<Vec<_>>(), index)
+}
+
+fn encode_additions(module: &Module, mut index: Vec<u8>) -> postcard::Result<Vec<u8>> {
     let donates = module
         .signatures
         .iter()
@@ -57,17 +83,29 @@ pub(crate) fn encode(module: &Module) -> postcard::Result<Vec<u8>> {
             .collect(),
         targets: targets.collect(),
     };
-    index.extend(MARK);
+    index.extend(ADDITIONS_MARK);
     postcard::to_extend(&additions, index)
 }
 
-/// Reads a whole index. What follows its two parts is for later releases.
+/// Reads a whole index. What follows its parts is for later releases.
 pub(crate) fn decode(index: &[u8]) -> postcard::Result<Module> {
-    let (mut module, rest) = postcard::take_from_bytes::<Module>(index)?;
-    let Some(rest) = rest.strip_prefix(MARK) else {
-        return Ok(module);
-    };
-    let additions: Additions = postcard::from_bytes(rest)?;
+    let (mut module, mut rest) = postcard::take_from_bytes::<Module>(index)?;
+    if let Some(part) = rest.strip_prefix(ADDITIONS_MARK) {
+        let (additions, after) = postcard::take_from_bytes(part)?;
+        add(&mut module, additions);
+        rest = after;
+    }
+    if let Some(part) = rest.strip_prefix(NAMES_MARK) {
+        let signatures = module.signatures.iter_mut();
+        let tensors = signatures.flat_map(|it| it.arguments.iter_mut().chain(&mut it.results));
+        for (tensor, names) in tensors.zip(postcard::from_bytes::<Vec<Names>>(part)?) {
+            (tensor.name, tensor.size_names) = (names.name, names.sizes);
+        }
+    }
+    Ok(module)
+}
+
+fn add(module: &mut Module, additions: Additions) {
     module.parameters = additions.parameters;
     for (signature, donations) in module.signatures.iter_mut().zip(additions.donations) {
         signature.donations = donations;
@@ -78,5 +116,4 @@ pub(crate) fn decode(index: &[u8]) -> postcard::Result<Module> {
             function.in_place = in_place;
         }
     }
-    Ok(module)
 }

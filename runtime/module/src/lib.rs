@@ -1,7 +1,7 @@
 //! The `.tnm` module format: what the compiler writes and the runtime reads.
 //!
 //! The order of the fields and variants of these types is their encoding. The fields that serde
-//! skips are in the second part of the index, which `additions.rs` writes.
+//! skips are in the later parts of the index, which `additions.rs` writes.
 //! `docs/extending/module-format.md` says how they may grow.
 
 mod additions;

@@ -69,11 +69,8 @@ pub(crate) fn validate(module: &Module, blob_sizes: &[usize]) -> Result {
 impl Initializer {
     /// As a function that returns bytes. `position` is its own among the target's.
     pub fn signature(&self, position: usize) -> Signature {
-        let bytes = |&size: &u64| TensorType {
-            shape: vec![Some(size)],
-            declared: ElementType::U8,
-            stored: ElementType::U8,
-        };
+        let bytes =
+            |&size: &u64| TensorType::new(vec![Some(size)], ElementType::U8, ElementType::U8);
         Signature {
             name: format!("initializer {position}"),
             arguments: Vec::new(),
@@ -128,6 +125,12 @@ fn tensor_type(tensor: &TensorType) -> Result {
     };
     if class(declared.kind()) != class(stored.kind()) {
         return Err(format!("{declared} cannot be stored as {stored}"));
+    }
+    if ![0, tensor.shape.len()].contains(&tensor.size_names.len()) {
+        return Err(format!(
+            "{tensor} has names for {} sizes",
+            tensor.size_names.len()
+        ));
     }
     let known: Vec<u64> = tensor.shape.iter().flatten().copied().collect();
     declared

@@ -3,7 +3,7 @@
 use crate::{errors, module::ModuleFile};
 use pyo3::{exceptions::PyValueError, prelude::*, pybacked::PyBackedBytes};
 use std::{ffi::OsString, path::PathBuf};
-use tenon_driver::{Diagnostic, Error, Setup, Source};
+use tenon_driver::{Diagnostic, Error, Session, Setup, Source};
 
 /// The program itself, or its file.
 #[derive(FromPyObject)]
@@ -12,7 +12,7 @@ pub enum Input {
     Path(PathBuf),
 }
 
-/// A source, and the name by which messages call it if it is bytes.
+/// A source, and the name by which messages call it. With an empty one, a file goes by its path.
 type Labelled = (Input, String);
 
 /// Gives the module and the warnings. Without `functions` there is one source, which keeps all its
@@ -24,13 +24,18 @@ pub fn compile<'py>(
     functions: Option<Vec<String>>,
     flags: Vec<OsString>,
 ) -> PyResult<(ModuleFile, Vec<Bound<'py, PyAny>>)> {
-    let outcome = py.detach(|| {
-        tenon_plugin::catch_panic(|| compile_here(&inputs, functions.as_deref(), &flags))
-    });
-    let bug =
-        |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
-    let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
-    let (bytes, warnings) = outcome.map_err(|error| errors::from_compiler(py, &error))?;
+    let ((bytes, warnings), start_warnings) =
+        in_session(py, &inputs, &flags, |session, sources| {
+            let compiled = match (&functions, sources) {
+                (None, [only]) => session.compile(only)?,
+                _ => {
+                    let names = functions.iter().flatten().map(String::as_str);
+                    session.compile_all(&names.zip(sources).collect::<Vec<_>>())?
+                }
+            };
+            let bytes = compiled.is_module().then(|| compiled.to_bytes());
+            Ok((bytes.transpose()?, compiled.warnings().to_vec()))
+        })?;
     let bytes = bytes.ok_or_else(|| {
         PyValueError::new_err(
             "these flags stop before a module is made: use the command `tenon compile` to see IR",
@@ -38,41 +43,47 @@ pub fn compile<'py>(
     })?;
     Ok((
         ModuleFile::from_bytes(py, &bytes)?,
-        errors::diagnostics(py, &warnings)?,
+        errors::diagnostics(py, &[start_warnings, &warnings].concat())?,
     ))
 }
 
-/// There are no bytes if the flags ask for IR.
-fn compile_here(
+/// For each source, a hash of all that compiling it reads, with the weights in other files.
+#[pyfunction]
+pub fn digests(py: Python, inputs: Vec<Labelled>, flags: Vec<OsString>) -> PyResult<Vec<String>> {
+    let (digests, _) = in_session(py, &inputs, &flags, |session, sources| {
+        let digest = |source| Ok(format!("{:032x}", session.digest(source)?));
+        sources.iter().map(digest).collect()
+    })?;
+    Ok(digests)
+}
+
+/// Runs `work` on the opened sources. It also gives the warnings from the compiler's start.
+fn in_session<T: Send>(
+    py: Python,
     inputs: &[Labelled],
-    functions: Option<&[String]>,
     flags: &[OsString],
-) -> Result<(Option<Vec<u8>>, Vec<Diagnostic>), Error> {
-    let setup = Setup::new().read_environment(true).default_device("local");
-    let compiler = tenon::BUILT_IN
-        .iter()
-        .copied()
-        .fold(setup, Setup::link)
-        .start()?;
-    let session = compiler.session(compiler.flags().with(flags)?)?;
-    let open = |(input, label): &Labelled| match input {
+    work: impl FnOnce(&Session, &[Source]) -> Result<T, Error> + Send,
+) -> PyResult<(T, &'static [Diagnostic])> {
+    let run = || {
+        let setup = Setup::new().read_environment(true).default_device("local");
+        let libraries = tenon::BUILT_IN.iter().copied();
+        let compiler = libraries.fold(setup, Setup::link).start()?;
+        let session = compiler.session(compiler.flags().with(flags)?)?;
+        let sources = inputs.iter().map(open).collect::<Result<Vec<_>, _>>()?;
+        let outcome = work(&session, &sources)?;
+        session.close().map(|()| (outcome, compiler.warnings()))
+    };
+    let outcome = py.detach(|| tenon_plugin::catch_panic(run));
+    let bug =
+        |panic| format!("Tenon panicked: {panic}\nnote: this is a bug in Tenon; please report it");
+    let outcome = outcome.map_err(|panic| errors::compile_error(py, &bug(panic), "bug", &[]))?;
+    outcome.map_err(|error| errors::from_compiler(py, &error))
+}
+
+fn open((input, label): &Labelled) -> Result<Source, Error> {
+    match input {
         Input::Bytes(bytes) => Ok(Source::from_bytes(label, &**bytes)),
-        Input::Path(path) => Source::open(path),
-    };
-    let sources = inputs.iter().map(open).collect::<Result<Vec<_>, _>>()?;
-    let outcome = {
-        let compiled = match (functions, &sources[..]) {
-            (None, [only]) => session.compile(only)?,
-            _ => {
-                let names = functions.unwrap_or_default().iter().map(String::as_str);
-                session.compile_all(&names.zip(&sources).collect::<Vec<_>>())?
-            }
-        };
-        let bytes = compiled
-            .is_module()
-            .then(|| compiled.to_bytes())
-            .transpose()?;
-        (bytes, [compiler.warnings(), compiled.warnings()].concat())
-    };
-    session.close().map(|()| outcome)
+        Input::Path(path) if label.is_empty() => Source::open(path),
+        Input::Path(path) => Ok(Source::open(path)?.with_name(label)),
+    }
 }

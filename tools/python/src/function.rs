@@ -9,17 +9,17 @@ use numpy::PyArrayDescr;
 use pyo3::{
     exceptions::{PyOverflowError, PyTypeError, PyValueError},
     prelude::*,
-    types::PyTuple,
+    types::{PyDict, PyString, PyTuple},
 };
 use smallvec::SmallVec;
 use std::{collections::BTreeMap, sync::Arc};
-use tenon_runtime::{Argument, Program, Signature, TensorType, TensorView};
+use tenon_runtime::{Argument, Program, Signature, Slots, TensorType, TensorView};
 
 /// A function of a module. Several threads may call it at once.
 ///
-/// It takes NumPy arrays, buffers, anything with DLPack, and Python's numbers. It gives one result
-/// as it is, a tuple for several, and None for none. They are buffers if any argument is one, and
-/// else NumPy arrays.
+/// It takes NumPy arrays, buffers, anything with DLPack, and Python's numbers, by position or by
+/// name. It gives one result as it is, a tuple for several, and None for none. They are buffers if
+/// any argument is one, and else NumPy arrays.
 #[pyclass(frozen, module = "tenon")]
 pub struct Function {
     program: Arc<Program>,
@@ -38,10 +38,14 @@ type List<T> = SmallVec<[T; 4]>;
 
 #[pymethods]
 impl Function {
-    #[pyo3(signature = (*values))]
-    fn __call__<'py>(&self, values: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+    #[pyo3(signature = (*values, **named))]
+    fn __call__<'py>(
+        &self,
+        values: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let (py, mut arguments) = (values.py(), List::with_capacity(values.len()));
-        self.read(values, &mut arguments)?;
+        self.read(values, named, &mut arguments)?;
         let mut views = List::<TensorView>::with_capacity(arguments.len());
         for argument in &arguments {
             match argument {
@@ -61,10 +65,14 @@ impl Function {
     }
 
     /// As a call, but the results are buffers even if no argument is one.
-    #[pyo3(signature = (*values))]
-    fn execute<'py>(&self, values: &Bound<'py, PyTuple>) -> PyResult<Bound<'py, PyAny>> {
+    #[pyo3(signature = (*values, **named))]
+    fn execute<'py>(
+        &self,
+        values: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
+    ) -> PyResult<Bound<'py, PyAny>> {
         let mut arguments = List::with_capacity(values.len());
-        self.read(values, &mut arguments)?;
+        self.read(values, named, &mut arguments)?;
         self.execute_on(values.py(), &arguments)
     }
 
@@ -79,7 +87,7 @@ impl Function {
         devices::name(self.program.device())
     }
 
-    /// The shape and the dtype of each argument. A size that is None is free.
+    /// The shape, the dtype and the name of each argument. A size that is None is free.
     #[getter]
     fn arguments<'py>(&self, py: Python<'py>) -> PyResult<Bound<'py, PyTuple>> {
         describe(py, &self.signature().arguments, &self.argument_dtypes)
@@ -102,7 +110,11 @@ impl Function {
     }
 
     fn __repr__(&self) -> String {
-        format!("<tenon.Function {} on {}>", self.signature(), self.device())
+        format!(
+            "<tenon.Function {:#} on {}>",
+            self.signature(),
+            self.device()
+        )
     }
 }
 
@@ -137,21 +149,55 @@ impl Function {
     fn read<'py>(
         &self,
         values: &Bound<'py, PyTuple>,
+        named: Option<&Bound<'py, PyDict>>,
         arguments: &mut List<Value<'py>>,
     ) -> PyResult<()> {
+        if let Some(named) = named.filter(|named| !named.is_empty()) {
+            return self.read_named(values, named, arguments);
+        }
         if values.len() != self.argument_dtypes.len() {
-            let (name, count) = (self.name(), self.argument_dtypes.len());
-            let plural = if count == 1 { "" } else { "s" };
-            let why = format!(
-                "@{name} takes {count} argument{plural}, and got {}",
-                values.len()
-            );
-            return Err(PyTypeError::new_err(self.with_signature(&why)));
+            return Err(self.refuse_count(values.len()));
         }
         for (position, value) in values.iter().enumerate() {
             arguments.push(self.argument(position, value)?);
         }
         Ok(())
+    }
+
+    /// As in Python, `values` are the first arguments.
+    fn read_named<'py>(
+        &self,
+        values: &Bound<'py, PyTuple>,
+        named: &Bound<'py, PyDict>,
+        arguments: &mut List<Value<'py>>,
+    ) -> PyResult<()> {
+        let (mut slots, mut placed) = (Slots::arguments(self.signature()), List::new());
+        for value in values {
+            let too_many = || self.refuse_count(values.len() + named.len());
+            placed.push((slots.claim_next().ok_or_else(too_many)?, value));
+        }
+        for (name, value) in named {
+            placed.push((
+                slots
+                    .claim(name.cast::<PyString>()?.to_str()?)
+                    .map_err(type_error)?,
+                value,
+            ));
+        }
+        slots.check_full().map_err(type_error)?;
+        placed.sort_unstable_by_key(|&(position, _)| position);
+        for (position, value) in placed {
+            arguments.push(self.argument(position, value)?);
+        }
+        Ok(())
+    }
+
+    #[cold]
+    fn refuse_count(&self, given: usize) -> PyErr {
+        let (name, count) = (self.name(), self.argument_dtypes.len());
+        let plural = if count == 1 { "" } else { "s" };
+        let why = format!("@{name} takes {count} argument{plural}, and got {given}");
+        PyTypeError::new_err(self.with_signature(&why))
     }
 
     fn argument<'py>(&self, position: usize, value: Bound<'py, PyAny>) -> PyResult<Value<'py>> {
@@ -192,12 +238,12 @@ impl Function {
         )
     }
 
-    /// Adds the argument's position and the signature to the reason why a value is no tensor.
+    /// Adds which argument it is and the signature to the reason why a value is no tensor.
     #[cold]
     fn refuse(&self, py: Python, position: usize, error: PyErr) -> PyErr {
         let message = self.with_signature(&format!(
-            "argument {position} of @{}: {}",
-            self.name(),
+            "{}: {}",
+            self.signature().describe_argument(position),
             error.value(py)
         ));
         if error.is_instance_of::<PyTypeError>(py) {
@@ -212,8 +258,12 @@ impl Function {
     }
 
     fn with_signature(&self, why: &str) -> String {
-        format!("{why}\n  signature: {}", self.signature())
+        format!("{why}\n  signature: {:#}", self.signature())
     }
+}
+
+fn type_error(error: tenon_runtime::Error) -> PyErr {
+    PyTypeError::new_err(error.to_string())
 }
 
 /// None, the only result, or a tuple.
@@ -236,9 +286,12 @@ fn describe<'py>(
     dtypes: &[Py<PyArrayDescr>],
 ) -> PyResult<Bound<'py, PyTuple>> {
     let class = py.import("tenon._arrays")?.getattr("TensorType")?;
-    let each = types
-        .iter()
-        .zip(dtypes)
-        .map(|(tensor, dtype)| class.call1((PyTuple::new(py, &tensor.shape)?, dtype)));
+    let each = types.iter().zip(dtypes).map(|(tensor, dtype)| {
+        let described = class.call1((PyTuple::new(py, &tensor.shape)?, dtype))?;
+        let size_names = (0..tensor.shape.len()).map(|at| tensor.size_name(at));
+        described.setattr("name", &tensor.name)?;
+        described.setattr("size_names", PyTuple::new(py, size_names)?)?;
+        Ok(described)
+    });
     PyTuple::new(py, each.collect::<PyResult<Vec<_>>>()?)
 }

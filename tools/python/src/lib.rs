@@ -29,7 +29,7 @@ mod _native {
     #[pymodule_export]
     use crate::{
         buffer::{Buffer, to_device},
-        compiler::compile,
+        compiler::{compile, digests},
         devices::{devices, free_idle_memory, load_driver, memory_use, target_device},
         dlpack::from_dlpack,
         function::Function,

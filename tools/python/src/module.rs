@@ -65,7 +65,7 @@ impl ModuleFile {
             .module()
             .signatures
             .iter()
-            .map(|signature| (signature.name.clone(), signature.to_string()))
+            .map(|signature| (signature.name.clone(), format!("{signature:#}")))
             .collect()
     }
 

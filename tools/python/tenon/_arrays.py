@@ -13,11 +13,26 @@ _RANKS = {bool: 0, int: 1, float: 2, complex: 3}
 NUMBERS = frozenset(_RANKS)
 
 
-class TensorType(NamedTuple):
-    """The type of an argument or a result. A size that is None is known only at run time."""
-
+class _ShapeAndDtype(NamedTuple):
     shape: tuple[int | None, ...]
     dtype: np.dtype[Any]
+
+
+class TensorType(_ShapeAndDtype):
+    """The type of an argument or a result. A size that is None is known only at run time.
+
+    It unpacks and compares as the pair of its shape and its dtype.
+    """
+
+    name: str | None = None
+    """What the source calls the argument or the result."""
+    size_names: tuple[str | None, ...] = ()
+    """What it calls each size, such as "batch"."""
+
+    def __repr__(self) -> str:
+        name = f", name={self.name!r}" if self.name else ""
+        size_names = f", size_names={self.size_names!r}" if any(self.size_names) else ""
+        return f"TensorType(shape={self.shape!r}, dtype={self.dtype!r}{name}{size_names})"
 
 
 def to_dense(value: Any, wanted: np.dtype[Any] | None) -> NDArray[Any]:

@@ -1,4 +1,4 @@
-"""The modules that `tenon.jit` has compiled, kept on disk for later processes.
+"""The modules that `tenon.jit` and `tenon.compile` have compiled, kept on disk for later processes.
 
 An entry is a plain module. It is written beside its place and renamed, and it has a checksum, so processes need no lock.
 """
@@ -13,8 +13,7 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 
 from . import _native
-from ._compile import warn
-from ._errors import ModuleError
+from ._errors import ModuleError, warn
 
 _DEFAULT_MEGABYTES = 4096
 # The folder may be one of the user's, so nothing else in it is ever deleted.
@@ -40,9 +39,16 @@ def clear_cache() -> None:
 
 
 def fetch(
-    program: str, flags: Sequence[str], device: str | None, compile: Callable[[], _native.ModuleFile]
+    program: str,
+    flags: Sequence[str],
+    device: str | None,
+    compile: Callable[[], _native.ModuleFile],
+    is_current: Callable[[], bool] = lambda: True,
 ) -> _native.ModuleFile:
-    """The entry for a program's digest. One that is missing or damaged is compiled and stored."""
+    """The entry for a program's digest. One that is missing or damaged is compiled and stored.
+
+    `is_current` says whether the program still has that digest, once it has been compiled.
+    """
     if not (folder := cache_folder()):
         return compile()
     limit = _limit()
@@ -55,6 +61,8 @@ def fetch(
         return file
 
     file = compile()
+    if not is_current():
+        return file
     try:
         # Whoever can write an entry can run code here.
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)

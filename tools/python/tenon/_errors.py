@@ -1,6 +1,8 @@
 """The exceptions, and the diagnostics that a failed compilation carries."""
 
 import linecache
+import sys
+import warnings
 from collections.abc import Sequence
 from typing import Literal, NamedTuple
 
@@ -81,3 +83,11 @@ class CompileWarning(UserWarning):
     """A warning of the compiler."""
 
     __module__ = "tenon"
+
+
+def warn(message: str, category: type[Warning]) -> None:
+    """Blames the innermost line outside this package."""
+    frame, level = sys._getframe(), 1
+    while frame.f_back and frame.f_globals.get("__package__") == __package__:
+        frame, level = frame.f_back, level + 1
+    warnings.warn(message, category, stacklevel=level)

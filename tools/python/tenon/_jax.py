@@ -94,9 +94,17 @@ def _used_leaves(exported: Any) -> dict[int, _Leaf]:
 
 
 def digest(exported: Any) -> str:
-    """A hash of the program without its locations, which change whenever a line above the function does."""
+    """A hash of the program without its locations, which change whenever a line above the function does.
+
+    It does cover the names of the arguments, which are in their locations, since a module takes them as keywords.
+    """
     with mlir.make_ir_context():
         module, bytecode = exported.mlir_module(serialized=False), io.BytesIO()
+        for function in module.body:
+            # With symbolic sizes, `main` calls a function whose name ends so, and only that one has the names.
+            if function.operation.name == "func.func" and function.name.value.endswith("main"):
+                names = [re.findall(r'^loc\("((?:[^"\\]|\\.)*)', str(one.location)) for one in function.arguments]
+                bytecode.write(repr(names).encode())
         passmanager.PassManager.parse("builtin.module(strip-debuginfo)").run(module.operation)
         module.operation.write_bytecode(bytecode)
     return hashlib.sha256(bytecode.getbuffer()).hexdigest()

@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterable, Sequence
 from typing import Any, NamedTuple, overload
 
 from . import _cache
-from ._compile import compile_file, with_target
+from ._compile import compile_file, flag_name, with_target
 from ._module import Module
 
 Positions = int | Iterable[int] | None
@@ -60,7 +60,7 @@ def jit(
     consumed and updated in place, and any other array is left as it is. `device`, `flags` and `threads` are as for
     `tenon.compile`. With `cache`, modules are kept in `tenon.cache_folder()` for later processes.
     """
-    for name in (flag.lstrip("-").partition("=")[0] for flag in flags):
+    for name in map(flag_name, flags):
         if name in ("bind", "parameters"):
             raise ValueError(
                 f"--{name} would change the function's arguments: close over the array to make it a constant"

@@ -51,8 +51,8 @@ class Buffer:
 class Function:
     """A function of a module. It gives one result as it is, a tuple for several, and None for none."""
 
-    def __call__(self, *values: object) -> Any: ...
-    def execute(self, *values: object) -> Any:
+    def __call__(self, /, *values: object, **named: object) -> Any: ...
+    def execute(self, /, *values: object, **named: object) -> Any:
         """As a call, but the results are buffers even if no argument is one."""
 
     @property
@@ -88,6 +88,7 @@ def compile(
     inputs: Sequence[tuple[bytes | os.PathLike[str], str]], functions: Sequence[str] | None, flags: Sequence[str]
 ) -> tuple[ModuleFile, list[Diagnostic]]: ...
 def devices(only: str | None) -> list[tuple[str, str]]: ...
+def digests(inputs: Sequence[tuple[bytes | os.PathLike[str], str]], flags: Sequence[str]) -> list[str]: ...
 def free_idle_memory(device: str | None = None) -> None:
     """Frees the memory that is kept for later calls, on one device or on all."""
 

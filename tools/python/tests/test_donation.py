@@ -80,9 +80,9 @@ def test_a_buffer_is_donated_once_and_may_be_read_beside(device):
     both = tenon.jit(lambda a, b: (a + b[::-1], b * 2), donate_argnums=(0, 1), device=device)
     assert both.compile(ROW, ROW).main.donations == {0: 0, 1: 1}
     buffer = tenon.to_device(ROW, device)
-    with pytest.raises(ValueError, match="argument 1 of @main: the buffer is also donated as argument 0"):
+    with pytest.raises(ValueError, match=r"argument 1 \('b'\) of @main: the buffer is also donated as argument 0"):
         both(buffer, buffer)
-    with pytest.raises(ValueError, match="argument 1 of @main is 3xf32"):
+    with pytest.raises(ValueError, match=r"argument 1 \('b'\) of @main is 3xf32"):
         both.compile(ROW, ROW).main(buffer, ROW[:3])
     assert_array_equal(both(buffer, buffer.kept()), [ROW + ROW[::-1], ROW * 2])
 

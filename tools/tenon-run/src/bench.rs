@@ -290,10 +290,11 @@ fn made_up(signature: &Signature) -> Result<Vec<Array>, Failure> {
     let mut arguments = Vec::new();
     for (position, argument) in signature.arguments.iter().enumerate() {
         let shape = argument.static_shape().ok_or_else(|| {
-            let why = format_args!(
-                "argument {position} has a dynamic size, so the arguments must be given"
-            );
-            Failure::refused(format_args!("{why} with --input\n  signature: {signature}"))
+            let which = argument.describe("argument", position);
+            let why = format_args!("{which} has a dynamic size, so the arguments must be given");
+            Failure::refused(format_args!(
+                "{why} with --input\n  signature: {signature:#}"
+            ))
         })?;
         let element = argument.declared;
         let mut tensor = Array::zeros(element, &shape).map_err(Failure::refused)?;

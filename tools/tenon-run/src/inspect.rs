@@ -62,7 +62,7 @@ fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> i
         show_bytes(file.bytes().len() as u64)
     )?;
     for signature in &file.module().signatures {
-        writeln!(out, "function {signature}")?;
+        writeln!(out, "function {signature:#}")?;
         for (what, tensors) in [
             ("argument", &signature.arguments),
             ("result", &signature.results),
@@ -72,7 +72,8 @@ fn write_text(out: &mut dyn Write, file: &ModuleFile, flags: &InspectFlags) -> i
                 .enumerate()
                 .filter(|(_, t)| t.stored != t.declared)
             {
-                writeln!(out, "  {what} {position} is stored as {}", tensor.stored)?;
+                let which = tensor.describe(what, position);
+                writeln!(out, "  {which} is stored as {}", tensor.stored)?;
             }
         }
         for donation in &signature.donations {
@@ -221,7 +222,16 @@ fn write_target(
 
 fn as_json(file: &ModuleFile, flags: &InspectFlags) -> Value {
     let tensors = |tensors: &[TensorType]| -> Vec<Value> {
-        let tensor = |it: &TensorType| json!({"shape": it.shape, "element": it.declared.name(), "stored": it.stored.name()});
+        let tensor = |it: &TensorType| {
+            let size_names: Vec<_> = (0..it.shape.len()).map(|at| it.size_name(at)).collect();
+            json!({
+                "name": it.name,
+                "shape": it.shape,
+                "size_names": size_names,
+                "element": it.declared.name(),
+                "stored": it.stored.name(),
+            })
+        };
         tensors.iter().map(tensor).collect()
     };
     let module = file.module();

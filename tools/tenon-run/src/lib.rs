@@ -12,6 +12,7 @@ pub mod cli;
 mod compare;
 mod graph;
 mod inspect;
+mod named_values;
 mod profile;
 mod run;
 mod session;

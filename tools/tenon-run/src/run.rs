@@ -4,6 +4,7 @@ use crate::cli::{Failure, OutputFile, check_spares_parameters};
 use crate::{
     Tool,
     compare::Tolerances,
+    named_values::{Grammar, IGNORED, Value, split_names},
     print,
     session::{DeviceFlags, ModuleFlags},
 };
@@ -14,7 +15,7 @@ use std::{
     os::unix::ffi::OsStrExt,
     path::{Path, PathBuf},
 };
-use tenon_runtime::{Function, Program, Signature, Tensor, TensorView, module::TensorType};
+use tenon_runtime::{Function, Program, Signature, Slots, Tensor, TensorView};
 use tenon_tensors::{Array, Sequence, npy_header, shorten};
 
 #[derive(Args, Debug)]
@@ -31,16 +32,18 @@ pub struct RunFlags {
     function: Option<String>,
     /// One for each argument: "2x2xf32=1 2 3 4", 2x2xf32=1, 2x2xf32, f32=1.5, 2x2xf32=@a.bin,
     /// @a.npy, @a.npz:KEY or @a.safetensors:KEY; +a.npy for the next array of a file, *a.npy for
-    /// all the rest
+    /// all the rest. NAME= before it says which argument it is
     #[arg(long, value_name = "TENSOR")]
     pub(crate) input: Vec<OsString>,
-    /// One for each result: @o.npy, @o.bin, +o.npy to append, - to print it, or nothing to drop it
+    /// One for each result: @o.npy, @o.bin, +o.npy to append, - to print it, or nothing to drop it.
+    /// With NAME= before each, the others are dropped
     #[arg(long, value_name = "PLACE")]
     output: Vec<OsString>,
     /// The most elements that are printed of one result
     #[arg(long, value_name = "N", default_value_t = 1024)]
     output_max_element_count: u64,
-    /// One for each result: a tensor as for --input, or (ignored)
+    /// One for each result: a tensor as for --input, or (ignored). With NAME= before each, the
+    /// others are ignored
     #[arg(long, value_name = "TENSOR", help_heading = "Checking results")]
     expected_output: Vec<OsString>,
     #[command(flatten)]
@@ -78,10 +81,14 @@ impl RunFlags {
     }
 
     pub(crate) fn arguments(&self, signature: &Signature) -> Result<Vec<Array>, Failure> {
-        Ok(read_tensors("input", &self.input, &signature.arguments)?
-            .into_iter()
-            .flatten()
-            .collect())
+        let mut slots = Slots::arguments(signature);
+        let mut given = read_tensors("input", &self.input, &mut slots)?;
+        // The call itself refuses a wrong number, but cannot know which of them is missing.
+        if given.has_names {
+            slots.check_full().map_err(Failure::refused)?;
+        }
+        given.values.sort_by_key(|&(position, _)| position);
+        Ok(given.values.into_iter().map(|(_, array)| array).collect())
     }
 
     /// Reads the flags about results before the call, which may be long.
@@ -89,33 +96,22 @@ impl RunFlags {
         &'a self,
         signature: &'a Signature,
     ) -> Result<Handling<'a>, Failure> {
-        let count = signature.results.len();
-        let expected = read_tensors(EXPECTED, &self.expected_output, &signature.results)?;
-        let counts = [
-            ("output", &self.output, self.output.len()),
-            (EXPECTED, &self.expected_output, expected.len()),
-        ];
-        for (flag, values, given) in counts {
-            if !values.is_empty() && given != count {
-                let plural = if count == 1 { "" } else { "s" };
-                return Err(Failure::refused(format_args!(
-                    "@{} has {count} result{plural}, and got {given} --{flag}\n  signature: {signature}",
-                    signature.name
-                )));
-            }
-        }
-        let mut destinations: Vec<_> = self
-            .output
-            .iter()
-            .map(|output| destination(output))
-            .collect::<Result<_, _>>()?;
-        for destination in &destinations {
+        let expected = read_tensors(
+            EXPECTED,
+            &self.expected_output,
+            &mut Slots::results(signature),
+        )?;
+        let destinations = read_destinations(&self.output, &mut Slots::results(signature))?;
+        let mut destinations = destinations.for_results("output", signature)?;
+        let expected = expected.for_results(EXPECTED, signature)?;
+        for (_, destination) in &destinations {
             if let Destination::File { path, .. } = destination {
                 check_spares_parameters(path, self.parameters.iter().map(PathBuf::as_path))?;
             }
         }
-        if self.output.is_empty() && self.expected_output.is_empty() {
-            destinations.resize(count, Destination::Print);
+        if !self.asks_for_results() {
+            let positions = 0..signature.results.len();
+            destinations.extend(positions.map(|position| (position, Destination::Print)));
         }
         Ok(Handling {
             flags: self,
@@ -132,26 +128,100 @@ impl RunFlags {
 
 const EXPECTED: &str = "expected_output";
 
-/// The tensors that the values of a flag give, with `None` for a result that is ignored.
+/// What the values of a flag give.
+struct Given<T> {
+    /// In the order of the flags, each with the position of its argument or result.
+    values: Vec<(usize, T)>,
+    /// Whether some flag has a name.
+    has_names: bool,
+    /// Whether all have, or there is none.
+    has_only_names: bool,
+    /// How many there are without a name, with those that are ignored.
+    unnamed: usize,
+    /// How many positions the names leave for those.
+    room: usize,
+}
+
+impl<T> Given<T> {
+    /// `slots` have been claimed for the names, and no further.
+    fn new(flags: &[Value], slots: &Slots) -> Self {
+        Self {
+            values: Vec::new(),
+            has_names: flags.iter().any(|flag| flag.position.is_some()),
+            has_only_names: flags.iter().all(|flag| flag.position.is_some()),
+            unnamed: 0,
+            room: slots.free().count(),
+        }
+    }
+
+    /// The position for a value without a name. Those that are too many come last, and are refused.
+    fn next_position(&mut self, slots: &mut Slots) -> usize {
+        self.unnamed += 1;
+        slots.claim_next().unwrap_or(usize::MAX)
+    }
+
+    /// Values without names must be for all the remaining results, or a slip would shift them.
+    fn for_results(self, flag: &str, signature: &Signature) -> Result<Vec<(usize, T)>, Failure> {
+        if self.has_only_names || self.unnamed == self.room {
+            return Ok(self.values);
+        }
+        let count = signature.results.len();
+        let given = count - self.room + self.unnamed;
+        let plural = if count == 1 { "" } else { "s" };
+        Err(Failure::refused(format_args!(
+            "@{} has {count} result{plural}, and got {given} --{flag}\n  signature: {signature:#}",
+            signature.name
+        )))
+    }
+}
+
 fn read_tensors(
     flag: &str,
     values: &[OsString],
-    types: &[TensorType],
-) -> Result<Vec<Option<Array>>, Failure> {
-    let elements: Vec<_> = types.iter().map(|tensor| tensor.declared).collect();
-    let mut sequence = Sequence::new(values.iter().map(OsString::as_os_str));
-    let mut tensors = Vec::new();
+    slots: &mut Slots,
+) -> Result<Given<Array>, Failure> {
+    let values = split_names(flag, values, Grammar::Tensor, slots)?;
+    let mut sequence = Sequence::new(values.iter().map(|value| value.rest));
+    let (mut given, types) = (Given::new(&values, slots), slots.tensors());
     for value in values {
-        if flag == EXPECTED && value == "(ignored)" {
-            tensors.push(None);
+        let refuse =
+            |why| Failure::refused(format_args!("--{flag}={}: {why}", shorten(value.whole)));
+        if flag == EXPECTED && value.rest == IGNORED {
+            if value.position.is_none() {
+                given.next_position(slots);
+            }
             continue;
         }
-        let arrays = sequence.read(value, elements.get(tensors.len()..).unwrap_or_default());
-        let arrays = arrays
-            .map_err(|why| Failure::refused(format_args!("--{flag}={}: {why}", shorten(value))))?;
-        tensors.extend(arrays.into_iter().map(Some));
+        let wanted: Vec<_> = match value.position {
+            Some(position) => vec![types[position].declared],
+            None => slots.free().map(|at| types[at].declared).collect(),
+        };
+        let arrays = sequence.read(value.rest, &wanted).map_err(refuse)?;
+        if value.position.is_some() && arrays.len() != 1 {
+            let count = arrays.len();
+            return Err(refuse(format!(
+                "a name takes one array, and the file has {count} left"
+            )));
+        }
+        for array in arrays {
+            let position = value.position.unwrap_or_else(|| given.next_position(slots));
+            given.values.push((position, array));
+        }
     }
-    Ok(tensors)
+    Ok(given)
+}
+
+fn read_destinations<'a>(
+    values: &'a [OsString],
+    slots: &mut Slots,
+) -> Result<Given<Destination<'a>>, Failure> {
+    let values = split_names("output", values, Grammar::Place, slots)?;
+    let mut given = Given::new(&values, slots);
+    for value in values {
+        let position = value.position.unwrap_or_else(|| given.next_position(slots));
+        given.values.push((position, destination(value.rest)?));
+    }
+    Ok(given)
 }
 
 pub(crate) fn view(array: &Array) -> TensorView<'_> {
@@ -189,8 +259,9 @@ fn destination(output: &OsStr) -> Result<Destination<'_>, Failure> {
 pub(crate) struct Handling<'a> {
     flags: &'a RunFlags,
     signature: &'a Signature,
-    destinations: Vec<Destination<'a>>,
-    expected: Vec<Option<Array>>,
+    /// In the order of the flags, each with the position of its result.
+    destinations: Vec<(usize, Destination<'a>)>,
+    expected: Vec<(usize, Array)>,
 }
 
 impl Handling<'_> {
@@ -198,10 +269,11 @@ impl Handling<'_> {
     pub(crate) fn apply(&self, results: &[Tensor], quiet: bool) -> Result<(), Failure> {
         self.write_files(results)?;
         let limit = self.flags.output_max_element_count;
-        let pairs = results.iter().zip(&self.expected).enumerate();
-        let mismatches: Vec<_> = pairs
-            .filter_map(|(position, (result, expected))| {
-                let (result, expected) = (result.view(), view(expected.as_ref()?));
+        let mismatches: Vec<_> = self
+            .expected
+            .iter()
+            .filter_map(|(position, expected)| {
+                let (result, expected) = (results[*position].view(), view(expected));
                 Some((
                     position,
                     self.flags.tolerances.mismatch(result, expected)?,
@@ -210,30 +282,30 @@ impl Handling<'_> {
                 ))
             })
             .collect();
-        let prints = self.destinations.contains(&Destination::Print);
+        let printed = self
+            .destinations
+            .iter()
+            .filter(|(_, to)| *to == Destination::Print);
+        let printed: Vec<_> = printed.map(|&(position, _)| position).collect();
+        let checks = !self.flags.expected_output.is_empty();
         print(|out| {
-            if !quiet && (prints || self.flags.output.is_empty() || !self.expected.is_empty()) {
+            if !quiet && (!printed.is_empty() || self.flags.output.is_empty() || checks) {
                 writeln!(out, "EXEC @{}", self.signature.name)?;
             }
-            for (position, (result, destination)) in
-                results.iter().zip(&self.destinations).enumerate()
-            {
-                if *destination == Destination::Print {
-                    writeln!(
-                        out,
-                        "result[{position}]: hal.buffer_view\n{}",
-                        show(result.view(), limit)
-                    )?;
-                }
+            for &position in &printed {
+                let result = show(results[position].view(), limit);
+                writeln!(out, "result[{position}]: hal.buffer_view\n{result}")?;
             }
             for (position, why, result, expected) in &mismatches {
                 let (result, expected) = (show(*result, limit), show(*expected, limit));
+                let name = self.signature.results[**position].name.as_ref();
+                let name = name.map_or(String::new(), |name| format!(" ('{name}')"));
                 writeln!(
                     out,
-                    "[FAILED] result[{position}]: {why}\n  expected:\n{expected}\n  actual:\n{result}"
+                    "[FAILED] result[{position}]{name}: {why}\n  expected:\n{expected}\n  actual:\n{result}"
                 )?;
             }
-            if !quiet && mismatches.is_empty() && !self.expected.is_empty() {
+            if !quiet && mismatches.is_empty() && checks {
                 writeln!(
                     out,
                     "[SUCCESS] all function outputs matched their expected values."
@@ -251,11 +323,11 @@ impl Handling<'_> {
     /// No file takes its name until all have been written.
     fn write_files(&self, results: &[Tensor]) -> Result<(), Failure> {
         let mut contents: Vec<Contents> = Vec::new();
-        for (result, destination) in results.iter().zip(&self.destinations) {
-            let Destination::File { path, appends } = *destination else {
+        for &(position, destination) in &self.destinations {
+            let Destination::File { path, appends } = destination else {
                 continue;
             };
-            let identity = identity(path);
+            let (result, identity) = (&results[position], identity(path));
             match contents
                 .iter_mut()
                 .rfind(|earlier| appends && earlier.identity == identity)

@@ -9,7 +9,7 @@ pub(crate) use arithmetic::{can_compute, constant_offset};
 
 use crate::parameters::{Parameter, is_initializer};
 use crate::stream::{DECLARED_TYPE, STORED_TYPE};
-use crate::{donation, functions};
+use crate::{donation, functions, names};
 use std::borrow::Cow;
 use tenon_ir::Kernel;
 use tenon_mlir::{Dense, Error, Loc, Map, Op, Result, Type};
@@ -121,13 +121,13 @@ fn signature(function: Op) -> Result<Signature> {
             true => function.ctx().uint(stored.element().bits().unwrap_or(0)),
             false => stored.element(),
         };
-        Ok(TensorType {
+        Ok(TensorType::new(
             shape,
-            declared: element_type(function, declared.element())?,
-            stored: element_type(function, stored)?,
-        })
+            element_type(function, declared.element())?,
+            element_type(function, stored)?,
+        ))
     };
-    Ok(Signature {
+    let mut signature = Signature {
         name: function.symbol().unwrap_or_default().into(),
         donations: donation::donations(function),
         arguments: declared
@@ -142,7 +142,12 @@ fn signature(function: Op) -> Result<Signature> {
             .zip(&stored.1)
             .map(tensor)
             .collect::<Result<_>>()?,
-    })
+    };
+    names::apply(
+        function,
+        signature.arguments.iter_mut().chain(&mut signature.results),
+    )?;
+    Ok(signature)
 }
 
 fn element_type(op: Op, ty: Type) -> Result<ElementType> {

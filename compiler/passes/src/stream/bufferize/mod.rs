@@ -116,6 +116,7 @@ fn bufferize(function: Op) -> Result<()> {
         b.function(&argument_types, &result_types).attr(),
     );
     keep_donations(function, translated);
+    crate::names::keep(function, translated);
     outcome
 }
 
