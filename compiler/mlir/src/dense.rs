@@ -19,7 +19,8 @@ impl Attr {
 }
 
 impl Dense {
-    /// A constant of type `ty` from the bytes of all its elements, or of one that it repeats.
+    /// A constant of type `ty` from the bytes of all its elements, or of one that it repeats. A
+    /// boolean is true unless its byte is zero, and any other narrow element is its low bits.
     pub fn from_bytes(ty: Type, bytes: &[u8]) -> Self {
         let (size, elements) = (
             ty.element().bytes(),
@@ -31,10 +32,10 @@ impl Dense {
             bytes.len()
         );
         let bytes = if elements == 0 { &[] } else { bytes };
-        let stored = if ty.element().is_bool() {
-            packed_bits(bytes).into()
-        } else {
-            Cow::Borrowed(bytes)
+        let stored = match ty.element().bits() {
+            _ if ty.element().is_bool() => packed_bits(bytes).into(),
+            Some(bits @ ..8) => bytes.iter().map(|byte| byte & ((1 << bits) - 1)).collect(),
+            _ => Cow::Borrowed(bytes),
         };
         Self(Attr(mlir!(mlirDenseElementsAttrRawBufferGet(
             ty.0,
@@ -190,14 +191,14 @@ impl Dense {
 /// constructor counts them in 32 bits.
 fn packed_bits(truths: &[u8]) -> Vec<u8> {
     match truths {
-        [only] => vec![(only & 1) * u8::MAX],
+        &[only] => vec![u8::from(only != 0) * u8::MAX],
         _ => truths
             .chunks(8)
             .map(|eight| {
                 eight
                     .iter()
                     .rev()
-                    .fold(0, |bits, truth| bits << 1 | truth & 1)
+                    .fold(0, |bits, &truth| bits << 1 | u8::from(truth != 0))
             })
             .collect(),
     }

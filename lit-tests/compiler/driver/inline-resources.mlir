@@ -4,7 +4,7 @@
 // CHECK: arith.constant dense<[true, false, true]> : tensor<3xi1>
 %weights = arith.constant dense_resource<weights> : tensor<2xf32>
 %mask = arith.constant dense_resource<mask> : tensor<3xi1>
-{-# dialect_resources: {builtin: {weights: "0x040000000000803F00000040", mask: "0x01000000010001"}} #-}
+{-# dialect_resources: {builtin: {weights: "0x040000000000803F00000040", mask: "0x01000000010002"}} #-}
 
 // -----
 

@@ -5,8 +5,9 @@ use std::fmt;
 
 macro_rules! element_types {
     ($($variant:ident $name:literal $bits:literal $kind:ident,)*) => {
-        /// A type of fewer than eight bits takes a whole byte. Kernels read its low bits and write
-        /// the others as zero; callers see signed integers extended to the byte.
+        /// A type of fewer than eight bits takes a whole byte. A boolean is true unless that is
+        /// zero. Of any other, kernels read the low bits and write the rest as zero; callers see
+        /// signed integers extended to the byte.
         #[derive(Clone, Copy, Debug, PartialEq, Eq, Hash, Serialize, Deserialize)]
         #[repr(u8)]
         #[non_exhaustive]

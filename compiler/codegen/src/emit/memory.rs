@@ -14,7 +14,7 @@ use super::{Emitter, widened};
 use crate::cost::SHUFFLED_STRIDE;
 use crate::formula::{Access, Buffer, Store, Term};
 use tenon_index::{Index, Var};
-use tenon_mlir::{Type, Value};
+use tenon_mlir::{Scalar, Type, Value};
 
 /// The bytes of a cache line, on nearly all processors.
 pub const CACHE_LINE: i64 = 64;
@@ -30,6 +30,22 @@ pub fn storage_type(ty: Type) -> Type {
     }
 }
 
+/// The number of type `ty` that the low bits of an integer hold, unless `stored` has that type.
+///
+/// A boolean is true if any bit is set, as in NumPy and C. Every load goes through here, so no
+/// caller's tensor needs to be looked at before a call.
+pub fn from_storage(stored: Scalar, ty: Type) -> Scalar {
+    if stored.ty().element() == ty {
+        stored
+    } else if ty.is_bool() {
+        stored.ne(0)
+    } else if ty.is_float() {
+        stored.to(stored.b.int(ty.bits().unwrap_or(8))).bitcast(ty)
+    } else {
+        stored.to(ty)
+    }
+}
+
 impl Emitter<'_> {
     pub(super) fn load(&mut self, access: &Access, term: Term) -> Value {
         if let Some(after) = access.after {
@@ -39,13 +55,7 @@ impl Emitter<'_> {
             Some(lane) => self.load_lanes(access, &lane),
             None => self.load_run(access, 1),
         };
-        let (stored, ty) = (self.b.scalar(stored), self.f.ty(term));
-        let bits = if ty.is_float() && ty != stored.ty().element() {
-            self.b.int(ty.bits().unwrap_or(8))
-        } else {
-            ty
-        };
-        stored.to(bits).bitcast(ty).value
+        from_storage(self.b.scalar(stored), self.f.ty(term)).value
     }
 
     fn load_lanes(&mut self, access: &Access, lane: &Var) -> Value {

@@ -25,7 +25,7 @@ mod prefix;
 mod summation;
 mod transpose;
 
-pub use memory::{CACHE_LINE, storage_type};
+pub use memory::{CACHE_LINE, from_storage, storage_type};
 pub use prefix::{BRANCHES, Prefix, PrefixLoop};
 pub use summation::SumLoop;
 

@@ -116,7 +116,13 @@ impl Assembler<'_> {
                     from,
                     bytes: ty.bytes() as u8,
                 });
-                let value = self.wrapped(Operand::Register(result), ty);
+                let stored = Operand::Register(result);
+                let value = if ty.is_bool() {
+                    // Any byte but zero is true, as it is for kernels.
+                    self.compute(Operation::LessUnsigned, Operand::Constant(0), stored)
+                } else {
+                    self.wrapped(stored, ty)
+                };
                 self.scalars.insert(op.result(0), value);
                 return Some(());
             }

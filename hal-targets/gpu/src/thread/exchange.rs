@@ -14,9 +14,9 @@
 //! ```
 
 use super::Workgroup;
-use super::wide::{from_bits, to_bits};
+use super::wide::to_bits;
 use crate::sizes::USUAL_SUBGROUP;
-use tenon_codegen::emit::Emitter;
+use tenon_codegen::emit::{Emitter, from_storage};
 use tenon_codegen::formula::{Combiner, Formula, Store, Term};
 use tenon_index::Index;
 use tenon_mlir::Value;
@@ -260,7 +260,7 @@ fn numbers(e: &mut Emitter, words: &[Value], like: &[Term]) -> Vec<Term> {
         } else {
             next().to(b.int(64)) | next().to(b.int(64)) << 32
         };
-        e.term_for(from_bits(bits, ty).value)
+        e.term_for(from_storage(bits, ty).value)
     };
     like.iter().map(number).collect()
 }

@@ -7,7 +7,7 @@
 //! `3 * t + 1` stay apart, since for an odd `t` the pair would not be aligned.
 
 use std::collections::BTreeMap;
-use tenon_codegen::emit::{Emitter, storage_type};
+use tenon_codegen::emit::{Emitter, from_storage, storage_type};
 use tenon_codegen::formula::{Access, Formula, Node, Store, Term};
 use tenon_index::Index;
 use tenon_mlir::{Map, Scalar, Type, Value};
@@ -70,7 +70,7 @@ pub fn build(e: &mut Emitter, roots: &[Term]) {
                 storage_type(ty).vector(terms.len()),
             );
             (0..terms.len() as i64)
-                .map(|lane| from_bits(b.scalar(e.extract(vector, lane)), ty).value)
+                .map(|lane| from_storage(b.scalar(e.extract(vector, lane)), ty).value)
                 .collect()
         });
     }
@@ -176,7 +176,8 @@ fn runs(f: &Formula, accesses: Vec<(Access, Term)>) -> Vec<Run> {
     runs
 }
 
-/// A number in the low bits of an integer of type `ty`, unless it has that type.
+/// A number in the low bits of an integer of type `ty`, unless it has that type. [`from_storage`]
+/// is the reverse.
 pub fn to_bits(number: Scalar, ty: Type) -> Scalar {
     match number.ty() {
         from if from == ty => number,
@@ -185,14 +186,5 @@ pub fn to_bits(number: Scalar, ty: Type) -> Scalar {
             .unsigned()
             .to(ty),
         _ => number.unsigned().to(ty),
-    }
-}
-
-/// The reverse of [`to_bits`].
-pub fn from_bits(bits: Scalar, ty: Type) -> Scalar {
-    if ty.is_float() && bits.ty() != ty {
-        bits.to(bits.b.int(ty.bits().unwrap_or(8))).bitcast(ty)
-    } else {
-        bits.to(ty)
     }
 }

@@ -13,7 +13,7 @@
 
 use super::fragments::{Fragments, SUMS};
 use crate::thread::{Workgroup, wide};
-use tenon_codegen::emit::Emitter;
+use tenon_codegen::emit::{Emitter, from_storage};
 use tenon_codegen::formula::{Store, Term};
 use tenon_index::Index;
 use tenon_mlir::Value;
@@ -154,7 +154,7 @@ fn unpack(
     let per_word = fragments.instruction.elements_per_word(side);
     let word = e.b.scalar(words[(position / per_word) as usize]);
     let bits = word.unsigned() >> (position % per_word * element_bits(fragments, side));
-    e.term_for(wide::from_bits(bits, fragments.element(side)).value)
+    e.term_for(from_storage(bits, fragments.element(side)).value)
 }
 
 fn element_bits(fragments: &Fragments, side: usize) -> i64 {
