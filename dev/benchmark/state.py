@@ -11,12 +11,14 @@ import os
 import time
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import jax
 import numpy as np
 from export import WORKLOADS
+from kernels import matmul
 
 import tenon
 
@@ -53,13 +55,16 @@ def step() -> None:
 
 
 def threads() -> None:
-    for name in ["matmul_256", "lstm", "mlp_train", "minilm", "resnet18"]:
-        workload = WORKLOADS[name]()
+    """Each round times one thread and then two, so that both see the same state of the machine."""
+    sizes = {f"matmul_{size}": partial(matmul, size, size, size) for size in [64, 128]}
+    for name in ["tiny", *sizes, "matmul_256", "lstm", "mlp_train", "minilm", "resnet18"]:
+        workload = (WORKLOADS | sizes)[name]()
         function = tenon.jit(workload.fn, cache=False)
         function(*workload.args)
         rounds = [[calls_a_second(function, workload.args, count) for count in [1, 2]] for _ in range(ROUNDS)]
-        one, two = np.median(rounds, axis=0)
-        print(f"{name:12}{one:8.1f} calls a second from one thread, and {two / one:.2f} times that from two")
+        one, two = np.transpose(rounds)
+        ratio = np.median(two / one)
+        print(f"{name:12}{np.median(one):9.1f} calls a second from one thread, and {ratio:.2f} times that from two")
 
 
 def calls_a_second(function: Callable[..., Any], arguments: tuple[Any, ...], count: int) -> float:

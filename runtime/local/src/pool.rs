@@ -2,7 +2,8 @@
 //!
 //! The pool stands for so many cores. A caller takes one of them, a *seat*, from its first command
 //! until its queue finishes, and computes on its own thread. Workers fill the cores that are left:
-//! with `n` seats taken, the last `n - 1` workers sleep. The others help whichever caller has tiles.
+//! with `n` [`seats`] taken, the last `n - 1` workers sleep. The others help whichever caller has
+//! tiles.
 //!
 //! Waking a sleeping thread costs about 5 µs, more than many kernels take, so a worker that has a
 //! core spins for a while before it sleeps.
@@ -11,17 +12,19 @@
 //! worker may be asleep, may never have started, or may be gone after a `fork`.
 
 mod job;
+mod seats;
 #[cfg(test)]
 mod tests;
 
 pub(crate) use job::Task;
 
 use job::{Job, Line};
+use seats::Seats;
 use std::{
-    hint, iter,
+    hint,
     sync::{
         Arc, OnceLock,
-        atomic::{AtomicBool, AtomicU64, Ordering::*, fence},
+        atomic::{AtomicBool, Ordering::*, fence},
     },
     thread::{self, Thread},
     time::{Duration, Instant},
@@ -36,9 +39,6 @@ const STACK_BYTES: usize = 8 << 20;
 /// A share's bounds are 32 bits wide. A larger job takes several rounds.
 const ROUND_TILES: u64 = u32::MAX as u64;
 
-/// The seats are the bits of one word. A caller that finds none works alone.
-const MAX_SEATS: usize = u64::BITS as usize;
-
 pub(crate) struct Pool {
     shared: Arc<Shared>,
     /// Started by the first job that can use them. The one at position `n` is thread `n + 1`.
@@ -48,8 +48,7 @@ pub(crate) struct Pool {
 }
 
 struct Shared {
-    /// A bit for each seat that is taken.
-    seats: Line<AtomicU64>,
+    seats: Line<Seats>,
     /// One for each seat.
     jobs: Box<[Job]>,
     /// One for each thread. The first stands for the callers, and is never set.
@@ -69,10 +68,10 @@ impl Pool {
         let seats = if threads == 1 {
             0
         } else {
-            threads.min(MAX_SEATS)
+            threads.min(Seats::MAX)
         };
         let shared = Shared {
-            seats: Line::default(),
+            seats: Line(Seats::new(seats)),
             jobs: (0..seats).map(|_| Job::new(threads)).collect(),
             asleep: (0..threads).map(|_| Line::default()).collect(),
             stopping: AtomicBool::new(false),
@@ -122,6 +121,7 @@ impl Pool {
     /// The caller holds the seat of `job`.
     unsafe fn round(&self, job: &Job, task: &Task, first_tile: u64, tiles: u64) {
         let (shared, workers) = (&*self.shared, self.workers());
+        shared.seats.0.free_overdue();
         let mut team = shared.team();
         let sharers = team.min(tiles as usize);
         // SAFETY: only this thread has the seat. It waits below until all tiles are done, and nothing
@@ -134,9 +134,9 @@ impl Pool {
                 worker.unpark();
             }
         }
-        // A caller that leaves wakes nobody, since it is usually back within microseconds. Those who
-        // stay find its core free between two claims.
+        // A caller that leaves wakes nobody. Those who stay find its core free between two claims.
         let done = job.work(0, || {
+            shared.seats.0.free_overdue();
             let now = shared.team();
             workers
                 .iter()
@@ -174,22 +174,15 @@ impl Caller {
     /// no worker has a core in any case.
     #[inline]
     pub(crate) fn enter(&mut self) {
-        if self.seat.is_some() {
-            return;
+        if self.seat.is_none() {
+            self.seat = self.pool.shared.seats.0.take();
         }
-        let Shared { seats, jobs, .. } = &*self.pool.shared;
-        let take_first_free = |taken: u64| {
-            let seat = taken.trailing_ones() as usize;
-            (seat < jobs.len()).then(|| taken | 1 << seat)
-        };
-        let before = seats.0.fetch_update(Acquire, Relaxed, take_first_free);
-        self.seat = before.ok().map(|taken| taken.trailing_ones() as usize);
     }
 
     #[inline]
     pub(crate) fn leave(&mut self) {
         if let Some(seat) = self.seat.take() {
-            self.pool.shared.seats.0.fetch_and(!(1 << seat), Release);
+            self.pool.shared.seats.0.leave(seat);
         }
     }
 
@@ -220,7 +213,7 @@ impl Drop for Caller {
 impl Shared {
     /// How many threads may work on a job: its caller, and the workers that have a core.
     fn team(&self) -> usize {
-        let callers = self.seats.0.load(Relaxed).count_ones().max(1) as usize;
+        let callers = self.seats.0.callers().max(1);
         self.asleep.len() + 1 - callers
     }
 
@@ -230,12 +223,7 @@ impl Shared {
 
     /// The jobs of the seats that are taken.
     fn running(&self) -> impl Iterator<Item = &Job> {
-        let mut seats = self.seats.0.load(Relaxed);
-        iter::from_fn(move || {
-            let job = self.jobs.get(seats.trailing_zeros() as usize)?;
-            seats &= seats - 1;
-            Some(job)
-        })
+        self.seats.0.taken().map(|seat| &self.jobs[seat])
     }
 
     /// Whether a job has a share for a worker. Watching those of others would slow their claims.

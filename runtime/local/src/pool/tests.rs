@@ -2,7 +2,7 @@ use super::*;
 use std::{
     ops::Range,
     panic::{self, AssertUnwindSafe},
-    sync::{Barrier, mpsc},
+    sync::{Barrier, atomic::AtomicU64, mpsc},
 };
 
 fn until_asleep(pool: &Pool, workers: Range<usize>) {
@@ -129,8 +129,29 @@ fn a_core_that_comes_free_joins_a_running_job() {
         (0, 0) => {
             until_asleep(&pool, 1..2);
             other.lock().unwrap().leave();
+            thread::sleep(seats::KEEP);
         }
         (_, 0) => has_helped.lock().unwrap().recv().unwrap(),
         _ => helped.send(()).unwrap(),
     });
+}
+
+#[test]
+fn a_seat_is_kept_only_among_other_callers_and_only_for_a_while() {
+    let seats = Seats::new(3);
+    seats.leave(seats.take().unwrap());
+    assert_eq!(seats.callers(), 0);
+
+    let [first, second] = [(); 2].map(|()| seats.take().unwrap());
+    seats.leave(first);
+    assert_eq!(
+        (seats.callers(), seats.taken().collect()),
+        (2, vec![second])
+    );
+    assert_eq!((seats.take(), seats.callers()), (Some(first), 2));
+
+    seats.leave(second);
+    thread::sleep(seats::KEEP);
+    seats.free_overdue();
+    assert_eq!(seats.callers(), 1);
 }
