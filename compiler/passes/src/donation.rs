@@ -3,7 +3,8 @@
 //! Four steps make an update of a donated argument cost no copy:
 //!
 //! 1. [`crate::input::donors`] pairs the argument with a result.
-//! 2. `dispatch/old_reads.rs` has the old elements read before the update.
+//! 2. `dispatch/old_reads.rs` has the old elements read before the update, and
+//!    `dispatch/overwrite.rs` makes an update of an elementwise kernel, such as `w - g`.
 //! 3. Bufferization copies the argument once, to the result's buffer, and updates that.
 //! 4. `host/in_place.rs` looks at the finished program, and says whether the result may start where
 //!    the argument does. That makes the copy free.

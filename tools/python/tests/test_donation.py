@@ -138,3 +138,33 @@ def test_an_export_keeps_its_donations(platforms):
     function = jax.jit(lambda unused, pair: (pair[0] + 1, pair[1] * 2), donate_argnums=1)
     exported = jax.export.export(function, platforms=platforms)(ROW, (ROW, ZEROS))
     assert tenon.compile(exported).main.donations == {1: 0, 2: 1}
+
+
+@pytest.mark.parametrize("shape", [(), (7,), (131, 257)])
+def test_an_elementwise_step_overwrites_its_state(device, shape):
+    def momentum(state, slope):
+        speed = state["speed"] / 2 + slope.T
+        return {"speed": speed, "weights": state["weights"] - speed}, speed * speed
+
+    # Small whole numbers and halves, so that every step is exact.
+    slope = np.random.default_rng(0).integers(-4, 5, shape[::-1]).astype(np.float32)
+    expected = {"speed": np.ones(shape, np.float32), "weights": np.ones(shape, np.float32)}
+    step, state = tenon.jit(momentum, donate_argnums=0, device=device), expected
+    addresses = set()
+    for _ in range(3):
+        (state, squares), (expected, expected_squares) = step(state, slope), momentum(expected, slope)
+        jax.tree.map(assert_array_equal, (state, squares), (expected, expected_squares))
+        addresses.add((address(state["speed"]), address(state["weights"])))
+    assert len(addresses) == 1 or device != "local-task"
+
+
+@pytest.mark.parametrize(
+    "function",
+    [lambda w, g: w - w.T, lambda w, g: w - w[::-1], lambda w, g: w - w[:1], lambda w, g: w - g @ g],
+    ids=["transposed", "reversed", "broadcast", "product"],
+)
+def test_a_step_that_reads_its_state_elsewhere_sees_the_old_one(device, function):
+    w, g = np.random.default_rng(0).integers(-4, 5, (2, 131, 131)).astype(np.float32)
+    assert_array_equal(
+        tenon.jit(function, donate_argnums=0, device=device)(tenon.to_device(w, device), g), function(w, g)
+    )

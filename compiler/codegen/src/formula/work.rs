@@ -17,6 +17,9 @@ pub enum Work {
 }
 
 /// Stores at every value of some counters, in any order.
+///
+/// One without a reduction may overwrite what it loads, as a donated `w - g` does. So its schedule
+/// must store at each point only once, and after all loads of that point.
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Nest {
     pub counters: Vec<Var>,

@@ -9,6 +9,7 @@ mod fusion;
 mod host_scalars;
 mod old_reads;
 mod outline;
+mod overwrite;
 mod role;
 
 pub use role::body_cost;
@@ -37,6 +38,7 @@ fn run(module: Op, options: &PassOptions) -> Result<()> {
         let plan = fusion::plan(function, &on_host, &deadlines, options.flag("fuse"));
         outliner.outline_all(&plan, &on_host);
         erase_dead_ops(function);
+        overwrite::overwrite_donors(module, function);
     }
     Ok(())
 }

@@ -7,7 +7,7 @@ pub mod bufferize;
 mod lifetime;
 mod moves;
 
-pub use lifetime::{origin, updates};
+pub use lifetime::{Lifetimes, origin, updates};
 
 /// Attributes of a public function once it takes buffers: its signature as callers see it, and as
 /// it is stored.

@@ -49,7 +49,7 @@
 //!   come after the root.
 //! - A kernel that updates a tensor in place must not see its own writes. So a destination is
 //!   always stored, and if the kernel reads it as well, it is passed twice, for which bufferization
-//!   makes a copy.
+//!   makes a copy. The one exception comes after fusion, in `overwrite.rs`.
 
 mod access;
 mod follow;

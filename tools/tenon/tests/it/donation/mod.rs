@@ -223,7 +223,13 @@ fn entangled() -> Vec<(Step, &'static [u32], usize)> {
         ),
         case(|s| vec![s.op(Op::Update(B, ROW, 0)); 2], &[0, 1], 2),
         case(|s| vec![s.op(Op::Update(A, ROW, 0)), B, A], &[0, 1], 3),
-        case(|s| vec![s.op(Op::Reverse(A)), s.op(Op::Add(A, B))], &[], 0),
+        case(|s| vec![s.op(Op::Reverse(A)), s.op(Op::Add(A, B))], &[1], 1),
+        case(
+            |s| vec![s.op(Op::Add(A, B)), s.op(Op::Add(B, B))],
+            &[0, 1],
+            2,
+        ),
+        case(|s| vec![s.op(Op::Add(A, B)), s.op(Op::Reverse(A))], &[1], 0),
         case(
             |s| {
                 let reversed = s.op(Op::Reverse(B));
