@@ -165,10 +165,7 @@ pub fn catch_panic<T>(body: impl FnOnce() -> T) -> Result<T, String> {
     let result = panic::catch_unwind(AssertUnwindSafe(body));
     CATCHING.set(outer);
     result.map_err(|payload| {
-        let text = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
+        let text = panic_message::get_panic_message(&payload);
         format!("{}{}", text.unwrap_or("no message"), PANIC_PLACE.take())
     })
 }

@@ -101,10 +101,7 @@ impl From<Error> for TenonError {
 /// Runs the body of a function that can fail.
 pub(crate) fn guard(body: impl FnOnce() -> Outcome) -> *mut TenonError {
     let outcome = panic::catch_unwind(AssertUnwindSafe(body)).unwrap_or_else(|payload| {
-        let text = payload
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(payload.downcast_ref::<&str>().copied());
+        let text = panic_message::get_panic_message(&payload);
         Err(TenonError {
             cause: TenonCause::Bug,
             message: c_string(format_args!("Tenon panicked: {}", text.unwrap_or_default())),

@@ -10,6 +10,7 @@ use crate::{
 use tenon_module::ElementKind;
 
 /// Gives `size` each dynamic size, in order.
+#[inline]
 pub(crate) fn check<'a>(
     signature: &Signature,
     arguments: impl ExactSizeIterator<Item = TensorView<'a>>,

@@ -2,7 +2,8 @@
 //! compute from those.
 
 use crate::{
-    Device, ElementType, ModuleFile, Parameters, Result,
+    Device, ModuleFile, Parameters, Result,
+    foreign_file::ForeignFiles,
     memory::{Block, Region},
     parameters::{Given, check_size, invalid},
 };
@@ -85,6 +86,24 @@ impl Constants {
         Ok(self.placed.entry(name).or_insert(placed).region)
     }
 
+    /// The files of other users in which some of `names` lie.
+    pub(crate) fn foreign_files<'a>(
+        &self,
+        names: impl IntoIterator<Item = &'a Buffer>,
+    ) -> ForeignFiles {
+        let mut files = ForeignFiles::default();
+        for &name in names {
+            match (self.blob(name), self.given(name)) {
+                (Some(_), _) => files.add(self.file.mapping(), "the module's file"),
+                (_, Some((_, Given::Saved(saved)))) if let Some(mapping) = saved.mapping() => {
+                    files.add(mapping, saved.path().display())
+                }
+                _ => {}
+            }
+        }
+        files
+    }
+
     /// Keeps the next result of an initializer, which has `bytes`.
     pub(crate) fn add_prepared(&mut self, memory: Block, bytes: usize) {
         self.placed.insert(
@@ -131,7 +150,7 @@ impl Constants {
     }
 }
 
-/// Kernels need elements that are aligned, and booleans that are 0 or 1. Any others are copied.
+/// Kernels need elements that are aligned. Any others are copied.
 fn place_given(
     parameter: &Parameter,
     given: &Given,
@@ -149,18 +168,12 @@ fn place_given(
         Given::Inserted(owner) => {
             let bytes = (**owner).as_ref();
             check_size(parameter, bytes)?;
-            let is_boolean = parameter.element == ElementType::I1;
             let alignment = parameter.element.bytes();
-            if bytes.as_ptr().addr().is_multiple_of(alignment) && !is_boolean {
+            if bytes.as_ptr().addr().is_multiple_of(alignment) {
                 return Placed::of(bytes, Some(Box::new(owner.clone())), device, queue);
             }
             let mut copy = Block::on_host(bytes.len())?;
             copy.bytes_mut().copy_from_slice(bytes);
-            if is_boolean {
-                for byte in copy.bytes_mut() {
-                    *byte = u8::from(*byte != 0);
-                }
-            }
             let copy = Arc::new(copy);
             Placed::of(copy.bytes(), Some(Box::new(copy.clone())), device, queue)
         }

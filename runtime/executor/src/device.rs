@@ -40,11 +40,11 @@ struct State {
     uploaded: Arc<BlockPool>,
     downloaded: Arc<BlockPool>,
     transfer_queues: FreeList<Box<dyn Queue>>,
-    /// It lends its queues to transfers, if the driver has none for them.
-    first_executable: OnceLock<Arc<dyn Executable>>,
+    /// Set by the first load: its executable if the driver has no queues for transfers, so that it
+    /// lends them its own.
+    lender: OnceLock<Option<Arc<dyn Executable>>>,
     /// The oldest first.
     running: Mutex<VecDeque<ReadyEvent>>,
-    /// The process that opened it.
     process: u32,
 }
 
@@ -85,7 +85,7 @@ impl Device {
             device_memory,
             host_memory,
             transfer_queues: FreeList::new(MAX_IDLE_TRANSFER_QUEUES),
-            first_executable: OnceLock::new(),
+            lender: OnceLock::new(),
             running: Mutex::default(),
             process: std::process::id(),
         }))
@@ -174,6 +174,11 @@ impl Device {
         &*self.0.hal
     }
 
+    /// The process that opened it.
+    pub(crate) fn process(&self) -> u32 {
+        self.0.process
+    }
+
     pub(crate) fn host_functions(&self) -> &HostFunctions {
         &self.0.host_functions
     }
@@ -188,11 +193,13 @@ impl Device {
     }
 
     pub(crate) fn note_loaded(&self, executable: &Arc<dyn Executable>) -> Result<()> {
-        if !self.shares_host_memory()
-            && self.0.first_executable.get().is_none()
-            && self.hal().transfer_queue()?.is_none()
-        {
-            self.0.first_executable.get_or_init(|| executable.clone());
+        if !self.shares_host_memory() && self.0.lender.get().is_none() {
+            let mut queue = self.hal().transfer_queue()?;
+            _ = self
+                .0
+                .lender
+                .set(queue.is_none().then(|| executable.clone()));
+            self.0.transfer_queues.put(&mut queue);
         }
         Ok(())
     }
@@ -203,7 +210,9 @@ impl Device {
 
     #[inline]
     pub(crate) fn make_room_for_call(&self) {
-        self.wait_until_running(MAX_RUNNING_CALLS - 1);
+        if !self.0.shares_host_memory {
+            self.wait_until_running(MAX_RUNNING_CALLS - 1);
+        }
     }
 
     /// A call stays in the list until it has ended, so that no other thread takes the device for
@@ -308,7 +317,8 @@ impl Device {
     }
 
     fn new_transfer_queue(&self) -> Result<Box<dyn Queue>> {
-        match (self.hal().transfer_queue()?, self.0.first_executable.get()) {
+        let lender = self.0.lender.get().and_then(Option::as_ref);
+        match (self.hal().transfer_queue()?, lender) {
             (Some(queue), _) => Ok(queue),
             (None, Some(executable)) => executable.clone().queue(),
             (None, None) => {

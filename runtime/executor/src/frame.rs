@@ -153,6 +153,7 @@ impl Frame {
         self.kept_alive.push(memory.clone());
     }
 
+    #[inline]
     pub(crate) fn set_argument(&mut self, position: usize, region: Region) {
         self.buffers[position] = region;
     }
@@ -171,6 +172,7 @@ impl Frame {
     }
 
     /// Lets go of what belonged to the call that has ended.
+    #[inline]
     pub(crate) fn release(&mut self) {
         self.held.clear();
         self.offered.clear();

@@ -1,10 +1,12 @@
-//! Calls of one function: from the caller's arguments, through a frame, to the caller's results.
+//! A loaded function, and the calls that wait for it and give tensors of the host.
 
 use crate::{
     Device, Error, ErrorKind, Profile, Result, Signature, Tensor, TensorView,
     conversion::{Conversion, extend_signs},
+    foreign_file::ForeignFiles,
     frame::{Frame, Observer},
     free_list::{BriefLock, FreeList},
+    issue::Claims,
     memory::{Block, Region},
     plan::Plan,
     pool::{BlockPool, PooledBlock},
@@ -24,6 +26,8 @@ pub struct Function {
     pub(crate) name: Arc<str>,
     /// Where each of the plan's constants is.
     pub(crate) constants: Vec<Region>,
+    /// Those in which it reads some of them.
+    pub(crate) foreign_files: ForeignFiles,
     /// For the arena and the temporaries.
     pub(crate) workspace: Arc<BlockPool>,
     /// The arena of a call that may still be running, which the next can share.
@@ -58,6 +62,7 @@ impl Function {
             shares_host_memory: loaded.device.shares_host_memory(),
             name: signature.name.as_str().into(),
             workspace: loaded.device.new_pool(),
+            foreign_files: ForeignFiles::default(),
             running_arena: BriefLock::default(),
             idle_frames: Arc::new(FreeList::new(usize::MAX)),
             loaded,
@@ -99,16 +104,9 @@ impl Function {
         observer: &mut impl Observer,
         prepare: impl FnOnce(&mut Frame),
     ) -> Result<Vec<Tensor>> {
-        // After a failure the frame is dropped, which waits for its queue.
-        let mut frame = self.take_frame()?;
-        frame.set_sizes(self, arguments.iter().copied())?;
-        for (position, &argument) in arguments.iter().enumerate() {
-            self.bind(&mut frame, position, argument)?;
-        }
-        frame.begin(self)?;
-        prepare(&mut frame);
-        // SAFETY: the arguments have been checked, and are borrowed until the queue has finished.
-        unsafe { frame.run(self, observer)? };
+        // SAFETY: tensors of the host make no claims, and are borrowed until the queue has
+        // finished.
+        let mut frame = unsafe { self.issue(arguments, &mut Claims::new(), observer, prepare)? };
         frame.queue.finish()?;
 
         let results = if self.shares_host_memory {
@@ -147,6 +145,7 @@ impl Function {
         // SAFETY: it has no arguments.
         unsafe { frame.run(self, &mut ())? };
         frame.queue.finish()?;
+        self.foreign_files.check_unchanged()?;
         for (position, &bytes) in result_bytes.iter().enumerate() {
             if !frame.take_result(self, position)?.1.is_borrowed() && bytes > 0 {
                 return Err(self.failure(format_args!(

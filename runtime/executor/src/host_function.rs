@@ -138,10 +138,7 @@ fn call_registered(name: &str, function: &Registered, call: HostCall) -> Result<
         Ok(Ok(())) => return Ok(()),
         Ok(Err(error)) => format!("failed: {error}"),
         Err(payload) => {
-            let text = payload
-                .downcast_ref::<String>()
-                .map(String::as_str)
-                .or(payload.downcast_ref::<&str>().copied());
+            let text = panic_message::get_panic_message(&payload);
             format!("panicked: {}", text.unwrap_or("with no message"))
         }
     };

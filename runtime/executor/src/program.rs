@@ -6,7 +6,7 @@ use crate::{
 };
 use std::{collections::HashMap, sync::Arc};
 use tenon_hal::Executable;
-use tenon_module::{Kernel, ModuleFile, Signature, Target};
+use tenon_module::{Buffer, Kernel, ModuleFile, Signature, Target};
 
 /// A module that is ready to be called, from any number of threads.
 pub struct Program {
@@ -33,9 +33,12 @@ impl Program {
         parameters: &Parameters,
     ) -> Result<Self> {
         let mut constants = Constants::new(file.clone(), parameters)?;
+        let module_file = constants.foreign_files(&[Buffer::Constant(target.executable)]);
+        module_file.check_unchanged()?;
         let executable = device
             .hal()
             .load(file.blob(target.executable), &target.kernels)?;
+        module_file.check_unchanged()?;
         let signatures = &file.module().signatures;
         let plans = target.functions.iter().zip(signatures);
         let plans = plans
@@ -51,12 +54,19 @@ impl Program {
             kernels: target.kernels.clone(),
         });
         let mut function = |constants: &mut Constants, signature: Signature, plan: Plan| {
+            let files = constants.foreign_files(&plan.constants);
+            files.check_unchanged()?;
             let regions = plan
                 .constants
                 .iter()
                 .map(|&name| constants.place(name, &device, &mut *queue));
             let regions = regions.collect::<Result<_>>()?;
-            Ok::<_, Error>(Function::new(loaded.clone(), signature, plan, regions))
+            files.check_unchanged()?;
+            let mut function = Function::new(loaded.clone(), signature, plan, regions);
+            if device.shares_host_memory() {
+                function.foreign_files = files;
+            }
+            Ok::<_, Error>(function)
         };
 
         let mut initializers = Vec::new();

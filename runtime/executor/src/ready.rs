@@ -1,16 +1,23 @@
 //! Calls that have been started on a device and may still be running.
 
-use crate::{Result, frame::Frame, free_list::FreeList};
+use crate::{Error, ErrorKind, Result, frame::Frame, free_list::FreeList};
 use std::{
-    fmt, mem,
-    sync::{Arc, Mutex, MutexGuard, PoisonError},
+    fmt, mem, process,
+    sync::{Arc, Mutex, MutexGuard, PoisonError, TryLockError},
 };
 
 /// Says when a [`Buffer`](crate::Buffer) is ready. All results of a call have the same one.
 ///
 /// On the CPU a call runs before it returns, so its results are ready at once.
 #[derive(Clone, Default)]
-pub struct ReadyEvent(Option<Arc<Mutex<Progress>>>);
+pub struct ReadyEvent(Option<Arc<Call>>);
+
+struct Call {
+    /// Whoever has the lock for long is waiting.
+    progress: Mutex<Progress>,
+    /// The one that has started it.
+    process: u32,
+}
 
 enum Progress {
     Running(Running),
@@ -26,26 +33,25 @@ pub(crate) struct Running {
 }
 
 impl ReadyEvent {
-    pub(crate) fn after(call: Running) -> Self {
-        Self(Some(Arc::new(Mutex::new(Progress::Running(call)))))
+    pub(crate) fn after(call: Running, process: u32) -> Self {
+        let progress = Mutex::new(Progress::Running(call));
+        Self(Some(Arc::new(Call { progress, process })))
     }
 
     /// Whether [`Self::wait`] would return at once.
     pub fn is_ready(&self) -> bool {
-        let Some(progress) = &self.0 else { return true };
-        // Whoever has the lock for long is waiting.
-        match progress.try_lock().as_deref_mut() {
+        let Some(call) = &self.0 else { return true };
+        match call.progress.try_lock().as_deref_mut() {
             Ok(Progress::Running(call)) => call.frame.queue.is_finished(),
             Ok(Progress::Ended(_)) => true,
-            Err(_) => false,
+            Err(_) => call.has_forked(),
         }
     }
 
     /// Waits for the call. It fails if that did, or one whose results that took.
     pub fn wait(&self) -> Result<()> {
-        let Some(mut progress) = self.progress() else {
-            return Ok(());
-        };
+        let Some(call) = &self.0 else { return Ok(()) };
+        let mut progress = call.progress()?;
         let outcome = match mem::replace(&mut *progress, Progress::Ended(Ok(()))) {
             Progress::Running(call) => call.finish(),
             Progress::Ended(outcome) => outcome,
@@ -62,14 +68,23 @@ impl ReadyEvent {
     pub(crate) fn is(&self, other: &Self) -> bool {
         self.0.as_ref().map(Arc::as_ptr) == other.0.as_ref().map(Arc::as_ptr)
     }
+}
 
-    fn progress(&self) -> Option<MutexGuard<'_, Progress>> {
-        Some(
-            self.0
-                .as_ref()?
-                .lock()
-                .unwrap_or_else(PoisonError::into_inner),
-        )
+impl Call {
+    /// A lock that another thread held during a `fork` stays taken in the child.
+    fn progress(&self) -> Result<MutexGuard<'_, Progress>> {
+        match self.progress.try_lock() {
+            Ok(progress) => Ok(progress),
+            Err(TryLockError::WouldBlock) if self.has_forked() => Err(Error::new(
+                ErrorKind::Unavailable,
+                "the buffer's call was started before a fork, and cannot be waited for after it",
+            )),
+            Err(_) => Ok(self.progress.lock().unwrap_or_else(PoisonError::into_inner)),
+        }
+    }
+
+    fn has_forked(&self) -> bool {
+        process::id() != self.process
     }
 }
 
@@ -94,5 +109,23 @@ impl fmt::Debug for ReadyEvent {
         f.debug_struct("ReadyEvent")
             .field("is_ready", &self.is_ready())
             .finish()
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_lock_that_stays_taken_after_a_fork_hangs_nothing() {
+        let call = Arc::new(Call {
+            progress: Mutex::new(Progress::Ended(Ok(()))),
+            process: process::id() + 1,
+        });
+        let event = ReadyEvent(Some(call.clone()));
+        event.wait().unwrap();
+        mem::forget(call.progress.lock());
+        assert!(event.is_ready());
+        assert_eq!(event.wait().unwrap_err().kind(), ErrorKind::Unavailable);
     }
 }

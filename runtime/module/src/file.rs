@@ -140,7 +140,7 @@ pub struct ModuleFile {
 
 impl ModuleFile {
     /// Maps a file or reads it. Afterwards the file may be deleted, replaced, rewritten or
-    /// truncated.
+    /// truncated. But if this user may not write it and its owner does, calls fail from then on.
     pub fn open(path: impl AsRef<Path>) -> Result<Self, FormatError> {
         let mut file = File::open(path)?;
         let metadata = file.metadata()?;
@@ -179,6 +179,11 @@ impl ModuleFile {
 
     /// The whole file.
     pub fn bytes(&self) -> &[u8] {
+        &self.bytes
+    }
+
+    /// What holds [`Self::bytes`].
+    pub fn mapping(&self) -> &Arc<MappedFile> {
         &self.bytes
     }
 

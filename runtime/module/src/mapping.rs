@@ -3,18 +3,26 @@
 //! A plain mapping follows its file: after `cp new old` it holds other bytes, and after a
 //! truncation reading it is a signal. A copy is safe, but takes twice as long or more, and
 //! processes do not share it. So a large file is mapped where something holds writers back: a
-//! [lease], or else its permissions.
+//! [lease], or else its permissions. Those do not hold back its owner, so the readers of another
+//! user's file ask whether it [has changed](MappedFile::has_changed).
 
 mod lease;
 #[cfg(test)]
 mod tests;
 
 use memmap2::{Advice, Mmap, MmapMut, UncheckedAdvice};
+use rustix::{
+    fs::{Access, AtFlags, CWD, accessat},
+    io::Errno,
+};
 use std::{
     fs::{File, Metadata},
     io,
     ops::{Deref, Range},
-    os::unix::fs::{FileExt, MetadataExt},
+    os::{
+        fd::AsRawFd,
+        unix::fs::{FileExt, MetadataExt},
+    },
     sync::Arc,
 };
 
@@ -28,14 +36,14 @@ pub struct MappedFile {
     backing: Backing,
 }
 
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Debug)]
 enum Backing {
     /// Memory of the process.
     Copy,
     /// The file until a writer comes, and a copy from then on.
     Leased,
-    /// A file that nobody has permission to write.
-    ReadOnly,
+    /// Another user's file, which this process may not write, and how it was when it was mapped.
+    ReadOnly(File, Box<Metadata>),
     /// A file that the caller vouches for.
     Unprotected,
 }
@@ -74,13 +82,13 @@ impl MappedFile {
             return None;
         }
         let leased = lease::table().map(file, metadata);
-        // SAFETY: the call has no preconditions.
-        if leased.is_some() || !is_published(metadata, unsafe { libc::geteuid() }) {
+        if leased.is_some() || !is_anothers_to_write(file, metadata) {
             return leased;
         }
-        // SAFETY: only someone who overrides its permissions can write the file. It is trusted as
-        // the program's own libraries are.
-        unsafe { Self::map(file, Backing::ReadOnly) }.ok()
+        let backing = Backing::ReadOnly(file.try_clone().ok()?, metadata.clone().into());
+        // SAFETY: only another user can write the file, who is trusted as the owner of the program's
+        // libraries is.
+        unsafe { Self::map(file, backing) }.ok()
     }
 
     /// # Safety
@@ -100,9 +108,27 @@ impl MappedFile {
         })
     }
 
-    /// Whether its bytes stay as they are when the file changes.
+    /// Whether its bytes stay as they are, whatever this user does to the file.
     pub fn is_stable(&self) -> bool {
-        self.backing != Backing::Unprotected
+        !matches!(self.backing, Backing::Unprotected)
+    }
+
+    /// Whether it follows a file that another user can write.
+    pub fn may_change(&self) -> bool {
+        matches!(self.backing, Backing::ReadOnly(..))
+    }
+
+    /// Whether another user has written the file, so that the bytes must not be read any more.
+    /// Linux sets a file's time before it changes any byte. So if this is false after a read, that
+    /// saw the old ones.
+    pub fn has_changed(&self) -> bool {
+        let Backing::ReadOnly(file, then) = &self.backing else {
+            return false;
+        };
+        let version = |metadata: &Metadata| (metadata.len(), metadata.modified().ok());
+        // The child of a `fork` may have closed the descriptor, and opened another file in its place.
+        file.metadata()
+            .is_ok_and(|now| now.ino() == then.ino() && version(&now) != version(then))
     }
 
     /// Takes the pages of `range` out of the process's resident memory, for a reader that is
@@ -115,10 +141,12 @@ impl MappedFile {
     pub fn release(&self, range: Range<usize>) {
         let bytes = self[range.clone()].len();
         // The lock keeps a copy from taking the mapping's place meanwhile.
-        let leases = (self.backing == Backing::Leased).then(lease::table);
+        let leases = matches!(self.backing, Backing::Leased).then(lease::table);
         let is_file = leases
             .as_ref()
-            .map_or(self.backing != Backing::Copy, |leases| leases.is_file(self));
+            .map_or(!matches!(self.backing, Backing::Copy), |leases| {
+                leases.is_file(self)
+            });
         if is_file && bytes > 0 {
             // SAFETY: in a shared mapping of a file, this advice changes no byte. It fails on locked
             // pages, which then stay.
@@ -158,14 +186,17 @@ impl Deref for MappedFile {
 /// The lease leaves the table first, so the mapping of every listed one is there.
 impl Drop for MappedFile {
     fn drop(&mut self) {
-        if self.backing == Backing::Leased {
+        if matches!(self.backing, Backing::Leased) {
             lease::table().remove(self);
         }
     }
 }
 
-/// Whether another user has a file, and has made it read-only for all. That `user` may not write it
-/// is too little: its owner's `cp new old` would change the weights of a running program.
-fn is_published(metadata: &Metadata, user: libc::uid_t) -> bool {
-    metadata.uid() != user && metadata.permissions().readonly()
+/// Whether a file is another user's, and this process may not write it.
+fn is_anothers_to_write(file: &File, metadata: &Metadata) -> bool {
+    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
+    let access = accessat(CWD, path, Access::WRITE_OK, AtFlags::EACCESS);
+    // SAFETY: the call has no preconditions.
+    metadata.uid() != unsafe { libc::geteuid() }
+        && matches!(access, Err(Errno::ACCESS | Errno::ROFS))
 }

@@ -2,9 +2,22 @@
 
 use crate::{call, elements};
 use std::{
-    fs::{self, File},
+    env,
+    fs::{self, File, Permissions},
+    io,
+    os::{
+        fd::AsFd,
+        unix::{
+            fs::{MetadataExt, PermissionsExt},
+            process::CommandExt,
+        },
+    },
     path::Path,
-    sync::atomic::{AtomicBool, Ordering::Relaxed},
+    process::Command,
+    sync::{
+        Arc,
+        atomic::{AtomicBool, Ordering::Relaxed},
+    },
     thread,
 };
 use tenon_runtime::{
@@ -79,5 +92,47 @@ fn calls_see_the_module_that_was_loaded() {
                 assert!(ModuleFile::open(&path).unwrap().bytes() == new);
             }
         }
+    }
+}
+
+/// Only root can become another user. It does so in a process of its own, which keeps the file open
+/// for writing and so stands for the owner too.
+#[test]
+fn a_call_fails_once_another_user_has_rewritten_its_weights() {
+    const NAME: &str = "changing_files::a_call_fails_once_another_user_has_rewritten_its_weights";
+    const NOBODY: u32 = 65534;
+    const BYTES: usize = 3_000_001;
+    let Some(path) = env::var_os("ANOTHERS_MODULE") else {
+        let file = tempfile::NamedTempFile::new().unwrap();
+        fs::write(&file, weights(BYTES, 1)).unwrap();
+        fs::set_permissions(&file, Permissions::from_mode(0o644)).unwrap();
+        if fs::metadata(&file).unwrap().uid() == 0 {
+            let mut child = Command::new("/proc/self/exe");
+            child
+                .args(["--exact", NAME])
+                .env("ANOTHERS_MODULE", file.path());
+            let output = child
+                .uid(NOBODY)
+                .stdin(file.reopen().unwrap())
+                .output()
+                .unwrap();
+            let report = String::from_utf8_lossy(&output.stdout);
+            assert!(report.contains("1 passed"), "{report}");
+        }
+        return;
+    };
+    let file = Arc::new(ModuleFile::open(path).unwrap());
+    let program = Runtime::new().load(file.clone()).unwrap();
+    assert!(elements::<u8>(&call::<u8>(&program, &[]).unwrap()[0]) == vec![1; BYTES]);
+    let owners = File::from(io::stdin().as_fd().try_clone_to_owned().unwrap());
+    owners.set_len(10).unwrap();
+    for error in [
+        call::<u8>(&program, &[]).err(),
+        Runtime::new().load(file).err(),
+    ] {
+        assert_eq!(
+            error.unwrap().to_string(),
+            "another user has rewritten the module's file since it was opened: open and load it again"
+        );
     }
 }

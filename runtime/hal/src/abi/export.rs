@@ -71,10 +71,7 @@ pub fn register_exported(
 /// Sends a failure or a panic to `error`.
 fn guard<T>(hook: &str, error: &Sink, work: impl FnOnce() -> Result<T>) -> Option<T> {
     let outcome = catch_unwind(AssertUnwindSafe(work)).unwrap_or_else(|panic| {
-        let message = panic
-            .downcast_ref::<String>()
-            .map(String::as_str)
-            .or(panic.downcast_ref::<&str>().copied());
+        let message = panic_message::get_panic_message(&panic);
         Err(Error::new(
             ErrorKind::Device,
             format_args!("the driver panicked in {hook}: {}", message.unwrap_or("?")),

@@ -112,27 +112,29 @@ fn released_pages_leave_memory_and_keep_their_bytes() {
     }
 }
 
+/// Only root can become another user, so for others it checks just their own file.
 #[test]
-fn another_users_file_is_mapped_if_nobody_may_write_it() {
+fn another_users_file_is_mapped_if_this_one_may_not_write_it() {
     const NOBODY: libc::uid_t = 65534;
-    let (path, _turn) = sevens();
-    for (mode, is_mapped) in [(0o444, true), (0o644, false), (0o446, false)] {
+    for (mode, is_mapped) in [(0o444, true), (0o644, true), (0o646, false)] {
+        let (path, _turn) = sevens();
         fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
-        let metadata = fs::metadata(&path).unwrap();
-        assert_eq!(is_published(&metadata, metadata.uid() + 1), is_mapped);
-        assert!(!is_published(&metadata, metadata.uid()));
-        // Only root can become another user.
-        if metadata.uid() == 0 {
-            let child = in_child(|| {
-                let file = File::open(&path).unwrap();
-                // SAFETY: the call takes an integer.
-                assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
-                let mapped = MappedFile::open(&file).unwrap();
-                assert_eq!(resident(&path).is_some(), is_mapped);
-                mapped.release(0..BYTES);
-                assert!(mapped.is_stable() && is_whole(&mapped));
-            });
-            assert!(child.succeeds(), "mode {mode:o}");
+        let (file, metadata) = (File::open(&path).unwrap(), fs::metadata(&path).unwrap());
+        assert!(!is_anothers_to_write(&file, &metadata));
+        if metadata.uid() != 0 {
+            continue;
         }
+        let child = in_child(|| {
+            let owners = File::options().write(true).open(&path).unwrap();
+            // SAFETY: the call takes an integer.
+            assert_eq!(unsafe { libc::setuid(NOBODY) }, 0);
+            let mapped = MappedFile::open(&file).unwrap();
+            assert_eq!(resident(&path).is_some(), is_mapped);
+            mapped.release(0..BYTES);
+            assert!(mapped.is_stable() && is_whole(&mapped) && !mapped.has_changed());
+            owners.set_len(10).unwrap();
+            assert_eq!([mapped.may_change(), mapped.has_changed()], [is_mapped; 2]);
+        });
+        assert!(child.succeeds(), "mode {mode:o}");
     }
 }
