@@ -95,6 +95,10 @@ MlirStringRef tenon_bridge_resource_bytes(MlirAttribute attribute) {
   return blob ? MlirStringRef{blob->getData().data(), blob->getData().size()} : MlirStringRef{nullptr, 0};
 }
 
+void tenon_bridge_free_resource(MlirAttribute attribute) {
+  cast<DenseResourceElementsAttr>(unwrap(attribute)).getRawHandle().getResource()->setBlob({});
+}
+
 void tenon_bridge_emit(MlirLocation location, bool isError, uint32_t kind, MlirStringRef message) {
   InFlightDiagnostic diagnostic = isError ? emitError(unwrap(location)) : emitWarning(unwrap(location));
   diagnostic << Twine(unwrap(message));

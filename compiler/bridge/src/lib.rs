@@ -30,7 +30,7 @@ pub use context::{Context, add_registry_callback, is_upstream_dialect};
 pub use crash::report_crashes;
 pub use diagnostic::{Expectations, Report, Severity, emit_error, emit_warning};
 pub use dialect::{DialectHooks, OpHooks, parser_table, printer_table};
-pub use module::{Module, Printing, is_registered, resource_bytes};
+pub use module::{Module, Printing, free_resource, is_registered, resource_bytes};
 pub use parts::{location_attr, parts};
 pub use pass::{PassHooks, PassManager, Timer, has_pass, list_passes, register_pass};
 pub use stack::on_large_stack;

@@ -16,6 +16,7 @@ unsafe extern "C" {
     ) -> MlirOperation;
     fn tenon_bridge_is_registered(op: MlirOperation) -> bool;
     fn tenon_bridge_resource_bytes(attribute: MlirAttribute) -> MlirStringRef;
+    fn tenon_bridge_free_resource(attribute: MlirAttribute);
 }
 
 /// The last version of MLIR's bytecode that stores every op's attributes as a dictionary. Later
@@ -179,10 +180,20 @@ pub fn is_registered(op: Op) -> bool {
 pub fn resource_bytes(attr: Attr) -> Option<Option<&'static [u8]>> {
     ffi!(mlirAttributeIsADenseResourceElements(attr.raw())).then(|| {
         let bytes = ffi!(tenon_bridge_resource_bytes(attr.raw()));
-        // SAFETY: the context keeps a resource for as long as any handle is good.
+        // SAFETY: the context keeps a resource for as long as any handle is good, or until
+        // `free_resource`.
         (!bytes.data.is_null())
             .then(|| unsafe { std::slice::from_raw_parts(bytes.data.cast(), bytes.length) })
     })
+}
+
+/// Frees the bytes of a `dense_resource`. It is then as if the source had left them out.
+///
+/// # Safety
+///
+/// `attr` is one, and what [`resource_bytes`] has given for its resource is not used again.
+pub unsafe fn free_resource(attr: Attr) {
+    ffi!(tenon_bridge_free_resource(attr.raw()));
 }
 
 /// Sends what MLIR writes through a string callback to `output`, up to the first error.

@@ -69,6 +69,14 @@ impl Invocation<'_> {
 
     /// What stands for an argument that is bound to the tensor that `text` gives.
     fn bound_value(&self, text: &OsStr, argument: &Argument) -> Result<Attr, String> {
+        // IR that is written must hold the elements, since `--compile-from` has no `--bind`.
+        let flags = &self.session.flags;
+        let writes_ir = flags.phase("compile-to") != Some(Phase::End)
+            || flags.given("dump-compilation-phases-to");
+        if !writes_ir && let Some(parameter) = self.left_in_file(text, argument)? {
+            return Ok(parameter);
+        }
+
         let (array, shape) = match text.to_str().and_then(tenon_tensors::parse_repeated) {
             Some(repeated) => repeated,
             None => {
@@ -81,10 +89,6 @@ impl Invocation<'_> {
         let given = format!("{sizes}{}", array.element());
         let ty = argument.type_for(Some(array.element()), &shape, &given)?;
 
-        // IR that is written must hold the elements, since `--compile-from` has no `--bind`.
-        let flags = &self.session.flags;
-        let writes_ir = flags.phase("compile-to") != Some(Phase::End)
-            || flags.given("dump-compilation-phases-to");
         if writes_ir || array.shape() != shape || !Argument::is_weight(ty) {
             return argument.constant(&array, ty);
         }
@@ -94,6 +98,26 @@ impl Invocation<'_> {
             declared: argument.declared_type,
         };
         Ok(Argument::parameter(origin, ty))
+    }
+
+    /// A parameter that is read as the module is written, if `text` names a weight that can be.
+    fn left_in_file(&self, text: &OsStr, argument: &Argument) -> Result<Option<Attr>, String> {
+        let mut weights = self.weights.borrow_mut();
+        let Some(saved) = weights.files.find(text, argument.declared) else {
+            return Ok(None);
+        };
+        let ty = argument.type_for(saved.element(), saved.shape(), &saved)?;
+        if !Argument::is_weight(ty) {
+            return Ok(None);
+        }
+        if argument.is_converted() {
+            argument.check_elements(&saved.read()?)?;
+        }
+        let origin = Origin::Stored {
+            name: weights.add_bound_in_file(saved)?,
+            declared: argument.declared_type,
+        };
+        Ok(Some(Argument::parameter(origin, ty)))
     }
 }
 

@@ -2,7 +2,8 @@
 
 use crate::read::EXPORT_AGAIN;
 use crate::{custom_calls, limits};
-use tenon_mlir::{Dense, Error, Op, Pass, PassOptions, Result};
+use std::collections::BTreeMap;
+use tenon_mlir::{Attr, Dense, Error, Op, Pass, PassOptions, Result};
 use tenon_plugin::{Dialect, Library, Options, Plugin};
 
 pub const LIBRARY: Library = tenon_plugin::library!(Core);
@@ -43,31 +44,44 @@ const PASSES: &[Pass] = &[
     custom_calls::PASS,
 ];
 
+/// Each resource is freed as soon as it has been copied, so memory holds the weights once.
 fn inline_resources(module: Op, _: &PassOptions) -> Result<()> {
+    // Several attributes may share one resource, which its address stands for.
+    let mut uses = BTreeMap::<_, Vec<_>>::new();
     for op in module.nested() {
         for (name, attr) in op.attrs() {
-            let Some(bytes) = tenon_bridge::resource_bytes(attr) else {
-                continue;
-            };
-            let missing = || format!("the file has no data for {attr}; {EXPORT_AGAIN}");
-            let (bytes, ty) = (
-                bytes.ok_or_else(|| Error::invalid(op, missing()))?,
-                attr.ty(),
-            );
-            let count = ty.element_count().filter(|_| ty.element().bits().is_some());
-            if count.and_then(|count| (count as usize).checked_mul(ty.element().bytes()))
-                != Some(bytes.len())
-            {
-                return Err(Error::invalid(
-                    op,
-                    format!(
-                        "{attr} has {} bytes, which do not fit its type",
-                        bytes.len()
-                    ),
-                ));
+            if let Some(bytes) = tenon_bridge::resource_bytes(attr) {
+                let bytes = checked_bytes(op, attr, bytes)?;
+                let places = uses.entry(bytes.as_ptr()).or_default();
+                places.push((op, name, attr, bytes));
             }
-            op.set_attr(name, Dense::from_bytes(ty, bytes).attr());
         }
     }
+    for places in uses.into_values() {
+        for &(op, name, attr, bytes) in &places {
+            op.set_attr(name, Dense::from_bytes(attr.ty(), bytes).attr());
+        }
+        let (_, _, attr, _) = places[0];
+        // SAFETY: only these places have its bytes, and they are done with them.
+        unsafe { tenon_bridge::free_resource(attr) };
+    }
     Ok(())
+}
+
+fn checked_bytes(op: Op, attr: Attr, bytes: Option<&[u8]>) -> Result<&[u8]> {
+    let missing = || format!("the file has no data for {attr}; {EXPORT_AGAIN}");
+    let (bytes, ty) = (
+        bytes.ok_or_else(|| Error::invalid(op, missing()))?,
+        attr.ty(),
+    );
+    let count = ty.element_count().filter(|_| ty.element().bits().is_some());
+    let needed = count.and_then(|count| (count as usize).checked_mul(ty.element().bytes()));
+    if needed != Some(bytes.len()) {
+        let why = format!(
+            "{attr} has {} bytes, which do not fit its type",
+            bytes.len()
+        );
+        return Err(Error::invalid(op, why));
+    }
+    Ok(bytes)
 }

@@ -52,12 +52,22 @@ impl Invocation<'_> {
 
     /// Reads text or bytecode, without verifying it.
     pub(crate) fn read_program(&self, program: &Source, locate: bool) -> Result<Module, Stop> {
-        self.refuse_other_formats(program)?;
-        if program.is_bytecode() {
-            self.read_bytecode(program)
-        } else {
-            self.read_text(program, locate)
-        }
+        let contents = program.contents();
+        let check_unchanged = || {
+            let changed = |why| tenon_mlir::Error::invalid(self.whole_source(), why);
+            contents.check_unchanged().map_err(changed)
+        };
+        check_unchanged()?;
+        let module = contents.read_releasing(|| {
+            self.refuse_other_formats(program)?;
+            if program.is_bytecode() {
+                self.read_bytecode(program)
+            } else {
+                self.read_text(program, locate)
+            }
+        });
+        check_unchanged()?;
+        module
     }
 
     fn read_text(&self, program: &Source, locate: bool) -> Result<Module, Stop> {

@@ -6,11 +6,19 @@ use std::fs::File;
 use std::io::{self, BufRead, Read};
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::sync::mpsc::{self, RecvTimeoutError};
 use std::sync::{Arc, OnceLock};
+use std::thread;
+use std::time::Duration;
 use tenon_module::MappedFile;
 
 /// Every page size is a multiple of this.
 const PAGE_BYTES: usize = 4096;
+/// A smaller source is less than the compiler takes itself, and so stays in memory while it is
+/// read.
+const MIN_RELEASED_BYTES: usize = 128 << 20;
+/// In this time, the quickest pass over a text gets through some tens of megabytes.
+const RELEASE_PERIOD: Duration = Duration::from_millis(10);
 
 /// A program, and the name that messages give it. Text is UTF-8, or what its byte order mark says.
 pub struct Source {
@@ -45,6 +53,41 @@ impl Contents {
         if let Self::Mapped(mapped) = self {
             mapped.release(range);
         }
+    }
+
+    /// Fails if what has been read of a mapped file may not be what it held when it was opened.
+    pub fn check_unchanged(&self) -> Result<(), String> {
+        match self {
+            Self::Mapped(mapped) if mapped.has_changed() => {
+                Err("another user has rewritten the source since it was opened".into())
+            }
+            _ => Ok(()),
+        }
+    }
+
+    /// Runs `read`, and keeps a large mapped file from piling up in memory beside its constants.
+    ///
+    /// The checks, MLIR's lexer and its table of lines each go through the whole file, and MLIR
+    /// tells nobody how far it has got. So a thread releases all pages every so often, and the few
+    /// that are in use come back from the system's cache.
+    pub fn read_releasing<T>(&self, read: impl FnOnce() -> T) -> T {
+        let bytes = self.bytes().len();
+        if bytes < MIN_RELEASED_BYTES {
+            return read();
+        }
+        let (reading, ended) = mpsc::channel::<()>();
+        let release = move || {
+            while ended.recv_timeout(RELEASE_PERIOD) == Err(RecvTimeoutError::Timeout) {
+                self.release(0..bytes);
+            }
+            self.release(0..bytes);
+        };
+        thread::scope(|scope| {
+            // If the system refuses a thread, the pages stay.
+            _ = thread::Builder::new().spawn_scoped(scope, release);
+            let _reading = reading;
+            read()
+        })
     }
 }
 

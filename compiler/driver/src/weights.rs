@@ -9,7 +9,7 @@ use std::rc::Rc;
 use tenon_mlir::Type;
 use tenon_module::ElementType;
 use tenon_passes::{Origin, Parameter};
-use tenon_tensors::{Array, Checkpoint, SavedTensor};
+use tenon_tensors::{Array, Checkpoint, SavedTensor, TensorFiles};
 
 /// Two tensors are read whole to compare them only if so many bytes at their starts are equal.
 const SAMPLE_BYTES: usize = 4096;
@@ -21,7 +21,11 @@ const DIGEST_DIGITS: usize = 32;
 #[derive(Default)]
 pub(crate) struct Weights {
     pub checkpoint: Checkpoint,
+    /// Those that `--bind` names.
+    pub files: TensorFiles,
+    /// The tensors of `--bind` that are in memory, and those that are still in their files.
     bound: HashMap<String, Rc<Array>>,
+    bound_in_files: HashMap<String, SavedTensor>,
     /// The first one with each digest.
     imported: HashMap<u128, ImportedWeight>,
     /// The first tensor with each content, among those of one type that start alike.
@@ -70,21 +74,35 @@ impl Weights {
         if let Some((name, _)) = self.bound.iter().find(|(_, other)| is_equal(other)) {
             return name.clone();
         }
-        let mut name = format!("bound {}", self.bound.len());
-        while self.is_in_checkpoint(&name) {
-            name.push('\'');
-        }
+        let name = self.next_bound_name();
         self.bound.insert(name.clone(), Rc::new(array));
         name
     }
 
-    /// The name under which a tensor of the checkpoint is stored: that of the first one that was
-    /// asked for and is equal to it. Some checkpoints hold a tied embedding twice.
+    /// The same for one that stays in its file.
+    pub fn add_bound_in_file(&mut self, saved: SavedTensor) -> Result<String, String> {
+        let name = self.next_bound_name();
+        self.bound_in_files.insert(name.clone(), saved);
+        self.stored_name(&name)
+    }
+
+    fn next_bound_name(&self) -> String {
+        let mut name = format!("bound {}", self.bound.len() + self.bound_in_files.len());
+        while self.is_in_checkpoint(&name) {
+            name.push('\'');
+        }
+        name
+    }
+
+    /// The name under which a tensor in a file is stored: that of the first one that was asked for
+    /// and is equal to it. Some checkpoints hold a tied embedding twice.
     pub fn stored_name(&mut self, name: &str) -> Result<String, String> {
         let tensor = |name: &str| {
+            let bound = || self.bound_in_files.get(name);
             self.checkpoint
                 .get(name)
-                .expect("the name is the checkpoint's")
+                .or_else(bound)
+                .expect("a file has the name")
         };
         let saved = tensor(name);
         let bytes = saved
@@ -130,6 +148,9 @@ impl Weights {
         let stored = element_type(parameter.source.element())?;
         if let Some(array) = self.bound.get(name) {
             return Ok(Elements::Bound(array.clone(), stored));
+        }
+        if let Some(saved) = self.bound_in_files.get(name) {
+            return Ok(Elements::Saved(saved.clone(), stored));
         }
         // Only IR that `--compile-from` reads can disagree with the files.
         if let Some((name, digest)) = split_digest(name).filter(|_| !self.is_in_checkpoint(name)) {

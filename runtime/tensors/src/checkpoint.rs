@@ -56,7 +56,7 @@ impl Checkpoint {
     }
 }
 
-/// A tensor in a safetensors file.
+/// A tensor in a file.
 #[derive(Clone, Debug)]
 pub struct SavedTensor {
     file: Arc<OpenFile>,
@@ -87,6 +87,11 @@ impl SavedTensor {
             .then_some(bytes)
     }
 
+    /// Its whole file, if that is mapped.
+    pub fn mapping(&self) -> Option<&Arc<MappedFile>> {
+        self.file.mapping.as_ref()
+    }
+
     /// Takes its mapped pages out of this process's memory, until they are read again.
     pub fn release_pages(&self) {
         if let Some(mapping) = &self.file.mapping {
@@ -107,12 +112,12 @@ impl SavedTensor {
         assert!(bytes.len() <= self.entry.range.len());
         let start = self.entry.range.start;
         match &self.file.mapping {
-            Some(mapping) => {
+            Some(mapping) if !mapping.may_change() => {
                 bytes.copy_from_slice(&mapping[start..][..bytes.len()]);
                 self.release_pages();
                 Ok(())
             }
-            None => self.file.read_at(bytes, start),
+            _ => self.file.read_at(bytes, start),
         }
     }
 }
@@ -133,7 +138,7 @@ struct OpenFile {
     file: File,
     /// As it was when the header was read.
     metadata: Metadata,
-    /// Only one that stays as it is when the file changes.
+    /// Only one that is stable.
     mapping: Option<Arc<MappedFile>>,
 }
 
@@ -164,6 +169,16 @@ pub(crate) struct Entry {
 }
 
 impl Entry {
+    /// One for a tensor of another kind of file, if safetensors has its type too.
+    pub fn new(element: ElementType, shape: Vec<u64>, range: Range<usize>) -> Option<Self> {
+        let &(dtype, _) = DTYPES.iter().find(|&&(_, other)| other == element)?;
+        Some(Self {
+            dtype,
+            shape,
+            range,
+        })
+    }
+
     /// Reads the header of a safetensors file, and checks that the tensors fill the rest.
     pub fn read_all(file: &[u8]) -> Result<Vec<(String, Self)>, String> {
         let (header_bytes, header) = SafeTensors::read_metadata(file).map_err(|why| {
@@ -242,7 +257,7 @@ pub fn write_safetensors(
     safetensors::serialize_to_file(views, None, path).map_err(|why| within(path, why))
 }
 
-type Tensors = Vec<(String, SavedTensor)>;
+pub(crate) type Tensors = Vec<(String, SavedTensor)>;
 
 fn within(path: &Path, why: impl fmt::Display) -> String {
     format!("{}: {why}", path.display())
@@ -328,6 +343,14 @@ fn read_index(path: &Path) -> Result<Tensors, String> {
 }
 
 fn read_file(path: &Path) -> Result<Tensors, String> {
+    open_tensors(path, Entry::read_all)
+}
+
+/// Opens a file, whose tensors `read_header` finds in its bytes.
+pub(crate) fn open_tensors(
+    path: &Path,
+    read_header: impl FnOnce(&[u8]) -> Result<Vec<(String, Entry)>, String>,
+) -> Result<Tensors, String> {
     let unreadable = |error| within(path, cannot_read(error));
     // Opening a pipe would wait for its writer.
     if !fs::metadata(path).map_err(unreadable)?.is_file() {
@@ -338,7 +361,7 @@ fn read_file(path: &Path) -> Result<Tensors, String> {
     // SAFETY: a mapping that is not stable serves only to read the header, in the next line, and
     // the caller leaves the file whole until then.
     let mapping = unsafe { MappedFile::open_for_parts(&file) }.map_err(unreadable)?;
-    let entries = Entry::read_all(&mapping).map_err(|why| within(path, why))?;
+    let entries = read_header(&mapping).map_err(|why| within(path, why))?;
     let file = Arc::new(OpenFile {
         path: path.into(),
         file,

@@ -18,6 +18,7 @@ mod float_format;
 mod npy;
 mod scalar;
 mod sequence;
+mod tensor_files;
 mod text;
 
 pub use array::Array;
@@ -25,6 +26,7 @@ pub use checkpoint::{Checkpoint, SavedTensor, write_safetensors};
 pub use npy::npy_header;
 pub use scalar::Scalar;
 pub use sequence::Sequence;
+pub use tensor_files::TensorFiles;
 pub use text::show;
 
 use std::{

@@ -83,15 +83,22 @@ pub(crate) fn map(
     bytes: &[u8],
     wanted: Option<ElementType>,
 ) -> Result<Array, String> {
-    let mut elements = bytes;
-    if let Some(header) = Header::parse(&read_header(&mut elements)?)
-        && (!header.fortran_order && !header.descr.starts_with('>'))
-        && let Ok(element) = element_type(header.code(), wanted)
-        && element.bits() >= 8
-    {
-        return Array::mapped(element, &header.shape, file, elements);
+    match as_in_memory(bytes, wanted) {
+        Some((element, shape, elements)) => Array::mapped(element, &shape, file, elements),
+        None => read(bytes, wanted),
     }
-    read(bytes, wanted)
+}
+
+/// The type of a file's tensor and the bytes after its header, if those need no change.
+pub(crate) fn as_in_memory(
+    mut file: &[u8],
+    wanted: Option<ElementType>,
+) -> Option<(ElementType, Vec<u64>, &[u8])> {
+    let text = read_header(&mut file).ok()?;
+    let header = Header::parse(&text)?;
+    let element = element_type(header.code(), wanted).ok()?;
+    let is_plain = !header.fortran_order && !header.descr.starts_with('>') && element.bits() >= 8;
+    is_plain.then_some((element, header.shape, file))
 }
 
 /// What precedes a tensor's bytes in its file.

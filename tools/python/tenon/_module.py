@@ -98,6 +98,7 @@ class Module:
         if self._loaded is None:
             self._parameters.check_unchanged()
             functions = self._file.load(self._device, self._threads, self._parameters.paths, self._parameters.arrays)
+            self._parameters.release_pages()
             self._loaded = {function.name: function for function in functions}
         return self._loaded
 

@@ -1,12 +1,14 @@
 """Weights by name, in the forms that `tenon.compile` and `tenon.load` take."""
 
 import contextlib
+import mmap
 import os
 import tempfile
 from collections.abc import Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Any, NamedTuple
 
+import numpy as np
 from numpy.typing import NDArray
 
 from . import _native
@@ -14,6 +16,15 @@ from ._arrays import to_numpy
 
 Part = str | os.PathLike[str] | Mapping[str, Any]
 Given = Part | Iterable[Part] | None
+
+
+# Copies of fewer bytes in all are not worth a file.
+_LEAST_SPILLED_BYTES = 1 << 20
+_ALIGNMENT = 64
+
+
+class _Spill(mmap.mmap):
+    """A temporary file with copies of arrays. Its pages can leave memory, and come back if they are read."""
 
 
 class Parameters(NamedTuple):
@@ -40,8 +51,13 @@ class Parameters(NamedTuple):
 
     def frozen(self) -> "Parameters":
         """With a copy of each array that can be written, since a module reads its weights for as long as it lives."""
-        arrays = {name: array.copy() if array.flags.writeable else array for name, array in self.arrays.items()}
-        return self._replace(arrays=arrays)
+        writable = {name: array for name, array in self.arrays.items() if array.flags.writeable}
+        return self._replace(arrays=self.arrays | _copies(writable))
+
+    def release_pages(self) -> None:
+        """Takes the copies out of memory. Once they are packed, only pickling reads them again."""
+        for spill in {array.base for array in self.arrays.values() if isinstance(array.base, _Spill)}:
+            spill.madvise(mmap.MADV_DONTNEED)
 
     def check_unchanged(self) -> None:
         """A module and its copies may open the files long after they were given, and must not get other weights."""
@@ -60,6 +76,22 @@ class Parameters(NamedTuple):
             path = Path(folder, "arrays.safetensors")
             _native.write_parameters(path, self.arrays)
             yield [*flags, f"--parameters={path}"]
+
+
+def _copies(arrays: dict[str, NDArray[Any]]) -> dict[str, NDArray[Any]]:
+    # An array of objects is only pointers. It is refused later, by name.
+    is_plain = not any(array.dtype.hasobject for array in arrays.values())
+    if not is_plain or sum(array.nbytes for array in arrays.values()) < _LEAST_SPILLED_BYTES:
+        return {name: array.copy() for name, array in arrays.items()}
+    with tempfile.TemporaryFile(prefix="tenon-") as file:
+        starts = {}
+        for name, array in arrays.items():
+            file.write(bytes(-file.tell() % _ALIGNMENT))
+            starts[name] = file.tell()
+            file.write(array.ravel().view(np.uint8).data)
+        file.flush()
+        spill = _Spill(file.fileno(), 0, access=mmap.ACCESS_READ)
+    return {name: np.ndarray(array.shape, array.dtype, spill, starts[name]) for name, array in arrays.items()}
 
 
 def _files(path: Path) -> list[Path]:

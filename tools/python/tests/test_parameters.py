@@ -3,7 +3,9 @@
 import json
 import pickle
 import platform
+import re
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import jax
 import numpy as np
@@ -134,3 +136,42 @@ def test_a_file_that_has_changed_is_not_loaded_in_its_place(tmp_path):
     save(path, {**WEIGHTS, "dense.bias": BIAS + 1, "more": BIAS})
     with pytest.raises(ValueError, match="has changed since it was given"):
         module.main(X)
+
+
+def test_the_copy_of_an_array_leaves_memory_once_it_is_packed():
+    kernel = RANDOM.integers(-4, 5, (256, 2048)).astype(np.float32)
+    exported, expected = jax.export.export(jax.jit(lambda kernel, x: x @ kernel))(kernel, X), X @ kernel
+    file = bytes(tenon.compile(exported, flags=EXTERNAL, parameters={"kernel": kernel}))
+    module = tenon.load(file, parameters={"kernel": kernel})
+    kernel[:] = 0
+    assert_array_equal(module.main(X), expected)
+    copy = module._parameters.arrays["kernel"].ctypes.data
+    assert re.search(rf"(?ms)^{copy:x}-.*?^Rss: *(\d+)", Path("/proc/self/smaps").read_text())[1] == "0"
+    assert_array_equal(pickle.loads(pickle.dumps(module)).main(X), expected)
+
+
+def test_bind_takes_large_files_of_any_layout_and_stores_equal_ones_once(tmp_path):
+    first, second = RANDOM.integers(-4, 5, (2, 256, 1024)).astype(np.float32)
+    archive = save(tmp_path / "both.safetensors", {"first": first, "second": second})
+    for name, array in [("plain", first), ("columns", np.asfortranarray(second)), ("swapped", second.astype(">f4"))]:
+        np.save(tmp_path / name, array)
+    exported = jax.export.export(jax.jit(lambda a, b, x: (x @ a, x @ b)))(first, second, X)
+
+    def bound(*places):
+        return tenon.compile(exported, flags=[f"--bind={at}=@{tmp_path / place}" for at, place in enumerate(places)])
+
+    for place in [f"{archive}:second", "columns.npy", "swapped.npy"]:
+        assert_array_equal(bound("plain.npy", place).main(X), [X @ first, X @ second])
+    twice = bound("plain.npy", f"{archive}:first")
+    assert len(bytes(twice)) < 1.5 * first.nbytes
+    assert_array_equal(twice.main(X), [X @ first] * 2)
+
+    np.save(tmp_path / "long.npy", np.ones((257, 1024), np.float32))
+    (tmp_path / "cut.npy").write_bytes((tmp_path / "long.npy").read_bytes()[:-1])
+    for place, why in [
+        ("long.npy", "it is 257x1024xf32"),
+        ("cut.npy", "truncated"),
+        (f"{archive}:no", "no tensor 'no'"),
+    ]:
+        with pytest.raises(tenon.CompileError, match=why):
+            bound(place)

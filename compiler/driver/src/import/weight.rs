@@ -99,7 +99,7 @@ impl ImportedWeight {
             filled += piece.len();
         })?;
         if element == ElementType::I1 {
-            // Kernels read only the lowest bit.
+            // Only the lowest bit is stored.
             let bytes = array.bytes_mut().iter_mut();
             bytes.for_each(|byte| *byte = u8::from(*byte != 0));
         }
@@ -117,9 +117,10 @@ impl ImportedWeight {
     fn for_each_piece(&self, mut visit: impl FnMut(&[u8])) -> Result<(), String> {
         match &self.store {
             Store::Memory(contents) => {
+                contents.check_unchanged()?;
                 visit(&contents.bytes()[self.range.clone()]);
                 contents.release(self.range.clone());
-                Ok(())
+                contents.check_unchanged()
             }
             Store::File { path, version } => read_pieces(path, *version, self.range.clone(), visit)
                 .map_err(|error| cannot_read(path, error)),
