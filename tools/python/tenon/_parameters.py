@@ -56,7 +56,8 @@ class Parameters(NamedTuple):
 
     def release_pages(self) -> None:
         """Takes the copies out of memory. Once they are packed, only pickling reads them again."""
-        for spill in {array.base for array in self.arrays.values() if isinstance(array.base, _Spill)}:
+        bases: list[object] = [array.base for array in self.arrays.values()]
+        for spill in {base for base in bases if isinstance(base, _Spill)}:
             spill.madvise(mmap.MADV_DONTNEED)
 
     def check_unchanged(self) -> None:

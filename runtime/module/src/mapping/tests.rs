@@ -116,7 +116,7 @@ fn released_pages_leave_memory_and_keep_their_bytes() {
 #[test]
 fn another_users_file_is_mapped_if_this_one_may_not_write_it() {
     const NOBODY: libc::uid_t = 65534;
-    for (mode, is_mapped) in [(0o444, true), (0o644, true), (0o646, false)] {
+    for (mode, is_mapped) in [(0o444, true), (0o644, true), (0o666, false)] {
         let (path, _turn) = sevens();
         fs::set_permissions(&path, Permissions::from_mode(mode)).unwrap();
         let (file, metadata) = (File::open(&path).unwrap(), fs::metadata(&path).unwrap());
