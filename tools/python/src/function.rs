@@ -3,7 +3,8 @@
 use crate::{
     arrays::{self, Dense},
     buffer::Buffer,
-    devices, signals,
+    devices,
+    gil::Pace,
 };
 use numpy::PyArrayDescr;
 use pyo3::{
@@ -24,6 +25,7 @@ use tenon_runtime::{Argument, Program, Signature, Slots, TensorType, TensorView}
 pub struct Function {
     program: Arc<Program>,
     index: usize,
+    pace: Pace,
     argument_dtypes: Vec<Py<PyArrayDescr>>,
     result_dtypes: Vec<Py<PyArrayDescr>>,
 }
@@ -54,8 +56,8 @@ impl Function {
             }
         }
         let function = self.function();
-        let results = py.detach(|| {
-            signals::watch(|should_stop| function.call_interruptible(&views, should_stop))
+        let results = self.pace.call(py, |should_stop| {
+            function.call_interruptible(&views, should_stop)
         })?;
         let results = results.into_iter().zip(&self.result_dtypes);
         pack(
@@ -130,6 +132,7 @@ impl Function {
         let (argument_dtypes, result_dtypes) =
             (dtypes(&signature.arguments)?, dtypes(&signature.results)?);
         Ok(Self {
+            pace: Pace::of(&program.functions()[index]),
             program,
             index,
             argument_dtypes,
@@ -227,8 +230,8 @@ impl Function {
             });
         }
         let function = self.function();
-        let results = py.detach(|| {
-            signals::watch(|should_stop| function.execute_interruptible(&arguments, should_stop))
+        let results = self.pace.call(py, |should_stop| {
+            function.execute_interruptible(&arguments, should_stop)
         })?;
         pack(
             py,

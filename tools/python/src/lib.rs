@@ -12,6 +12,7 @@ mod dlpack;
 mod dlpack_export;
 mod errors;
 mod function;
+mod gil;
 mod host_function;
 mod module;
 mod parameters;

@@ -7,8 +7,7 @@ use std::cell::Cell;
 /// Between two looks. Each takes the interpreter's lock, which another thread may keep for 5 ms.
 const MILLISECONDS: i64 = 200;
 
-/// Makes an interruptible call, on a thread that has let go of the interpreter. An exception of a
-/// handler ends it.
+/// Makes an interruptible call. An exception of a handler ends it.
 #[inline]
 pub fn watch<T>(call: impl FnOnce(&dyn Fn() -> bool) -> tenon_runtime::Result<T>) -> PyResult<T> {
     let (due, raised) = (Cell::new(None), Cell::new(None));

@@ -2,6 +2,9 @@
 
 import dataclasses
 import inspect
+import os
+import signal
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from typing import NamedTuple
 
@@ -168,3 +171,13 @@ def test_factorisations_and_loops_work():
         return jnp.linalg.cholesky(a)
 
     check(tenon.jit(solve), X)
+
+
+def test_a_long_call_after_brief_ones_lets_other_threads_run():
+    """It never ends by itself, and only another thread sends the signal that stops it."""
+    spin = tenon.jit(lambda step: jax.lax.while_loop(lambda x: x < 1, lambda x: x + step, jnp.float32(0)))
+    for _ in range(100):
+        assert spin(np.float32(1)) == 1
+    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+    with pytest.raises(KeyboardInterrupt):
+        spin(np.float32(0))
