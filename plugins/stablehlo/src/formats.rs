@@ -15,9 +15,9 @@ const ZIP_DIRECTORY_BYTES: usize = 1 << 16;
 /// A binary format has a control character within this many bytes, in a length or an offset.
 const TEXT_SAMPLE_BYTES: usize = 64;
 
-const FROM_ONNX: &str =
-    "export StableHLO from the framework that made it, or convert it with onnx-mlir";
-const FROM_PYTORCH: &str = "load it in PyTorch, and export StableHLO with torchax or torch-mlir";
+const FROM_ONNX: &str = "the plugin input_onnx reads those from opset 7 on";
+const FROM_PYTORCH: &str =
+    "load it in PyTorch, and give it to tenon.compile or export it with torch.onnx.export";
 const FROM_TENSORFLOW: &str = "export StableHLO from the model that it was made from, with JAX or with TensorFlow's \
                                experimental_get_compiler_ir(stage='stablehlo')";
 const FROM_ANY: &str = "export StableHLO from the model's code, with jax.export or with torchax";

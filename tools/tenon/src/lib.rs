@@ -49,6 +49,8 @@ pub const BUILT_IN: &[Library] = &[
     tenon_hal_target_cuda::LIBRARY,
     #[cfg(feature = "hal_target_gpu")]
     tenon_hal_target_gpu::LIBRARY,
+    #[cfg(feature = "input_onnx")]
+    tenon_input_onnx::LIBRARY,
     #[cfg(feature = "input_stablehlo")]
     tenon_input_stablehlo::LIBRARY,
     #[cfg(feature = "input_tosa")]
