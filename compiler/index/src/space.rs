@@ -94,6 +94,11 @@ impl Space {
         self.sizes[&tensor].clone()
     }
 
+    /// Says what the sizes of a tensor are, where its op does not.
+    pub fn set_sizes(&mut self, tensor: Value, sizes: Vec<Index>) {
+        self.sizes.insert(tensor, sizes);
+    }
+
     /// An offset or a stride, from outside any body.
     pub fn offset(&mut self, offset: Size) -> Index {
         self.amount(offset, false)

@@ -28,7 +28,7 @@ pub use layout::{Pad, Slice};
 pub use matrix::MatrixInstruction;
 pub use ops::{Assert, External, Scan, Scatter, Sort, TopK};
 pub use product::Product;
-pub use serial::SerialLoop;
+pub use serial::{Batch, SerialLoop};
 pub use size::{Size, dims_of, dynamic_sizes, static_sizes};
 pub use target::{FusionPolicy, Target};
 pub use tensors::Tensors;

@@ -1,6 +1,6 @@
 //! Short ways to build the common ops on tensors.
 
-use crate::{Generic, Loop, Pad, Size, Slice, dims_of, dynamic_sizes};
+use crate::{Generic, Loop, Pad, SerialLoop, Size, Slice, dims_of, dynamic_sizes};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Scalar, Type, Value};
 
 /// The most ops that [`Tensors::with_near_sizes`] lets a size come through.
@@ -283,6 +283,7 @@ fn sized_like(op: Op, result: Value) -> Option<Value> {
     Some(op.operand(match op.name() {
         "linalg.generic" => op.operand_count() - op.result_count() + result.position(),
         "tenon.sort" | "tenon.scan" | "tenon.scatter" => result.position(),
+        "scf.while" if SerialLoop::read(op).is_some() => result.position(),
         "tensor.insert_slice" | "tensor.insert" => 1,
         "tensor.cast" | "tensor.bitcast" | "tenon.top_k" => 0,
         _ => return None,

@@ -31,16 +31,20 @@ const QUESTION: &str = "tenon_should_stop";
 /// The trips between two questions. They take microseconds at least, and a question some
 /// nanoseconds.
 const ROUND: i64 = 4096;
+/// The same for a loop around others, each of whose trips may hold a whole round of theirs.
+const OUTER_ROUND: i64 = 32;
 
 /// The question stands in a loop around the given one, since a call inside it would cost it its
 /// registers.
 fn run_in_rounds(op: Op) {
     let b = Builder::before(op);
     let (int, count) = (b.int(32), op.result_count());
+    let is_innermost = op.find_all("scf.while") == [op];
+    let trips = if is_innermost { ROUND } else { OUTER_ROUND };
     count_down(op);
     let start = [op.operands(), vec![b.int_of(b.bool(), 1).value]].concat();
     let round = |state: &[Value]| {
-        let inits = [&state[..count], &[b.idx(ROUND).value]].concat();
+        let inits = [&state[..count], &[b.idx(trips).value]].concat();
         let inner = b
             .op("scf.while")
             .operands(&inits)

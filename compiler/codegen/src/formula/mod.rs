@@ -36,7 +36,7 @@ pub use display::ranges;
 pub use product::Product;
 pub use read::Reader;
 pub use rewrite::Rewrite;
-pub use serial::Serial;
+pub use serial::{Carried, Sequence, Serial, Statement};
 pub use work::{Nest, Scan, Scatter, Sort, TopK, Work};
 
 use std::rc::Rc;

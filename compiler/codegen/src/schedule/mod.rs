@@ -51,13 +51,7 @@ pub fn kernel(e: &mut Emitter, work: Work) -> Index {
         }
         Work::Scatter(scatter) => scatter::scatter(e, scatter),
         Work::Scan(scan) => scan::scan(e, scan),
-        Work::Serial(work) => {
-            e.explain("schedule", || {
-                "a whole loop on one thread, with its state in registers".into()
-            });
-            serial(e, work);
-            1.into()
-        }
+        Work::Serial(work) => serial(e, work),
         Work::Sort(sort) => sort::sort(e, sort),
         Work::TopK(top) => top_k::top_k(e, top),
     };

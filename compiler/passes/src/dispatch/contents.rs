@@ -174,7 +174,7 @@ pub fn to_index(b: &Builder, scalar: Value) -> Value {
     bits.to(b.index()).value
 }
 
-fn from_index(b: &Builder, index: Value, ty: Type) -> Value {
+pub fn from_index(b: &Builder, index: Value, ty: Type) -> Value {
     let bits = if ty.is_float() {
         b.int(ty.bits().unwrap_or(64))
     } else {

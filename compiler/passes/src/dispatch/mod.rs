@@ -2,6 +2,7 @@
 //! calls them.
 
 pub mod deduplicate;
+pub mod generalize;
 
 mod contents;
 mod explain;
@@ -12,7 +13,7 @@ mod outline;
 mod overwrite;
 mod role;
 
-pub use role::body_cost;
+pub use role::{Role, body_cost, elements as typical_elements};
 
 use crate::dead_code::erase_dead_ops;
 use crate::functions;

@@ -157,7 +157,7 @@ impl Recomputation {
 }
 
 /// The number of elements, with a typical value for each dynamic size.
-fn elements(tensor: Value) -> i64 {
+pub fn elements(tensor: Value) -> i64 {
     let sizes = tensor
         .ty()
         .shape()

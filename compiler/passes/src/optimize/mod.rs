@@ -2,8 +2,12 @@
 
 pub mod attention;
 pub mod canonicalize;
+pub mod carried_sizes;
 pub mod fold;
+pub mod gathers;
+pub mod invariants;
 pub mod layouts;
+pub mod masks;
 pub mod multiply_add;
 pub mod normalize;
 pub mod pack;
@@ -11,6 +15,7 @@ pub mod regions;
 pub mod serialize;
 pub mod shrink;
 pub mod simplify;
+pub mod sparse_sums;
 pub mod split;
 pub mod trim;
 pub mod undilate;

@@ -3,15 +3,15 @@
 use super::rewrite;
 use crate::dead_code::is_effect;
 use tenon_ir::{Scatter, Size, Slice, Tensors, static_sizes};
-use tenon_mlir::{Block, Builder, Op, Pass, Set, Value};
+use tenon_mlir::{Block, Builder, IntPredicate, Map, Op, Pass, Predicate, Set, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-simplify",
     "Remove needless reshapes, updates and assertions",
     |module, _| {
-        let mut asserted = Set::default();
+        let mut asserted = Asserted::default();
         rewrite(module, |b, op| match op.name() {
-            "tenon.assert" => needless_assertion(op, &mut asserted).then(Vec::new),
+            "tenon.assert" => asserted.is_implied(op).then(Vec::new),
             _ if is_empty_work(op) => Some(
                 op.results()
                     .into_iter()
@@ -26,8 +26,49 @@ pub const PASS: Pass = Pass::new(
     },
 );
 
-fn needless_assertion(op: Op, asserted: &mut Set<(Option<Block>, Value)>) -> bool {
-    op.operand(0).constant_int() == Some(1) || !asserted.insert((op.block(), op.operand(0)))
+/// What the assertions so far say, by the block that they stand in. It holds for the rest of that
+/// block, and in the blocks under that.
+#[derive(Default)]
+struct Asserted {
+    conditions: Set<(Block, Value)>,
+    /// The least that a `tensor.dim` is.
+    least_sizes: Map<(Block, Value), i64>,
+}
+
+impl Asserted {
+    /// Whether an assertion follows from the earlier ones. If not, it is noted.
+    fn is_implied(&mut self, op: Op) -> bool {
+        let condition = op.operand(0);
+        let bound = lower_bound(condition);
+        let implies = |block: Block| {
+            let is_reached = |(size, least)| self.least_sizes.get(&(block, size)) >= Some(&least);
+            self.conditions.contains(&(block, condition)) || bound.is_some_and(is_reached)
+        };
+        if condition.constant_int() == Some(1) || op.ancestors().filter_map(Op::block).any(implies)
+        {
+            return true;
+        }
+        let block = op.block().expect("it is in a function");
+        self.conditions.insert((block, condition));
+        if let Some((number, least)) = bound {
+            // A size is not negative, so it is no less than its low bits are as a signed number.
+            let size = number
+                .produced_by("arith.index_cast")
+                .map_or(number, |cast| cast.operand(0));
+            if size.produced_by("tensor.dim").is_some() {
+                let known = self.least_sizes.entry((block, size)).or_insert(least);
+                *known = least.max(*known);
+            }
+        }
+        false
+    }
+}
+
+/// The two sides of `number >= constant`.
+fn lower_bound(condition: Value) -> Option<(Value, i64)> {
+    let test = condition.produced_by("arith.cmpi")?;
+    (IntPredicate::of(test)? == IntPredicate::Sge)
+        .then_some((test.operand(0), test.operand(1).constant_int()?))
 }
 
 /// Whether an op only makes tensors with no elements.

@@ -78,7 +78,7 @@ fn serial(s: &mut Stages, work: Serial) {
     };
     s.launch(grid, |e, w| {
         let is_first = e.f.equal(&w.thread, 0);
-        e.when(is_first, |e| tenon_codegen::serial(e, work));
+        e.when(is_first, |e| _ = tenon_codegen::serial(e, work));
     });
 }
 

@@ -2,7 +2,7 @@
 // RUN: FileCheck %s < %t
 // RUN: tenon opt --tenon-create-dispatches %t | FileCheck %s --check-prefix=KERNELS
 
-module attributes {tenon.target = {launch_work = 192}} {
+module attributes {tenon.target = {launch_work = 192, vector_bytes = 32}} {
 // CHECK-LABEL: @small
 // CHECK: scf.while {{.*}} -> (tensor<i32>, tensor<3xf32>)
 // CHECK: tenon.serial = 0
@@ -23,6 +23,23 @@ func.func @small(%x: tensor<3xf32>, %n: tensor<i32>) -> tensor<3xf32> {
   return %0#1 : tensor<3xf32>
 }
 
+// CHECK-LABEL: @batch
+// CHECK: tenon.batched, tenon.serial = 0
+func.func @batch(%x: tensor<65xf32>, %n: tensor<i32>) -> tensor<65xf32> {
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %0:2 = stablehlo.while(%i = %one, %s = %x) : tensor<i32>, tensor<65xf32>
+  cond {
+    %goes_on = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %goes_on : tensor<i1>
+  } do {
+    %j = stablehlo.add %i, %one : tensor<i32>
+    %t = stablehlo.sine %s : tensor<65xf32>
+    stablehlo.return %j, %t : tensor<i32>, tensor<65xf32>
+  }
+  return %0#1 : tensor<65xf32>
+}
+
+// The elements depend on each other, so they are no batch.
 // CHECK-LABEL: @faster_in_vectors
 // CHECK-NOT: tenon.serial
 func.func @faster_in_vectors(%x: tensor<64xf32>, %n: tensor<i32>) -> tensor<64xf32> {
@@ -33,7 +50,8 @@ func.func @faster_in_vectors(%x: tensor<64xf32>, %n: tensor<i32>) -> tensor<64xf
     stablehlo.return %goes_on : tensor<i1>
   } do {
     %j = stablehlo.add %i, %one : tensor<i32>
-    %t = stablehlo.sine %s : tensor<64xf32>
+    %r = stablehlo.reverse %s, dims = [0] : tensor<64xf32>
+    %t = stablehlo.sine %r : tensor<64xf32>
     stablehlo.return %j, %t : tensor<i32>, tensor<64xf32>
   }
   return %0#1 : tensor<64xf32>
@@ -49,9 +67,69 @@ func.func @large(%x: tensor<65xf32>, %n: tensor<i32>) -> tensor<65xf32> {
     stablehlo.return %goes_on : tensor<i1>
   } do {
     %j = stablehlo.add %i, %one : tensor<i32>
-    %t = stablehlo.sine %s : tensor<65xf32>
+    %r = stablehlo.reverse %s, dims = [0] : tensor<65xf32>
+    %t = stablehlo.sine %r : tensor<65xf32>
     stablehlo.return %j, %t : tensor<i32>, tensor<65xf32>
   }
   return %0#1 : tensor<65xf32>
+}
+
+// CHECK-LABEL: @branch
+// CHECK: scf.if
+// CHECK: tenon.serial = 1
+func.func @branch(%x: tensor<100xf32>, %n: tensor<i32>, %y: tensor<1xf32>) -> tensor<100xf32> {
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %0:2 = stablehlo.while(%i = %one, %s = %x) : tensor<i32>, tensor<100xf32>
+  cond {
+    %goes_on = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %goes_on : tensor<i1>
+  } do {
+    %j = stablehlo.add %i, %one : tensor<i32>
+    %t = "stablehlo.case"(%i) ({
+      %new = stablehlo.dynamic_update_slice %s, %y, %i : (tensor<100xf32>, tensor<1xf32>, tensor<i32>) -> tensor<100xf32>
+      stablehlo.return %new : tensor<100xf32>
+    }, {
+      stablehlo.return %s : tensor<100xf32>
+    }) : (tensor<i32>) -> tensor<100xf32>
+    stablehlo.return %j, %t : tensor<i32>, tensor<100xf32>
+  }
+  return %0#1 : tensor<100xf32>
+}
+
+// The second update needs the table as it was before the first.
+// CHECK-LABEL: @two_versions
+// CHECK-NOT: tenon.serial
+func.func @two_versions(%x: tensor<100xf32>, %n: tensor<i32>, %y: tensor<1xf32>) -> tensor<100xf32> {
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %0:2 = stablehlo.while(%i = %one, %s = %x) : tensor<i32>, tensor<100xf32>
+  cond {
+    %goes_on = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %goes_on : tensor<i1>
+  } do {
+    %j = stablehlo.add %i, %one : tensor<i32>
+    %other = stablehlo.dynamic_update_slice %s, %y, %i : (tensor<100xf32>, tensor<1xf32>, tensor<i32>) -> tensor<100xf32>
+    %z = stablehlo.dynamic_slice %other, %n, sizes = [1] : (tensor<100xf32>, tensor<i32>) -> tensor<1xf32>
+    %t = stablehlo.dynamic_update_slice %s, %z, %j : (tensor<100xf32>, tensor<1xf32>, tensor<i32>) -> tensor<100xf32>
+    stablehlo.return %j, %t : tensor<i32>, tensor<100xf32>
+  }
+  return %0#1 : tensor<100xf32>
+}
+
+// CHECK-LABEL: @factorisation
+// CHECK-NOT: tenon.external
+// CHECK: math.sqrt
+// CHECK: tenon.serial = 0
+func.func @factorisation(%x: tensor<2x2xf32>, %n: tensor<i32>) -> tensor<2x2xf32> {
+  %one = stablehlo.constant dense<1> : tensor<i32>
+  %0:2 = stablehlo.while(%i = %one, %s = %x) : tensor<i32>, tensor<2x2xf32>
+  cond {
+    %goes_on = stablehlo.compare LT, %i, %n : (tensor<i32>, tensor<i32>) -> tensor<i1>
+    stablehlo.return %goes_on : tensor<i1>
+  } do {
+    %j = stablehlo.add %i, %one : tensor<i32>
+    %t = stablehlo.cholesky %s, lower = true : tensor<2x2xf32>
+    stablehlo.return %j, %t : tensor<i32>, tensor<2x2xf32>
+  }
+  return %0#1 : tensor<2x2xf32>
 }
 }

@@ -36,3 +36,27 @@ func.func @one_window(%x: tensor<8xf32>, %u: tensor<1x2xf32>) -> (tensor<8xf32>,
   }) : (tensor<8xf32>, tensor<1x1xi32>, tensor<1x2xf32>) -> tensor<8xf32>
   return %0, %1 : tensor<8xf32>, tensor<8xf32>
 }
+
+// CHECK-LABEL: @implied_by_an_outer_assertion
+// CHECK: message = "outer"
+// CHECK-NOT: message = "weaker"
+// CHECK: message = "stronger"
+// CHECK: message = "after the branch"
+func.func @implied_by_an_outer_assertion(%x: tensor<?xf32>, %taken: i1) {
+  %c0 = arith.constant 0 : index
+  %c2 = arith.constant 2 : index
+  %c3 = arith.constant 3 : index
+  %two = arith.constant 2 : i32
+  %size = tensor.dim %x, %c0 : tensor<?xf32>
+  %narrow = arith.index_cast %size : index to i32
+  %outer = arith.cmpi sge, %narrow, %two : i32
+  %weaker = arith.cmpi sge, %size, %c2 : index
+  %stronger = arith.cmpi sge, %size, %c3 : index
+  "tenon.assert"(%outer) {message = "outer"} : (i1) -> ()
+  scf.if %taken {
+    "tenon.assert"(%weaker) {message = "weaker"} : (i1) -> ()
+    "tenon.assert"(%stronger) {message = "stronger"} : (i1) -> ()
+  }
+  "tenon.assert"(%stronger) {message = "after the branch"} : (i1) -> ()
+  return
+}

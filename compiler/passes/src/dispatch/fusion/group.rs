@@ -1,11 +1,16 @@
 //! What fusion has put in one kernel so far.
 
-use crate::dispatch::role::Role;
+use crate::dispatch::role::{Role, elements};
 use tenon_index::{Index, Var};
+use tenon_ir::scalar_cost;
 use tenon_mlir::{Map, Op, Set, Value};
 
 /// The most tensors that a kernel's ops read. A GPU takes only 4 KiB of parameters.
 const MAX_INPUTS: usize = 448;
+
+/// Each math function is up to a few hundred instructions to compile. Beside so many, storing a
+/// tensor costs next to nothing, and the pieces of a chain that repeats itself are one kernel.
+const MAX_MATH_CALLS: usize = 8;
 
 /// The ops of one kernel.
 pub struct Group {
@@ -21,6 +26,8 @@ pub struct Group {
     pub kept: Map<Op, usize>,
     /// The tensors that its members read and no member makes.
     inputs: Set<Value>,
+    /// How many math functions, such as `sin`, its members call.
+    math_calls: usize,
     /// The root's loops.
     pub(super) counters: Vec<Var>,
     /// The flat position of the root's element, if other outputs may be written beside it.
@@ -43,6 +50,7 @@ impl Group {
             },
             kept: Map::default(),
             inputs: Set::default(),
+            math_calls: math_calls(root),
             counters,
             position,
             reduction: role.reduces().then_some(role),
@@ -52,6 +60,7 @@ impl Group {
 
     pub(super) fn add(&mut self, op: Op) {
         self.members.insert(op);
+        self.math_calls += math_calls(op);
         self.inputs.extend(
             op.inputs()
                 .into_iter()
@@ -64,6 +73,17 @@ impl Group {
 
     pub(super) fn has_room(&self, max_ops: usize) -> bool {
         self.members.len() < max_ops && self.inputs.len() < MAX_INPUTS
+    }
+
+    /// Whether it is a map with [`MAX_MATH_CALLS`], which reads no computed tensor but the result
+    /// of `op`. To end it there stores that one tensor, which is no larger than its own result.
+    pub(super) fn is_long_chain_after(&self, op: Op, is_computed: impl Fn(Op) -> bool) -> bool {
+        let mut producers = self.inputs.iter().filter_map(|input| input.producer());
+        self.math_calls >= MAX_MATH_CALLS
+            && self.position.is_some()
+            && self.reduction.is_none()
+            && elements(op.result(0)) <= elements(self.root.result(0))
+            && producers.all(|other| other == op || !is_computed(other))
     }
 
     /// The tensors that it updates in place.
@@ -83,4 +103,11 @@ impl Group {
             .iter()
             .any(|destination| destination.producer() == Some(op))
     }
+}
+
+fn math_calls(op: Op) -> usize {
+    let is_call = |inner: &Op| {
+        inner.dialect() == "math" && scalar_cost(inner.name()) >= scalar_cost("math.exp")
+    };
+    op.nested().into_iter().filter(is_call).count()
 }

@@ -206,6 +206,15 @@ impl Planner<'_> {
         require(self.is_enabled, Stop::Disabled)?;
         require(group.root.block() == op.block(), Stop::OtherBlock)?;
         require(group.has_room(MAX_OPS), Stop::KernelFull)?;
+        let is_computed = |other| {
+            self.profiles
+                .get(&other)
+                .is_some_and(|it| it.role == Role::Elementwise && !it.is_light)
+        };
+        require(
+            profile.role != Role::Elementwise || !group.is_long_chain_after(op, is_computed),
+            Stop::KernelFull,
+        )?;
         self.check_deadlines(op, group)?;
 
         let needed_elsewhere = stored.or((!later.is_empty()).then_some(Stop::SeveralUsers));

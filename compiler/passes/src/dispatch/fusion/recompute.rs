@@ -8,7 +8,7 @@ use super::access::{Access, is_linear, iterations};
 use super::{MAX_OPS, Planner, Stop, Verdict, require};
 use crate::MAX_INDEX_SIZE;
 use crate::dispatch::role::{self, Profile, Role};
-use tenon_index::product;
+use tenon_index::{is_static, product};
 use tenon_mlir::Op;
 
 /// The most indices at which a kernel computes one op: those of a 3 by 3 stencil. Without a limit,
@@ -27,6 +27,10 @@ const MAX_COST_REPEATED_A_FEW_TIMES: i64 = 6;
 const MAX_COST_REPEATED_FREELY: i64 = 2;
 /// Beside the products that give a score, a mask that all heads share costs little.
 const MAX_COST_REPEATED_IN_SCORES: i64 = 12;
+
+/// A gather that takes at most this part of an op computes it, whatever it costs. That is less work
+/// even if the gather cannot use vectors.
+const MAX_SPARSE_FRACTION: f64 = 1.0 / 8.0;
 
 impl Planner<'_> {
     /// The rule for one kernel, which has these accesses to `op`.
@@ -68,8 +72,17 @@ impl Planner<'_> {
                 )
             }
             Role::View | Role::Guarded => Ok(()),
+            _ if times <= MAX_SPARSE_FRACTION && self.is_counted_exactly(op, accesses) => Ok(()),
             _ => check_arithmetic(op, profile.chain_cost, accesses, times),
         }
+    }
+
+    /// Whether [`Self::times_computed`] rests on no guess: of a dynamic size, or of the steps of a
+    /// loop.
+    fn is_counted_exactly(&self, op: Op, accesses: &[Access]) -> bool {
+        !self.groups[accesses[0].group].root.is("scf.while")
+            && op.result(0).ty().static_shape().is_some()
+            && accesses.iter().all(|access| is_static(&access.loops))
     }
 
     /// How many times each element of `op` would be computed, on average.
