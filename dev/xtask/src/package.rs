@@ -3,6 +3,22 @@
 use crate::{Result, root, target};
 use std::{fs, io, os::unix::fs::symlink, path::PathBuf};
 
+/// What an installer would write, so that PyTorch finds the backend that pyproject.toml declares.
+const METADATA: [(&str, &str); 2] = [
+    (
+        "METADATA",
+        concat!(
+            "Metadata-Version: 2.1\nName: tenon\nVersion: ",
+            env!("CARGO_PKG_VERSION"),
+            "\n"
+        ),
+    ),
+    (
+        "entry_points.txt",
+        "[torch_dynamo_backends]\ntenon = tenon._torch.backend:backend\n",
+    ),
+];
+
 /// Makes a folder for `PYTHONPATH`. It holds links, so it follows edits and builds.
 pub fn link() -> Result<PathBuf> {
     let folder = target().join("debug/python");
@@ -12,6 +28,11 @@ pub fn link() -> Result<PathBuf> {
             fs::remove_dir_all(&package)?;
         }
         fs::create_dir_all(&package)?;
+        let metadata = folder.join("tenon.dist-info");
+        fs::create_dir_all(&metadata)?;
+        for (name, text) in METADATA {
+            fs::write(metadata.join(name), text)?;
+        }
         for entry in fs::read_dir(root().join("tools/python/tenon"))? {
             let entry = entry?;
             symlink(entry.path(), package.join(entry.file_name()))?;

@@ -15,10 +15,18 @@ pub const MYPY: &str = "mypy==2.5.0";
 pub const NUMPY: &str = "numpy==2.4.6";
 /// The last that assembles for `sm_60` and `sm_70`, and needs no other package.
 pub const NVCC: &str = "nvidia-cuda-nvcc-cu12==12.9.86";
+pub const ONNX: &str = "onnx==1.24.0";
+pub const ONNXRUNTIME: &str = "onnxruntime==1.32.0";
+pub const ONNXSCRIPT: &str = "onnxscript==0.7.2";
 pub const PATCHELF: &str = "patchelf==0.19.3.0";
 pub const PYTEST: &str = "pytest==9.2.0";
 pub const RUFF: &str = "ruff==0.17.8";
+pub const TORCH: &str = "torch==2.13.0";
 pub const WHEEL: &str = "wheel==0.48.0";
+
+/// It installs the others. PyPI's PyTorch does not load without 2.7 GB of CUDA libraries, which uv
+/// fetches and unpacks in parallel.
+const UV: &str = "uv==0.14.0";
 
 /// An interpreter that can export the benchmark's workloads: the one that `PYTHON` names, or the
 /// project's own.
@@ -56,8 +64,12 @@ pub fn with(requirements: &[&str]) -> Result<PathBuf> {
     if !missing.is_empty() {
         let quietly = ["--quiet", "--disable-pip-version-check", "--no-compile"];
         command(&python)
-            .args(["-m", "pip", "install"])
+            .args(["-m", "pip", "install", UV])
             .args(quietly)
+            .run()?;
+        command(&python)
+            .args(["-m", "uv", "pip", "install", "--quiet", "--no-cache"])
+            .arg("--excludes=dev/xtask/unneeded-packages.txt")
             .args(&missing)
             .run()?;
         let name = |requirement: &str| requirement.split('=').next().map(str::to_owned);

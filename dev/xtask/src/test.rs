@@ -177,8 +177,12 @@ impl Stage {
                     python::JAX,
                     python::NUMPY,
                     python::ML_DTYPES,
+                    python::ONNX,
+                    python::ONNXRUNTIME,
+                    python::ONNXSCRIPT,
+                    python::TORCH,
                 ])?);
-                // JAX takes seconds to import unless its bytecode is kept.
+                // JAX and PyTorch take seconds to import unless their bytecode is kept.
                 test.env_remove("PYTHONDONTWRITEBYTECODE")
                     .env("PYTHONPYCACHEPREFIX", target().join("pycache"));
                 test.args(["-m", "pytest", "--quiet"])
