@@ -1,6 +1,6 @@
-"""Name what a photo shows with ResNet-18, exported from PyTorch and compiled by Tenon, and check against PyTorch.
+"""Name what a photo shows with ResNet-18, exported from PyTorch as ONNX and compiled by Tenon, and check against PyTorch.
 
-pip install torch torch-mlir timm scikit-image
+pip install torch onnxscript timm scikit-image
 python classify.py photo.jpg --save resnet18.tnm
 """
 
@@ -12,7 +12,6 @@ import numpy as np
 import timm
 import torch
 from PIL import Image
-from torch_mlir import fx
 
 import tenon
 
@@ -29,9 +28,9 @@ def main() -> None:
     pixels = transform(read(options.photo))[None]
 
     start = time.perf_counter()
-    exported = fx.export_and_import(model, pixels, output_type="stablehlo")
+    exported = torch.onnx.export(model, (pixels,), input_names=["pixels"], output_names=["logits"], verbose=False)
     middle = time.perf_counter()
-    module = tenon.compile(exported)
+    module = tenon.compile(exported.model_proto)
     print(f"Exported in {middle - start:.1f} s, and compiled in {time.perf_counter() - middle:.1f} s: {module}\n")
     if options.save:
         module.save(options.save)

@@ -60,6 +60,9 @@ enum Stage {
 /// Every so many cases of a conformance suite are run, with the flags that users get.
 const SAMPLE: [&str; 2] = ["--every=23", "--defaults"];
 
+/// The workspace, and the example that is outside it.
+const MANIFESTS: [&str; 2] = ["Cargo.toml", "examples/embeddings/Cargo.toml"];
+
 #[derive(Debug, Default, PartialEq)]
 struct Count {
     passed: u32,
@@ -118,12 +121,18 @@ impl Stage {
                 .run()
         };
         match self {
-            Self::Format => component(mlir, "fmt", "rustfmt")?
-                .args(["--all", "--check"])
-                .run(),
-            Self::Clippy => component(mlir, "clippy", "clippy")?
-                .args(["--workspace", "--all-targets", "--", "-Dwarnings"])
-                .run(),
+            Self::Format => MANIFESTS.into_iter().try_for_each(|manifest| {
+                component(mlir, "fmt", "rustfmt")?
+                    .args(["--all", "--check", "--manifest-path", manifest])
+                    .run()
+            }),
+            Self::Clippy => MANIFESTS.into_iter().try_for_each(|manifest| {
+                component(mlir, "clippy", "clippy")?
+                    .env("CARGO_TARGET_DIR", target())
+                    .args(["--manifest-path", manifest])
+                    .args(["--workspace", "--all-targets", "--", "-Dwarnings"])
+                    .run()
+            }),
             Self::Doc => cargo(mlir)
                 .args(["doc", "--workspace", "--no-deps"])
                 .env("RUSTDOCFLAGS", "-Dwarnings")
