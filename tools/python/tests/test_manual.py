@@ -1,6 +1,7 @@
 """The Python of the README and the docs, as it is written there."""
 
 import re
+import shutil
 from pathlib import Path
 
 import jax
@@ -45,11 +46,12 @@ def test_the_names_of_the_first_release_stay(program):
 def test_the_page_runs_and_what_it_saves_is_a_program(page, program, tmp_path, monkeypatch):
     (folder := tmp_path / "page").mkdir()
     monkeypatch.chdir(folder)
+    given = Path(shutil.copy(ROOT / "tools/tenon/tests/fixtures/manual/lookup.onnx", folder))
     names = {"jax": jax, "tenon": tenon, "Path": Path, "source": program}
     names |= {"f": lambda x: 2 * x, "x": np.arange(4, dtype=np.float32)}
     for block in blocks(page):
         exec(compile(block, page.name, "exec"), names)  # noqa: S102
-    saved = [path for path in folder.iterdir() if path.suffix != ".npy"]
+    saved = [path for path in folder.iterdir() if path.suffix != ".npy" and path != given]
     assert saved
     for path in saved:
         # A page's module may lack the weights that the page has.

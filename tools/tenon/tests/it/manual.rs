@@ -22,6 +22,9 @@ const LEFT_OUT: &[&str] = &[
     "-m pytest",
     "dev/benchmark/",
     "gpu-bundle/check.py",
+    // These fetch a model from the hub, or use that one.
+    "hf download ",
+    " minilm/",
     // The peer is not installed.
     "iree-compile model.mlir",
 ];
