@@ -18,7 +18,7 @@
 
 use super::{rewrite, transposed};
 use crate::describe::describe;
-use tenon_ir::{Generic, Loop, Pad, Target, Tensors};
+use tenon_ir::{Generic, Loop, Pad, Size, Target, Tensors, dynamic_sizes};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
 pub const PASS: Pass = Pass::new(
@@ -166,22 +166,24 @@ impl Layouts {
     }
 
     /// A reshape that splits dimensions, or joins those that still lie together, as around a
-    /// grouped convolution.
+    /// grouped convolution. Dynamic sizes must stay as they are.
     fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
         let (source, to_source) = self.reordered(op.operand(0))?;
-        let old_shape = op.operand(0).ty().static_shape()?;
-        let new_shape = op
-            .result(0)
-            .ty()
-            .static_shape()
-            .filter(|shape| !shape.contains(&0))?;
+        let (old_shape, new_shape) = (b.sizes(op.operand(0)), b.sizes(op.result(0)));
+        let counts = [&old_shape, &new_shape].map(|shape| Stride::of(shape));
+        // With as many elements, a single dynamic size is the same on both sides.
+        let keeps_dynamic_sizes =
+            counts[0].dynamic <= 1 || dynamic_sizes(&old_shape) == dynamic_sizes(&new_shape);
+        if counts[0] != counts[1] || counts[0].factor == 0 || !keeps_dynamic_sizes {
+            return None;
+        }
 
         // The runs of dimensions that are neighbours in both orders, as they lie in `source`.
         let mut runs: Vec<Span> = Vec::new();
         for dim in to_source
             .selected()?
             .into_iter()
-            .filter(|&dim| old_shape[dim] > 1)
+            .filter(|&dim| old_shape[dim] != 1.into())
         {
             let span = Span::of(&old_shape, dim);
             match runs.last_mut() {
@@ -191,14 +193,14 @@ impl Layouts {
         }
         // Each new dimension must lie within one run, unless it has the size 1.
         let mut run_of_dim = vec![None; new_shape.len()];
-        for dim in (0..new_shape.len()).filter(|&dim| new_shape[dim] != 1) {
+        for dim in (0..new_shape.len()).filter(|&dim| new_shape[dim] != 1.into()) {
             let span = Span::of(&new_shape, dim);
             run_of_dim[dim] = Some(runs.iter().position(|run| run.contains(span))?);
         }
 
         let mut order: Vec<_> = (0..new_shape.len()).collect();
         order.sort_by_key(|&dim| run_of_dim[dim]);
-        let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim].into()).collect();
+        let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim]).collect();
         let reshaped = b.reshape(source, &sizes);
         Some(vec![self.restore_if_reordered(b, reshaped, &order)])
     }
@@ -209,23 +211,42 @@ impl Layouts {
 #[derive(Clone, Copy)]
 struct Span {
     /// That of the innermost.
-    stride: i64,
+    stride: Stride,
     /// That of the next dimension outside.
-    end: i64,
+    end: Stride,
 }
 
 impl Span {
-    fn of(shape: &[i64], dim: usize) -> Self {
+    fn of(shape: &[Size], dim: usize) -> Self {
         Self {
-            stride: shape[dim + 1..].iter().product(),
-            end: shape[dim..].iter().product(),
+            stride: Stride::of(&shape[dim + 1..]),
+            end: Stride::of(&shape[dim..]),
         }
     }
 
     /// Whether `part` is one of the dimensions into which it can be split.
     fn contains(self, part: Self) -> bool {
-        let is_within = self.stride <= part.stride && part.end <= self.end;
-        is_within && part.stride % self.stride == 0 && self.end % part.end == 0
+        self.stride.divides(part.stride) && part.end.divides(self.end)
+    }
+}
+
+/// A constant times the last few of a tensor's dynamic sizes.
+#[derive(Clone, Copy, PartialEq)]
+struct Stride {
+    factor: i64,
+    dynamic: usize,
+}
+
+impl Stride {
+    fn of(sizes: &[Size]) -> Self {
+        Self {
+            factor: sizes.iter().filter_map(|size| size.as_static()).product(),
+            dynamic: dynamic_sizes(sizes).len(),
+        }
+    }
+
+    fn divides(self, other: Self) -> bool {
+        other.factor % self.factor == 0 && self.dynamic <= other.dynamic
     }
 }
 

@@ -32,7 +32,7 @@ pub const PASS: Pass = Pass::new(
 
 struct Transposed {
     generic: Generic,
-    /// Those of the axes and of the weights are static. Others, such as the batch, may not be.
+    /// Those of the weights are static.
     extents: Vec<Dim>,
     /// The input before it was spread out, with where each of its dimensions starts there.
     image: Value,
@@ -49,9 +49,28 @@ struct Axis {
     output: usize,
     tap: usize,
     taps: i64,
-    /// The range of `q`.
-    first: i64,
-    count: i64,
+    /// Where the input starts among the zeros.
+    start: i64,
+}
+
+impl Axis {
+    /// The least `q`, which is that of output 0.
+    fn first(&self) -> i64 {
+        -self.start.div_euclid(self.stride)
+    }
+
+    /// Where output 0 lies among the phases of that `q`.
+    fn offset(&self) -> i64 {
+        self.stride - 1 - self.start - self.stride * self.first()
+    }
+
+    /// How many values of `q` it takes to cover so many outputs.
+    fn count(&self, b: &Builder, outputs: Size) -> Size {
+        match outputs.plus(b, self.offset() + self.stride - 1) {
+            Size::Static(span) => (span / self.stride).into(),
+            span => (span.scalar(b) / self.stride).into(),
+        }
+    }
 }
 
 /// Neighbouring phases, from the last down, with the number of taps that each has.
@@ -97,9 +116,7 @@ impl Transposed {
             let is_alone = |at| window.results.iter().filter(|index| index.uses(at)).count() == 1;
             let is_tap = generic.loops[tap] == Loop::Reduction
                 && taps.iter().filter(|&&at| at == tap).count() == 1;
-            image.ty().shape()[dim]?;
-            let [first, last] =
-                [0, extents[output]? - 1].map(|at| -(starts[dim] - at).div_euclid(stride));
+
             (stride > 1
                 && is_tap
                 && results.contains(&output)
@@ -111,8 +128,7 @@ impl Transposed {
                 output,
                 tap,
                 taps: extents[tap]?,
-                first,
-                count: last - first + 1,
+                start: starts[dim],
             })
         };
         let mut axes: Vec<_> = (0..strides.len())
@@ -142,16 +158,18 @@ impl Transposed {
             .collect()
     }
 
-    /// The sizes of some loops, given the extents of all.
-    fn sizes(&self, b: &Builder, loops: &[usize], extents: &[Dim]) -> Vec<Size> {
-        let dynamic_size = |at| {
+    /// The size of each loop: the generic's, with `q` in place of the outputs, and the phases.
+    fn loop_sizes(&self, b: &Builder) -> Vec<Size> {
+        let size = |at| {
             let (tensor, dim) = self.generic.bound(at);
-            b.size(tensor, dim)
+            self.extents[at].map_or_else(|| b.size(tensor, dim), Size::Static)
         };
-        loops
-            .iter()
-            .map(|&at| extents[at].map_or_else(|| dynamic_size(at), Size::Static))
-            .collect()
+        let mut sizes: Vec<_> = (0..self.extents.len()).map(size).collect();
+        for axis in &self.axes {
+            sizes[axis.output] = axis.count(b, sizes[axis.output]);
+            sizes.push(axis.stride.into());
+        }
+        sizes
     }
 
     /// Each way to choose one kind of phases for every axis. Each needs a convolution.
@@ -182,15 +200,11 @@ impl Transposed {
     }
 
     fn build(&self, b: &Builder, op: Op) -> Value {
-        let mut extents = self.extents.clone();
-        self.axes
-            .iter()
-            .for_each(|axis| extents[axis.output] = Some(axis.count));
-        extents.extend(self.axes.iter().map(|axis| Some(axis.stride)));
+        let extents = self.loop_sizes(b);
         let loops = self.result_loops();
         let element = op.result(0).ty().element();
-        let sizes = self.sizes(b, &loops, &extents);
-        let image = self.padded(b, op);
+        let sizes = sizes_of(&loops, &extents);
+        let image = self.padded(b, op, &extents);
         let inits = self.left_out(b, op, &extents);
 
         let kinds = self.kinds_of_phases();
@@ -202,13 +216,13 @@ impl Transposed {
                 (self.extents.len()..).zip(self.axes.iter().zip(kind))
             {
                 starts[phase_loop] = axis.stride - 1 - chosen.last;
-                extents[phase_loop] = Some(chosen.count);
-                extents[axis.tap] = Some(chosen.taps);
+                extents[phase_loop] = chosen.count.into();
+                extents[axis.tap] = chosen.taps.into();
             }
             let starts = loops.iter().map(|&at| Size::Static(starts[at])).collect();
-            let slice = Slice::new(starts, self.sizes(b, &loops, &extents));
+            let slice = Slice::new(starts, sizes_of(&loops, &extents));
             let mut part = slice.extract(b, inits);
-            if !extents.contains(&Some(0)) {
+            if !extents.contains(&0.into()) {
                 part = self.convolve(b, op, image, part, kind, &extents);
             }
             phases = if kinds.len() == 1 {
@@ -230,15 +244,14 @@ impl Transposed {
                 .iter()
                 .position(|index| index.uses(axis.output))
                 .expect("it was checked");
-            slice.offsets[dim] =
-                (axis.stride - 1 - self.starts[axis.dim] - axis.stride * axis.first).into();
-            joined[dim] = (axis.count * axis.stride).into();
+            slice.offsets[dim] = axis.offset().into();
+            joined[dim] = extents[axis.output].times(b, axis.stride);
         }
         slice.extract(b, b.reshape(phases, &joined))
     }
 
     /// The input with the zeros around it, but not those between its elements.
-    fn padded(&self, b: &Builder, op: Op) -> Value {
+    fn padded(&self, b: &Builder, op: Op, extents: &[Size]) -> Value {
         let image_sizes = Slice::read(op.operand(0).producer().expect("it was read")).sizes;
         let mut low = self.starts.clone();
         let mut high = Vec::new();
@@ -246,9 +259,12 @@ impl Transposed {
             high.push(spread_size.minus(b, image_sizes[dim]).minus(b, low[dim]));
         }
         for axis in &self.axes {
-            let end = axis.first + axis.count + (axis.taps - 1) / axis.stride;
-            let size = self.image.ty().shape()[axis.dim].expect("it was checked");
-            (low[axis.dim], high[axis.dim]) = (-axis.first, (end - size).max(0).into());
+            let end = extents[axis.output].plus(b, axis.first() + (axis.taps - 1) / axis.stride);
+            low[axis.dim] = -axis.first();
+            high[axis.dim] = match end.minus(b, image_sizes[axis.dim]) {
+                Size::Static(missing) => missing.max(0).into(),
+                missing => missing.scalar(b).max(0).into(),
+            };
         }
         let fill = b.int_of(self.image.ty().element(), 0).value;
         Pad {
@@ -262,10 +278,10 @@ impl Transposed {
 
     /// The products with the zeros that are left out, summed for each result: NaN if a weight among
     /// them is not finite.
-    fn left_out(&self, b: &Builder, op: Op, extents: &[Dim]) -> Value {
+    fn left_out(&self, b: &Builder, op: Op, extents: &[Size]) -> Value {
         let ((weights, map), loops) = (&self.generic.inputs[1], self.result_loops());
         let zero = b.int_of(op.result(0).ty().element(), 0);
-        let sizes = |loops: &[usize]| self.sizes(b, loops, extents);
+        let sizes = |loops: &[usize]| sizes_of(loops, extents);
         if !zero.is_float() || is_finite(*weights) {
             return b.splat(zero.value, &sizes(&loops));
         }
@@ -332,7 +348,7 @@ impl Transposed {
         image: Value,
         inits: Value,
         kind: &[Phases],
-        extents: &[Dim],
+        extents: &[Size],
     ) -> Value {
         let (weights, map) = &self.generic.inputs[1];
         let phases = self.extents.len()..extents.len();
@@ -352,7 +368,7 @@ impl Transposed {
         let taken = AffineMap::new(loops.len(), index);
         let shape: Vec<_> = loops
             .iter()
-            .map(|&at| extents[at].expect("the weights are static"))
+            .map(|&at| extents[at].as_static().expect("the weights are static"))
             .collect();
         let weights = rearranged_weight(b, *weights, &taken, &shape)
             .unwrap_or_else(|| b.rearrange(*weights, taken, &static_sizes(&shape)));
@@ -377,6 +393,10 @@ impl Transposed {
             b.inline(op.body(0), &[inputs, sums].concat())
         })[0]
     }
+}
+
+fn sizes_of(loops: &[usize], extents: &[Size]) -> Vec<Size> {
+    loops.iter().map(|&at| extents[at]).collect()
 }
 
 /// Whether a generic's body only adds the product of its two inputs, which it may widen first.

@@ -20,4 +20,18 @@ func.func @main(%x: tensor<1x3x8x8xf32>, %w: tensor<16x3x3x3xf32>, %v: tensor<32
     : (tensor<1x16x6x6xf32>, tensor<32x16x3x3xf32>) -> tensor<1x32x6x6xf32>
   return %2 : tensor<1x32x6x6xf32>
 }
+
+// The reshapes around a depthwise convolution keep the order, although the batch is dynamic.
+// CHECK-LABEL: @dynamic_batch
+// CHECK: } -> tensor<?x6x6x16xf32>
+// CHECK: tenon.reshape {{.*}} -> tensor<?x4x4x16xf32>
+func.func @dynamic_batch(%x: tensor<?x3x8x8xf32>, %w: tensor<16x3x3x3xf32>, %v: tensor<16x1x3x3xf32>) -> tensor<?x16x4x4xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<?x3x8x8xf32>, tensor<16x3x3x3xf32>) -> tensor<?x16x6x6xf32>
+  %1 = stablehlo.convolution(%0, %v) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 16 : i64}
+    : (tensor<?x16x6x6xf32>, tensor<16x1x3x3xf32>) -> tensor<?x16x4x4xf32>
+  return %1 : tensor<?x16x4x4xf32>
+}
 }

@@ -79,6 +79,8 @@ pub fn dft<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
         .to(input.element()))
 }
 
+/// Computed in `f64`. Vocoders take the phase as `atan(imaginary / real)`, and in `f32` the faint bins
+/// of a steady signal cancel to exactly 0 / 0.
 pub fn stft<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
     let (b, input, step) = (n.b, n.ranked(0, 2..=3)?, n.scalar(1)?.to_dim());
     let (signal, window) = (input.along(0, 3), n.optional_ranked(2, 1..=1)?);
@@ -100,9 +102,9 @@ pub fn stft<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
     );
     let count = ((signal.size(1) - length).floor_div(step) + 1).max(1);
     let frames = signal
-        .widened()
+        .to(F64)
         .take(1, b.iota(count).unsqueeze(1) * step + b.iota(length));
-    let frames = window.map_or(frames, |window| frames * window.widened().unsqueeze(1));
+    let frames = window.map_or(frames, |window| frames * window.to(F64).unsqueeze(1));
     let bins = if n.flag_or_true("onesided") {
         length.floor_div(2) + 1
     } else {
