@@ -20,6 +20,7 @@
 mod control;
 mod dot;
 mod integer;
+mod interleave;
 mod memory;
 mod prefix;
 mod summation;
@@ -332,6 +333,13 @@ impl<'b> Emitter<'b> {
         let op = self.b.op("vector.extract").operands(&[value]);
         op.attr("static_position", self.b.i64s_attr(&[lane]))
             .value(value.ty().element())
+    }
+
+    /// Whether some lane of a vector of conditions holds.
+    pub fn any_lane(&self, conditions: Value) -> Value {
+        let op = self.b.op("vector.reduction").operands(&[conditions]);
+        op.attr("kind", self.b.spelled_attr("#vector.kind<or>"))
+            .value(self.b.bool())
     }
 
     /// Lanes of two vectors, numbered through both.

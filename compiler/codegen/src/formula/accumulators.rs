@@ -124,7 +124,7 @@ impl Formula {
     }
 
     /// Whether some of `next` rounds a float that depends on `slots`.
-    pub(super) fn rounds(&self, slots: &[Term], next: &[Term]) -> bool {
+    pub(crate) fn rounds(&self, slots: &[Term], next: &[Term]) -> bool {
         let rounds = |term| matches!(self.node(term), Node::Apply { name, .. } if self.ty(term).is_float() && !EXACT.contains(name));
         let steps = self.walk(next, |term| self.uses_slots(term, slots));
         steps

@@ -105,10 +105,38 @@ impl Axis {
         let extent = counter.extent().constant();
         let strips = div_ceil(extent, most).max(1);
         let (size, longer) = (extent / strips, extent % strips);
-        let pieces = [
-            (0, longer, size + 1),
-            (longer * (size + 1), strips - longer, size),
-        ];
+        Self::of_strips(
+            counter,
+            [
+                (0, longer, size + 1),
+                (longer * (size + 1), strips - longer, size),
+            ],
+        )
+    }
+
+    /// The same, but the first and the last strip are pieces of their own, at constant places.
+    pub fn strips_with_ends(counter: &Var, most: i64) -> Self {
+        let extent = counter.extent().constant();
+        let size = even_share(extent, most);
+        let between = (div_ceil(extent, size) - 2).max(0);
+        let ends = extent - between * size;
+        let first = if extent <= most {
+            ends
+        } else {
+            div_ceil(ends, 2)
+        };
+        Self::of_strips(
+            counter,
+            [
+                (first, between, size),
+                (0, 1, first),
+                (first + between * size, 1, ends - first),
+            ],
+        )
+    }
+
+    /// Each piece is given as its start, its steps and its copies.
+    fn of_strips(counter: &Var, pieces: impl IntoIterator<Item = (i64, i64, i64)>) -> Self {
         let piece = |(start, steps, copies): (i64, i64, i64)| Piece {
             start: start.into(),
             steps: steps.into(),

@@ -28,7 +28,11 @@ const LARGEST_SQUARED_BODY: i64 = 32;
 const WIDEST_SQUARE: i64 = 16;
 /// The side of a transpose's block, in vectors: enough to use the whole of each cache line that it
 /// touches.
-const BLOCK_VECTORS: i64 = 4;
+const BLOCK_VECTORS: i64 = 2;
+/// The side of a group of blocks, which reads and writes runs that are long enough for memory.
+const GROUP_BLOCKS: i64 = 8;
+/// A buffer of so many far caches is worth asking for ahead.
+const UNCACHED_FAR_CACHES: i64 = 8;
 /// The registers that a step of the innermost loop takes at once. Two keep both vector units busy.
 const REGISTERS: i64 = 2;
 /// The steps of a reduction wait for one another, so a body with one needs more in flight.
@@ -49,6 +53,10 @@ pub struct Plan {
     squares: bool,
     /// How many of the axes may be shared out as tiles without repeating a row's reductions.
     shareable: usize,
+    /// Whether it has loops that run once for a whole row.
+    pub is_by_rows: bool,
+    /// The operations for one point, without those of such loops.
+    pub point_cost: f64,
 }
 
 /// Builds a nest inside a tile.
@@ -93,12 +101,16 @@ impl Plan {
             registers: 1,
             squares: false,
             shareable: hoisted_to.unwrap_or(counters.len()),
+            is_by_rows: row_counters > 0,
+            point_cost: 0.0,
         };
         if width == 1 {
             return plan;
         }
-        let Some(chosen) = vectorize::vector_counter(e, stores, counters, row_counters, width)
-        else {
+        let chosen;
+        (chosen, plan.point_cost) =
+            vectorize::vector_counter(e, stores, counters, row_counters, width);
+        let Some(chosen) = chosen else {
             return plan;
         };
         let vector = &counters[chosen];
@@ -132,20 +144,28 @@ impl Plan {
         }
         let (outer, square) = self.axes.split_at(self.axes.len() - 2);
         let side = BLOCK_VECTORS * self.width;
-        let (mut blocks, mut insides, mut point) = (Vec::new(), Vec::new(), Vec::new());
+        let (mut groups, mut blocks, mut insides, mut point) =
+            (Vec::new(), Vec::new(), Vec::new(), Vec::new());
         for Axis { counter, .. } in square {
             let extent = counter
                 .extent()
                 .as_constant()
                 .filter(|extent| extent % side == 0 && *extent > side)?;
-            let (block, inside) = (e.f.space.counter(extent / side), e.f.space.counter(side));
-            point.push((counter.clone(), &block * side + &inside));
+            let all = extent / side;
+            let in_group = (1..=GROUP_BLOCKS).rfind(|blocks| all % blocks == 0)?;
+            let [group, block, inside] =
+                [all / in_group, in_group, side].map(|extent| e.f.space.counter(extent));
+            point.push((
+                counter.clone(),
+                (&group * in_group + &block) * side + &inside,
+            ));
+            groups.push(group);
             blocks.push(block);
             insides.push(inside);
         }
         let outer = outer.iter().map(|axis| axis.counter.clone());
         Some(Nest {
-            counters: outer.chain(blocks).chain(insides).collect(),
+            counters: outer.chain(groups).chain(blocks).chain(insides).collect(),
             stores: Rewrite::of(&point).stores(&mut e.f, &nest.stores),
         })
     }
@@ -167,6 +187,35 @@ impl Plan {
         tiles
     }
 
+    /// Asks for the rows of a square further on, if `load` is the first column of one in a large
+    /// buffer. Each lies on another page, where the processor does not look ahead.
+    fn prefetch_square(&self, e: &mut Emitter, load: Term) {
+        let (Node::Load(access), Some(lane)) =
+            (e.f.node(load).clone(), e.f.lane_in(e.f.needs(load)))
+        else {
+            return;
+        };
+        let buffer = &e.f.buffers[access.buffer];
+        let is_large = buffer.len.estimate()
+            >= UNCACHED_FAR_CACHES * e.target.far_cache_bytes / buffer.element.bytes() as i64;
+        let stride =
+            e.f.stride(&access.address, &lane)
+                .and_then(|stride| stride.as_constant());
+        let (Some(stride @ 2..), Some(len), true) = (stride, buffer.len.as_constant(), is_large)
+        else {
+            return;
+        };
+        // Asking for a page that is not mapped is slow, so the rows stay inside the buffer.
+        let rows = lane.extent().constant();
+        let ahead = access
+            .address
+            .with(&lane, &(BLOCK_VECTORS * self.width).into());
+        let first = e.f.min(ahead, (len - (rows - 1) * stride).max(0).into());
+        for row in 0..rows {
+            e.prefetch(access.buffer, &(&first + row * stride));
+        }
+    }
+
     fn build(&self, e: &mut Emitter, stores: &[Store]) {
         let mut squared_loads = e.f.outside_loops(&e.f.roots(stores));
         squared_loads.retain(|&term| self.squares && e.f.address(term).is_some());
@@ -178,12 +227,17 @@ impl Plan {
                     .map(|rewrite| rewrite.term(&mut e.f, load))
                     .collect();
                 e.load_square(&copies);
+                self.prefetch_square(e, copies[0]);
             }
             let copies: Vec<_> = rewrites
                 .iter_mut()
                 .flat_map(|rewrite| rewrite.stores(&mut e.f, stores))
                 .collect();
-            e.store_all(&copies);
+            let at = points[0].last().map(|(_, at)| e.f.index_needs(at));
+            match at.and_then(|needs| e.f.lane_in(&needs)) {
+                Some(lane) => e.store_interleaved(&copies, &lane),
+                None => e.store_all(&copies),
+            }
         });
     }
 }

@@ -9,22 +9,33 @@
 //! their copies and their epilogues.
 
 mod attention;
+mod choices;
 mod contraction;
+mod extremes;
 mod loops;
 mod map;
 mod reduce;
+mod regions;
 mod scan;
 mod scatter;
 mod serial;
 mod sort;
 mod top_k;
+mod unroll;
 mod vectorize;
+mod window;
 
 pub use serial::serial;
 
+use crate::cost;
 use crate::emit::{Emitter, InnerLoops};
 use crate::formula::{Attention, Nest, Work};
-use tenon_index::Index;
+use reduce::OnlyReduction;
+use tenon_index::{Index, Var};
+use window::Window;
+
+/// A window of up to this many elements, such as 7 by 7, gains nothing from a contraction's blocks.
+const SMALL_WINDOW: i64 = 49;
 
 /// The loops of reductions and fills that one thread takes alone.
 pub const INNER_LOOPS: InnerLoops = InnerLoops {
@@ -77,23 +88,46 @@ fn with_attention(e: &mut Emitter, nest: Nest) -> Index {
     with_stores(e, nest)
 }
 
-/// A nest is planned as a map first. If that puts the results of a reduction along the lanes, it is
-/// a contraction.
-fn with_stores(e: &mut Emitter, nest: Nest) -> Index {
+/// A nest is planned as a map first. The other schedules for nests start from what that plan puts
+/// along the lanes, and from what it costs.
+fn with_stores(e: &mut Emitter, mut nest: Nest) -> Index {
     if nest.counters.iter().any(|counter| counter.extent().is(0)) {
         return 0.into();
     }
-    let mut nest = e.f.merge_nest(nest);
-    let mut plan = map::Plan::choose(e, &nest);
+    if e.target.vector_bytes > 0 {
+        nest = extremes::among_bits(&mut e.f, nest);
+    }
+    let nest = e.f.merge_nest(nest);
+    let plan = map::Plan::choose(e, &nest);
+    if let Some(tiles) = regions::tiled(e, &nest, &plan) {
+        return tiles;
+    }
+    let (mut plan, mut nest) = unroll::cheapest(e, plan, nest);
     if let Some(blocked) = plan.in_blocks(e, &nest) {
         (plan, nest) = (map::Plan::choose(e, &blocked), blocked);
     }
-    if let Some(column) = &plan.vector
-        && let Some(tiles) = contraction::tiled(e, &nest, column, plan.width)
-    {
-        return tiles;
+    if let Some(only) = OnlyReduction::of(&e.f, &nest) {
+        let column = plan.vector.as_ref();
+        if let Some(window) =
+            column.and_then(|column| Window::choose(e, &nest, &only, column, plan.width))
+        {
+            return window.build(e, &nest);
+        }
+        if !column.is_some_and(|column| is_small_window(e, &only, column))
+            && let Some(tiles) = contraction::tiled(e, &nest, &only, column, plan.width)
+        {
+            return tiles;
+        }
     }
     plan.tiled(e, &nest)
+}
+
+/// Whether a reduction is short and only loads whole vectors, as in pooling.
+fn is_small_window(e: &Emitter, only: &OnlyReduction, column: &Var) -> bool {
+    let terms = e.f.outside_loops(&only.reduction.next).into_iter();
+    let mut addresses = terms.filter_map(|term| e.f.address(term));
+    cost::points(&only.reduction.counters) <= SMALL_WINDOW
+        && addresses.all(|address| contraction::runs_along(&e.f, &address, column))
 }
 
 fn fall_back_to_scalars(e: &mut Emitter, why: &str) {

@@ -9,11 +9,12 @@
 //!
 //! Both build their loops as [`SumLoop`]s, which keep long sums accurate.
 
+use super::choices;
 use super::loops::{Piece, Point};
 use super::vectorize;
 use crate::cost;
 use crate::emit::{CACHE_LINE, Emitter, SumLoop};
-use crate::formula::{Access, Node, Reduction, Rewrite, Term, ranges};
+use crate::formula::{Access, Formula, Nest, Node, Reduction, Rewrite, Term, ranges};
 use std::rc::Rc;
 use tenon_index::{Index, Var};
 use tenon_mlir::Value;
@@ -24,11 +25,47 @@ const UNROLLED: i64 = 96;
 /// A loop of up to so many steps, such as the side of a window, may be unrolled whole.
 const LONGEST_UNROLLED_WHOLE: i64 = 16;
 /// A longer one gets one of these numbers of copies: enough to hide the cost of counting.
-const PARTIAL_COPIES: [i64; 2] = [4, 2];
+const PARTIAL_COPIES: [i64; 3] = [4, 2, 3];
 /// A buffer of so many far caches is in no cache that the cores share either.
 const UNCACHED_FAR_CACHES: i64 = 64;
 /// About what memory delivers during its latency.
 const PREFETCH_BYTES: i64 = 1536;
+
+/// The reduction of a nest that has no other loop.
+pub struct OnlyReduction {
+    pub whole: Term,
+    pub reduction: Rc<Reduction>,
+}
+
+impl OnlyReduction {
+    pub fn of(f: &Formula, nest: &Nest) -> Option<Self> {
+        let [whole] = f.loops(&f.roots(&nest.stores))[..] else {
+            return None;
+        };
+        let Node::Reduce(reduction) = f.node(whole).clone() else {
+            return None;
+        };
+        let inner_loops = f.loops(&[&reduction.next[..], &reduction.inits].concat());
+        inner_loops.is_empty().then_some(Self { whole, reduction })
+    }
+
+    /// Its results, as the stores name them.
+    pub fn results(&self, f: &mut Formula) -> Vec<Term> {
+        let inits = self.reduction.inits.iter().enumerate();
+        inits
+            .map(|(part, &init)| f.intern(Node::Part(self.whole, part), f.ty(init)))
+            .collect()
+    }
+
+    /// The loads that change from step to step.
+    pub fn loads(&self, f: &Formula) -> Vec<Term> {
+        let mut loads = f.outside_loops(&self.reduction.next);
+        loads.retain(|&term| {
+            f.address(term).is_some() && f.uses_any(term, &self.reduction.counters)
+        });
+        loads
+    }
+}
 
 /// Builds reductions that are copies of one another, and gives the results of each.
 pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
@@ -38,6 +75,9 @@ pub fn reductions(e: &mut Emitter, terms: &[Term]) -> Vec<Vec<Value>> {
     };
     let (copies, width): (Vec<_>, _) = (terms.iter().map(read).collect(), e.f.width(terms[0]));
     if let ([only], 1) = (&copies[..], width) {
+        if let Some(block) = choices::block(e, only) {
+            return vec![choices::in_blocks(e, only, block)];
+        }
         match along_lanes(e, only) {
             Ok(results) => return vec![results],
             Err(why) if e.target.vector_bytes > 0 => {
@@ -205,7 +245,7 @@ impl Loops {
 }
 
 /// The next accumulators, with each product fused into its sum where the target can do that.
-fn fused_steps(e: &mut Emitter, reduction: &Reduction) -> Vec<Term> {
+pub fn fused_steps(e: &mut Emitter, reduction: &Reduction) -> Vec<Term> {
     if e.target.fused_multiply_add == 0 {
         return reduction.next.clone();
     }

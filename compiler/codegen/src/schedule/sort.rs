@@ -13,6 +13,12 @@ use tenon_mlir::{IntPredicate, Predicate, Scalar, Value};
 /// digits is merged.
 const DIGIT_BITS: i64 = 8;
 const DIGITS: i64 = 1 << DIGIT_BITS;
+/// From this length on, three passes over a key of 32 bits save more than their larger counts cost.
+const LONG_LINE: i64 = 1 << 15;
+const WIDE_DIGIT_BITS: i64 = 11;
+
+/// The elements that a pass by radix moves together: as many as it has registers for.
+const GROUP: i64 = 4;
 
 /// The operations of a step of merging, besides its comparator.
 const MERGE_STEP: i64 = 16;
@@ -114,54 +120,111 @@ fn radix_key(e: &mut Emitter, sort: &Sort) -> Option<Term> {
 
 /// Sorts by each digit of the key in the last buffer, lowest first. It gives the start of the half
 /// that holds the result.
+///
+/// How many elements have a digit does not depend on their order, so one pass counts all digits. A
+/// digit that all elements share, as the high ones of small integers do, then needs no pass.
 fn radix_passes(e: &mut Emitter, len: &Index, buffers: &[usize]) -> Index {
-    let b = e.b;
-    let passes = e.f.buffers[buffers[buffers.len() - 1]].element.bytes() as i64 * 8 / DIGIT_BITS;
-    let counts = [e.f.scratch(b.index(), DIGITS.into())];
-    let set_count = |e: &mut Emitter, digit: &Index, count: Index| {
-        let count = e.f.integer(count);
-        e.store_all(&Store::each(&counts, digit, vec![count]));
+    let (b, keys) = (e.b, &buffers[buffers.len() - 1..]);
+    let bits = if len.estimate() >= LONG_LINE {
+        WIDE_DIGIT_BITS
+    } else {
+        DIGIT_BITS
     };
-    let count = |e: &mut Emitter, digit: &Index| {
-        let count = e.reload(&counts, digit.clone())[0];
+    let (digits, passes) = (
+        1 << bits,
+        cost::div_ceil(e.f.buffers[keys[0]].element.bytes() as i64 * 8, bits),
+    );
+    let counts = [e.f.scratch(b.index(), (passes * digits).into())];
+    let set_count = |e: &mut Emitter, at: &Index, count: Index| {
+        let count = e.f.integer(count);
+        e.store_all(&Store::each(&counts, at, vec![count]));
+    };
+    let count = |e: &mut Emitter, at: &Index| {
+        let count = e.reload(&counts, at.clone())[0];
         let count = e.value(count);
         e.as_index(b.scalar(count))
     };
-    e.repeat(&passes.into(), |e, pass| {
-        let from = pass.div_mod(2).1 * len;
-        // Visits each element with its digit's count, and adds one to that.
-        let visit = |e: &mut Emitter, then: &dyn Fn(&mut Emitter, Vec<Term>, &Index)| {
-            e.repeat(len, |e, at| {
-                let element = e.reload(buffers, &from + at);
-                let (key, shift) = (
-                    e.value(element[element.len() - 1]),
-                    e.index(&(&pass * DIGIT_BITS)),
-                );
-                let digit =
-                    e.as_index((b.scalar(key).unsigned().to(b.index()) >> shift) & (DIGITS - 1));
-                let so_far = count(e, &digit);
-                then(e, element, &so_far);
-                set_count(e, &digit, so_far + 1);
-            });
-        };
-        e.repeat(&DIGITS.into(), |e, digit| set_count(e, &digit, 0.into()));
-        visit(e, &|_, _, _| {});
-        // Each count becomes the place of the first element with its digit, in the other half.
-        let start = e.f.integer(len - &from);
-        e.loop_carrying(
-            [&0.into(), &DIGITS.into(), &DIGITS.into()],
-            &[start],
-            |e, digit, start| {
-                let (with_digit, start) = (count(e, &digit), e.f.index(start[0]));
-                set_count(e, &digit, start.clone());
-                vec![e.f.integer(start + with_digit)]
-            },
-        );
-        visit(e, &|e, element, to| {
-            e.store_all(&Store::each(buffers, to, element))
-        });
+    // Where the count of a key's digit is.
+    let place = |e: &mut Emitter, key: Term, pass: &Index| {
+        let (key, shift) = (e.value(key), e.index(&(pass * bits)));
+        pass * digits + e.as_index((b.scalar(key).unsigned().to(b.index()) >> shift) & (digits - 1))
+    };
+
+    e.repeat(&(passes * digits).into(), |e, at| {
+        set_count(e, &at, 0.into())
     });
-    len * (passes % 2)
+    in_groups(e, keys, &0.into(), len, &mut |e, group| {
+        for (key, pass) in group
+            .iter()
+            .flat_map(|key| (0..passes).map(|pass| (key[0], pass)))
+        {
+            let at = place(e, key, &pass.into());
+            let so_far = count(e, &at);
+            set_count(e, &at, so_far + 1);
+        }
+    });
+
+    let first_half = e.f.integer(0.into());
+    let last = e.loop_carrying(
+        [&0.into(), &passes.into(), &passes.into()],
+        &[first_half],
+        |e, pass, from| {
+            let from = e.f.index(from[0]);
+            // Each count becomes the place of the first element with its digit, in the other half.
+            let start = [len - &from, 0.into()].map(|index| e.f.integer(index));
+            let ends = e.loop_carrying(
+                [&0.into(), &digits.into(), &digits.into()],
+                &start,
+                |e, digit, carried| {
+                    let at = &pass * digits + digit;
+                    let (with_digit, start) = (count(e, &at), e.f.index(carried[0]));
+                    set_count(e, &at, start.clone());
+                    let [next, with_digit] =
+                        [start + &with_digit, with_digit].map(|index| e.f.integer(index));
+                    vec![next, e.f.call("arith.maxsi", vec![carried[1], with_digit])]
+                },
+            );
+            let commonest = e.f.index(ends[1]);
+            let digits_differ = e.f.within(commonest, len.clone());
+            e.when(digits_differ, |e| {
+                in_groups(e, buffers, &from, len, &mut |e, group| {
+                    let mut moves = Vec::new();
+                    for element in group {
+                        let at = place(e, element[element.len() - 1], &pass);
+                        let to = count(e, &at);
+                        moves.extend(Store::each(buffers, &to, element));
+                        set_count(e, &at, to + 1);
+                    }
+                    e.store_all(&moves);
+                });
+            });
+            let [moved, stayed] = [len - &from, from].map(|index| e.f.integer(index));
+            vec![e.f.select(digits_differ, moved, stayed)]
+        },
+    );
+    e.f.index(last[0])
+}
+
+/// Visits `len` elements from `first` on, a few at a time. Those are all loaded before `visit`
+/// stores anything, since a load may wait until the addresses of earlier stores are known.
+fn in_groups(
+    e: &mut Emitter,
+    buffers: &[usize],
+    first: &Index,
+    len: &Index,
+    visit: &mut dyn FnMut(&mut Emitter, Vec<Vec<Term>>),
+) {
+    let position = e.f.space.counter(len);
+    loops::walk(e, &[Axis::new(&position, 1, GROUP)], &mut |e, points| {
+        let group: Vec<_> = points
+            .iter()
+            .map(|point| e.reload(buffers, first + &point[0].1))
+            .collect();
+        for &part in group.iter().flatten() {
+            e.value(part);
+        }
+        visit(e, group);
+    });
 }
 
 /// Merges runs of one element, then of two, and so on. It gives the start of the half that holds

@@ -1,17 +1,19 @@
-//! Top-k for a small k: one pass over each line, with the best so far in a sorted list.
+//! Top-k for a k that is small beside the line: one pass, with the best so far in a heap.
 //!
-//! Few elements beat the last of the list. So a block of them is first compared with it all at
-//! once, in vectors, and most blocks cost no more than that.
+//! The worst of them is at the root, and few elements beat it. So a block of them is first compared
+//! with it all at once, in vectors, and most blocks cost no more than that. An element that enters
+//! takes `log k` steps, and so does each entry when the heap is sorted at the end.
 
 use super::loops::{self, Axis};
 use super::map;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Store, Term, TopK};
+use std::cell::RefCell;
 use tenon_index::{Index, Var};
-use tenon_mlir::{Scalar, Value};
+use tenon_mlir::Scalar;
 
-/// The vectors of a block. With more, too many blocks would hold an element that enters the list.
+/// The vectors of a block. With more, too many blocks would hold an element that enters the heap.
 const BLOCK_VECTORS: i64 = 2;
 
 /// The operations that an element is taken to cost, in the estimate of the work.
@@ -21,8 +23,10 @@ const ELEMENT_COST: i64 = 4;
 pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     let (b, len, k) = (e.b, top.position.extent(), top.rank.extent());
     let key_type = b.int(e.f.ty(top.element).bits().unwrap_or(64));
-    // The keys and the positions. A last, spare entry takes what falls off the list.
-    let list = [key_type, b.index()].map(|ty| e.f.scratch(ty, &k + 1));
+    let heap = Heap {
+        buffers: [key_type, b.index()].map(|ty| e.f.scratch(ty, k.clone())),
+        unsigned: top.unsigned && !e.f.ty(top.element).is_float(),
+    };
     let mut axes: Vec<_> = top.lines.iter().map(Axis::scalar).collect();
     let tiles = loops::share_out(
         e,
@@ -31,10 +35,10 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     );
     let block = BLOCK_VECTORS * cost::lanes(&e.f, &e.target, &[top.element]);
     e.explain("schedule", || {
-        format!("the top {k} of lines of {len}, in a sorted list")
+        format!("the top {k} of lines of {len}, in a heap")
     });
     let blocks = if e.target.vector_bytes > 0 {
-        len.div_mod(block).0
+        (&len - &k).div_mod(block).0
     } else {
         0.into()
     };
@@ -44,17 +48,17 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
         let line = Line {
             element,
             position: &top.position,
-            unsigned: top.unsigned,
-            list,
-            k: b.scalar(e.index(&k)),
+            heap: &heap,
+            k: &k,
         };
-        let last = e.term_for(b.int_of(key_type, 0).value);
-        let last = e.loop_carrying([&0.into(), &blocks, &blocks], &[last], |e, at, last| {
-            vec![line.take_block(e, &(at * block), block, last[0])]
+        line.take_first(e);
+        e.repeat(&blocks, |e, at| {
+            line.take_block(e, &(at * block + &k), block)
         });
-        line.take_each(e, [&(&blocks * block), &len], last[0]);
+        line.take_each(e, [&(&blocks * block + &k), &len]);
+        heap.sort(e, &k);
 
-        let position = e.reload(&list[1..], top.rank.index())[0];
+        let position = e.reload(&heap.buffers[1..], top.rank.index())[0];
         let point = [
             &points[0][..],
             &[(top.position.clone(), e.f.index(position))],
@@ -66,99 +70,143 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
     tiles
 }
 
-/// One line, with its list. Its methods take the key of the list's last entry, and give the next
-/// one.
+/// One line, with its heap of `k` entries.
 struct Line<'a> {
     element: Term,
     position: &'a Var,
-    unsigned: bool,
-    list: [usize; 2],
-    k: Scalar<'a>,
+    heap: &'a Heap,
+    k: &'a Index,
 }
 
 impl Line<'_> {
-    /// Takes the `len` elements from `first` on, unless the list is full and none of them beats its
-    /// last.
-    fn take_block(&self, e: &mut Emitter, first: &Index, len: i64, last: Term) -> Term {
-        let (b, lane) = (e.b, e.f.lane(len));
-        let beats = self
-            .key(e, first + lane, len)
-            .gt(e.value_with_lanes(last, len));
-        let any = b
-            .op("vector.reduction")
-            .operands(&[beats.value])
-            .attr("kind", b.spelled_attr("#vector.kind<or>"));
-        let is_needed = b.scalar(any.value(b.bool())) | b.scalar(e.index(first)).lt(self.k.value);
-        let unchanged = e.value(last);
-        let take = || {
-            e.inside(|e| {
-                let last = self.take_each(e, [first, &(first + len)], last);
-                vec![e.value(last)]
-            })
-        };
-        let last = b.if_else(is_needed.value, take, || vec![unchanged]);
-        e.term_for(last[0])
+    /// Makes a heap of the first `k` elements. Each sinks among the later ones, which are in order.
+    fn take_first(&self, e: &mut Emitter) {
+        e.repeat(self.k, |e, step| {
+            let at = self.k - 1 - step;
+            let entry = self.entry(e, &at);
+            self.heap.sink(e, entry, &at, self.k);
+        });
     }
 
-    fn take_each(&self, e: &mut Emitter, [first, end]: [&Index; 2], last: Term) -> Term {
-        let b = e.b;
-        e.loop_carrying(
-            [first, end, &self.position.extent()],
-            &[last],
-            |e, at, last| {
-                let (key, at, last) = (
-                    self.key(e, at.clone(), 1),
-                    b.scalar(e.index(&at)),
-                    e.value(last[0]),
-                );
-                let enters = at.lt(self.k.value) | key.gt(last);
-                let enter = || e.inside(|e| vec![insert(e, &self.list, key, at, self.k)]);
-                let last = b.if_else(enters.value, enter, || vec![last]);
-                vec![e.term_for(last[0])]
-            },
-        )[0]
+    /// Takes the `len` elements from `first` on, unless none of them beats the root.
+    fn take_block(&self, e: &mut Emitter, first: &Index, len: i64) {
+        let (root, lane) = (
+            e.reload(&self.heap.buffers[..1], 0.into())[0],
+            e.f.lane(len),
+        );
+        let beats = self
+            .key(e, first + lane, len)
+            .gt(e.value_with_lanes(root, len));
+        let is_needed = e.term_for(e.any_lane(beats.value));
+        e.when(is_needed, |e| self.take_each(e, [first, &(first + len)]));
+    }
+
+    fn take_each(&self, e: &mut Emitter, [first, end]: [&Index; 2]) {
+        e.repeat_between([first, end, &self.position.extent()], |e, at| {
+            let (entry, root) = (self.entry(e, &at), self.heap.get(e, e.b.idx(0)));
+            let enters = e.term_for(entry.key.gt(root.key.value).value);
+            e.when(enters, |e| self.heap.sink(e, entry, &0.into(), self.k));
+        });
+    }
+
+    fn entry<'b>(&self, e: &mut Emitter<'b>, at: &Index) -> Entry<'b> {
+        Entry {
+            key: self.key(e, at.clone(), 1),
+            position: e.b.scalar(e.index(at)),
+        }
     }
 
     fn key<'b>(&self, e: &mut Emitter<'b>, at: Index, width: i64) -> Scalar<'b> {
         let element = Rewrite::of(&[(self.position.clone(), at)]).term(&mut e.f, self.element);
         tenon_ir::TopK::key(
             e.b.scalar(e.value_with_lanes(element, width)),
-            self.unsigned,
+            self.heap.unsigned,
         )
     }
 }
 
-/// Puts an entry behind those that are at least as large, and gives the key of the list's last.
-fn insert(e: &mut Emitter, list: &[usize], key: Scalar, at: Scalar, k: Scalar) -> Value {
-    let b = e.b;
-    let before = |e: &mut Emitter, slot: Scalar| {
-        let previous = e.as_index(slot.max(1) - 1);
-        e.reload(list, previous)
-    };
-    let put = |e: &mut Emitter, slot: Scalar, entry: Vec<Term>| {
-        let to = e.as_index(slot);
-        e.store_all(&Store::each(list, &to, entry));
-    };
+#[derive(Clone, Copy)]
+struct Entry<'b> {
+    key: Scalar<'b>,
+    position: Scalar<'b>,
+}
 
-    let e = std::cell::RefCell::new(e);
-    let moves_up = |slot: &[Value]| {
-        e.borrow_mut().inside(|e| {
-            let other = before(e, b.scalar(slot[0]))[0];
-            (b.scalar(slot[0]).gt(0) & key.gt(e.value(other))).value
-        })
-    };
-    let make_room = |slot: &[Value]| {
-        e.borrow_mut().inside(|e| {
-            let entry = before(e, b.scalar(slot[0]));
-            put(e, b.scalar(slot[0]), entry);
-            vec![(b.scalar(slot[0]) - 1).value]
-        })
-    };
-    let slot = b.while_loop(&[at.min(k).value], moves_up, make_room)[0];
+impl<'b> Entry<'b> {
+    /// Of two equal keys, the later is the worse.
+    fn is_worse_than(self, other: Self) -> Scalar<'b> {
+        let is_later = self.key.eq(other.key.value) & self.position.gt(other.position.value);
+        self.key.lt(other.key.value) | is_later
+    }
+}
 
-    let e = e.into_inner();
-    let entry = vec![e.term_for(key.value), e.term_for(at.value)];
-    put(e, b.scalar(slot), entry);
-    let last = before(e, (at + 1).min(k))[0];
-    e.value(last)
+/// Entries in scratch memory, none of which is worse than its parent. Those of slot `n` are at
+/// `2n + 1` and `2n + 2`.
+struct Heap {
+    /// The keys and the positions.
+    buffers: [usize; 2],
+    unsigned: bool,
+}
+
+impl Heap {
+    fn get<'b>(&self, e: &mut Emitter<'b>, slot: Scalar) -> Entry<'b> {
+        let at = e.as_index(slot);
+        let parts = e.reload(&self.buffers, at);
+        let [key, position] = [0, 1].map(|part| e.b.scalar(e.value(parts[part])));
+        Entry {
+            key: key.unsigned_if(self.unsigned),
+            position,
+        }
+    }
+
+    fn set(&self, e: &mut Emitter, slot: Scalar, entry: Entry) {
+        let parts = vec![
+            e.term_for(entry.key.value),
+            e.term_for(entry.position.value),
+        ];
+        let at = e.as_index(slot);
+        e.store_all(&Store::each(&self.buffers, &at, parts));
+    }
+
+    /// Puts `entry` in place of what is at `slot`, and lets it sink among the first `size` slots.
+    fn sink<'b>(&self, e: &mut Emitter<'b>, entry: Entry<'b>, slot: &Index, size: &Index) {
+        let (b, slot) = (e.b, e.index(slot));
+        let last = b.scalar(e.index(&(size - 1)));
+        // A child that does not exist is read as the last entry.
+        let worse_child = |e: &mut Emitter<'b>, slot: Scalar<'b>| {
+            let [left, right] = [1, 2].map(|child| (slot * 2 + child).min(last));
+            let child = self
+                .get(e, right)
+                .is_worse_than(self.get(e, left))
+                .select(right, left);
+            (child, self.get(e, child))
+        };
+        let shared = RefCell::new(&mut *e);
+        let slot = b.while_loop(
+            &[slot],
+            |state| {
+                let slot = b.scalar(state[0]);
+                let (_, child) = shared.borrow_mut().inside(|e| worse_child(e, slot));
+                ((slot * 2).lt(last) & child.is_worse_than(entry)).value
+            },
+            |state| {
+                shared.borrow_mut().inside(|e| {
+                    let (below, child) = worse_child(e, b.scalar(state[0]));
+                    self.set(e, b.scalar(state[0]), child);
+                    vec![below.value]
+                })
+            },
+        )[0];
+        self.set(e, b.scalar(slot), entry);
+    }
+
+    /// Moves the worst of those that are left to the end, until the best is first.
+    fn sort(&self, e: &mut Emitter, size: &Index) {
+        e.repeat(&(size - 1), |e, step| {
+            let (b, left) = (e.b, size - 1 - step);
+            let end = b.scalar(e.index(&left));
+            let (worst, displaced) = (self.get(e, b.idx(0)), self.get(e, end));
+            self.set(e, end, worst);
+            self.sink(e, displaced, &0.into(), &left);
+        });
+    }
 }

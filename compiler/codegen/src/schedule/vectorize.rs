@@ -8,35 +8,39 @@
 //! while `i` would gather `x` and scatter `y`. In `y[i] = Σ x[i, k]`, `i` would gather `x`, so no
 //! counter of the nest wins, and each point runs its own `k` along the lanes.
 
+use super::choices;
 use crate::cost::{self, div_ceil, points};
 use crate::emit::Emitter;
-use crate::formula::{Formula, Node, Store, Term};
+use crate::formula::{Formula, Interleaved, Node, Store, Term};
 use tenon_index::{Index, Var};
 
 /// Adding up the lanes of a vector: a shuffle and an addition for each halving, which wait for one
 /// another.
 const ACROSS_LANES: f64 = 12.0;
 /// Loading a vector by transposition in registers: a load, and a shuffle for each halving.
-const TRANSPOSED: f64 = 4.0;
+pub const TRANSPOSED: f64 = 4.0;
 /// The copies in a typical register tile that share one load.
 const SHARED_IN_TILE: f64 = 3.0;
 /// A shorter reduction takes less time in scalars than its lanes would take to add up.
 const SHORTEST_ALONG_LANES: i64 = 4;
 
-/// The position of the counter of a nest that is the cheapest to run along the lanes. There is none
-/// if it is cheaper for each point to put its own reductions there. Only the counters from `first`
-/// on are tried.
+/// The position of the counter of a nest that is the cheapest to run along the lanes, and the cost
+/// of a point. There is no position if it is cheaper for each point to put its own reductions
+/// there. Only the counters from `first` on are tried.
 pub fn vector_counter(
     e: &mut Emitter,
     stores: &[Store],
     counters: &[Var],
     first: usize,
     width: i64,
-) -> Option<usize> {
-    if counters.is_empty() {
-        return None;
-    }
+) -> (Option<usize>, f64) {
     let roots = e.f.roots(stores);
+    if counters.is_empty() {
+        return (
+            None,
+            (cost::size(&e.f, &roots) + stores.len() as i64) as f64,
+        );
+    }
     let mut terms = e.f.walk(&roots, |_| true);
     if first > 0 {
         // A row's own reductions cost the same whichever counter is chosen.
@@ -54,10 +58,15 @@ pub fn vector_counter(
     );
     for (position, counter) in counters.iter().enumerate().skip(first) {
         let mut vector_cost = 0.0;
-        for store in stores {
-            vector_cost += cost::access(&mut e.f, &store.to.address, counter, width) as f64;
+        let woven = e.f.interleaved_stores(stores, counter);
+        for (at, store) in stores.iter().enumerate() {
+            vector_cost += match woven.iter().find(|group| group.has(at)) {
+                Some(group) => interleaved_cost(group),
+                None => cost::access(&mut e.f, &store.to.address, counter, width) as f64,
+            };
         }
-        for &(term, repeats) in &repeated {
+        let woven = e.f.interleaved_loads(&terms, counter);
+        for (at, &(term, repeats)) in repeated.iter().enumerate() {
             let Some(address) = e.f.address(term) else {
                 vector_cost += repeats * cost::of_term(&e.f, term) as f64;
                 continue;
@@ -66,6 +75,8 @@ pub fn vector_counter(
             let load_cost = if repeats > 1.0 {
                 let distinct = points(counters.iter().filter(|counter| e.f.uses(term, counter)));
                 shared_load_cost(direct, points(counters) as f64 / distinct as f64)
+            } else if let Some(group) = woven.iter().find(|group| group.has(at)) {
+                direct.min(interleaved_cost(group))
             } else if contiguous_counter(&e.f, &address, counters, width).is_some() {
                 direct.min(TRANSPOSED)
             } else {
@@ -79,7 +90,13 @@ pub fn vector_counter(
             (best, least) = (Some(position), point_cost);
         }
     }
-    best
+    (best, least)
+}
+
+/// The cost of one member of a group: its own share of the memory, and of the shuffles, each of
+/// which takes lanes from two of the group's registers.
+fn interleaved_cost(group: &Interleaved) -> f64 {
+    1.0 + (group.stride * group.stride) as f64 / (2 * group.members.len()) as f64
 }
 
 /// A counter of a reduction that runs along the lanes.
@@ -138,7 +155,7 @@ pub fn contiguous_counter<'a>(
 }
 
 /// The lanes that do useful work, on average, when `counter` is cut into vectors.
-fn useful_lanes(counter: &Var, width: i64) -> f64 {
+pub fn useful_lanes(counter: &Var, width: i64) -> f64 {
     let extent = counter.extent().estimate().max(1);
     extent as f64 / div_ceil(extent, width) as f64
 }
@@ -163,6 +180,10 @@ fn scalar_point_cost(e: &mut Emitter, roots: &[Term], width: i64) -> f64 {
         let Node::Reduce(reduction) = e.f.node(term).clone() else {
             continue;
         };
+        if let Some(block) = choices::block(e, &reduction) {
+            total += choices::cost(e, &reduction, block);
+            continue;
+        }
         let steps = points(&reduction.counters) as f64;
         let along_lanes = e
             .f

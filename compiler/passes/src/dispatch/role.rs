@@ -44,6 +44,8 @@ pub struct Profile {
     pub ends_view_chain: bool,
     /// The views in a row that end here, since the last that is stored.
     view_chain_len: usize,
+    /// Whether it is a light op on a product of which statistics are taken.
+    follows_stored: bool,
     from_memory: Recomputation,
 }
 
@@ -97,7 +99,7 @@ impl Profile {
             operations: cost,
             elements_read: 0,
         };
-        let mut views_before = 0;
+        let (mut views_before, mut follows_stored) = (0, false);
         for input in op
             .inputs()
             .into_iter()
@@ -112,6 +114,9 @@ impl Profile {
                 .elements_read
                 .saturating_add(needed.elements_read);
             views_before = views_before.max(source.map_or(0, |source| source.view_chain_len));
+            follows_stored |= elements(input) == size
+                && source
+                    .is_some_and(|source| source.follows_stored || has_statistics(input, source));
             // A smaller input is computed further out, or is stored.
             if input.uses().all(|usage| usage.op == op) && elements(input) >= size {
                 chain_cost += source.map_or(0, |source| source.chain_cost);
@@ -121,7 +126,10 @@ impl Profile {
 
         let is_cheap = role.is_pointwise() && from_memory.operations <= MAX_LIGHT_OPERATIONS;
         let reads_little = from_memory.elements_read <= size / MIN_LIGHT_EXPANSION;
-        let is_light = is_cheap && (reads_little || size <= MAX_TINY_ELEMENTS);
+        // Its users may as well read a tensor that is stored in any case.
+        let reads_as_much = follows_stored
+            && from_memory.elements_read <= size.saturating_add(size / MIN_LIGHT_EXPANSION);
+        let is_light = is_cheap && (reads_little || reads_as_much || size <= MAX_TINY_ELEMENTS);
         let is_recomputed = is_light || (is_cheap && is_view);
         let ends_view_chain = is_view && views_before == MAX_VIEW_CHAIN;
         Self {
@@ -133,6 +141,7 @@ impl Profile {
             },
             is_light,
             ends_view_chain,
+            follows_stored: follows_stored && is_light,
             view_chain_len: if is_view && !ends_view_chain {
                 views_before + 1
             } else {
@@ -154,6 +163,15 @@ impl Recomputation {
             elements_read: elements,
         }
     }
+}
+
+/// Whether a tensor is a product's result whose columns are reduced, as by a batch norm. No kernel
+/// has both reductions, so it is stored whatever its other users do.
+fn has_statistics(tensor: Value, profile: &Profile) -> bool {
+    profile.role == Role::Contraction
+        && tensor
+            .uses()
+            .any(|usage| Role::of(usage.op) == Role::Reduction)
 }
 
 /// The number of elements, with a typical value for each dynamic size.

@@ -3,7 +3,7 @@
 use super::rewrite;
 use crate::dead_code::erase_dead_ops;
 use crate::{functions, is_control_flow, outer_ops};
-use tenon_ir::{Generic, Size, Slice, Sort, Tensors, TopK, static_sizes};
+use tenon_ir::{Generic, Size, Slice, Sort, Target, Tensors, TopK, static_sizes};
 use tenon_mlir::{Affine, Attr, Builder, Op, Pass, Result, Scalar, Value};
 
 pub const PASS: Pass = Pass::new(
@@ -17,8 +17,10 @@ pub const PASS: Pass = Pass::new(
 const MAX_FUSED_PARTS: usize = 4;
 /// Up to this size that is still cheaper than starting a kernel for each part.
 const MAX_TINY_ELEMENTS: i64 = 64;
-/// Top-k keeps a sorted list up to this k, where an element may cost k steps. Beyond it, it sorts.
+/// Top-k sorts for a greater k, unless a processor has long lines.
 const MAX_LISTED_K: i64 = 128;
+/// In a line of so many times k, few enough elements enter a heap of the best.
+const MIN_LINE_PER_K: i64 = 32;
 
 fn run(module: Op) -> Result<()> {
     let all_named = |name| {
@@ -157,12 +159,20 @@ fn normalize(b: &Builder, op: Op) -> Option<Vec<Value>> {
                 &typed(b.sizes(op.result(0))),
             )
         }
-        "tenon.top_k" if !(1..=MAX_LISTED_K).contains(&TopK::read(op).k) => {
+        "tenon.top_k" if !selects_in_one_pass(op) => {
             return Some(top_k_by_sorting(b, TopK::read(op)));
         }
         _ => return None,
     };
     Some(vec![result])
+}
+
+/// Whether a `tenon.top_k` is faster as it is than as a sort.
+fn selects_in_one_pass(op: Op) -> bool {
+    let TopK { operand, k, .. } = TopK::read(op);
+    let len = operand.ty().shape().pop().flatten();
+    let has_heap = Target::around(op).splits_reductions == 0;
+    k > 0 && (k <= MAX_LISTED_K || (has_heap && len.is_none_or(|len| k <= len / MIN_LINE_PER_K)))
 }
 
 /// Moves the constant tensors out of the body of `op`.

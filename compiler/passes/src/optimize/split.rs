@@ -11,6 +11,7 @@
 //! the combiner's identity, so the initial value counts once. The number of parts follows from the
 //! shape alone, so the order of accumulation is the same on any number of threads.
 
+use super::pack::before_transposes;
 use super::rewrite;
 use crate::describe::describe;
 use tenon_ir::{Combiner, Generic, Loop, Size, Target, Tensors, static_sizes};
@@ -83,11 +84,9 @@ impl Split {
         let lanes = target.lanes(op.result(0).ty().element().bytes());
 
         // A large matrix that is used once is bound by memory, which is read fastest in whole rows.
-        let (largest, largest_map) = generic
-            .inputs
-            .iter()
-            .rev()
-            .max_by_key(|(input, _)| input.ty().element_count())?;
+        let inputs = generic.inputs.iter().rev();
+        let largest = inputs.max_by_key(|(input, _)| input.ty().element_count())?;
+        let (largest, largest_map) = before_transposes(largest.clone());
         let bytes = largest.ty().element_count()? * largest.ty().element().bytes() as i64;
         let innermost_loop = largest_map
             .selected()

@@ -20,6 +20,7 @@ mod host_functions;
 mod import;
 mod interrupted;
 mod invariants;
+mod lanes;
 mod limits;
 mod linked;
 mod loaded;

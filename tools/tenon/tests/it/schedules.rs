@@ -53,7 +53,7 @@ fn reductions_of_two_operands() {
 #[test]
 fn transposes() {
     let mut program = Program::default();
-    for [rows, columns] in [[8, 8], [19, 45], [128, 192], [3, 100]] {
+    for [rows, columns] in [[8, 8], [19, 45], [128, 192], [96, 640], [3, 100]] {
         let (x, data) = program.argument(&[rows, columns], &[]);
         let ty = tensor(&[columns, rows], &[]);
         let y = program.op(format!(

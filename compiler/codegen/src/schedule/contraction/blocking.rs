@@ -16,7 +16,7 @@
 //!    left        sums
 //! ```
 //!
-//! The choices are made in the order of [`Blocking::choose`], each from those before it. For 1024
+//! The choices are made in the order of [`Planner::finish`], each from those before it. For 1024
 //! by 1024 by 1024 floats with AVX2, whose figures are in `hal-targets/llvm-cpu/src/processor.rs`:
 //!
 //! 1. The [register tile](register_tile) is 6 rows by 16 columns, which makes 171 strips and 64
@@ -33,10 +33,10 @@
 //! None of this changes a result by more than the order of a sum, and that order does not depend on
 //! the blocks for threads.
 
-use super::register_tile;
+use super::register_tile::{self, Shape};
 use crate::cost::{self, div_ceil};
 use crate::emit::{CACHE_LINE, Emitter};
-use crate::formula::{Formula, Node, Product, Reduction, Term, ranges};
+use crate::formula::{Formula, Nest, Node, Product, Reduction, Term, ranges};
 use crate::schedule::loops::{FEWEST_TILES, MOST_TILES, even_share};
 use std::fmt;
 use tenon_index::{Index, Var, extent_of, is_static};
@@ -61,6 +61,9 @@ const MIN_STREAMED_STEPS: i64 = 4;
 /// streams short.
 const FEWEST_STREAMED_TILES: i64 = FEWEST_TILES / 4;
 
+/// Where nothing is packed, smaller blocks repeat no work, and the threads end closer together.
+const FEWEST_UNPACKED_TILES: i64 = 2 * FEWEST_TILES;
+
 /// The depth is cut into steps if a block could not hold so many packed panels: each strip would
 /// then serve too few.
 const MIN_BLOCK_PANELS: i64 = 4;
@@ -83,6 +86,11 @@ const LARGE_TILE: i64 = 512;
 /// until it is so many times taller than wide.
 const PACKED_BLOCK_ASPECT: i64 = 4;
 
+/// Rows of dynamic number are planned for so many, unless there must be more.
+const FEW_DYNAMIC_ROWS: i64 = 64;
+/// A block that is cut for fear of few rows keeps so many panels, for each strip to serve.
+const NARROWEST_DYNAMIC_BLOCK: i64 = 2;
+
 #[derive(Default)]
 pub struct Blocking {
     /// The counters of the results other than the rows and the one along the lanes. A tile takes
@@ -91,6 +99,11 @@ pub struct Blocking {
     pub rows: Vec<Var>,
     /// The rows of the register tile: a strip.
     pub strip: i64,
+    /// The heights that the last strip may have instead, from the least. Without any, it overlaps
+    /// the strip before it.
+    pub short_strips: Vec<i64>,
+    /// Whether the last panel moves back to end at the last column, so that no load needs a mask.
+    pub overlaps_columns: bool,
     /// The vectors of the register tile, of `width` lanes each: a panel.
     pub vectors: i64,
     pub width: i64,
@@ -130,29 +143,50 @@ struct Planner<'a> {
     strips: i64,
     panels: i64,
     depth: i64,
+    /// The number of strips if the dynamic sizes turn out small.
+    few_strips: i64,
     /// The size of one sum.
     sum_bytes: i64,
     plan: Blocking,
 }
 
 impl Blocking {
-    /// The plan for a reduction with a result at each value of `counters`, of which `column` runs
-    /// along `width` lanes.
+    /// The plan for a reduction with a result at each point of `nest`, whose `column` runs along
+    /// `width` lanes.
     pub fn choose(
         e: &Emitter,
         reduction: &Reduction,
-        counters: &[Var],
+        nest: &Nest,
         column: &Var,
         width: i64,
     ) -> Self {
-        let mut planner = Planner::with_register_tile(e, reduction, counters, column, width);
-        planner.choose_packing();
-        planner.choose_streaming();
-        planner.choose_depth_step();
-        planner.choose_prefetch();
-        planner.block_for_caches();
-        planner.block_for_threads(cost::points(counters));
-        planner.plan
+        Planner::with_register_tile(e, reduction, nest, column, width).finish()
+    }
+
+    /// Another plan, for when a dynamic number of rows turns out to be one strip. There is one only
+    /// if this plan would then copy a large matrix that is better read where it lies.
+    pub fn for_one_strip(
+        &self,
+        e: &Emitter,
+        reduction: &Reduction,
+        nest: &Nest,
+        column: &Var,
+    ) -> Option<Self> {
+        let mut planner = Planner::with_register_tile(e, reduction, nest, column, self.width);
+        let may_be_one = !is_static(&self.rows) && fewest(&self.rows) <= self.strip;
+        let packs_much = self
+            .packed_columns
+            .iter()
+            .any(|&term| planner.is_large(term));
+        if !may_be_one || !packs_much || column.extent().as_constant().is_none() {
+            return None;
+        }
+        (
+            planner.strips,
+            planner.few_strips,
+            planner.plan.block_strips,
+        ) = (1, 1, 1);
+        Some(planner.finish()).filter(|plan| plan.streams)
     }
 
     /// The columns of a panel.
@@ -195,6 +229,8 @@ impl fmt::Display for Blocking {
             write!(out, "; the depth in steps of {step}")?;
         }
         let traits = [
+            (!self.short_strips.is_empty(), "last strip shorter"),
+            (self.overlaps_columns, "last panel overlaps"),
             (self.interleaves, "steps interleaved"),
             (!self.packed_rows.is_empty(), "rows packed"),
             (!self.packed_columns.is_empty(), "columns packed"),
@@ -212,20 +248,34 @@ impl<'a> Planner<'a> {
     fn with_register_tile(
         e: &'a Emitter,
         reduction: &'a Reduction,
-        counters: &[Var],
+        nest: &Nest,
         column: &'a Var,
         width: i64,
     ) -> Self {
-        let (f, target) = (&e.f, &e.target);
+        let (f, target, counters) = (&e.f, &e.target, &nest.counters[..]);
         let product = f.product([counters, &reduction.counters], column, &reduction.next);
         let (rows, columns) = (extent_of(&product.rows), column.extent());
         let width = width.min(columns.as_constant().unwrap_or(width));
-        let (column_vectors, parts) = (
-            div_ceil(columns.estimate(), width),
-            reduction.next.len() as i64,
-        );
+        // An epilogue that stores along the rows needs a static number of them to fill its lanes.
+        let stores_columns = nest
+            .stores
+            .iter()
+            .all(|store| runs_along(f, &store.to.address, column));
+        let few_rows = match rows.as_constant() {
+            Some(rows) => rows,
+            None => fewest(&product.rows).max(FEW_DYNAMIC_ROWS),
+        };
+        let shape = Shape {
+            rows: &rows,
+            column_vectors: div_ceil(columns.estimate(), width),
+            parts: reduction.next.len() as i64,
+            may_end_short: match rows.as_constant() {
+                Some(_) => stores_columns,
+                None => few_rows == FEW_DYNAMIC_ROWS,
+            },
+        };
         let mut why = Vec::new();
-        let tile = register_tile::choose(target, &rows, column_vectors, parts, &mut why);
+        let tile = register_tile::choose(target, &shape, &mut why);
 
         let largest = |loads: &[Term]| loads.iter().map(|&load| buffer_len(f, load)).max();
         let is_batch = |counter: &&Var| *counter != column && !product.rows.contains(counter);
@@ -234,6 +284,7 @@ impl<'a> Planner<'a> {
             batch: counters.iter().filter(is_batch).cloned().collect(),
             rows: product.rows.clone(),
             strip: tile.rows,
+            short_strips: tile.short_strips,
             vectors: tile.vectors,
             width,
             block_strips: div_ceil(rows.estimate(), tile.rows),
@@ -249,12 +300,26 @@ impl<'a> Planner<'a> {
             reduction,
             column,
             strips: div_ceil(cost::points(&product.rows), tile.rows),
+            few_strips: div_ceil(few_rows, tile.rows),
             panels,
             depth: cost::points(&reduction.counters),
             sum_bytes: f.ty(reduction.next[0]).bytes() as i64,
             product,
             plan,
         }
+    }
+
+    /// Makes the choices that follow the register tile.
+    fn finish(mut self) -> Blocking {
+        self.choose_packing();
+        self.choose_overlap();
+        self.choose_streaming();
+        self.choose_prefetch();
+        self.choose_depth_step();
+        self.block_for_caches();
+        self.block_for_threads();
+        self.block_for_few_rows();
+        self.plan
     }
 
     /// An operand is packed if it is computed or lies badly, and is used more than once.
@@ -273,8 +338,12 @@ impl<'a> Planner<'a> {
         let mut columns = self
             .f
             .operands(self.reduction, |term| uses_column(term) && !uses_rows(term));
+        // A dynamic number of columns takes masks, for which the register tile has no room.
+        let extent = self.column.extent();
+        let needs_masks =
+            extent.as_constant().is_none() && !extent.is_multiple_of(self.plan.panel());
         columns.retain(|&term| match self.is_vector_load(term) {
-            true => self.strips > FEW_STRIPS && !self.has_short_stride(term),
+            true => self.strips > FEW_STRIPS && (needs_masks || !self.has_short_stride(term)),
             false => self.strips > 1,
         });
         let mut rows = self
@@ -287,6 +356,8 @@ impl<'a> Planner<'a> {
         if let Some(&term) = columns.first() {
             let flaw = if self.f.address(term).is_some() && !self.is_vector_load(term) {
                 "do not lie side by side".into()
+            } else if self.has_short_stride(term) {
+                "may end inside a vector".into()
             } else {
                 self.flaw(term)
             };
@@ -312,6 +383,24 @@ impl<'a> Planner<'a> {
             None if self.f.address(term).is_some() => "have no fixed stride".into(),
             None => "are computed".into(),
         }
+    }
+
+    /// Packed columns are filled up to whole panels. Others can be read from any column on, unless
+    /// they were packed ahead of time.
+    fn choose_overlap(&mut self) {
+        let has_edge = self
+            .column
+            .extent()
+            .as_constant()
+            .is_some_and(|columns| columns % self.plan.panel() != 0);
+        let is_linear = |&load: &Term| {
+            self.f
+                .address(load)
+                .is_some_and(|address| self.f.stride(&address, self.column).is_some())
+        };
+        self.plan.overlaps_columns = has_edge
+            && self.plan.packed_columns.is_empty()
+            && self.product.right.iter().all(is_linear);
     }
 
     fn choose_streaming(&mut self) {
@@ -345,7 +434,7 @@ impl<'a> Planner<'a> {
 
     /// How many points of the depth to take at a time, and why not all.
     fn wanted_depth(&self) -> Option<(i64, &'static str)> {
-        let cache = self.target.far_cache_bytes;
+        let cache = self.room_for_block();
         if self.plan.streams {
             return Some((
                 STREAMS * self.strips,
@@ -390,13 +479,12 @@ impl<'a> Planner<'a> {
 
     /// A right operand that is too large for the cache comes from memory for each block.
     fn choose_prefetch(&mut self) {
-        if !(2..=MAX_PREFETCHED_STRIPS).contains(&self.strips)
+        if !(2..=MAX_PREFETCHED_STRIPS).contains(&self.few_strips)
             || !is_static(&self.reduction.counters)
         {
             return;
         }
-        let is_large =
-            |&load: &Term| buffer_len(self.f, load) * self.sum_bytes >= self.target.far_cache_bytes;
+
         let is_shared =
             |&load: &Term| self.is_vector_load(load) && !self.f.uses_any(load, &self.product.rows);
         self.plan.prefetched = self
@@ -404,17 +492,24 @@ impl<'a> Planner<'a> {
             .right
             .iter()
             .copied()
-            .find(is_large)
+            .find(|&load| self.is_large(load))
             .filter(is_shared);
+    }
+
+    /// The bytes of the far cache for a block of columns. One that is prefetched takes as many.
+    fn room_for_block(&self) -> i64 {
+        let blocks = if self.plan.prefetched.is_some() { 2 } else { 1 };
+        self.target.far_cache_bytes / blocks
     }
 
     /// A block of columns fits the far cache, and a strip's sums the near one. Between steps of the
     /// depth all sums of a block wait in half of the far cache, or in the near one if the matrix is
     /// streamed.
     fn block_for_caches(&mut self) {
-        let (near, far, plan) = (
+        let (near, far, room, plan) = (
             self.target.near_cache_bytes,
             self.target.far_cache_bytes,
+            self.room_for_block(),
             &mut self.plan,
         );
         let inner_depth = cost::points(&self.reduction.counters[1..]);
@@ -426,7 +521,7 @@ impl<'a> Planner<'a> {
 
         let most_panels = match plan.streams {
             true => near / (self.strips * tile_bytes),
-            false => (far / panel_bytes.max(1)).min(near / tile_bytes),
+            false => (room / panel_bytes.max(1)).min(near / tile_bytes),
         };
         plan.block_panels = even_share(self.panels, most_panels);
         if plan.depth_step.is_some() {
@@ -446,17 +541,21 @@ impl<'a> Planner<'a> {
     }
 
     /// Halves blocks until there are enough tiles for the work.
-    fn block_for_threads(&mut self, results: i64) {
+    fn block_for_threads(&mut self) {
         let (strips, panels, plan) = (self.strips, self.panels, &mut self.plan);
-        let operations = results
+        let batch = fewest(&plan.batch);
+        let operations = batch
+            .saturating_mul(cost::points(plan.rows.iter().chain([self.column])))
             .saturating_mul(self.depth)
             .saturating_mul(cost::size(self.f, &self.reduction.next));
         let work = operations / plan.width / OVERLAPPED_OPERATIONS;
         let worthwhile = work.checked_div(self.target.tile_work).unwrap_or(1);
         let fewest = if plan.streams {
             FEWEST_STREAMED_TILES
-        } else {
+        } else if plan.packs() {
             FEWEST_TILES
+        } else {
+            FEWEST_UNPACKED_TILES
         };
         let wanted = worthwhile.min((worthwhile / LARGE_TILE).clamp(fewest, MOST_TILES));
 
@@ -466,7 +565,7 @@ impl<'a> Planner<'a> {
             PACKED_BLOCK_ASPECT
         };
         let for_caches = (plan.block_strips, plan.block_panels);
-        let batch = cost::points(&plan.batch);
+
         while batch * div_ceil(strips, plan.block_strips) * div_ceil(panels, plan.block_panels)
             < wanted
         {
@@ -485,6 +584,30 @@ impl<'a> Planner<'a> {
                 "blocks are halved for threads, since the work is worth {wanted} tiles"
             ));
         }
+    }
+
+    /// A dynamic number of rows may be one block, and then the columns alone must give the tiles.
+    fn block_for_few_rows(&mut self) {
+        let plan = &mut self.plan;
+        if self.few_strips == self.strips
+            || self.target.tile_work == 0
+            || !plan.packed_rows.is_empty()
+        {
+            return;
+        }
+        let others = fewest(&plan.batch) * div_ceil(self.few_strips, plan.block_strips);
+        let most = div_ceil(self.panels, div_ceil(FEWEST_UNPACKED_TILES, others))
+            .max(NARROWEST_DYNAMIC_BLOCK);
+        if most < plan.block_panels {
+            plan.block_panels = even_share(self.panels, most);
+            plan.why
+                .push("blocks are narrow, since the rows may be too few to share out".into());
+        }
+    }
+
+    /// Whether a term is a load from a buffer that does not fit the far cache.
+    fn is_large(&self, term: Term) -> bool {
+        buffer_len(self.f, term).saturating_mul(self.sum_bytes) >= self.target.far_cache_bytes
     }
 
     /// Whether a term is a load of neighbouring columns.
@@ -509,7 +632,15 @@ impl<'a> Planner<'a> {
     }
 }
 
-fn buffer_len(f: &Formula, load: Term) -> i64 {
+/// The number of points of some counters if each dynamic size is one.
+fn fewest(counters: &[Var]) -> i64 {
+    extent_of(counters)
+        .substitute(&mut |_| Some(1.into()))
+        .constant()
+        .max(1)
+}
+
+pub fn buffer_len(f: &Formula, load: Term) -> i64 {
     match f.node(load) {
         Node::Load(access) => f.buffers[access.buffer].len.estimate(),
         _ => 0,

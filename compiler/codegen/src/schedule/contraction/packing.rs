@@ -6,6 +6,7 @@
 //! computed once here, and not for each strip.
 
 use super::blocking::runs_along;
+use super::edges::Strip;
 use super::tile::{Depth, Tile};
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Store, Term};
@@ -93,7 +94,7 @@ impl Tile<'_> {
         }
     }
 
-    pub(super) fn pack_rows(&self, e: &mut Emitter, depth: &Depth, strip: &Index) -> Packed {
+    pub(super) fn pack_rows(&self, e: &mut Emitter, depth: &Depth, strip: &Strip) -> Packed {
         let terms = &self.plan.packed_rows;
         let len = product(&depth.room) * self.plan.strip;
         let buffers: Vec<_> = terms
@@ -103,7 +104,7 @@ impl Tile<'_> {
         let innermost = &self.reduction.counters[self.reduction.counters.len() - 1];
         let by_rows = self.all_loads(e, terms, |e, address| runs_along(&e.f, address, innermost));
         if !terms.is_empty() {
-            let offset = e.f.space.counter(self.plan.strip);
+            let offset = e.f.space.counter(strip.height);
             let point = [depth.point.clone(), self.row(e, strip, offset.index())].concat();
             let (values, address) = (
                 Rewrite::of(&point).terms(&mut e.f, terms),

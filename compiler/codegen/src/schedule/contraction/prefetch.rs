@@ -1,24 +1,79 @@
-//! Asking for a contraction's next block of columns while it works on this one.
+//! Asking for a contraction's next block of columns while it works on this one, and for what its
+//! epilogue will touch.
 //!
 //! The next block has a cache line for each `(panel, step of the depth, part of a panel)`. Those
 //! are numbered in the order of memory, and so are the *requests* that the register tiles of the
 //! last strips make, one every few steps. Request `n` asks for line `n`. A prefetch cannot fault,
-//! so an address beyond the operand is harmless.
+//! but one for a page that is not mapped walks the page tables each time. So the last block asks
+//! for itself.
 
+use super::edges::Strip;
 use super::tile::{Depth, Tile};
 use crate::emit::{CACHE_LINE, Emitter};
-use crate::formula::{Node, Rewrite};
+use crate::formula::{Access, Node, Rewrite};
 use crate::schedule::loops::Point;
 use tenon_index::{Index, Var, flatten, product, unflatten};
 
 /// Spread over more strips than so many times the fewest, the next block would push this one out of
 /// the cache.
 const MOST_REPEATS: i64 = 4;
+/// With a dynamic number of rows, a few strips must ask for all of the block.
+const MOST_DYNAMIC_REPEATS: i64 = 2;
 /// The most steps from one request to the next. The innermost loop is unrolled no further, and a
 /// request must have a fixed place in it.
 const LONGEST_PERIOD: i64 = 4;
 
+/// More lines than this, asked for at once, would hold up the register tile.
+const MOST_EPILOGUE_LINES: i64 = 64;
+
 impl Tile<'_> {
+    /// Asks for the lines of large tensors that the epilogue reads and writes for one register
+    /// tile. A block's rows are too short for the processor to learn from, and the tile takes long
+    /// enough to hide the wait.
+    pub(super) fn prefetch_epilogue(&self, e: &mut Emitter, strip: &Strip, panel: &Index) {
+        if self.plan.depth_step.is_some() {
+            return;
+        }
+        let terms = e.f.outside_loops(&e.f.roots(self.stores));
+        let loads = terms.into_iter().filter_map(|term| match e.f.node(term) {
+            Node::Load(access) => Some(access),
+            _ => None,
+        });
+        let bytes = |access: &Access| e.f.buffers[access.buffer].element.bytes() as i64;
+        let is_worthwhile = |access: &&Access| {
+            e.f.buffers[access.buffer].len.estimate() >= e.target.far_cache_bytes / bytes(access)
+                && e.f.is_contiguous(&access.address, self.column)
+                && !access.address.any_var(|var| e.f.data(var).is_some())
+        };
+        let mut accesses: Vec<_> = loads.filter(is_worthwhile).collect();
+        // Nothing waits for a store, so those alone are not worth the instructions.
+        if accesses.is_empty() {
+            return;
+        }
+        accesses.extend(
+            self.stores
+                .iter()
+                .map(|store| &store.to)
+                .filter(is_worthwhile),
+        );
+        let mut lines = Vec::new();
+        for access in accesses {
+            let columns = (0..self.plan.panel()).step_by((CACHE_LINE / bytes(access)) as usize);
+            lines.extend(columns.map(|column| (access.buffer, &access.address + column)));
+        }
+        if lines.len() as i64 * strip.height > MOST_EPILOGUE_LINES {
+            return;
+        }
+        for row in 0..strip.height {
+            let mut point = [self.batch.clone(), self.row(e, strip, row.into())].concat();
+            point.push((self.column.clone(), self.first_column(e, panel, 0)));
+            for (buffer, address) in &lines {
+                let address = Rewrite::of(&point).index(&mut e.f, address);
+                e.prefetch(*buffer, &address);
+            }
+        }
+    }
+
     /// Asks for a line of the next block of columns, at every few steps of the last strips. Memory
     /// then works while the processor does, where it would otherwise be waited for at the start of
     /// each block.
@@ -50,13 +105,22 @@ impl Tile<'_> {
         // for several times, which gives memory longer to deliver; and the strips before the last
         // few ask for the first lines again.
         let needed_strips = period * lines_per_step;
+        let most_repeats = if self.rows.as_constant().is_some() {
+            MOST_REPEATS
+        } else {
+            MOST_DYNAMIC_REPEATS
+        };
         let repeats = 1
             << (plan.block_strips / needed_strips)
-                .clamp(1, MOST_REPEATS)
+                .clamp(1, most_repeats)
                 .ilog2();
         let spare_strips = (plan.block_strips - repeats * needed_strips).max(0);
-        let early = e.f.min(strip.clone(), spare_strips.into());
-        let request = ((strip - early) * plan.block_panels + panel) * (steps / period) + turn;
+        let asking_strip = match self.rows.as_constant() {
+            Some(_) => strip - e.f.min(strip.clone(), spare_strips.into()),
+            // The last strips may not exist, so the first ones ask.
+            None => e.f.min(strip.clone(), (repeats * needed_strips - 1).into()),
+        };
+        let request = (asking_strip * plan.block_panels + panel) * (steps / period) + turn;
         let number = request.div_mod(repeats).0;
 
         // Weights that were packed ahead of time lie panel by panel, and other operands row by row.
@@ -78,10 +142,13 @@ impl Tile<'_> {
         let mut ahead = unflatten(&step, &depth.room);
         ahead[0] = &ahead[0] + next_step * &depth.room[0];
         let mut point: Point = self.reduction.counters.iter().cloned().zip(ahead).collect();
-        point.push((
-            self.column.clone(),
-            (next_block * plan.block_panels + &self.panels.first) * plan.panel() + column,
-        ));
+        let last_start =
+            &self.panels.all - e.f.min(self.panels.all.clone(), plan.block_panels.into());
+        let next_start = e.f.min(
+            next_block * plan.block_panels + &self.panels.first,
+            last_start,
+        );
+        point.push((self.column.clone(), next_start * plan.panel() + column));
         point.extend(self.batch.iter().cloned());
         // An address that is data would have to be loaded, from where there may be none.
         if !load.address.any_var(|var| {

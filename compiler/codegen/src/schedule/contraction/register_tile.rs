@@ -6,10 +6,10 @@
 //! sizes:
 //!
 //! 1. A product with fewer columns gets a narrower panel, and the registers that this frees go to
-//!    more rows.
-//! 2. The rows are cut into the strips that take the least time. The last strip overlaps the one
-//!    before it, so 64 rows in strips of 6 compute 66. Strips of 4 compute 64 and win, although
-//!    each of their steps loads more for its work.
+//!    more rows. One with a few columns too many, such as 17, may get a vector more.
+//! 2. The rows are cut into the strips that take the least time. As a rule the last strip overlaps
+//!    the one before it. Where that wastes too much, it is a shorter one with code of its own: 64
+//!    rows are ten strips of 6 and one of 4.
 //! 3. With very few rows, the panel widens until there are enough sums in flight.
 
 use crate::cost::div_ceil;
@@ -18,62 +18,108 @@ use tenon_ir::Target;
 
 /// An accumulation weighs as much as so many loads, since other units of the processor do the loads
 /// meanwhile.
-const LOADS_PER_ACCUMULATION: i64 = 8;
+pub const LOADS_PER_ACCUMULATION: i64 = 8;
+/// A short strip doubles the code of the inner loop, so it must save this share of the time.
+const MIN_SHORT_STRIP_GAIN: f64 = 0.02;
+/// With more panels, the part of the last one that is wasted no longer matters.
+const FEW_PANELS: i64 = 3;
 
 /// A strip of `rows` by a panel of `vectors`.
-#[derive(Clone, Copy, Debug, PartialEq)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct RegisterTile {
     pub rows: i64,
     pub vectors: i64,
+    /// The heights that the last strip may have in place of `rows`, from the least.
+    pub short_strips: Vec<i64>,
 }
 
-/// The tile for a product with so many `rows` and `column_vectors`, each of whose results takes
-/// `parts` registers, as a complex one takes two. It adds its reasons to `why`.
-pub fn choose(
-    target: &Target,
-    rows: &Index,
-    column_vectors: i64,
-    parts: i64,
-    why: &mut Vec<String>,
-) -> RegisterTile {
-    let panel = target.panel_vectors.clamp(1, column_vectors.max(1));
-    let registers = target.tile_rows * target.panel_vectors;
-    let most_rows = (registers / panel / parts).clamp(1, target.tile_rows.max(target.accumulators));
-    why.push(format!("the target has {registers} registers for sums: at most {most_rows} rows by {panel} of the {column_vectors} vectors of columns"));
+/// What the tile of a product depends on.
+pub struct Shape<'a> {
+    pub rows: &'a Index,
+    pub column_vectors: i64,
+    /// The registers of one result. A complex one takes two.
+    pub parts: i64,
+    /// Whether the last strip may be shorter than the others.
+    pub may_end_short: bool,
+}
 
+/// The tile that takes the least time. It adds its reasons to `why`.
+pub fn choose(target: &Target, shape: &Shape, why: &mut Vec<String>) -> RegisterTile {
+    let Shape {
+        rows,
+        column_vectors,
+        parts,
+        ..
+    } = *shape;
+    let usual = target.panel_vectors.clamp(1, column_vectors.max(1));
+    let may_widen = column_vectors % usual != 0 && column_vectors <= FEW_PANELS * (usual + 1);
+    let tiles = (usual..=usual + i64::from(may_widen))
+        .flat_map(|vectors| candidates(target, shape, vectors));
+    let mut tile = tiles
+        .min_by(|one, other| time(target, shape, one).total_cmp(&time(target, shape, other)))
+        .expect("a strip may have one row");
+    why.push(format!(
+        "the target has {} registers for sums, and {} by {} of them take the least time for results of {rows} by {column_vectors}",
+        target.tile_rows * target.panel_vectors, tile.rows, tile.vectors
+    ));
+
+    let panel = tile.vectors;
+    while 2 * tile.vectors * tile.rows * parts <= target.accumulators
+        && 2 * tile.vectors <= column_vectors
+    {
+        tile.vectors *= 2;
+    }
+    if tile.vectors > panel {
+        why.push(format!("with so few rows, it takes {} vectors to come near the {} sums that keep the target busy", tile.vectors, target.accumulators));
+    }
+    tile
+}
+
+/// The tiles of so many vectors that fit the registers.
+fn candidates(target: &Target, shape: &Shape, vectors: i64) -> Vec<RegisterTile> {
+    let registers = target.tile_rows * target.panel_vectors;
+    let most_rows =
+        (registers / vectors / shape.parts).clamp(1, target.tile_rows.max(target.accumulators));
+
+    let tile = |rows, short_strips| RegisterTile {
+        rows,
+        vectors,
+        short_strips,
+    };
+    let Some(rows) = shape.rows.as_constant() else {
+        let mut heights = vec![1, most_rows / 2];
+        heights.dedup();
+        let may_be_left = shape.may_end_short && !shape.rows.is_multiple_of(most_rows);
+        heights.retain(|height| may_be_left && (1..most_rows).contains(height));
+        return vec![tile(most_rows, heights)];
+    };
+    let mut tiles = Vec::new();
+    for strip in 1..=most_rows.min(rows).max(1) {
+        tiles.push(tile(strip, Vec::new()));
+        if shape.may_end_short && rows % strip != 0 {
+            tiles.push(tile(strip, vec![rows % strip]));
+        }
+    }
+    tiles
+}
+
+/// The time of one step of the depth for all results, in loads.
+fn time(target: &Target, shape: &Shape, tile: &RegisterTile) -> f64 {
     // A step takes time for each sum, but never less than the latency of one accumulation, and a
     // little for each load.
-    let time = |strip: i64| {
-        let step =
-            (strip * panel).max(target.accumulators) * LOADS_PER_ACCUMULATION + strip + panel;
-        div_ceil(rows.estimate(), strip) * step
+    let step = |strip: i64| {
+        let sums = (strip * tile.vectors).max(target.accumulators);
+        (sums * LOADS_PER_ACCUMULATION + strip + tile.vectors) as f64
     };
-    let strip = match rows.as_constant() {
-        Some(rows) => (1..=most_rows.min(rows))
-            .min_by_key(|&strip| time(strip))
-            .unwrap_or(1),
-        None => most_rows,
+    let rows = shape.rows.estimate();
+    let panel = match tile.short_strips[..] {
+        [last] if shape.rows.as_constant().is_some() => {
+            ((rows / tile.rows) as f64 * step(tile.rows) + step(last))
+                * (1.0 + MIN_SHORT_STRIP_GAIN)
+        }
+        _ => div_ceil(rows, tile.rows) as f64 * step(tile.rows),
     };
-    if strip < most_rows.min(rows.estimate()) {
-        let computed = |strip| div_ceil(rows.estimate(), strip) * strip;
-        why.push(format!(
-            "for {rows} rows, strips of {strip} compute {} and strips of {most_rows} would compute {}",
-            computed(strip),
-            computed(most_rows)
-        ));
-    }
-
-    let mut vectors = panel;
-    while 2 * vectors * strip * parts <= target.accumulators && 2 * vectors <= column_vectors {
-        vectors *= 2;
-    }
-    if vectors > panel {
-        why.push(format!("with so few rows, it takes {vectors} vectors to come near the {} sums that keep the target busy", target.accumulators));
-    }
-    RegisterTile {
-        rows: strip,
-        vectors,
-    }
+    div_ceil(shape.column_vectors, tile.vectors) as f64 * panel
 }
 
 #[cfg(test)]
@@ -87,13 +133,13 @@ mod tests {
             accumulators: 8,
             ..Target::default()
         };
-        let tile = choose(
-            &target,
-            &rows.into(),
+        let shape = Shape {
+            rows: &rows.into(),
             column_vectors,
             parts,
-            &mut Vec::new(),
-        );
+            may_end_short: false,
+        };
+        let tile = choose(&target, &shape, &mut Vec::new());
         [tile.rows, tile.vectors]
     }
 
@@ -103,6 +149,7 @@ mod tests {
         assert_eq!(on_avx2(64, 64, 1), [4, 2]);
         assert_eq!(on_avx2(64, 1, 1), [8, 1]);
         assert_eq!(on_avx2(1, 64, 1), [1, 8]);
+        assert_eq!(on_avx2(600, 3, 1), [4, 3]);
         assert_eq!(on_avx2(600, 64, 2), [3, 2]);
     }
 

@@ -10,11 +10,10 @@
 //!
 //! The *epilogue* is whatever was fused after the reduction, such as a bias and an activation.
 //!
-//! No edge has a slow path. The last strip moves back to overlap the one before it, and computes
-//! the same bits for those rows again. The last panel reads zeros beyond its end, which the
-//! epilogue leaves out.
+//! [`super::edges`] has the last strip and the last panel.
 
 use super::blocking::{Blocking, runs_along};
+use super::edges::Strip;
 use super::packing::Packed;
 use super::totals::Totals;
 use crate::cost;
@@ -23,7 +22,7 @@ use crate::formula::{Access, Node, Reduction, Rewrite, Store, Term};
 use crate::schedule::loops::{Point, tile_numbers};
 use crate::schedule::{map, reduce};
 use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, product, unflatten};
+use tenon_index::{Index, Var, extent_of, product};
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that
 /// has vectors.
@@ -64,12 +63,16 @@ pub fn build(
     blocks.rotate_left(plan.columns_outermost.into());
 
     // Sums wait in scratch memory, unless the epilogue can take them straight from the registers.
+    let takes_vectors = |store: &Store| match plan.overlaps_columns {
+        true => e.f.is_contiguous(&store.to.address, column),
+        false => {
+            column.extent().is_multiple_of(plan.panel())
+                && runs_along(&e.f, &store.to.address, column)
+        }
+    };
     let stores_from_registers = plan.depth_step.is_none()
-        && column.extent().is_multiple_of(plan.panel())
         && cost::size(&e.f, &e.f.roots(stores)) <= SMALL_EPILOGUE
-        && stores
-            .iter()
-            .all(|store| runs_along(&e.f, &store.to.address, column));
+        && stores.iter().all(takes_vectors);
     let waiting_strips = if plan.depth_step.is_some() {
         plan.block_strips
     } else {
@@ -137,15 +140,15 @@ impl Span {
 pub struct Tile<'a> {
     pub plan: Blocking,
     pub reduction: Rc<Reduction>,
-    stores: &'a [Store],
+    pub stores: &'a [Store],
     /// The reduction's results, as the stores name them.
     results: Vec<Term>,
     pub column: &'a Var,
     /// Counts the columns of whole panels.
-    padded: Var,
-    rows: Index,
+    pub padded: Var,
+    pub rows: Index,
     pub batch: Point,
-    strips: Span,
+    pub strips: Span,
     pub panels: Span,
     /// The buffer of each accumulator between the register tile and the epilogue; none if that runs
     /// on the tile.
@@ -174,9 +177,12 @@ impl Tile<'_> {
             let depth = self.depth(e, &step, &self.steps);
             let columns = self.pack_columns(e, &depth);
             e.repeat(&self.strips.count, |e, strip| {
-                let rows = self.pack_rows(e, &depth, &strip);
-                e.repeat(&self.panels.count, |e, panel| {
-                    self.accumulate(e, &depth, [&strip, &panel], [&rows, &columns])
+                self.with_height(e, &strip, &mut |e, strip| {
+                    let rows = self.pack_rows(e, &depth, strip);
+                    e.repeat(&self.panels.count, |e, panel| {
+                        self.prefetch_epilogue(e, strip, &panel);
+                        self.accumulate(e, &depth, (strip, &panel), [&rows, &columns])
+                    });
                 });
                 if let Some(totals) = &self.totals {
                     self.end_run(e, totals, &depth, &strip);
@@ -221,36 +227,6 @@ impl Tile<'_> {
         }
     }
 
-    /// The row counters at row `offset` of one of the tile's strips.
-    pub fn row(&self, e: &mut Emitter, strip: &Index, offset: Index) -> Point {
-        let start = (&self.strips.first + strip) * self.plan.strip;
-        let row = match self.rows.as_constant() {
-            _ if self.rows.is_multiple_of(self.plan.strip) => start + offset,
-            Some(rows) => e.f.min(start, (rows - self.plan.strip).into()) + offset,
-            None => e.f.min(start + offset, &self.rows - 1),
-        };
-        let sizes: Vec<_> = self.plan.rows.iter().map(Var::extent).collect();
-        self.plan
-            .rows
-            .iter()
-            .cloned()
-            .zip(unflatten(&row, &sizes))
-            .collect()
-    }
-
-    /// `terms` over [`Self::padded`] in place of the column, with no load beyond the last column.
-    pub fn within_columns(&self, e: &mut Emitter, terms: &[Term]) -> Vec<Term> {
-        let terms =
-            Rewrite::of(&[(self.column.clone(), self.padded.index())]).terms(&mut e.f, terms);
-        let is_whole = self.column.extent().is_multiple_of(self.plan.panel());
-        let inside = if is_whole {
-            Term::TRUE
-        } else {
-            e.f.within(self.padded.index(), self.column.extent())
-        };
-        e.f.guarded(&terms, &self.padded, inside)
-    }
-
     /// The column counters at a column.
     pub fn at_column(&self, column: Index) -> Point {
         vec![
@@ -274,7 +250,7 @@ impl Tile<'_> {
         &self,
         e: &mut Emitter,
         depth: &Depth,
-        [strip, panel]: [&Index; 2],
+        (strip, panel): (&Strip, &Index),
         [rows, columns]: [&Packed; 2],
     ) {
         let plan = &self.plan;
@@ -299,12 +275,12 @@ impl Tile<'_> {
         // One copy of the reduction for each register. Copies in a row share a broadcast, and those
         // in a column a load.
         let registers =
-            (0..plan.strip).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector)));
+            (0..strip.height).flat_map(|row| (0..plan.vectors).map(move |vector| (row, vector)));
         for (strip_row, vector) in registers {
             let panel_offset = &lane + vector * plan.width;
             let column = panel * plan.panel() + &panel_offset;
             let mut point = [depth.point.clone(), self.row(e, strip, strip_row.into())].concat();
-            point.extend(self.at_column(&self.panels.first * plan.panel() + &column));
+            point.extend(self.at_column(self.first_column(e, panel, vector) + &lane));
             point.extend([
                 (row.clone(), strip_row.into()),
                 (offset.clone(), panel_offset),
@@ -312,7 +288,7 @@ impl Tile<'_> {
 
             let mut inits = Rewrite::of(&point).terms(&mut e.f, &terms);
             let next = inits.split_off(self.results.len());
-            let place = self.place_of_sum(strip, &strip_row.into(), &column);
+            let place = self.place_of_sum(&strip.number, &strip_row.into(), &column);
             for (init, &buffer) in inits.iter_mut().zip(&self.sums) {
                 let so_far = e.f.load(Access {
                     after: Some(fence),
@@ -332,7 +308,7 @@ impl Tile<'_> {
         }
 
         let results = reduce::in_order(e, &copies, plan.width, &mut |e, point| {
-            self.prefetch(e, depth, [strip, panel], point)
+            self.prefetch(e, depth, [&strip.number, panel], point)
         });
         for ((results, point), place) in results.into_iter().zip(points).zip(places) {
             let stores = match self.sums.is_empty() {
@@ -358,16 +334,18 @@ impl Tile<'_> {
             }
             _ => e.f.min(left, most.into()),
         };
-        let (row, column) = (e.f.space.counter(plan.strip), e.f.space.counter(columns));
+        let (strip_rows, row) = self.rows_of(e, strip);
+        let column = e.f.space.counter(columns);
         let buffers = self
             .totals
             .as_ref()
             .map_or_else(|| self.sums.clone(), |totals| totals.results(&self.sums));
+        self.undo_overlap(e, &buffers, strip);
         let sums = e.reload(
             &buffers,
             self.place_of_sum(strip, &row.index(), &column.index()),
         );
-        let mut point = [self.batch.clone(), self.row(e, strip, row.index())].concat();
+        let mut point = [self.batch.clone(), self.row(e, &strip_rows, row.index())].concat();
         point.push((self.column.clone(), start + &column));
         let stores = Rewrite::of(&point)
             .replacing(&self.results, &sums)

@@ -68,7 +68,7 @@ impl Tile<'_> {
         );
         let ends_run = e.f.call("arith.ori", vec![is_full, depth.is_last]);
         e.when(ends_run, |e| {
-            let row = e.f.space.counter(self.plan.strip);
+            let (_, row) = self.rows_of(e, strip);
             let column = e.f.space.counter(&self.panels.count * self.plan.panel());
             let place = self.place_of_sum(strip, &row.index(), &column.index());
             let mut stores = Vec::new();
