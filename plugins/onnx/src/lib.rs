@@ -9,7 +9,10 @@ mod graph;
 mod model;
 mod ops;
 
-pub use ops::supported_ops;
+/// For the fuzzer, which mutates models as messages.
+#[doc(hidden)]
+pub use model::proto;
+pub use ops::{Definition, supported_ops};
 
 use graph::FixedSizes;
 use model::Model;

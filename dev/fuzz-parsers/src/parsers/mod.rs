@@ -2,6 +2,7 @@
 
 mod flags;
 mod module;
+mod onnx;
 mod program;
 mod tensor;
 
@@ -16,6 +17,8 @@ pub enum ParserName {
     Text,
     /// Portable artifacts and MLIR bytecode
     Bytecode,
+    /// An ONNX model
+    Onnx,
     /// A .tnm file
     Module,
     /// A .npy, .npz or safetensors file
@@ -31,6 +34,7 @@ impl ParserName {
         match self {
             Self::Text => &program::Text,
             Self::Bytecode => &program::Bytecode,
+            Self::Onnx => &onnx::Model,
             Self::Module => &module::Module,
             Self::Array => &tensor::ArrayFile,
             Self::Input => &tensor::Input,

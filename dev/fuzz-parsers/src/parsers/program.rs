@@ -77,8 +77,9 @@ impl Parser for Bytecode {
     }
 }
 
-fn session(flags: &[&str]) -> io::Result<Session> {
+pub fn session(flags: &[&str]) -> io::Result<Session> {
     let plugins = [
+        tenon_input_onnx::LIBRARY,
         tenon_input_stablehlo::LIBRARY,
         tenon_hal_target_local::LIBRARY,
         tenon_hal_target_llvm_cpu::LIBRARY,
@@ -149,7 +150,7 @@ fn try_program(session: &Session, input: &[u8]) -> Outcome {
     }
 }
 
-fn judge(error: Error, as_usual: fn(String) -> Outcome) -> Outcome {
+pub fn judge(error: Error, as_usual: fn(String) -> Outcome) -> Outcome {
     if error.kind() == ErrorKind::Bug {
         Outcome::Failed(cause(&error))
     } else {

@@ -39,6 +39,11 @@ fn bytecode() {
 }
 
 #[test]
+fn onnx() {
+    fuzz("onnx", 2000);
+}
+
+#[test]
 fn module() {
     fuzz("module", 300);
 }

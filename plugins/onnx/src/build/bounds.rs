@@ -4,6 +4,7 @@
 //! is replaced by what bounds it, as `min(a, b)` is by `a`, and the question is asked again.
 
 use super::dim::{Atom, AtomId, Function, IntoDim};
+use super::polynomial::Polynomial;
 use super::{Builder, Dim};
 
 /// How many replacements one proof may try.
@@ -20,7 +21,7 @@ impl Interval {
 
     /// An atom outlives the block in which it is made, so this does not rely on assertions.
     pub fn of(function: Function, operands: &[Dim]) -> Self {
-        let always = |size: &Dim| size.interval_from(|id| size.builder.atom(id).interval);
+        let always = |size: &Dim| Self::of_sum(&size.stored(), |id| size.builder.atom(id).interval);
         let all: Vec<_> = operands.iter().map(always).collect();
         let (left, right) = (all[0], all[1]);
         match function {
@@ -37,6 +38,16 @@ impl Interval {
             Function::Broadcast => left.hull(right),
             Function::IfLess | Function::IfEqual => all[2].hull(all[3]),
         }
+    }
+
+    fn of_sum(polynomial: &Polynomial, of_atom: impl Fn(AtomId) -> Self) -> Self {
+        let mut sum = Self(0, 0);
+        for (monomial, coefficient) in polynomial.terms() {
+            let factors = monomial.iter().map(|&id| of_atom(id));
+            let term = factors.fold(Self(coefficient, coefficient), Self::times);
+            sum = Self(sum.0.saturating_add(term.0), sum.1.saturating_add(term.1));
+        }
+        sum
     }
 
     fn hull(self, other: Self) -> Self {
@@ -61,17 +72,7 @@ impl Builder {
 
 impl<'g> Dim<'g> {
     pub(super) fn interval(self) -> Interval {
-        self.interval_from(|id| self.builder.interval_of(id))
-    }
-
-    fn interval_from(self, of_atom: impl Fn(AtomId) -> Interval) -> Interval {
-        let mut sum = Interval(0, 0);
-        for (monomial, coefficient) in self.polynomial().terms() {
-            let factors = monomial.iter().map(|&id| of_atom(id));
-            let term = factors.fold(Interval(coefficient, coefficient), Interval::times);
-            sum = Interval(sum.0.saturating_add(term.0), sum.1.saturating_add(term.1));
-        }
-        sum
+        Interval::of_sum(&self.polynomial(), |id| self.builder.interval_of(id))
     }
 
     /// Whether it is surely no greater than `other`.
@@ -127,7 +128,8 @@ impl<'g> Dim<'g> {
                     // d p + (d - 1) is.
                     let [x, d] = [0, 1].map(|at| b.dim_at(operands[at]));
                     let bound = if factor > 0 { x - d + 1 } else { x };
-                    d.as_int().is_some() && (bound * scale + rest * d + d - 1).is_natural(steps)
+                    matches!(d.as_int(), Some(1..))
+                        && (bound * scale + rest * d + d - 1).is_natural(steps)
                 }
                 Function::Product => false,
             }

@@ -80,7 +80,10 @@ impl<'g> Passing<'g> {
             "{what} are {left} and {right}"
         );
         if self.shape.len() != other.shape.len() {
-            unsupported!("{what} are {left} and {right}, but a rank must be known when compiling");
+            unsupported!(
+                "{what} are {left} and {right}, but a rank must be known when compiling; if a size \
+                 decides it, fix that with --onnx-size"
+            );
         }
         let common = |(left, right): (&Option<Dim<'g>>, _)| left.filter(|_| left == right);
         let shape: Vec<_> = self.shape.iter().zip(&other.shape).map(common).collect();
@@ -170,7 +173,8 @@ impl Builder {
     }
 
     /// Runs `body` up to `count` times, while `starts` and then [`Step::goes_on`] are true. The
-    /// body gets the number of the trip and the state. Gives the last state and the stacked outputs.
+    /// body gets the number of the trip and the state. Gives the last state and the stacked
+    /// outputs.
     pub fn repeat<'g>(
         &'g self,
         count: Dim<'g>,
@@ -178,7 +182,7 @@ impl Builder {
         initial: &[Tensor<'g>],
         mut body: impl FnMut(Dim<'g>, &[Tensor<'g>]) -> Result<Step<'g>>,
     ) -> Result<(Vec<Tensor<'g>>, Vec<Tensor<'g>>)> {
-        let count = count.max(0);
+        let count = count.max(0).resolve();
         let mut types: Vec<_> = initial.iter().copied().map(Passing::of).collect();
         // The body is written again whenever it turns out to change one more size.
         let (trip, mut arguments, step) = loop {
@@ -226,11 +230,13 @@ impl Builder {
         }
 
         let may_stop = !step.goes_on.is_all(1.0);
+        // What the body demands of the count need not hold for a loop with no trips.
+        let is_counted = !may_stop && starts.is_all(1.0) && count.resolve().id == count.id;
         let mut next = [&[(trip + 1).to_tensor()], &step.state[..]].concat();
         types.insert(0, Passing::of(next[0]));
         for &output in &step.outputs {
             let mut shape = Passing::leaving(output).shape;
-            shape.insert(0, (!may_stop && starts.is_all(1.0)).then_some(count));
+            shape.insert(0, is_counted.then_some(count));
             let ty = Passing::new(output.element(), shape);
             let stack = self.new_value(ty.text.clone());
             next.push(self.push_output(ty.receive(self, stack.clone()), trip, output, &ty)?);

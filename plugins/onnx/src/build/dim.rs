@@ -15,6 +15,8 @@ const MAX_NESTING: usize = 256;
 /// A product that would have more terms or a higher degree is an atom, and is not multiplied out.
 const MAX_TERMS: usize = 64;
 const MAX_DEGREE: usize = 16;
+/// Two divisions become one up to this divisor. A far greater one would wrap at run time.
+const MAX_DIVISOR: i64 = 1 << 32;
 
 pub(super) type DimId = usize;
 pub(super) type AtomId = usize;
@@ -234,7 +236,11 @@ impl<'g> Dim<'g> {
         // ⌊(⌊x / c⌋ + k) / d⌋ = ⌊(x + k c) / (c d)⌋, so a chain of strides stays one atom.
         let offset = b.wide_dim(rest.polynomial().constant_term());
         match (rest - offset).operands_of(Function::Quotient).as_deref() {
-            Some(&[inner, first]) if first.as_int().is_some() => {
+            Some(&[inner, first])
+                if (first * divisor)
+                    .as_int()
+                    .is_some_and(|both| both <= MAX_DIVISOR) =>
+            {
                 whole + (inner + offset * first).floor_div(first * divisor)
             }
             _ => whole + b.apply(Function::Quotient, &[rest, divisor]),

@@ -157,8 +157,8 @@ impl<'g> Tensor<'g> {
         Self::apply("convert", &[self], element).with_range(self.range().filter(fits))
     }
 
-    /// The same in `f32`, if it is a narrower float. A formula's result is taken before its rounding,
-    /// so a chain of nodes rounds once, as in ONNX Runtime.
+    /// The same in `f32`, if it is a narrower float. A formula's result is taken before its
+    /// rounding, so a chain of nodes rounds once, as in ONNX Runtime.
     pub fn widened(self) -> Self {
         (self.origin(Origin::Rounded)).unwrap_or_else(|| self.to(self.element().widened()))
     }

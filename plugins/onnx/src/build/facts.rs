@@ -60,7 +60,11 @@ impl<'g> Dim<'g> {
         if self.at_least(other + 1) {
             b.refute(message, &[self, other]);
         } else if !self.at_most(other) {
-            b.assert(self.compared("LE", other), message, &[self, other]);
+            b.assert(
+                self.resolve().compared("LE", other.resolve()),
+                message,
+                &[self, other],
+            );
             (other - self).learn_natural();
         }
     }
@@ -82,7 +86,11 @@ impl<'g> Dim<'g> {
         if self.differs(other) {
             b.refute(message, &[self, other]);
         } else if self != other {
-            b.assert(self.compared("EQ", other), message, &[self, other]);
+            b.assert(
+                self.resolve().compared("EQ", other.resolve()),
+                message,
+                &[self, other],
+            );
             (self - other).learn_zero();
         }
         if self.as_int().is_some() { self } else { other }

@@ -28,9 +28,11 @@ impl<'g> Tensor<'g> {
             return;
         }
         let message = "the index {0} is out of range for an axis of size {1}";
-        let (is_valid, culprit) = match (indices.as_dims().as_deref(), indices.range()) {
-            (Some([]), _) => return,
-            (Some(_), Some([low, high])) => {
+        let (is_valid, culprit) = match indices.as_dims().as_deref() {
+            Some([]) => return,
+            Some(all @ &[first, ..]) => {
+                let [low, high] =
+                    [Dim::min, Dim::max].map(|pick| all.iter().copied().fold(first, pick));
                 let is_valid = low.to_tensor().ge(least) & high.to_tensor().lt(size);
                 (is_valid, high.if_less(size, low, high))
             }

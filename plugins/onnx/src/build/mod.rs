@@ -48,8 +48,11 @@ use std::collections::{HashMap, HashSet};
 use std::fmt::Write;
 use tenon_plugin::{Weight, WeightBytes};
 
-/// Functions that call each other twice, or nested loops, would otherwise fill the memory.
-const MAX_OPS: usize = 1 << 21;
+/// Functions that call each other twice, or nested loops, would otherwise fill the memory. A node
+/// takes a few kilobytes.
+const MAX_BYTES: usize = 1 << 30;
+/// About what an op, a tensor or a place takes besides its text.
+const OVERHEAD_BYTES: usize = 256;
 
 /// The function `main`, while it is written.
 #[derive(Default)]
@@ -58,6 +61,10 @@ pub struct Builder {
     blocks: RefCell<Vec<Block>>,
     sizes: RefCell<Sizes>,
     tensors: RefCell<Vec<tensor::Data>>,
+    /// The tensor that has been made of each constant of the model, by its address.
+    constants: RefCell<HashMap<usize, usize>>,
+    /// About how many bytes have been written, including those that were dropped again.
+    spent: Cell<usize>,
     /// The number of values that have got a name.
     names: Cell<usize>,
     arguments: RefCell<Vec<String>>,
@@ -105,6 +112,7 @@ impl Builder {
 
     /// Says where in the model the next ops come from. Gives what [`Self::leave`] takes.
     pub fn enter(&self, place: String) -> usize {
+        self.spend(place.len());
         let mut places = self.places.borrow_mut();
         places.push(place);
         self.place.replace(places.len() - 1)
@@ -114,6 +122,11 @@ impl Builder {
         self.place.set(outer);
     }
 
+    /// Counts one more thing that has been made, with so many bytes of its own, against the limit.
+    pub fn spend(&self, bytes: usize) {
+        self.spent.set(self.spent.get() + OVERHEAD_BYTES + bytes);
+    }
+
     /// Keeps an error for [`Self::check`], unless there is an earlier one.
     pub fn fail(&self, error: Error) {
         self.fault.borrow_mut().get_or_insert(error);
@@ -121,10 +134,11 @@ impl Builder {
 
     /// Takes the first error since the last call.
     pub fn check(&self) -> Result<()> {
-        if self.names.get() + self.places.borrow().len() > MAX_OPS {
-            return Err(Error::over_limit(format!(
-                "with its functions and loops written out, the model has over {MAX_OPS} ops"
-            )));
+        if self.spent.get() > MAX_BYTES {
+            return Err(Error::over_limit(
+                "with its functions and loops written out, the model takes over 1 GiB without its \
+                 weights",
+            ));
         }
         self.fault.take().map_or(Ok(()), Err)
     }

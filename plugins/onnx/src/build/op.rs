@@ -150,6 +150,7 @@ impl<'g> Op<'g> {
         let operand_types = list(operands.map(|value| &value.ty));
         _ = write!(text, " : ({operand_types}) -> ({})", list(types));
 
+        b.spend(text.len());
         let earlier = b.find(|block| block.written.get(&text).cloned());
         let name = earlier.unwrap_or_else(|| {
             let name = format!("%{}", b.fresh_number());

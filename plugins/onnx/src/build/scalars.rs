@@ -55,6 +55,8 @@ impl Builder {
         self.op(name).values(operands).value(SCALAR)
     }
 
+    /// The operands are taken as they are stored, in older atoms. With equalities put in, one might
+    /// contain this very atom.
     fn atom_scalar(&self, id: usize) -> Value {
         let data = self.atom(id);
         let (function, operands): (_, Vec<_>) = match &data.atom {
@@ -62,9 +64,12 @@ impl Builder {
             Atom::Of(function, ids) => (function, ids.iter().map(|&id| self.dim_at(id)).collect()),
         };
         let (left, right) = (operands[0], operands[1]);
-        let binary = |name| self.arithmetic(name, &[left.scalar(), right.scalar()]);
+        let binary = |name| self.arithmetic(name, &[left.stored_scalar(), right.stored_scalar()]);
         let select = |condition, then: Dim, otherwise: Dim| {
-            self.arithmetic("select", &[condition, then.scalar(), otherwise.scalar()])
+            self.arithmetic(
+                "select",
+                &[condition, then.stored_scalar(), otherwise.stored_scalar()],
+            )
         };
         match function {
             Function::Product => binary("multiply"),
@@ -78,29 +83,39 @@ impl Builder {
     }
 
     fn floor_quotient(&self, dividend: Dim, divisor: Dim) -> Value {
-        let (zero, operands) = (self.dim(0), [dividend.scalar(), divisor.scalar()]);
+        let (zero, operands) = (
+            self.dim(0),
+            [dividend.stored_scalar(), divisor.stored_scalar()],
+        );
         let mut quotient = self.arithmetic("divide", &operands);
         if !(dividend.at_least(0) && divisor.at_least(0)) {
             // StableHLO rounds towards zero: up, where the remainder is against the divisor's sign.
-            let signs = [self.arithmetic("remainder", &operands), divisor.scalar()]
-                .map(|value| self.arithmetic("sign", &[value]));
+            let signs = [
+                self.arithmetic("remainder", &operands),
+                divisor.stored_scalar(),
+            ]
+            .map(|value| self.arithmetic("sign", &[value]));
             let against = self.arithmetic("multiply", &signs);
-            let correction = self.arithmetic("minimum", &[against, zero.scalar()]);
+            let correction = self.arithmetic("minimum", &[against, zero.stored_scalar()]);
             quotient = self.arithmetic("add", &[quotient, correction]);
         }
         if divisor.differs(0) {
             return quotient;
         }
-        let by_zero = divisor.compared("EQ", self.dim(0));
-        self.arithmetic("select", &[by_zero, zero.scalar(), quotient])
+        let by_zero = divisor.compared("EQ", zero);
+        self.arithmetic("select", &[by_zero, zero.stored_scalar(), quotient])
     }
 }
 
 impl Dim<'_> {
     /// The `tensor<i64>` that holds it.
     pub(super) fn scalar(self) -> Value {
-        let (b, size) = (self.builder, self.resolve());
-        if let Some(value) = b.find(|block| block.scalars.get(&size.id).cloned()) {
+        self.resolve().stored_scalar()
+    }
+
+    fn stored_scalar(self) -> Value {
+        let b = self.builder;
+        if let Some(value) = b.find(|block| block.scalars.get(&self.id).cloned()) {
             return value;
         }
         let constant = |number: i128| {
@@ -114,16 +129,16 @@ impl Dim<'_> {
             let product = factors.reduce(combine("multiply"));
             product.unwrap_or_else(|| constant(1))
         };
-        let sum = size.stored().terms().map(term).reduce(combine("add"));
+        let sum = self.stored().terms().map(term).reduce(combine("add"));
         let value = sum.unwrap_or_else(|| constant(0));
-        b.with_block(|block| block.scalars.insert(size.id, value.clone()));
+        b.with_block(|block| block.scalars.insert(self.id, value.clone()));
         value
     }
 
     pub(super) fn compared(self, direction: &str, other: Dim) -> Value {
         let direction = format!("#stablehlo<comparison_direction {direction}>");
         (self.builder.op("compare"))
-            .values(&[self.scalar(), other.scalar()])
+            .values(&[self.stored_scalar(), other.stored_scalar()])
             .attribute("comparison_direction", direction)
             .value("tensor<i1>")
     }

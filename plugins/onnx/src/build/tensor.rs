@@ -3,7 +3,7 @@
 use super::dim::DimId;
 use super::op::{Value, list};
 use super::{Builder, Dim, Element, ElementType};
-use crate::error::Error;
+use crate::error::{Error, Result};
 use std::fmt::Write;
 use std::rc::Rc;
 
@@ -67,19 +67,6 @@ enum Source {
 
 impl Builder {
     pub(super) fn tensor(&self, value: Value, element: ElementType, shape: &[Dim]) -> Tensor<'_> {
-        let sizes = shape.iter().filter_map(|size| size.as_wide_int());
-        let count = sizes
-            .clone()
-            .fold(1, |all, size| size.max(1).saturating_mul(all));
-        if let Some(size) = sizes.clone().find(|&size| size < 0) {
-            self.fail(Error::invalid(format!("a size of {size} is negative")));
-        } else if shape.len() > MAX_RANK {
-            let why = format!("a rank of {} is over the limit of {MAX_RANK}", shape.len());
-            self.fail(Error::over_limit(why));
-        } else if count > MAX_ELEMENTS {
-            let why = format!("a tensor of shape [{}] has over 2^48 elements", list(shape));
-            self.fail(Error::over_limit(why));
-        }
         self.add(element, shape, Source::Value(Rc::new(value)))
     }
 
@@ -136,6 +123,22 @@ impl Builder {
         self.scalar(element, 0.0).broadcast_to(shape)
     }
 
+    /// A constant that is made only the first time, however often its loop or function is written.
+    /// `source` stays where it is while the builder lives, so its address tells it from others.
+    pub fn once<'g, T>(
+        &'g self,
+        source: &T,
+        make: impl FnOnce() -> Result<Tensor<'g>>,
+    ) -> Result<Tensor<'g>> {
+        let address = std::ptr::from_ref(source).addr();
+        if let Some(&id) = self.constants.borrow().get(&address) {
+            return Ok(Tensor { builder: self, id });
+        }
+        let tensor = make()?;
+        self.constants.borrow_mut().insert(address, tensor.id);
+        Ok(tensor)
+    }
+
     fn constant(&self, element: ElementType, shape: &[Dim], elements: &str) -> Value {
         let ty = self.type_of(element, shape);
         let is_empty = shape.iter().any(|size| size.is(0));
@@ -144,6 +147,19 @@ impl Builder {
     }
 
     fn add(&self, element: ElementType, shape: &[Dim], source: Source) -> Tensor<'_> {
+        let sizes = shape.iter().filter_map(|size| size.as_wide_int());
+        let count = sizes
+            .clone()
+            .fold(1, |all, size| size.max(1).saturating_mul(all));
+        if let Some(size) = sizes.clone().find(|&size| size < 0) {
+            self.fail(Error::invalid(format!("a size of {size} is negative")));
+        } else if shape.len() > MAX_RANK {
+            let why = format!("a rank of {} is over the limit of {MAX_RANK}", shape.len());
+            self.fail(Error::over_limit(why));
+        } else if count > MAX_ELEMENTS {
+            let why = format!("a tensor of shape [{}] has over 2^48 elements", list(shape));
+            self.fail(Error::over_limit(why));
+        }
         self.push(Data {
             element,
             shape: shape.iter().map(|size| size.resolve().id).collect(),
@@ -154,6 +170,7 @@ impl Builder {
     }
 
     fn push(&self, data: Data) -> Tensor<'_> {
+        self.spend(size_of_val(&*data.shape));
         let mut tensors = self.tensors.borrow_mut();
         tensors.push(data);
         Tensor {

@@ -30,6 +30,15 @@ impl<'g> Value<'g> {
             Self::Absent => invalid!("there is no value where a tensor must be"),
         }
     }
+
+    /// All the tensors that it holds.
+    pub fn tensors(&self) -> &[Tensor<'g>] {
+        match self {
+            Self::Tensor(tensor) => std::slice::from_ref(tensor),
+            Self::Sequence(tensors) => tensors,
+            Self::Absent => &[],
+        }
+    }
 }
 
 /// The names of one graph or function.
@@ -86,16 +95,9 @@ impl<'g> Subgraph<'g> {
         results.iter().map(tensor).collect()
     }
 
-    /// Whether any node in it, at any depth, has an op with this property.
-    pub fn has_op(&self, is_wanted: impl Fn(&str) -> bool) -> bool {
-        let mut pending = vec![self.graph];
-        while let Some(graph) = pending.pop() {
-            if graph.nodes.iter().any(|node| is_wanted(&node.op_type)) {
-                return true;
-            }
-            pending.extend(graph.nodes.iter().flat_map(super::order::subgraphs));
-        }
-        false
+    pub fn declared_rank(&self, input: usize) -> Option<usize> {
+        let ty = self.graph.inputs.get(input)?.tensor_type()?;
+        Some(ty.shape.as_ref()?.sizes.len())
     }
 
     pub fn output_count(&self) -> usize {
@@ -125,6 +127,7 @@ impl<'g> Scope<'g> {
                 "functions and graphs are nested more than {MAX_DEPTH} deep, or one calls itself"
             )));
         }
+        self.builder.spend(call.suffix.len());
         Ok(Rc::new(Self {
             builder: self.builder,
             program: self.program,
@@ -144,7 +147,10 @@ impl<'g> Scope<'g> {
         let define = |name: &'g str, constant: &dyn Fn() -> Result<Tensor<'g>>| {
             if schedule.used.contains(name) {
                 let place = format!("the initializer '{name}'");
-                let tensor = constant().map_err(|error| error.within(&place))?;
+                let outer = b.enter(place.clone());
+                let tensor = constant();
+                b.leave(outer);
+                let tensor = (b.check().and(tensor)).map_err(|error| error.within(&place))?;
                 self.values.borrow_mut().insert(name, Value::Tensor(tensor));
             }
             Ok(())

@@ -62,7 +62,8 @@ fn check_node(node: &proto::Node, opsets: &[proto::Opset]) -> Result<()> {
     };
     for attribute in &node.attributes {
         // ONNX lets tools keep their own attributes under such names.
-        let is_known = attribute.name.starts_with("__") || definition.takes(&attribute.name);
+        let is_known = attribute.name.starts_with("__")
+            || definition.attributes().any(|own| own == attribute.name);
         if !is_known {
             unsupported!(
                 "{op} is not supported with the attribute '{}'",

@@ -2,15 +2,14 @@
 
 use super::{Model, external, proto};
 use crate::build::ElementType::{self, *};
-use crate::build::{Builder, Element, MAX_KNOWN_INTEGERS, MAX_KNOWN_REALS, Number, Tensor};
+use crate::build::{
+    Builder, Combiner, Element, MAX_KNOWN_INTEGERS, MAX_KNOWN_REALS, Number, Tensor,
+};
 use crate::error::{Error, Result, ensure, invalid, unsupported};
 use std::borrow::Cow;
 use std::fs::File;
 use std::os::unix::fs::FileExt;
 use tenon_plugin::WeightBytes;
-
-/// A sparse tensor is written out, which a small file must not make endless.
-const MAX_SPARSE_BYTES: usize = 1 << 31;
 
 /// The type that a `TensorProto.DataType` stands for.
 pub fn element_type(code: i64) -> Result<ElementType> {
@@ -49,10 +48,13 @@ pub fn element_type(code: i64) -> Result<ElementType> {
 
 impl Model<'_> {
     pub fn constant<'g>(&self, b: &'g Builder, tensor: &proto::Tensor) -> Result<Tensor<'g>> {
-        let (element, bytes) = self.elements(tensor)?;
-        self.constant_of(b, &tensor.name, element, &tensor.dims, bytes)
+        b.once(tensor, || {
+            let (element, bytes) = self.elements(tensor)?;
+            self.constant_of(b, &tensor.name, element, &tensor.dims, bytes)
+        })
     }
 
+    /// Its values, scattered over zeros.
     pub fn sparse_constant<'g>(
         &self,
         b: &'g Builder,
@@ -61,46 +63,25 @@ impl Model<'_> {
         let (Some(values), Some(indices)) = (&sparse.values, &sparse.indices) else {
             invalid!("a sparse tensor needs values and indices");
         };
-        let ((element, bytes), (index_type, places)) =
-            (self.elements(values)?, self.elements(indices)?);
-        ensure!(index_type == I64, "a sparse tensor's indices must be int64");
-        let (bytes, places, width) = (self.read(&bytes)?, self.read(&places)?, element.bytes());
-        let length = count(&sparse.dims)?.saturating_mul(width);
-        if length > MAX_SPARSE_BYTES {
-            return Err(Error::over_limit("a sparse tensor stands for over 2 GiB"));
-        }
-        // An index is either a position in row-major order, or a tuple.
-        let sizes = match indices.dims[..] {
-            [_] => vec![(length / width) as i64],
-            _ => sparse.dims.clone(),
-        };
-        let places: Vec<_> = places
-            .chunks(8)
-            .map(|word| integer(I64, word) as i64)
-            .collect();
+        let (values, indices) = (self.constant(b, values)?, self.constant(b, indices)?);
         ensure!(
-            !sizes.is_empty() && places.len() == bytes.len() / width * sizes.len(),
-            "a sparse tensor needs an index for each value"
+            indices.element() == I64,
+            "a sparse tensor's indices must be int64"
         );
-        let mut dense = vec![0; length];
-        for (index, value) in places.chunks(sizes.len()).zip(bytes.chunks(width)) {
-            let mut position = 0;
-            for (&at, &size) in index.iter().zip(&sizes) {
-                ensure!(
-                    (0..size).contains(&at),
-                    "the index {at} is out of range for {size}"
-                );
-                position = position * size as usize + at as usize;
-            }
-            dense[position * width..][..width].copy_from_slice(value);
+        let (length, shape) = (b.dim(count(&sparse.dims)? as i64), b.dims(&sparse.dims));
+        // An index is either a position in row-major order, or a tuple.
+        let (sizes, tuples) = match (values.rank(), &indices.shape()[..]) {
+            (1, [_]) => (vec![length], indices.unsqueeze(1)),
+            (1, [_, depth]) if depth.is(shape.len() as i64) => (shape.clone(), indices),
+            _ => invalid!("a sparse tensor needs an index for each value"),
+        };
+        for (axis, &size) in (0..).zip(&sizes) {
+            tuples.at(1, axis).require_within(b.dim(0), size);
         }
-        self.constant_of(
-            b,
-            &values.name,
-            element,
-            &sparse.dims,
-            WeightBytes::Owned(dense),
-        )
+        let zeros = b.zeros(values.element(), &sizes);
+        Ok(zeros
+            .scatter(sizes.len(), tuples, values, Combiner::Replace)
+            .reshape(&shape))
     }
 
     /// A constant from elements in the layout of a [`Weight`](tenon_plugin::Weight).

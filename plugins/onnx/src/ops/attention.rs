@@ -188,7 +188,8 @@ pub fn attention<'g>(n: &Node<'g>) -> Result<Vec<Tensor<'g>>> {
 }
 
 /// Turns pairs of the first features of `x`, `[batch, heads, length, features]`, by angles whose
-/// cosines and sines are `[batch, length, pairs]`. A pair is neighbours, or half the features apart.
+/// cosines and sines are `[batch, length, pairs]`. A pair is neighbours, or half the features
+/// apart.
 pub fn rotate<'g>(x: Tensor<'g>, angles: [Tensor<'g>; 2], is_interleaved: bool) -> Tensor<'g> {
     let [cos, sin] = angles.map(|it| it.widened().unsqueeze(1));
     let width = cos.size(3) * 2;

@@ -4,6 +4,8 @@ use super::layout::common_rank;
 use super::prelude::*;
 use crate::build::Step;
 use crate::graph::{Subgraph, Value};
+use std::mem::discriminant;
+use tenon_plugin::mlir::ErrorKind;
 
 /// A loop that works on sequences is written out, since their lengths must be known.
 const MAX_UNROLLED_TRIPS: i64 = 4096;
@@ -17,13 +19,34 @@ pub fn branch<'g>(n: &Node<'g>) -> Result<Vec<Value<'g>>> {
         n.scalar(0)?.to(I1),
         [n.graph("else_branch")?, n.graph("then_branch")?],
     );
-    match condition.as_ints() {
-        Some(flag) => arms[usize::from(flag != [0])].run(Vec::new()),
-        None => (n.b.branch(condition, |side| {
-            arms[usize::from(side)].run_on_tensors(&[])
-        }))
-        .map(as_values),
-    }
+    let mut latest: Vec<Value> = Vec::new();
+    let results = n.b.branch(condition, |side| {
+        let values = arms[usize::from(side)].run(Vec::new())?;
+        let form = |value: &Value<'g>| (discriminant(value), value.tensors().len());
+        if values
+            .iter()
+            .zip(&latest)
+            .any(|(own, other)| form(own) != form(other))
+        {
+            unsupported!(
+                "its branches differ in the length of a sequence, or in whether a value is there, \
+                 but that must be known when compiling"
+            );
+        }
+        latest = values;
+        Ok(latest.iter().flat_map(Value::tensors).copied().collect())
+    })?;
+    let mut rest = &results[..];
+    let refill = |value: &Value| {
+        let tensors;
+        (tensors, rest) = rest.split_at(value.tensors().len());
+        match value {
+            Value::Tensor(_) => Value::Tensor(tensors[0]),
+            Value::Sequence(_) => Value::Sequence(tensors.into()),
+            Value::Absent => Value::Absent,
+        }
+    };
+    Ok(latest.iter().map(refill).collect())
 }
 
 pub fn repeat<'g>(n: &Node<'g>) -> Result<Vec<Value<'g>>> {
@@ -36,26 +59,42 @@ pub fn repeat<'g>(n: &Node<'g>) -> Result<Vec<Value<'g>>> {
     let starts = n
         .optional_scalar(1)
         .map_or(b.scalar(I1, 1.0), |flag| flag.to(I1));
-    let has_sequences = state.iter().any(|value| !matches!(value, Value::Tensor(_)))
-        || (count.at_most(MAX_UNROLLED_TRIPS)
-            && count.as_int().is_some()
-            && body.has_op(|op| op.contains("Sequence") && op != "ReverseSequence"));
-    if has_sequences {
+    let Ok(initial) = state.iter().map(Value::tensor).collect::<Result<Vec<_>>>() else {
         return unroll(n, &body, count, starts);
-    }
-    let initial: Vec<_> = state.iter().map(Value::tensor).collect::<Result<_>>()?;
-    let (last, outputs) = b.repeat(count, starts, &initial, |trip, state| {
+    };
+    let rolled = b.repeat(count, starts, &initial, |trip, state| {
         // The body runs only while its condition is true.
-        let mut results =
-            body.run_on_tensors(&[&[trip.to_tensor(), b.scalar(I1, 1.0)], state].concat())?;
+        let leading = leading_arguments(&body, trip, b.scalar(I1, 1.0));
+        let mut results = body.run_on_tensors(&[&leading, state].concat())?;
         let outputs = results.split_off(1 + state.len());
         Ok(Step {
             goes_on: results.remove(0).reshape(&[]).to(I1),
             state: results,
             outputs,
         })
-    })?;
-    Ok(as_values([last, outputs].concat()))
+    });
+    match rolled {
+        Ok((last, outputs)) => Ok(as_values([last, outputs].concat())),
+        // The number of the trip may be what must be known, as for a position in a sequence.
+        Err(error) if error.kind == ErrorKind::Unsupported && count.at_most(MAX_UNROLLED_TRIPS) => {
+            unroll(n, &body, count, starts).or(Err(error))
+        }
+        Err(error) => Err(error),
+    }
+}
+
+/// The number of the trip and the condition. Some bodies declare them with an axis of size 1.
+fn leading_arguments<'g>(
+    body: &Subgraph<'g>,
+    trip: Dim<'g>,
+    goes_on: Tensor<'g>,
+) -> [Tensor<'g>; 2] {
+    [(0, trip.to_tensor()), (1, goes_on)].map(|(position, scalar)| {
+        match body.declared_rank(position) {
+            Some(1) => scalar.unsqueeze(0),
+            _ => scalar,
+        }
+    })
 }
 
 fn unroll<'g>(
@@ -76,7 +115,7 @@ fn unroll<'g>(
                  and at most {MAX_UNROLLED_TRIPS}"
             ),
         }
-        let leading = as_values(vec![n.b.dim(trip).to_tensor(), goes_on]);
+        let leading = as_values(leading_arguments(body, n.b.dim(trip), goes_on).into());
         let mut results = body.run([&leading[..], &state].concat())?;
         for (all, output) in outputs.iter_mut().zip(results.split_off(1 + state.len())) {
             all.push(output.tensor()?);

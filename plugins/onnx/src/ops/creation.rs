@@ -6,9 +6,7 @@ use tenon_plugin::WeightBytes;
 
 pub fn constant<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
     let (b, model) = (n.b, n.model());
-    let listed = |element, shape: &[i64], bytes: Vec<u8>| {
-        model.constant_of(b, "", element, shape, WeightBytes::Owned(bytes))
-    };
+
     if let Some(tensor) = n.attribute("value").and_then(|it| it.tensor.as_ref()) {
         model.constant(b, tensor)
     } else if let Some(sparse) = n
@@ -23,11 +21,7 @@ pub fn constant<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
     } else if let Some(reals) = n.reals("value_floats") {
         reals_of(n, reals)
     } else if let Some(ints) = n.ints("value_ints") {
-        listed(
-            I64,
-            &[ints.len() as i64],
-            ints.iter().flat_map(|it| it.to_le_bytes()).collect(),
-        )
+        ints_of(n, ints, &[ints.len() as i64])
     } else {
         invalid!("it has no value")
     }
@@ -35,9 +29,29 @@ pub fn constant<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
 
 /// The floats of an attribute, as a tensor of rank 1.
 pub fn reals_of<'g>(n: &Node<'g>, reals: &[f32]) -> Result<Tensor<'g>> {
-    let bytes = WeightBytes::Owned(reals.iter().flat_map(|it| it.to_le_bytes()).collect());
+    let bytes = reals.iter().flat_map(|it| it.to_le_bytes());
+    listed(n, F32, &[reals.len() as i64], bytes.collect())
+}
+
+/// The integers of an attribute, which must fill `shape`.
+pub fn ints_of<'g>(n: &Node<'g>, ints: &[i64], shape: &[i64]) -> Result<Tensor<'g>> {
+    listed(
+        n,
+        I64,
+        shape,
+        ints.iter().flat_map(|it| it.to_le_bytes()).collect(),
+    )
+}
+
+fn listed<'g>(
+    n: &Node<'g>,
+    element: ElementType,
+    shape: &[i64],
+    bytes: Vec<u8>,
+) -> Result<Tensor<'g>> {
+    n.b.spend(bytes.len());
     n.model()
-        .constant_of(n.b, "", F32, &[reals.len() as i64], bytes)
+        .constant_of(n.b, "", element, shape, WeightBytes::Owned(bytes))
 }
 
 pub fn constant_of_shape<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {

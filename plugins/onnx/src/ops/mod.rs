@@ -46,11 +46,12 @@ mod prelude {
 /// The versions of the default domain that are read.
 pub const OPSETS: RangeInclusive<i64> = 7..=29;
 
-const DOMAINS: [(&str, &[Definition]); 2] = [("", table::OPS), ("com.microsoft", microsoft::OPS)];
+static DOMAINS: [(&str, &[Definition]); 2] = [("", table::OPS), ("com.microsoft", microsoft::OPS)];
 
-/// A row of a table.
+/// An op that Tenon has a rule for.
 pub struct Definition {
-    name: &'static str,
+    /// Its name in its domain.
+    pub name: &'static str,
     /// The most inputs that the rule reads.
     pub inputs: usize,
     /// The attributes that the rule knows, between spaces. A node with any other is refused, so
@@ -86,13 +87,12 @@ const fn op(name: &'static str, inputs: usize, attributes: &'static str, rule: R
 }
 
 impl Definition {
-    pub fn takes(&self, attribute: &str) -> bool {
-        self.attributes
-            .split_whitespace()
-            .any(|own| own == attribute)
+    /// The attributes that a node may have.
+    pub fn attributes(&self) -> impl Iterator<Item = &'static str> {
+        self.attributes.split_whitespace()
     }
 
-    pub fn apply<'g>(&self, node: &Node<'g>) -> Result<Vec<Value<'g>>> {
+    pub(crate) fn apply<'g>(&self, node: &Node<'g>) -> Result<Vec<Value<'g>>> {
         let only = match self.rule {
             Rule::Map(name) => node.input(0)?.map(name),
             Rule::Zip(name) => node.input(0)?.zip(name, node.input(1)?),
@@ -111,12 +111,7 @@ pub fn find(domain: &str, name: &str) -> Option<&'static Definition> {
     table.iter().find(|definition| definition.name == name)
 }
 
-/// The names of the ops in each domain, sorted. The default domain has an empty name.
-pub fn supported_ops() -> Vec<(&'static str, Vec<&'static str>)> {
-    let names = |(domain, table): (_, &[Definition])| {
-        let mut names: Vec<_> = table.iter().map(|definition| definition.name).collect();
-        names.sort_unstable();
-        (domain, names)
-    };
-    DOMAINS.map(names).into()
+/// The ops of each domain. The default domain has an empty name.
+pub fn supported_ops() -> &'static [(&'static str, &'static [Definition])] {
+    &DOMAINS
 }

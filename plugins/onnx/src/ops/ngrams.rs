@@ -1,8 +1,7 @@
 //! `TfIdfVectorizer` on integers: counting the n-grams of a pool in each row.
 
-use super::creation::reals_of;
+use super::creation::{ints_of, reals_of};
 use super::prelude::*;
-use tenon_plugin::WeightBytes;
 
 /// Each pair of a length and a distance is a comparison of its own.
 const MAX_SKIP: i64 = 64;
@@ -19,10 +18,6 @@ pub fn vectorize<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
     if !(0..=MAX_SKIP).contains(&skips) {
         unsupported!("'max_skip_count' must be from 0 to {MAX_SKIP}");
     }
-    let table = |ints: &[i64], shape: &[i64]| {
-        let bytes = WeightBytes::Owned(ints.iter().flat_map(|it| it.to_le_bytes()).collect());
-        n.model().constant_of(b, "", I64, shape, bytes)
-    };
 
     let rows = x.along(2 - x.rank(), 2);
     let mut counts = vec![b.zeros(F32, &[b.dim(0), rows.size(0)])];
@@ -32,7 +27,7 @@ pub fn vectorize<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
         let Some(grams) = grams.filter(|grams| grams.len() as i64 % length == 0) else {
             invalid!("'ngram_counts' does not fit the pool");
         };
-        let grams = table(grams, &[grams.len() as i64 / length, 1, 1, length])?;
+        let grams = ints_of(n, grams, &[grams.len() as i64 / length, 1, 1, length])?;
         let mut found = b.zeros(F32, &[grams.size(0), rows.size(0)]);
         let distances = 1..=if length == 1 { 1 } else { skips + 1 };
         for distance in distances.filter(|_| lengths.contains(&length)) {
@@ -49,7 +44,7 @@ pub fn vectorize<'g>(n: &Node<'g>) -> Result<Tensor<'g>> {
         "'ngram_indexes' cannot be negative"
     );
     let width = b.dim(places.iter().copied().max().unwrap_or(-1)) + 1;
-    let places = table(places, &[places.len() as i64, 1])?;
+    let places = ints_of(n, places, &[places.len() as i64, 1])?;
     let zeros = b.zeros(F32, &[width, rows.size(0)]);
     let counts = zeros.scatter(1, places, Tensor::concat(&counts, 0), Combiner::Add);
     let counts = counts

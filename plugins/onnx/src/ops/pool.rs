@@ -17,7 +17,8 @@ impl<'g> Pool<'g> {
         let window = kernel_shape(n, x)?;
         let stated = window::slides(n, x, &n.b.dims(&window))?;
         let mut slides = stated.clone();
-        if n.flag("ceil_mode") && window::auto_pad(n)? == "NOTSET" {
+        let mode = window::auto_pad(n)?;
+        if n.flag("ceil_mode") && !mode.starts_with("SAME") {
             for (axis, slide) in slides.iter_mut().enumerate() {
                 let (end, span) = (
                     x.size(2 + axis) + slide.padding[0],
@@ -27,6 +28,11 @@ impl<'g> Pool<'g> {
                 let steps = (end + slide.padding[1] - span).ceil_div(slide.stride);
                 let steps = steps.if_less(end.ceil_div(slide.stride), steps, steps - 1);
                 slide.padding[1] = steps * slide.stride + span - end;
+                if mode == "VALID" {
+                    let message = "with ceil_mode and VALID, no window may stick out, since ONNX's \
+                                   specification drops it and ONNX Runtime keeps it";
+                    slide.padding[1].require_at_most(0, message);
+                }
             }
         }
         Ok(Self {
@@ -84,8 +90,8 @@ pub fn average<'g>(n: &Node<'g>, x: Tensor<'g>) -> Result<Tensor<'g>> {
             continue;
         }
         if slide.dilation > 1 && n.flag("count_include_pad") {
-            let message = "with dilations and count_include_pad, no window may stick out of the padding, \
-                           since ONNX's reference and ONNX Runtime then count differently";
+            let message = "with dilations and count_include_pad, no window may stick out of the \
+                           padding, since ONNX's reference and ONNX Runtime then count differently";
             slide.padding[1].require_at_most(after, message);
         }
         let starts = b.iota(sums.size(2 + axis)).unsqueeze(1) * slide.stride - slide.padding[0];

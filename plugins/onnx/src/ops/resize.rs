@@ -1,8 +1,8 @@
 //! `Resize` and `Upsample`, one axis at a time.
 //!
 //! Each element of the result has a place in the input. It is the element nearest to that, or a sum
-//! of those around it, which are called taps. Places are computed in `f32`, as ONNX Runtime does, so
-//! that ties go the same way.
+//! of those around it, which are called taps. Places are computed in `f32`, as ONNX Runtime does,
+//! so that ties go the same way.
 
 use super::creation::reals_of;
 use super::prelude::*;
@@ -182,8 +182,9 @@ impl<'g> Axis<'g> {
             "tf_half_pixel_for_nn" => (steps + 0.5) / scale,
             "align_corners" => {
                 if self.is_scale_given && self.to.divided_exactly(self.from).is_none() {
-                    let message = "with align_corners, a scale must give a whole size, since ONNX's \
-                                   reference and ONNX Runtime differ otherwise: give the sizes";
+                    let message = "with align_corners, a scale must give a whole size, since \
+                                   ONNX's reference and ONNX Runtime differ otherwise: give the \
+                                   sizes";
                     b.require((from * scale).eq(to), message, &[]);
                 }
                 to.gt(1).select(steps * (from - 1) / (to - 1), 0)

@@ -6,7 +6,7 @@ use crate::error::Error;
 use crate::graph::Value;
 
 /// Each tensor of a sequence is a value of the program.
-const MAX_LENGTH: i64 = 1 << 16;
+const MAX_LENGTH: i64 = 4096;
 
 /// The one output of an op that gives a sequence.
 pub fn of(tensors: Vec<Tensor>) -> Vec<Value> {

@@ -6,6 +6,13 @@ use crate::ops::indexing::write_slots;
 use crate::ops::prelude::*;
 use crate::ops::{quantized, slicing};
 
+fn refuse_flags(n: &Node, names: &[&str]) -> Result<()> {
+    match names.iter().find(|name| n.flag(name)) {
+        Some(name) => unsupported!("'{name}' is not supported"),
+        None => Ok(()),
+    }
+}
+
 /// Attention with the node's `scale`, where 0 stands for the default.
 fn scaled<'g>(n: &Node<'g>, tensors: [Tensor<'g>; 3]) -> Attention<'g> {
     let scale = n.real("scale").filter(|&scale| scale != 0.0);
@@ -49,7 +56,10 @@ fn masked<'g>(
     bias.into_iter().for_each(|bias| attention.add_bias(bias));
     if n.flag("unidirectional") {
         // One query is the last of its sequence, wherever the keys come from.
-        let offset = queries.size(2).if_equal(1, keys.size(2), past);
+        let (count, total) = (queries.size(2), keys.size(2));
+        let offset = count.if_equal(1, total, past);
+        let message = "with 'unidirectional', more new keys than queries are not supported";
+        total.require_at_most(count.if_equal(1, total, past + count), message);
         attention.restrict(attention.distances(offset.to_tensor()).ge(0));
     }
     Ok(merge_heads(attention.compute().0))
@@ -63,12 +73,7 @@ fn packed<'g>(
     past: usize,
     bias: Option<Tensor<'g>>,
 ) -> Result<Vec<Tensor<'g>>> {
-    if let Some(name) = ["do_rotary", "past_present_share_buffer"]
-        .iter()
-        .find(|name| n.flag(name))
-    {
-        unsupported!("'{name}' is not supported");
-    }
+    refuse_flags(n, &["do_rotary", "past_present_share_buffer"])?;
     let parts = match n.ints("qkv_hidden_sizes") {
         Some(sizes @ [_, _, _]) => slicing::parts(all, 2, &n.b.dims(sizes)),
         Some(_) => invalid!("'qkv_hidden_sizes' must have 3 entries"),
@@ -166,6 +171,10 @@ pub fn multi_head<'g>(n: &Node<'g>) -> Result<Vec<Tensor<'g>>> {
 /// batch has its own length in it.
 pub fn group_query<'g>(n: &Node<'g>) -> Result<Vec<Tensor<'g>>> {
     let (b, query) = (n.b, n.ranked(0, 3..=3)?);
+    // ONNX Runtime writes the defaults of these into the models that it saves.
+    n.choice("k_quant_type", &["NONE"])?;
+    n.choice("v_quant_type", &["NONE"])?;
+    refuse_flags(n, &["qk_output", "sliding_window_cache"])?;
     let (heads, key_heads) = (n.count("num_heads", None)?, n.count("kv_num_heads", None)?);
     let mut new = match n.optional_ranked(1, 3..=3)? {
         Some(key) => vec![

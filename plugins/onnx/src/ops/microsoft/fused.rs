@@ -30,6 +30,12 @@ fn activate<'g>(n: &Node<'g>, x: Tensor<'g>, [alpha, beta]: [f64; 2]) -> Result<
         "LeakyRelu",
         "Clip",
         "HardSigmoid",
+        "HardSwish",
+        "Elu",
+        "Selu",
+        "Softplus",
+        "Softsign",
+        "ThresholdedRelu",
     ];
     Ok(match n.choice("activation", &names)? {
         "Relu" => x.max(0),
@@ -38,6 +44,12 @@ fn activate<'g>(n: &Node<'g>, x: Tensor<'g>, [alpha, beta]: [f64; 2]) -> Result<
         "LeakyRelu" => activation::leaky(x, alpha),
         "Clip" => x.clamp(alpha, beta),
         "HardSigmoid" => (x * alpha + beta).clamp(0, 1),
+        "HardSwish" => activation::hard_swish(n, x),
+        "Elu" => activation::elu_of(x, alpha),
+        "Selu" => activation::elu_of(x, alpha) * n.real_or("activation_gamma", 1.050_701),
+        "Softplus" => activation::softplus(x),
+        "Softsign" => activation::softsign(x),
+        "ThresholdedRelu" => x.gt(alpha).select(x, 0),
         _ => x,
     })
 }

@@ -7,7 +7,7 @@ mod fused;
 mod quantized;
 
 use super::Rule::*;
-use super::{ANY, Definition, activation, op, quantized as standard};
+use super::{ANY, Definition, activation, op, quantized as standard, recurrent};
 
 const CHANNELS_POOL: &str =
     "auto_pad ceil_mode channels_last count_include_pad kernel_shape pads strides";
@@ -23,7 +23,8 @@ pub const OPS: &[Definition] = &[
     op("FusedConv", 4,
        "activation activation_params auto_pad dilations group kernel_shape pads strides",
        One(fused::conv)),
-    op("FusedGemm", 3, "activation activation_alpha activation_beta alpha beta transA transB",
+    op("FusedGemm", 3,
+       "activation activation_alpha activation_beta activation_gamma alpha beta transA transB",
        One(fused::gemm)),
     op("FusedMatMul", 2, "alpha transA transB transBatchA transBatchB", One(fused::matmul)),
     op("Gelu", 1, "", Unary(|_, x| activation::exact_gelu(x))),
@@ -37,8 +38,9 @@ pub const OPS: &[Definition] = &[
         unidirectional",
        Many(attention::attention)),
     op("GroupQueryAttention", 12,
-       "causal do_rotary kv_num_heads local_window_size num_heads rotary_interleaved scale \
-        smooth_softmax softcap",
+       "causal do_rotary k_quant_type kv_num_heads local_window_size num_heads qk_norm_epsilon \
+        qk_output rotary_interleaved scale sliding_window_cache smooth_softmax softcap \
+        v_quant_type",
        Many(attention::group_query)),
     op("MultiHeadAttention", 8, "mask_filter_value num_heads scale unidirectional",
        Many(attention::multi_head)),
@@ -50,6 +52,9 @@ pub const OPS: &[Definition] = &[
 
     // Quantization.
     op("DequantizeLinear", 3, "axis", One(standard::dequantize_linear)),
+    op("DynamicQuantizeLSTM", 12,
+       "activation_alpha activation_beta activations clip direction hidden_size input_forget",
+       Many(recurrent::quantized_lstm)),
     op("DynamicQuantizeMatMul", 5, "", One(quantized::dynamic_matmul)),
     op("GatherBlockQuantized", 4, "bits block_size gather_axis quantize_axis",
        One(quantized::gather_blocks)),
