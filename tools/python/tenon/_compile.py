@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from . import _cache, _native
 from ._errors import CompileWarning, Diagnostic, warn
 from ._host_functions import FUNCTIONS
 from ._module import Module
 from ._parameters import Given, Parameters
-from ._sources import Program, Source, read_all
+from ._sources import Program, Source, TorchModel, is_from_torch, is_torch_module, read_all
 
 _TARGET_FLAGS = ("iree-hal-target-device", "iree-hal-target-backends")
 # They name files that the cache's key does not cover.
@@ -16,15 +17,18 @@ _BINDING_FLAGS = ("bind", "parameters")
 
 
 def compile(
-    source: Source | Mapping[str, Source],
+    source: Source | Mapping[str, Source] | TorchModel,
     device: str | None = None,
     flags: Sequence[str] = (),
     *,
     threads: int | None = None,
     parameters: Given = None,
     cache: bool = False,
+    args: Sequence[Any] | None = None,
+    kwargs: Mapping[str, Any] | None = None,
+    dynamic_shapes: Any = None,
 ) -> Module:
-    """Compiles MLIR text, the bytes or the file of any format that Tenon reads, or what JAX or torch-mlir exported.
+    """Compiles MLIR text, the bytes or the file of any format that Tenon reads, or what JAX or PyTorch exported.
 
     A dict of such sources gives a module with one function for each key, and they share their weights.
 
@@ -36,7 +40,22 @@ def compile(
     are stored in the module unless the flags have `--external-parameters`.
 
     With `cache`, the module is kept in `tenon.cache_folder()` for later processes.
+
+    A `torch.nn.Module` is exported with `args`, `kwargs` and `dynamic_shapes`, as by `torch.export.export`. The
+    function of a PyTorch model takes and gives what the model does.
     """
+    if not isinstance(device, str | None):
+        raise TypeError(f"device is a string, not a {type(device).__name__}; example arguments go in args=(...)")
+    if not is_torch_module(source) and any(one is not None for one in (args, kwargs, dynamic_shapes)):
+        raise TypeError("args, kwargs and dynamic_shapes are only for exporting a torch.nn.Module")
+    if is_from_torch(source):
+        from ._torch import exported
+
+        if parameters is not None:
+            raise TypeError("a PyTorch model brings its own weights, and takes no parameters")
+        program = exported.export(source, args, kwargs, dynamic_shapes)
+        return exported.compile(program, device, with_target(flags, device), threads, cache)
+
     weights = Parameters.read(parameters)
     with weights.as_flags() as weight_flags:
         flags = [*with_target(flags, device), *weight_flags]

@@ -1,9 +1,10 @@
 """A program in any of its forms, as the compiler takes it."""
 
 import os
+import sys
 from collections.abc import Mapping
 from pathlib import Path
-from typing import Any, NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol, TypeAlias
 
 
 class Program(NamedTuple):
@@ -36,6 +37,20 @@ class Message(Protocol):
 
 
 Source = str | bytes | os.PathLike[str] | Exported | MlirModule | Message | Program
+# A `torch.nn.Module` or a `torch.export.ExportedProgram`. Type checkers need not have PyTorch.
+TorchModel: TypeAlias = Any
+
+
+def is_torch_module(source: object) -> bool:
+    return "torch" in sys.modules and isinstance(source, sys.modules["torch"].nn.Module)
+
+
+def is_from_torch(source: object) -> bool:
+    """Whether it is a PyTorch module, an export or the file of one. Asking does not import PyTorch."""
+    if isinstance(source, str | os.PathLike):
+        return os.fsdecode(source).endswith(".pt2")
+    exports = sys.modules.get("torch.export")
+    return is_torch_module(source) or (exports is not None and isinstance(source, exports.ExportedProgram))
 
 
 def read_all(source: Source | Mapping[str, Source]) -> tuple[list[Program], list[str] | None]:
@@ -71,5 +86,7 @@ def read(source: object) -> Program:
         return Program(source.operation.get_asm(binary=True, enable_debug_info=True), "<module>")
     if hasattr(source, "SerializeToString"):
         return Program(source.SerializeToString(), f"<{type(source).__name__}>")
+    if is_from_torch(source):
+        raise TypeError("a PyTorch model is compiled alone, not in a dict of sources")
     hint = "; for a JAX function, use tenon.jit or jax.export" if callable(source) else ""
     raise TypeError(f"a program is text, bytes, a path or an export, not a {type(source).__name__}{hint}")
