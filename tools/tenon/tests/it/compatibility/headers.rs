@@ -43,9 +43,11 @@ fn declarations(header: &str) -> Vec<String> {
     found
 }
 
-/// An enumeration may grow at its end, and so may a struct that gives its size.
+/// An enumeration may grow at its end, and so may a struct that gives its size. The first release's
+/// header says the same of `TenonSignature`, which only the library allocates.
 fn keeps(new: &str, old: &str) -> bool {
-    let may_grow = old.contains("enum ") || old.contains(" size_t size;");
+    let may_grow =
+        old.contains("enum ") || old.contains(" size_t size;") || old.ends_with(" TenonSignature;");
     let parts = old.rsplit_once('}').filter(|_| may_grow);
     parts.map_or(new == old, |(start, end)| {
         new.starts_with(start) && new.ends_with(&format!("}}{end}"))
