@@ -178,6 +178,11 @@ def test_a_long_call_after_brief_ones_lets_other_threads_run():
     spin = tenon.jit(lambda step: jax.lax.while_loop(lambda x: x < 1, lambda x: x + step, jnp.float32(0)))
     for _ in range(100):
         assert spin(np.float32(1)) == 1
-    threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
-    with pytest.raises(KeyboardInterrupt):
-        spin(np.float32(0))
+    # A shell starts a background job with this signal ignored.
+    inherited = signal.signal(signal.SIGINT, signal.default_int_handler)
+    try:
+        with pytest.raises(KeyboardInterrupt):
+            threading.Timer(0.05, os.kill, [os.getpid(), signal.SIGINT]).start()
+            spin(np.float32(0))
+    finally:
+        signal.signal(signal.SIGINT, inherited)
