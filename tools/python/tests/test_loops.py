@@ -152,3 +152,19 @@ def test_what_a_loop_does_not_change(run, steps):
     arguments = integers(9, 70), integers(70), np.int32(steps)
     check(run, function, *arguments)
     assert_same(run(function, *arguments, shapes=["m, n", "n", ""]), jax.jit(function)(*arguments))
+
+
+def test_a_rejection_sampler(run):
+    """Its inner loops give other values than they take, so they cannot be stopped and started again."""
+    check(run, lambda key, a: jax.random.gamma(key, a), jax.random.PRNGKey(3), np.float32([0.5, 2, 7]), tolerance=1e-4)
+
+
+def test_a_long_inner_loop_whose_test_computes_what_its_body_uses(run):
+    def search(total, limit):
+        mixed = lambda s: s[0] * 7 + s[1] % 5
+        _, count, _ = lax.while_loop(
+            lambda s: mixed(s) < limit, lambda s: (s[0] + 1, s[1] + mixed(s) % 3, s[2] + 2), (0, total % 4, 0)
+        )
+        return total + count, count
+
+    check(run, lambda limits: lax.scan(search, 0, limits), np.int32([0, 90, 70_000, 28_672]))
