@@ -17,6 +17,7 @@ mod few_rows;
 mod loops;
 mod map;
 mod narrow;
+mod ranks;
 mod reduce;
 mod regions;
 mod rows;

@@ -5,6 +5,7 @@
 //! runs at once.
 
 use super::loops::{self, Axis};
+use super::ranks;
 use crate::cost;
 use crate::emit::{BRANCHES, Emitter, Prefix, PrefixLoop};
 use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
@@ -15,6 +16,9 @@ const HEAVY_COMBINER: i64 = 24;
 
 /// Builds the scan, and gives its number of tiles.
 pub fn scan(e: &mut Emitter, mut scan: Scan) -> Index {
+    if e.target.vector_bytes > 0 {
+        ranks::replace_floats(&mut e.f, &mut scan);
+    }
     let gathers_lines = merge_lines_if_heavy(e, &mut scan);
     let Scan {
         lines,
