@@ -217,7 +217,7 @@ impl<'a> Planner<'a> {
         self.block_for_caches();
         self.block_for_threads();
         self.block_for_few_rows();
-        self.unpack_rows_of_narrow_blocks();
+        self.settle_packing_of_rows();
         self.plan
     }
 
@@ -265,19 +265,12 @@ impl<'a> Planner<'a> {
                 self.strips
             ));
         }
-        if let Some(&term) = rows.first() {
-            self.plan.why.push(format!(
-                "the rows are packed, since {} panels read them and they {}",
-                self.panels,
-                self.flaw(term)
-            ));
-        }
         (self.plan.packed_columns, self.plan.packed_rows) = (columns, rows);
     }
 
-    /// Each block packs its rows, so one of few panels reads them where they lie, if that is side by
-    /// side. A stride of many cache lines would map them all to a few sets of the cache.
-    fn unpack_rows_of_narrow_blocks(&mut self) {
+    /// Whether even a block of few panels packs its rows. It can read them where they lie if that is
+    /// side by side, unless their stride would map them all to a few sets of the cache.
+    pub(super) fn must_pack_rows(&self) -> bool {
         let lies_well = |&term: &Term| {
             let is_along = |(address, row)| runs_along(self.f, &address, row);
             self.f
@@ -288,12 +281,20 @@ impl<'a> Planner<'a> {
                     .depth_stride(term)
                     .is_some_and(|bytes| bytes % CONFLICTING_STRIDE != 0)
         };
-        let rows = &self.plan.packed_rows;
-        if !rows.is_empty() && self.plan.block_panels <= FEW_PANELS && rows.iter().all(lies_well) {
+        !self.plan.packed_rows.iter().all(lies_well)
+    }
+
+    /// Each block would pack its rows anew, so that is settled once the blocks are known.
+    fn settle_packing_of_rows(&mut self) {
+        if self.plan.block_panels <= FEW_PANELS && !self.must_pack_rows() {
             self.plan.packed_rows.clear();
-            self.plan
-                .why
-                .push("the rows stay unpacked after all, since a block has few panels".into());
+        }
+        if let Some(&term) = self.plan.packed_rows.first() {
+            self.plan.why.push(format!(
+                "the rows are packed, since {} panels read them and they {}",
+                self.panels,
+                self.flaw(term)
+            ));
         }
     }
 

@@ -22,8 +22,8 @@ const LARGE_TILE: i64 = 128;
 const SMALL_TILE: i64 = 16;
 /// Four for each of 64 threads.
 const MOST_UNPACKED_TILES: i64 = 256;
-/// Blocks that share their columns each pack them. So a packed block is cut between its panels
-/// until it is so many times taller than wide.
+/// Blocks that share their columns each pack them. So a block that need not pack its rows too is cut
+/// between its panels until it is so many times taller than wide.
 const PACKED_BLOCK_ASPECT: i64 = 4;
 /// A block of dynamic rows has so many strips if it packs its columns.
 const SHORTEST_PACKED_BLOCK: i64 = 24;
@@ -36,13 +36,13 @@ impl Planner<'_> {
     /// Halves blocks until there are enough tiles for the work.
     pub(super) fn block_for_threads(&mut self) {
         let wanted = self.wanted_tiles(self.strips);
-        let (strips, panels, plan) = (self.strips, self.panels, &mut self.plan);
-        let batch = fewest(&plan.batch);
-        let aspect = if plan.packed_columns.is_empty() {
+        let aspect = if self.plan.packed_columns.is_empty() || self.must_pack_rows() {
             1
         } else {
             PACKED_BLOCK_ASPECT
         };
+        let (strips, panels, plan) = (self.strips, self.panels, &mut self.plan);
+        let batch = fewest(&plan.batch);
         let for_caches = (plan.block_strips, plan.block_panels);
 
         while batch * div_ceil(strips, plan.block_strips) * div_ceil(panels, plan.block_panels)
