@@ -17,7 +17,7 @@
 use super::loops::{self, Axis, Point};
 use super::vectorize;
 use crate::cost;
-use crate::emit::Emitter;
+use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Nest, Node, Rewrite, Store, Term, ranges};
 use std::fmt;
 use tenon_index::{Index, Var};
@@ -33,6 +33,8 @@ const BLOCK_VECTORS: i64 = 2;
 const GROUP_BLOCKS: i64 = 8;
 /// A buffer of so many far caches is worth asking for ahead.
 const UNCACHED_FAR_CACHES: i64 = 8;
+/// A tile writes a run for each point of the axes that it takes whole. More would make those short.
+const MOST_WHOLE_POINTS: i64 = 64;
 /// The registers that a step of the innermost loop takes at once. Two keep both vector units busy.
 const REGISTERS: i64 = 2;
 /// The steps of a reduction wait for one another, so a body with one needs more in flight.
@@ -53,7 +55,7 @@ pub struct Plan {
     /// The registers that each step of the last axis takes.
     registers: i64,
     /// Whether the axis before the last is unrolled to a square with the lanes.
-    squares: bool,
+    pub squares: bool,
     /// How many of the axes may be shared out as tiles without repeating a row's reductions.
     shareable: usize,
     /// Whether it has loops that run once for a whole row.
@@ -76,9 +78,14 @@ pub fn store_over(e: &mut Emitter, counters: Vec<Var>, stores: Vec<Store>) {
 
 impl Plan {
     pub fn choose(e: &mut Emitter, nest: &Nest) -> Self {
+        let width = cost::lanes(&e.f, &e.target, &e.f.roots(&nest.stores));
+        Self::with_width(e, nest, width)
+    }
+
+    /// The plan for vectors of so many lanes.
+    pub fn with_width(e: &mut Emitter, nest: &Nest, width: i64) -> Self {
         let Nest { counters, stores } = nest;
         let roots = e.f.roots(stores);
-        let width = cost::lanes(&e.f, &e.target, &roots);
 
         // A loop that only the outer counters need is hoisted, so those stay outermost and scalar.
         // So do those of a fill, which has one row of scratch memory.
@@ -194,9 +201,48 @@ impl Plan {
             });
         }
         let work = cost::work(&e.f, &nest.stores, &nest.counters) / self.width;
-        let tiles = loops::share_out(e, &mut self.axes[..self.shareable], work);
+        let whole = match has_loops || self.width == 1 {
+            true => 0,
+            false => self.keep_lines_in_tiles(e, nest),
+        };
+        let tiles = loops::share_out(e, &mut self.axes[whole..self.shareable], work);
         self.build(e, &self.axes, &nest.stores);
         tiles
+    }
+
+    /// Moves to the front the short axes that stay within a load's cache lines, while the axes inside
+    /// them pass more lines than the caches keep. It gives their number. If each tile takes all of
+    /// them, it reads those lines from memory once, and not once for each of their steps.
+    fn keep_lines_in_tiles(&mut self, e: &Emitter, nest: &Nest) -> usize {
+        let loads = e.f.outside_loops(&e.f.roots(&nest.stores));
+        let (mut whole, mut points) = (0, 1);
+        for at in 0..self.shareable {
+            let counter = &self.axes[at].counter;
+            let inner = || self.axes[at + 1..].iter().map(|axis| &axis.counter);
+            let rereads = |&load: &Term| {
+                let Node::Load(access) = e.f.node(load) else {
+                    return false;
+                };
+                let [first, second] = [0, 1].map(|at| access.address.with(counter, &at.into()));
+                let per_line = CACHE_LINE / e.f.buffers[access.buffer].element.bytes() as i64;
+                let passed = cost::points(inner().filter(|inner| e.f.uses(load, inner)));
+                matches!((second - first).as_constant(), Some(step) if (1..per_line).contains(&step))
+                    && passed >= e.target.far_cache_bytes / CACHE_LINE
+            };
+            if let Some(extent) = counter.extent().as_constant()
+                && extent <= MOST_WHOLE_POINTS / points
+                && loads.iter().any(rereads)
+            {
+                self.axes[whole..=at].rotate_right(1);
+                (whole, points) = (whole + 1, points * extent);
+            }
+        }
+        if whole > 0 {
+            e.explain("why", || {
+                format!("each tile takes all {points} points that read the same cache lines")
+            });
+        }
+        whole
     }
 
     /// Builds one of a kernel's nests, which is so much `work`, and gives the tiles that it needs.

@@ -24,6 +24,7 @@ mod rows;
 mod scan;
 mod scatter;
 mod serial;
+mod short_sides;
 mod sort;
 mod stages;
 mod top_k;
@@ -153,7 +154,9 @@ fn with_stores(e: &mut Emitter, mut nest: Nest) -> Index {
     }
     let plan = map::Plan::choose(e, &nest);
     let (mut plan, mut nest) = unroll::cheapest(e, plan, nest);
-    if let Some(blocked) = plan.in_blocks(e, &nest) {
+    if let Some(squared) = short_sides::in_squares(e, &plan, &nest) {
+        (plan, nest) = squared;
+    } else if let Some(blocked) = plan.in_blocks(e, &nest) {
         (plan, nest) = (map::Plan::choose(e, &blocked), blocked);
     }
     if let Some(only) = OnlyReduction::of(&e.f, &nest) {

@@ -52,21 +52,34 @@ fn reductions_of_two_operands() {
 
 #[test]
 fn transposes() {
+    let cases: &[(&[usize], &[usize])] = &[
+        (&[8, 8], &[1, 0]),
+        (&[19, 45], &[1, 0]),
+        (&[128, 192], &[1, 0]),
+        (&[96, 640], &[1, 0]),
+        (&[3, 100], &[1, 0]),
+        // Sides that are shorter than a vector, alone or with their neighbours.
+        (&[9001, 15], &[1, 0]),
+        (&[7, 131, 5], &[2, 1, 0]),
+        (&[83, 5, 3, 7], &[3, 2, 1, 0]),
+        (&[9, 41, 7, 4], &[3, 2, 1, 0]),
+        (&[2, 9001, 3, 3], &[3, 0, 2, 1]),
+    ];
     let mut program = Program::default();
-    for [rows, columns] in [[8, 8], [19, 45], [128, 192], [96, 640], [3, 100]] {
-        let (x, data) = program.argument(&[rows, columns], &[]);
-        let ty = tensor(&[columns, rows], &[]);
+    for &(shape, axes) in cases {
+        let (x, data) = program.argument(shape, &[]);
+        let turned: Vec<_> = axes.iter().map(|&axis| shape[axis]).collect();
+        let ty = tensor(&turned, &[]);
         let y = program.op(format!(
-            "stablehlo.transpose {x}, dims = [1, 0] : ({}) -> {ty}",
-            tensor(&[rows, columns], &[])
+            "stablehlo.transpose {x}, dims = {axes:?} : ({}) -> {ty}",
+            tensor(shape, &[])
         ));
-        program.result(
-            y,
-            ty,
-            (0..rows * columns)
-                .map(|at| data[at % rows * columns + at / rows])
-                .collect(),
-        );
+        let stride = |shape: &[usize], axis: usize| shape[axis + 1..].iter().product::<usize>();
+        let source = |at: usize| -> usize {
+            let step = |(to, &from)| at / stride(&turned, to) % turned[to] * stride(shape, from);
+            axes.iter().enumerate().map(step).sum()
+        };
+        program.result(y, ty, (0..data.len()).map(|at| data[source(at)]).collect());
     }
     check(&program);
 }
