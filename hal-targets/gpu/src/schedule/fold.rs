@@ -13,7 +13,7 @@ use tenon_codegen::formula::{Combiner, Formula, Nest, Node, Reduction, Rewrite, 
 use tenon_index::{Index, Var, extent_of};
 
 /// A part of a split reduction is a multiple of this long, so that runs and tiles stay aligned.
-const GRANULE: i64 = 32;
+pub const GRANULE: i64 = 32;
 
 /// A nest whose reductions all have a result for each of its `rows`.
 #[derive(Clone)]

@@ -40,7 +40,12 @@ impl Team {
 
     /// The number of a thread's team in its workgroup, and its own in that team.
     pub fn place(self, w: &Workgroup) -> (Index, Index) {
-        let (rest, low) = w.thread.div_mod(self.stride);
+        self.place_of(&w.thread)
+    }
+
+    /// The same for the thread of any number.
+    pub fn place_of(self, thread: &Index) -> (Index, Index) {
+        let (rest, low) = thread.div_mod(self.stride);
         let (high, member) = rest.div_mod(self.size);
         (high * self.stride + low, member)
     }
@@ -63,14 +68,8 @@ impl Team {
             };
             values = in_order(&mut e.f, combiner, is_left, &values, &others);
         }
-        let mut totals = self.gather(e, w, near, &values);
-        while totals.len() > 1 {
-            totals = totals
-                .chunks(2)
-                .map(|pair| combiner.apply(&mut e.f, &pair[0], &pair[1]))
-                .collect();
-        }
-        totals.swap_remove(0)
+        let totals = self.gather(e, w, near, &values);
+        tree(&mut e.f, combiner, totals)
     }
 
     /// The combination of the `values` of the members before this one, which means nothing for the
@@ -221,6 +220,17 @@ fn in_order(
     let left = choose(f, is_left, mine, other);
     let right = choose(f, is_left, other, mine);
     combiner.apply(f, &left, &right)
+}
+
+/// Combines tuples, of which there is a power of two, as a balanced tree.
+pub fn tree(f: &mut Formula, combiner: &Combiner, mut tuples: Vec<Vec<Term>>) -> Vec<Term> {
+    while tuples.len() > 1 {
+        tuples = tuples
+            .chunks(2)
+            .map(|pair| combiner.apply(f, &pair[0], &pair[1]))
+            .collect();
+    }
+    tuples.swap_remove(0)
 }
 
 /// One of two tuples.

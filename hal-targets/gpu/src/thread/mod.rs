@@ -4,7 +4,7 @@ mod exchange;
 mod slab;
 pub mod wide;
 
-pub use exchange::{Team, choose};
+pub use exchange::{Team, choose, tree};
 pub use slab::Slab;
 
 use crate::Gpu;

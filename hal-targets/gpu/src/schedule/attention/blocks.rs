@@ -94,12 +94,11 @@ impl Blocks {
         let features = round_up(extent_of(&attention.features).constant());
         let max_thread_features = MAX_MEAN_BYTES / element_bytes / thread_queries;
         let thread_features = (features / threads_across).clamp(1, max_thread_features);
-        let means = Tiling {
-            tile: [queries, thread_features * threads_across],
-            thread_tile: [thread_queries, thread_features],
-            slab_depth: keys,
-            parts: 1,
-        };
+        let means = Tiling::new(
+            [queries, thread_features * threads_across],
+            [thread_queries, thread_features],
+            keys,
+        );
 
         let weights_and_values = keys * (means.pitch(0) + means.pitch(1));
         let exchanged = thread_queries * means.threads();
@@ -109,12 +108,7 @@ impl Blocks {
             .into_iter()
             .filter(|&slab_depth| queries <= FEW_QUERIES && slab_depth <= depth)
             .chain(SLAB_DEPTHS)
-            .map(|slab_depth| Tiling {
-                tile,
-                thread_tile,
-                slab_depth,
-                parts: 1,
-            })
+            .map(|slab_depth| Tiling::new(tile, thread_tile, slab_depth))
             .find(|scores| {
                 product.map_or(0, |product| scores.shared_bytes(&s.f, product)) <= room
             })?;

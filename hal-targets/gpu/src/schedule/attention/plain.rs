@@ -89,7 +89,7 @@ impl Products for Plain<'_> {
     }
 
     fn team(&self) -> Team {
-        Team::of_neighbours(self.plan.blocks.scores.threads_along(1))
+        self.plan.blocks.scores.row_team()
     }
 
     /// It passes a barrier, so the last block's weights are free.

@@ -12,6 +12,7 @@
 //! The figures follow from what vendors publish. None was tuned by timing on a GPU.
 
 use super::Contraction;
+use crate::schedule::fold::GRANULE;
 use crate::sizes::{div_ceil, planned_size, round_up};
 use crate::stages::Stages;
 use std::fmt;
@@ -20,13 +21,24 @@ use tenon_index::extent_of;
 /// The cycles that a load from the device's memory takes.
 pub const LATENCY_CYCLES: f64 = 600.0;
 /// The registers of a multiprocessor, which bound how many workgroups it holds at once.
-pub const PROCESSOR_REGISTERS: i64 = 65536;
+const PROCESSOR_REGISTERS: i64 = 65536;
 /// The cycles that another launch costs: a few microseconds.
 const LAUNCH_CYCLES: f64 = 4000.0;
 /// The partial sums that a multiprocessor writes and reads again in a cycle.
 const PARTIAL_SUMS_PER_CYCLE: f64 = 2.0;
 /// Of two things that go on at once, this share of the shorter is not hidden by the longer.
-pub const UNHIDDEN_SHARE: f64 = 0.25;
+const UNHIDDEN_SHARE: f64 = 0.25;
+/// A multiprocessor has about this many times the workgroup memory that one kernel may take.
+const PROCESSOR_SHARED_RATIO: i64 = 2;
+/// The most workgroups that it holds at once.
+const MAX_RESIDENT_WORKGROUPS: i64 = 16;
+/// The bytes that it moves in a cycle: to or from workgroup memory, and from the device's cache.
+pub const SHARED_BYTES_PER_CYCLE: f64 = 128.0;
+pub const CACHED_BYTES_PER_CYCLE: f64 = 40.0;
+/// The results that it stores in a cycle.
+pub const RESULTS_PER_CYCLE: f64 = 20.0;
+/// The cycles at the start of a step, from the barrier to the first operands.
+pub const BARRIER_CYCLES: f64 = 80.0;
 
 /// The sizes that a contraction is planned for, with a guess for each that is dynamic.
 #[derive(Clone, Copy)]
@@ -60,26 +72,28 @@ impl Problem {
         format!("{arithmetic} {batch}x{rows}x{columns}x{depth}")
     }
 
-    /// The numbers of parts to try: powers of two up to `max_parts`, which leave each part a depth
-    /// of `min_depth` or more.
+    /// The numbers of parts to try: powers of two and three times such, up to `max_parts`, which
+    /// leave each part a depth of `min_depth` or more.
     pub fn splits(&self, min_depth: i64, max_parts: i64) -> impl Iterator<Item = i64> + use<> {
         let most = if self.can_split {
             (self.depth / min_depth).clamp(1, max_parts)
         } else {
             1
         };
-        (0..=most.ilog2()).map(|log| 1 << log)
+        let counts = (0..=most.ilog2()).flat_map(|log| [1 << log, 3 << log]);
+        counts.filter(move |&parts| parts <= most)
     }
 
     /// The depth that one workgroup takes.
     pub fn part_depth(&self, parts: i64) -> i64 {
-        div_ceil(self.depth, parts)
+        (div_ceil(self.depth, parts * GRANULE) * GRANULE).min(self.depth)
     }
 
     /// The tiles that the busiest multiprocessor gets.
     pub fn tiles_per_processor(&self, tile: [i64; 2], parts: i64) -> f64 {
         let down = div_ceil(self.rows, tile[0]);
         let across = div_ceil(self.columns, tile[1]);
+        let parts = div_ceil(self.depth, self.part_depth(parts));
         (float_product([self.batch, parts, down, across]) / self.processors as f64).ceil()
     }
 
@@ -98,6 +112,20 @@ fn float_product(counts: [i64; 4]) -> f64 {
     counts.map(|count| count as f64).iter().product()
 }
 
+/// The cycles of several things that go on at once.
+pub fn overlapped(cycles: &[f64]) -> f64 {
+    let longest = cycles.iter().copied().fold(0.0, f64::max);
+    longest + UNHIDDEN_SHARE * (cycles.iter().sum::<f64>() - longest)
+}
+
+/// How many workgroups a multiprocessor holds at once, if each takes so many `registers` and
+/// `shared_bytes`.
+pub fn resident(s: &Stages, registers: i64, shared_bytes: i64) -> f64 {
+    let by_memory = PROCESSOR_SHARED_RATIO * s.gpu.shared_bytes / shared_bytes;
+    let fitting = by_memory.min(PROCESSOR_REGISTERS / registers);
+    fitting.clamp(1, MAX_RESIDENT_WORKGROUPS) as f64
+}
+
 /// The cycles of the busiest multiprocessor.
 #[derive(Clone, Copy)]
 pub struct Estimate {
@@ -108,9 +136,7 @@ pub struct Estimate {
 
 impl Estimate {
     pub fn cycles(&self) -> f64 {
-        let longer = self.busy.max(self.waiting);
-        let shorter = self.busy.min(self.waiting);
-        longer + UNHIDDEN_SHARE * shorter + self.joining
+        overlapped(&[self.busy, self.waiting]) + self.joining
     }
 }
 

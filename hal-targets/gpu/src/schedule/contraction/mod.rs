@@ -22,7 +22,8 @@
 //! 1. `operands` reads the reduction as a product. One that is none, or is too thin, is left to
 //!    the schedule for reductions.
 //! 2. `tensor_cores` takes it if one of the target's matrix instructions fits its types.
-//! 3. Otherwise `tiling` chooses tiles for plain arithmetic, and `registers` builds them.
+//! 3. Otherwise `search` chooses a `tiling` for plain arithmetic, which `registers` and `slices`
+//!    build.
 //!
 //! Both make a `choice` of tile by measurements or an `estimate` of cycles, and finish with the
 //! same `epilogue`.
@@ -32,6 +33,8 @@ pub mod epilogue;
 mod estimate;
 mod operands;
 pub mod registers;
+mod search;
+mod slices;
 mod tensor_cores;
 pub mod tiling;
 
@@ -39,7 +42,6 @@ pub use operands::{Contraction, Operand};
 
 use super::fold::{Parts, Reducing};
 use crate::stages::Stages;
-use tiling::Tiling;
 
 /// With fewer rows, columns or steps of depth, a slab is hardly reused. Teams of threads that
 /// stream the larger operand are then faster.
@@ -86,7 +88,7 @@ fn build(
         return Ok(());
     }
     let choice =
-        Tiling::choose(s, &contraction).ok_or("no tile fits the registers and workgroup memory")?;
+        search::choose(s, &contraction).ok_or("no tile fits the registers and workgroup memory")?;
     s.explain("schedule", || {
         format!("contraction on plain arithmetic: {contraction}")
     });

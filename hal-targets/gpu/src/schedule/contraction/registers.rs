@@ -14,18 +14,18 @@
 //!
 //! The last step takes only as much depth as is left, so the reduction may be any, not just a sum.
 
-use super::Contraction;
 use super::epilogue::ThreadResults;
-use super::tiling::Tiling;
+use super::tiling::{RUN, Tiling};
+use super::{Contraction, slices};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Point, Slab, Workgroup, clamp, point, wide};
+use crate::thread::{Point, Slab, Workgroup, choose, clamp, point, wide};
 use tenon_codegen::cost;
 use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Rewrite, Term};
 use tenon_index::Index;
 
 /// The most operations in the unrolled steps, which keeps them in the instruction cache.
-const MAX_UNROLLED_OPERATIONS: i64 = 512;
+const MAX_UNROLLED_OPERATIONS: i64 = 1024;
 
 /// Adds the stage of a contraction.
 pub fn build(s: &mut Stages, contraction: &Contraction, tiling: &Tiling) {
@@ -37,6 +37,9 @@ pub fn build(s: &mut Stages, contraction: &Contraction, tiling: &Tiling) {
     s.launch(grid, |e, w| {
         let (batch, origin) = contraction.locate(w, tiling.tile);
         let sums = Tile::new(e, w, contraction, tiling, &batch, origin.clone()).sums(e);
+        if tiling.slices > 1 {
+            return slices::finish(e, w, (contraction, tiling), (&batch, &origin), &sums);
+        }
         let offsets = tiling.offsets(&w.thread, 1);
         let columns: Vec<_> = offsets.iter().map(|offset| &origin[1] + offset).collect();
         let results = ThreadResults {
@@ -78,8 +81,9 @@ struct Staged<'a> {
     step: &'a Index,
     /// The barrier that their loads come after.
     fence: Term,
-    /// How much of their depth is within the operands.
-    depth: &'a Index,
+    /// The share of their depth that this thread's slice takes.
+    first: Index,
+    len: Index,
 }
 
 impl<'a> Tile<'a> {
@@ -94,7 +98,7 @@ impl<'a> Tile<'a> {
     ) -> Self {
         let depth = Rewrite::of(batch).index(&mut e.f, &contraction.fold.len);
         let arrays = [0, 1].map(|side| {
-            let len = 2 * tiling.slab_depth * tiling.pitch(side);
+            let len = 2 * tiling.slab_len(contraction, side);
             let terms = contraction.operands[side].terms.iter();
             terms.map(|&term| w.shared(e, e.f.ty(term), len)).collect()
         });
@@ -113,7 +117,7 @@ impl<'a> Tile<'a> {
     pub fn sums(&self, e: &mut Emitter) -> Vec<Term> {
         let fold = &self.contraction.fold;
         let slab_depth = self.tiling.slab_depth;
-        let inits = self.for_each_result(e, &fold.inits).concat();
+        let inits = self.inits(e);
         let steps = self.depth.div_ceil(slab_depth);
         let (whole_steps, remaining_depth) = self.depth.div_mod(slab_depth);
         let first_slabs = self.fetch_first(e, &steps);
@@ -125,7 +129,7 @@ impl<'a> Tile<'a> {
         is_sum.extend(fold.is_sum.repeat(inits.len() / fold.is_sum.len()));
         let sum_loop = SumLoop {
             steps: whole_steps.clone(),
-            terms_per_step: slab_depth,
+            terms_per_step: slab_depth / self.tiling.slices,
         };
         let start = [first_slabs, inits].concat();
         let end = sum_loop.build(e, &start, &is_sum, |e, step, carried| {
@@ -138,11 +142,7 @@ impl<'a> Tile<'a> {
                 self.fetch(e, &next_step)
             };
             // An assembler moves no load across a barrier, so these stay ahead of the arithmetic.
-            let staged = Staged {
-                step: &step,
-                fence: self.w.barrier(e),
-                depth: &slab_depth.into(),
-            };
+            let staged = self.staged(e, &step, &slab_depth.into());
             [fetched, self.accumulate(e, &update, &staged, sums)].concat()
         });
 
@@ -151,12 +151,43 @@ impl<'a> Tile<'a> {
             return sums.to_vec();
         }
         self.put(e, &whole_steps, fetched);
-        let staged = Staged {
-            step: &whole_steps,
-            fence: self.w.barrier(e),
-            depth: &remaining_depth,
-        };
+        let staged = self.staged(e, &whole_steps, &remaining_depth);
         self.accumulate(e, &update, &staged, sums)
+    }
+
+    /// What this thread's sums start as. Only the first slice has the initial values.
+    fn inits(&self, e: &mut Emitter) -> Vec<Term> {
+        let fold = &self.contraction.fold;
+        let inits = match &fold.monoid {
+            Some(monoid) if self.tiling.slices > 1 => {
+                let is_first = e.f.equal(&self.tiling.slice(&self.w.thread), 0);
+                choose(&mut e.f, is_first, &fold.inits, &monoid.neutral)
+            }
+            _ => fold.inits.clone(),
+        };
+        self.for_each_result(e, &inits).concat()
+    }
+
+    /// Waits until all threads have put a step's slabs, of which this `depth` is within the
+    /// operands.
+    fn staged<'s>(&self, e: &mut Emitter, step: &'s Index, depth: &Index) -> Staged<'s> {
+        // Counting in units shows that a share is made of whole runs.
+        let unit = wide::dividing(depth, RUN);
+        let units = depth.div_mod(unit).0;
+        let share = units.div_ceil(self.tiling.slices);
+        let first = self.tiling.slice(&self.w.thread) * &share;
+        let (first, len) = if &share * self.tiling.slices == units {
+            (first, share)
+        } else {
+            let first = e.f.min(first, units.clone());
+            (first.clone(), e.f.min(units - first, share))
+        };
+        Staged {
+            step,
+            fence: self.w.barrier(e),
+            first: first * unit,
+            len: len * unit,
+        }
     }
 
     /// Where the depth is zero nothing may be read, so this is a loop of one turn or none.
@@ -227,9 +258,9 @@ impl<'a> Tile<'a> {
     }
 
     /// Where an element of a step's slab is in workgroup memory.
-    fn address(&self, side: usize, step: &Index, [offset, depth]: [Index; 2]) -> Index {
-        let half = step.div_mod(2).1;
-        (half * self.tiling.slab_depth + depth) * self.tiling.pitch(side) + offset
+    fn address(&self, side: usize, step: &Index, place: [Index; 2]) -> Index {
+        let half = step.div_mod(2).1 * self.tiling.slab_len(self.contraction, side);
+        half + self.tiling.address(self.contraction, side, place)
     }
 
     /// The counters at each element that this thread stages of an operand.
@@ -287,19 +318,53 @@ impl<'a> Tile<'a> {
         staged: &Staged,
         sums: &[Term],
     ) -> Vec<Term> {
-        // The last, partial step runs only once, and is not worth unrolling.
-        let max_unrolled = if staged.depth.is(self.tiling.slab_depth) {
-            MAX_UNROLLED_OPERATIONS / (update.next.len() as i64 * update.operations)
-        } else {
-            1
-        };
-        let unrolled = wide::dividing(staged.depth, max_unrolled);
-        let turns = staged.depth.div_mod(unrolled).0;
+        let mut max_unrolled =
+            MAX_UNROLLED_OPERATIONS / (update.next.len() as i64 * update.operations);
+        // The last, partial step runs only once, and is not worth more code than its loads need.
+        if !staged.len.is(self.tiling.slab_depth / self.tiling.slices) {
+            max_unrolled = max_unrolled.min(RUN);
+        }
+        let unrolled = wide::dividing(&staged.len, max_unrolled);
+        let turns = staged.len.div_mod(unrolled).0;
         e.loop_carrying([&0.into(), &turns, &turns], sums, |e, turn, sums| {
-            (0..unrolled).fold(sums.to_vec(), |sums, offset| {
-                self.outer_product(e, update, staged, &turn * unrolled + offset, &sums)
-            })
+            let first = &staged.first + turn * unrolled;
+            let depths: Vec<_> = (0..unrolled).map(|offset| &first + offset).collect();
+            let mut sums = sums.to_vec();
+            for run in depths.chunks(RUN as usize) {
+                self.load_along_depth(e, staged, run);
+                for depth in run {
+                    sums = self.outer_product(e, update, staged, depth, &sums);
+                }
+            }
+            sums
         })
+    }
+
+    /// An operand's staged terms at one `depth`, for each of this thread's rows or columns.
+    fn lines(
+        &self,
+        e: &mut Emitter,
+        staged: &Staged,
+        side: usize,
+        depth: &Index,
+    ) -> Vec<Vec<Term>> {
+        let load = |number| {
+            let place = [self.offset(side, number), depth.clone()];
+            let address = self.address(side, staged.step, place);
+            e.f.loads_after(&self.arrays[side], &address, staged.fence)
+        };
+        (0..self.tiling.thread_tile[side]).map(load).collect()
+    }
+
+    /// Loads a `run` of depths at once, from the slabs in which those are neighbours.
+    fn load_along_depth(&self, e: &mut Emitter, staged: &Staged, run: &[Index]) {
+        for side in 0..2 {
+            if self.tiling.is_staged_along_depth(self.contraction, side) {
+                let lines = |depth| self.lines(e, staged, side, depth).concat();
+                let loads: Vec<_> = run.iter().flat_map(lines).collect();
+                wide::build(e, &loads);
+            }
+        }
     }
 
     /// Takes one `depth` of the slabs into the sums: each of this thread's rows with each of its
@@ -309,18 +374,11 @@ impl<'a> Tile<'a> {
         e: &mut Emitter,
         update: &Update,
         staged: &Staged,
-        depth: Index,
+        depth: &Index,
         sums: &[Term],
     ) -> Vec<Term> {
         let fold = &self.contraction.fold;
-        let [rows, columns]: [Vec<Vec<Term>>; 2] = [0, 1].map(|side| {
-            let load = |number| {
-                let place = [self.offset(side, number), depth.clone()];
-                let address = self.address(side, staged.step, place);
-                e.f.loads_after(&self.arrays[side], &address, staged.fence)
-            };
-            (0..self.tiling.thread_tile[side]).map(load).collect()
-        });
+        let [rows, columns] = [0, 1].map(|side| self.lines(e, staged, side, depth));
         wide::build(e, &[rows.concat(), columns.concat()].concat());
 
         let depth = staged.step * self.tiling.slab_depth + depth;

@@ -1,58 +1,35 @@
 //! The tiles of a contraction on plain arithmetic.
 //!
-//! Only two things are free: the workgroup's tile, and the number of parts of the depth. The rest
-//! follows from the tile:
+//! A workgroup has a tile of results, and each of its threads a smaller one. Where the threads'
+//! tiles cover the workgroup's several times over, each such cover is a *slice*, which takes a share
+//! of every slab's depth:
 //!
-//! - A thread takes [`MIN_RESULTS_PER_THREAD`] results, or more once the workgroup has all its
-//!   threads, in a shape that is as square as can be.
-//! - The slabs are the deepest that fit workgroup memory and keep a step short.
+//! ```text
+//! a tile of 16x32, with 4x4 in each thread:  32 threads cover it
+//! 256 threads are 8 slices:                  each takes 16 of a slab's depth of 128
+//! ```
 //!
-//! So a tile of 128 by 128 has 256 threads with 8 by 8 results each, and slabs of depth 8. Every
-//! pair of a tile and a number of parts is then [estimated](super::estimate), and the cheapest
-//! wins.
+//! So a product with few results still has many threads with many loads in flight, and needs no
+//! second launch to add up parts. `search` chooses among the tilings.
 
 use super::Contraction;
-use super::choice::{Choice, Plan};
-use super::estimate::{Estimate, LATENCY_CYCLES, PROCESSOR_REGISTERS, Problem, write_parts};
-use crate::sizes::{MIN_THREADS, div_ceil, round_up};
-use crate::stages::Stages;
+use super::choice::Plan;
+use super::estimate::write_parts;
+use crate::sizes::div_ceil;
+use crate::thread::Team;
 use std::fmt;
-use tenon_codegen::formula::{Formula, LONGEST_RUN};
+use tenon_codegen::formula::{Formula, Term};
 use tenon_index::Index;
 
-/// The rows or columns that a tile may have. A larger one would not fit its threads' registers.
-const TILE_SIDES: [i64; 5] = [8, 16, 32, 64, 128];
-/// The depths that a slab may have, the best first: a deeper one passes fewer barriers.
-const SLAB_DEPTHS: [i64; 5] = [32, 16, 8, 4, 2];
-/// With fewer, a thread would load about as many words from workgroup memory as it multiplies.
-const MIN_RESULTS_PER_THREAD: i64 = 8;
-/// The most multiplications of a thread between two barriers, which are all unrolled.
-const MAX_PRODUCTS_PER_STEP: i64 = 512;
-/// The most words of accumulators in a thread: half of the registers that leave room for 512
-/// threads.
-const MAX_ACCUMULATOR_WORDS: i64 = 64;
-/// A shallower part would spend more on writing its partial sums than on computing them.
-const MIN_PART_DEPTH: i64 = 128;
-/// Enough for a single tile to fill the largest device.
-const MAX_PARTS: i64 = 512;
-
-/// A thread's rows and columns come in runs of this many, each one load from workgroup memory.
-const RUN: i64 = 4;
-/// Added to the rows of an array in workgroup memory. It spreads a column over the banks, and keeps
-/// runs aligned.
-pub const PADDING: i64 = 4;
-
-/// The multiply-adds that a multiprocessor does in a cycle.
-const OPERATIONS_PER_CYCLE: f64 = 128.0;
-/// With fewer threads than this a multiprocessor does fewer, in proportion.
-const SATURATING_THREADS: f64 = 256.0;
-/// What it costs, in operations, to load a word from workgroup memory, and to stage one there.
-const LOAD_COST: f64 = 2.0;
-const STAGING_COST: f64 = 16.0;
-/// The registers of a thread for all but its sums: addresses, operands and loads in flight.
-const OTHER_REGISTERS: i64 = 64;
-/// The most workgroups that a multiprocessor is taken to hold at once.
-const MAX_RESIDENT_WORKGROUPS: i64 = 8;
+/// A thread's rows, columns and steps of depth come in runs of this many, each one load from
+/// workgroup memory.
+pub const RUN: i64 = 4;
+/// Added between the rows of an array in workgroup memory. It spreads a column over the banks, and
+/// keeps runs aligned.
+const PADDING: i64 = 4;
+/// A thread with more results has no registers to spare for runs of depth, and uses each staged
+/// element so often that turning the slab costs little.
+const MAX_RESULTS_ALONG_DEPTH: i64 = 32;
 
 /// How a contraction is shared out. Each pair is rows and columns.
 #[derive(Clone, Copy, Debug)]
@@ -63,83 +40,21 @@ pub struct Tiling {
     pub thread_tile: [i64; 2],
     /// The depth of what is staged at once.
     pub slab_depth: i64,
+    /// Among how many slices that depth is shared.
+    pub slices: i64,
     /// Into how many parts the whole depth is split.
     pub parts: i64,
 }
 
 impl Tiling {
-    /// There is none if not even the smallest tile fits.
-    pub fn choose(s: &Stages, contraction: &Contraction) -> Option<Choice<Self>> {
-        let problem = Problem::new(s, contraction);
-        let mut plans = Vec::new();
-        for rows in TILE_SIDES {
-            for columns in TILE_SIDES {
-                let Some(tiling) = Self::with_tile(s, contraction, &problem, [rows, columns])
-                else {
-                    continue;
-                };
-                let splits = problem.splits(MIN_PART_DEPTH, MAX_PARTS);
-                plans.extend(splits.map(|parts| Self { parts, ..tiling }));
-            }
-        }
-        let class = problem.class(s.f.ty(contraction.fold.inits[0]));
-        Choice::among(s, class, plans, |tiling| tiling.estimate(&problem))
-    }
-
-    /// The tiling that follows from a tile, if it fits the registers and the workgroup memory.
-    fn with_tile(
-        s: &Stages,
-        contraction: &Contraction,
-        problem: &Problem,
-        tile: [i64; 2],
-    ) -> Option<Self> {
-        let results = tile[0] * tile[1];
-        let threads = (results / MIN_RESULTS_PER_THREAD).clamp(MIN_THREADS, s.threads());
-        let thread_results = results / threads;
-        let thread_columns = 1 << thread_results.ilog2().div_ceil(2);
-
-        let words = |&init| div_ceil(s.f.ty(init).bytes() as i64, 4);
-        let words_per_result: i64 = contraction.fold.inits.iter().map(words).sum();
-        if thread_results * words_per_result > MAX_ACCUMULATOR_WORDS {
-            return None;
-        }
-        SLAB_DEPTHS
-            .into_iter()
-            .filter(|&depth| depth * thread_results <= MAX_PRODUCTS_PER_STEP)
-            .filter(|&depth| depth <= round_up(problem.depth).max(2))
-            .map(|slab_depth| Self {
-                tile,
-                thread_tile: [thread_results / thread_columns, thread_columns],
-                slab_depth,
-                parts: 1,
-            })
-            .find(|tiling| tiling.shared_bytes(&s.f, contraction) <= s.gpu.shared_bytes)
-    }
-
-    fn estimate(&self, problem: &Problem) -> Estimate {
-        let tiles = problem.tiles_per_processor(self.tile, self.parts);
-        let depth = problem.part_depth(self.parts);
-        let steps = div_ceil(depth, self.slab_depth) as f64;
-
-        // For one unit of depth, a thread loads a word for each of its rows and columns, and the
-        // workgroup stages one for each of the tile's.
-        let [rows, columns] = self.tile.map(|side| side as f64);
-        let [thread_rows, thread_columns] = self.thread_tile.map(|side| side as f64);
-        let loading = LOAD_COST * (thread_rows + thread_columns) / (thread_rows * thread_columns);
-        let operations = rows * columns * (1.0 + loading) + STAGING_COST * (rows + columns);
-
-        // A long sum has a total beside each accumulator.
-        let registers_per_sum = if depth > LONGEST_RUN { 2 } else { 1 };
-        let sums = self.thread_tile[0] * self.thread_tile[1];
-        let registers = self.threads() * (sums * registers_per_sum + OTHER_REGISTERS);
-        let resident = (PROCESSOR_REGISTERS / registers).clamp(1, MAX_RESIDENT_WORKGROUPS) as f64;
-        let resident_threads = tiles.min(resident) * self.threads() as f64;
-        let speed = OPERATIONS_PER_CYCLE * (resident_threads / SATURATING_THREADS).min(1.0);
-
-        Estimate {
-            busy: tiles * steps * self.slab_depth as f64 * operations / speed,
-            waiting: (tiles / resident).ceil() * (steps + 1.0) * LATENCY_CYCLES,
-            joining: problem.joining_cycles(self.parts),
+    /// One slice, and the whole depth.
+    pub fn new(tile: [i64; 2], thread_tile: [i64; 2], slab_depth: i64) -> Self {
+        Self {
+            tile,
+            thread_tile,
+            slab_depth,
+            slices: 1,
+            parts: 1,
         }
     }
 
@@ -148,34 +63,45 @@ impl Tiling {
         self.tile[side] / self.thread_tile[side]
     }
 
-    pub fn threads(&self) -> i64 {
+    pub fn slice_threads(&self) -> i64 {
         self.threads_along(0) * self.threads_along(1)
     }
 
-    /// How far apart two depths of a slab are in workgroup memory.
-    pub fn pitch(&self, side: usize) -> i64 {
-        self.tile[side] + PADDING
+    pub fn threads(&self) -> i64 {
+        self.slices * self.slice_threads()
     }
 
-    /// The workgroup memory for two slabs of each operand.
-    pub fn shared_bytes(&self, f: &Formula, contraction: &Contraction) -> i64 {
-        let operand_bytes = |side: usize| {
-            let terms = &contraction.operands[side].terms;
-            let element_bytes: i64 = terms.iter().map(|&term| f.ty(term).bytes() as i64).sum();
-            let bytes = 2 * self.slab_depth * self.pitch(side) * element_bytes;
-            div_ceil(bytes, 16) * 16
-        };
-        operand_bytes(0) + operand_bytes(1)
+    pub fn thread_results(&self) -> i64 {
+        self.thread_tile[0] * self.thread_tile[1]
+    }
+
+    /// The threads that have the same rows. Those of two rows take turns, since NVIDIA's workgroup
+    /// memory serves a wide load in half the time if pairs of near threads ask for the same address.
+    pub fn row_team(&self) -> Team {
+        let is_paired = self.thread_tile[0] > 1 && self.threads_along(0) > 1;
+        Team {
+            size: self.threads_along(1),
+            stride: if is_paired { 2 } else { 1 },
+        }
+    }
+
+    /// A thread's slice.
+    pub fn slice(&self, thread: &Index) -> Index {
+        thread.div_mod(self.slice_threads()).0
+    }
+
+    fn run_len(&self, side: usize) -> i64 {
+        RUN.min(self.thread_tile[side])
     }
 
     /// The place in the tile of a thread's row or column `number`. Threads take runs in turn, so
     /// neighbours read neighbouring words: with 16 threads across, the first has the columns 0 to 3
     /// and 64 to 67.
     pub fn offset(&self, thread: &Index, side: usize, number: &Index) -> Index {
-        let thread_place: [Index; 2] = thread.div_mod(self.threads_along(1)).into();
-        let run_len = RUN.min(self.thread_tile[side]);
-        let (run, within_run) = number.div_mod(run_len);
-        (run * self.threads_along(side) + &thread_place[side]) * run_len + within_run
+        let in_slice = thread.div_mod(self.slice_threads()).1;
+        let thread_place: [Index; 2] = self.row_team().place_of(&in_slice).into();
+        let (run, within_run) = number.div_mod(self.run_len(side));
+        (run * self.threads_along(side) + &thread_place[side]) * self.run_len(side) + within_run
     }
 
     /// The places of all of a thread's rows or columns.
@@ -183,6 +109,60 @@ impl Tiling {
         (0..self.thread_tile[side])
             .map(|number| self.offset(thread, side, &number.into()))
             .collect()
+    }
+
+    /// How far apart two rows of an array are, if each holds the tile's rows or columns.
+    pub fn pitch(&self, side: usize) -> i64 {
+        self.tile[side] + PADDING
+    }
+
+    /// Whether an operand's slab runs along the depth in workgroup memory. It keeps the way of its
+    /// source, if a thread has whole runs of depth to load from it.
+    pub fn is_staged_along_depth(&self, contraction: &Contraction, side: usize) -> bool {
+        contraction.operands[side].runs_along_depth
+            && self.slab_depth >= RUN * self.slices
+            && self.thread_results() <= MAX_RESULTS_ALONG_DEPTH
+    }
+
+    /// Where an element of a slab is, by its row or column and its depth.
+    pub fn address(&self, contraction: &Contraction, side: usize, place: [Index; 2]) -> Index {
+        let [line, depth] = place;
+        if self.is_staged_along_depth(contraction, side) {
+            // The lines of neighbouring threads start in neighbouring banks.
+            line.div_mod(self.run_len(side)).0 * PADDING + line * self.slab_depth + depth
+        } else {
+            depth * self.pitch(side) + line
+        }
+    }
+
+    /// The elements that a slab takes.
+    pub fn slab_len(&self, contraction: &Contraction, side: usize) -> i64 {
+        if self.is_staged_along_depth(contraction, side) {
+            self.tile[side] / self.run_len(side) * PADDING + self.tile[side] * self.slab_depth
+        } else {
+            self.slab_depth * self.pitch(side)
+        }
+    }
+
+    /// The elements of an array in which the slices meet, if there are several.
+    pub fn meeting_len(&self) -> i64 {
+        match self.slices {
+            1 => 0,
+            slices => slices * self.tile[0] * self.pitch(1),
+        }
+    }
+
+    /// The workgroup memory for two slabs of each operand, and for the sums of the slices.
+    pub fn shared_bytes(&self, f: &Formula, contraction: &Contraction) -> i64 {
+        let bytes = |terms: &[Term], len: i64| -> i64 {
+            let array = |&term| div_ceil(len * f.ty(term).bytes() as i64, 16) * 16;
+            terms.iter().map(array).sum()
+        };
+        let slabs = |side: usize| {
+            let len = 2 * self.slab_len(contraction, side);
+            bytes(&contraction.operands[side].terms, len)
+        };
+        slabs(0) + slabs(1) + bytes(&contraction.fold.inits, self.meeting_len())
     }
 }
 
@@ -203,6 +183,9 @@ impl fmt::Display for Tiling {
             self.threads(),
             self.slab_depth
         )?;
+        if self.slices > 1 {
+            write!(out, " in {} slices", self.slices)?;
+        }
         write_parts(out, self.parts)
     }
 }

@@ -236,7 +236,7 @@ fn check(element: &'static str, target: &str) {
     program.run(&folder, |folder, run| folder.on_stand_in(&settings, run));
 }
 
-struct Program {
+pub struct Program {
     element: &'static str,
     random: fastrand::Rng,
     cases: Vec<Case>,
@@ -251,7 +251,7 @@ struct Case {
 }
 
 impl Program {
-    fn new(element: &'static str) -> Self {
+    pub fn new(element: &'static str) -> Self {
         Self {
             element,
             random: fastrand::Rng::with_seed(6),
@@ -265,7 +265,7 @@ impl Program {
     }
 
     /// A folder with it as `model.mlir`.
-    fn folder(&self) -> Folder {
+    pub fn folder(&self) -> Folder {
         let folder = Folder::new();
         let functions = self.cases.iter().map(|case| &*case.function);
         folder.write("model.mlir", functions.collect::<String>());
@@ -273,7 +273,7 @@ impl Program {
     }
 
     /// Runs each case of the folder's `model.tnm`, and checks its results.
-    fn run(&self, folder: &Folder, command: impl Fn(&Folder, &str) -> Run) {
+    pub fn run(&self, folder: &Folder, command: impl Fn(&Folder, &str) -> Run) {
         for (at, case) in self.cases.iter().enumerate() {
             let mut run = format!("run model.tnm --function=case{at} --output=@result.bin");
             for (at, (ty, bytes)) in case.inputs.iter().enumerate() {
@@ -329,7 +329,7 @@ impl Program {
         (values, (sizes + self.element, bytes))
     }
 
-    fn product(&mut self, spellings: [&str; 2], sizes: [usize; 4], is_copied: bool) {
+    pub fn product(&mut self, spellings: [&str; 2], sizes: [usize; 4], is_copied: bool) {
         let size = |letter: char| sizes["bmkn".find(letter.to_ascii_lowercase()).unwrap()];
         let [left, right] = spellings.map(|spelling| spelling.trim_matches(['-', '!']));
         let tensor = |letters: &str, element| {

@@ -1,5 +1,6 @@
 //! The table of tilings, and the flag that takes a product's alternatives.
 
+use super::tensor_cores::Program;
 use crate::harness::{Folder, assert_has};
 
 const COMPILE: &str = "compile model.mlir --iree-hal-target-device=cuda --explain";
@@ -58,6 +59,38 @@ fn a_row_that_does_not_fit_is_passed_over() {
         "cuda sm_80/108 | f32 1x128x64x512 | 4096x4096 a workgroup",
     );
     assert_eq!(row(&folder, "--gpu-tilings=table"), row(&folder, ""));
+}
+
+/// The depths end within a slab, within a slice's share, and before the last slice's.
+#[test]
+fn slices_of_any_number_give_the_same_sums() {
+    let mut program = Program::new("f32");
+    for (spellings, sizes) in [
+        (["mk", "kn"], [1, 20, 328, 36]),
+        (["mk", "nk"], [1, 33, 261, 9]),
+        (["km", "kn"], [1, 12, 130, 40]),
+        (["mK", "nK"], [1, 9, 3, 17]),
+        (["bmk", "bkn"], [2, 8, 1280, 8]),
+    ] {
+        program.product(spellings, sizes, false);
+    }
+    let folder = program.folder();
+    let remarks = folder.tenon(COMPILE).succeeds().err;
+    let rows = remarks.lines().filter_map(|it| it.strip_prefix("  row "));
+    let classes: Vec<_> = rows.map(|row| row.rsplit_once(" | ").unwrap().0).collect();
+    for tiling in [
+        "16x16 a workgroup, 4x4 in each of 256 threads, slabs of depth 128 in 16 slices",
+        "16x32 a workgroup, 4x8 in each of 64 threads, slabs of depth 32 in 4 slices",
+        "8x8 a workgroup, 2x2 in each of 32 threads, slabs of depth 16 in 2 slices",
+        "32x32 a workgroup, 8x8 in each of 128 threads, slabs of depth 32 in 8 slices",
+    ] {
+        let row = |class: &&str| format!("{class} | {tiling}\n");
+        folder.write("table", classes.iter().map(row).collect::<String>());
+        let compile = folder.tenon(&format!("{COMPILE} --gpu-tilings=table"));
+        let remarks = compile.succeeds().err;
+        assert_eq!(remarks.matches("was measured").count(), 5, "{tiling}");
+        program.run(&folder, |folder, run| folder.on_stand_in("", run));
+    }
 }
 
 #[test]

@@ -11,7 +11,8 @@
 use crate::schedule::contraction::Contraction;
 use crate::schedule::contraction::choice::{Choice, Plan};
 use crate::schedule::contraction::estimate::{
-    Estimate, LATENCY_CYCLES, PROCESSOR_REGISTERS, Problem, UNHIDDEN_SHARE, write_parts,
+    BARRIER_CYCLES, CACHED_BYTES_PER_CYCLE, Estimate, LATENCY_CYCLES, Problem, RESULTS_PER_CYCLE,
+    SHARED_BYTES_PER_CYCLE, overlapped, resident, write_parts,
 };
 use crate::schedule::matrices::{Factor, Fragments, MAX_REGISTERS, SUMS, exchange_bytes};
 use crate::sizes::{USUAL_SUBGROUP, div_ceil};
@@ -45,20 +46,11 @@ const ROUNDINGS_PER_INSTRUCTION: i64 = 2;
 /// elements more slowly in proportion; and other operations of one thread.
 const BYTE_PRODUCTS_PER_CYCLE: f64 = 2048.0;
 const OPERATIONS_PER_CYCLE: f64 = 64.0;
-/// The bytes that it moves in a cycle: to or from workgroup memory, and from the device's cache.
-const SHARED_BYTES_PER_CYCLE: f64 = 128.0;
-const CACHED_BYTES_PER_CYCLE: f64 = 40.0;
-/// The results that it stores in a cycle.
-const RESULTS_PER_CYCLE: f64 = 20.0;
 /// The operations for one access, and for each element that passes through a register.
 const ACCESS_OPERATIONS: f64 = 6.0;
 const REGISTER_OPERATIONS: f64 = 2.0;
-/// The cycles at the start of a step, from the barrier to the first fragments.
-const BARRIER_CYCLES: f64 = 80.0;
 /// The cycles until the last copy of a slab has arrived, while all multiprocessors copy.
 const ARRIVAL_CYCLES: f64 = 2.5 * LATENCY_CYCLES;
-/// A multiprocessor has about this many times the workgroup memory that one kernel may take.
-const PROCESSOR_SHARED_RATIO: i64 = 2;
 
 /// How a contraction is shared out. Each pair is rows and columns.
 #[derive(Clone, Copy, Debug)]
@@ -259,14 +251,12 @@ impl Model<'_> {
             staged[side] * (ACCESS_OPERATIONS / factor.access_len() as f64 + moving)
         };
         let bytes = self.factors[0].bytes as f64;
-        let units = [
+        overlapped(&[
             bytes * staged[0] * tile[1] as f64 / BYTE_PRODUCTS_PER_CYCLE,
             bytes * (loaded + staged[0] + staged[1]) / SHARED_BYTES_PER_CYCLE,
             bytes * (staged[0] + staged[1]) / CACHED_BYTES_PER_CYCLE,
             (copying(0) + copying(1)) / OPERATIONS_PER_CYCLE,
-        ];
-        let slowest = units.into_iter().fold(0.0, f64::max);
-        (1.0 - UNHIDDEN_SHARE) * slowest + UNHIDDEN_SHARE * units.iter().sum::<f64>()
+        ])
     }
 
     fn estimate(&self, plan: &Blocking) -> Estimate {
@@ -276,10 +266,8 @@ impl Model<'_> {
         let step_cycles = self.step_cycles(plan);
         let storing_cycles = (tile[0] * tile[1]) as f64 / RESULTS_PER_CYCLE;
 
-        let by_registers = PROCESSOR_REGISTERS / (plan.threads() * self.registers(plan));
-        let by_memory = PROCESSOR_SHARED_RATIO * self.s.gpu.shared_bytes / self.shared_bytes(plan);
-        let resident = by_registers.min(by_memory).max(1);
-        let rounds = (tiles / resident as f64).ceil();
+        let registers = plan.threads() * self.registers(plan);
+        let rounds = (tiles / resident(self.s, registers, self.shared_bytes(plan))).ceil();
         // A longer ring spreads the wait for a slab over more steps.
         let step_latency =
             (BARRIER_CYCLES + step_cycles).max(ARRIVAL_CYCLES / (plan.slots - 1) as f64);
