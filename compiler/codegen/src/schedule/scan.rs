@@ -13,6 +13,8 @@ use tenon_index::{Index, Var, is_static, unflatten};
 
 /// A combiner of so many operations takes longer than to gather and scatter its lanes.
 const HEAVY_COMBINER: i64 = 24;
+/// A line of up to so many operations is written out. Its loop would take as long as its steps.
+const MAX_WRITTEN_OUT: i64 = 128;
 
 /// Builds the scan, and gives its number of tiles.
 pub fn scan(e: &mut Emitter, mut scan: Scan) -> Index {
@@ -59,6 +61,9 @@ pub fn scan(e: &mut Emitter, mut scan: Scan) -> Index {
         &one_step,
         &[&lines[..], std::slice::from_ref(&step)].concat(),
     );
+    let most_steps = MAX_WRITTEN_OUT / cost::size(&e.f, &e.f.roots(&one_step)).max(1);
+    let is_written_out =
+        width > 1 && (step.extent().as_constant()).is_some_and(|steps| steps <= most_steps);
     let tiles = loops::share_out(e, &mut axes, work);
     loops::walk(e, &axes, &mut |e, points| {
         let mut at_line = Rewrite::of(&points[0]);
@@ -71,6 +76,7 @@ pub fn scan(e: &mut Emitter, mut scan: Scan) -> Index {
             combiner: &combiner,
             elements,
             stores,
+            is_written_out,
         }
         .build(e);
     });
@@ -114,6 +120,8 @@ struct Line<'a> {
     combiner: &'a Combiner,
     elements: Vec<Term>,
     stores: Vec<Store>,
+    /// Whether it is static and so short that it needs no loop.
+    is_written_out: bool,
 }
 
 impl Line<'_> {
@@ -129,6 +137,16 @@ impl Line<'_> {
         };
         let nothing = all_runs.empty(e);
 
+        if self.is_written_out {
+            let mut passed = nothing.clone();
+            for at in 0..len.constant() {
+                passed = Prefix {
+                    total: self.take(e, at.into(), &passed, &nothing),
+                    is_empty: Term::FALSE,
+                };
+            }
+            return;
+        }
         if len.bounds().1 <= LONGEST_RUN.into() || !self.combiner.adds_floats(&e.f) {
             self.run(e, [&0.into(), &len], &nothing);
             return;
@@ -146,24 +164,26 @@ impl Line<'_> {
     /// Stores the results from `first` to `end`, and gives the total of those elements.
     fn run(&self, e: &mut Emitter, [first, end]: [&Index; 2], before: &Prefix) -> Vec<Term> {
         // The first step uses nothing of what the loop starts with, but for its lanes.
-        e.loop_carrying(
-            [first, end, &self.step.extent()],
-            &before.total,
-            |e, at, passed| {
-                let passed = Prefix {
-                    is_empty: e.f.equal(&at, first.clone()),
-                    total: passed.to_vec(),
-                };
-                let at_step = Rewrite::of(&[(self.step.clone(), at)]);
-                let elements = at_step.clone().terms(&mut e.f, &self.elements);
-                let total = passed.then(&mut e.f, self.combiner, &elements);
-                let results = before.then(&mut e.f, self.combiner, &total);
-                let stores = at_step
-                    .replacing(&self.combiner.left, &results)
-                    .stores(&mut e.f, &self.stores);
-                e.store_all(&stores);
-                total
-            },
-        )
+        let limits = [first, end, &self.step.extent()];
+        e.loop_carrying(limits, &before.total, |e, at, passed| {
+            let passed = Prefix {
+                is_empty: e.f.equal(&at, first.clone()),
+                total: passed.to_vec(),
+            };
+            self.take(e, at, &passed, before)
+        })
+    }
+
+    /// Stores the result `at` a step, and gives the total of its run so far.
+    fn take(&self, e: &mut Emitter, at: Index, passed: &Prefix, before: &Prefix) -> Vec<Term> {
+        let at_step = Rewrite::of(&[(self.step.clone(), at)]);
+        let elements = at_step.clone().terms(&mut e.f, &self.elements);
+        let total = passed.then(&mut e.f, self.combiner, &elements);
+        let results = before.then(&mut e.f, self.combiner, &total);
+        let stores = at_step
+            .replacing(&self.combiner.left, &results)
+            .stores(&mut e.f, &self.stores);
+        e.store_all(&stores);
+        total
     }
 }
