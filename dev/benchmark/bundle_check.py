@@ -32,6 +32,7 @@ HERE = Path(__file__).resolve().parent
 CPU = "local-task"
 # The parts in order, each with the share of the whole time by which it must have ended.
 PARTS = {"conformance": 0.1, "workloads": 0.5, "xla": 0.75, "sanitizer": 0.85, "tilings": 1.0}
+COMPILED_TOGETHER = 8
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
 
 
@@ -130,7 +131,11 @@ class Check:
             except (Failure, OutOfTime) as why:
                 self.report["machine"]["XLA"] = f"left out: {str(why) or 'no time was left'}"
                 return
-            for archive in self.chosen:
+            for at, archive in enumerate(self.chosen):
+                if at % COMPILED_TOGETHER == 0:
+                    # Whatever goes wrong comes again when a program is timed, and is noted under its name.
+                    with contextlib.suppress(Failure, OutOfTime):
+                        peer.prepare(self.chosen[at : at + COMPILED_TOGETHER])
                 self.with_case("xla", list(PEERS), archive, run)
                 self.save()
 

@@ -12,7 +12,11 @@ import select
 import subprocess
 import sys
 import time
+import zipfile
+from concurrent.futures import ThreadPoolExecutor, wait
+from functools import cache
 from pathlib import Path
+from typing import Any
 
 from bundle_case import REPEATS, TYPES, Clock, Failure, Record, stop
 
@@ -26,12 +30,16 @@ class Peer:
         self.process: subprocess.Popen[str] | None = None
 
     def describe(self) -> str:
-        return str(self.ask({})["device"])
+        return str(self.ask("describe"))
+
+    def prepare(self, archives: list[Path]) -> None:
+        """Compiles on several threads, since XLA takes far longer to compile a program than to time it."""
+        self.ask("prepare", archives=list(map(str, archives)))
 
     def time(self, folder: Path, peer: str, seconds: float) -> float:
-        return float(self.ask({"folder": str(folder), "peer": peer, "seconds": seconds})["seconds"])
+        return float(self.ask("measure", folder=str(folder), peer=peer, seconds=seconds))
 
-    def ask(self, request: Record) -> Record:
+    def ask(self, function: str, **arguments: object) -> Any:
         allowed = self.clock.allowed()
         if self.process is None or self.process.poll() is not None:
             environment = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false", **os.environ}
@@ -40,7 +48,7 @@ class Peer:
                 command, stdin=pipe, stdout=pipe, env=environment, text=True, start_new_session=True
             )
         assert self.process.stdin and self.process.stdout
-        print(json.dumps(request), file=self.process.stdin, flush=True)
+        print(json.dumps([function, arguments]), file=self.process.stdin, flush=True)
         if not select.select([self.process.stdout], [], [], allowed)[0]:
             self.close()
             raise self.clock.overrun(allowed)
@@ -48,7 +56,7 @@ class Peer:
         if "error" in answer:
             self.close()
             raise Failure(answer["error"])
-        return answer
+        return answer["result"]
 
     def close(self) -> None:
         if self.process:
@@ -56,18 +64,46 @@ class Peer:
         self.process = None
 
 
-def measure(folder: str, peer: str, seconds: float) -> float:
-    """The best mean time of a call on JAX's default device."""
-    import jax
+@cache
+def backend() -> Any:
     import jax.extend
-    import numpy as np
 
     # This loads the routines that factorisations call.
     jax.numpy.linalg.cholesky(jax.numpy.eye(2)).block_until_ready()
-    backend, meta = jax.extend.backend.get_backend(), json.loads(Path(folder, "meta.json").read_text())
-    text = Path(folder, f"{peer}.{'cpu' if backend.platform == 'cpu' else 'cuda'}.mlir").read_text()
-    is_recent = hasattr(backend, "compile_and_load")
-    program = backend.compile_and_load(text, backend.devices()[:1]) if is_recent else backend.compile(text)
+    return jax.extend.backend.get_backend()
+
+
+def describe() -> str:
+    import jax
+
+    return f"JAX {jax.__version__} on {backend().devices()[0].device_kind}"
+
+
+def source_name(peer: str) -> str:
+    return f"{peer}.{'cpu' if backend().platform == 'cpu' else 'cuda'}.mlir"
+
+
+@cache
+def compiled(text: str) -> Any:
+    if hasattr(backend(), "compile_and_load"):
+        return backend().compile_and_load(text, backend().devices()[:1])
+    return backend().compile(text)
+
+
+def prepare(archives: list[str]) -> None:
+    """A program that fails here fails again when it is measured, and is reported then."""
+    texts = {zipfile.Path(archive, source_name(peer)).read_text() for archive in archives for peer in PEERS}
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        wait([pool.submit(compiled, text) for text in texts])
+
+
+def measure(folder: str, peer: str, seconds: float) -> float:
+    """The best mean time of a call on JAX's default device."""
+    import jax
+    import numpy as np
+
+    meta = json.loads(Path(folder, "meta.json").read_text())
+    program = compiled(Path(folder, source_name(peer)).read_text())
     arguments = []
     for index, tensor in enumerate(meta["inputs"]):
         data = np.fromfile(Path(folder, f"input{index}.bin"), jax.numpy.dtype(TYPES[tensor["type"]]))
@@ -87,15 +123,12 @@ def serve() -> None:
     """Answers each line of standard input with one of standard output, which no library gets to write to."""
     answers = os.fdopen(os.dup(1), "w")
     os.dup2(2, 1)
+    functions: Record = {"describe": describe, "prepare": prepare, "measure": measure}
     for line in sys.stdin:
         answer: Record
         try:
-            import jax
-
-            if request := json.loads(line):
-                answer = {"seconds": measure(**request)}
-            else:
-                answer = {"device": f"JAX {jax.__version__} on {jax.devices()[0].device_kind}"}
+            function, arguments = json.loads(line)
+            answer = {"result": functions[function](**arguments)}
         except Exception as why:  # noqa: BLE001 - whatever XLA raises goes into the report
             answer = {"error": f"{type(why).__name__}: {why}"[:300]}
         print(json.dumps(answer), file=answers, flush=True)
