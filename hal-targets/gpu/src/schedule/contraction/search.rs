@@ -8,6 +8,7 @@ use super::estimate::{
     SHARED_BYTES_PER_CYCLE, overlapped, resident,
 };
 use super::tiling::{RUN, Tiling};
+use crate::schedule::matrices::MAX_REGISTERS;
 use crate::sizes::{MIN_THREADS, div_ceil, round_up};
 use crate::stages::Stages;
 use tenon_codegen::formula::{LONGEST_RUN, Term};
@@ -29,7 +30,8 @@ const MAX_FETCHED_WORDS: i64 = 32;
 const MIN_PART_DEPTH: i64 = 64;
 /// Enough for a single tile to fill the largest device.
 const MAX_PARTS: i64 = 512;
-/// The registers of a thread for counters and addresses.
+/// The registers of a thread for the address and the guard of each load, and for counters.
+const ACCESS_REGISTERS: i64 = 3;
 const OTHER_REGISTERS: i64 = 32;
 
 /// The instructions of single threads that a multiprocessor does in a cycle, and the cycles from one
@@ -56,6 +58,7 @@ pub fn choose(s: &Stages, contraction: &Contraction) -> Option<Choice<Tiling>> {
         let splits = problem.splits(MIN_PART_DEPTH.max(tiling.slab_depth), MAX_PARTS);
         plans.extend(splits.map(|parts| Tiling { parts, ..tiling }));
     }
+    plans.retain(|plan| model.registers(plan) <= MAX_REGISTERS);
     let class = problem.class(s.f.ty(contraction.fold.inits[0]));
     Choice::among(s, class, plans, |tiling| model.estimate(tiling))
 }
@@ -120,8 +123,19 @@ impl Model<'_> {
         // A long sum has a total beside each accumulator.
         let is_long = self.problem.part_depth(tiling.parts) / tiling.slices > LONGEST_RUN;
         let totals = if is_long { sums } else { 0 };
-        let operands = RUN * (tiling.thread_tile[0] + tiling.thread_tile[1]);
-        sums + totals + operands + self.fetched_words(tiling) + OTHER_REGISTERS
+        let operand = |side: usize| {
+            // A run of depths, or one depth while the next is loaded.
+            let is_along_depth = tiling.is_staged_along_depth(self.contraction, side);
+            let depths = if is_along_depth { RUN } else { 2 };
+            let accesses = div_ceil(self.accesses(tiling, side), tiling.threads());
+            depths * tiling.thread_tile[side] + ACCESS_REGISTERS * accesses
+        };
+        sums + totals + operand(0) + operand(1) + self.fetched_words(tiling) + OTHER_REGISTERS
+    }
+
+    /// The loads of all threads that stage one operand's slab.
+    fn accesses(&self, tiling: &Tiling, side: usize) -> i64 {
+        tiling.tile[side] * tiling.slab_depth / self.contraction.operands[side].width
     }
 
     /// The words that a workgroup loads from its own memory in one step.
@@ -133,11 +147,8 @@ impl Model<'_> {
     /// The instructions of all its threads in one step.
     fn step_operations(&self, tiling: &Tiling) -> f64 {
         let products = tiling.tile[0] * tiling.tile[1] * tiling.slab_depth;
-        let accesses = |side: usize| {
-            tiling.tile[side] * tiling.slab_depth / self.contraction.operands[side].width
-        };
-        let others =
-            ACCESS_OPERATIONS * (accesses(0) + accesses(1)) + STEP_OPERATIONS * tiling.threads();
+        let accesses = self.accesses(tiling, 0) + self.accesses(tiling, 1);
+        let others = ACCESS_OPERATIONS * accesses + STEP_OPERATIONS * tiling.threads();
         (products + others) as f64 + Self::loaded_words(tiling) / RUN as f64
     }
 
