@@ -63,9 +63,10 @@ fn convert(kernel: Kernel) -> Result<()> {
         .iter()
         .map(|binding| !binding.is_written && !is_prefetched(binding.buffer))
         .collect();
-    if !function.find_all("tensor_core.multiply").is_empty() {
+    let is_tiled = read.bindings.iter().any(|it| is_prefetched(it.buffer));
+    if is_tiled || !function.find_all("tensor_core.multiply").is_empty() {
         // Without this the assembler saves registers, by loading each fragment only just before its
-        // product.
+        // product, or by spilling. A tile was chosen for the registers that it takes.
         function.set_attr("nvvm.minctasm", b.int(32).int_attr(1));
     }
 

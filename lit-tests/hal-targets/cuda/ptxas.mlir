@@ -44,3 +44,11 @@ func.func @others(%x: tensor<64x3000xf64>) -> (tensor<64xf64>, tensor<3000x64xf6
   %2 = stablehlo.transpose %x, dims = [1, 0] : (tensor<64x3000xf64>) -> tensor<3000x64xf64>
   return %1, %2 : tensor<64xf64>, tensor<3000x64xf64>
 }
+
+// Each element of the image is a load of its own, with guards.
+func.func @stem(%x: tensor<?x224x224x3xf32>, %w: tensor<7x7x3x64xf32>) -> tensor<?x112x112x64xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, 0, 1, f]x[0, 1, i, o]->[b, 0, 1, f],
+    window = {stride = [2, 2], pad = [[3, 3], [3, 3]]} {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<?x224x224x3xf32>, tensor<7x7x3x64xf32>) -> tensor<?x112x112x64xf32>
+  return %0 : tensor<?x112x112x64xf32>
+}

@@ -30,8 +30,9 @@ const MAX_FETCHED_WORDS: i64 = 32;
 const MIN_PART_DEPTH: i64 = 64;
 /// Enough for a single tile to fill the largest device.
 const MAX_PARTS: i64 = 512;
-/// The registers of a thread for the address and the guard of each load, and for counters.
-const ACCESS_REGISTERS: i64 = 3;
+/// The registers of a thread for the address and the guards of each load, as many as a padded
+/// convolution takes; and for counters.
+const ACCESS_REGISTERS: i64 = 6;
 const OTHER_REGISTERS: i64 = 32;
 
 /// The instructions of single threads that a multiprocessor does in a cycle, and the cycles from one

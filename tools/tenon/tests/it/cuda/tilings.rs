@@ -80,9 +80,9 @@ fn slices_of_any_number_give_the_same_sums() {
     let classes: Vec<_> = rows.map(|row| row.rsplit_once(" | ").unwrap().0).collect();
     for tiling in [
         "16x16 a workgroup, 4x4 in each of 256 threads, slabs of depth 128 in 16 slices",
-        "16x32 a workgroup, 4x8 in each of 64 threads, slabs of depth 32 in 4 slices",
+        "16x32 a workgroup, 4x8 in each of 128 threads, slabs of depth 32 in 8 slices",
         "8x8 a workgroup, 2x2 in each of 32 threads, slabs of depth 16 in 2 slices",
-        "32x32 a workgroup, 8x8 in each of 128 threads, slabs of depth 32 in 8 slices",
+        "32x32 a workgroup, 8x4 in each of 128 threads, slabs of depth 16 in 4 slices",
     ] {
         let row = |class: &&str| format!("{class} | {tiling}\n");
         folder.write("table", classes.iter().map(row).collect::<String>());
