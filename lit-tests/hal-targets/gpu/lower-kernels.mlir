@@ -67,13 +67,13 @@ func.func @ordered(%x: tensor<4096xf32>, %start: tensor<f32>) -> tensor<f32> {
   return %y : tensor<f32>
 }
 
-// The next operands are fetched before the barrier, and 8 steps of 8 by 8 sums follow it.
+// The next operands are fetched before the barrier, and 16 steps of 8 by 8 sums follow it.
 // CHECK-LABEL: module @contract_5
 // CHECK: scf.for
-// CHECK: vector.store {{.*}} : memref<2112xf32, 3>
-// CHECK-COUNT-2: vector.load {{.*}} : memref<65536xf32>
+// CHECK: vector.store {{.*}} : memref<4224xf32, 3>
+// CHECK-COUNT-4: vector.load {{.*}} : memref<65536xf32>
 // CHECK: gpu.barrier
-// CHECK-COUNT-512: math.fma
+// CHECK-COUNT-1024: math.fma
 // CHECK-NEXT: scf.yield
 func.func @product(%x: tensor<256x256xf32>, %y: tensor<256x256xf32>) -> tensor<256x256xf32> {
   %z = stablehlo.dot_general %x, %y, contracting_dims = [1] x [0] : (tensor<256x256xf32>, tensor<256x256xf32>) -> tensor<256x256xf32>
