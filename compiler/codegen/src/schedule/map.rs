@@ -54,7 +54,8 @@ pub struct Plan {
     pub width: i64,
     /// The registers that each step of the last axis takes.
     registers: i64,
-    /// Whether the axis before the last is unrolled to a square with the lanes.
+    /// Whether another axis is unrolled to a square with the lanes. As chosen, it is the one before
+    /// the last.
     pub squares: bool,
     /// How many of the axes may be shared out as tiles without repeating a row's reductions.
     shareable: usize,

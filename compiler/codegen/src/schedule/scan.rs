@@ -9,7 +9,7 @@ use super::ranks;
 use crate::cost;
 use crate::emit::{BRANCHES, Emitter, Prefix, PrefixLoop};
 use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
-use tenon_index::{Index, Var, is_static, unflatten};
+use tenon_index::{Index, Var, is_static};
 
 /// A combiner of so many operations takes longer than to gather and scatter its lanes.
 const HEAVY_COMBINER: i64 = 24;
@@ -102,13 +102,8 @@ fn merge_lines_if_heavy(e: &mut Emitter, scan: &mut Scan) -> bool {
         return false;
     }
     let line = e.f.space.counter(all);
-    let extents: Vec<_> = scan.lines.iter().map(Var::extent).collect();
     let lines = std::mem::replace(&mut scan.lines, vec![line.clone()]);
-    let point: Vec<_> = lines
-        .into_iter()
-        .zip(unflatten(&line.index(), &extents))
-        .collect();
-    let mut rewrite = Rewrite::of(&point);
+    let mut rewrite = Rewrite::of(&loops::point_at(&lines, &line.index()));
     scan.elements = rewrite.terms(&mut e.f, &scan.elements);
     scan.stores = rewrite.stores(&mut e.f, &scan.stores);
     true

@@ -1,18 +1,19 @@
 //! Transposes with a side that is shorter than a vector, which would be left to scalars.
 //!
-//! Counters that are neighbours in the source are joined until they fill a square's side, and the
-//! square is made smaller until they do:
+//! Counters that are neighbours in the source are joined, and the square is made smaller until they
+//! fill its side:
 //!
 //! ```text
 //! for a < 8, b < 6, c < 2000:  y[12000*a + 2000*b + c]         = x[a + 8*b + 48*c]
 //! for m < 48, c < 2000:        y[12000*(m%8) + 2000*(m/8) + c] = x[m + 48*c]
 //! ```
 
+use super::loops::point_at;
 use super::map::Plan;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite};
-use tenon_index::{Index, Var, is_static, unflatten};
+use tenon_index::{Index, Var, is_static};
 
 /// A smaller square saves no instructions.
 const NARROWEST_SQUARE: i64 = 4;
@@ -59,9 +60,7 @@ fn neighbours(address: &Index, counters: &[Var]) -> Vec<Var> {
 /// The nest with one counter in place of a `run` of them.
 fn join(e: &mut Emitter, nest: &Nest, run: &[Var]) -> Nest {
     let joined = e.f.space.counter(cost::points(run));
-    let extents: Vec<_> = run.iter().map(Var::extent).collect();
-    let values = unflatten(&joined.index(), &extents);
-    let point: Vec<_> = run.iter().cloned().zip(values).collect();
+    let point = point_at(run, &joined.index());
     let mut counters = nest.counters.clone();
     counters.retain(|counter| !run.contains(counter));
     counters.insert(0, joined);

@@ -5,11 +5,12 @@
 //! gives the same number.
 
 use super::contraction::runs_along;
+use super::loops::point_at;
 use super::reduce::OnlyReduction;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite};
-use tenon_index::{Var, is_static, unflatten};
+use tenon_index::is_static;
 
 /// The most vectors of results.
 const MOST_VECTORS: i64 = 2;
@@ -37,14 +38,9 @@ pub fn written_out(e: &mut Emitter, nest: &Nest) -> Option<Nest> {
         && addresses.all(|load| f.address(load).is_some_and(|at| runs_along(f, &at, column)));
     suits.then_some(())?;
 
-    let extents: Vec<_> = counters.iter().map(Var::extent).collect();
     let mut level = vec![only.reduction.inits[0]];
     for step in 0..cost::points(counters) {
-        let point: Vec<_> = counters
-            .iter()
-            .cloned()
-            .zip(unflatten(&step.into(), &extents))
-            .collect();
+        let point = point_at(counters, &step.into());
         level.push(Rewrite::of(&point).term(f, element));
     }
     while level.len() > 1 {

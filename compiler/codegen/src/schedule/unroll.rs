@@ -11,7 +11,7 @@
 //! Those loads and stores are [interleaved](crate::formula::Interleaved), so they are whole
 //! vectors and a few shuffles. Conditions on the short counter, as in a stack, are decided.
 
-use super::loops::Point;
+use super::loops::{Point, point_at};
 use super::map::Plan;
 use super::reduce;
 use crate::cost;
@@ -19,7 +19,7 @@ use crate::emit::Emitter;
 use crate::formula::{
     Access, Formula, Nest, Node, Rewrite, Store, Term, WIDEST_INTERLEAVING, ranges,
 };
-use tenon_index::{Index, Var, extent_of, unflatten};
+use tenon_index::{Index, Var, extent_of};
 
 /// The most operations that a body may have when it is written out.
 const LARGEST_BODY: i64 = 256;
@@ -131,14 +131,7 @@ fn points_of(counters: &[Var]) -> Option<Vec<Point>> {
     let count = extent_of(counters)
         .as_constant()
         .filter(|&count| count <= WIDEST_INTERLEAVING)?;
-    let sizes: Vec<_> = counters.iter().map(Var::extent).collect();
-    let point = |flat: i64| {
-        counters
-            .iter()
-            .cloned()
-            .zip(unflatten(&flat.into(), &sizes))
-            .collect()
-    };
+    let point = |flat: i64| point_at(counters, &flat.into());
     Some((0..count).map(point).collect())
 }
 

@@ -1,9 +1,9 @@
 //! The plan of a contraction: its register tile, what it packs, and its blocks for the caches and
 //! for threads.
 //!
-//! Any reduction whose results lie along the lanes is planned this way, from its [`Product`](crate::formula::Product): a
-//! matrix product, a convolution, a pooling and a sum of columns differ only in which counters are
-//! rows, columns and depth. The words are those of BLIS:
+//! Any reduction whose results lie along the lanes is planned this way, from its
+//! [`Product`](crate::formula::Product): a matrix product, a convolution, a pooling and a sum of
+//! columns differ only in which counters are rows, columns and depth. The words are those of BLIS:
 //!
 //! ```text
 //!              panel                      A *panel* is the columns of a register tile, and a *strip* its rows.
