@@ -15,6 +15,7 @@ mod schur;
 mod signature;
 mod small;
 mod spectral;
+mod tall;
 mod triangular;
 mod tridiagonal;
 mod vectors;
@@ -357,13 +358,13 @@ impl Operation {
                     false => (&mut [][..], &mut [][..]),
                 };
                 let values = elements_mut(first);
-                let done =
-                    if T::IS_COMPLEX || values.is_empty() || m.max(n) > real_spectral::MAX_SIDE {
-                        spectral::svd::<T>(read(a, m), values, wanted(u, m), wanted(vh, rows))
-                    } else {
-                        let v = wanted(vh, rows).map(MatMut::transpose_mut);
-                        real_spectral::svd(read(a, m), values, wanted(u, m), v, for_each).is_some()
-                    };
+                let is_thin = u.len().max(vh.len()) <= a.len();
+                let done = if T::IS_COMPLEX || !real_spectral::takes(m, n, is_thin) {
+                    spectral::svd::<T>(read(a, m), values, wanted(u, m), wanted(vh, rows))
+                } else {
+                    let v = wanted(vh, rows).map(MatMut::transpose_mut);
+                    real_spectral::svd(read(a, m), values, wanted(u, m), v, for_each).is_some()
+                };
                 report(fourth, poison_unless(done, [first, second, third]));
             }
         }

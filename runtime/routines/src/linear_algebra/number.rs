@@ -140,6 +140,8 @@ numbers!(f64, c64, u64);
 /// The columns that one thread takes: enough that reading another matrix again for them costs
 /// little.
 const PIECE_COLUMNS: usize = 64;
+/// A matrix with fewer rows gives each thread as many more columns.
+const MIN_PIECE_ROWS: usize = 32;
 /// Fewer multiplications in all are too quick to share out.
 const MIN_SHARED_WORK: usize = 1 << 19;
 /// To copy an element takes as long as so many multiplications in a product.
@@ -162,6 +164,7 @@ pub(super) fn share_columns<T: Number>(
     } else {
         PIECE_COLUMNS
     };
+    let width = width * MIN_PIECE_ROWS.div_ceil(rows);
     share(for_each, column_pieces(matrix, width), |(first, piece)| {
         work(first, piece)
     });
@@ -235,8 +238,13 @@ fn copy_to_columns<T: Number>(from: MatRef<T>, mut to: MatMut<T>) {
             }
         }
     }
-    to.get_mut(in_strips.., ..)
-        .copy_from(from.get(in_strips.., ..));
+    // The last rows go one by one, since they may be all that a very wide matrix has.
+    for row in in_strips..rows {
+        let places = to.rb_mut().row_mut(row).iter_mut();
+        places
+            .zip(by_rows.row(row).as_slice())
+            .for_each(|(place, &element)| *place = element);
+    }
 }
 
 /// `to -= left * right`

@@ -55,23 +55,53 @@ fn in_blocks<T: Number>(mut a: MatMut<T>, taus: &mut [T], block: usize, for_each
 #[inline(always)]
 fn factor_panel<T: Number>(mut panel: MatMut<T>, taus: &mut [T]) {
     for (step, tau) in taus.iter_mut().enumerate() {
-        let (mut this, mut others) = panel.rb_mut().get_mut(step.., step..).split_at_col_mut(1);
+        let (mut this, others) = panel.rb_mut().get_mut(step.., step..).split_at_col_mut(1);
         let v = column_mut(&mut this, 0);
         *tau = make_reflector(ColMut::from_slice_mut(v));
-        if *tau == T::of(0.0) {
-            continue;
-        }
         let beta = std::mem::replace(&mut v[0], T::of(1.0));
-        for at in 0..others.ncols() {
-            let column = column_mut(&mut others, at);
-            subtract_multiple(column, tau.conjugate() * dot(v, column), v);
-        }
+        reflect_by_one(v, tau.conjugate(), others);
         v[0] = beta;
+    }
+}
+
+/// `target = (I - tau v v^H) target`
+#[inline(always)]
+fn reflect_by_one<T: Number>(v: &[T], tau: T, mut target: MatMut<T>) {
+    if tau == T::of(0.0) {
+        return;
+    }
+    for at in 0..target.ncols() {
+        let column = column_mut(&mut target, at);
+        subtract_multiple(column, tau * dot(v, column), v);
+    }
+}
+
+/// Replaces a reflector in each column by the columns of their product.
+#[inline(always)]
+fn expand_panel<T: Number>(mut panel: MatMut<T>, taus: &[T]) {
+    for (step, &tau) in taus.iter().enumerate().rev() {
+        let (mut this, others) = panel.rb_mut().get_mut(.., step..).split_at_col_mut(1);
+        let (above, v) = column_mut(&mut this, 0).split_at_mut(step);
+        above.fill(T::of(0.0));
+        v[0] = T::of(1.0);
+        reflect_by_one(v, tau, others.get_mut(step.., ..));
+        v.iter_mut()
+            .for_each(|element| *element *= T::of(0.0) - tau);
+        v[0] += T::of(1.0);
     }
 }
 
 /// The first columns of the product of the reflectors.
 pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>, for_each: ForEach) {
+    if qr.ncols() <= NARROW_BLOCK && taus.len() == qr.ncols() {
+        // So few reflectors are applied sooner than a block of them is made.
+        let mut product = by_columns(qr, for_each);
+        vectorized(
+            #[inline(always)]
+            || expand_panel(product.as_mut(), taus),
+        );
+        return copy(product.as_ref(), q, for_each);
+    }
     let mut product = Mat::identity(qr.nrows(), qr.ncols());
     for (block, taus) in taus.chunks(BLOCK).enumerate().rev() {
         let first = block * BLOCK;

@@ -7,16 +7,22 @@
 use super::condense::{Diagonals, Reflectors, Work};
 use super::iteration::{self, Spectrum};
 use super::number::{Real, copy};
-use super::{bisection, qr};
+use super::{bisection, qr, tall};
 use crate::ForEach;
 use faer::{Mat, MatMut, MatRef};
 
 /// From so many columns on, a tall matrix is faster to factor with products than to condense.
 const MIN_FACTORED_COLUMNS: usize = 48;
 
-/// The longest side for [`svd`]. Each lane keeps one running sum down a column, and in single
-/// precision a longer one would lose digits.
+/// The longest side that is condensed whole. Each lane keeps one running sum down a column, and in
+/// single precision a longer one would lose digits.
 pub(super) const MAX_SIDE: usize = 8192;
+
+/// Whether [`svd`] takes a matrix of this shape. `is_thin` says that no full basis is wanted.
+pub(super) fn takes(rows: usize, columns: usize, is_thin: bool) -> bool {
+    let (short, long) = (rows.min(columns), rows.max(columns));
+    short > 0 && (long <= MAX_SIDE || (is_thin && tall::has_blocks(short)))
+}
 
 /// Reads a lower triangle. `None` if it fails.
 pub(super) fn eigh<R: Real>(
@@ -42,7 +48,7 @@ pub(super) fn eigh<R: Real>(
     Some(())
 }
 
-/// `a = u diag(values) v^T`, for a matrix that is not empty. Each basis is full, thin or not wanted.
+/// `a = u diag(values) v^T`, for a matrix that it [`takes`]. Each basis is full, thin or not wanted.
 /// `None` if it fails.
 pub(super) fn svd<R: Real>(
     a: MatRef<R>,
@@ -54,6 +60,9 @@ pub(super) fn svd<R: Real>(
     let (rows, columns) = a.shape();
     if rows < columns {
         return svd(a.transpose(), values, v, u, for_each);
+    }
+    if rows > MAX_SIDE {
+        return tall::svd(a, values, u, v, for_each);
     }
     let work = Work::general(a, for_each)?;
     let scale = work.scale;
@@ -98,7 +107,12 @@ pub(super) fn svd<R: Real>(
 }
 
 /// Writes the product of `q` and an identity with `corner` in its top left.
-fn expand<R: Real>(q: &Reflectors<R>, corner: MatRef<R>, result: MatMut<R>, for_each: ForEach) {
+pub(super) fn expand<R: Real>(
+    q: &Reflectors<R>,
+    corner: MatRef<R>,
+    result: MatMut<R>,
+    for_each: ForEach,
+) {
     let mut product = Mat::identity(result.nrows(), result.ncols());
     copy(
         corner,

@@ -54,7 +54,7 @@ fn shared_factorisations_reproduce_the_matrix() {
         });
         (&l * &(&out[0].triangle(false, ZERO) * &x)).assert_is(&expected);
     }
-    for (m, n) in [(200, 200), (4200, 20)] {
+    for (m, n) in [(200, 200), (4200, 20), (9001, 3)] {
         let (a, x) = (Array::random(F32, &[m, n]), Array::random(F32, &[n, 1]));
         let out = call("qr", &[], &[&a], &[(F32, &[m, n]), (F32, &[n])]).unwrap();
         let q = call(
@@ -135,7 +135,15 @@ fn assert_within_norm(got: &Array, expected: &Array, spectrum: &Array) {
 
 #[test]
 fn vectors_of_tall_graded_and_deficient_matrices() {
-    for (element, m, n) in [(F32, 110, 50), (F32, 20, 20), (F64, 19, 23), (F64, 6, 6)] {
+    for (element, m, n) in [
+        (F32, 110, 50),
+        (F32, 20, 20),
+        (F64, 19, 23),
+        (F64, 6, 6),
+        // In blocks of rows.
+        (F32, 8303, 9),
+        (F32, 3, 12_401),
+    ] {
         for kind in 0..6 {
             let a = Array::random(element, &[m, n]).map(|i, j, x| match kind {
                 1 if j % 3 == 0 => ZERO,
@@ -174,6 +182,22 @@ fn vectors_of_tall_graded_and_deficient_matrices() {
             eigenvalues(&a).assert_is(w);
         }
     }
+}
+
+/// Each block of rows has a scale of its own, and the last may hold the only NaN.
+#[test]
+fn blocks_of_a_very_tall_matrix_differ_in_scale() {
+    let (m, diagonal) = (20_000, [1e30, 1e28, 1e26]);
+    let a = matrix(F32, m, 3, |i, j| match i == j * 9000 {
+        true => diagonal[j as usize].into(),
+        false => 1e-30.into(),
+    });
+    let ratios = singular_values(&a).values.into_iter().zip(diagonal);
+    let ratios: Vec<_> = ratios.map(|(value, expected)| value / expected).collect();
+    assert_near(F32, &ratios, &[1.0.into(); 3]);
+
+    let spoilt = a.map(|i, _, x| if i == m - 1 { NAN } else { x });
+    assert!(singular_values(&spoilt).values.iter().all(|x| x.is_nan()));
 }
 
 #[test]
