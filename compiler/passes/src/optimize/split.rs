@@ -1,5 +1,5 @@
 //! Splits a long reduction with few results in two, so that its first stage can be shared between
-//! threads.
+//! threads. A deep product gains too, since each thread then packs only its own part of the operands.
 //!
 //! ```text
 //! before    y = init + Σk x[k]                    k < 16000
@@ -68,6 +68,11 @@ const MIN_STREAMED_PART_DEPTH: i64 = 32;
 /// A matrix streams from memory if it would fill a core's large cache this many times.
 const MIN_STREAMED_CACHES: i64 = 4;
 
+/// A product is deep if its depth is this many times its longer side.
+const DEEP_ASPECT: i64 = 8;
+/// Results that would fill a core's large cache more often give each tile enough to share its packing.
+const MOST_DEEP_CACHES: i64 = 2;
+
 struct Split {
     /// The position of the reduction loop that is split.
     split_loop: usize,
@@ -110,6 +115,8 @@ impl Split {
             let tiles_of_work = results.saturating_mul(depth) / lanes / target.tile_work;
             let by_depth = depth / (MIN_PART_DEPTH * MARGIN_OF_MORE_PARTS);
             (tiles_of_work / MIN_TILES_OF_WORK_IN_PART).min(by_depth.clamp(USUAL_PARTS, MAX_PARTS))
+        } else if is_deep_product(op, generic, &extents, target) {
+            USUAL_PARTS
         } else {
             return None;
         };
@@ -183,6 +190,32 @@ impl Split {
             )
         })
     }
+}
+
+/// Whether it is a product of matrices that is so deep, and has so few results, that tiles of those
+/// would spend much of their time on packing the same operands. Parts of the depth pack them once.
+fn is_deep_product(op: Op, generic: &Generic, extents: &[i64], target: &Target) -> bool {
+    let sum = op.result(0).ty();
+    // Weights in panels are not packed again, and narrow types have words that a part might cut.
+    let is_plain = |(input, map): &(Value, AffineMap)| {
+        map.selected().is_some() && input.ty().element() == sum.element()
+    };
+    let [left, right] = &generic.inputs[..] else {
+        return false;
+    };
+    let points = |kind, test: &dyn Fn(usize) -> bool| -> i64 {
+        let loops = generic.loops_of(kind).into_iter();
+        loops.filter(|&at| test(at)).map(|at| extents[at]).product()
+    };
+    let [rows, columns] =
+        [right, left].map(|(_, other)| points(Loop::Parallel, &|at| !other.uses(at)));
+    let depth = points(Loop::Reduction, &|_| true);
+    is_plain(left)
+        && is_plain(right)
+        && sum.element_count() == Some(rows * columns)
+        && rows * columns
+            <= MOST_DEEP_CACHES * target.far_cache_bytes / sum.element().bytes() as i64
+        && depth >= (MIN_PART_DEPTH * USUAL_PARTS).max(DEEP_ASPECT * rows.max(columns))
 }
 
 /// Results along the innermost dimension of an input are shared out in register tiles, and others

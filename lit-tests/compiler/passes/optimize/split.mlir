@@ -18,6 +18,22 @@ func.func @streamed_matrix(%x: tensor<1x1024xf32>, %w: tensor<1024x1024xf32>) ->
   return %0 : tensor<1x1024xf32>
 }
 
+// CHECK-LABEL: @deep_product
+// CHECK: } -> tensor<10x100x200xf32>
+func.func @deep_product(%x: tensor<5000x100xf32>, %y: tensor<5000x200xf32>) -> tensor<100x200xf32> {
+  %0 = stablehlo.dot_general %x, %y, contracting_dims = [0] x [0] : (tensor<5000x100xf32>, tensor<5000x200xf32>) -> tensor<100x200xf32>
+  return %0 : tensor<100x200xf32>
+}
+
+// A batch gives tiles that pack nothing twice.
+// CHECK-LABEL: @batch_of_deep_products
+// CHECK-COUNT-1: arith.addf
+// CHECK-NOT: arith.addf
+func.func @batch_of_deep_products(%x: tensor<4x5000x100xf32>) -> tensor<4x100x100xf32> {
+  %0 = stablehlo.dot_general %x, %x, batching_dims = [0] x [0], contracting_dims = [1] x [1] : (tensor<4x5000x100xf32>, tensor<4x5000x100xf32>) -> tensor<4x100x100xf32>
+  return %0 : tensor<4x100x100xf32>
+}
+
 // CHECK-LABEL: @order_matters
 // CHECK-COUNT-1: arith.subf
 // CHECK-NOT: arith.subf

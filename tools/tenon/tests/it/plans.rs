@@ -35,7 +35,8 @@ fn products() {
         ("large_with_avx_512", ["1024", "1024", "1024"], AVX_512),
         ("large_with_neon", ["1024", "1024", "1024"], NEON),
         ("of_one_row", ["1", "4096", "4096"], AVX2),
-        ("deep", ["64", "8192", "256"], AVX2),
+        ("deep", ["64", "8192", "2048"], AVX2),
+        ("deep_with_few_results", ["64", "8192", "256"], AVX2),
         ("dynamic", ["?", "?", "256"], AVX2),
     ] {
         insta::assert_snapshot!(
