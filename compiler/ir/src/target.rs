@@ -48,6 +48,8 @@ target! {
     fused_multiply_add = 0,
     /// 1 where conversions between `f16` and `f32` are instructions.
     native_f16 = 0,
+    /// The width of a vector that one instruction multiplies by whole powers of two, or 0.
+    scaled_bytes = 0,
     /// 1 adds to its [matrix instructions](crate::MatrixInstruction) the most common one: the dot
     /// product of two pairs of `i16`, in its portable expansion.
     paired_products = 0,
@@ -96,6 +98,9 @@ const UNSHARED_TILES: i64 = 16;
 impl Target {
     /// The name of the module attribute that holds the description.
     pub const ATTR: &str = "tenon.target";
+    /// The attribute of a `math.exp2` whose operand is whole, and which is the second factor of one
+    /// product. A backend with `scaled_bytes` makes the two one instruction, which rounds once.
+    pub const WHOLE_POWER: &str = "tenon.whole_power";
 
     /// The description on `op` or on the nearest op around it.
     pub fn around(op: Op) -> Self {

@@ -39,14 +39,24 @@ pub const PASS: Pass = Pass::new(
         help: "With `fma`, leave no call of the C library",
         default: "false",
     },
+    PassOption {
+        name: "whole-powers",
+        help: "Leave products with whole powers of two, for vectors of the target's `scaled_bytes`",
+        default: "false",
+    },
 ]);
 
 fn run(root: Op, options: &PassOptions) -> Result<()> {
-    let described =
-        options.get("fma") == "target" && tenon_ir::Target::around(root).fused_multiply_add == 1;
+    let target = tenon_ir::Target::around(root);
+    let described = options.get("fma") == "target" && target.fused_multiply_add == 1;
     let math = (!options.flag("libm")).then(|| Math {
         fused: described || options.flag("fma"),
         has_libm: !options.flag("no-libm"),
+        scaled_bytes: if options.flag("whole-powers") {
+            target.scaled_bytes as usize
+        } else {
+            0
+        },
     });
     // The first round leaves functions for the second.
     expand_all(root, beyond_libm);

@@ -20,6 +20,8 @@ impl Polynomial {
 pub struct Math {
     pub fused: bool,
     pub has_libm: bool,
+    /// As in the target's description.
+    pub scaled_bytes: usize,
 }
 
 impl Math {

@@ -14,6 +14,7 @@ use tenon_mlir::Scalar;
 const PLAIN: Math = Math {
     fused: false,
     has_libm: true,
+    scaled_bytes: 0,
 };
 
 /// Functions of a real or a complex number: the name, and the formula for a complex one.

@@ -6,11 +6,7 @@ use tenon_plugin::mlir::{Builder, Type, Value, sys};
 
 /// `vector` after such a barrier. It fills `registers` registers, which is a power of two.
 pub fn pass_through(b: &Builder, vector: Value, registers: usize) -> Value {
-    let lanes = vector.ty().lanes().unwrap_or(1) / registers;
-    let parts: Vec<_> = (0..registers)
-        .map(|at| shuffle(b, [vector; 2], at * lanes..(at + 1) * lanes))
-        .collect();
-
+    let parts = registers_of(b, vector, registers);
     let constraints: Vec<_> = (0..registers)
         .map(|_| "=v".into())
         .chain((0..registers).map(|at| at.to_string()))
@@ -30,12 +26,25 @@ pub fn pass_through(b: &Builder, vector: Value, registers: usize) -> Value {
             .attr("position", b.i64s_attr(&[at as i64]))
             .value(parts[0].ty())
     };
-    let mut parts: Vec<_> = (0..registers).map(part).collect();
+    joined(b, (0..registers).map(part).collect())
+}
+
+/// A vector in so many equal parts.
+pub fn registers_of(b: &Builder, vector: Value, registers: usize) -> Vec<Value> {
+    let lanes = vector.ty().lanes().unwrap_or(1) / registers;
+    (0..registers)
+        .map(|at| shuffle(b, [vector; 2], at * lanes..(at + 1) * lanes))
+        .collect()
+}
+
+/// The vector that has these equal parts.
+pub fn joined(b: &Builder, mut parts: Vec<Value>) -> Value {
+    let all = parts.len() * parts[0].ty().lanes().unwrap_or(1);
     while let Some(lanes) = parts[0].ty().lanes().filter(|_| parts.len() > 1) {
-        parts = parts
-            .chunks(2)
-            .map(|pair| shuffle(b, [pair[0], pair[1]], 0..2 * lanes))
-            .collect();
+        // A part that has no neighbour is repeated, and the last round leaves the copy out.
+        let join =
+            |pair: &[Value]| shuffle(b, [pair[0], pair[pair.len() - 1]], 0..all.min(2 * lanes));
+        parts = parts.chunks(2).map(join).collect();
     }
     parts[0]
 }

@@ -110,7 +110,8 @@ fn lower(op: Op) -> Result<()> {
     Ok(())
 }
 
-fn call(b: &Builder, intrinsic: &str, operands: &[Value], ty: Type) -> Value {
+/// A call of one of LLVM's intrinsics.
+pub fn call(b: &Builder, intrinsic: &str, operands: &[Value], ty: Type) -> Value {
     b.op("llvm.call_intrinsic")
         .group(operands)
         .group(&[])

@@ -9,6 +9,7 @@ mod entry_point;
 mod features;
 mod instructions;
 mod interrupt;
+mod invariants;
 mod llvm;
 mod lockstep;
 mod masks;
@@ -16,6 +17,7 @@ mod objects;
 mod outline;
 mod processor;
 mod quotients;
+mod scaling;
 
 use processor::Processor;
 use tenon_plugin::mlir::{Attr, Ctx, Op, Pass, Result};
@@ -67,11 +69,13 @@ impl Plugin for LlvmCpu {
             entry_point::PASS,
             instructions::PASS,
             interrupt::PASS,
+            invariants::PASS,
             lockstep::PASS,
             masks::PASS,
             outline::REPEATED,
             outline::RARE,
             quotients::PASS,
+            scaling::PASS,
         ]
     }
 
@@ -117,7 +121,7 @@ impl Backend for LlvmCpu {
         let math = if settings.opt_level == 0 {
             "tenon-expand-math{libm}"
         } else {
-            "tenon-expand-math{fma=target}"
+            "tenon-expand-math{fma=target whole-powers}"
         };
         [
             "tenon-lower-kernels",
@@ -126,9 +130,11 @@ impl Backend for LlvmCpu {
             outline::REPEATED.name,
             math,
             outline::RARE.name,
+            scaling::PASS.name,
             lockstep::PASS.name,
             masks::PASS.name,
             quotients::PASS.name,
+            invariants::PASS.name,
             instructions::PASS.name,
             interrupt::PASS.name,
             "convert-scf-to-cf",

@@ -227,6 +227,7 @@ impl Processor {
             // for addresses. Processors with AVX-512 have a second level of 1 MiB or more.
             Target {
                 vector_bytes: 64,
+                scaled_bytes: 64,
                 panel_vectors: 2,
                 tile_rows: 8,
                 far_cache_bytes: 512 << 10,

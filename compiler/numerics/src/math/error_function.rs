@@ -31,7 +31,10 @@ impl Math {
         let exponent = self.wide_exponent(a * a, -LOG2_E);
         let [head, rest] = log_two(x);
         let e_m1 = self.small_expm1(exponent.n.fma(-rest, (-a).fma(a, exponent.n * -head)));
-        let tail = exponent.scale((e_m1.fma(g_m1, e_m1) + g_m1 + 1.0) / a.fma(2.0, 1.0));
+        let tail = self.scale(
+            (e_m1.fma(g_m1, e_m1) + g_m1 + 1.0) / a.fma(2.0, 1.0),
+            exponent,
+        );
         tail.except(x.lt(0.0), 2.0 - tail)
     }
 }

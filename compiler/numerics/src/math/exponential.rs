@@ -4,6 +4,7 @@ use crate::coefficients::EXP;
 use crate::float::Float;
 use crate::polynomial::Math;
 use std::f64::consts::{LN_2, LOG2_E};
+use tenon_ir::Target;
 use tenon_mlir::Scalar;
 
 /// log 2 as a head so short that its product with any exponent is exact, and the rest.
@@ -27,20 +28,11 @@ impl<'b> Exponent<'b> {
         (self.bits << self.n.fraction_bits()).bits_to_float()
     }
 
-    /// `value` 2ⁿ, for an exponent from [`Math::wide_exponent`]. Two factors of about 2^(n/2) reach
-    /// infinity and the subnormals with one rounding. At the lowest n both are zero, and so no step
-    /// is subnormal and slow.
-    pub fn scale(self, value: Scalar<'b>) -> Scalar<'b> {
-        let shift = value.fraction_bits();
-        let first = self.bits.unsigned() >> 1 << shift;
-        value * first.bits_to_float() * ((self.bits << shift) - first).bits_to_float()
-    }
-
     /// The exponent of half the power.
     pub fn halved(self) -> Self {
         Self {
+            n: self.n - 1.0,
             bits: self.bits - 1,
-            ..self
         }
     }
 }
@@ -59,13 +51,13 @@ impl Math {
     pub fn exp(self, x: Scalar<'_>) -> Scalar<'_> {
         let x = x.at_least(lowest_argument(x)).at_most(highest_argument(x));
         let exponent = self.wide_exponent(x, LOG2_E);
-        exponent.scale(self.small_exp(self.reduce(x, exponent.n)))
+        self.scale(self.small_exp(self.reduce(x, exponent.n)), exponent)
     }
 
     pub fn exp2(self, x: Scalar<'_>) -> Scalar<'_> {
         let x = x.at_least(-2 * x.bias()).at_most(x.bias() + 1);
         let exponent = self.wide_exponent(x, 1.0);
-        exponent.scale(self.small_exp((x - exponent.n) * LN_2))
+        self.scale(self.small_exp((x - exponent.n) * LN_2), exponent)
     }
 
     /// exp(x) - 1 = 2 (h expm1(r) + h - 1/2), where h = 2ⁿ / 2 stays finite for as long as the
@@ -100,6 +92,21 @@ impl Math {
             n: sum - rounder,
             bits: sum.to_bits(),
         }
+    }
+
+    /// `value` 2ⁿ, for an exponent from [`Self::wide_exponent`]. Unless the target has an instruction
+    /// for it, two factors of about 2^(n/2) reach infinity and the subnormals with one rounding. At
+    /// the lowest n both are zero, and so no step is subnormal and slow.
+    pub fn scale<'b>(self, value: Scalar<'b>, Exponent { n, bits }: Exponent<'b>) -> Scalar<'b> {
+        let (b, ty) = (value.b, value.ty());
+        let bytes = ty.lanes().unwrap_or(1) * ty.element().bytes();
+        if bytes.is_multiple_of(self.scaled_bytes) {
+            let power = b.op("math.exp2").operands(&[n.value]);
+            return value * power.attr(Target::WHOLE_POWER, b.unit_attr()).value(ty);
+        }
+        let shift = value.fraction_bits();
+        let first = bits.unsigned() >> 1 << shift;
+        value * first.bits_to_float() * ((bits << shift) - first).bits_to_float()
     }
 
     /// x - n log 2

@@ -65,9 +65,10 @@ impl Math {
         let sinh = self.mad(self.horner(&every_other(1), square) * square, r, r);
         let ratio = self.normal_exponent(exponent.n.at_most(32.0), -2.0).power() * sign;
         let (even, odd) = (1.0 + ratio, 1.0 - ratio);
-        exponent
-            .halved()
-            .scale(even + self.mad(cosh_m1, even, sinh * odd))
+        self.scale(
+            even + self.mad(cosh_m1, even, sinh * odd),
+            exponent.halved(),
+        )
     }
 
     /// asinh(a) = log1p(a + a² / (1 + √(1 + a²)))

@@ -26,7 +26,10 @@ impl Math {
             .at_most(highest_argument(x));
         let low = high.eq(product.high).select(product.low, 0.0);
         let exponent = self.wide_exponent(high, LOG2_E);
-        let magnitude = exponent.scale(self.small_exp(self.reduce(high, exponent.n) + low));
+        let magnitude = self.scale(
+            self.small_exp(self.reduce(high, exponent.n) + low),
+            exponent,
+        );
 
         let whole = y.trunc().eq(y);
         let odd = whole & (y * 0.5).trunc().ne(y * 0.5);
