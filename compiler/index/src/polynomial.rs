@@ -277,6 +277,11 @@ impl Index {
         self.substitute(&mut |other| (other.id == var.id).then(|| value.clone()))
     }
 
+    /// This index where every counter is zero.
+    pub fn at_start(&self) -> Index {
+        self.substitute(&mut |var| matches!(var.range, Range::Below(_)).then(Index::default))
+    }
+
     /// Its least and greatest values, as far as they are known. Either is beyond an `i64` where it
     /// is not.
     pub fn bounds(&self) -> (i128, i128) {

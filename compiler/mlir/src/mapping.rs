@@ -27,7 +27,8 @@ impl Mapping {
         self.0.insert(from, to);
     }
 
-    fn set_all(&mut self, from: &[Value], to: &[Value]) {
+    /// Makes each of `from` stand for the value at its place in `to`.
+    pub fn set_all(&mut self, from: &[Value], to: &[Value]) {
         assert_eq!(from.len(), to.len());
         self.0.extend(from.iter().copied().zip(to.iter().copied()));
     }

@@ -6,7 +6,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+import scipy.special
 from jax import lax
+
+import tenon
 
 
 def test_repeated_trigonometry_takes_angles_of_any_size(run):
@@ -40,3 +43,37 @@ def test_running_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
         got = np.moveaxis(got, axis, 1)
         np.testing.assert_array_equal(got, want)
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("name", ["exp", "sinh", "cosh", "erfc", "power"])
+def test_exponentials_have_the_same_bits_in_vectors_of_any_width(name, dtype):
+    """The widest vectors of AVX-512 end in an instruction of their own. Results reach both infinity and the subnormals."""
+    info = np.finfo(dtype)
+    reach = -1.1 * np.log(float(info.smallest_subnormal))
+    special = [0, -0.0, np.inf, -np.inf, np.nan, info.max, -info.max, info.tiny]
+    x = np.concatenate([special, np.linspace(-reach, reach, 4088)]).astype(dtype)
+    function, reference = {
+        "erfc": (lambda x: lax.erfc(x / 4), lambda x: scipy.special.erfc(x / 4)),
+        "power": (lambda x: dtype(2.5) ** x, lambda x: 2.5**x),
+    }.get(name) or (getattr(jnp, name), getattr(np, name))
+
+    def from_text(x):
+        with jax.enable_x64():
+            return tenon.compile(jax.jit(function).lower(x).as_text()).main
+
+    wide, narrow = from_text(x)(x), from_text(x[:4])
+    np.testing.assert_array_equal(wide, np.concatenate([narrow(part) for part in x.reshape(-1, 4)]))
+    with np.errstate(over="ignore"):
+        want = reference(x.astype(np.float64)).astype(dtype)
+    np.testing.assert_allclose(wide, want, rtol=300 * info.eps if name == "erfc" else 3 * info.eps, atol=info.tiny)
+
+
+@pytest.mark.parametrize("signs", [[1], [-1], [1] * 40 + [-1]])
+def test_zeta_takes_the_branch_of_each_lane(device, signs):
+    """JAX's text keeps the op, where an export would spell it out."""
+    rng = np.random.default_rng(0)
+    q = (np.resize(signs, 1003) * (rng.integers(0, 9, 1003) + rng.uniform(0.1, 0.9, 1003))).astype(np.float32)
+    s = rng.choice([2, 4, 6], 1003).astype(np.float32)
+    main = tenon.compile(jax.jit(lax.zeta).lower(s, q).as_text(), device).main
+    np.testing.assert_allclose(main(s, q), scipy.special.zeta(s.astype(float), q.astype(float)), rtol=2e-6)

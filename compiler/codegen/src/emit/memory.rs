@@ -2,13 +2,14 @@
 //!
 //! | the address grows with the lane by | a load is |
 //! |---|---|
-//! | 1 | A vector; masked if the guard differs between lanes |
+//! | 1 | A vector |
 //! | -1 | A vector, reversed |
 //! | 2 to 4 | One long vector, from which a shuffle picks the lanes |
 //! | Anything else | A scalar for each lane |
 //!
-//! A guard that all lanes share needs no mask and no branch. Where it is false, the load reads the
-//! start of its buffer instead, and the value goes unused.
+//! A guard that differs between lanes becomes a mask. One that all lanes share needs no mask and
+//! no branch: where it is false, the load reads the start of its buffer instead, and the value goes
+//! unused.
 
 use super::{Emitter, widened};
 use crate::cost::SHUFFLED_STRIDE;
@@ -18,6 +19,13 @@ use tenon_mlir::{Scalar, Type, Value};
 
 /// The bytes of a cache line, on nearly all processors.
 pub const CACHE_LINE: i64 = 64;
+
+/// Targets with vectors of these many bytes load and store under a mask: the first for elements of
+/// four bytes or more, and the second for all.
+const MASKED_VECTOR_BYTES: [i64; 2] = [32, 64];
+/// Masked loads that leave a buffer by less than this part of it are too few to be worth a test of
+/// each one's place.
+const NEAR_SHARE: i64 = 256;
 
 /// The element type of the buffer that holds numbers of type `ty`: itself if every target has it,
 /// and else an integer of whole bytes.
@@ -78,20 +86,7 @@ impl Emitter<'_> {
         let at_once = |len: i64| access.guard == Term::TRUE || (uniform && fits(len));
         match stride.and_then(|stride| stride.as_constant()) {
             Some(1) if at_once(width) => self.load_run(&run(first), width),
-            Some(1) => {
-                let (buffer, start) = (
-                    self.buffer(access.buffer),
-                    self.address(access.buffer, &first),
-                );
-                let (_, parts) = self.f.memory_of(access.buffer);
-                let mut mask = self.value_with_lanes(access.guard, width);
-                if parts > 1 {
-                    mask = self.shuffle(mask, mask, (0..width * parts).map(|at| at / parts));
-                }
-                let ty = widened(buffer.ty().element(), width * parts);
-                let operands = [buffer, start, mask, self.b.int_of(ty, 0).value];
-                self.joined(self.b.apply("vector.maskedload", &operands, ty), parts)
-            }
+            Some(1) => self.load_masked(access, &first, width, 1),
             Some(-1) if at_once(width) => {
                 let loaded = self.load_run(&run(first - (width - 1)), width);
                 self.shuffle(loaded, loaded, (0..width).rev())
@@ -99,6 +94,9 @@ impl Emitter<'_> {
             Some(stride @ 2..=SHUFFLED_STRIDE) if at_once((width - 1) * stride + 1) => {
                 let loaded = self.load_run(&run(first), (width - 1) * stride + 1);
                 self.shuffle(loaded, loaded, (0..width).map(|at| at * stride))
+            }
+            Some(stride @ (-1 | 2..=SHUFFLED_STRIDE)) if self.has_masks(access.buffer) => {
+                self.load_masked(access, &first, width, stride)
             }
             _ => {
                 let mut elements = Vec::new();
@@ -113,6 +111,61 @@ impl Emitter<'_> {
                 )
             }
         }
+    }
+
+    /// Whether the target loads and stores a buffer's elements under a mask.
+    pub fn has_masks(&self, buffer: usize) -> bool {
+        let (memory, _) = self.f.memory_of(buffer);
+        let is_narrow = self.f.buffers[memory].element.bytes() < 4;
+        self.target.vector_bytes >= MASKED_VECTOR_BYTES[usize::from(is_narrow)]
+    }
+
+    /// The lanes of an access, of which the first is at `first`, as one run under a mask. What
+    /// lies between them is not read.
+    fn load_masked(&mut self, access: &Access, first: &Index, width: i64, stride: i64) -> Value {
+        let (len, first_place) = if stride < 0 {
+            (width, width - 1)
+        } else {
+            (width * stride, 0)
+        };
+        let places: Vec<_> = (0..width).map(|lane| first_place + lane * stride).collect();
+        let (buffer, (_, parts)) = (self.buffer(access.buffer), self.f.memory_of(access.buffer));
+        let start = self.start_of_masked(access.buffer, &(first - first_place), len);
+        let mut mask = self.value_with_lanes(access.guard, width);
+        if stride != 1 || parts > 1 {
+            let lane_at = |at: i64| (0..).zip(&places).find(|&(_, &place)| place == at / parts);
+            let lanes = (0..len * parts).map(|at| lane_at(at).map_or(width, |(lane, _)| lane));
+            mask = self.shuffle(mask, self.b.int_of(mask.ty(), 0).value, lanes);
+        }
+        let ty = widened(buffer.ty().element(), len * parts);
+        let operands = [buffer, start, mask, self.b.int_of(ty, 0).value];
+        let run = self.joined(self.b.apply("vector.maskedload", &operands, ty), parts);
+        match stride {
+            1 => run,
+            _ => self.shuffle(run, run, places),
+        }
+    }
+
+    /// Where a masked load of `width` lanes from `first` on starts. If no lane is inside the buffer,
+    /// none is read, but processors take a hundred cycles and more to find that out at a page that
+    /// is not mapped. So a load that may stray far, as those of a concatenation do, then starts
+    /// at the buffer's start.
+    fn start_of_masked(&mut self, buffer: usize, first: &Index, width: i64) -> Value {
+        let (start, len) = (
+            self.address(buffer, first),
+            self.f.buffers[buffer].len.clone(),
+        );
+        // The lanes beyond each end, at the first step and at the last.
+        let beyond = [first.at_start() * -1, first + width - &len].map(|it| it.estimate());
+        if beyond
+            .iter()
+            .all(|&lanes| lanes < width.max(len.estimate() / NEAR_SHARE))
+        {
+            return start;
+        }
+        let touches = self.f.within(first + width, len + width);
+        let touches = self.value(touches);
+        self.b.scalar(touches).select(self.b.scalar(start), 0).value
     }
 
     /// `len` neighbours from an address and a guard that have no lanes.

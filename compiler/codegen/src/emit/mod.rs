@@ -22,6 +22,7 @@ mod dot;
 mod integer;
 mod interleave;
 mod memory;
+mod opaque;
 mod prefix;
 mod summation;
 mod transpose;
@@ -33,7 +34,7 @@ pub use summation::SumLoop;
 use crate::formula::{Formula, Nest, Node, Term, WIDEN_HALVES};
 use tenon_index::{Index, Var};
 use tenon_ir::{Kernel, SHARED_PRODUCT, Target};
-use tenon_mlir::{Block, Builder, Map, Mapping, Op, Type, Value};
+use tenon_mlir::{Block, Builder, Map, Type, Value};
 
 /// How the terms that are loops get built.
 #[derive(Clone, Copy)]
@@ -236,47 +237,12 @@ impl<'b> Emitter<'b> {
             Node::Slot(var, _) => self.bound[&var.id].1,
             Node::Part(whole, part) => self.values(whole)[part],
             Node::Reduce(_) => return (self.inner_loops.reductions)(self, &[term]).concat(),
-            Node::Opaque(op, inputs) => return self.opaque(op, &inputs),
+            Node::Opaque(op, inputs) => return self.opaque(op, &inputs, width),
             Node::Fill(nest) => {
                 (self.inner_loops.fill)(self, (*nest).clone());
                 return Vec::new();
             }
         }]
-    }
-
-    /// Copies an op that terms cannot express, with the values of `inputs`, and gives the parts of
-    /// its results.
-    fn opaque(&mut self, op: Op, inputs: &[Term]) -> Vec<Value> {
-        let b = self.b;
-        let parts: Vec<_> = inputs.iter().map(|&input| self.value(input)).collect();
-        let mut parts = parts.into_iter().map(|part| b.scalar(part));
-        let mut next = || parts.next().expect("a term for each part");
-        let mut mapping = Mapping::default();
-        for input in op.inputs() {
-            mapping.set(
-                input,
-                if input.ty().is_complex() {
-                    next().with_imag(next())
-                } else {
-                    next()
-                }
-                .value,
-            );
-        }
-        let results = b
-            .copy(op, &mut mapping)
-            .results()
-            .into_iter()
-            .map(|result| b.scalar(result));
-        results
-            .flat_map(|x| {
-                if x.is_complex() {
-                    vec![x.real().value, x.imag().value]
-                } else {
-                    vec![x.value]
-                }
-            })
-            .collect()
     }
 
     /// A term for a value that is known in the innermost open block.

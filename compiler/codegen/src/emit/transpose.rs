@@ -21,19 +21,13 @@ impl Emitter<'_> {
         let Some(lane) = self.f.lane_in(self.f.needs(loads[0])) else {
             return;
         };
-        let follows = |(at, &load): (usize, &Term)| {
-            *self.f.node(load)
-                == Node::Load(Access {
-                    address: &first.address + at as i64,
-                    ..first.clone()
-                })
-        };
+        let follows = |&[load, next]: &[Term; 2]| self.f.is_next_load(load, next);
         let is_square = lane.extent().is(loads.len() as i64) && loads.len().is_power_of_two();
         let is_strided = self
             .f
             .stride(&first.address, &lane)
             .is_some_and(|stride| !stride.is(0) && !stride.is(1));
-        if !is_square || !is_strided || !loads.iter().enumerate().all(follows) {
+        if !is_square || !is_strided || !loads.array_windows().all(follows) {
             return;
         }
 

@@ -174,3 +174,29 @@ impl Reader {
         Ok(op.result_types().into_iter().map(parts).collect())
     }
 }
+
+/// Whether the op of a [`Node::Opaque`] can be built for vectors. Its loops must have constant
+/// bounds and unused counters, so that all lanes take the same steps, and all else must be
+/// arithmetic on real numbers.
+pub fn has_lanes(op: Op) -> bool {
+    let are_numbers = |values: &[Value]| {
+        let mut types = values.iter().map(|value| value.ty());
+        types.all(|ty| !ty.is_index() && !ty.is_complex())
+    };
+    op.nested()
+        .into_iter()
+        .chain([op])
+        .all(|op| match op.name() {
+            "arith.constant" => true,
+            "scf.for" => {
+                let is_fixed = (0..3).all(|at| op.operand(at).constant().is_some());
+                is_fixed && !op.body(0).arg(0).is_used() && are_numbers(&op.results())
+            }
+            "scf.if" => op.result_count() > 0 && are_numbers(&op.results()),
+            "scf.yield" => true,
+            _ => {
+                matches!(op.dialect(), "arith" | "math")
+                    && are_numbers(&[op.operands(), op.results()].concat())
+            }
+        })
+}

@@ -44,6 +44,19 @@ impl Formula {
         groups
     }
 
+    /// Whether both are loads, of which `next` reads the element after that of `first`.
+    pub fn is_next_load(&self, first: Term, next: Term) -> bool {
+        let (Node::Load(first), Node::Load(next)) = (self.node(first), self.node(next)) else {
+            return false;
+        };
+        let address = &first.address + 1;
+        *next
+            == Access {
+                address,
+                ..first.clone()
+            }
+    }
+
     /// The groups of stores that leave no gap, along `counter`.
     pub fn interleaved_stores(&self, stores: &[Store], counter: &Var) -> Vec<Interleaved> {
         let places = stores.iter().map(|store| &store.to).enumerate();

@@ -36,6 +36,7 @@ mod work;
 pub use accumulators::{Combiner, LONGEST_RUN};
 pub use algebra::Combination;
 pub use attention::{Attention, Mask, Merged, Softmax};
+pub(crate) use body::has_lanes;
 pub use display::ranges;
 pub use interleaved::{Interleaved, WIDEST_INTERLEAVING};
 pub use product::Product;
@@ -338,11 +339,12 @@ impl Formula {
         self.buffers.len() - 1
     }
 
-    /// Whether some term is an op that is copied as it is, and so cannot have lanes.
-    pub(crate) fn has_opaque_terms(&self) -> bool {
-        self.entries
-            .iter()
-            .any(|entry| matches!(entry.node, Node::Opaque(..)))
+    /// The ops of all [`Node::Opaque`] terms.
+    pub(crate) fn opaque_ops(&self) -> impl Iterator<Item = Op> {
+        self.entries.iter().filter_map(|entry| match entry.node {
+            Node::Opaque(op, _) => Some(op),
+            _ => None,
+        })
     }
 
     /// The term for a node, as it is.

@@ -121,7 +121,7 @@ impl Formula {
         if !is_static {
             return Err("it has a dynamic size");
         }
-        if self.has_attention() || self.has_opaque_terms() {
+        if self.has_attention() || self.opaque_ops().next().is_some() {
             return Err("it has attention or a loop");
         }
         let nests: Vec<_> = self

@@ -17,9 +17,6 @@ pub const MOST_TILES: i64 = 64;
 
 /// The same for any other work, whose tiles repeat nothing: four for each of 64 threads.
 const MOST_PLAIN_TILES: i64 = 256;
-/// Targets with vectors of these many bytes load and store under a mask: the first for elements of
-/// four bytes or more, and the second for all.
-const MASKED_VECTOR_BYTES: [i64; 2] = [32, 64];
 /// Work is cut only into at least so many tiles, since one tile has nothing to gain.
 const LEAST_CUT: i64 = 2;
 /// A kernel of dynamic size may be far larger than it seems, and has no such limit. So its
@@ -101,11 +98,7 @@ pub fn can_mask(e: &Emitter, roots: &[Term], stores: &[Store], counter: &Var) ->
     });
     loads
         .chain(stores.iter().map(|store| &store.to))
-        .all(|access| {
-            let is_narrow = e.f.buffers[access.buffer].element.bytes() < 4;
-            e.f.is_contiguous(&access.address, counter)
-                && e.target.vector_bytes >= MASKED_VECTOR_BYTES[usize::from(is_narrow)]
-        })
+        .all(|access| e.f.is_contiguous(&access.address, counter) && e.has_masks(access.buffer))
 }
 
 /// One counter of a nest.

@@ -129,10 +129,10 @@ impl Plan {
         plan.axes.remove(chosen);
 
         if inner_loops.is_empty()
-            && let Some(across) = transposed_counter(e, &roots, counters, vector, width)
+            && let Some((across, copies)) = transposed_counter(e, &roots, counters, vector, width)
         {
             plan.axes.retain(|axis| axis.counter != across);
-            plan.axes.push(Axis::new(&across, 1, width));
+            plan.axes.push(Axis::new(&across, 1, copies));
             plan.squares = true;
         } else {
             let has_reduction = inner_loops.iter().any(|&term| e.f.uses(term, vector));
@@ -289,9 +289,14 @@ impl Plan {
         loops::walk_masked(e, axes, &mut |e, points: &[Point], mask| {
             let mut rewrites: Vec<_> = points.iter().map(|point| Rewrite::of(point)).collect();
             for &load in &squared_loads {
+                // With half as many points as lanes, a pair of loads fills the square.
+                let is_next = |&&next: &&Term| e.f.is_next_load(load, next);
+                let next = (squared_loads.iter().find(is_next))
+                    .filter(|_| 2 * points.len() as i64 == self.width);
+                let side: Vec<_> = [load].into_iter().chain(next.copied()).collect();
                 let copies: Vec<_> = rewrites
                     .iter_mut()
-                    .map(|rewrite| rewrite.term(&mut e.f, load))
+                    .flat_map(|rewrite| rewrite.terms(&mut e.f, &side))
                     .collect();
                 e.load_square(&copies);
                 self.prefetch_square(e, copies[0]);
@@ -367,30 +372,25 @@ fn registers_per_step(
     candidates.find(fits).unwrap_or(1)
 }
 
-/// A counter along which a load is contiguous that would be gathered along `vector`.
+/// A counter [across](vectorize::across) a load that would be gathered along `vector`, and its copies
+/// in a square.
 fn transposed_counter(
     e: &mut Emitter,
     roots: &[Term],
     counters: &[Var],
     vector: &Var,
     width: i64,
-) -> Option<Var> {
-    if vector.extent().estimate() < width
-        || cost::size(&e.f, roots) > LARGEST_SQUARED_BODY
-        || width > WIDEST_SQUARE
-    {
+) -> Option<(Var, i64)> {
+    if vector.extent().estimate() < width || width > WIDEST_SQUARE {
         return None;
     }
-    let addresses: Vec<_> =
-        e.f.outside_loops(roots)
-            .into_iter()
-            .filter_map(|term| e.f.address(term))
-            .collect();
-    addresses.into_iter().find_map(|address| {
+    let (terms, size) = (e.f.outside_loops(roots), cost::size(&e.f, roots));
+    terms.iter().find_map(|&load| {
+        let address = e.f.address(load)?;
         let is_gathered = cost::access(&mut e.f, &address, vector, width) == cost::gather(width);
         let is_strided = is_gathered && e.f.stride(&address, vector).is_some();
-        vectorize::contiguous_counter(&e.f, &address, counters, width)
-            .filter(|_| is_strided)
-            .cloned()
+        let (counter, copies) = vectorize::across(&e.f, load, &terms, counters, width)?;
+        let is_small = size * copies <= LARGEST_SQUARED_BODY * width;
+        (is_strided && is_small).then(|| (counter.clone(), copies))
     })
 }

@@ -37,7 +37,7 @@ pub use serial::serial;
 
 use crate::cost;
 use crate::emit::{Emitter, InnerLoops};
-use crate::formula::{Attention, Nest, Work};
+use crate::formula::{Attention, Nest, Work, has_lanes};
 use few_rows::FewRows;
 use narrow::Narrow;
 use reduce::OnlyReduction;
@@ -55,10 +55,10 @@ pub const INNER_LOOPS: InnerLoops = InnerLoops {
 
 /// Builds the body of a kernel, and gives its number of tiles.
 pub fn kernel(e: &mut Emitter, work: Work) -> Index {
-    if e.f.has_opaque_terms() {
+    if !e.f.opaque_ops().all(has_lanes) {
         fall_back_to_scalars(
             e,
-            "it holds an op with a region, such as a loop, which has no form for vectors",
+            "it holds an op that has no form for vectors, such as a loop with a condition",
         );
     }
     let tiles = match work {

@@ -77,7 +77,7 @@ pub fn vector_counter(
                 shared_load_cost(direct, points(counters) as f64 / distinct as f64)
             } else if let Some(group) = woven.iter().find(|group| group.has(at)) {
                 direct.min(interleaved_cost(group))
-            } else if contiguous_counter(&e.f, &address, counters, width).is_some() {
+            } else if across(&e.f, term, &terms, counters, width).is_some() {
                 direct.min(TRANSPOSED)
             } else {
                 direct
@@ -152,6 +152,30 @@ pub fn contiguous_counter<'a>(
     counters
         .iter()
         .find(|counter| f.is_contiguous(address, counter) && counter.extent().estimate() >= width)
+}
+
+/// A counter along which copies of `load` read a whole vector of neighbours, and how many copies
+/// that takes. They are half as many if `terms` also read what lies between them, as they do with the
+/// two parts of complex numbers.
+pub fn across<'a>(
+    f: &Formula,
+    load: Term,
+    terms: &[Term],
+    counters: &'a [Var],
+    width: i64,
+) -> Option<(&'a Var, i64)> {
+    let address = f.address(load)?;
+    if let Some(counter) = contiguous_counter(f, &address, counters, width) {
+        return Some((counter, width));
+    }
+    let skips_one = |counter: &&Var| {
+        f.stride(&address, counter)
+            .is_some_and(|stride| stride.is(2))
+            && counter.extent().estimate() >= width / 2
+    };
+    let counter = counters.iter().find(skips_one)?;
+    let is_paired = |&other: &Term| f.is_next_load(load, other) || f.is_next_load(other, load);
+    (width > 2 && terms.iter().any(is_paired)).then_some((counter, width / 2))
 }
 
 /// The lanes that do useful work, on average, when `counter` is cut into vectors.

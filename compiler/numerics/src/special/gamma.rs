@@ -10,7 +10,7 @@ use crate::float::{Float, INFINITY, NAN};
 use crate::pair::Pair;
 use crate::polynomial::Polynomial;
 use std::f64::consts::{PI, TAU};
-use tenon_mlir::Scalar;
+use tenon_mlir::{Scalar, Value};
 
 /// B₂, B₄, B₆...
 const BERNOULLI: [f64; 11] = [
@@ -73,15 +73,16 @@ pub fn zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
     let even = is_whole(s * 0.5);
     // The negative terms are those of ζ(s, 1 - f) that ζ(s, 1 - q) lacks, where f is the first
     // positive base.
+    let positive = positive_zeta(s, q.except(q.lt(0.0), q - q.floor()));
     let reflected = || {
-        let negative = positive_zeta(s, q.ceil() - q) - positive_zeta(s, 1.0 - q);
-        vec![(positive_zeta(s, q - q.floor()) + even.select(negative, -negative)).value]
+        // A loop over the two keeps the code short: it gives the second less the first.
+        let first = [s.like(0.0), 1.0 - q];
+        let [negative, _] = repeat(2, first, |[last, base]| {
+            [positive_zeta(s, base) - last, q.ceil() - q]
+        });
+        vec![(positive + even.select(negative, -negative)).value]
     };
-    let sum = s.like(
-        s.b.if_else(q.lt(0.0).value, reflected, || {
-            vec![positive_zeta(s, q).value]
-        })[0],
-    );
+    let sum = s.like(s.b.if_else(q.lt(0.0).value, reflected, || vec![positive.value])[0]);
     let sum = sum.except(is_pole(q), even.select(s.like(INFINITY), NAN));
     sum.except(s.lt(1.0) | (q.le(0.0) & !is_whole(s)), NAN)
         .except(s.eq(1.0), INFINITY)
@@ -89,7 +90,7 @@ pub fn zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
 
 /// Ten terms, and the rest by Euler and Maclaurin's formula at w = q + 10.
 fn positive_zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
-    let (b, w) = (s.b, q + 10.0);
+    let (w, minus_s) = (q + 10.0, -s);
     // Term k of the series is B₂ₖ s (s + 1) ... (s + 2k - 2) / ((2k)! w^(2k - 1)).
     let terms = BERNOULLI[..s.by_width(5, BERNOULLI.len())]
         .iter()
@@ -102,15 +103,24 @@ fn positive_zeta<'b>(s: Scalar<'b>, q: Scalar<'b>) -> Scalar<'b> {
     let power = w.pow(1.0 - s);
     let rest =
         (power * (1.0 / (s - 1.0) + (1.0 + series * s / w) * 0.5 / w)).except(power.eq(0.0), 0.0);
-    let sum = b.for_loop(
-        [0, 10, 1].map(|bound| b.idx(bound).value),
-        &[rest.value, s.like(9.0).value],
-        |_, carried| {
-            let (sum, k) = (s.like(carried[0]), s.like(carried[1]));
-            vec![(sum + (q + k).pow(-s)).value, (k - 1.0).value]
-        },
-    );
-    s.like(sum[0])
+    let [sum, _] = repeat(10, [rest, s.like(9.0)], |[sum, k]| {
+        [sum + (q + k).pow(minus_s), k - 1.0]
+    });
+    sum
+}
+
+/// A pair after so many steps, in a loop.
+fn repeat<'b>(
+    steps: i64,
+    first: [Scalar<'b>; 2],
+    step: impl FnOnce([Scalar<'b>; 2]) -> [Scalar<'b>; 2],
+) -> [Scalar<'b>; 2] {
+    let b = first[0].b;
+    let pair = |values: &[Value]| [0, 1].map(|at| b.scalar(values[at]));
+    let bounds = [0, steps, 1].map(|bound| b.idx(bound).value);
+    pair(&b.for_loop(bounds, &first.map(|x| x.value), |_, carried| {
+        step(pair(carried)).map(|x| x.value).to_vec()
+    }))
 }
 
 /// P(v) / (y + 3), for y = a, or a + 1 below one.
