@@ -14,18 +14,14 @@ use super::many::store_copies;
 use super::scores::Product;
 use super::{Keys, Tile};
 use crate::cost;
-use crate::emit::{CACHE_LINE, Emitter};
-use crate::formula::{Combination, Formula, Node, Reduction, Rewrite, Softmax, Store, Term};
+use crate::emit::Emitter;
+use crate::formula::{Combination, Formula, Reduction, Rewrite, Softmax, Store, Term};
 use crate::schedule::loops::{Axis, even_share};
 use crate::schedule::map;
 use tenon_index::{Index, Var};
 
 /// With fewer lanes along the depth, gathering the keys costs no more.
 const NARROWEST_DEPTH: i64 = 4;
-/// So many keys take about as long as one comes from memory.
-const KEYS_AHEAD: i64 = 16;
-/// The most cache lines of one key or value that are asked for.
-const MOST_PREFETCHED_LINES: i64 = 16;
 
 /// Products with the depth along the lanes.
 struct Dots<'a> {
@@ -107,7 +103,7 @@ impl Tile<'_> {
             e.repeat(&count, |e, at| {
                 let key = &keys.first + start + &at;
                 self.store_partial_sums(e, dots, &key, &at, fence);
-                self.prefetch(e, dots, key);
+                self.prefetch_for_few(e, dots.combination.contribution, key);
             });
         }
 
@@ -197,21 +193,6 @@ impl Tile<'_> {
             vectors = vectors.chunks(2).map(add_pair).collect();
         }
         vectors[0]
-    }
-
-    /// Asks for the value of a key, and for a later key. A cache is read once for each token, so it
-    /// comes from far away. Two streams come faster than one, and where other heads lie between
-    /// the keys, the processor does not look ahead by itself.
-    fn prefetch(&self, e: &mut Emitter, dots: &Dots, key: Index) {
-        if let [depth] = &self.scores.depth[..] {
-            let mut point = self.at(&0.into(), 0.into());
-            point.push((self.scores.padded.clone(), &key + KEYS_AHEAD));
-            prefetch_along(e, dots.combination.contribution, &point, depth);
-        }
-        if let [feature] = &self.attention.features[..] {
-            let point = [&self.batch[..], &[(self.attention.key.clone(), key)]].concat();
-            prefetch_along(e, self.attention.value, &point, feature);
-        }
     }
 
     /// Turns a query's scores into weights that are divided by the total so far, and brings its
@@ -309,25 +290,4 @@ fn lies_along(f: &mut Formula, term: Term, counter: &Var, width: i64) -> bool {
         address
             .is_none_or(|address| cost::access(f, &address, counter, width) < cost::gather(width))
     })
-}
-
-/// Asks for the loads under `term` that lie along `counter`, at a `point` that need not exist.
-fn prefetch_along(e: &mut Emitter, term: Term, point: &[(Var, Index)], counter: &Var) {
-    for term in e.f.outside_loops(&[term]) {
-        let Node::Load(load) = e.f.node(term).clone() else {
-            continue;
-        };
-        // An address that is itself loaded could not be computed there.
-        let has_data = load.address.any_var(|var| e.f.data(var).is_some());
-        if has_data || !e.f.is_contiguous(&load.address, counter) {
-            continue;
-        }
-        let line = CACHE_LINE / e.f.ty(term).bytes() as i64;
-        let lines = cost::div_ceil(counter.extent().constant(), line);
-        for at in 0..lines.min(MOST_PREFETCHED_LINES) {
-            let point = [point, &[(counter.clone(), (at * line).into())]].concat();
-            let address = Rewrite::of(&point).index(&mut e.f, &load.address);
-            e.prefetch(load.buffer, &address);
-        }
-    }
 }

@@ -160,6 +160,7 @@ impl Tile<'_> {
         let zero = e.value_with_lanes(self.attention.inits[1], width);
         let zeros = vec![e.term_for(zero); queries.len()];
         let totals = e.loop_carrying(limits, &zeros, |e, key, totals| {
+            self.prefetch_for_many(e, panel, &keys.first + &key);
             let step = |((query, &maximum), &total): ((&Index, &Term), &Term)| {
                 let weight = self.exponentiate(e, &key * self.panel() + query, maximum);
                 e.f.call("arith.addf", vec![total, weight])

@@ -36,6 +36,7 @@ mod groups;
 mod many;
 mod mask;
 mod plan;
+mod prefetch;
 mod scores;
 
 use super::loops::Point;
