@@ -10,4 +10,4 @@ mod polynomial;
 mod space;
 
 pub use polynomial::{Atom, Index, Var};
-pub use space::{Read, Space, extent_of, flatten, is_static, product, unflatten};
+pub use space::{Read, Space, extent_of, flatten, is_static, point_at, product, unflatten};

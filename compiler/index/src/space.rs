@@ -329,6 +329,13 @@ pub fn flatten(index: &[Index], sizes: &[Index]) -> Index {
         .rejoined()
 }
 
+/// The values of `counters` at a row-major position.
+pub fn point_at(counters: &[Var], flat: &Index) -> Vec<(Var, Index)> {
+    let extents: Vec<_> = counters.iter().map(Var::extent).collect();
+    let values = unflatten(flat, &extents);
+    counters.iter().cloned().zip(values).collect()
+}
+
 /// The element at a row-major position.
 pub fn unflatten(flat: &Index, sizes: &[Index]) -> Vec<Index> {
     let mut index = vec![Index::default(); sizes.len()];

@@ -14,7 +14,7 @@
 //! largest value, where a sum that is divided at the end would overflow.
 
 use super::{Formula, Nest, Node, Reduction, Rewrite, Store, Term};
-use tenon_index::{Var, extent_of, is_static, unflatten};
+use tenon_index::{Var, extent_of, is_static, point_at};
 use tenon_mlir::{FloatPredicate, Type};
 
 /// What the reader noted of an op that `tenon_ir::Attention` built.
@@ -152,11 +152,7 @@ impl Attention {
             }
         }
         let query = f.space.counter(extent_of(&queries));
-        let sizes: Vec<_> = queries.iter().map(Var::extent).collect();
-        let merges: Vec<_> = queries
-            .into_iter()
-            .zip(unflatten(&query.index(), &sizes))
-            .collect();
+        let merges = point_at(&queries, &query.index());
 
         let (mut split, mut merge) = (Rewrite::of(&splits), Rewrite::of(&merges));
         let stores = split.stores(f, stores);

@@ -119,13 +119,6 @@ struct Share {
 /// The values of the counters in one unrolled copy of a body.
 pub type Point = Vec<(Var, Index)>;
 
-/// The values of `counters` at a position in row-major order.
-pub fn point_at(counters: &[Var], flat: &Index) -> Point {
-    let extents: Vec<_> = counters.iter().map(Var::extent).collect();
-    let values = unflatten(flat, &extents);
-    counters.iter().cloned().zip(values).collect()
-}
-
 impl Axis {
     pub fn scalar(counter: &Var) -> Self {
         Self::new(counter, 1, 1)

@@ -9,7 +9,7 @@ use super::ranks;
 use crate::cost;
 use crate::emit::{BRANCHES, Emitter, Prefix, PrefixLoop};
 use crate::formula::{Combiner, LONGEST_RUN, Rewrite, Scan, Store, Term};
-use tenon_index::{Index, Var, is_static};
+use tenon_index::{Index, Var, is_static, point_at};
 
 /// A combiner of so many operations takes longer than to gather and scatter its lanes.
 const HEAVY_COMBINER: i64 = 24;
@@ -103,7 +103,7 @@ fn merge_lines_if_heavy(e: &mut Emitter, scan: &mut Scan) -> bool {
     }
     let line = e.f.space.counter(all);
     let lines = std::mem::replace(&mut scan.lines, vec![line.clone()]);
-    let mut rewrite = Rewrite::of(&loops::point_at(&lines, &line.index()));
+    let mut rewrite = Rewrite::of(&point_at(&lines, &line.index()));
     scan.elements = rewrite.terms(&mut e.f, &scan.elements);
     scan.stores = rewrite.stores(&mut e.f, &scan.stores);
     true

@@ -8,12 +8,11 @@
 //! for m < 48, c < 2000:        y[12000*(m%8) + 2000*(m/8) + c] = x[m + 48*c]
 //! ```
 
-use super::loops::point_at;
 use super::map::Plan;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite};
-use tenon_index::{Index, Var, is_static};
+use tenon_index::{Index, Var, is_static, point_at};
 
 /// A smaller square saves no instructions.
 const NARROWEST_SQUARE: i64 = 4;

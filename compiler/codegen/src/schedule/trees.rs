@@ -5,12 +5,11 @@
 //! gives the same number.
 
 use super::contraction::runs_along;
-use super::loops::point_at;
 use super::reduce::OnlyReduction;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite};
-use tenon_index::is_static;
+use tenon_index::{is_static, point_at};
 
 /// The most vectors of results.
 const MOST_VECTORS: i64 = 2;

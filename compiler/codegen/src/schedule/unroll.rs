@@ -11,7 +11,7 @@
 //! Those loads and stores are [interleaved](crate::formula::Interleaved), so they are whole
 //! vectors and a few shuffles. Conditions on the short counter, as in a stack, are decided.
 
-use super::loops::{Point, point_at};
+use super::loops::Point;
 use super::map::Plan;
 use super::reduce;
 use crate::cost;
@@ -19,7 +19,7 @@ use crate::emit::Emitter;
 use crate::formula::{
     Access, Formula, Nest, Node, Rewrite, Store, Term, WIDEST_INTERLEAVING, ranges,
 };
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// The most operations that a body may have when it is written out.
 const LARGEST_BODY: i64 = 256;

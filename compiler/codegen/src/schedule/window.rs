@@ -25,7 +25,7 @@ use super::reduce::{self, OnlyReduction};
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{LONGEST_RUN, Nest, Node, Rewrite, Store, Term, ranges};
-use tenon_index::{Index, Var, extent_of, unflatten};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// A row of a window is written out, so it has at most so many elements.
 const LONGEST_ROW: i64 = 16;
@@ -267,15 +267,7 @@ impl<'a> Window<'a> {
     /// The window's counters other than its innermost, at one of its rows.
     fn row_point(&self, row: &Index) -> Point {
         let counters = &self.only.reduction.counters;
-        let sizes: Vec<_> = counters[..counters.len() - 1]
-            .iter()
-            .map(Var::extent)
-            .collect();
-        counters
-            .iter()
-            .cloned()
-            .zip(unflatten(row, &sizes))
-            .collect()
+        point_at(&counters[..counters.len() - 1], row)
     }
 
     /// The accumulators of a strip after one row of the window.

@@ -13,9 +13,9 @@ use super::number::times;
 use super::roots::{Powers, Roots};
 use crate::sizes::{div_ceil, round_down, round_up, threads_for};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Workgroup, clamp, point, wide};
+use crate::thread::{Workgroup, clamp, wide};
 use tenon_codegen::formula::{Formula, Rewrite, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// A workgroup takes as many short lines as have this many numbers, so that it has several
 /// subgroups.
@@ -122,7 +122,7 @@ impl Batch<'_> {
         let global_line = &w.place[0] * self.lines + &line;
         let (global_line, has_line) = clamp(f, global_line, &extent_of(&job.lines));
         let in_line = |counter: &Var, value| {
-            let mut place = point(&job.lines, &global_line);
+            let mut place = point_at(&job.lines, &global_line);
             place.push((counter.clone(), value));
             Rewrite::of(&place)
         };

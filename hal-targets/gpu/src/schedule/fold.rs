@@ -8,9 +8,9 @@
 use super::{selection, through_scratch};
 use crate::sizes::div_ceil;
 use crate::stages::Stages;
-use crate::thread::{point, wide};
+use crate::thread::wide;
 use tenon_codegen::formula::{Combiner, Formula, Nest, Node, Reduction, Rewrite, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// A part of a split reduction is a multiple of this long, so that runs and tiles stay aligned.
 pub const GRANULE: i64 = 32;
@@ -168,7 +168,7 @@ impl Fold {
         };
         let len = extent_of(&reduction.counters);
         let depth = s.f.space.counter(&len);
-        let mut next = Rewrite::of(&point(&reduction.counters, &depth.index()))
+        let mut next = Rewrite::of(&point_at(&reduction.counters, &depth.index()))
             .terms(&mut s.f, &reduction.next);
         if s.gpu.fused_multiply_add {
             next.iter_mut()

@@ -12,11 +12,11 @@
 use super::access;
 use crate::sizes::{device_threads, round_down, threads_for};
 use crate::stages::{Grid, Stages};
-use crate::thread::{clamp_run, point, wide};
+use crate::thread::{clamp_run, wide};
 use std::fmt;
 use tenon_codegen::cost;
 use tenon_codegen::formula::{Nest, Rewrite};
-use tenon_index::extent_of;
+use tenon_index::{extent_of, point_at};
 
 /// A thread takes several elements only while its code stays below this many operations.
 const MAX_UNROLLED_OPERATIONS: i64 = 256;
@@ -101,7 +101,7 @@ pub fn schedule(s: &mut Stages, nest: &Nest) {
             let run = (&w.place[0] * runs + turn) * threads + &w.thread;
             let (first, inside) = clamp_run(&mut e.f, run, width, &count);
             for offset in 0..width {
-                let place = point(&nest.counters, &(&first + offset));
+                let place = point_at(&nest.counters, &(&first + offset));
                 let copy = Rewrite::of(&place).stores(&mut e.f, &nest.stores);
                 copies.extend(wide::only_if(&mut e.f, inside, copy));
             }

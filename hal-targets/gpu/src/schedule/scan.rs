@@ -19,10 +19,10 @@ use crate::sizes::{
     round_up, threads_for,
 };
 use crate::stages::{Grid, Stages};
-use crate::thread::{Team, Workgroup, clamp, clamp_run, point, wide};
+use crate::thread::{Team, Workgroup, clamp, clamp_run, wide};
 use tenon_codegen::emit::{Emitter, Prefix, PrefixLoop};
 use tenon_codegen::formula::{Combiner, Rewrite, Scan, Store, Term};
-use tenon_index::{Var, extent_of};
+use tenon_index::{Var, extent_of, point_at};
 
 /// The neighbouring elements that a thread takes of each tile: one wide load of `f32`.
 const ELEMENTS_PER_THREAD: i64 = 4;
@@ -209,7 +209,7 @@ impl Scanning {
                     let position = (&tile * team.size + &member) * per_thread + number;
                     let (run, offset) = position.div_mod(width);
                     let (first, inside) = clamp_run(&mut e.f, run, width, &len);
-                    let mut place = point(&self.lines, &line);
+                    let mut place = point_at(&self.lines, &line);
                     place.push((self.step.clone(), first + offset));
                     Element {
                         rewrite: Rewrite::of(&place),

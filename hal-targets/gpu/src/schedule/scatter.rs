@@ -21,11 +21,11 @@ use super::sort::Sorting;
 use super::{map, through_scratch};
 use crate::sizes::{MAX_STEPS, threads_for};
 use crate::stages::{Grid, Stages};
-use crate::thread::{choose, clamp, point, wide};
+use crate::thread::{choose, clamp, wide};
 use tenon_codegen::formula::{
     Access, Combiner, Formula, Nest, Reduction, Rewrite, Scatter, Store, Term,
 };
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 use tenon_mlir::{IntPredicate, Type};
 
 /// Up to this many items, one launch that takes them in order is faster than several.
@@ -153,7 +153,7 @@ fn in_order(s: &mut Stages, items: &[Var], apart: &[Var], stores: &[Store], fenc
             };
             e.when(inside, |e| {
                 e.repeat_between([&first, &end, &count], |e, item| {
-                    let counters = [point(apart, &place), point(items, &item)].concat();
+                    let counters = [point_at(apart, &place), point_at(items, &item)].concat();
                     let after_earlier_items = e.fence();
                     let stores = Rewrite::of(&counters)
                         .replacing(&[fence], &[after_earlier_items])
@@ -187,7 +187,7 @@ fn sort_by_place(s: &mut Stages, items: &[Var], apart: &[Var], to: &Access) -> S
     let rank = s.f.space.counter(&count);
 
     // An item's key is the address of its first element, or -1 if it is out of bounds.
-    let mut first_element = point(items, &position.index());
+    let mut first_element = point_at(items, &position.index());
     first_element.extend(apart.iter().map(|counter| (counter.clone(), 0.into())));
     let corner = Rewrite::of(&first_element).access(&mut s.f, &unordered(to));
     let key_type = type_for(&s.f.buffers[to.buffer].len);
@@ -225,7 +225,7 @@ fn sort_by_place(s: &mut Stages, items: &[Var], apart: &[Var], to: &Access) -> S
         rank,
         key,
         is_last: s.f.not(continues),
-        item: Rewrite::of(&point(items, &number)),
+        item: Rewrite::of(&point_at(items, &number)),
     }
 }
 

@@ -11,7 +11,7 @@ use crate::Gpu;
 use std::cell::RefCell;
 use tenon_codegen::emit::{Emitter, storage_type};
 use tenon_codegen::formula::{Buffer, Formula, Term};
-use tenon_index::{Index, Var, unflatten};
+use tenon_index::{Index, Var};
 use tenon_mlir::{Block, Builder, Type};
 
 /// The address space of workgroup memory.
@@ -98,13 +98,4 @@ pub fn clamp_run(f: &mut Formula, run: Index, width: i64, extent: &Index) -> (In
 
 pub fn extents(counters: &[Var]) -> Vec<Index> {
     counters.iter().map(Var::extent).collect()
-}
-
-/// The counters at a position in row-major order.
-pub fn point(counters: &[Var], flat: &Index) -> Point {
-    counters
-        .iter()
-        .cloned()
-        .zip(unflatten(flat, &extents(counters)))
-        .collect()
 }

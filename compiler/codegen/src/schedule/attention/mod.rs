@@ -46,7 +46,7 @@ use crate::formula::{Attention, Mask, Nest, Reduction, Rewrite, Softmax, Store, 
 use groups::Groups;
 use plan::{Lanes, Plan};
 use scores::Scores;
-use tenon_index::{Index, Var, extent_of, unflatten};
+use tenon_index::{Index, Var, extent_of, point_at, unflatten};
 
 /// So many queries are few. More fill at least half of the widest vector.
 const MOST_FEW_QUERIES: i64 = 8;
@@ -215,13 +215,7 @@ impl<'a> Tile<'a> {
 
     /// The features' counters at a position among all of them.
     fn at_feature(&self, feature: &Var) -> Point {
-        let sizes: Vec<_> = self.attention.features.iter().map(Var::extent).collect();
-        self.attention
-            .features
-            .iter()
-            .cloned()
-            .zip(unflatten(&feature.index(), &sizes))
-            .collect()
+        point_at(&self.attention.features, &feature.index())
     }
 
     /// The state that has taken in all keys, after a sweep.

@@ -11,7 +11,7 @@ use super::tile::Tile;
 use crate::emit::Emitter;
 use crate::formula::{Rewrite, Store, Term};
 use crate::schedule::loops::Point;
-use tenon_index::{Index, Var, unflatten};
+use tenon_index::{Index, Var, point_at};
 
 /// One of a tile's strips.
 pub struct Strip {
@@ -96,13 +96,7 @@ impl Tile<'_> {
         if self.rows.as_constant().is_none() && !self.rows.is_multiple_of(self.plan.strip) {
             row = e.f.min(row, &self.rows - 1);
         }
-        let sizes: Vec<_> = self.plan.rows.iter().map(Var::extent).collect();
-        self.plan
-            .rows
-            .iter()
-            .cloned()
-            .zip(unflatten(&row, &sizes))
-            .collect()
+        point_at(&self.plan.rows, &row)
     }
 
     /// The first column of a vector in one of the tile's panels.

@@ -11,7 +11,7 @@
 
 use super::fields::{self, Field};
 use crate::formula::{Formula, Node, Reduction, Rewrite, Term};
-use tenon_index::{Index, Var, extent_of, unflatten};
+use tenon_index::{extent_of, point_at};
 
 /// A group is written out whole.
 const MAX_GROUP: i64 = 32;
@@ -49,13 +49,8 @@ pub fn by_instruction(
     if group > MAX_GROUP {
         return None;
     }
-    let sizes: Vec<_> = inner.iter().map(Var::extent).collect();
     let mut at_each_step = |term: Term| -> Vec<Term> {
-        let at_step = |step: i64| {
-            let point = unflatten(&Index::from(step), &sizes);
-            let point: Vec<_> = inner.iter().cloned().zip(point).collect();
-            Rewrite::of(&point).term(f, term)
-        };
+        let at_step = |step: i64| Rewrite::of(&point_at(&inner, &step.into())).term(f, term);
         (0..group).map(at_step).collect()
     };
     let mut elements = factors.map(&mut at_each_step);

@@ -8,7 +8,7 @@ use crate::schedule::loops::Point;
 use crate::schedule::map;
 use crate::schedule::reduce::{self, OnlyReduction};
 use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, flatten, unflatten};
+use tenon_index::{Index, Var, extent_of, flatten, point_at};
 
 /// The innermost counters are written out while that makes at most so many accumulations. One row
 /// then takes a whole group at once, and a full register tile a word.
@@ -148,13 +148,7 @@ impl<'a> Tile<'a> {
     }
 
     fn row(&self, row: &Index) -> Point {
-        let counters = &self.plan.rows;
-        let sizes: Vec<_> = counters.iter().map(Var::extent).collect();
-        counters
-            .iter()
-            .cloned()
-            .zip(unflatten(row, &sizes))
-            .collect()
+        point_at(&self.plan.rows, row)
     }
 
     /// The largest terms of a step that are the same for all rows.
@@ -215,7 +209,6 @@ impl<'a> Tile<'a> {
         let first_unrolled = (0..=counters.len()).find(|&first| steps_from(first) <= most_steps);
         let (looped, unrolled) =
             counters.split_at(first_unrolled.expect("no counters have one step"));
-        let sizes: Vec<_> = unrolled.iter().map(Var::extent).collect();
         let steps = steps_from(looped.len());
         let chains = (FEWEST_SUMS / count).clamp(1, steps);
 
@@ -243,11 +236,7 @@ impl<'a> Tile<'a> {
                 prefetch::ahead(e, &weights, reduction, &self.offset, point);
                 let mut sums = sums.to_vec();
                 for step in 0..steps {
-                    let at_step = unrolled
-                        .iter()
-                        .cloned()
-                        .zip(unflatten(&step.into(), &sizes));
-                    let point = [point, &at_step.collect::<Vec<_>>()].concat();
+                    let point = [point, &point_at(unrolled, &step.into())].concat();
                     let chain = &mut sums[(step % chains * count) as usize..];
                     for (cell, sum) in cells.iter().zip(chain) {
                         *sum = Rewrite::of(&[&point[..], cell].concat())

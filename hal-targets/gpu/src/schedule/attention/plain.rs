@@ -8,10 +8,10 @@ use super::tile::{Block, Place, Products, Rescaled};
 use crate::schedule::access;
 use crate::schedule::contraction::{Contraction, registers};
 use crate::stages::Stages;
-use crate::thread::{Slab, Team, Workgroup, point, wide};
+use crate::thread::{Slab, Team, Workgroup, wide};
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Attention, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// The most multiplications in the unrolled steps over the keys, which keeps them in the
 /// instruction cache.
@@ -146,7 +146,7 @@ impl Plain<'_> {
         let counters_at = |[row, feature]: [Index; 2]| {
             let mut place = self.place.batch.clone();
             place.push((key.clone(), row));
-            place.extend(point(features, &feature));
+            place.extend(point_at(features, &feature));
             place
         };
         let origin = [first_key.clone(), self.place.first_feature.clone()];

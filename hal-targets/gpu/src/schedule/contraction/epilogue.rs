@@ -6,11 +6,11 @@
 //! first sums, and rotates the rest to the front.
 
 use crate::sizes::round_down;
-use crate::thread::{Point, clamp, clamp_run, point, wide};
+use crate::thread::{Point, clamp, clamp_run, wide};
 use tenon_codegen::cost;
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Rewrite, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// The most operations in the unrolled copies, which keeps them in the instruction cache.
 const MAX_UNROLLED_OPERATIONS: i64 = 256;
@@ -43,7 +43,7 @@ impl Epilogue<'_> {
         for run in thread.columns.chunks(width as usize) {
             let run_number = run[0].div_mod(width).0;
             let (first, inside) = clamp_run(&mut e.f, run_number, width, &extent_of(self.columns));
-            let column = |offset| (point(self.columns, &(&first + offset)), inside);
+            let column = |offset| (point_at(self.columns, &(&first + offset)), inside);
             columns.extend((0..width).map(column));
         }
 
@@ -60,7 +60,7 @@ impl Epilogue<'_> {
                 let row = (thread.row)(&(&turn * rows_per_turn + number));
                 let (row, has_row) = clamp(&mut e.f, row, &extent_of(self.rows));
                 for ((column, has_column), results) in columns.iter().zip(&mut results) {
-                    let place = [&thread.batch[..], &point(self.rows, &row), column].concat();
+                    let place = [&thread.batch[..], &point_at(self.rows, &row), column].concat();
                     let mut rewrite = Rewrite::of(&place).replacing(self.results, results);
                     let inside = e.f.and(has_row, *has_column);
                     let copy = rewrite.stores(&mut e.f, self.stores);

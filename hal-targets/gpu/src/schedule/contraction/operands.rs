@@ -10,10 +10,10 @@
 use super::epilogue::Epilogue;
 use crate::schedule::access;
 use crate::schedule::fold::{Fold, Reducing};
-use crate::thread::{Point, Slab, Workgroup, extents, point, wide};
+use crate::thread::{Point, Slab, Workgroup, extents, wide};
 use std::fmt;
 use tenon_codegen::formula::{Formula, Product, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// A reduction that is a product of matrices in all but its addresses.
 #[derive(Clone)]
@@ -178,7 +178,7 @@ impl Operand {
     /// The counters at one of its elements: in a `batch`, at a row or a column, and at a depth.
     pub fn point(&self, batch: &Point, fold: &Fold, [line, depth]: [Index; 2]) -> Point {
         let mut counters = batch.clone();
-        counters.extend(point(&self.counters, &line));
+        counters.extend(point_at(&self.counters, &line));
         counters.push((fold.depth.clone(), depth));
         counters
     }

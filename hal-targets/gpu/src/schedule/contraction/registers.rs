@@ -18,11 +18,11 @@ use super::epilogue::ThreadResults;
 use super::tiling::{RUN, Tiling};
 use super::{Contraction, slices};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Point, Slab, Workgroup, choose, clamp, point, wide};
+use crate::thread::{Point, Slab, Workgroup, choose, clamp, wide};
 use tenon_codegen::cost;
 use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Rewrite, Term};
-use tenon_index::Index;
+use tenon_index::{Index, point_at};
 
 /// The most operations in the unrolled steps, which keeps them in the instruction cache.
 const MAX_UNROLLED_OPERATIONS: i64 = 1024;
@@ -220,7 +220,7 @@ impl<'a> Tile<'a> {
                     return Point::new();
                 }
                 let line = &self.origin[side] + self.offset(side, number);
-                point(counters, &clamp(&mut e.f, line, &sizes[side]).0)
+                point_at(counters, &clamp(&mut e.f, line, &sizes[side]).0)
             };
             (0..self.tiling.thread_tile[side]).map(line).collect()
         });

@@ -5,10 +5,10 @@
 
 use super::Factor;
 use super::loading::{Staged, run_attrs};
-use crate::thread::{Point, Slab, Workgroup, point, wide};
+use crate::thread::{Point, Slab, Workgroup, wide};
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Formula, Rewrite, Term};
-use tenon_index::{Index, extent_of};
+use tenon_index::{Index, extent_of, point_at};
 
 /// The slots of one factor.
 pub struct Ring<'a> {
@@ -58,7 +58,7 @@ impl<'a> Ring<'a> {
 
     fn counters_at(&self, [line, depth]: [Index; 2]) -> Point {
         let mut counters = self.batch.clone();
-        counters.extend(point(&self.factor.operand.counters, &line));
+        counters.extend(point_at(&self.factor.operand.counters, &line));
         counters.push((self.factor.depth.clone(), depth));
         counters
     }

@@ -7,10 +7,10 @@ use super::layout::{Layout, MAX_UNROLLED_OPERATIONS};
 use crate::schedule::fold::{Fold, Reducing};
 use crate::sizes::round_down;
 use crate::stages::{Grid, Stages};
-use crate::thread::{Workgroup, choose, clamp_run, point, wide};
+use crate::thread::{Workgroup, choose, clamp_run, wide};
 use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Rewrite, Store, Term};
-use tenon_index::{Index, Var, extent_of};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// The most elements of a row that a thread holds in registers.
 const MAX_HELD_ELEMENTS: i64 = 40;
@@ -51,7 +51,7 @@ impl Layout {
                 clamp_run(&mut e.f, &w.place[0] * teams + team, self.results, &rows);
             // Each gives the job's terms at one of the team's rows.
             let mut copies: Vec<_> = (0..self.results)
-                .map(|offset| Rewrite::of(&point(&job.rows, &(&first_row + offset))))
+                .map(|offset| Rewrite::of(&point_at(&job.rows, &(&first_row + offset))))
                 .collect();
             for fold in &job.folds {
                 let results = self.fold(e, w, fold, &mut copies);
@@ -88,7 +88,7 @@ impl Layout {
             let mut copies = Vec::new();
             for run in runs {
                 for offset in 0..row.width {
-                    let place = point(inner, &(&run.first + offset));
+                    let place = point_at(inner, &(&run.first + offset));
                     let copy = Rewrite::of(&place).stores(&mut e.f, stores);
                     copies.extend(wide::only_if(&mut e.f, run.exists, copy));
                 }

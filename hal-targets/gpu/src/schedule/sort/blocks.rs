@@ -15,10 +15,10 @@
 use super::{Blocking, MIN_WORKGROUP_ENTRIES, Sorting, as_index, as_number};
 use crate::sizes::round_up;
 use crate::stages::{Grid, Stages};
-use crate::thread::{Point, Workgroup, choose, clamp, point, wide};
+use crate::thread::{Point, Workgroup, choose, clamp, wide};
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Rewrite, Store, Term};
-use tenon_index::{Index, extent_of};
+use tenon_index::{Index, extent_of, point_at};
 use tenon_mlir::Scalar;
 
 /// A workgroup takes as many short blocks as make this many entries: a pair for each thread.
@@ -63,7 +63,7 @@ pub fn sort(s: &mut Stages, job: &Sorting, blocking: Blocking, sink: Sink) {
             let block_number = &w.place[0] * (entries / block) + block_in_workgroup;
             let (block_number, has_block) = clamp(&mut e.f, block_number, &blocks);
             let (line, block_in_line) = block_number.div_mod(&blocks_per_line);
-            let line = point(&job.lines, &line);
+            let line = point_at(&job.lines, &line);
             // An entry keeps its true position, by which the network knows padding.
             let unclamped = block_in_line * block + offset;
             let (position, inside) = clamp(&mut e.f, unclamped.clone(), &len);

@@ -11,10 +11,10 @@
 use super::{Blocking, Sorting, as_index, as_number, blocks};
 use crate::schedule::selection::is_order;
 use crate::stages::{Grid, Stages};
-use crate::thread::{Workgroup, choose, clamp, extents, point, wide};
+use crate::thread::{Workgroup, choose, clamp, extents, wide};
 use tenon_codegen::emit::Emitter;
 use tenon_codegen::formula::{Store, Term};
-use tenon_index::{Index, extent_of, flatten};
+use tenon_index::{Index, extent_of, flatten, point_at};
 use tenon_mlir::{Scalar, Value};
 
 /// The results of a thread. They share one search, and make one wide store.
@@ -97,7 +97,7 @@ pub fn sort(s: &mut Stages, job: &Sorting, blocking: Blocking) {
     s.launch(grid("finish", &wanted), |e, w| {
         let merges = doublings(e, merge.block, &half);
         merge.build(e, w, &merges, &wanted, &|e, rank, entry| {
-            job.finish(e, &point(&job.lines, &w.place[0]), rank, entry)
+            job.finish(e, &point_at(&job.lines, &w.place[0]), rank, entry)
         });
     });
 }

@@ -23,11 +23,11 @@ use super::{Contraction, in_parts};
 use crate::schedule::fold::Reducing;
 use crate::schedule::matrices::{self, Factor, Fragments, Left, Multiplier, Ring};
 use crate::stages::{Grid, Stages};
-use crate::thread::{Point, Workgroup, clamp, point};
+use crate::thread::{Point, Workgroup, clamp};
 use blocking::Blocking;
 use tenon_codegen::emit::{Emitter, SumLoop};
 use tenon_codegen::formula::{Formula, Rewrite, Term};
-use tenon_index::Index;
+use tenon_index::{Index, point_at};
 use tenon_ir::MatrixInstruction;
 use tenon_mlir::{Type, Value};
 
@@ -332,7 +332,7 @@ impl Tile<'_> {
         let sizes = self.contraction.sizes();
         let [rows, columns]: [Vec<Point>; 2] = [0, 1].map(|side| {
             let counters = &self.contraction.operands[side].counters;
-            let counters_at = |line| point(counters, &clamp(&mut e.f, line, &sizes[side]).0);
+            let counters_at = |line| point_at(counters, &clamp(&mut e.f, line, &sizes[side]).0);
             self.places(side).into_iter().map(counters_at).collect()
         });
         let mut inits = Vec::new();
