@@ -6,7 +6,8 @@
 //!
 //! A real line of length `2h` is taken as `h` complex numbers `z`. With `a = Z[k]` and
 //! `b = conj(Z[h - k])`, its spectrum is `X[k] = ((a + b) - i w^k (a - b)) / 2`. The same formula
-//! with the conjugate factor leads back from `X` to `Z`.
+//! with the conjugate factor leads back from `X` to `Z`. One of odd length is taken as complex numbers
+//! with no imaginary part.
 
 use super::stockham::{Point, Stockham, numbers, root};
 use super::{Kind, Real};
@@ -16,6 +17,11 @@ use num_complex::Complex;
 
 /// With more complex numbers in a line, the two buffers are far larger than the nearest cache.
 const MAX_POINTS: usize = 256;
+/// A length with a prime factor from this on is awkward: `rustfft` has no vector code for it, and
+/// takes two or three times as long.
+const AWKWARD_PRIME: usize = 13;
+/// Lanes then pay for as long as the buffers stay in a core's cache.
+const MAX_AWKWARD_POINTS: usize = 4096;
 /// With fewer lines, most lanes would be idle.
 const MIN_LINES: usize = LANES / 2;
 /// A thread takes at least so many numbers, which take a few microseconds.
@@ -27,32 +33,40 @@ pub(super) struct Batched<T> {
     /// The length of the complex transform.
     points: usize,
     stockham: Stockham<T>,
-    /// For a real line, the factor of `a - b` for each `k`.
+    /// For a real line of even length, the factor of `a - b` for each `k`.
     factors: Vec<Complex<T>>,
 }
 
 impl<T: Real> Batched<T> {
     /// `None` if it cannot take this length.
     pub(super) fn new(kind: Kind, length: usize) -> Option<Self> {
-        let is_real = kind != kind.complex();
-        let points = if is_real { length / 2 } else { length };
-        if points > MAX_POINTS || (is_real && !length.is_multiple_of(2)) {
+        let is_halved = kind != kind.complex() && length.is_multiple_of(2);
+        let points = if is_halved { length / 2 } else { length };
+        if points > MAX_AWKWARD_POINTS {
             return None;
         }
         // A quarter turn more multiplies a root by ∓i.
         let factor = |k| root(4 * k + length, 4 * length, kind.is_forward());
-        Some(Self {
+        let batched = Self {
             kind,
             length,
             points,
             stockham: Stockham::new(points, kind.is_forward())?,
-            factors: (0..if is_real { points } else { 0 }).map(factor).collect(),
-        })
+            factors: (0..if is_halved { points } else { 0 })
+                .map(factor)
+                .collect(),
+        };
+        (points <= MAX_POINTS || batched.is_awkward()).then_some(batched)
     }
 
-    /// Rows must be turned into the lanes and back, which does not pay for complex ones.
+    fn is_awkward(&self) -> bool {
+        self.stockham.largest_radix() >= AWKWARD_PRIME
+    }
+
+    /// Rows must be turned into the lanes and back, which pays for complex ones only if their length
+    /// is awkward.
     pub(super) fn suits_rows(&self, lines: usize) -> bool {
-        lines >= MIN_LINES && self.kind != self.kind.complex()
+        lines >= MIN_LINES && (self.kind != self.kind.complex() || self.is_awkward())
     }
 
     pub(super) fn suits_columns(columns: usize) -> bool {
@@ -124,6 +138,9 @@ impl<T: Real> Batched<T> {
             #[inline(always)]
             || {
                 let last = self.points;
+                if self.kind != self.kind.complex() && last == self.length {
+                    return self.transform_odd(buffers);
+                }
                 if self.kind == Kind::ToReal {
                     let (first, last) = (buffers[0][0].re, buffers[0][last].re);
                     buffers[1][0] = Point {
@@ -143,7 +160,32 @@ impl<T: Real> Batched<T> {
         )
     }
 
-    /// The formula for real lines, for `0 < k < h`. The buffers trade places.
+    /// A real line of odd length. Each point of the buffer holds two of its numbers.
+    #[inline(always)]
+    fn transform_odd(&self, buffers: &mut Buffers<T>) {
+        let ([from, to], half) = (&mut *buffers, self.length / 2);
+        for at in 0..=half {
+            let Point { re, im } = from[at];
+            if self.kind == Kind::FromReal {
+                (to[2 * at], to[2 * at + 1]) = (Point::real(re), Point::real(im));
+            } else if at == 0 {
+                to[0] = Point::real(re);
+            } else {
+                (to[at], to[self.length - at]) = (Point { re, im }, Point { re, im: -im });
+            }
+        }
+        buffers.swap(0, 1);
+        self.stockham.run(buffers);
+        if self.kind == Kind::ToReal {
+            let points = &mut buffers[0];
+            for at in 0..=half {
+                let (re, im) = (points[2 * at].re, points[2 * at + 1].re);
+                points[at] = Point { re, im };
+            }
+        }
+    }
+
+    /// The formula for real lines of even length, for `0 < k < h`. The buffers trade places.
     #[inline(always)]
     fn mix_halves(&self, buffers: &mut Buffers<T>, scale: T) {
         let [from, to] = buffers;

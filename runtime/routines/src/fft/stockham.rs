@@ -14,8 +14,10 @@ use crate::lanes::{LANES, Lanes};
 use num_complex::{Complex, Complex64};
 use std::f64::consts::FRAC_PI_2;
 
-/// In the order in which they are tried.
+/// Those with code of their own, in the order in which they are tried.
 const RADICES: [usize; 5] = [4, 2, 3, 5, 7];
+/// Any other prime takes a sum over all its points for each, which is fast only up to here.
+const LARGEST_PRIME: usize = 199;
 
 /// One complex number of each line.
 #[derive(Clone, Copy)]
@@ -32,11 +34,12 @@ pub(super) struct Stockham<T> {
 }
 
 impl<T: Real> Stockham<T> {
-    /// `None` if the length has a prime factor that is no radix.
+    /// `None` if the length has too large a prime factor.
     pub(super) fn new(length: usize, is_forward: bool) -> Option<Self> {
         let (mut radices, mut rest) = (Vec::new(), length);
         while rest > 1 {
-            let radix = RADICES.into_iter().find(|&it| rest.is_multiple_of(it))?;
+            let mut factors = RADICES.into_iter().chain(11..=LARGEST_PRIME);
+            let radix = factors.find(|&it| rest.is_multiple_of(it))?;
             radices.push(radix);
             rest /= radix;
         }
@@ -45,6 +48,10 @@ impl<T: Real> Stockham<T> {
             radices,
             roots: roots.collect(),
         })
+    }
+
+    pub(super) fn largest_radix(&self) -> usize {
+        self.radices.iter().copied().max().unwrap_or(1)
     }
 
     /// Transforms the start of the first buffer. The two trade places with each pass, so that the
@@ -60,7 +67,8 @@ impl<T: Real> Stockham<T> {
                 3 => self.pass::<3>(from, to, count),
                 4 => self.pass::<4>(from, to, count),
                 5 => self.pass::<5>(from, to, count),
-                _ => self.pass::<7>(from, to, count),
+                7 => self.pass::<7>(from, to, count),
+                _ => self.pass_of_prime(radix, from, to, count),
             }
             buffers.swap(0, 1);
             count *= radix;
@@ -91,6 +99,49 @@ impl<T: Real> Stockham<T> {
                 };
                 for (k, result) in results.iter().enumerate() {
                     to[R * first + q + k * count] = *result;
+                }
+            }
+        }
+    }
+
+    /// A pass of any odd radix, with the sums of [`butterfly`] as loops.
+    #[inline(always)]
+    fn pass_of_prime(&self, radix: usize, from: &[Point<T>], to: &mut [Point<T>], count: usize) {
+        let part = from.len() / radix;
+        // The sum and the difference of the points j and R - j, from j = 1 on.
+        let mut pairs = vec![[Point::zero(); 2]; radix / 2];
+        for first in (0..part).step_by(count) {
+            for q in 0..count {
+                let x = |j: usize| &from[first + q + j * part];
+                let mut total = *x(0);
+                for (pair, j) in pairs.iter_mut().zip(1..) {
+                    *pair = [
+                        x(j).plus(x(radix - j), T::one()),
+                        x(j).plus(x(radix - j), -T::one()),
+                    ];
+                    total = total.plus(&pair[0], T::one());
+                }
+                to[radix * first + q] = total;
+                for k in 1..=radix / 2 {
+                    let (mut cosines, mut sines, mut power) = (*x(0), Point::zero(), 0);
+                    for [sum, difference] in &pairs {
+                        power += k;
+                        power -= if power >= radix { radix } else { 0 };
+                        let root = self.roots[power * part];
+                        (cosines, sines) =
+                            (cosines.plus(sum, root.re), sines.plus(difference, root.im));
+                    }
+                    let turned = Point {
+                        re: -sines.im,
+                        im: sines.re,
+                    };
+                    for (k, sign) in [(k, T::one()), (radix - k, -T::one())] {
+                        let result = cosines.plus(&turned, sign);
+                        to[radix * first + q + k * count] = match first {
+                            0 => result,
+                            _ => result.times(self.roots[k * first]),
+                        };
+                    }
                 }
             }
         }
@@ -181,6 +232,23 @@ impl<T: Real> Point<T> {
     #[inline(always)]
     pub(super) fn zero() -> Self {
         Self::real(Lanes::splat(T::zero()))
+    }
+
+    /// `self + other * factor`
+    #[inline(always)]
+    fn plus(mut self, other: &Self, factor: T) -> Self {
+        for lane in 0..LANES {
+            self.set(lane, self.get(lane) + other.get(lane).scale(factor));
+        }
+        self
+    }
+
+    #[inline(always)]
+    fn times(mut self, factor: Complex<T>) -> Self {
+        for lane in 0..LANES {
+            self.set(lane, self.get(lane) * factor);
+        }
+        self
     }
 
     #[inline(always)]

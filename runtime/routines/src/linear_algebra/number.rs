@@ -142,6 +142,8 @@ numbers!(f64, c64, u64);
 const PIECE_COLUMNS: usize = 64;
 /// A matrix with fewer rows gives each thread as many more columns.
 const MIN_PIECE_ROWS: usize = 32;
+/// The elements of a narrow matrix that one thread takes.
+const PIECE_ELEMENTS: usize = 16 << 10;
 /// Fewer multiplications in all are too quick to share out.
 const MIN_SHARED_WORK: usize = 1 << 19;
 /// To copy an element takes as long as so many multiplications in a product.
@@ -167,6 +169,19 @@ pub(super) fn share_columns<T: Number>(
     let width = width * MIN_PIECE_ROWS.div_ceil(rows);
     share(for_each, column_pieces(matrix, width), |(first, piece)| {
         work(first, piece)
+    });
+}
+
+/// The same on pieces of the rows, for a matrix with too few columns to share.
+pub(super) fn share_rows<T: Number>(
+    for_each: ForEach,
+    matrix: MatMut<T>,
+    work: &(dyn Fn(usize, MatMut<T>) + Sync),
+) {
+    let height = PIECE_ELEMENTS.div_ceil(matrix.ncols().max(1));
+    let pieces = column_pieces(matrix.transpose_mut(), height);
+    share(for_each, pieces, |(first, piece)| {
+        work(first, piece.transpose_mut())
     });
 }
 
@@ -210,6 +225,11 @@ pub(super) fn copy<T: Number>(from: MatRef<T>, to: MatMut<T>, for_each: ForEach)
     } else {
         (from.transpose(), to.transpose_mut())
     };
+    if to.ncols() <= PIECE_COLUMNS {
+        return share_rows(for_each, to, &|first, to| {
+            copy_to_columns(from.subrows(first, to.nrows()), to)
+        });
+    }
     share_columns(for_each, to, COPY_WORK, &|first, to| {
         copy_to_columns(from.subcols(first, to.ncols()), to)
     });

@@ -4,7 +4,8 @@
 //! real diagonal. faer's own QR skips dependent columns and keeps complex diagonals.
 
 use super::number::{
-    self, Number, adjoint_product, by_columns, column_mut, copy, share_columns, subtract_product,
+    self, Number, adjoint_product, by_columns, column_mut, copy, share_columns, share_rows,
+    subtract_outer_product, subtract_product,
 };
 use super::reflector::{Reflector, make_reflector};
 use super::vectors::{dot, subtract_multiple};
@@ -55,52 +56,25 @@ fn in_blocks<T: Number>(mut a: MatMut<T>, taus: &mut [T], block: usize, for_each
 #[inline(always)]
 fn factor_panel<T: Number>(mut panel: MatMut<T>, taus: &mut [T]) {
     for (step, tau) in taus.iter_mut().enumerate() {
-        let (mut this, others) = panel.rb_mut().get_mut(step.., step..).split_at_col_mut(1);
+        let (mut this, mut others) = panel.rb_mut().get_mut(step.., step..).split_at_col_mut(1);
         let v = column_mut(&mut this, 0);
         *tau = make_reflector(ColMut::from_slice_mut(v));
+        if *tau == T::of(0.0) {
+            continue;
+        }
         let beta = std::mem::replace(&mut v[0], T::of(1.0));
-        reflect_by_one(v, tau.conjugate(), others);
+        for at in 0..others.ncols() {
+            let column = column_mut(&mut others, at);
+            subtract_multiple(column, tau.conjugate() * dot(v, column), v);
+        }
         v[0] = beta;
-    }
-}
-
-/// `target = (I - tau v v^H) target`
-#[inline(always)]
-fn reflect_by_one<T: Number>(v: &[T], tau: T, mut target: MatMut<T>) {
-    if tau == T::of(0.0) {
-        return;
-    }
-    for at in 0..target.ncols() {
-        let column = column_mut(&mut target, at);
-        subtract_multiple(column, tau * dot(v, column), v);
-    }
-}
-
-/// Replaces a reflector in each column by the columns of their product.
-#[inline(always)]
-fn expand_panel<T: Number>(mut panel: MatMut<T>, taus: &[T]) {
-    for (step, &tau) in taus.iter().enumerate().rev() {
-        let (mut this, others) = panel.rb_mut().get_mut(.., step..).split_at_col_mut(1);
-        let (above, v) = column_mut(&mut this, 0).split_at_mut(step);
-        above.fill(T::of(0.0));
-        v[0] = T::of(1.0);
-        reflect_by_one(v, tau, others.get_mut(step.., ..));
-        v.iter_mut()
-            .for_each(|element| *element *= T::of(0.0) - tau);
-        v[0] += T::of(1.0);
     }
 }
 
 /// The first columns of the product of the reflectors.
 pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>, for_each: ForEach) {
-    if qr.ncols() <= NARROW_BLOCK && taus.len() == qr.ncols() {
-        // So few reflectors are applied sooner than a block of them is made.
-        let mut product = by_columns(qr, for_each);
-        vectorized(
-            #[inline(always)]
-            || expand_panel(product.as_mut(), taus),
-        );
-        return copy(product.as_ref(), q, for_each);
+    if qr.ncols() <= BLOCK && taus.len() == qr.ncols() {
+        return product_of_one_block(qr, taus, q, for_each);
     }
     let mut product = Mat::identity(qr.nrows(), qr.ncols());
     for (block, taus) in taus.chunks(BLOCK).enumerate().rev() {
@@ -114,6 +88,30 @@ pub(super) fn product<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>, for_ea
         );
     }
     copy(product.as_ref(), q, for_each);
+}
+
+/// With V's top square `S`, the first columns of `I - V F V^H` are `I - V (F S^H)`. That reads V where
+/// it lies, and so takes no memory however tall it is.
+fn product_of_one_block<T: Number>(qr: MatRef<T>, taus: &[T], q: MatMut<T>, for_each: ForEach) {
+    let order = taus.len();
+    let (packed, below) = qr.split_at_row(order);
+    let mut square = Mat::identity(order, order);
+    square.copy_from_strict_triangular_lower(packed);
+
+    let [mut overlaps, mut in_square, mut factor] = [(); 3].map(|()| Mat::zeros(order, order));
+    adjoint_product(overlaps.as_mut(), below, below);
+    adjoint_product(in_square.as_mut(), square.as_ref(), square.as_ref());
+    let f = block_factor(&(overlaps + in_square), taus);
+    let f = MatRef::from_column_major_array(&f).get(..order, ..order);
+    subtract_outer_product(factor.as_mut(), f, square.as_ref());
+
+    let (mut top, rest) = q.split_at_row_mut(order);
+    number::product(top.rb_mut(), square.as_ref(), factor.as_ref());
+    (0..order).for_each(|at| top[(at, at)] += T::of(1.0));
+    share_rows(for_each, rest, &|first, piece| {
+        let rows = below.subrows(first, piece.nrows());
+        number::product(piece, rows, factor.as_ref());
+    });
 }
 
 /// Multiplies `c` by the product of the reflectors, or by its adjoint, from the left or from the
@@ -231,13 +229,29 @@ fn reflect<T: Number>(
     if target.ncols() == 0 {
         return;
     }
-    let mut v = by_columns(packed, IN_ORDER);
+    let mut v = by_columns(packed, for_each);
     for at in 0..count {
         v.col_as_slice_mut(at)[..at].fill(T::of(0.0));
         v[(at, at)] = T::of(1.0);
     }
     let mut overlaps = Mat::zeros(count, count);
     adjoint_product(overlaps.as_mut(), v.as_ref(), v.as_ref());
+    let f = block_factor(&overlaps, taus);
+    let f = MatRef::from_column_major_array(&f).get(..count, ..count);
+    share_columns(for_each, target, 2 * count, &|_, piece| {
+        let [mut along, mut scaled] = [(); 2].map(|()| Mat::zeros(count, piece.ncols()));
+        adjoint_product(along.as_mut(), v.as_ref(), piece.rb());
+        if adjoint {
+            adjoint_product(scaled.as_mut(), f, along.as_ref());
+        } else {
+            number::product(scaled.as_mut(), f, along.as_ref());
+        }
+        subtract_product(piece, v.as_ref(), scaled.as_ref());
+    });
+}
+
+/// The F of a block of reflectors, by columns, given `overlaps = V^H V`.
+fn block_factor<T: Number>(overlaps: &Mat<T>, taus: &[T]) -> [[T; BLOCK]; BLOCK] {
     // F is upper triangular, and each reflector adds the column -tau F V^H v above its tau.
     let mut f = [[T::of(0.0); BLOCK]; BLOCK];
     vectorized(
@@ -253,15 +267,5 @@ fn reflect<T: Number>(
             }
         },
     );
-    let f = MatRef::from_column_major_array(&f).get(..count, ..count);
-    share_columns(for_each, target, 2 * count, &|_, piece| {
-        let [mut along, mut scaled] = [(); 2].map(|()| Mat::zeros(count, piece.ncols()));
-        adjoint_product(along.as_mut(), v.as_ref(), piece.rb());
-        if adjoint {
-            adjoint_product(scaled.as_mut(), f, along.as_ref());
-        } else {
-            number::product(scaled.as_mut(), f, along.as_ref());
-        }
-        subtract_product(piece, v.as_ref(), scaled.as_ref());
-    });
+    f
 }

@@ -22,7 +22,7 @@ fn definition(input: &Array, rank: usize) -> Vec<Complex64> {
 
 #[test]
 fn transforms_of_any_length_and_rank_follow_the_definition() {
-    let cases: [(&[u64], usize); 15] = [
+    let cases: [(&[u64], usize); 21] = [
         (&[1], 1),
         (&[2], 1),
         (&[3, 101], 1),
@@ -39,6 +39,13 @@ fn transforms_of_any_length_and_rank_follow_the_definition() {
         (&[210, 36], 2),
         (&[3, 49, 22], 2),
         (&[10, 12, 18], 3),
+        // Larger primes, alone and with other factors, and real lines of odd length.
+        (&[9, 1], 1),
+        (&[20, 45], 1),
+        (&[9, 199], 1),
+        (&[17, 286], 1),
+        (&[8, 530], 1),
+        (&[39, 17], 2),
     ];
     for (complex, (shape, rank)) in [ComplexF32, ComplexF64]
         .into_iter()
@@ -106,13 +113,15 @@ fn irfft_ignores_imaginary_parts_that_no_real_signal_has() {
 
 #[test]
 fn a_nan_stays_in_its_own_line() {
-    let mut signal = Array::random(F32, &[20, 12]);
-    let transform = |signal: &Array| call("rfft", &[1], &[signal], &[(ComplexF32, &[20, 7])]);
-    let clean = transform(&signal).unwrap().remove(0).values;
-    signal.values[5] = f64::NAN.into();
-    let spectrum = transform(&signal).unwrap().remove(0).values;
-    assert!(spectrum[..7].iter().all(|bin| bin.is_nan()));
-    assert_eq!(spectrum[7..], clean[7..]);
+    for length in [12, 13] {
+        let mut signal = Array::random(F32, &[20, length]);
+        let transform = |signal: &Array| call("rfft", &[1], &[signal], &[(ComplexF32, &[20, 7])]);
+        let clean = transform(&signal).unwrap().remove(0).values;
+        signal.values[5] = f64::NAN.into();
+        let spectrum = transform(&signal).unwrap().remove(0).values;
+        assert!(spectrum[..7].iter().all(|bin| bin.is_nan()));
+        assert_eq!(spectrum[7..], clean[7..]);
+    }
 }
 
 #[test]
