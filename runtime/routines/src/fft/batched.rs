@@ -1,4 +1,4 @@
-//! Transforms of many short lines, each in a lane of its own.
+//! Transforms of many lines, each in a lane of its own.
 //!
 //! `rustfft` puts the elements of one line along the lanes, so columns must be transposed for it,
 //! and `realfft` untangles a real line's spectrum in scalars. With them, real transforms of 96 by
@@ -15,15 +15,18 @@ use crate::lanes::{LANES, vectorized};
 use crate::{ForEach, share};
 use num_complex::Complex;
 
-/// With more complex numbers in a line, the two buffers are far larger than the nearest cache.
-const MAX_POINTS: usize = 256;
-/// A length with a prime factor from this on is awkward: `rustfft` has no vector code for it, and
-/// takes two or three times as long.
-const AWKWARD_PRIME: usize = 13;
-/// Lanes then pay for as long as the buffers stay in a core's cache.
-const MAX_AWKWARD_POINTS: usize = 4096;
+/// With more complex numbers in a line, the two buffers would leave a core's cache.
+const MAX_POINTS: usize = 4096;
 /// With fewer lines, most lanes would be idle.
 const MIN_LINES: usize = LANES / 2;
+/// Lines of more points gain less, and each is enough for a thread. So they must fill the lanes of
+/// several threads.
+const LONG_LINE: usize = 256;
+const MIN_LONG_LINES: usize = 4 * LANES;
+/// `rustfft` takes up to three times as long for an *awkward* length: one with a prime factor from
+/// this on, or an odd one of over so many points.
+const AWKWARD_PRIME: usize = 13;
+const AWKWARD_ODD_POINTS: usize = 100;
 /// A thread takes at least so many numbers, which take a few microseconds.
 const PIECE: usize = 12 << 10;
 
@@ -42,12 +45,12 @@ impl<T: Real> Batched<T> {
     pub(super) fn new(kind: Kind, length: usize) -> Option<Self> {
         let is_halved = kind != kind.complex() && length.is_multiple_of(2);
         let points = if is_halved { length / 2 } else { length };
-        if points > MAX_AWKWARD_POINTS {
+        if points > MAX_POINTS {
             return None;
         }
         // A quarter turn more multiplies a root by ∓i.
         let factor = |k| root(4 * k + length, 4 * length, kind.is_forward());
-        let batched = Self {
+        Some(Self {
             kind,
             length,
             points,
@@ -55,22 +58,29 @@ impl<T: Real> Batched<T> {
             factors: (0..if is_halved { points } else { 0 })
                 .map(factor)
                 .collect(),
-        };
-        (points <= MAX_POINTS || batched.is_awkward()).then_some(batched)
+        })
     }
 
     fn is_awkward(&self) -> bool {
         self.stockham.largest_radix() >= AWKWARD_PRIME
+            || (self.points > AWKWARD_ODD_POINTS && !self.points.is_multiple_of(2))
+    }
+
+    /// Whether it is the faster way for so many lines that lie side by side.
+    pub(super) fn suits_columns(&self, lines: usize) -> bool {
+        let gains_much = self.points <= LONG_LINE || self.is_awkward();
+        lines
+            >= if gains_much {
+                MIN_LINES
+            } else {
+                MIN_LONG_LINES
+            }
     }
 
     /// Rows must be turned into the lanes and back, which pays for complex ones only if their length
     /// is awkward.
     pub(super) fn suits_rows(&self, lines: usize) -> bool {
-        lines >= MIN_LINES && (self.kind != self.kind.complex() || self.is_awkward())
-    }
-
-    pub(super) fn suits_columns(columns: usize) -> bool {
-        columns >= MIN_LINES
+        self.suits_columns(lines) && (self.kind != self.kind.complex() || self.is_awkward())
     }
 
     /// Transforms lines that lie one after another, and divides the results.

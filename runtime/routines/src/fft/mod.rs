@@ -30,7 +30,7 @@ enum Kind {
     ToReal,
 }
 
-/// For each dimension, the way to take many short lines if its length has one, and the way to take
+/// For each dimension, the way to take many lines if its length has one, and the way to take
 /// any.
 struct Plan<T> {
     lengths: Vec<usize>,
@@ -218,7 +218,7 @@ impl<T: Real> Plan<T> {
     fn transform_leading(&self, data: &mut [T], mut stride: usize, for_each: ForEach) {
         for (ways, length) in self.dimensions.iter().zip(&self.lengths).rev().skip(1) {
             match ways {
-                (Some(batched), _) if Batched::<T>::suits_columns(stride / 2) => {
+                (Some(batched), _) if batched.suits_columns(stride / 2) => {
                     batched.columns(data, stride, for_each);
                 }
                 (_, single) => single.columns(cast_slice_mut(data), stride / 2, for_each),

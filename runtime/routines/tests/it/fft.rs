@@ -22,7 +22,7 @@ fn definition(input: &Array, rank: usize) -> Vec<Complex64> {
 
 #[test]
 fn transforms_of_any_length_and_rank_follow_the_definition() {
-    let cases: [(&[u64], usize); 21] = [
+    let cases: [(&[u64], usize); 22] = [
         (&[1], 1),
         (&[2], 1),
         (&[3, 101], 1),
@@ -45,6 +45,7 @@ fn transforms_of_any_length_and_rank_follow_the_definition() {
         (&[9, 199], 1),
         (&[17, 286], 1),
         (&[8, 530], 1),
+        (&[64, 540], 1),
         (&[39, 17], 2),
     ];
     for (complex, (shape, rank)) in [ComplexF32, ComplexF64]
