@@ -51,6 +51,7 @@ impl Planner<'_> {
         )?;
         require(!profile.ends_view_chain, Stop::LongViewChain)?;
         check_code_size(accesses)?;
+        require(!is_butterfly(op, accesses), Stop::ManyGuards)?;
 
         // The inner loop of a contraction has no time for divisions. After a reshape they may yet
         // cancel, and those of a slice of panels only pick the panel.
@@ -145,6 +146,15 @@ fn check_code_size(accesses: &[Access]) -> Verdict {
         indices.all(|index| index.occurrences() <= MAX_INDEX_SIZE),
         Stop::LongIndex,
     )
+}
+
+/// Whether `op` is a concatenation that several parts of another each read at several places, as
+/// the steps of a Hadamard transform do. Every lane computes all parts of both, so each such step in
+/// a kernel would make it four times as long.
+fn is_butterfly(op: Op, accesses: &[Access]) -> bool {
+    op.is("tensor.concat")
+        && accesses.len() > 1
+        && accesses.iter().any(|access| access.guards.len() > 1)
 }
 
 fn reads_elements(op: Op) -> bool {
