@@ -39,3 +39,16 @@ def test_transposes_of_complex_numbers(run, shape):
     z = numbers(shape, np.complex64)
     for result, expected in zip(run(each, z), each(z), strict=True):
         np.testing.assert_array_equal(result, expected)
+
+
+def test_skewed_rows_and_butterflies(run):
+    def each(xp, x):
+        skewed = xp.pad(x, ((0, 0), (1, 0))).reshape(-1, len(x))[1:]
+        for step in range(4):
+            pairs = x.reshape(len(x), -1, 2, 2**step)
+            x = xp.stack([pairs[:, :, 0] + pairs[:, :, 1], pairs[:, :, 0] - pairs[:, :, 1]], 2).reshape(x.shape)
+        return skewed, x
+
+    x = numbers((48, 48), np.float32)
+    for result, expected in zip(run(lambda x: each(jnp, x), x), each(np, x), strict=True):
+        np.testing.assert_array_equal(result, expected)

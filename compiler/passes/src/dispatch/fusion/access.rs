@@ -1,6 +1,6 @@
 //! Where, and how often, a kernel needs the elements of an op.
 
-use tenon_index::{Index, Space, Var};
+use tenon_index::{Atom, Index, Space, Var};
 use tenon_ir::Generic;
 use tenon_mlir::Value;
 
@@ -87,6 +87,20 @@ impl Access {
             Some(innermost) if self.in_attention => depends_on(&divided, innermost),
             _ => !is_linear(&self.point),
         }
+    }
+
+    /// Whether the innermost loop runs through the op's rows, of at least `shortest` elements, and
+    /// passes from one to the next at a place that differs from run to run.
+    pub fn is_skewed(&self, shortest: i64) -> bool {
+        let wraps = |column: &Index, innermost: &Var| match column.as_atom() {
+            Some(Atom::Remainder(position, len)) => {
+                position.stride(innermost).is_some_and(|step| step.is(1))
+                    && position.as_atom().is_none()
+                    && len.estimate() >= shortest
+            }
+            _ => false,
+        };
+        (self.point.last().zip(self.loops.last())).is_some_and(|(column, at)| wraps(column, at))
     }
 
     /// Whether it is in plain loops, where another loop may be opened or a result stored.

@@ -33,6 +33,9 @@ const MAX_COST_REPEATED_IN_SCORES: i64 = 12;
 /// even if the gather cannot use vectors.
 const MAX_SPARSE_FRACTION: f64 = 1.0 / 8.0;
 
+/// A pad or a concatenation with rows of so many elements is copied in whole vectors.
+const MIN_SKEWED_ROW: i64 = 16;
+
 impl Planner<'_> {
     /// The rule for one kernel, which has these accesses to `op`.
     pub(super) fn check_recompute(
@@ -74,6 +77,10 @@ impl Planner<'_> {
                     op.is("tensor.pad") && is_tested_once,
                     Stop::ConditionInContraction,
                 )
+            }
+            Role::Guarded if times > MAX_SPARSE_FRACTION && !self.policy.fuses_padding => {
+                let is_skewed = |access: &Access| access.is_skewed(MIN_SKEWED_ROW);
+                require(!accesses.iter().any(is_skewed), Stop::Skewed)
             }
             Role::View | Role::Guarded => Ok(()),
             _ if times <= MAX_SPARSE_FRACTION && self.is_counted_exactly(op, accesses) => Ok(()),

@@ -26,6 +26,7 @@ pub enum Stop {
     LongViewChain,
     ManyIndices,
     ManyGuards,
+    Skewed,
     LongIndex,
     DivisionInContraction,
     ConditionInContraction,
@@ -80,6 +81,9 @@ impl fmt::Display for Stop {
             Self::LongViewChain => "it ends a long chain of views, which each user would repeat",
             Self::ManyIndices => "its user needs it at too many different indices",
             Self::ManyGuards => "its user needs it under too many different conditions",
+            Self::Skewed => {
+                "its user reads it in rows of another length, and would do so lane by lane"
+            }
             Self::LongIndex => "the index at which its user needs it has grown too long",
             Self::DivisionInContraction => {
                 "its index has a division, which would be in the inner loop of a product"
