@@ -70,6 +70,8 @@ const MIN_STREAMED_CACHES: i64 = 4;
 
 /// A product is deep if its depth is this many times its longer side.
 const DEEP_ASPECT: i64 = 8;
+/// A product with a side of up to so many register tiles packs nothing.
+const FEW_STRIPS: i64 = 2;
 /// Results that would fill a core's large cache more often give each tile enough to share its packing.
 const MOST_DEEP_CACHES: i64 = 2;
 
@@ -212,7 +214,8 @@ fn is_deep_product(op: Op, generic: &Generic, extents: &[i64], target: &Target) 
     let depth = points(Loop::Reduction, &|_| true);
     is_plain(left)
         && is_plain(right)
-        && sum.element_count() == Some(rows * columns)
+        && rows.min(columns) > FEW_STRIPS * target.tile_rows
+        && sum.element_count() == rows.checked_mul(columns)
         && rows * columns
             <= MOST_DEEP_CACHES * target.far_cache_bytes / sum.element().bytes() as i64
         && depth >= (MIN_PART_DEPTH * USUAL_PARTS).max(DEEP_ASPECT * rows.max(columns))

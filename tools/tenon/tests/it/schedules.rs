@@ -220,7 +220,7 @@ pub fn check(program: &Program) -> String {
             |text: String, name| text.replacen(entry(&text, name), entry(&host, name), 1);
         folder.write(
             "kernels.mlir",
-            ["cpu", "enabled", "features", "triple"]
+            ["cpu", "enabled", "features", "scaled_bytes", "triple"]
                 .into_iter()
                 .fold(kernels(flags), for_host),
         );
@@ -234,7 +234,7 @@ pub fn check(program: &Program) -> String {
 
 /// The text of an entry of the target's description.
 fn entry<'a>(module: &'a str, name: &str) -> &'a str {
-    let key = format!(" {name} = \"");
-    let from = &module[module.find(&key).unwrap()..];
-    &from[..key.len() + from[key.len()..].find('"').unwrap() + 1]
+    // No value has a space after a comma, and none of these is the last.
+    let from = &module[module.find(&format!(" {name} = ")).unwrap()..];
+    &from[..from.find(", ").unwrap()]
 }
