@@ -62,8 +62,12 @@ def main() -> int:
     cases = (case for case in map(generate, itertools.count(options.seed)) if options.family in (None, case.family))
     start, tried, failed = time.monotonic(), 0, 0
     while time.monotonic() - start < options.seconds if options.seconds else tried < options.cases:
-        failed += not passes(next(cases), options)
-        tried += 1
+        case = next(cases)
+        try:
+            failed += not passes(case, options)
+            tried += 1
+        except jax.errors.JaxRuntimeError as error:
+            print(f"seed {case.seed} is passed over, since XLA fails: {str(error).splitlines()[0]}", flush=True)
     print(f"{tried - failed} passed, {failed} failed, from seed {options.seed}")
     return int(failed > 0)
 
@@ -85,7 +89,10 @@ def passes(case: Case, options: argparse.Namespace) -> bool:
         return True
 
     def fails_alike(candidate: Case) -> bool:
-        return (failure := failure_of(candidate)) is not None and failure.stage == first.stage
+        try:
+            return (failure := failure_of(candidate)) is not None and failure.stage == first.stage
+        except jax.errors.JaxRuntimeError:
+            return False
 
     while not options.no_shrink and (smaller := next(filter(fails_alike, simpler(case)), None)):
         case = smaller
