@@ -205,7 +205,7 @@ pub fn scalar_cost(name: &str) -> i64 {
         | "math.roundeven" => 1,
         "arith.divf" | "math.sqrt" => 4,
         "arith.divsi" | "arith.divui" | "arith.remsi" | "arith.remui" | "math.rsqrt" => 8,
-        "arith.remf" | "scf.for" | "scf.while" => 32,
+        "math.sin" | "math.cos" | "math.tan" | "arith.remf" | "scf.for" | "scf.while" => 32,
         _ if name.starts_with("math.") => 16,
         _ => 1,
     }

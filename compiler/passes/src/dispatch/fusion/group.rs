@@ -10,7 +10,7 @@ const MAX_INPUTS: usize = 448;
 
 /// Each math function is up to a few hundred instructions to compile. Beside so many, storing a
 /// tensor costs next to nothing, and the pieces of a chain that repeats itself are one kernel.
-const MAX_MATH_CALLS: usize = 8;
+const MAX_MATH_CALLS: i64 = 8;
 
 /// The ops of one kernel.
 pub struct Group {
@@ -26,8 +26,8 @@ pub struct Group {
     pub kept: Map<Op, usize>,
     /// The tensors that its members read and no member makes.
     inputs: Set<Value>,
-    /// How many math functions, such as `sin`, its members call.
-    math_calls: usize,
+    /// The [`math_calls`] of its members.
+    math_calls: i64,
     /// The root's loops.
     pub(super) counters: Vec<Var>,
     /// The flat position of the root's element, if other outputs may be written beside it.
@@ -105,9 +105,11 @@ impl Group {
     }
 }
 
-fn math_calls(op: Op) -> usize {
-    let is_call = |inner: &Op| {
-        inner.dialect() == "math" && scalar_cost(inner.name()) >= scalar_cost("math.exp")
-    };
-    op.nested().into_iter().filter(is_call).count()
+/// The math functions that it calls, in exponentials' worth: trigonometry counts twice.
+fn math_calls(op: Op) -> i64 {
+    let inner = op.nested().into_iter();
+    let calls = inner.filter(|inner| inner.dialect() == "math");
+    calls
+        .map(|call| scalar_cost(call.name()) / scalar_cost("math.exp"))
+        .sum()
 }
