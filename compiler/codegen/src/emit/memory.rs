@@ -313,21 +313,26 @@ impl Emitter<'_> {
 
     /// Asks for the cache line of an element, which need not exist.
     pub fn prefetch(&mut self, buffer: usize, address: &Index) {
-        self.prefetch_with(2, buffer, address);
+        self.prefetch_with(2, false, buffer, address);
     }
 
     /// The same into the nearest cache, for a stream that is read soon.
     pub fn prefetch_near(&mut self, buffer: usize, address: &Index) {
-        self.prefetch_with(3, buffer, address);
+        self.prefetch_with(3, false, buffer, address);
     }
 
-    fn prefetch_with(&mut self, locality: i64, buffer: usize, address: &Index) {
+    /// The same for a line that is written soon, which other cores must give up.
+    pub fn prefetch_to_write(&mut self, buffer: usize, address: &Index) {
+        self.prefetch_with(3, true, buffer, address);
+    }
+
+    fn prefetch_with(&mut self, locality: i64, writes: bool, buffer: usize, address: &Index) {
         let (b, operands) = (self.b, [self.buffer(buffer), self.address(buffer, address)]);
         let op = b
             .op("memref.prefetch")
             .operands(&operands)
             .attr("localityHint", b.int(32).int_attr(locality));
-        op.attr("isWrite", b.bool_attr(false))
+        op.attr("isWrite", b.bool_attr(writes))
             .attr("isDataCache", b.bool_attr(true))
             .build();
     }

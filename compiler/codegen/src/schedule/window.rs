@@ -125,7 +125,13 @@ impl<'a> Window<'a> {
             .iter()
             .filter(|&counter| counter != self.channel && counter != self.position);
         let mut axes: Vec<_> = others.map(Axis::scalar).collect();
-        let block_axis = axes.len().saturating_sub(1);
+        // While the rows under a window fit the cache, tiles share out rows, as those of the kernels
+        // before and after do.
+        let row_bytes =
+            cost::points([self.position, self.channel]) * e.target.vector_bytes / self.width;
+        let rows = cost::points(self.only.reduction.counters.iter().rev().skip(1));
+        let fits_cache = row_bytes.saturating_mul(rows) <= e.target.far_cache_bytes / 2;
+        let block_axis = axes.len().saturating_sub((!fits_cache).into());
         axes.insert(block_axis, Axis::scalar(&block));
         axes.push(self.strips(e));
         let work = cost::work(&e.f, &nest.stores, &nest.counters) / self.width;

@@ -31,7 +31,7 @@ const MOST_EPILOGUE_LINES: i64 = 64;
 impl Tile<'_> {
     /// Asks for the lines of large tensors that the epilogue reads and writes for one register
     /// tile. A block's rows are too short for the processor to learn from, and the tile takes long
-    /// enough to hide the wait.
+    /// enough to hide the wait. That is longest for a line that another core last wrote.
     pub(super) fn prefetch_epilogue(&self, e: &mut Emitter, strip: &Strip, panel: &Index) {
         if self.plan.depth_step.is_some() {
             return;
@@ -42,26 +42,19 @@ impl Tile<'_> {
             _ => None,
         });
         let bytes = |access: &Access| e.f.buffers[access.buffer].element.bytes() as i64;
-        let is_worthwhile = |access: &&Access| {
+        let is_worthwhile = |access: &Access| {
             e.f.buffers[access.buffer].len.estimate() >= e.target.far_cache_bytes / bytes(access)
                 && e.f.is_contiguous(&access.address, self.column)
                 && !access.address.any_var(|var| e.f.data(var).is_some())
         };
-        let mut accesses: Vec<_> = loads.filter(is_worthwhile).collect();
-        // Nothing waits for a store, so those alone are not worth the instructions.
-        if accesses.is_empty() {
-            return;
-        }
-        accesses.extend(
-            self.stores
-                .iter()
-                .map(|store| &store.to)
-                .filter(is_worthwhile),
-        );
+        let stores = self.stores.iter().map(|store| (&store.to, true));
+        let accesses = loads.map(|load| (load, false)).chain(stores);
         let mut lines = Vec::new();
-        for access in accesses {
+        for (access, is_written) in accesses.filter(|(access, _)| is_worthwhile(access)) {
             let columns = (0..self.plan.panel()).step_by((CACHE_LINE / bytes(access)) as usize);
-            lines.extend(columns.map(|column| (access.buffer, &access.address + column)));
+            lines.extend(
+                columns.map(|column| (access.buffer, &access.address + column, is_written)),
+            );
         }
         if lines.len() as i64 * strip.height > MOST_EPILOGUE_LINES {
             return;
@@ -69,9 +62,12 @@ impl Tile<'_> {
         for row in 0..strip.height {
             let mut point = [self.batch.clone(), self.row(e, strip, row.into())].concat();
             point.push((self.column.clone(), self.first_column(e, panel, 0)));
-            for (buffer, address) in &lines {
+            for (buffer, address, is_written) in &lines {
                 let address = Rewrite::of(&point).index(&mut e.f, address);
-                e.prefetch(*buffer, &address);
+                match is_written {
+                    true => e.prefetch_to_write(*buffer, &address),
+                    false => e.prefetch(*buffer, &address),
+                }
             }
         }
     }

@@ -61,8 +61,8 @@ pub struct Blocking {
     pub packed_columns: Vec<Term>,
     /// What depends on rows and depth, and is copied for each strip.
     pub packed_rows: Vec<Term>,
-    /// Whether neighbouring tiles share their columns, and not their rows. They share the larger
-    /// operand.
+    /// Whether neighbouring tiles share their columns, and not their rows. They share what would
+    /// cost more to move between cores.
     pub columns_outermost: bool,
     /// The reasons for these choices, for `--explain`.
     pub why: Vec<String>,

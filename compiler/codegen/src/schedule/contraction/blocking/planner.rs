@@ -63,6 +63,10 @@ const SHARED_MATRIX: i64 = 8;
 /// Its panels then widen only while so many remain, so that the threads get equal parts.
 const FEWEST_WIDE_PANELS: i64 = 8;
 
+/// Neighbouring kernels share out rows, so a core finds those in its own cache. To fetch an element
+/// that another core has written takes about so many times as long as one that all only read.
+const MOVED_ROW_COST: i64 = 2;
+
 /// Rows of dynamic number are planned for so many, unless there must be more.
 const FEW_DYNAMIC_ROWS: i64 = 64;
 
@@ -169,11 +173,11 @@ impl<'a> Planner<'a> {
         // With dynamic rows the blocks are short, and each would read a large right operand anew.
         let sum_bytes = f.ty(reduction.next[0]).bytes() as i64;
         let columns_outermost = match (largest(&product.left), largest(&product.right)) {
-            (Some(left), Some(right)) if rows.as_constant().is_some() => right > left,
-            (Some(left), Some(right)) => {
-                right > left / rows.estimate() * few_rows
-                    || right >= target.far_cache_bytes / sum_bytes
+            (Some(left), Some(right)) if right < target.far_cache_bytes / sum_bytes => {
+                let row = left / rows.estimate().max(1) + columns.estimate();
+                right > row.saturating_mul(few_rows * MOVED_ROW_COST)
             }
+            (Some(left), Some(right)) => rows.as_constant().is_none() || right > left,
             _ => false,
         };
         let is_batch = |counter: &&Var| *counter != column && !product.rows.contains(counter);

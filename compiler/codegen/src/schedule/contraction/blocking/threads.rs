@@ -41,6 +41,7 @@ impl Planner<'_> {
         } else {
             PACKED_BLOCK_ASPECT
         };
+        let may_cut_columns = self.may_cut_columns();
         let (strips, panels, plan) = (self.strips, self.panels, &mut self.plan);
         let batch = fewest(&plan.batch);
         let for_caches = (plan.block_strips, plan.block_panels);
@@ -50,7 +51,7 @@ impl Planner<'_> {
         {
             let is_wide =
                 plan.block_panels * plan.panel() * aspect >= plan.block_strips * plan.strip;
-            if plan.block_panels > 1 && (is_wide || plan.block_strips == 1) {
+            if may_cut_columns && plan.block_panels > 1 && (is_wide || plan.block_strips == 1) {
                 plan.block_panels = even_share(panels, div_ceil(plan.block_panels, 2));
             } else if plan.block_strips > 1 {
                 plan.block_strips = even_share(strips, div_ceil(plan.block_strips, 2));
@@ -77,12 +78,13 @@ impl Planner<'_> {
             return;
         }
         let wanted = div_ceil(self.wanted_tiles(self.few_strips), fewest(&self.plan.batch));
+        let may_cut_columns = self.may_cut_columns();
         let (strips, panels, plan) = (self.few_strips, self.panels, &mut self.plan);
         let before = (plan.block_strips, plan.block_panels);
 
         // Columns are cut first, unless each block of them would pack the rows again, or the rows
         // are the larger operand.
-        if plan.packed_rows.is_empty() && plan.columns_outermost {
+        if may_cut_columns && plan.packed_rows.is_empty() && plan.columns_outermost {
             let narrowest = match self.depth < DEEP {
                 true => NARROWEST_SHALLOW_BLOCK,
                 false => 1,
@@ -105,6 +107,15 @@ impl Planner<'_> {
                 "blocks are small, since there may be only {strips} strips to share out"
             ));
         }
+    }
+
+    /// Not if a dynamic number of rows may be so few, beside a small matrix, that one thread does
+    /// best alone.
+    fn may_cut_columns(&self) -> bool {
+        let fewest_strips = div_ceil(fewest(&self.plan.rows), self.plan.strip);
+        let knows_matrix =
+            is_static(&self.reduction.counters) && self.column.extent().as_constant().is_some();
+        is_static(&self.plan.rows) || !knows_matrix || self.wanted_tiles(fewest_strips) > 1
     }
 
     /// The number of tiles that the work on so many strips is worth.
