@@ -25,6 +25,7 @@ pub mod unroll;
 pub mod widen_scatters;
 pub mod words;
 
+mod asserted;
 pub mod evaluate;
 pub mod strided;
 

@@ -1,9 +1,11 @@
 //! Small rewrites that remove work or make it plainer. None changes a result.
 
+use super::asserted::Asserted;
 use super::rewrite;
 use crate::dead_code::is_effect;
-use tenon_ir::{Scatter, Size, Slice, Tensors, static_sizes};
-use tenon_mlir::{Block, Builder, IntPredicate, Map, Op, Pass, Predicate, Set, Value};
+use tenon_index::{Index, Space};
+use tenon_ir::{Generic, Scatter, Size, Slice, Tensors, static_sizes};
+use tenon_mlir::{Affine, AffineMap, Builder, IntPredicate, Op, Pass, Predicate, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-simplify",
@@ -18,6 +20,7 @@ pub const PASS: Pass = Pass::new(
                     .map(|r| b.empty(r.ty().element(), &Size::of_type(r.ty(), &[])))
                     .collect(),
             ),
+            "linalg.generic" => plain_broadcast(b, op),
             "tenon.reshape" => reshape_once(b, op),
             "tensor.insert_slice" => whole_update(op),
             "tenon.scatter" => scatter_as_update(b, op),
@@ -25,51 +28,6 @@ pub const PASS: Pass = Pass::new(
         })
     },
 );
-
-/// What the assertions so far say, by the block that they stand in. It holds for the rest of that
-/// block, and in the blocks under that.
-#[derive(Default)]
-struct Asserted {
-    conditions: Set<(Block, Value)>,
-    /// The least that a `tensor.dim` is.
-    least_sizes: Map<(Block, Value), i64>,
-}
-
-impl Asserted {
-    /// Whether an assertion follows from the earlier ones. If not, it is noted.
-    fn is_implied(&mut self, op: Op) -> bool {
-        let condition = op.operand(0);
-        let bound = lower_bound(condition);
-        let implies = |block: Block| {
-            let is_reached = |(size, least)| self.least_sizes.get(&(block, size)) >= Some(&least);
-            self.conditions.contains(&(block, condition)) || bound.is_some_and(is_reached)
-        };
-        if condition.constant_int() == Some(1) || op.ancestors().filter_map(Op::block).any(implies)
-        {
-            return true;
-        }
-        let block = op.block().expect("it is in a function");
-        self.conditions.insert((block, condition));
-        if let Some((number, least)) = bound {
-            // A size is not negative, so it is no less than its low bits are as a signed number.
-            let size = number
-                .produced_by("arith.index_cast")
-                .map_or(number, |cast| cast.operand(0));
-            if size.produced_by("tensor.dim").is_some() {
-                let known = self.least_sizes.entry((block, size)).or_insert(least);
-                *known = least.max(*known);
-            }
-        }
-        false
-    }
-}
-
-/// The two sides of `number >= constant`.
-fn lower_bound(condition: Value) -> Option<(Value, i64)> {
-    let test = condition.produced_by("arith.cmpi")?;
-    (IntPredicate::of(test)? == IntPredicate::Sge)
-        .then_some((test.operand(0), test.operand(1).constant_int()?))
-}
 
 /// Whether an op only makes tensors with no elements.
 fn is_empty_work(op: Op) -> bool {
@@ -80,6 +38,50 @@ fn is_empty_work(op: Op) -> bool {
         && op.dialect() != "scf"
         && op.result_count() > 0
         && op.results().iter().all(is_empty)
+}
+
+/// A broadcast that asks at run time whether to repeat a dimension, as `x[i * (n != 1)]`, where that
+/// has turned out to have the size of the result's. Inside a loop a frontend cannot tell.
+fn plain_broadcast(b: &Builder, op: Op) -> Option<Vec<Value>> {
+    let read = op.body(0).yielded()[0].produced_by("tensor.extract")?;
+    let (source, indices) = (read.operand(0), read.operands().split_off(1));
+    let asks = indices.iter().any(|&at| asking_step(at).is_some());
+    let generic = Generic::read(op).filter(|generic| asks && !generic.reduces())?;
+    let [(result, map)] = &generic.outputs[..] else {
+        return None;
+    };
+    map.is_identity().then_some(())?;
+
+    let mut space = Space::default();
+    let extents = space.sizes(*result);
+    let sizes = space.sizes(source);
+    let place = |(at, size): (Value, Index)| {
+        if at.constant_int() == Some(0) && size.is(1) {
+            return Some(Affine::Constant(0));
+        }
+        let (counter, asked) = asking_step(at).map_or((at, None), |(at, n)| (at, Some(n)));
+        let dim = counter.produced_by("linalg.index")?.attr("dim")?.as_int()? as usize;
+        let is_own = asked.is_none_or(|n| !op.encloses(n) && space.offset(n.into()) == size);
+        (is_own && extents[dim] == size).then_some(Affine::Dim(dim))
+    };
+    let places: Option<Vec<_>> = indices.into_iter().zip(sizes).map(place).collect();
+    let map = AffineMap::new(extents.len(), places?);
+    let plain = match map.is_identity() {
+        true => source,
+        false => b.rearrange(source, map, &b.sizes(*result)),
+    };
+    (plain.ty() == result.ty()).then(|| vec![plain])
+}
+
+/// The `i` and the `n` of `select(n != 1, 1, 0) * i`.
+fn asking_step(index: Value) -> Option<(Value, Value)> {
+    let product = index.produced_by("arith.muli")?;
+    let step = product.operand(0).produced_by("arith.select")?;
+    let test = step.operand(0).producer()?;
+    let is_asking = IntPredicate::of(test)? == IntPredicate::Ne
+        && [test.operand(1), step.operand(1), step.operand(2)].map(Value::constant_int)
+            == [1, 1, 0].map(Some);
+    is_asking.then(|| (product.operand(1), test.operand(0)))
 }
 
 fn reshape_once(b: &Builder, op: Op) -> Option<Vec<Value>> {

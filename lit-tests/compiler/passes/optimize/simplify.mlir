@@ -60,3 +60,87 @@ func.func @implied_by_an_outer_assertion(%x: tensor<?xf32>, %taken: i1) {
   "tenon.assert"(%stronger) {message = "after the branch"} : (i1) -> ()
   return
 }
+
+// A clamped place is inside, once the size is known to be positive and to fit.
+// CHECK-LABEL: @clamped
+// CHECK: message = "before the size is known"
+// CHECK: message = "fits"
+// CHECK: message = "positive"
+// CHECK-NOT: inside
+// CHECK: message = "two elements"
+func.func @clamped(%x: tensor<?xf32>, %i: i32) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %most = arith.constant 2147483647 : index
+  %zero = arith.constant 0 : i32
+  %minus_one = arith.constant -1 : i32
+  %size = tensor.dim %x, %c0 : tensor<?xf32>
+  %narrow = arith.index_cast %size : index to i32
+  %last = arith.addi %narrow, %minus_one : i32
+  %raised = arith.maxsi %i, %zero : i32
+  %clamped = arith.minsi %raised, %last : i32
+  %start = arith.index_cast %clamped : i32 to index
+  %end = arith.addi %start, %c1 : index
+  %early = arith.cmpi slt, %start, %size : index
+  "tenon.assert"(%early) {message = "before the size is known"} : (i1) -> ()
+  %fits = arith.cmpi sle, %size, %most : index
+  "tenon.assert"(%fits) {message = "fits"} : (i1) -> ()
+  %positive = arith.cmpi sgt, %narrow, %zero : i32
+  "tenon.assert"(%positive) {message = "positive"} : (i1) -> ()
+  %starts_inside = arith.cmpi sge, %start, %c0 : index
+  "tenon.assert"(%starts_inside) {message = "starts inside"} : (i1) -> ()
+  %ends_inside = arith.cmpi sle, %end, %size : index
+  "tenon.assert"(%ends_inside) {message = "ends inside"} : (i1) -> ()
+  %has_two = arith.cmpi slt, %end, %size : index
+  "tenon.assert"(%has_two) {message = "two elements"} : (i1) -> ()
+  return
+}
+
+// CHECK-LABEL: @may_wrap
+// CHECK: message = "a sum"
+// CHECK: message = "a cast"
+// CHECK: message = "unsigned"
+func.func @may_wrap(%i: i32, %n: index, %j: i32) {
+  %one = arith.constant 1 : i32
+  %next = arith.addi %i, %one : i32
+  %grows = arith.cmpi sle, %i, %next : i32
+  "tenon.assert"(%grows) {message = "a sum"} : (i1) -> ()
+  %narrow = arith.index_cast %n : index to i32
+  %wide = arith.index_cast %narrow : i32 to index
+  %is_same = arith.cmpi eq, %wide, %n : index
+  "tenon.assert"(%is_same) {message = "a cast"} : (i1) -> ()
+  %lowered = arith.minsi %j, %one : i32
+  %is_small = arith.cmpi ule, %lowered, %one : i32
+  "tenon.assert"(%is_small) {message = "unsigned"} : (i1) -> ()
+  return
+}
+
+// Only a dimension that has the result's size is read in order.
+// CHECK-LABEL: @asks_whether_to_repeat
+// CHECK: %[[OTHER:.*]] = linalg.generic
+// CHECK-NOT: linalg.generic
+// CHECK: return %arg0, %[[OTHER]]
+func.func @asks_whether_to_repeat(%x: tensor<?xf32>, %m: index) -> (tensor<?xf32>, tensor<?xf32>) {
+  %c0 = arith.constant 0 : index
+  %c1 = arith.constant 1 : index
+  %n = tensor.dim %x, %c0 : tensor<?xf32>
+  %is_long = arith.cmpi ne, %n, %c1 : index
+  %step = arith.select %is_long, %c1, %c0 : index
+  %own = tensor.empty(%n) : tensor<?xf32>
+  %0 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%own : tensor<?xf32>) {
+  ^bb0(%out: f32):
+    %i = linalg.index 0 : index
+    %at = arith.muli %step, %i : index
+    %element = tensor.extract %x[%at] : tensor<?xf32>
+    linalg.yield %element : f32
+  } -> tensor<?xf32>
+  %other = tensor.empty(%m) : tensor<?xf32>
+  %1 = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%other : tensor<?xf32>) {
+  ^bb0(%out: f32):
+    %i = linalg.index 0 : index
+    %at = arith.muli %step, %i : index
+    %element = tensor.extract %x[%at] : tensor<?xf32>
+    linalg.yield %element : f32
+  } -> tensor<?xf32>
+  return %0, %1 : tensor<?xf32>, tensor<?xf32>
+}
