@@ -11,6 +11,27 @@ func.func @long_sum(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<f32> 
   return %0 : tensor<f32>
 }
 
+// The rest has its own copy of the exponential.
+// CHECK-LABEL: @prime_length
+// CHECK-COUNT-2: math.exp
+// CHECK: tensor.extract_slice {{.*}}[4194300] [1] [1]
+// CHECK: } -> tensor<31xf32>
+func.func @prime_length(%x: tensor<4194301xf32>, %init: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.exponential %x : tensor<4194301xf32>
+  %1 = stablehlo.reduce(%0 init: %init) applies stablehlo.add across dimensions = [0] : (tensor<4194301xf32>, tensor<f32>) -> tensor<f32>
+  return %1 : tensor<f32>
+}
+
+// CHECK-LABEL: @dynamic_length
+// CHECK: %[[LEN:.*]] = arith.constant 8192 : index
+// CHECK: arith.divsi {{.*}}, %[[LEN]]
+// CHECK: tensor.extract_slice
+// CHECK: } -> tensor<?xf32>
+func.func @dynamic_length(%x: tensor<?xf32>, %init: tensor<f32>) -> tensor<f32> {
+  %0 = stablehlo.reduce(%x init: %init) applies stablehlo.add across dimensions = [0] : (tensor<?xf32>, tensor<f32>) -> tensor<f32>
+  return %0 : tensor<f32>
+}
+
 // CHECK-LABEL: @streamed_matrix
 // CHECK: } -> tensor<8x1x1024xf32>
 func.func @streamed_matrix(%x: tensor<1x1024xf32>, %w: tensor<1024x1024xf32>) -> tensor<1x1024xf32> {

@@ -78,6 +78,21 @@ impl Access {
             .all(|counter| depends_on(&self.point, counter))
     }
 
+    /// Whether each index is a counter, or `len * part + step` with `step < len`, and each loop is in
+    /// one. No element is then needed twice, whatever the sizes are.
+    pub fn is_in_parts(&self) -> bool {
+        let counts = |index: &Index| {
+            let counters = self.loops.iter().filter(|counter| index.uses(counter));
+            match counters.collect::<Vec<_>>()[..] {
+                [] => true,
+                [only] => *index == only.index(),
+                [part, step] => *index == step.extent() * part + step,
+                _ => false,
+            }
+        };
+        !self.is_irregular && self.uses_every_loop() && self.point.iter().all(counts)
+    }
+
     /// Whether a contraction's inner loops would divide to find it. Attention takes one head at a
     /// time, so heads may share their keys and values as `head / 3`.
     pub fn divides_in_product(&self) -> bool {

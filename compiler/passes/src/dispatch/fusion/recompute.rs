@@ -10,7 +10,7 @@ use crate::MAX_INDEX_SIZE;
 use crate::dispatch::role::{self, Profile, Role};
 use crate::parameters::PARAMETER;
 use tenon_index::{is_static, product};
-use tenon_mlir::Op;
+use tenon_mlir::{Op, Value};
 
 /// The most indices at which a kernel computes one op: those of a 3 by 3 stencil. Without a limit,
 /// a chain of stencils would grow exponentially.
@@ -32,6 +32,9 @@ const MAX_COST_REPEATED_IN_SCORES: i64 = 12;
 /// A gather that takes at most this part of an op computes it, whatever it costs. That is less work
 /// even if the gather cannot use vectors.
 const MAX_SPARSE_FRACTION: f64 = 1.0 / 8.0;
+
+/// With more columns, a product takes so long that a kernel for scaling its rows no longer counts.
+const MAX_GATED_COLUMNS: f64 = 512.0;
 
 /// A pad or a concatenation with rows of so many elements is copied in whole vectors.
 const MIN_SKEWED_ROW: i64 = 16;
@@ -84,8 +87,34 @@ impl Planner<'_> {
             }
             Role::View | Role::Guarded => Ok(()),
             _ if times <= MAX_SPARSE_FRACTION && self.is_counted_exactly(op, accesses) => Ok(()),
+            _ if in_contraction && self.is_gate_of_product(op, accesses, times) => Ok(()),
             _ => check_arithmetic(op, profile.chain_cost, accesses, times),
         }
+    }
+
+    /// Whether `op` scales a tensor whose statistics are taken, as squeeze-and-excitation does, for a
+    /// product with few columns. That tensor is stored in any case, so `op` would be a kernel of its
+    /// own. The product scales each strip as it packs it.
+    fn is_gate_of_product(&self, op: Op, accesses: &[Access], times: f64) -> bool {
+        let ([access], [first, second]) = (accesses, &op.inputs()[..op.inputs().len().min(2)])
+        else {
+            return false;
+        };
+        let role_of = |tensor: Value| tensor.producer().map(|op| self.profiles[&op].role);
+        let is_gate = |[tensor, scales]: [Value; 2]| {
+            (tensor.uses()).any(|usage| {
+                self.profiles
+                    .get(&usage.op)
+                    .is_some_and(|it| it.role == Role::Reduction)
+            }) && (role_of(scales) == Some(Role::View)
+                || role::elements(scales) < role::elements(tensor))
+        };
+        let has_no_window = access.point.iter().all(|index| index.occurrences() <= 1);
+        only_op(op) == Some("arith.mulf")
+            && times <= MAX_GATED_COLUMNS
+            && has_no_window
+            && !access.is_irregular
+            && (is_gate([*first, *second]) || is_gate([*second, *first]))
     }
 
     /// Whether [`Self::times_computed`] rests on no guess: of a dynamic size, or of the steps of a
@@ -101,7 +130,11 @@ impl Planner<'_> {
         let evaluations = |access: &Access| iterations(access.loops_around(&access.point));
         let computed: f64 = accesses.iter().map(evaluations).sum();
         let elements = product(&self.space.sizes(op.result(0))).estimate();
-        computed / elements.max(1) as f64
+        let times = computed / elements.max(1) as f64;
+        match accesses {
+            [only] if only.is_in_parts() => times.min(1.0),
+            _ => times,
+        }
     }
 }
 
@@ -139,8 +172,18 @@ fn check_arithmetic(op: Op, cost: i64, accesses: &[Access], times: f64) -> Verdi
 /// quantized cache is then never written out in floats, nor are keys that an exporter transposes
 /// before it scales them.
 fn scales_or_converts(op: Op) -> bool {
-    let is_cheap = |only: Op| matches!(only.name(), "arith.mulf" | "arith.sitofp" | "arith.uitofp");
-    op.is("linalg.generic") && matches!(op.body(0).inner_ops()[..], [only] if is_cheap(only))
+    matches!(
+        only_op(op),
+        Some("arith.mulf" | "arith.sitofp" | "arith.uitofp")
+    )
+}
+
+/// The name of the op in the body of a generic that has only one.
+fn only_op(op: Op) -> Option<&'static str> {
+    match op.is("linalg.generic").then(|| op.body(0).inner_ops())?[..] {
+        [only] => Some(only.name()),
+        _ => None,
+    }
 }
 
 /// Refuses accesses whose code would be out of all proportion to the op.

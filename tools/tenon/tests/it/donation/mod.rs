@@ -9,7 +9,9 @@ use crate::harness::{Folder, Run, assert_has};
 use std::env;
 use step::{COLUMNS, NUMBERS, Op, ROW, ROWS, Step, TABLES, Value};
 use tenon_driver::Source;
-use tenon_module::{Access, Buffer as Memory, InPlace, Instruction, ModuleFile, Operand};
+use tenon_module::{
+    Access, Buffer as Memory, InPlace, Instruction, ModuleFile, Operand, Operation,
+};
 use tenon_runtime::{Argument, Buffer, Function, Runtime, TensorView};
 
 const LOCAL: &str = "--iree-hal-target-device=local";
@@ -241,6 +243,25 @@ fn entangled() -> Vec<(Step, &'static [u32], usize)> {
     ]
 }
 
+/// The sizes of what has a row for each few hundred of a table's, as a sum's parts do.
+fn multiples_of_quotients(instructions: &[Instruction]) -> Vec<Operand> {
+    let mut found = Vec::new();
+    for instruction in instructions {
+        if let &Instruction::Compute {
+            result,
+            operation,
+            left,
+            right: Operand::Constant(right),
+        } = instruction
+            && ((operation == Operation::Divide && right > 100)
+                || (operation == Operation::Multiply && found.contains(&left)))
+        {
+            found.push(Operand::Register(result));
+        }
+    }
+    found
+}
+
 #[test]
 fn an_update_writes_no_whole_table() {
     for device in ["local", "vulkan", "cuda"] {
@@ -249,9 +270,10 @@ fn an_update_writes_no_whole_table() {
             let file = compile(&steps, &[&format!("--iree-hal-target-device={device}")]);
             let target = &file.module().targets[0];
             for (position, function) in target.functions.iter().enumerate() {
+                let partial_sums = multiples_of_quotients(&function.instructions);
                 let is_table = |bytes| match bytes {
                     Operand::Constant(bytes) => bytes == (4 * ROWS * COLUMNS) as i64,
-                    Operand::Register(_) => true,
+                    Operand::Register(_) => !partial_sums.contains(&bytes),
                 };
                 let is_cheap = |instruction: &Instruction| match instruction {
                     Instruction::Copy { from, to, bytes } => {

@@ -10,6 +10,10 @@
 //! It applies where each result has a [`Combiner`], which may be regrouped. The parts start from
 //! the combiner's identity, so the initial value counts once. The number of parts follows from the
 //! shape alone, so the order of accumulation is the same on any number of threads.
+//!
+//! Where the length is dynamic, or nothing divides it, the parts leave a [`rest`].
+
+mod rest;
 
 use super::pack::before_transposes;
 use super::rewrite;
@@ -32,15 +36,25 @@ pub const PASS: Pass = Pass::new(
             let combiners = Combiner::read_all(op.body(0))
                 .filter(|_| op.find_all("linalg.index").is_empty())?;
             let split = Split::choose(op, &generic, &target)?;
+            let (tensor, dim) = generic.bound(split.split_loop);
+            let extent = b.size(tensor, dim);
+            let parts = match extent {
+                Size::Static(extent) => Size::Static(extent / split.part_len),
+                _ => (extent.scalar(b) / split.part_len).into(),
+            };
             tracing::debug!(
                 "{} is split into {} parts of {} steps",
                 describe(op),
-                split.parts,
+                parts.as_static().map_or("its".into(), |it| it.to_string()),
                 split.part_len
             );
-            let partials = split.first_stage(b, op, &generic, &combiners);
-            let finish =
-                |at: usize| second_stage(b, partials[at], generic.outputs[at].0, &combiners[at]);
+            let end = parts.times(b, split.part_len);
+            let inits = match end == extent {
+                true => generic.outputs.iter().map(|&(init, _)| init).collect(),
+                false => rest::reduce(b, op, &generic, split.split_loop, [end, extent]),
+            };
+            let partials = split.first_stage(b, op, &generic, &combiners, parts);
+            let finish = |at: usize| second_stage(b, partials[at], inits[at], &combiners[at]);
             Some((0..partials.len()).map(finish).collect())
         })
     },
@@ -58,6 +72,10 @@ const ENOUGH_TILES: i64 = USUAL_PARTS / 2;
 const MIN_PART_DEPTH: i64 = 64;
 /// A part must be worth this many tiles, to pay for the second kernel.
 const MIN_TILES_OF_WORK_IN_PART: i64 = 2;
+/// The parts of a dynamic length that have the work of one tile.
+const DYNAMIC_PARTS_IN_TILE: i64 = 8;
+/// A rest takes a kernel of its own, so up to this factor fewer parts are taken if they leave none.
+const MOST_LOST_PARTS: i64 = 4;
 /// The rows of a register tile for a reduction of one tensor, where no operand is reused.
 const ROWS_WITHOUT_REUSE: i64 = 2;
 
@@ -78,14 +96,15 @@ const MOST_DEEP_CACHES: i64 = 2;
 struct Split {
     /// The position of the reduction loop that is split.
     split_loop: usize,
-    parts: i64,
     /// The steps of that loop in each part.
     part_len: i64,
 }
 
 impl Split {
     fn choose(op: Op, generic: &Generic, target: &Target) -> Option<Self> {
-        let extents: Vec<_> = generic.extents().into_iter().collect::<Option<_>>()?;
+        let Some(extents) = generic.extents().into_iter().collect::<Option<Vec<_>>>() else {
+            return Self::of_dynamic_length(op, generic, target);
+        };
         let steps_of = |kind| {
             let mut loops = generic.loops_of(kind).into_iter();
             loops.try_fold(1i64, |steps, at| steps.checked_mul(extents[at]))
@@ -126,18 +145,45 @@ impl Split {
         // Parts are taken along the largest input's outermost dimension that divides, so that each
         // is a run of memory.
         let in_memory_order = largest_map.results.iter().filter_map(Affine::as_dim);
-        let candidates = in_memory_order.chain(0..extents.len());
-        candidates
-            .filter(|&at| generic.loops[at] == Loop::Reduction)
-            .find_map(|split_loop| {
-                let extent = extents[split_loop];
-                let parts = (2..=max_parts).rfind(|parts| extent % parts == 0)?;
-                Some(Self {
-                    split_loop,
-                    parts,
-                    part_len: extent / parts,
-                })
-            })
+        let mut candidates = (in_memory_order.chain(0..extents.len()))
+            .filter(|&at| generic.loops[at] == Loop::Reduction);
+        let dividing = |at: usize| (2..=max_parts).rfind(|parts| extents[at] % parts == 0);
+        let even = (candidates.clone()).find_map(|at| Some((at, dividing(at)?)));
+        let uneven = candidates
+            .find(|&at| extents[at] >= max_parts * max_parts && rest::can_slice(generic, at))
+            .filter(|_| max_parts > 1)
+            .map(|at| (at, max_parts));
+        let has_enough = |&(_, parts): &(usize, i64)| parts * MOST_LOST_PARTS >= max_parts;
+        let (split_loop, parts) = even.filter(has_enough).or(uneven).or(even)?;
+        Some(Self {
+            split_loop,
+            part_len: extents[split_loop] / parts,
+        })
+    }
+
+    /// The parts of a dynamic length have a fixed size, and are as many as that makes. A tile takes
+    /// several, since the rest may be as long as one, and has one thread.
+    fn of_dynamic_length(op: Op, generic: &Generic, target: &Target) -> Option<Self> {
+        let extents = generic.extents();
+        let split_loop = extents.iter().position(Option::is_none)?;
+        let results = op.result(0).ty().element_count()?;
+        let lanes = target.lanes(op.result(0).ty().element().bytes());
+        let known: Vec<_> = (extents.iter())
+            .map(|extent| extent.unwrap_or(MIN_PART_DEPTH))
+            .collect();
+        let has_few_tiles =
+            results / results_per_tile(generic, &known, lanes, target) < ENOUGH_TILES;
+        (has_few_tiles && results > 0 && rest::can_slice(generic, split_loop)).then_some(())?;
+
+        let others = generic.loops_of(Loop::Reduction).into_iter();
+        let others = others.filter(|&at| at != split_loop);
+        let step = others.fold(1, |depth, at| known[at].max(1).saturating_mul(depth));
+        let by_work = target.tile_work * lanes / DYNAMIC_PARTS_IN_TILE / results;
+        let depth = by_work.max(MIN_PART_DEPTH * MARGIN_OF_MORE_PARTS);
+        Some(Self {
+            split_loop,
+            part_len: 1 << (depth / step).max(1).ilog2(),
+        })
     }
 
     /// The same reduction with one more parallel loop, over the parts. Each of its results has the
@@ -148,6 +194,7 @@ impl Split {
         op: Op,
         whole: &Generic,
         combiners: &[Combiner],
+        parts: Size,
     ) -> Vec<Value> {
         let part_loop = whole.loops.len();
         let loop_count = part_loop + 1;
@@ -172,7 +219,7 @@ impl Split {
         for ((output, map), combiner) in whole.outputs.iter().zip(combiners) {
             let identity = Combiner::identity(combiner.op.name(), output.ty().element());
             let identity = identity.expect("a combiner has an identity");
-            let sizes = [vec![Size::Static(self.parts)], b.sizes(*output)].concat();
+            let sizes = [vec![parts], b.sizes(*output)].concat();
             let index = [&[Affine::Dim(part_loop)], &map.results[..]].concat();
             outputs.push((
                 b.splat(b.constant(identity), &sizes),
