@@ -40,6 +40,8 @@ pub(crate) enum Range {
 
 /// What a dynamic size counts as in estimates of work.
 const TYPICAL_SIZE: i64 = 64;
+/// What one counts as where a schedule must be ready for a large one.
+const LARGE_SIZE: i64 = 1 << 15;
 /// Stands for no bound. Products of two fit in an `i128`.
 const FAR: i128 = 1 << 63;
 
@@ -370,27 +372,38 @@ impl Index {
     /// Its value if it is a constant; otherwise a typical value of this size, for estimates of
     /// work.
     pub fn estimate(&self) -> i64 {
-        let typical = |var: &Var| match &var.range {
-            Range::Below(extent) => extent.estimate() - 1,
-            Range::Typically(size) => *size,
-            _ => TYPICAL_SIZE,
-        };
-        self.as_constant().unwrap_or_else(|| {
-            self.substitute(&mut |var| Some(typical(var).into()))
-                .constant
-                .max(1)
-        })
+        self.as_constant()
+            .unwrap_or_else(|| self.typical_with(TYPICAL_SIZE))
     }
 
     /// As [`Self::estimate`], but a size of which nothing is known counts as one.
     pub fn least_typical(&self) -> i64 {
-        let least = |var: &Var| match &var.range {
-            Range::Below(extent) => extent.least_typical() - 1,
+        self.typical_with(1)
+    }
+
+    /// As [`Self::estimate`], but a size of which nothing is known counts as large.
+    pub fn most_typical(&self) -> i64 {
+        self.typical_with(LARGE_SIZE)
+    }
+
+    /// A typical value, if a size of which nothing is known is `unknown`.
+    fn typical_with(&self, unknown: i64) -> i64 {
+        let typical = |var: &Var| match &var.range {
+            Range::Below(extent) => extent.typical_with(unknown) - 1,
             Range::Typically(size) => *size,
-            _ => 1,
+            _ => unknown,
         };
-        let value = self.substitute(&mut |var| Some(least(var).into()));
-        value.constant.max(1)
+        let value = self.substitute(&mut |var| Some(typical(var).into()));
+        // What is left of an unknown size, as in `n - 100`, is no sign that it is short.
+        let is_unknown_size =
+            |atom: &Atom| matches!(atom, Atom::Var(var) if var.range == Range::NotNegative);
+        let adds_unknown = |(atoms, coefficient): &(Vec<Atom>, i64)| {
+            *coefficient > 0 && atoms.iter().all(is_unknown_size)
+        };
+        match self.terms().iter().any(adds_unknown) {
+            true => value.constant.max(unknown / 2).max(1),
+            false => value.constant.max(1),
+        }
     }
 }
 

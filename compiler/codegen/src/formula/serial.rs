@@ -101,8 +101,11 @@ impl Reader {
         let buffers = SerialLoop::buffers(op, &Vec::from_iter(0..updates));
         let buffers = buffers.ok_or_else(|| malformed(op))?;
         let batch = Batch::read(op);
-        let extents = batch.extents.iter();
-        let counters: Vec<_> = extents.map(|&size| self.f.space.counter(size)).collect();
+        let counter = |&(position, dim): &(usize, usize)| {
+            let size = self.f.space.sizes(op.operand(position)).swap_remove(dim);
+            self.f.space.counter(size)
+        };
+        let counters: Vec<_> = batch.places.iter().map(counter).collect();
         let sizes: Vec<_> = (0..updates)
             .map(|at| self.f.space.sizes(op.operand(at)))
             .collect();
@@ -354,6 +357,7 @@ impl Reader {
             let last = inside.counters.len().checked_sub(1);
             let has_lanes = last.is_some() && axes.contains(&last);
             let slots = if value.ty().is_tensor() {
+                self.state_sizes(value);
                 let count = self.points(value, &axes)?.len();
                 let table: Rc<[_]> = (0..count)
                     .map(|_| self.slots(value.ty().element()))
@@ -433,12 +437,32 @@ impl Reader {
         flatten(&index, &sizes)
     }
 
+    /// Gives `tensor` the sizes of its axes, if it has no other dynamic ones.
+    fn state_sizes(&mut self, tensor: Value) {
+        let inside = self.inside();
+        let dims = inside
+            .batch
+            .axes(tensor)
+            .into_iter()
+            .zip(tensor.ty().shape());
+        let sizes: Option<Vec<_>> = dims
+            .map(|(axis, size)| {
+                size.map(Index::from)
+                    .or(axis.map(|at| inside.counters[at].extent()))
+            })
+            .collect();
+        if let Some(sizes) = sizes {
+            self.f.space.set_sizes(tensor, sizes);
+        }
+    }
+
     /// The indices of a member's elements of a tensor with these axes, in order.
     fn points(&mut self, tensor: Value, axes: &[Option<usize>]) -> Result<Vec<Vec<Index>>> {
-        let shape = tensor.ty().static_shape();
-        let shape = shape.ok_or_else(|| Error::invalid(tensor, "its size must be static"))?;
-        let own_size = |(size, axis): (i64, &Option<usize>)| if axis.is_some() { 1 } else { size };
-        let sizes: Vec<_> = shape.into_iter().zip(axes).map(own_size).collect();
+        let dims = tensor.ty().shape().into_iter().zip(axes);
+        let sizes: Option<Vec<_>> = dims
+            .map(|(size, axis)| axis.map_or(size, |_| Some(1)))
+            .collect();
+        let sizes = sizes.ok_or_else(|| Error::invalid(tensor, "its size must be static"))?;
         let count = sizes.iter().product();
         let sizes: Vec<_> = sizes.into_iter().map(Index::from).collect();
         let counters = &self.inside().counters;

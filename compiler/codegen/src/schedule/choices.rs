@@ -36,7 +36,7 @@ pub fn block(e: &Emitter, reduction: &Reduction) -> Option<i64> {
         .outside_loops(&reduction.next)
         .into_iter()
         .filter(|&term| f.uses(term, counter));
-    let is_long = counter.extent().estimate() >= MIN_BLOCKS * BLOCK_VECTORS * width;
+    let is_long = counter.extent().most_typical() >= MIN_BLOCKS * BLOCK_VECTORS * width;
     (width > 1
         && is_long
         && reduction.next.iter().any(chooses)

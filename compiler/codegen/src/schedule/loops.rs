@@ -113,7 +113,7 @@ pub struct Axis {
 struct Share {
     number: Index,
     count: Index,
-    steps: i64,
+    steps: Index,
 }
 
 /// The values of the counters in one unrolled copy of a body.
@@ -139,6 +139,21 @@ impl Axis {
             .iter_mut()
             .for_each(|piece| (piece.width, piece.copies) = (piece.width * piece.copies, 1));
         axis
+    }
+
+    /// Takes a dynamic number of last elements in vectors of `width` lanes, as far as those reach.
+    pub fn with_narrow_rest(mut self, width: i64) -> Self {
+        let is_rest = |last: &mut Piece| last.width == 1 && last.steps.as_constant().is_none();
+        if self.has_rest()
+            && let Some(rest) = self.pieces.pop_if(is_rest)
+        {
+            let narrow = Piece::cover(&rest.steps, width, 1).into_iter();
+            self.pieces.extend(narrow.map(|piece| Piece {
+                start: &rest.start + piece.start,
+                ..piece
+            }));
+        }
+        self
     }
 
     /// See [`Piece::mask_rest`]. Only [`walk_masked`] may then walk it, as its last axis.
@@ -235,7 +250,12 @@ impl Axis {
 /// Shares `axes` out as tiles, and gives their number. `work` is that of the whole nest, other axes
 /// included.
 pub fn share_out(e: &mut Emitter, axes: &mut [Axis], work: i64) -> Index {
-    let cuts = cuts(e, axes, work);
+    share_out_rows(e, axes, work, &1.into())
+}
+
+/// The same where the work at each point of the axes grows with a dynamic `row_len`.
+pub fn share_out_rows(e: &mut Emitter, axes: &mut [Axis], work: i64, row_len: &Index) -> Index {
+    let cuts = cuts(e, axes, work, row_len);
     take_shares(e, axes, &cuts);
     tiles_of(&cuts)
 }
@@ -249,7 +269,7 @@ pub fn share_among_first_tiles(
     work: i64,
     build: impl FnOnce(&mut Emitter, &[Axis]),
 ) -> Index {
-    let cuts = cuts(e, &axes[..shareable], work);
+    let cuts = cuts(e, &axes[..shareable], work, &1.into());
     let tiles = tiles_of(&cuts);
     let has_share = e.f.within(e.tile.clone(), tiles.clone());
     e.when(has_share, |e| {
@@ -267,8 +287,10 @@ pub fn tiles_worth(e: &Emitter, work: i64) -> i64 {
 }
 
 /// For each of the first axes: its number of shares, and the steps in one.
-fn cuts(e: &Emitter, axes: &[Axis], work: i64) -> Vec<(Index, i64)> {
-    let is_static = axes.iter().all(|axis| axis.steps().as_constant().is_some());
+fn cuts(e: &Emitter, axes: &[Axis], work: i64, row_len: &Index) -> Vec<(Index, Index)> {
+    let inside =
+        |first: usize| (axes[first..].iter()).fold(row_len.clone(), |all, axis| all * axis.steps());
+    let is_static = inside(0).as_constant().is_some();
     let tile_work = if is_static {
         e.target.tile_work.max(work / MOST_PLAIN_TILES)
     } else {
@@ -279,41 +301,51 @@ fn cuts(e: &Emitter, axes: &[Axis], work: i64) -> Vec<(Index, i64)> {
     }
 
     // Outer axes are cut first. The next is cut too while a single step is still worth several
-    // tiles.
+    // tiles, or may be.
     let (mut cuts, mut step_work) = (Vec::new(), work);
-    for axis in axes.iter() {
+    for (at, axis) in axes.iter().enumerate() {
         step_work /= axis.steps().estimate().max(1);
-        let mut steps = (tile_work / step_work.max(1)).max(1);
-        let count = match axis.steps().as_constant() {
-            Some(all) => {
-                steps = even_share(all, steps);
-                axis.steps().div_ceil(steps)
+        let (inside, typical) = (inside(at + 1), (tile_work / step_work.max(1)).max(1));
+        let may_grow = is_dynamic_size(e, &inside);
+        let steps = match axis.steps().as_constant() {
+            _ if may_grow => {
+                let filling = tile_work.saturating_mul(inside.estimate()) / step_work.max(1);
+                Index::from(filling).div_mod(&inside + 1).0 + 1
             }
+            Some(all) => even_share(all, typical).into(),
+            None => typical.into(),
+        };
+        let count = match axis.steps().as_constant() {
             // The other pieces need a share even when the first has no steps.
-            None if axis.pieces.len() > 1 => axis.steps().div_mod(steps).0 + 1,
-            None => axis.steps().div_ceil(steps),
+            None if axis.pieces.len() > 1 => axis.steps().div_mod(&steps).0 + 1,
+            _ => axis.steps().div_ceil(&steps),
         };
         cuts.push((count, steps));
-        if step_work < LEAST_CUT * tile_work {
+        if !may_grow && step_work < LEAST_CUT * tile_work {
             break;
         }
     }
     cuts
 }
 
-fn tiles_of(cuts: &[(Index, i64)]) -> Index {
+/// Whether `size` is dynamic, and known to the host, which counts the tiles.
+pub fn is_dynamic_size(e: &Emitter, size: &Index) -> bool {
+    size.as_constant().is_none() && !size.any_var(|var| e.f.data(var).is_some())
+}
+
+fn tiles_of(cuts: &[(Index, Index)]) -> Index {
     cuts.iter()
         .fold(1.into(), |tiles, (count, _)| tiles * count)
 }
 
-fn take_shares(e: &mut Emitter, axes: &mut [Axis], cuts: &[(Index, i64)]) {
+fn take_shares(e: &mut Emitter, axes: &mut [Axis], cuts: &[(Index, Index)]) {
     let counts: Vec<_> = cuts.iter().map(|(count, _)| count.clone()).collect();
     for ((axis, (count, steps)), number) in axes.iter_mut().zip(cuts).zip(tile_numbers(e, &counts))
     {
         axis.share = Some(Share {
             number,
             count: count.clone(),
-            steps: *steps,
+            steps: steps.clone(),
         });
     }
 }
@@ -396,12 +428,12 @@ fn descend(
                 count,
                 steps,
             }) => {
-                let start = number * *steps;
-                let is_even = count * *steps == piece.steps;
+                let start = number * steps;
+                let is_even = count * steps == piece.steps;
                 let end = if is_even {
-                    &start + *steps
+                    &start + steps
                 } else {
-                    e.f.min(&start + *steps, piece.steps.clone())
+                    e.f.min(&start + steps, piece.steps.clone())
                 };
                 e.repeat_between([&start, &end, &piece.steps], step);
             }

@@ -20,7 +20,7 @@ use crate::cost;
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Nest, Node, Rewrite, Store, Term, ranges};
 use std::fmt;
-use tenon_index::{Index, Var};
+use tenon_index::{Index, Var, extent_of};
 
 /// A square of copies of a body with more operations would spill more than it saves.
 const LARGEST_SQUARED_BODY: i64 = 32;
@@ -206,9 +206,21 @@ impl Plan {
             true => 0,
             false => self.keep_lines_in_tiles(e, nest),
         };
-        let tiles = loops::share_out(e, &mut self.axes[whole..self.shareable], work);
+        let row_len = self.dynamic_row_len(e, nest);
+        let tiles = loops::share_out_rows(e, &mut self.axes[whole..self.shareable], work, &row_len);
         self.build(e, &self.axes, &nest.stores);
         tiles
+    }
+
+    /// The dynamic length of the loops that no tile shares with another, or else one.
+    fn dynamic_row_len(&self, e: &Emitter, nest: &Nest) -> Index {
+        let unshared = self.axes[self.shareable..].iter();
+        let unshared: Vec<_> = unshared.map(|axis| axis.counter.clone()).collect();
+        let loops = e.f.loops(&e.f.roots(&nest.stores)).into_iter();
+        let lens = loops.map(|term| extent_of(e.f.node(term).counters()));
+        let mut lens = std::iter::once(extent_of(&unshared)).chain(lens);
+        lens.find(|len| loops::is_dynamic_size(e, len))
+            .unwrap_or(1.into())
     }
 
     /// Moves to the front the short axes that stay within a load's cache lines, while the axes inside

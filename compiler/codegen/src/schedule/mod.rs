@@ -99,8 +99,7 @@ fn unless_empty(e: &Emitter, nest: &Nest) -> Index {
     let mut factor = Index::from(1);
     for counter in &nest.counters {
         let extent = counter.extent();
-        let may_be_empty =
-            extent.as_constant().is_none() && !extent.any_var(|var| e.f.data(var).is_some());
+        let may_be_empty = loops::is_dynamic_size(e, &extent);
         if may_be_empty && doubtful.iter().any(|&(load, _)| !e.f.uses(load, counter)) {
             factor = factor * (Index::from(1) - Index::from(1).div_mod(extent + 1).0);
         }

@@ -110,7 +110,8 @@ impl Groups {
         let group = e.f.space.counter(row.extent().div_ceil(&size));
         let mut axes: Vec<_> = outer.iter().chain([&group]).map(Axis::scalar).collect();
         let work = cost::work(&e.f, &nest.stores, &nest.counters) / plan.width;
-        let tiles = loops::share_out(e, &mut axes, work);
+        let group_len = (self.dynamic_len.as_ref()).map_or(1.into(), |len| len * &size);
+        let tiles = loops::share_out_rows(e, &mut axes, work, &group_len);
         loops::walk(e, &axes, &mut |e, points| {
             let (mut point, slot) = (points[0].clone(), e.f.space.counter(self.width));
             let first = point.pop().expect("the group is last").1 * &size;

@@ -64,7 +64,7 @@ pub fn scan(e: &mut Emitter, mut scan: Scan) -> Index {
     let most_steps = MAX_WRITTEN_OUT / cost::size(&e.f, &e.f.roots(&one_step)).max(1);
     let is_written_out =
         width > 1 && (step.extent().as_constant()).is_some_and(|steps| steps <= most_steps);
-    let tiles = loops::share_out(e, &mut axes, work);
+    let tiles = loops::share_out_rows(e, &mut axes, work, &step.extent());
     loops::walk(e, &axes, &mut |e, points| {
         let mut at_line = Rewrite::of(&points[0]);
         let (elements, stores) = (

@@ -25,6 +25,8 @@ use tenon_mlir::{Region, Value, types_of};
 const MOST_VECTORS: i64 = 4;
 /// The registers that the state may take. The rest are for a step's own values.
 const STATE_REGISTERS: i64 = 16;
+/// The members that a dynamic batch has left over run so many at a time, and then singly.
+const NARROW_VECTOR: i64 = 4;
 /// The steps that a loop is taken to have, where its work is cut into tiles.
 const TYPICAL_STEPS: i64 = 256;
 
@@ -53,7 +55,7 @@ pub fn serial(e: &mut Emitter, work: Serial) -> Index {
     });
 
     let mut axes: Vec<_> = outer.iter().map(Axis::scalar).collect();
-    axes.push(Axis::widened(last, width, vectors));
+    axes.push(Axis::widened(last, width, vectors).with_narrow_rest(NARROW_VECTOR));
     let step_work = cost::size(&e.f, &roots).saturating_mul(cost::points(&work.counters)) / width;
     let tiles = loops::share_out(e, &mut axes, step_work.saturating_mul(TYPICAL_STEPS));
     loops::walk(e, &axes, &mut |e, points| {

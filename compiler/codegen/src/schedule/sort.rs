@@ -6,6 +6,7 @@ use super::map;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Access, Node, Rewrite, Sort, Store, Term};
+use std::cell::RefCell;
 use tenon_index::Index;
 use tenon_mlir::{IntPredicate, Predicate, Scalar, Value};
 
@@ -29,21 +30,28 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     let passes = i64::from(len.estimate().max(2).ilog2());
     let each = passes * (cost::size(&e.f, &[sort.before]) + MERGE_STEP);
     let mut axes: Vec<_> = sort.lines.iter().map(Axis::scalar).collect();
-    let tiles = loops::share_out(
+    let tiles = loops::share_out_rows(
         e,
         &mut axes,
         cost::points(&sort.lines).saturating_mul(len.estimate() * each),
+        &len,
     );
 
-    let key = if e.target.vector_bytes > 0 && len.estimate() >= DIGITS {
+    let key = if e.target.vector_bytes > 0 && len.most_typical() >= DIGITS {
         radix_key(e, &sort)
     } else {
         None
     };
-    let method = if key.is_some() {
-        "by radix"
-    } else {
-        "by merging"
+    // A line of unknown length chooses when the kernel runs.
+    let is_short = match key {
+        None => Term::TRUE,
+        Some(_) if len.least_typical() >= DIGITS => Term::FALSE,
+        Some(_) => e.f.within(len.clone(), DIGITS.into()),
+    };
+    let method = match is_short {
+        Term::TRUE => "by merging",
+        Term::FALSE => "by radix",
+        _ => "by radix if they are long, and else by merging",
     };
     e.explain("schedule", || format!("a sort of lines of {len}, {method}"));
     // The key moves with its element, as one more part.
@@ -64,12 +72,28 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
         let copies = Store::each(&buffers, &sort.position.index(), unsorted);
         map::store_over(e, counters.clone(), copies);
 
-        let half = if key.is_some() {
-            radix_passes(e, &len, &buffers)
-        } else {
-            merge_passes(e, &sort, &buffers)
+        let elements = &buffers[..stores.len()];
+        let half = match is_short {
+            Term::TRUE => merge_passes(e, &sort, elements),
+            Term::FALSE => radix_passes(e, &len, &buffers),
+            _ => {
+                let (b, is_short) = (e.b, e.value(is_short));
+                let shared = RefCell::new(&mut *e);
+                let arm = |passes: &dyn Fn(&mut Emitter) -> Index| {
+                    shared.borrow_mut().inside(|e| {
+                        let half = passes(e);
+                        vec![e.index(&half)]
+                    })
+                };
+                let half = b.if_else(
+                    is_short,
+                    || arm(&|e| merge_passes(e, &sort, elements)),
+                    || arm(&|e| radix_passes(e, &len, &buffers)),
+                );
+                e.as_index(b.scalar(half[0]))
+            }
         };
-        let sorted = e.reload(&buffers, half + &sort.position);
+        let sorted = e.reload(elements, half + &sort.position);
         let stores = line.stores(&mut e.f, &stores).into_iter().zip(sorted);
         let stores = stores
             .map(|(store, value)| Store { value, ..store })

@@ -28,10 +28,11 @@ pub fn top_k(e: &mut Emitter, top: TopK) -> Index {
         unsigned: top.unsigned && !e.f.ty(top.element).is_float(),
     };
     let mut axes: Vec<_> = top.lines.iter().map(Axis::scalar).collect();
-    let tiles = loops::share_out(
+    let tiles = loops::share_out_rows(
         e,
         &mut axes,
         cost::points(&top.lines).saturating_mul(ELEMENT_COST * len.estimate()),
+        &len,
     );
     let block = BLOCK_VECTORS * cost::lanes(&e.f, &e.target, &[top.element]);
     e.explain("schedule", || {

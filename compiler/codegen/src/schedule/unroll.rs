@@ -39,7 +39,7 @@ pub fn cheapest(e: &mut Emitter, plan: Plan, nest: Nest) -> (Plan, Nest) {
 
 /// The same, with the counters that are written out.
 pub fn choose(e: &mut Emitter, plan: Plan, nest: Nest) -> (Plan, Nest, Vec<Var>) {
-    if plan.width == 1 || cost::points(&nest.counters) < MIN_POINTS {
+    if plan.width == 1 || extent_of(&nest.counters).most_typical() < MIN_POINTS {
         return (plan, nest, Vec::new());
     }
     // The price of a plan by rows leaves out each row's own loops, which run in scalars here.

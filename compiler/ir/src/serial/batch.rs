@@ -12,9 +12,12 @@
 //!
 //! The condition is a scalar, so all members take the same steps. The exception is a loop with a
 //! [mask](Batch::mask).
+//!
+//! Dynamic dimensions are joined as if their sizes agreed. Whoever [marks](Batch::mark) a loop
+//! vouches that they do.
 
 use crate::{Generic, Loop, Pad, Scatter, Size, Slice};
-use tenon_mlir::{Block, Map, Op, Set, Value};
+use tenon_mlir::{Block, Dim, Map, Op, Set, Value};
 
 const MARK: &str = "tenon.batched";
 const MASK: &str = "tenon.masked";
@@ -28,7 +31,9 @@ const FULL_VECTOR: i64 = 16;
 #[derive(Default)]
 pub struct Batch {
     /// The size of each axis. The last is the one to run along the lanes.
-    pub extents: Vec<i64>,
+    pub extents: Vec<Dim>,
+    /// For each axis, a position in the state and the dimension there that is the axis.
+    pub places: Vec<(usize, usize)>,
     axes: Map<(Value, usize), usize>,
 }
 
@@ -42,7 +47,8 @@ impl Batch {
             .args()
             .into_iter()
             .filter(|arg| arg.ty().is_tensor());
-        let Some(largest) = tensors.max_by_key(|tensor| tensor.ty().element_count()) else {
+        let elements = |tensor: &Value| Self::members(&tensor.ty().shape());
+        let Some(largest) = tensors.max_by_key(elements) else {
             return Self::default();
         };
         let (class_of, pinned) = classes.finish();
@@ -52,15 +58,20 @@ impl Batch {
             let class = class_of
                 .get(&(largest, dim))
                 .filter(|it| !pinned.contains(it));
-            chosen.extend(class.copied().zip(size.filter(|&size| size >= MIN_EXTENT)));
+            let is_long = size.is_none_or(|size| size >= MIN_EXTENT);
+            chosen.extend(class.filter(|_| is_long).map(|&class| (class, dim, size)));
         }
         // The innermost is contiguous in memory, and the last of equal maxima wins.
-        if let Some(best) = (0..chosen.len()).max_by_key(|&at| chosen[at].1.min(FULL_VECTOR)) {
+        let lanes = |&at: &usize| chosen[at].2.unwrap_or(MIN_EXTENT).min(FULL_VECTOR);
+        if let Some(best) = (0..chosen.len()).max_by_key(lanes) {
             chosen[best..].rotate_left(1);
         }
-        let axis_of = |class| chosen.iter().position(|&(other, _)| other == class);
+        let axis_of = |class| chosen.iter().position(|&(other, ..)| other == class);
         Self {
-            extents: chosen.iter().map(|&(_, extent)| extent).collect(),
+            extents: chosen.iter().map(|&(.., extent)| extent).collect(),
+            places: (chosen.iter())
+                .map(|&(_, dim, _)| (largest.position(), dim))
+                .collect(),
             axes: class_of
                 .into_iter()
                 .filter_map(|(dim, class)| Some((dim, axis_of(class)?)))
@@ -76,6 +87,12 @@ impl Batch {
     /// Says that the members of a loop's batch are to run side by side.
     pub fn mark(op: Op) {
         op.set_attr(MARK, op.ctx().unit_attr());
+    }
+
+    /// The members of a batch with these axes. A dynamic one counts as a full vector.
+    pub fn members(extents: &[Dim]) -> i64 {
+        let extents = extents.iter().map(|size| size.unwrap_or(FULL_VECTOR));
+        extents.fold(1, i64::saturating_mul)
     }
 
     /// For each dimension of a value in the loop, the axis that it is.
@@ -252,13 +269,19 @@ impl Classes {
             return;
         }
         let span = |tensor: Value, dim: usize| {
-            let shape = tensor.ty().static_shape()?;
-            Some((shape[..dim].iter().product::<i64>(), shape[dim]))
+            let shape = tensor.ty().shape();
+            let outside = &shape[..dim];
+            let dynamic = outside.iter().filter(|size| size.is_none()).count();
+            (
+                dynamic,
+                outside.iter().flatten().product::<i64>(),
+                shape[dim],
+            )
         };
         for (tensor, other) in [(source, result), (result, source)] {
             for dim in 0..rank(tensor) {
                 let wanted = span(tensor, dim);
-                match (0..rank(other)).find(|&at| wanted.is_some() && span(other, at) == wanted) {
+                match (0..rank(other)).find(|&at| span(other, at) == wanted) {
                     Some(at) => self.join(Node::Dim(tensor, dim), Node::Dim(other, at)),
                     None => self.pin(Node::Dim(tensor, dim)),
                 }
@@ -311,7 +334,7 @@ impl Classes {
             .zip(whole.ty().shape());
         for (dim, (size, whole_size)) in sizes.enumerate() {
             let nodes = [Node::Dim(part, first + dim), Node::Dim(whole, dim)];
-            if size.is_some() && size == whole_size && in_step(dim) {
+            if size == whole_size && in_step(dim) {
                 self.join(nodes[0], nodes[1]);
             } else {
                 nodes.into_iter().for_each(|node| self.pin(node));

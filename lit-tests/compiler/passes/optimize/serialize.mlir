@@ -39,6 +39,45 @@ func.func @batch(%x: tensor<65xf32>, %n: tensor<i32>) -> tensor<65xf32> {
   return %0#1 : tensor<65xf32>
 }
 
+// CHECK-LABEL: @dynamic_batch
+// CHECK: tenon.batched, tenon.serial = 0
+func.func @dynamic_batch(%x: tensor<?xf32>, %n: i32) -> tensor<?xf32> {
+  %c0 = arith.constant 0 : index
+  %one = arith.constant 1 : i32
+  %size = tensor.dim %x, %c0 : tensor<?xf32>
+  %empty = tensor.empty(%size) : tensor<?xf32>
+  %0:2 = scf.while (%i = %one, %s = %x) : (i32, tensor<?xf32>) -> (i32, tensor<?xf32>) {
+    %goes_on = arith.cmpi slt, %i, %n : i32
+    scf.condition(%goes_on) %i, %s : i32, tensor<?xf32>
+  } do {
+  ^bb0(%i: i32, %s: tensor<?xf32>):
+    %j = arith.addi %i, %one : i32
+    %t = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>, affine_map<(i) -> (i)>], iterator_types = ["parallel"]}
+        ins(%s : tensor<?xf32>) outs(%empty : tensor<?xf32>) {
+    ^bb0(%in: f32, %out: f32):
+      %sine = math.sin %in : f32
+      linalg.yield %sine : f32
+    } -> tensor<?xf32>
+    scf.yield %j, %t : i32, tensor<?xf32>
+  }
+  return %0#1 : tensor<?xf32>
+}
+
+// CHECK-LABEL: @changes_its_size
+// CHECK-NOT: tenon.serial
+func.func @changes_its_size(%x: tensor<?xf32>, %y: tensor<?xf32>, %n: i32) -> tensor<?xf32> {
+  %one = arith.constant 1 : i32
+  %0:2 = scf.while (%i = %one, %s = %x) : (i32, tensor<?xf32>) -> (i32, tensor<?xf32>) {
+    %goes_on = arith.cmpi slt, %i, %n : i32
+    scf.condition(%goes_on) %i, %s : i32, tensor<?xf32>
+  } do {
+  ^bb0(%i: i32, %s: tensor<?xf32>):
+    %j = arith.addi %i, %one : i32
+    scf.yield %j, %y : i32, tensor<?xf32>
+  }
+  return %0#1 : tensor<?xf32>
+}
+
 // The elements depend on each other, so they are no batch.
 // CHECK-LABEL: @faster_in_vectors
 // CHECK-NOT: tenon.serial

@@ -91,7 +91,7 @@ impl Counter<'_> {
             // Both ways compute in vectors. For each vector of members the host also loads and
             // stores the state.
             let lanes = self.target.lanes(size_of::<f32>());
-            let vectors = (self.batch.extents.iter().product::<i64>() / lanes).max(1);
+            let vectors = (Batch::members(&self.batch.extents) / lanes).max(1);
             let lost = step
                 .strided
                 .saturating_mul(lanes)
@@ -242,9 +242,11 @@ impl Counter<'_> {
     /// The elements that an update brings for one member.
     fn updated_elements(&self, op: Op) -> Option<i64> {
         let source = op.operand(if op.is("tenon.scatter") { 2 } else { 0 });
-        let axes = self.batch.axes(op.result(0)).into_iter().flatten();
-        let members: i64 = axes.map(|axis| self.batch.extents[axis]).product();
-        Some(source.ty().element_count()? / members)
+        // A scatter's updates have one dimension more, in front.
+        let sizes = source.ty().shape().into_iter().rev();
+        let axes = self.batch.axes(op.result(0)).into_iter().rev();
+        let mut own = (sizes.zip(axes.chain([None]))).filter(|(_, axis)| axis.is_none());
+        own.try_fold(1i64, |count, (size, _)| count.checked_mul(size?))
     }
 
     /// The elements that a slice or an update of memory moves for one member, if the members lie

@@ -11,6 +11,7 @@
 //! drafted, so the order of a draft's ops, and how often they run, changes no result.
 
 mod cost;
+mod dynamic;
 mod factorisations;
 
 use crate::dead_code::erase_dead_ops;
@@ -73,7 +74,8 @@ fn serialize(op: Op, target: &Target) -> Result<Vec<Value>, Refusal> {
     move_out_invariants(draft);
     read_before_updates(draft);
 
-    let batch = Some(Batch::find(draft)).filter(|batch| !batch.extents.is_empty());
+    let batch = Some(Batch::find(draft))
+        .filter(|batch| !batch.extents.is_empty() && dynamic::fits(op, draft, batch));
     let as_batch = batch.and_then(|batch| Some((plan(draft, &batch, target).ok()?, true)));
     let chosen = match as_batch {
         Some(chosen) => Ok(chosen),
