@@ -109,6 +109,10 @@ def test_short_rows_of_any_number(run):
     check(run, jnp.cross, ("n, 3", "n, 3"), [(integers(size, 3), integers(size, 3)) for size in [*BATCHES, 50_001]])
 
 
+def test_transposes_with_a_short_side(run):
+    check(run, lambda x: x.T, ("n, 12",), [(integers(size, 12),) for size in [*BATCHES, 9001]])
+
+
 def test_a_gate_from_the_statistics_of_an_image(run):
     def function(image, mix, weights):
         return (image * (image.sum((1, 2)) @ mix % 7)[:, None, None]) @ weights

@@ -12,7 +12,7 @@ use super::map::Plan;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Nest, Rewrite};
-use tenon_index::{Index, Var, is_static, point_at};
+use tenon_index::{Index, Var, extent_of, point_at};
 
 /// A smaller square saves no instructions.
 const NARROWEST_SQUARE: i64 = 4;
@@ -24,14 +24,14 @@ pub fn in_squares(e: &mut Emitter, plan: &Plan, nest: &Nest) -> Option<(Plan, Ne
     let roots = e.f.roots(&nest.stores);
     if plan.vector.is_some()
         || !e.f.loops(&roots).is_empty()
-        || !is_static(&nest.counters)
-        || cost::points(&nest.counters) < MIN_POINTS
+        || extent_of(&nest.counters).most_typical() < MIN_POINTS
     {
         return None;
     }
-    let (_, outer) = nest.counters.split_last()?;
+    let mut outer = nest.counters.split_last()?.1.to_vec();
+    outer.retain(|counter| counter.extent().as_constant().is_some());
     let loads = e.f.outside_loops(&roots).into_iter();
-    let runs = loads.filter_map(|load| Some(neighbours(&e.f.address(load)?, outer)));
+    let runs = loads.filter_map(|load| Some(neighbours(&e.f.address(load)?, &outer)));
     let run = runs.max_by_key(|run| cost::points(run))?;
     let joined = join(e, nest, &run);
     std::iter::successors(Some(plan.width), |width| Some(width / 2))

@@ -55,6 +55,9 @@ pub const PASS: Pass = Pass::new(
 const FEW_UPDATES: i64 = 128;
 /// So many lose a unit or two in the last place of a narrower float.
 const FEW_NARROW_UPDATES: i64 = 4;
+/// So many are converted in less time than the kernels that count take to start, so that is done for
+/// any dynamic number of updates.
+const FEW_PLACES: i64 = 4096;
 /// The histogram has a bucket for so many rows. It then stays in a cache, and evenly spread rows
 /// fill none by chance.
 const ROWS_PER_BUCKET: i64 = 16;
@@ -108,9 +111,10 @@ fn is_small_destination(scatter: &Scatter) -> bool {
     let [places, rows] =
         [scatter.destinations[0], scatter.indices].map(|tensor| tensor.ty().element_count());
     let updates = scatter.updates[0].ty().element_count();
-    places
-        .zip(rows.zip(updates))
-        .is_some_and(|(places, (rows, updates))| places <= rows.max(updates / FEW_UPDATES))
+    let most = rows.zip(updates).map_or(FEW_PLACES, |(rows, updates)| {
+        rows.max(updates / FEW_UPDATES)
+    });
+    places.is_some_and(|places| places <= most)
 }
 
 /// The result of the scatter `op` on the tensors of `scatter`, with `wide` for each real number in

@@ -38,9 +38,9 @@ pub const PASS: Pass = Pass::new(
             let split = Split::choose(op, &generic, &target)?;
             let (tensor, dim) = generic.bound(split.split_loop);
             let extent = b.size(tensor, dim);
-            let parts = match extent {
-                Size::Static(extent) => Size::Static(extent / split.part_len),
-                _ => (extent.scalar(b) / split.part_len).into(),
+            let (parts, left): (Size, Size) = match (extent, split.part_len) {
+                (Size::Static(all), len) => ((all / len).into(), (all % len).into()),
+                (all, len) => ((all.scalar(b) / len).into(), (all.scalar(b) % len).into()),
             };
             tracing::debug!(
                 "{} is split into {} parts of {} steps",
@@ -48,10 +48,10 @@ pub const PASS: Pass = Pass::new(
                 parts.as_static().map_or("its".into(), |it| it.to_string()),
                 split.part_len
             );
-            let end = parts.times(b, split.part_len);
-            let inits = match end == extent {
-                true => generic.outputs.iter().map(|&(init, _)| init).collect(),
-                false => rest::reduce(b, op, &generic, split.split_loop, [end, extent]),
+            let first = parts.times(b, split.part_len);
+            let inits = match left {
+                Size::Static(0) => generic.outputs.iter().map(|&(init, _)| init).collect(),
+                _ => rest::reduce(b, op, &generic, split.split_loop, [first, left]),
             };
             let partials = split.first_stage(b, op, &generic, &combiners, parts);
             let finish = |at: usize| second_stage(b, partials[at], inits[at], &combiners[at]);

@@ -16,16 +16,15 @@ pub fn can_slice(generic: &Generic, at: usize) -> bool {
     indices.all(|index| !index.uses(at) || index.as_dim() == Some(at))
 }
 
-/// The results of `op` for the steps of one loop from `first` up to `end`.
+/// The results of `op` for `len` steps of one loop, from `first` on.
 pub fn reduce(
     b: &Builder,
     op: Op,
     whole: &Generic,
     at: usize,
-    [first, end]: [Size; 2],
+    [first, len]: [Size; 2],
 ) -> Vec<Value> {
     let copies = copy_producers(b, op);
-    let len = end.minus(b, first);
     let mut rest = whole.clone();
     for (input, map) in rest.inputs.iter_mut().filter(|(_, map)| map.uses(at)) {
         let mut slice = Slice::new(vec![Size::Static(0); map.results.len()], b.sizes(*input));
