@@ -26,6 +26,7 @@ use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{LONGEST_RUN, Nest, Node, Rewrite, Store, Term, ranges};
 use tenon_index::{Index, Var, extent_of, point_at};
+use tenon_ir::Target;
 
 /// A row of a window is written out, so it has at most so many elements.
 const LONGEST_ROW: i64 = 16;
@@ -39,6 +40,8 @@ const SMALL_EPILOGUE: i64 = 8;
 const MOST_CHANNELS: i64 = 256;
 /// A narrower block would cut the runs of memory too short for the prefetcher.
 const FEWEST_CHANNELS: i64 = 64;
+/// Up to this length, a row of the window has few loads for the strips to share.
+const SHORT_ROW: i64 = 3;
 
 pub struct Window<'a> {
     only: &'a OnlyReduction,
@@ -77,7 +80,7 @@ impl<'a> Window<'a> {
         }
 
         let by_size = LARGEST_ROW_CODE / (taps * cost::size(f, &reduction.next)).max(1);
-        let strip = (e.target.accumulators / reduction.next.len() as i64).min(by_size);
+        let strip = (sums_in_strip(&e.target, taps) / reduction.next.len() as i64).min(by_size);
         let slides = |position: &'a Var, load: Term| {
             let address = f
                 .address(load)
@@ -315,5 +318,15 @@ impl<'a> Window<'a> {
             }
         }
         carried
+    }
+}
+
+/// Enough to keep the target busy. For a longer row of `taps`, they and its filter take as many
+/// registers as a product's tile does with its loads.
+fn sums_in_strip(target: &Target, taps: i64) -> i64 {
+    let registers = (target.tile_rows + 1) * target.panel_vectors + 1;
+    match taps > SHORT_ROW {
+        true => target.accumulators.max(registers - taps),
+        false => target.accumulators,
     }
 }

@@ -89,6 +89,11 @@ fn candidates(target: &Target, shape: &Shape, vectors: i64) -> Vec<RegisterTile>
         short_strips,
     };
     let Some(rows) = shape.rows.as_constant() else {
+        // The rows of an image, in a dynamic batch, may come out even in slightly shorter strips.
+        let mut nearly_most = most_rows - most_rows / 5..=most_rows;
+        if let Some(even) = nearly_most.rfind(|&rows| shape.rows.is_multiple_of(rows)) {
+            return vec![tile(even, Vec::new())];
+        }
         let typical = shape.rows.least_typical();
         let middle = match typical == shape.rows.estimate() && typical % most_rows > 1 {
             true => typical % most_rows,
@@ -96,8 +101,7 @@ fn candidates(target: &Target, shape: &Shape, vectors: i64) -> Vec<RegisterTile>
         };
         let mut heights = vec![1, middle];
         heights.dedup();
-        let may_be_left = shape.may_end_short && !shape.rows.is_multiple_of(most_rows);
-        heights.retain(|height| may_be_left && (1..most_rows).contains(height));
+        heights.retain(|height| shape.may_end_short && (1..most_rows).contains(height));
         return vec![tile(most_rows, heights)];
     };
     let mut tiles = Vec::new();
