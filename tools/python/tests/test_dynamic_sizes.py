@@ -45,6 +45,13 @@ def test_members_with_small_states_of_their_own(run):
     check(run, function, ("t, b, 3", "3, 3"), [(integers(5, size, 3), integers(3, 3)) for size in BATCHES])
 
 
+def test_members_that_update_a_place_of_their_state(run):
+    def function(first, row):
+        return lax.fori_loop(0, 40, lambda i, state: state.at[:, i % 3].set(row + i).at[:, i % 2].add(state[:, 2]), first)
+
+    check(run, function, ("b, 3", "b"), [(integers(size, 3), integers(size)) for size in BATCHES])
+
+
 def test_members_that_stop_at_different_steps(run):
     def steps(start):
         step = lambda s: (jnp.where(s[0] % 2 == 0, s[0] // 2, 3 * s[0] + 1), s[1] + 1)

@@ -300,6 +300,8 @@ impl Reader {
     /// its place.
     fn ops(&mut self, block: Block) -> Result<()> {
         for op in block.inner_ops() {
+            let tensors = op.results().into_iter().filter(|it| it.ty().is_tensor());
+            tensors.for_each(|tensor| self.state_sizes(tensor));
             if op.is("tensor.extract_slice") || op.is("tensor.insert_slice") {
                 let Slice {
                     offsets, strides, ..

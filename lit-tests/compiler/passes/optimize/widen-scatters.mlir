@@ -15,7 +15,19 @@ func.func @crowded(%x: tensor<10xf32>, %at: tensor<1000x1xi32>, %new: tensor<100
 // CHECK-LABEL: @any_number
 // CHECK: tenon.scatter
 // CHECK: -> tensor<?xi64>
-func.func @any_number(%x: tensor<10xf32>, %at: tensor<?x1xi32>, %new: tensor<?x1xf32>) -> tensor<10xf32> {
+func.func @any_number(%x: tensor<9000xf32>, %at: tensor<?x1xi32>, %new: tensor<?x1xf32>) -> tensor<9000xf32> {
+  %0 = "tenon.scatter"(%x, %at, %new) ({
+  ^bb0(%a: f32, %b: f32):
+    %sum = arith.addf %a, %b : f32
+    "tenon.yield"(%sum) : (f32) -> ()
+  }) {dimensions = array<i64: 0>} : (tensor<9000xf32>, tensor<?x1xi32>, tensor<?x1xf32>) -> tensor<9000xf32>
+  return %0 : tensor<9000xf32>
+}
+
+// CHECK-LABEL: @any_number_in_few_places
+// CHECK-NOT: xi64>
+// CHECK: tenon.scatter {{.*}} -> tensor<10xf64>
+func.func @any_number_in_few_places(%x: tensor<10xf32>, %at: tensor<?x1xi32>, %new: tensor<?x1xf32>) -> tensor<10xf32> {
   %0 = "tenon.scatter"(%x, %at, %new) ({
   ^bb0(%a: f32, %b: f32):
     %sum = arith.addf %a, %b : f32
