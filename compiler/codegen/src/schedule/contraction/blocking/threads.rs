@@ -41,7 +41,7 @@ impl Planner<'_> {
         } else {
             PACKED_BLOCK_ASPECT
         };
-        let may_cut_columns = self.may_cut_columns();
+        let (may_cut_columns, shortest) = (self.may_cut_columns(), self.shortest_block());
         let (strips, panels, plan) = (self.strips, self.panels, &mut self.plan);
         let batch = fewest(&plan.batch);
         let for_caches = (plan.block_strips, plan.block_panels);
@@ -51,10 +51,12 @@ impl Planner<'_> {
         {
             let is_wide =
                 plan.block_panels * plan.panel() * aspect >= plan.block_strips * plan.strip;
-            if may_cut_columns && plan.block_panels > 1 && (is_wide || plan.block_strips == 1) {
+            let may_cut_rows = plan.block_strips > shortest;
+            if may_cut_columns && plan.block_panels > 1 && (is_wide || !may_cut_rows) {
                 plan.block_panels = even_share(panels, div_ceil(plan.block_panels, 2));
-            } else if plan.block_strips > 1 {
-                plan.block_strips = even_share(strips, div_ceil(plan.block_strips, 2));
+            } else if may_cut_rows {
+                plan.block_strips =
+                    even_share(strips, div_ceil(plan.block_strips, 2)).max(shortest);
             } else {
                 break;
             }
@@ -78,7 +80,7 @@ impl Planner<'_> {
             return;
         }
         let wanted = div_ceil(self.wanted_tiles(self.few_strips), fewest(&self.plan.batch));
-        let may_cut_columns = self.may_cut_columns();
+        let (may_cut_columns, shortest) = (self.may_cut_columns(), self.shortest_block());
         let (strips, panels, plan) = (self.few_strips, self.panels, &mut self.plan);
         let before = (plan.block_strips, plan.block_panels);
 
@@ -96,8 +98,8 @@ impl Planner<'_> {
         let row_blocks = div_ceil(wanted, div_ceil(panels, plan.block_panels));
         if row_blocks > 1 {
             let shortest = match plan.packed_columns.is_empty() {
-                true => 1,
-                false => SHORTEST_PACKED_BLOCK,
+                true => shortest,
+                false => shortest.max(SHORTEST_PACKED_BLOCK),
             };
             let most = div_ceil(strips, row_blocks).max(shortest);
             plan.block_strips = plan.block_strips.min(most);
@@ -106,6 +108,17 @@ impl Planner<'_> {
             plan.why.push(format!(
                 "blocks are small, since there may be only {strips} strips to share out"
             ));
+        }
+    }
+
+    /// The fewest strips of a block. With the depth in steps, a block prefetches its own next step,
+    /// so the first to read some columns waits for all of them. It then needs all the few strips to
+    /// hide that wait, if the panels make tiles enough.
+    fn shortest_block(&self) -> i64 {
+        let prefetches_steps = self.plan.prefetched.is_some() && self.plan.depth_step.is_some();
+        match prefetches_steps && self.panels >= FEWEST_TILES {
+            true => self.few_strips,
+            false => 1,
         }
     }
 
