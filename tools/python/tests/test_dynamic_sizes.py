@@ -1,6 +1,6 @@
 """One module gives XLA's results at every size, on either side of where its kernels change their way.
 
-The programs are on integers, so that they must agree exactly.
+The programs are on whole numbers, so that they must agree exactly.
 """
 
 import jax
@@ -97,6 +97,13 @@ def test_long_reductions_keep_their_last_elements(run, shapes):
 def test_deep_products_keep_their_last_rows(run, shapes):
     lengths = [1, 511, 512, 513, 1500] if shapes else [20_011]
     check(run, lambda x, y: (x.T @ y, y.sum(0)), shapes, [(integers(length, 5), integers(length, 18)) for length in lengths])
+
+
+@pytest.mark.parametrize("weights", [(2048, 70), (3072, 600), (2053, 40)])
+def test_long_weights_take_any_number_of_rows(run, weights):
+    weights = integers(*weights, low=-8, high=8).astype(np.float32)
+    calls = [(integers(2, rows, len(weights)).astype(np.float32),) for rows in [1, 3, 25, 100]]
+    check(run, lambda x: x @ weights + weights[0], (f"b, n, {len(weights)}",), calls)
 
 
 def test_rows_of_any_length_and_number(run):

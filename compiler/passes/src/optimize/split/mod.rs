@@ -11,9 +11,11 @@
 //! the combiner's identity, so the initial value counts once. The number of parts follows from the
 //! shape alone, so the order of accumulation is the same on any number of threads.
 //!
-//! Where the length is dynamic, or nothing divides it, the parts leave a [`rest`].
+//! Where the length is dynamic, or nothing divides it, the parts leave a [`rest`]. Packed
+//! [`weights`] have a rule of their own.
 
 mod rest;
+mod weights;
 
 use super::pack::before_transposes;
 use super::rewrite;
@@ -35,7 +37,8 @@ pub const PASS: Pass = Pass::new(
             // A body that reads a counter would see it start again in each part.
             let combiners = Combiner::read_all(op.body(0))
                 .filter(|_| op.find_all("linalg.index").is_empty())?;
-            let split = Split::choose(op, &generic, &target)?;
+            let split = Split::choose(op, &generic, &target)
+                .or_else(|| Split::of_deep_weights(op, &generic, &target))?;
             let (tensor, dim) = generic.bound(split.split_loop);
             let extent = b.size(tensor, dim);
             let (parts, left): (Size, Size) = match (extent, split.part_len) {
