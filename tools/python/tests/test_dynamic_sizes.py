@@ -106,6 +106,12 @@ def test_long_weights_take_any_number_of_rows(run, weights):
     check(run, lambda x: x @ weights + weights[0], (f"b, n, {len(weights)}",), calls)
 
 
+def test_many_rows_go_by_wide_weights_in_bands(run):
+    weights = integers(400, 360, low=-8, high=8).astype(np.float32)
+    calls = [(integers(1, rows, 400).astype(np.float32),) for rows in [1, 190, 383, 384, 577, 1001, 2500]]
+    check(run, lambda x: x @ weights, ("b, n, 400",), calls)
+
+
 def test_rows_of_any_length_and_number(run):
     def function(x, row):
         return x + row, x - x.max(1, keepdims=True), x.argmax(1), x.cumsum(1), x.sum()

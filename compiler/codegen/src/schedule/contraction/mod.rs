@@ -12,6 +12,7 @@ mod blocking;
 mod dots;
 mod edges;
 mod estimate;
+mod grid;
 mod packing;
 mod prefetch;
 mod register_tile;

@@ -124,10 +124,8 @@ impl Tile<'_> {
         let address = if is_in_panels {
             // The strips that ask share a panel evenly, so the requests move on by a number of
             // elements that depends on how many there are.
-            let (strip, strips) = match plan.columns_outermost && plan.depth_step.is_none() {
-                true => (&self.strips.first + strip, &self.strips.all),
-                false => (strip.clone(), &self.strips.count),
-            };
+            let strip = &self.strips.first - &self.band.first + strip;
+            let strips = &self.band.count;
             let asking = e.f.min(strips.clone(), MOST_ASKING_STRIPS.into());
             let spare = strips - &asking;
             let asking_strip = &strip - e.f.min(strip.clone(), spare);

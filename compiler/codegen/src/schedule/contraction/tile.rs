@@ -14,15 +14,16 @@
 
 use super::blocking::{Blocking, runs_along};
 use super::edges::Strip;
+use super::grid::{self, Span};
 use super::packing::Packed;
 use super::totals::Totals;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Access, Node, Reduction, Rewrite, Store, Term};
-use crate::schedule::loops::{Point, tile_numbers};
+use crate::schedule::loops::Point;
 use crate::schedule::{map, reduce};
 use std::rc::Rc;
-use tenon_index::{Index, Var, extent_of, product};
+use tenon_index::{Index, Var, extent_of};
 
 /// An epilogue of up to this many operations runs on the register tile, in as many copies as that
 /// has vectors.
@@ -45,22 +46,12 @@ pub fn build(
         .map(|(part, &ty)| e.f.intern(Node::Part(whole, part), ty))
         .collect();
 
-    // The grid of tiles: the batch, and then the blocks.
     let rows = extent_of(&plan.rows);
     let (strips, panels) = (
         rows.div_ceil(plan.strip),
         column.extent().div_ceil(plan.panel()),
     );
-    let mut counts: Vec<_> = plan.batch.iter().map(Var::extent).collect();
-    let mut blocks = [
-        strips.div_ceil(plan.block_strips),
-        panels.div_ceil(plan.block_panels),
-    ];
-    blocks.rotate_left(plan.columns_outermost.into());
-    counts.extend(blocks);
-    let mut numbers = tile_numbers(e, &counts);
-    let mut blocks = numbers.split_off(plan.batch.len());
-    blocks.rotate_left(plan.columns_outermost.into());
+    let (place, tiles) = grid::place(e, &plan, strips, panels);
 
     // Sums wait in scratch memory, unless the epilogue can take them straight from the registers.
     let takes_vectors = |store: &Store| match plan.overlaps_columns {
@@ -99,10 +90,11 @@ pub fn build(
         .and_then(|step| Totals::new(e, &reduction, &steps, step, &waiting));
 
     let tile = Tile {
-        batch: plan.batch.iter().cloned().zip(numbers).collect(),
-        strips: Span::of(e, &blocks[0], plan.block_strips, strips),
-        padded: e.f.space.counter(&panels * plan.panel()),
-        panels: Span::of(e, &blocks[1], plan.block_panels, panels),
+        padded: e.f.space.counter(&place.panels.all * plan.panel()),
+        batch: place.batch,
+        strips: place.strips,
+        panels: place.panels,
+        band: place.band,
         stores,
         column,
         rows,
@@ -114,26 +106,7 @@ pub fn build(
         plan,
     };
     tile.build(e);
-    product(&counts)
-}
-
-/// A block of a range: `count` of the `all`, from `first` on.
-pub struct Span {
-    pub first: Index,
-    pub count: Index,
-    pub all: Index,
-}
-
-impl Span {
-    fn of(e: &mut Emitter, block: &Index, size: i64, all: Index) -> Self {
-        let first = block * size;
-        let count = if all.is_multiple_of(size) {
-            size.into()
-        } else {
-            e.f.min(&all - &first, size.into())
-        };
-        Self { first, count, all }
-    }
+    tiles
 }
 
 /// What the loops of a tile share.
@@ -150,6 +123,7 @@ pub struct Tile<'a> {
     pub batch: Point,
     pub strips: Span,
     pub panels: Span,
+    pub band: Span,
     /// The buffer of each accumulator between the register tile and the epilogue; none if that runs
     /// on the tile.
     pub sums: Vec<usize>,

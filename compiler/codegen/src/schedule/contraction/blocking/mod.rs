@@ -16,8 +16,9 @@
 //!    left        sums
 //! ```
 //!
-//! [`planner`] makes these choices, and [`threads`] the last of them.
+//! [`planner`] makes these choices, and [`threads`] and [`bands`] the last of them.
 
+mod bands;
 mod planner;
 mod threads;
 
@@ -64,6 +65,8 @@ pub struct Blocking {
     /// Whether neighbouring tiles share their columns, and not their rows. They share what would
     /// cost more to move between cores.
     pub columns_outermost: bool,
+    /// The fewest blocks of rows in a [band](super::grid), if there may be several bands.
+    pub band_blocks: Option<i64>,
     /// The reasons for these choices, for `--explain`.
     pub why: Vec<String>,
 }
@@ -107,6 +110,13 @@ impl fmt::Display for Blocking {
         )?;
         if let Some(step) = self.depth_step {
             write!(out, "; the depth in steps of {step}")?;
+        }
+        if let Some(blocks) = self.band_blocks {
+            write!(
+                out,
+                "; bands of {} rows",
+                blocks * self.block_strips * strip
+            )?;
         }
         let traits = [
             (!self.short_strips.is_empty(), "last strip shorter"),

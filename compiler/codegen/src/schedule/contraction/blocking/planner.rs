@@ -75,7 +75,7 @@ pub(super) struct Planner<'a> {
     pub f: &'a Formula,
     pub target: &'a Target,
     pub reduction: &'a Reduction,
-    product: Product,
+    pub product: Product,
     pub column: &'a Var,
     /// The numbers of strips, of panels and of points of the depth, or typical ones.
     pub strips: i64,
@@ -84,7 +84,7 @@ pub(super) struct Planner<'a> {
     /// The number of strips if the dynamic sizes turn out small.
     pub few_strips: i64,
     /// The size of one sum.
-    sum_bytes: i64,
+    pub sum_bytes: i64,
     pub plan: Blocking,
 }
 
@@ -222,6 +222,7 @@ impl<'a> Planner<'a> {
         self.block_for_threads();
         self.block_for_few_rows();
         self.settle_packing_of_rows();
+        self.choose_bands();
         self.plan
     }
 
