@@ -104,11 +104,16 @@ impl Target {
 
     /// The description on `op` or on the nearest op around it.
     pub fn around(op: Op) -> Self {
-        op.ancestors()
-            .find_map(|op| op.attr(Self::ATTR))
-            .map(Self::read)
-            .unwrap_or_default()
+        let nearest = |name| op.ancestors().find_map(|op| op.attr(name));
+        let mut target = nearest(Self::ATTR).map(Self::read).unwrap_or_default();
+        if let Some(work) = nearest(Self::TILE_WORK).and_then(Attr::as_int) {
+            target.tile_work = work;
+        }
+        target
     }
+
+    /// The attribute by which a kernel has a [`Self::tile_work`] of its own.
+    pub const TILE_WORK: &str = "tenon.tile_work";
 
     /// Its dictionary, for [`Self::ATTR`].
     pub fn attr(&self, ctx: Ctx) -> Attr {

@@ -4,6 +4,7 @@
 pub mod deduplicate;
 pub mod generalize;
 
+mod between_routines;
 mod contents;
 mod explain;
 mod fusion;

@@ -3,6 +3,7 @@
 //! A kernel holds copies of its group's ops, so an op that is in several groups is in several
 //! kernels. The originals lose their uses, and are erased afterwards as dead code.
 
+use super::between_routines::enlarge_tiles;
 use super::contents::{Contents, stated_sizes, to_index};
 use super::explain::explain;
 use super::fusion::{Group, Plan};
@@ -46,6 +47,7 @@ impl Outliner {
         let name = self.fresh_name(&contents);
         let kernel = self.build_kernel(&name, &contents, group);
         record_cost(kernel, &contents, group);
+        enlarge_tiles(kernel, &contents.tensors(), &group.outputs);
         explain(kernel, &contents, group, plan);
 
         let scalars: Vec<_> = contents
