@@ -25,7 +25,9 @@ def check(run, function, shapes, calls):
     specs = jax.export.symbolic_args_specs(calls[0], shapes)
     main = tenon.compile(jax.export.export(jax.jit(function))(*specs), run.device).main
     for arguments in calls:
-        for own, other in zip(jax.tree.leaves(main(*arguments)), jax.tree.leaves(jax.jit(function)(*arguments)), strict=True):
+        for own, other in zip(
+            jax.tree.leaves(main(*arguments)), jax.tree.leaves(jax.jit(function)(*arguments)), strict=True
+        ):
             np.testing.assert_array_equal(own, other, err_msg=str([argument.shape for argument in arguments]))
 
 
@@ -47,7 +49,9 @@ def test_members_with_small_states_of_their_own(run):
 
 def test_members_that_update_a_place_of_their_state(run):
     def function(first, row):
-        return lax.fori_loop(0, 40, lambda i, state: state.at[:, i % 3].set(row + i).at[:, i % 2].add(state[:, 2]), first)
+        return lax.fori_loop(
+            0, 40, lambda i, state: state.at[:, i % 3].set(row + i).at[:, i % 2].add(state[:, 2]), first
+        )
 
     check(run, function, ("b, 3", "b"), [(integers(size, 3), integers(size)) for size in BATCHES])
 
@@ -96,7 +100,12 @@ def test_long_reductions_keep_their_last_elements(run, shapes):
 @pytest.mark.parametrize("shapes", [("n, 5", "n, 18"), None])
 def test_deep_products_keep_their_last_rows(run, shapes):
     lengths = [1, 511, 512, 513, 1500] if shapes else [20_011]
-    check(run, lambda x, y: (x.T @ y, y.sum(0)), shapes, [(integers(length, 5), integers(length, 18)) for length in lengths])
+    check(
+        run,
+        lambda x, y: (x.T @ y, y.sum(0)),
+        shapes,
+        [(integers(length, 5), integers(length, 18)) for length in lengths],
+    )
 
 
 @pytest.mark.parametrize("weights", [(2048, 70), (3072, 600), (2053, 40)])
