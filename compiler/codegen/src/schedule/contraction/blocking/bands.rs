@@ -1,6 +1,6 @@
 //! Chooses the height of a contraction's [bands](crate::schedule::contraction::grid).
 
-use super::buffer_len;
+use super::largest_len;
 use super::planner::Planner;
 use crate::cost::{self, div_ceil};
 use tenon_index::is_static;
@@ -16,10 +16,9 @@ impl Planner<'_> {
         if !plan.columns_outermost || is_static(&plan.rows) || plan.block_panels >= self.panels {
             return;
         }
-        let left = self.product.left.iter();
-        let left = left.map(|&load| buffer_len(self.f, load)).max();
+        let left = largest_len(self.f, &self.product.left).unwrap_or(0);
         // The windows of a convolution overlap, so a row may add less than the depth.
-        let row_len = (left.unwrap_or(0) / cost::points(&plan.rows).max(1)).min(self.depth);
+        let row_len = (left / cost::points(&plan.rows).max(1)).min(self.depth);
         let fitting = self.target.far_cache_bytes / 2 / self.sum_bytes / row_len.max(1);
         let strips = (fitting / plan.strip).max(SHORTEST_BAND);
         self.plan.band_blocks = Some(div_ceil(strips, plan.block_strips.max(1)));

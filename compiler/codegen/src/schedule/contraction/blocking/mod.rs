@@ -140,6 +140,11 @@ pub fn buffer_len(f: &Formula, load: Term) -> i64 {
     }
 }
 
+/// The length of the largest buffer that any of `loads` reads.
+fn largest_len(f: &Formula, loads: &[Term]) -> Option<i64> {
+    loads.iter().map(|&load| buffer_len(f, load)).max()
+}
+
 /// Whether neighbouring values of `column` are neighbours in memory, at least within a panel.
 pub fn runs_along(f: &Formula, address: &Index, column: &Var) -> bool {
     let step = address.with(column, &1.into()) - address.with(column, &0.into());

@@ -17,7 +17,7 @@
 //! None of this changes a result by more than the order of a sum, and that order does not depend on
 //! the blocks for threads.
 
-use super::{Blocking, buffer_len, runs_along};
+use super::{Blocking, buffer_len, largest_len, runs_along};
 use crate::cost::{self, div_ceil};
 use crate::emit::{CACHE_LINE, Emitter};
 use crate::formula::{Formula, Nest, Product, Reduction, Term};
@@ -169,10 +169,12 @@ impl<'a> Planner<'a> {
         let mut why = Vec::new();
         let tile = register_tile::choose(target, &shape, &mut why);
 
-        let largest = |loads: &[Term]| loads.iter().map(|&load| buffer_len(f, load)).max();
         // With dynamic rows the blocks are short, and each would read a large right operand anew.
         let sum_bytes = f.ty(reduction.next[0]).bytes() as i64;
-        let columns_outermost = match (largest(&product.left), largest(&product.right)) {
+        let columns_outermost = match (
+            largest_len(f, &product.left),
+            largest_len(f, &product.right),
+        ) {
             (Some(left), Some(right)) if right < target.far_cache_bytes / sum_bytes => {
                 let row = left / rows.estimate().max(1) + columns.estimate();
                 right > row.saturating_mul(few_rows * MOVED_ROW_COST)
