@@ -13,6 +13,7 @@ mod pair;
 mod polynomial;
 mod remainder;
 pub mod special;
+mod zero_choices;
 
 use tenon_mlir::Pass;
 
@@ -20,6 +21,7 @@ use tenon_mlir::Pass;
 pub const PASSES: &[Pass] = &[
     complex::PASS,
     division::PASS,
+    zero_choices::PASS,
     narrow::PASS,
     math::PASS,
     remainder::PASS,

@@ -126,6 +126,7 @@ impl Backend for LlvmCpu {
         [
             "tenon-lower-kernels",
             "tenon-guard-division",
+            "tenon-guard-zero-choices",
             "tenon-emulate-narrow-floats{native-f16=target}",
             outline::REPEATED.name,
             math,

@@ -77,3 +77,17 @@ def test_zeta_takes_the_branch_of_each_lane(device, signs):
     s = rng.choice([2, 4, 6], 1003).astype(np.float32)
     main = tenon.compile(jax.jit(lax.zeta).lower(s, q).as_text(), device).main
     np.testing.assert_allclose(main(s, q), scipy.special.zeta(s.astype(float), q.astype(float)), rtol=2e-6)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, jnp.bfloat16])
+def test_a_choice_between_a_number_and_zero_keeps_its_sign(device, dtype):
+    def choices(xp, x):
+        zeros = [np.array(zero, dtype) for zero in (0.0, -0.0)]
+        conditions = [condition for zero in zeros for condition in (x < zero, x <= zero, zero < x, zero <= x)]
+        return [xp.where(it, *arms) for it in conditions for zero in zeros for arms in ((x, zero), (zero, x))]
+
+    x = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan] * 5, dtype)
+    results = tenon.compile(jax.export.export(jax.jit(lambda x: choices(jnp, x)))(x), device).main(x)
+    with np.errstate(invalid="ignore"):
+        for result, expected in zip(results, choices(np, x), strict=True):
+            assert str(np.float32(result).tolist()) == str(np.float32(expected).tolist())
