@@ -8,6 +8,7 @@ mod memory;
 mod nvvm;
 mod ptx;
 mod tensor_core;
+mod workarounds;
 
 use architecture::Architecture;
 use tenon_plugin::mlir::{Attr, Ctx, Op, Pass, Result};
@@ -82,6 +83,7 @@ impl Backend for Cuda {
     fn pipeline(&self, _: &Settings) -> String {
         [
             "tenon-guard-division",
+            "tenon-guard-zero-choices",
             "tenon-emulate-narrow-floats{native-f16=target}",
             "tenon-expand-math{no-libm}",
             "tenon-expand-remainder",

@@ -2,6 +2,7 @@
 
 use crate::architecture::Architecture;
 use crate::nvvm::{self, SHARED_BYTES};
+use crate::workarounds;
 use llvm_sys::target::*;
 use tenon_gpu::GpuKernel;
 use tenon_llvm::{Generator, Output};
@@ -47,7 +48,7 @@ pub fn executable(module: Op, settings: &Settings) -> Result<Vec<u8>> {
         cpu,
         features,
         passes,
-        output: Output::Assembly("ptx"),
+        output: Output::Assembly("ptx", workarounds::apply),
     };
     let units = generator.compile(module, settings)?;
     let units = units.iter().map(Vec::as_slice).collect();

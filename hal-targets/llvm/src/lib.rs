@@ -25,8 +25,8 @@ pub struct Generator<'a> {
 #[derive(Clone, Copy)]
 pub enum Output {
     Object,
-    /// Text, whose dump has this extension.
-    Assembly(&'static str),
+    /// Text, whose dump has this extension, after a last change to it.
+    Assembly(&'static str, fn(&str) -> String),
 }
 
 impl Generator<'_> {
@@ -85,8 +85,9 @@ impl Generator<'_> {
                 }
                 Ok(module.emit(FileKind::LLVMObjectFile)?)
             }
-            Output::Assembly(extension) => {
+            Output::Assembly(extension, change) => {
                 let text = module.emit(FileKind::LLVMAssemblyFile)?;
+                let text = change(&String::from_utf8_lossy(&text)).into_bytes();
                 dump(extension, &|| text.clone())?;
                 Ok(text)
             }
