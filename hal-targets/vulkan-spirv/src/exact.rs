@@ -36,7 +36,7 @@ pub const RELAX_PASS: Pass = Pass::new(
 /// On a `math.fma`, it means that a product and a sum would do as well.
 const CONTRACT: &str = "#arith.fastmath<contract>";
 
-type Formula = for<'b> fn(&[Scalar<'b>]) -> Scalar<'b>;
+pub type Formula = for<'b> fn(&[Scalar<'b>]) -> Scalar<'b>;
 
 /// Makes the op a call of a function beside its own.
 fn replace(op: Op) {
@@ -49,10 +49,9 @@ fn replace(op: Op) {
         _ => return,
     };
     let (b, ty, operands) = (Builder::before(op), op.result(0).ty(), op.operands());
-    let caller = op.ancestors().find(|op| op.is("func.func"));
-    let Some(caller) = caller.filter(|_| ty == b.f32() || ty == b.f64()) else {
+    if ty != b.f32() && ty != b.f64() {
         return;
-    };
+    }
     if let Some(inverse) = operands
         .get(1)
         .filter(|_| name == "divide")
@@ -60,6 +59,16 @@ fn replace(op: Op) {
     {
         return op.replace(&[(b.scalar(operands[0]) * inverse).value]);
     }
+    op.replace(&[call(op, name, formula, &operands)]);
+}
+
+/// The `formula` of `operands` of one type, as a call before `op`. Its function is added beside that
+/// of `op`, once for each type.
+pub fn call(op: Op, name: &str, formula: Formula, operands: &[Value]) -> Value {
+    let (b, ty) = (Builder::before(op), operands[0].ty());
+    let Some(caller) = op.ancestors().find(|op| op.is("func.func")) else {
+        return formula(&operands.iter().map(|&it| b.scalar(it)).collect::<Vec<_>>()).value;
+    };
     let name = format!("{name}_{ty}");
     if !caller
         .block()
@@ -72,11 +81,10 @@ fn replace(op: Op) {
         b.func(&name, &vec![ty; operands.len()], body)
             .set_attr("sym_visibility", b.string_attr("private"));
     }
-    op.replace(&[b
-        .op("func.call")
+    b.op("func.call")
         .attr("callee", b.symbol_attr(&name))
-        .operands(&operands)
-        .value(ty)]);
+        .operands(operands)
+        .value(ty)
 }
 
 /// The inverse of a constant power of two, if both are normal in any format.
@@ -160,7 +168,7 @@ fn magnitude(x: Scalar<'_>) -> Scalar<'_> {
 }
 
 /// `then()` where `condition` holds, which is nearly always, and else `otherwise()`.
-fn branch<'b, const N: usize>(
+pub fn branch<'b, const N: usize>(
     condition: Scalar<'b>,
     then: impl FnOnce() -> [Scalar<'b>; N],
     otherwise: impl FnOnce() -> [Scalar<'b>; N],

@@ -1,6 +1,7 @@
 //! `vulkan-expand-ops`: the ops that SPIR-V lacks, or leaves undefined for some operands, as
 //! formulas.
 
+use crate::long_division;
 use tenon_plugin::mlir::{Builder, Op, Pass, Scalar};
 
 pub const PASS: Pass = Pass::new(
@@ -30,6 +31,11 @@ fn expand(op: Op) {
         ("arith.minimumf", &[x, y]) => vec![extreme(x, y, false)],
         ("arith.maxnumf", &[x, y]) => vec![(x.gt(y) | y.is_nan()).select(x, y)],
         ("arith.minnumf", &[x, y]) => vec![(x.lt(y) | y.is_nan()).select(x, y)],
+        ("arith.divsi" | "arith.divui" | "arith.remsi" | "arith.remui", &[x, y])
+            if x.bits() == 64 =>
+        {
+            vec![long_division::expand(op, x, y)]
+        }
         // Vulkan's own is undefined for negative operands.
         ("arith.remsi", &[x, y]) => vec![x - x / y * y],
         // Lavapipe rounds the ties of an `f64` towards zero.

@@ -8,8 +8,8 @@
 //!
 //! - Vulkan may fuse and reorder, and assume that there are no NaNs, infinities or signed zeros. So
 //!   all arithmetic is marked `NoContraction`, and `SignedZeroInfNanPreserve` is set.
-//!   That mode leaves out `Fma` and the roundings to whole numbers, which the driver marks one by
-//!   one where the device has `shaderFloatControls2`.
+//!   That mode leaves out `Fma` and the roundings to whole numbers, so the driver forbids all fast
+//!   math instead where the device has `shaderFloatControls2`.
 //! - It may round towards zero, and flush subnormals. So `RoundingModeRTE` and `DenormPreserve` are
 //!   set where the device has them.
 //! - Its quotients, roots and remainders are inexact, so they are corrected with integers.
@@ -19,11 +19,14 @@
 //! - Lavapipe simplifies `x + 0`, `x * 0` and `x - x` all the same, and rounds ties of `f64`
 //!   towards zero. So their operands are hidden from it, as `emit/hide.rs` says, and an `f64` is
 //!   rounded without the instruction.
+//! - NVIDIA's driver gets some integers wrong, so those are hidden too, and no division of 64 bits is
+//!   left to a device.
 
 mod emit;
 mod exact;
 mod expand;
 mod family;
+mod long_division;
 
 use std::collections::BTreeSet;
 use tenon_gpu::GpuKernel;

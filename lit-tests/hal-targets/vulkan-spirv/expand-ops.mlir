@@ -27,3 +27,28 @@ func.func @ones(%x: i64) -> i64 {
   %r = math.ctpop %x : i64
   return %r : i64
 }
+
+// No division of 64 bits is left, and operands that fit 32 bits are divided in those.
+// CHECK-LABEL: func.func private @quotient_i64
+// CHECK: scf.if
+// CHECK: arith.divui {{.*}} : i32
+// CHECK: else
+// CHECK-NOT: arith.divui
+// CHECK-COUNT-4: arith.fptoui
+// CHECK-LABEL: @long_remainder
+// CHECK-NEXT: %[[QUOTIENT:.*]] = call @quotient_i64(%arg0, %arg1)
+// CHECK-NEXT: %[[PRODUCT:.*]] = arith.muli %[[QUOTIENT]], %arg1
+// CHECK-NEXT: arith.subi %arg0, %[[PRODUCT]]
+func.func @long_remainder(%x: i64, %y: i64) -> i64 {
+  %r = arith.remui %x, %y : i64
+  return %r : i64
+}
+
+// CHECK-LABEL: @by_a_power_of_two
+// CHECK-NOT: call
+// CHECK: arith.shrui %arg0
+func.func @by_a_power_of_two(%x: i64) -> i64 {
+  %eight = arith.constant 8 : i64
+  %r = arith.divui %x, %eight : i64
+  return %r : i64
+}

@@ -1,21 +1,11 @@
 //! Fits a unit of SPIR-V to a device. A unit cannot carry controls of floats that a device may
 //! lack, since that device would refuse it, so they are added here.
 
-use spirv::{Capability, Decoration, ExecutionMode, FPFastMathMode, GlslStd450Op as Glsl, Op};
-use std::collections::BTreeSet;
+use spirv::{Capability, Decoration, ExecutionMode, FPFastMathMode, Op};
 
 const HEADER_WORDS: usize = 5;
-
-/// The functions on floats that kernels take from the GLSL set, which is the only one they import.
-/// `SignedZeroInfNanPreserve` covers none of them.
-const UNCOVERED: [Glsl; 6] = [
-    Glsl::Fma,
-    Glsl::Floor,
-    Glsl::Ceil,
-    Glsl::Trunc,
-    Glsl::RoundEven,
-    Glsl::Sqrt,
-];
+/// The word of the header that is above every id.
+const BOUND: usize = 3;
 
 pub(crate) struct Shader {
     header: Vec<u32>,
@@ -60,29 +50,35 @@ impl Shader {
         self.insert_before(Op::ExecutionMode, [control]);
     }
 
-    /// Makes the [`UNCOVERED`] functions keep NaNs, infinities and signed zeros too, by giving each
-    /// a fast-math mode that allows nothing. That takes `shaderFloatControls2`.
+    /// Forbids fast math in every instruction, which takes `shaderFloatControls2`. The unit's own
+    /// controls leave out `Fma` and the roundings to whole numbers.
+    ///
+    /// It is the default of each type that is set, and not the mode of only those instructions.
+    /// Once a shader has the capability, NVIDIA's driver ignores the older controls.
     pub(crate) fn forbid_fast_math(&mut self) {
-        let uncovered = |words: &Vec<u32>| match words[1..] {
-            [_, result, _, function, ..] if is(words, Op::ExtInst) => UNCOVERED
-                .iter()
-                .any(|&it| it as u32 == function)
-                .then_some(result),
-            _ => None,
-        };
-        let results: BTreeSet<u32> = self.instructions.iter().filter_map(uncovered).collect();
-        if results.is_empty() {
+        let declared = |op| self.instructions.iter().filter(move |it| is(it, op));
+        let floats: Vec<u32> = declared(Op::TypeFloat)
+            .filter_map(|words| words.get(1).copied())
+            .collect();
+        let word = declared(Op::TypeInt).find(|words| words.get(2) == Some(&32));
+        let Some(word) = word.filter(|_| !floats.is_empty()).map(|words| words[1]) else {
             return;
-        }
-        let (decoration, mode) = (Decoration::FPFastMathMode, FPFastMathMode::NONE);
-        let modes = results
-            .iter()
-            .map(|&result| instruction(Op::Decorate, &[result, decoration as u32, mode.bits()]));
-        self.insert_before(Op::Decorate, modes);
-        // The mode says that too, and the two may not stand together.
+        };
+        let nothing_allowed = self.header[BOUND];
+        self.header[BOUND] = nothing_allowed.wrapping_add(1);
+        let flags = [word, nothing_allowed, FPFastMathMode::NONE.bits()];
+        self.insert_before(Op::Function, [instruction(Op::Constant, &flags)]);
+        let (entry_point, mode) = (self.entry_point, ExecutionMode::FPFastMathDefault as u32);
+        let default = |&float| {
+            let operands = [entry_point, mode, float, nothing_allowed];
+            instruction(Op::ExecutionModeId, &operands)
+        };
+        self.insert_before(Op::ExecutionMode, floats.iter().map(default));
+        // The default says what these do, and they may not stand with it.
         self.instructions.retain(|words| match words[1..] {
-            [result, decoration] if is(words, Op::Decorate) => {
-                decoration != Decoration::NoContraction as u32 || !results.contains(&result)
+            [_, it] if is(words, Op::Decorate) => it != Decoration::NoContraction as u32,
+            [_, it, _] if is(words, Op::ExecutionMode) => {
+                it != ExecutionMode::SignedZeroInfNanPreserve as u32
             }
             _ => true,
         });
@@ -117,4 +113,55 @@ fn instruction(op: Op, operands: &[u32]) -> Vec<u32> {
 
 fn is(instruction: &[u32], op: Op) -> bool {
     instruction[0] & 0xffff == op as u32
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn a_default_for_each_float_replaces_the_older_controls() {
+        let [main, word, single, double, sum, bound] = [1, 2, 3, 4, 5, 6];
+        let size = instruction(
+            Op::ExecutionMode,
+            &[main, ExecutionMode::LocalSize as u32, 1, 1, 1],
+        );
+        let preserve = ExecutionMode::SignedZeroInfNanPreserve as u32;
+        let types = [
+            instruction(Op::TypeInt, &[word, 32, 0]),
+            instruction(Op::TypeFloat, &[single, 32]),
+            instruction(Op::TypeFloat, &[double, 64]),
+        ];
+        let unit = [
+            vec![spirv::MAGIC_NUMBER, 0, 0, bound, 0],
+            size.clone(),
+            instruction(Op::ExecutionMode, &[main, preserve, 32]),
+            instruction(Op::Decorate, &[sum, Decoration::NoContraction as u32]),
+            types.concat(),
+            instruction(Op::Function, &[]),
+        ];
+        let bytes: Vec<_> = unit
+            .concat()
+            .into_iter()
+            .flat_map(u32::to_le_bytes)
+            .collect();
+        let mut shader = Shader::read(&bytes).unwrap();
+        shader.forbid_fast_math();
+
+        let default = |float| {
+            let mode = ExecutionMode::FPFastMathDefault as u32;
+            instruction(Op::ExecutionModeId, &[main, mode, float, bound])
+        };
+        let expected = [
+            vec![spirv::MAGIC_NUMBER, 0, 0, bound + 1, 0],
+            instruction(Op::Capability, &[Capability::FloatControls2 as u32]),
+            default(single),
+            default(double),
+            size,
+            types.concat(),
+            instruction(Op::Constant, &[word, bound, 0]),
+            instruction(Op::Function, &[]),
+        ];
+        assert_eq!(shader.words(), expected.concat());
+    }
 }

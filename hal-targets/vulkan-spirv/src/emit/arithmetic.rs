@@ -3,7 +3,7 @@
 use super::hide::Disguise;
 use super::{Emitter, Id, held_bits, lane_count, unsupported, width};
 use spirv::{Decoration, GlslStd450Op as Glsl, Op as Code};
-use tenon_plugin::mlir::{Dense, FloatPredicate, IntPredicate, Op, Predicate, Result};
+use tenon_plugin::mlir::{Dense, FloatPredicate, IntPredicate, Op, Predicate, Result, Value};
 
 /// In the order of [`IntPredicate`].
 const INTEGER_COMPARISONS: [Code; 10] = [
@@ -107,6 +107,9 @@ impl Emitter {
                 let float = self.w.op(Code::Bitcast, ty, operands);
                 self.hidden(float, to, Disguise::NotConstant)
             }
+            "bitcast" if to == 64 && op.operand(0).ty().element().is_float() => {
+                self.opaque_bits(operands[0])
+            }
             "bitcast" => self.w.op(Code::Bitcast, ty, operands),
             "extf" | "truncf" => self.rounded(Code::FConvert, ty, operands),
             "sitofp" | "uitofp" => {
@@ -131,13 +134,23 @@ impl Emitter {
             }
             "extsi" if to == 64 => self.with_sign_word(operands[0], from),
             "extsi" | "index_cast" => self.resized(operands[0], from, to, true),
+            "trunci" if from == 64 => {
+                let low = self.resized(operands[0], from, 32, false);
+                let low = self.opaque(low, 32);
+                self.wrapped(low, to)
+            }
             "extui" | "index_castui" | "trunci" => self.resized(operands[0], from, to, false),
             "andi" if to == 1 => self.w.op(Code::LogicalAnd, ty, operands),
             "ori" if to == 1 => self.w.op(Code::LogicalOr, ty, operands),
             "xori" if to == 1 => self.w.op(Code::LogicalNotEqual, ty, operands),
-            _ => self
-                .integer(name, to, operands)
-                .ok_or_else(|| unsupported(op))?,
+            _ => {
+                let result = self.integer(name, to, operands);
+                let mut result = result.ok_or_else(|| unsupported(op))?;
+                if must_hide(op, to) {
+                    result = self.opaque(result, held_bits(to));
+                }
+                self.wrapped(result, to)
+            }
         })
     }
 
@@ -178,14 +191,14 @@ impl Emitter {
         self.w.op(code, ty, operands)
     }
 
-    /// An op whose operands and result are integers of `bits`.
+    /// An op whose operands are integers of `bits`. Its result has yet to be wrapped to those.
     fn integer(&mut self, name: &str, bits: u32, operands: &[Id]) -> Option<Id> {
         let (signed, ty) = (name.ends_with("si"), self.w.int(held_bits(bits)));
         let x: Vec<_> = operands
             .iter()
             .map(|&operand| self.extended(operand, bits, signed))
             .collect();
-        let result = match name {
+        Some(match name {
             "addi" => self.w.op(Code::IAdd, ty, &x),
             "subi" => self.w.op(Code::ISub, ty, &x),
             "muli" => self.w.op(Code::IMul, ty, &x),
@@ -214,8 +227,7 @@ impl Emitter {
                 self.w.glsl(Glsl::UMin, ty, &operands)
             }
             _ => return None,
-        };
-        Some(self.wrapped(result, bits))
+        })
     }
 
     pub(super) fn resized(&mut self, value: Id, from: u32, to: u32, signed: bool) -> Id {
@@ -284,6 +296,17 @@ impl Emitter {
         }
         let ty = self.w.bool();
         self.w.op(Code::IEqual, ty, &[low, mask])
+    }
+}
+
+/// Whether a device's compiler may not know how an integer of `bits` was made: see [`super::hide`].
+fn must_hide(op: Op, bits: u32) -> bool {
+    let is_minus_one = |it: &Value| it.constant().and_then(|it| it.as_int()) == Some(-1);
+    match op.name() {
+        "arith.andi" => bits == 64,
+        "arith.subi" | "math.absi" => bits < 64,
+        "arith.muli" => bits < 64 && op.operands().iter().any(is_minus_one),
+        _ => false,
     }
 }
 

@@ -203,8 +203,9 @@ impl Emitter {
             .code
             .put(Code::BranchConditional, &[condition, body, merge]);
         self.begin_block(body);
-        for (gap, next) in gaps.into_iter().zip(step(self, &passed)?) {
-            self.w.code.0[gap] = next;
+        for ((gap, next), &ty) in gaps.into_iter().zip(step(self, &passed)?).zip(types) {
+            // NVIDIA's driver crashes on a boolean from before the loop that only such a phi uses.
+            self.w.code.0[gap] = self.w.op(Code::CopyObject, ty, &[next]);
         }
         self.w.code.put(Code::Branch, &[latch]);
         self.begin_block(latch);

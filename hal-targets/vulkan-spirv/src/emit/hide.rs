@@ -1,4 +1,4 @@
-//! Hiding from lavapipe what it would simplify wrongly.
+//! Hiding from a device's compiler what it would simplify wrongly.
 //!
 //! Whatever it is told about signed zeros and NaN, lavapipe takes `x * 0` to be 0, `x + 0` to be
 //! `x`, and `x - x` to be 0. It does so after it has unrolled loops and folded constants, so the
@@ -11,6 +11,15 @@
 //! The zeros are the workgroup's y and z, since every dispatch runs along x alone. On any other
 //! device a specialisation constant makes them plain zeros, and the device's compiler removes all
 //! of this.
+//!
+//! Some integers are [hidden](Emitter::opaque) on every device, since NVIDIA's driver 580 gets these
+//! wrong once it knows them:
+//!
+//! | what it knows | what goes wrong | so this is hidden |
+//! |---|---|---|
+//! | The sign bit of an `f64` is changed | A NaN keeps its sign | The bits of an `f64` |
+//! | A condition is the lowest of 64 bits | It may always hold | A mask of 64 bits, and a truncation from 64 |
+//! | A number is negated | `max(max(a, -b), c)` loses the sign, and -32768 does not wrap | A difference, a magnitude, and a product by -1 |
 
 use super::{Emitter, Id};
 use spirv::{BuiltIn, Op as Code};
@@ -33,6 +42,33 @@ impl Emitter {
             self.w
                 .op(Code::Select, word, &[is_lavapipe, position, zero])
         });
+    }
+
+    /// The same integer, held in 32 or 64 `bits`, of which no compiler knows that one is zero.
+    pub(super) fn opaque(&mut self, integer: Id, bits: u32) -> Id {
+        let (ty, zero) = (self.w.int(bits), self.unknown_zero(1, bits));
+        // Two of `xor` would cancel.
+        self.w.op(Code::BitwiseOr, ty, &[integer, zero])
+    }
+
+    /// The bits of an `f64`, of which no compiler knows any. They take the other zero, since
+    /// `(x ^ z) & mask | z` is `x & mask | z`.
+    pub(super) fn opaque_bits(&mut self, double: Id) -> Id {
+        let (long, zero) = (self.w.int(64), self.unknown_zero(2, 64));
+        let pattern = self.w.op(Code::Bitcast, long, &[double]);
+        self.w.op(Code::BitwiseXor, long, &[pattern, zero])
+    }
+
+    /// The workgroup's number along an `axis` that no dispatch uses.
+    fn unknown_zero(&mut self, axis: u32, bits: u32) -> Id {
+        let (word, ty) = (self.w.int(32), self.w.int(bits));
+        let mut zero = self.built_in_along(BuiltIn::WorkgroupId, axis);
+        if bits == 64 {
+            let pair = self.w.vector(word, 2);
+            let zeros = self.w.op(Code::CompositeConstruct, pair, &[zero, zero]);
+            zero = self.w.op(Code::Bitcast, ty, &[zeros]);
+        }
+        zero
     }
 
     /// The same float, of 32 or 64 `bits`.

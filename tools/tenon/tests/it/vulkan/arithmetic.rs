@@ -72,10 +72,11 @@ fn operands(special: &[u64], bits: u32) -> Vec<[u64; 3]> {
     let mut any = |_| {
         let [x, y, z] = [(); 3].map(|()| random.u64(..) >> (64 - bits));
         let shift = random.u32(..bits);
-        match random.u8(..4) {
+        match random.u8(..5) {
             0 => [x, y, z],
             1 => [x >> shift, y, z],
             2 => [x, x ^ y >> shift, z],
+            3 => [x, y >> shift, z],
             _ => [x >> shift << shift, y >> shift << shift, z],
         }
     };
@@ -160,10 +161,11 @@ macro_rules! integers {
         fn $test() {
             const BITS: u32 = $signed::BITS;
             type Formula = fn($signed, $signed) -> Option<$signed>;
-            let ops: [(&str, Formula); 13] = [
+            let ops: [(&str, Formula); 14] = [
                 ("%r = arith.muli %x, %y", |x, y| Some(x.wrapping_mul(y))),
                 ("%r = arith.divsi %x, %y", $signed::checked_div),
                 ("%r = arith.remsi %x, %y", $signed::checked_rem),
+                ("%r = arith.divui %x, %y", |x, y| Some((x as $unsigned).checked_div(y as _)? as _)),
                 ("%r = arith.remui %x, %y", |x, y| Some((x as $unsigned).checked_rem(y as _)? as _)),
                 ("%r = arith.shrsi %x, %y", |x, y| x.checked_shr(y.try_into().ok()?)),
                 ("%r = arith.minsi %x, %y", |x, y| Some(x.min(y))),
