@@ -13,7 +13,7 @@ use tenon_hal::Result;
 
 /// An executable graph.
 pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
-    let (context, edges) = (&kernels.gpu.context, without_implied(run.dependencies()));
+    let (context, edges) = (&kernels.gpu.context, edges(run));
     let mut nodes: Vec<Handle> = Vec::new();
     // SAFETY: each call writes one handle, and copies what it is pointed to. Dependencies are
     // distinct, earlier nodes. An executable graph does not need its source, and either may be
@@ -42,6 +42,16 @@ pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
             Api::destroy_executable_graph,
         )
     }
+}
+
+/// What each command waits for. The driver gives each branch a stream of its own, and starting and
+/// joining one takes longer than a lone command beside a chain saves.
+fn edges(run: &Run) -> Vec<Vec<usize>> {
+    if run.len() > 2 && run.waves().len() + 1 >= run.len() {
+        let previous = |command: usize| Vec::from_iter(command.checked_sub(1));
+        return (0..run.len()).map(previous).collect();
+    }
+    without_implied(run.dependencies())
 }
 
 /// Drops each edge that follows from others, so that a sequence is a plain chain. Each list is

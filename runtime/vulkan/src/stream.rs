@@ -13,12 +13,16 @@ use crate::{
     watchdog,
 };
 use ash::vk;
-use std::{ptr::NonNull, sync::Arc};
+use std::time::{Duration, Instant};
+use std::{hint, ptr::NonNull, sync::Arc};
 use tenon_gpu_queue::{Mapped, Run, Stream};
 use tenon_hal::{Allocation, Dispatch, Error, ErrorKind, Result};
 
 /// The host gets at most this many runs ahead of the device.
 const RUNS_AHEAD: u64 = 16;
+
+/// How long a wait polls before it sleeps, since waking up takes longer than a small call does.
+const POLLING: Duration = Duration::from_millis(1);
 
 pub(crate) struct VulkanStream {
     pool: Arc<Pool>,
@@ -133,6 +137,10 @@ impl Stream for VulkanStream {
     }
 
     fn wait(&mut self) -> Result<()> {
+        let start = Instant::now();
+        while start.elapsed() < POLLING && !self.is_idle() {
+            hint::spin_loop();
+        }
         self.wait_for(self.submitted)?;
         let Some(position) = self
             .fault
