@@ -14,7 +14,7 @@ use tenon_codegen::emit::{Emitter, storage_type};
 use tenon_codegen::formula::{Buffer, Formula};
 use tenon_index::{Index, Var, product, unflatten};
 use tenon_ir::{Kernel, Target};
-use tenon_mlir::{Affine, AffineMap, Builder, Error, Op, Result, Type};
+use tenon_mlir::{Affine, AffineMap, Builder, Error, Map, Op, Result, Type};
 
 /// The attribute of a kernel with stages. It maps the scalars to the bytes of each buffer after the
 /// bindings.
@@ -52,6 +52,10 @@ pub struct Stages {
     bindings: usize,
     /// Counts the repetitions of the stages that are being added.
     turn: Option<Var>,
+    /// One if the stages that are being added are to run, and otherwise zero.
+    gate: Index,
+    /// The gate of each scratch buffer, by its position among the formula's.
+    scratch_gates: Map<usize, Index>,
     attributes: Vec<SizeAttribute>,
 }
 
@@ -86,6 +90,8 @@ impl Stages {
             source,
             scalars,
             turn: None,
+            gate: 1.into(),
+            scratch_gates: Map::default(),
             attributes: Vec::new(),
         }
     }
@@ -102,6 +108,8 @@ impl Stages {
 
     /// A buffer for the stages from here on. It starts undefined.
     pub fn scratch(&mut self, element: Type, len: Index) -> usize {
+        self.scratch_gates
+            .insert(self.f.buffers.len(), self.gate.clone());
         self.f.buffers.push(Buffer {
             element,
             len,
@@ -144,6 +152,23 @@ impl Stages {
         for at in earlier..self.attributes.len() {
             self.note(self.attributes[at].op, REPEATS, vec![count.clone()]);
         }
+    }
+
+    /// Adds stages that run, and have scratch, only if `size` is at least `from` and below `to`.
+    pub fn for_sizes(
+        &mut self,
+        size: &Index,
+        (from, to): (Option<i64>, Option<i64>),
+        stages: impl FnOnce(&mut Self),
+    ) {
+        // A grid is an affine expression, which cannot compare. But 2s / (s + limit) is below 2, and
+        // reaches 1 just where s reaches the limit.
+        let reaches = |limit: i64| (size * 2).div_mod(size + limit).0;
+        let within = from.map_or(1.into(), reaches) - to.map_or(0.into(), reaches);
+        let outer = self.gate.clone();
+        self.gate = &outer * within;
+        stages(self);
+        self.gate = outer;
     }
 
     fn note(&mut self, op: Op, name: &'static str, sizes: Vec<Index>) {
@@ -211,16 +236,18 @@ impl Stages {
             array.len = 0.into();
         }
         function.set_attr(THREADS, b.i64_attr(threads));
-        self.note(function, WORKGROUPS, vec![workgroups]);
+        self.note(function, WORKGROUPS, vec![workgroups * &self.gate]);
         function
     }
 
     /// Says in attributes how the stages are launched.
     pub fn record(mut self) -> Result<()> {
-        let scratch_bytes = self.f.buffers[self.bindings..]
-            .iter()
-            .map(|buffer| &buffer.len * buffer.element.bytes() as i64)
-            .collect();
+        let bytes = |(at, buffer): (usize, &Buffer)| {
+            let gate = self.scratch_gates.get(&at).cloned().unwrap_or(1.into());
+            &buffer.len * gate * buffer.element.bytes() as i64
+        };
+        let buffers = self.f.buffers.iter().enumerate();
+        let scratch_bytes = buffers.skip(self.bindings).map(bytes).collect();
         self.note(self.kernel.0, SCRATCH, scratch_bytes);
         let symbol = |var: &Var| {
             let mut symbols = self.scalars.iter().chain(&self.turn);

@@ -21,7 +21,7 @@ fn plan(arguments: &str, result: &str, body: &str) -> String {
     for line in remarks.lines() {
         if !line.starts_with("   ") {
             let topic = line.split_whitespace().next().unwrap_or_default();
-            is_kept = ["schedule", "tile", "why", "fallback"].contains(&topic);
+            is_kept = ["schedule", "tile", "version", "why", "fallback"].contains(&topic);
         }
         if is_kept {
             kept += &format!("{}\n", &line[2..]);
@@ -51,6 +51,24 @@ fn deep_product_with_few_results() {
 #[test]
 fn product_on_tensor_cores() {
     assert_snapshot!(product("bf16", ["2048", "1024", "2048"]));
+}
+
+#[test]
+fn product_with_dynamic_rows() {
+    assert_snapshot!(product("f32", ["?", "1536", "384"]));
+}
+
+#[test]
+fn histogram() {
+    let body = r#"%result = "tenon.scatter"(%bins, %places, %weights) ({
+        ^bb0(%a: f32, %b: f32):
+          %sum = arith.addf %a, %b : f32
+          "tenon.yield"(%sum) : (f32) -> ()
+        }) {dimensions = array<i64: 0>}
+          : (tensor<16xf32>, tensor<5000x1xi64>, tensor<5000x1xf32>) -> tensor<16xf32>"#;
+    let arguments =
+        "%bins: tensor<16xf32>, %places: tensor<5000x1xi64>, %weights: tensor<5000x1xf32>";
+    assert_snapshot!(plan(arguments, "tensor<16xf32>", body));
 }
 
 #[test]

@@ -82,6 +82,39 @@ fn split_depths_and_products_with_a_vector() {
 }
 
 #[test]
+fn each_version_of_a_dynamic_product_takes_its_sizes_up_to_their_ends() {
+    let sizes = [0, 1, 95, 96, 767, 768, 6143, 6144].map(|size| [size, 200, 12]);
+    let mut cases: Vec<(&str, &[usize])> = Vec::new();
+    cases.extend(sizes.iter().map(|sizes| ("Mk,kn->Mn", &sizes[..])));
+    cases.extend([
+        ("mk,kN->mN", &[12, 200, 95][..]),
+        ("mk,kN->mN", &[12, 200, 768]),
+    ]);
+    check(&products(&cases), WIDE, &["contract_tiles_again"]);
+}
+
+/// The weights are the same for 1,024 steps, which is longer than a part of the depth.
+#[test]
+fn a_product_whose_parts_are_none() {
+    let mut program = Program::default();
+    let (x, left) = program.argument(&[12, 6, 1024], &[]);
+    let (w, right) = program.argument(&[6, 8], &[]);
+    let spread = program.op(format!(
+        "stablehlo.broadcast_in_dim {w}, dims = [0, 2] : (tensor<6x8xf32>) -> tensor<6x1024x8xf32>"
+    ));
+    let y = program.op(format!(
+        "stablehlo.dot_general {x}, {spread}, contracting_dims = [1, 2] x [0, 1]
+          : (tensor<12x6x1024xf32>, tensor<6x1024x8xf32>) -> tensor<12x8xf32>"
+    ));
+    let sum = |at: usize| {
+        let term = |step: usize| left[at / 8 * 6144 + step] * right[step / 1024 * 8 + at % 8];
+        (0..6144).map(term).sum()
+    };
+    program.result(y, tensor(&[12, 8], &[]), (0..96).map(sum).collect());
+    check(&program, WIDE, &["contract_0"]);
+}
+
+#[test]
 fn long_sums_are_accurate() {
     check(
         &crate::schedules::long_sums(&[[9, 5003, 12], [1, 5003, 64]]),
@@ -369,6 +402,8 @@ fn scatters_combine_in_order_and_skip_what_falls_outside() {
     for (count, [height, columns], body, dynamic) in [
         (7, [2, 5], add, false),
         (1500, [1, 36], add, false),
+        (700, [3, 2], add, false),
+        (40, [1, 1], add, false),
         (90, [3, 1], add, true),
         (200, [2, 3], replace, false),
         (50, [1, 2], subtract, false),
@@ -414,11 +449,9 @@ fn scatters_combine_in_order_and_skip_what_falls_outside() {
         }
         program.result(y, ty, expected);
     }
-    check(
-        &program,
-        WIDE,
-        &["scatter_merge", "scatter_totals", "scatter_map"],
-    );
+    // The more processors there are, the more scatters are reductions.
+    check(&program, WIDE, &["scatter_totals", "scatter_map"]);
+    check(&program, NARROW, &["scatter_merge"]);
 }
 
 /// Query `i` sees the keys up to `i - lag`, so with a lag the first ones see none, and weight all

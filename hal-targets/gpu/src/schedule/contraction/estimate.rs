@@ -9,7 +9,8 @@
 //!   share a multiprocessor wait out together;
 //! - *joining*: the launch that adds up the parts of a split depth.
 //!
-//! The figures follow from what vendors publish. None was tuned by timing on a GPU.
+//! The figures follow from what vendors publish. Those for a launch, for the cache and for staging
+//! were also tried at other values on an H100.
 
 use super::Contraction;
 use crate::schedule::fold::GRANULE;

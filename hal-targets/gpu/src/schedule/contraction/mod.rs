@@ -26,7 +26,7 @@
 //!    build.
 //!
 //! Both make a `choice` of tile by measurements or an `estimate` of cycles, and finish with the
-//! same `epilogue`.
+//! same `epilogue`. A product with a dynamic number of rows or columns has several `versions`.
 
 mod choice;
 pub mod epilogue;
@@ -37,11 +37,13 @@ mod search;
 mod slices;
 mod tensor_cores;
 pub mod tiling;
+mod versions;
 
 pub use operands::{Contraction, Operand};
 
 use super::fold::{Parts, Reducing};
 use crate::stages::Stages;
+use versions::Versions;
 
 /// With fewer rows, columns or steps of depth, a slab is hardly reused. Teams of threads that
 /// stream the larger operand are then faster.
@@ -87,14 +89,13 @@ fn build(
     if tensor_cores::schedule(s, job, &contraction) {
         return Ok(());
     }
-    let choice =
-        search::choose(s, &contraction).ok_or("no tile fits the registers and workgroup memory")?;
+    let choose = |problem| search::choose(s, &contraction, problem);
+    let versions = Versions::choose(s, &contraction, choose)
+        .ok_or("no tile fits the registers and workgroup memory")?;
     s.explain("schedule", || {
         format!("contraction on plain arithmetic: {contraction}")
     });
-    choice.explain(s);
-    let tiling = choice.plan();
-    in_parts(s, job, &contraction, tiling.parts, |s, part| {
+    versions.build(s, job, &contraction, |s, part, tiling| {
         registers::build(s, part, &tiling)
     });
     Ok(())
@@ -114,15 +115,14 @@ fn in_parts(
         return build(s, whole);
     }
     let (partial_sums, join) = job.split(s, &parts);
-    let product =
-        operands::find_product(&s.f, &partial_sums).expect("a part of a product is a product");
-    let part = Contraction::new(
-        &mut s.f,
-        &partial_sums.folds[0],
-        product,
-        partial_sums.stores,
-    )
-    .expect("a part has the operands of the whole");
+    // Within a part an operand may be the same at every step, and then there is no product.
+    let part = operands::find_product(&s.f, &partial_sums).and_then(|product| {
+        let (fold, stores) = (&partial_sums.folds[0], partial_sums.stores);
+        Contraction::new(&mut s.f, fold, product, stores).ok()
+    });
+    let Some(part) = part else {
+        return build(s, whole);
+    };
     build(s, &part);
     super::nest(s, join);
 }

@@ -36,6 +36,8 @@ pub struct Operand {
     pub runs_along_depth: bool,
     /// The most neighbours that can be loaded at once.
     pub width: i64,
+    /// Whether each step has to divide to find it, as it does in a convolution's window.
+    pub divides: bool,
 }
 
 /// The job's one reduction as a product of matrices, if it is one. The column is the innermost
@@ -158,6 +160,12 @@ impl Operand {
             terms,
             runs_along_depth,
             width: wide::dividing(&contiguous_len, max_width),
+            divides: load
+                .address
+                .partition(|term| term.uses(depth))
+                .0
+                .divisions()
+                > 0,
         })
     }
 

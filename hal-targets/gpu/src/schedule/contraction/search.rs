@@ -39,16 +39,17 @@ const OTHER_REGISTERS: i64 = 32;
 /// to the next within a thread.
 const OPERATIONS_PER_CYCLE: f64 = 128.0;
 const CYCLES_PER_OPERATION: f64 = 1.5;
-/// The instructions for staging one access, and for a thread's turn of the loop.
-const ACCESS_OPERATIONS: i64 = 12;
+/// The instructions for staging one access, for the divisions in its address if it has any, and for
+/// a thread's turn of the loop.
+const ACCESS_OPERATIONS: i64 = 20;
+const DIVISION_OPERATIONS: i64 = 20;
 const STEP_OPERATIONS: i64 = 20;
 /// Workgroup memory serves a word to so many threads at once: see [`Tiling::row_team`].
 const THREADS_PER_LOADED_WORD: f64 = 2.0;
 const WORD_BYTES: f64 = 4.0;
 
 /// There is none if not even the smallest tile fits.
-pub fn choose(s: &Stages, contraction: &Contraction) -> Option<Choice<Tiling>> {
-    let problem = Problem::new(s, contraction);
+pub fn choose(s: &Stages, contraction: &Contraction, problem: Problem) -> Option<Choice<Tiling>> {
     let model = Model {
         s,
         contraction,
@@ -148,8 +149,12 @@ impl Model<'_> {
     /// The instructions of all its threads in one step.
     fn step_operations(&self, tiling: &Tiling) -> f64 {
         let products = tiling.tile[0] * tiling.tile[1] * tiling.slab_depth;
-        let accesses = self.accesses(tiling, 0) + self.accesses(tiling, 1);
-        let others = ACCESS_OPERATIONS * accesses + STEP_OPERATIONS * tiling.threads();
+        let staging = |side: usize| {
+            let divides = self.contraction.operands[side].divides;
+            self.accesses(tiling, side)
+                * (ACCESS_OPERATIONS + i64::from(divides) * DIVISION_OPERATIONS)
+        };
+        let others = staging(0) + staging(1) + STEP_OPERATIONS * tiling.threads();
         (products + others) as f64 + Self::loaded_words(tiling) / RUN as f64
     }
 

@@ -23,6 +23,7 @@ const PRODUCTS: &[(&str, &str, [usize; 4], bool)] = &[
     ("bmk", "bkn", [66, 128, 72, 128], true),
     ("mbk", "nbk", [3, 30, 32, 50], true),
     ("Mk", "kn", [1, 5, 24, 40], true),
+    ("Mk", "kn", [1, 100, 264, 24], true),
     ("MK", "KN", [1, 31, 70, 37], false),
     ("Km", "Kn", [1, 8, 0, 16], true),
 ];
@@ -210,10 +211,11 @@ fn check(element: &'static str, target: &str) {
     folder
         .tenon(&format!("compile model.mlir {flags}"))
         .succeeds();
+    // Of a product with several versions, only the first is counted.
     let kernels = folder
         .list("ptx")
         .into_iter()
-        .filter(|name| name.ends_with(".ptx"));
+        .filter(|name| name.ends_with(".ptx") && !name.contains("_again"));
     let kernels: Vec<_> = kernels
         .map(|name| String::from_utf8(folder.read(&format!("ptx/{name}"))).unwrap())
         .collect();

@@ -74,6 +74,7 @@ impl Blocking {
     pub fn choose(
         s: &Stages,
         contraction: &Contraction,
+        problem: Problem,
         fragments: &Fragments,
         factors: &[Factor; 2],
         sums_in_runs: bool,
@@ -82,7 +83,7 @@ impl Blocking {
             s,
             contraction,
             fragments,
-            problem: Problem::new(s, contraction),
+            problem,
             factors,
         };
         let max_slots = if factors.iter().all(Factor::is_async) {

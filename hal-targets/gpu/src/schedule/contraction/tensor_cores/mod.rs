@@ -17,9 +17,9 @@
 
 mod blocking;
 
-use super::choice::Choice;
+use super::Contraction;
 use super::epilogue::ThreadResults;
-use super::{Contraction, in_parts};
+use super::versions::Versions;
 use crate::schedule::fold::Reducing;
 use crate::schedule::matrices::{self, Factor, Fragments, Left, Multiplier, Ring};
 use crate::stages::{Grid, Stages};
@@ -45,13 +45,11 @@ pub fn schedule(s: &mut Stages, job: &Reducing, whole: &Contraction) -> bool {
             }
             has_matching_types = true;
             match plan(s, whole, &instruction, allowed) {
-                Ok((fragments, choice)) => {
+                Ok((fragments, versions)) => {
                     s.explain("schedule", || {
                         format!("contraction on {}: {whole}", fragments.name())
                     });
-                    choice.explain(s);
-                    let blocking = choice.plan();
-                    in_parts(s, job, whole, blocking.parts, |s, part| {
+                    versions.build(s, job, whole, |s, part, blocking| {
                         build(s, part, &fragments, blocking, allowed)
                     });
                     return true;
@@ -75,13 +73,15 @@ fn plan(
     contraction: &Contraction,
     instruction: &MatrixInstruction,
     allowed: Option<Type>,
-) -> Result<(Fragments, Choice<Blocking>), &'static str> {
+) -> Result<(Fragments, Versions<Blocking>), &'static str> {
     let fragments = Fragments::read(s.gpu, instruction)?;
     let factors = factors(s, contraction, &fragments, allowed);
     let sums_in_runs = needs_accurate_sum(&s.f, contraction);
-    let choice = Blocking::choose(s, contraction, &fragments, &factors, sums_in_runs)
+    let choose =
+        |problem| Blocking::choose(s, contraction, problem, &fragments, &factors, sums_in_runs);
+    let versions = Versions::choose(s, contraction, choose)
         .ok_or("no tile for it fits the registers and workgroup memory")?;
-    Ok((fragments, choice))
+    Ok((fragments, versions))
 }
 
 /// The operands of a contraction that the instruction can compute, or of a part of one.

@@ -14,6 +14,10 @@
 //! An *item* is a row of the indices, with a place in its window on the dimensions where windows
 //! can overlap. Two items write either the same elements or none in common. The window's other
 //! counters are *apart*: threads that differ in them never meet.
+//!
+//! A scatter into few places needs no sort: see `by_places`.
+
+mod by_places;
 
 use super::fold::Monoid;
 use super::scan::Scanning;
@@ -60,6 +64,12 @@ pub fn schedule(s: &mut Stages, scatter: Scatter) {
             });
         }
         return in_order(s, &items, &apart, &stores, scatter.fence);
+    }
+
+    if let Some(combinations) = &combinations
+        && by_places::schedule(s, &items, &apart, &stores, combinations)
+    {
+        return;
     }
 
     s.explain("schedule", || {
@@ -125,6 +135,12 @@ fn unordered(to: &Access) -> Access {
     }
 }
 
+/// Where the elements of an item start.
+fn first_element(f: &mut Formula, apart: &[Var], to: &Access) -> Access {
+    let start: Vec<_> = apart.iter().map(|it| (it.clone(), 0.into())).collect();
+    Rewrite::of(&start).access(f, &unordered(to))
+}
+
 fn store_each(places: Vec<Access>, values: Vec<Term>) -> Vec<Store> {
     let pairs = places.into_iter().zip(values);
     pairs.map(|(to, value)| Store { to, value }).collect()
@@ -187,9 +203,8 @@ fn sort_by_place(s: &mut Stages, items: &[Var], apart: &[Var], to: &Access) -> S
     let rank = s.f.space.counter(&count);
 
     // An item's key is the address of its first element, or -1 if it is out of bounds.
-    let mut first_element = point_at(items, &position.index());
-    first_element.extend(apart.iter().map(|counter| (counter.clone(), 0.into())));
-    let corner = Rewrite::of(&first_element).access(&mut s.f, &unordered(to));
+    let corner = first_element(&mut s.f, apart, to);
+    let corner = Rewrite::of(&point_at(items, &position.index())).access(&mut s.f, &corner);
     let key_type = type_for(&s.f.buffers[to.buffer].len);
     let address = cast(&mut s.f, corner.address, key_type);
     let out_of_bounds = s.f.constant(key_type.int_attr(-1));
