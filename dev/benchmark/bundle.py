@@ -22,7 +22,7 @@ from functools import partial
 from pathlib import Path
 
 import jax
-from bundle_pack import pack_conformance, pack_product, pack_workload, products_of, tilings
+from bundle_pack import has_comparable_results, pack_conformance, pack_product, pack_workload, products_of, tilings
 from bundle_programs import FLAGS, FULL_SIZE, PROGRAMS, SMALL_SIZE
 from workload import Workload
 
@@ -110,7 +110,7 @@ def pack_all(options: argparse.Namespace, folder: Path) -> None:
     if options.conformance:
         with lzma.open(options.conformance, "rt") as lines:
             cases = [case for case in map(json.loads, lines) if case["name"].startswith(SUITES)]
-        for number, case in enumerate(cases[:: options.every]):
+        for number, case in enumerate(filter(has_comparable_results, cases[:: options.every])):
             pack_conformance(case, folder / "conformance" / f"{number:04}.zip", for_gpus)
 
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import hashlib
 import json
 import math
 import os
@@ -13,9 +14,9 @@ import tempfile
 import time
 import zipfile
 from array import array
-from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
+from urllib.parse import quote
 
 RUNNER = Path(__file__).resolve().with_name("tenon-run")
 # NumPy's name for each type of an argument, and the code in `array` for each type of a result.
@@ -109,17 +110,17 @@ def seeded(count: int, seed: int, levels: bytes) -> bytearray:
     return data
 
 
-@contextlib.contextmanager
-def unpacked(archive: Path, clock: Clock) -> Iterator[Case]:
+def unpacked(archive: Path, scratch: Path, clock: Clock) -> Case:
+    """The case in its folder under `scratch`, where it stays for the later parts of the check."""
     clock.allowed()
-    with tempfile.TemporaryDirectory() as folder:
-        try:
+    folder = scratch / archive.parent.name / archive.stem
+    try:
+        if not folder.exists():
             with zipfile.ZipFile(archive) as files:
                 files.extractall(folder)
-            case = Case(Path(folder), clock)
-        except (OSError, zipfile.BadZipFile) as why:
-            raise Failure(f"cannot unpack {archive.name}: {why}") from None
-        yield case
+        return Case(folder, clock)
+    except (OSError, zipfile.BadZipFile) as why:
+        raise Failure(f"cannot unpack {archive.name}: {why}") from None
 
 
 def meta_of(archive: Path) -> Record:
@@ -137,6 +138,7 @@ class Case:
     def __init__(self, folder: Path, clock: Clock) -> None:
         self.folder, self.clock = folder, clock
         self.meta: Record = json.loads((folder / "meta.json").read_text())
+        self.on_cpu: list[array] | None = None
         self.flags: list[str] = self.meta.get("flags", [])
         for index, tensor in enumerate(self.meta.get("inputs", [])):
             levels = folder / f"levels{index}.bin"
@@ -144,6 +146,7 @@ class Case:
                 (folder / f"input{index}.bin").write_bytes(
                     seeded(math.prod(tensor["shape"]), index, levels.read_bytes())
                 )
+                levels.unlink()
             self.flags.append(f"--input={'x'.join([*map(str, tensor['shape']), tensor['type']])}=@input{index}.bin")
         self.flags += [f"--output=@output{index}.bin" for index in range(len(self.meta.get("outputs", [])))]
 
@@ -170,13 +173,22 @@ class Case:
         tensors = enumerate(self.meta.get("outputs", []))
         return [array(CODES[it["type"]], (self.folder / f"output{index}.bin").read_bytes()) for index, it in tensors]
 
-    def check(self, results: list[array], on_cpu: list[array] | None = None) -> None:
+    def check_repeatable(self, results: list[array], device: str) -> None:
+        """Every call on a device must give the bits of its first."""
+        digest = hashlib.sha256(b"".join(results)).hexdigest()
+        first = self.folder / f"first.{quote(device, safe='')}"
+        if not first.exists():
+            first.write_text(digest)
+        elif first.read_text() != digest:
+            raise Failure("a repeated call gives other results than the first")
+
+    def check(self, results: list[array]) -> None:
         for index, (got, tensor) in enumerate(zip(results, self.meta["outputs"])):
             sample = array(got.typecode, (self.folder / f"expected{index}.bin").read_bytes())
             self.compare(index, got[:: tensor["stride"]], sample, tensor["stride"], "JAX", 1)
-            if on_cpu:
+            if self.on_cpu:
                 # Either may be off by the tolerance.
-                self.compare(index, got, on_cpu[index], 1, "the CPU", 2)
+                self.compare(index, got, self.on_cpu[index], 1, "the CPU", 2)
 
     def compare(self, index: int, got: array, wanted: array, stride: int, source: str, slack: int) -> None:
         if len(got) != len(wanted):

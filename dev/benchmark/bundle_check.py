@@ -18,10 +18,11 @@ import os
 import re
 import shutil
 import sys
+import tempfile
 import time
-from array import array
-from collections.abc import Callable, Iterator
-from concurrent.futures import ThreadPoolExecutor
+from collections.abc import Callable
+from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 
 import bundle_report
@@ -31,16 +32,52 @@ from bundle_peer import PEERS, Peer
 HERE = Path(__file__).resolve().parent
 CPU = "local-task"
 # The parts in order, each with the share of the whole time by which it must have ended.
-PARTS = {"conformance": 0.1, "workloads": 0.5, "xla": 0.75, "sanitizer": 0.85, "tilings": 1.0}
+PARTS = {"conformance": 0.1, "workloads": 0.3, "times": 0.5, "xla": 0.75, "sanitizer": 0.85, "tilings": 1.0}
+CHECKED_TOGETHER = 12
 COMPILED_TOGETHER = 8
 SANITIZER_TOOLS = ("memcheck", "racecheck", "synccheck")
+
+# What a part does with one case on one engine.
+Work = Callable[[Case, str], None]
+
+
+def attempt(work: Work, engines: list[str], scratch: Path, clock: Clock, archive: Path) -> list[Exception | None]:
+    """Why the `work` failed or was skipped, for each engine."""
+    whys: list[Exception | None] = []
+    try:
+        case = unpacked(archive, scratch, clock)
+    except (Failure, OutOfTime) as why:
+        return [why] * len(engines)
+    for engine in engines:
+        try:
+            work(case, engine)
+            whys.append(None)
+        except (Failure, OutOfTime, OSError) as why:
+            whys.append(why)
+    return whys
+
+
+def run_conformance(case: Case, device: str) -> None:
+    case.run(device)
+
+
+def run_workload(case: Case, device: str) -> None:
+    results = case.run(device)
+    case.check(results)
+    case.check_repeatable(results, device)
+    if device == CPU:
+        case.on_cpu = results
+
+
+def run_sanitizer(program: str, device: str, case: Case, tool: str) -> None:
+    case.run(device, under=(program, "--tool", tool, "--error-exitcode", "99"))
 
 
 class Check:
     """Each part is a method of its name, which adds to the report."""
 
-    def __init__(self, options: argparse.Namespace) -> None:
-        self.options, self.clock = options, Clock(options.timeout)
+    def __init__(self, options: argparse.Namespace, scratch: Path) -> None:
+        self.options, self.scratch, self.clock = options, scratch, Clock(options.timeout)
         listing = self.clock.call(RUNNER, "run", "--list_devices")
         machine = dict(re.findall(r"^(\S+://\d+) +(.*)", listing, re.MULTILINE))
         self.devices: list[str] = options.devices or [name for name in ("cuda", "vulkan") if f"{name}://0" in machine]
@@ -49,34 +86,26 @@ class Check:
         archives = sorted(HERE.glob("workloads/*.zip"))
         self.chosen = [path for path in archives if any(re.search(pattern, path.stem) for pattern in options.patterns)]
 
-    def note(self, part: str, engine: str, name: str, why: Exception | None) -> None:
-        outcome = "right" if why is None else "skipped" if isinstance(why, OutOfTime) else "failed"
-        record = {"part": part, "engine": engine, "name": name, "outcome": outcome}
-        self.report["outcomes"].append(record | {"why": str(why or "")})
-        if outcome == "failed" or (outcome == "right" and part != "conformance"):
-            print(f"{part:12}{engine:12}{name:36} {f'FAILED: {why}' if why else 'ok'}", flush=True)
-
-    @contextlib.contextmanager
-    def attempt(self, part: str, engine: str, name: str) -> Iterator[None]:
-        try:
-            yield
-        except (Failure, OutOfTime, OSError) as why:
-            self.note(part, engine, name, why)
-        else:
-            self.note(part, engine, name, None)
-
-    def with_case(self, part: str, engines: list[str], archive: Path, work: Callable[[Case, str], None]) -> None:
-        """Does the `work` for each engine, on one unpacked copy."""
+    def note(self, part: str, engines: list[str], archive: Path, whys: list[Exception | None]) -> None:
         name = meta_of(archive).get("name", archive.stem)
-        try:
-            with unpacked(archive, self.clock) as case:
-                case.meta["name"] = name
-                for engine in engines:
-                    with self.attempt(part, engine, name):
-                        work(case, engine)
-        except (Failure, OutOfTime) as why:
-            for engine in engines:
-                self.note(part, engine, name, why)
+        for engine, why in zip(engines, whys):
+            outcome = "right" if why is None else "skipped" if isinstance(why, OutOfTime) else "failed"
+            record = {"part": part, "engine": engine, "name": name, "outcome": outcome}
+            self.report["outcomes"].append(record | {"why": str(why or "")})
+            if outcome == "failed" or (outcome == "right" and part != "conformance"):
+                print(f"{part:12}{engine:12}{name:36} {f'FAILED: {why}' if why else 'ok'}", flush=True)
+        if part != "conformance":
+            self.save()
+
+    def alone(self, part: str, engines: list[str], archive: Path, work: Work) -> None:
+        self.note(part, engines, archive, attempt(work, engines, self.scratch, self.clock, archive))
+
+    def together(self, part: str, engines: list[str], archives: list[Path], work: Work) -> None:
+        """Several cases at once, for work that is not timed. Most of that is opening a device and comparing results."""
+        with ProcessPoolExecutor(min(CHECKED_TOGETHER, os.cpu_count() or 1)) as pool:
+            outcomes = pool.map(partial(attempt, work, engines, self.scratch, self.clock), archives)
+            for archive, whys in zip(archives, outcomes):
+                self.note(part, engines, archive, whys)
 
     def save(self) -> None:
         bundle_report.write(self.report, self.options.report)
@@ -84,40 +113,28 @@ class Check:
             self.options.json.write_text(json.dumps(self.report, indent=1))
 
     def conformance(self) -> None:
-        """Nothing is timed, so several run at once: most of a case's time is opening the device."""
+        self.together("conformance", self.devices, sorted(HERE.glob("conformance/*.zip")), run_conformance)
 
-        def run(case: Case, device: str) -> None:
-            case.run(device)
-
-        archives = sorted(HERE.glob("conformance/*.zip"))
-        with ThreadPoolExecutor(min(8, os.cpu_count() or 1)) as pool:
-            list(pool.map(lambda archive: self.with_case("conformance", self.devices, archive, run), archives))
+    def workloads(self) -> None:
+        """The CPU goes first, since its whole results are a second reference."""
+        self.together("workloads", list(dict.fromkeys([CPU, *self.devices])), self.chosen, run_workload)
 
     def row(self, case: Case) -> Record:
         empty = {"group": case.meta["group"], "seconds": {}, "kernels": {}}
-        return self.report["workloads"].setdefault(case.meta["name"], empty)
+        return self.report["workloads"].setdefault(case.folder.name, empty)
 
-    def workloads(self) -> None:
-        """The CPU goes first, since its whole results are a second reference. It is timed only if it is named."""
-        on_cpu: dict[str, list[array]] = {}
-
+    def times(self) -> None:
         def run(case: Case, device: str) -> None:
-            results = case.run(device)
-            case.check(results, on_cpu.get(case.meta["name"]))
-            if device == CPU:
-                on_cpu[case.meta["name"]] = results
-            if self.options.seconds and device in self.devices:
-                seconds, said = case.bench(device, self.options.seconds, "module.tnm", "--profile")
-                if [result.tobytes() for result in case.results()] != [result.tobytes() for result in results]:
-                    raise Failure("a repeated call gives other results than the first")
-                row = self.row(case)
-                row["seconds"][device] = seconds
-                row["kernels"][device] = [kernel | {"sources": kernel["sources"][:3]} for kernel in said["profile"]]
+            seconds, said = case.bench(device, self.options.seconds, "module.tnm", "--profile")
+            results = case.results()
+            case.check(results)
+            case.check_repeatable(results, device)
+            row = self.row(case)
+            row["seconds"][device] = seconds
+            row["kernels"][device] = [kernel | {"sources": kernel["sources"][:3]} for kernel in said["profile"]]
 
-        for archive in self.chosen:
-            self.with_case("workloads", list(dict.fromkeys([CPU, *self.devices])), archive, run)
-            on_cpu.clear()
-            self.save()
+        for archive in self.chosen if self.options.seconds else ():
+            self.alone("times", self.devices, archive, run)
 
     def xla(self) -> None:
         def run(case: Case, name: str) -> None:
@@ -136,8 +153,7 @@ class Check:
                     # Whatever goes wrong comes again when a program is timed, and is noted under its name.
                     with contextlib.suppress(Failure, OutOfTime):
                         peer.prepare(self.chosen[at : at + COMPILED_TOGETHER])
-                self.with_case("xla", list(PEERS), archive, run)
-                self.save()
+                self.alone("xla", list(PEERS), archive, run)
 
     def sanitizer(self) -> None:
         places = [os.environ.get("PATH", ""), f"{os.environ.get('CUDA_HOME', '/usr/local/cuda')}/bin"]
@@ -147,14 +163,10 @@ class Check:
         if program is None or device is None:
             return
 
-        def run(case: Case, tool: str) -> None:
-            case.run(device, under=(program, "--tool", tool, "--error-exitcode", "99"))
-
+        archives = [archive for archive in self.chosen if meta_of(archive).get("sanitize")]
         # Each tool in turn, so that a lack of time costs the later tools and not the later programs.
         for tool in SANITIZER_TOOLS:
-            for archive in (archive for archive in self.chosen if meta_of(archive).get("sanitize")):
-                self.with_case("sanitizer", [tool], archive, run)
-                self.save()
+            self.together("sanitizer", [tool], archives, partial(run_sanitizer, program, device))
 
     def tilings(self) -> None:
         def run(case: Case, device: str) -> None:
@@ -184,8 +196,7 @@ class Check:
                 raise Failure("; ".join(failures))
 
         for archive in sorted(HERE.glob("products/*.zip")):
-            self.with_case("tilings", self.devices, archive, run)
-            self.save()
+            self.alone("tilings", self.devices, archive, run)
 
 
 def parse_options() -> argparse.Namespace:
@@ -205,14 +216,14 @@ def parse_options() -> argparse.Namespace:
     options = parser.parse_args()
     if unknown := set(options.parts or ()) - set(PARTS):
         parser.error(f"there is no part '{unknown.pop()}'; they are {', '.join(PARTS)}")
-    options.parts = options.parts or (PARTS if options.patterns == [""] else ["workloads", "xla", "sanitizer"])
+    options.parts = options.parts or (PARTS if options.patterns == [""] else ["workloads", "times", "xla", "sanitizer"])
     return options
 
 
-def main() -> int:
+def main(scratch: Path) -> int:
     options, start = parse_options(), time.monotonic()
     try:
-        check = Check(options)
+        check = Check(options, scratch)
     except (Failure, OSError) as why:
         sys.exit(f"error: tenon-run does not start here: {why}")
     if not check.chosen:
@@ -235,4 +246,5 @@ def main() -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(main())
+    with tempfile.TemporaryDirectory() as folder:
+        sys.exit(main(Path(folder)))

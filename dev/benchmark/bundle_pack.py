@@ -191,6 +191,11 @@ def pack_product(product: Workload, archive: Path, modules: list[tuple[bytes, li
         pack_data(replace(product, args=args), files, tilings=[rows for _, rows in modules], flops=product.flops)
 
 
+def has_comparable_results(case: dict) -> bool:
+    """A case returns the floats that NumPy lacks as their bits, which `tenon-run` would compare as integers."""
+    return not any(re.match("bf16|f[468]E", expected["element"]) for expected in case["expected"])
+
+
 def pack_conformance(case: dict, archive: Path, compiler: list[str]) -> None:
     """A case of StableHLO's suite, with the flags by which `tenon-run` checks it."""
     with zipfile.ZipFile(archive, "w", zipfile.ZIP_DEFLATED) as files:
@@ -203,18 +208,14 @@ def pack_conformance(case: dict, archive: Path, compiler: list[str]) -> None:
             files.writestr(f"expected{index}.npy", base64.b64decode(expected["npy"]))
             flags.append(f"--expected_output=@expected{index}.npy")
         rtol, atol = np.max([(0.0, 0.0), *map(tolerances, case["expected"])], axis=0)
-        flags += [f"--expected_{element}_threshold={atol}" for element in ("f64", "f32", "f16", "bf16")]
+        flags += [f"--expected_{element}_threshold={atol}" for element in ("f64", "f32", "f16")]
         files.writestr("meta.json", json.dumps({"name": case["name"], "flags": [*flags, f"--expected_rtol={rtol}"]}))
 
 
 def tolerances(expected: dict) -> tuple[float, float]:
     """Relative and absolute: the case's own limit, or rounding noise at the size of a typical result."""
     values = np.load(io.BytesIO(base64.b64decode(expected["npy"])))
-    if expected["element"] == "bf16":
-        values = values.view(ml_dtypes.bfloat16)
-    elif values.dtype.kind not in "fc":
-        return 0.0, 0.0
-    if expected["check"] == "equal":
+    if values.dtype.kind not in "fc" or expected["check"] == "equal":
         return 0.0, 0.0
     eps = float(ml_dtypes.finfo(values.dtype).eps)
     noise = (2 if values.itemsize <= 2 else 32) * eps

@@ -7,6 +7,7 @@ programs are StableHLO, so neither the models' code nor its libraries are needed
 from __future__ import annotations
 
 import json
+import math
 import os
 import select
 import subprocess
@@ -22,6 +23,7 @@ from bundle_case import REPEATS, TYPES, Clock, Failure, Record, stop
 
 # By default XLA rounds the operands of f32 products to TF32 on a GPU, so it is also timed at full precision.
 PEERS = ("xla-f32", "xla")
+FEW_CALLS = 8
 
 
 class Peer:
@@ -98,7 +100,11 @@ def prepare(archives: list[str]) -> None:
 
 
 def measure(folder: str, peer: str, seconds: float) -> float:
-    """The best mean time of a call on JAX's default device."""
+    """The best mean time of a call on JAX's default device.
+
+    Calls are queued, with one wait at the end. Waiting from Python for each would add some 50 microseconds, which is more
+    than most kernels take, and says nothing of XLA's code.
+    """
     import jax
     import numpy as np
 
@@ -108,15 +114,18 @@ def measure(folder: str, peer: str, seconds: float) -> float:
     for index, tensor in enumerate(meta["inputs"]):
         data = np.fromfile(Path(folder, f"input{index}.bin"), jax.numpy.dtype(TYPES[tensor["type"]]))
         arguments.append(jax.device_put(data.reshape(tensor["shape"])))
-    jax.block_until_ready(program.execute(arguments))
-    means = []
-    for _ in range(REPEATS):
-        calls, start = 0, time.perf_counter()
-        while (elapsed := time.perf_counter() - start) < seconds or not calls:
-            program.execute(arguments)[0].block_until_ready()
-            calls += 1
-        means.append(elapsed / calls)
-    return min(means)
+
+    def mean(calls: int) -> float:
+        start = time.perf_counter()
+        for _ in range(calls):
+            results = program.execute(arguments)
+        jax.block_until_ready(results)
+        return (time.perf_counter() - start) / calls
+
+    # The first call warms up, and the next few show how many fill the time.
+    mean(1)
+    calls = math.ceil(seconds / mean(FEW_CALLS))
+    return min(mean(calls) for _ in range(REPEATS))
 
 
 def serve() -> None:

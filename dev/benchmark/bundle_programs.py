@@ -1,4 +1,5 @@
-"""The programs that only the bundle for GPUs has: one for each path through tensor cores, and a step of a decoder.
+"""The programs that only the bundle for GPUs has: one for each path through tensor cores, a step of a decoder, and three
+that a driver's own compiler has got wrong.
 
 Each takes a `size`, which scales its longest dimensions. They need JAX alone, so the tests can bundle small ones.
 """
@@ -101,6 +102,37 @@ def decode_step(size: int) -> Workload:
     return Workload("model", fn, (x, np.array(position, np.int32), *scaled), atol=5e-5)
 
 
+def special_values(size: int) -> Workload:
+    """Where the NaNs are, after functions that clamp. A clamp that becomes a minimum loses them."""
+
+    def fn(x: Array) -> Arrays:
+        results = (jnp.tanh(x), jnp.exp(x), jnp.round(jnp.clip(x, -8, 7)), jax.nn.relu(jnp.sin(x)))
+        return tuple(map(jnp.isnan, results))
+
+    (x,) = normals((size,))
+    x[::3], x[1::7], x[2::7] = np.nan, np.inf, -np.inf
+    return Workload("call", fn, (x,))
+
+
+def negated_integers(size: int) -> Workload:
+    """An instruction for the largest of three numbers may not take the sign of one."""
+
+    def fn(a: Array, b: Array, c: Array) -> Arrays:
+        return jnp.maximum(jnp.maximum(a, -b), c), jnp.abs(a.astype(jnp.int16) << 14).astype(jnp.int32)
+
+    return Workload("call", fn, tuple(integers(200, (size,), seed) - 100 for seed in range(3)), rtol=0, atol=0)
+
+
+def dynamic_rows(size: int) -> Workload:
+    """Threads divide several indices of 64 bits, by a constant and by a size, and multiply a size by 0 or 1."""
+
+    def fn(column: Array, fixed: Array, x: Array, row: Array, pair: Array) -> Arrays:
+        return column * fixed, x + row, pair.sort()
+
+    args = normals((size, 1), (37,), (size, 3), (3,), (2, size))
+    return Workload("call", fn, args, shapes=("n, 1", "37", "n, m", "m", "2, n"))
+
+
 PROGRAMS: dict[str, Callable[[int], Workload]] = {
     "product_f16": partial(product, jnp.float16, 5e-5),
     "product_bf16": partial(product, jnp.bfloat16, 5e-5),
@@ -112,4 +144,7 @@ PROGRAMS: dict[str, Callable[[int], Workload]] = {
     "attention_bf16": partial(attention, jnp.bfloat16),
     "attention_gradient": attention_gradient,
     "decode_step": decode_step,
+    "special_values": special_values,
+    "negated_integers": negated_integers,
+    "dynamic_rows": dynamic_rows,
 }

@@ -72,6 +72,7 @@ def test_every_part_runs_and_its_report_updates_the_table(bundle, tmp_path):
     assert {part for part, *_ in outcomes(report, "right")} == {
         "conformance",
         "workloads",
+        "times",
         "xla",
         "sanitizer",
         "tilings",
