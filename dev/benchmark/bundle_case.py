@@ -117,7 +117,8 @@ def unpacked(archive: Path, scratch: Path, clock: Clock) -> Case:
     try:
         if not folder.exists():
             with zipfile.ZipFile(archive) as files:
-                files.extractall(folder)
+                files.extractall(partial := folder.with_suffix(".part"))
+            partial.rename(folder)
         return Case(folder, clock)
     except (OSError, zipfile.BadZipFile) as why:
         raise Failure(f"cannot unpack {archive.name}: {why}") from None

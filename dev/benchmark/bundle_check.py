@@ -22,6 +22,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from concurrent.futures.process import BrokenProcessPool
 from functools import partial
 from pathlib import Path
 
@@ -103,8 +104,12 @@ class Check:
     def together(self, part: str, engines: list[str], archives: list[Path], work: Work) -> None:
         """Several cases at once, for work that is not timed. Most of that is opening a device and comparing results."""
         with ProcessPoolExecutor(min(CHECKED_TOGETHER, os.cpu_count() or 1)) as pool:
-            outcomes = pool.map(partial(attempt, work, engines, self.scratch, self.clock), archives)
-            for archive, whys in zip(archives, outcomes):
+            jobs = [pool.submit(attempt, work, engines, self.scratch, self.clock, archive) for archive in archives]
+            for archive, job in zip(archives, jobs):
+                try:
+                    whys = job.result()
+                except BrokenProcessPool:
+                    whys = [Failure("a process of the check has died, perhaps for lack of memory")] * len(engines)
                 self.note(part, engines, archive, whys)
 
     def save(self) -> None:
@@ -133,8 +138,11 @@ class Check:
             row["seconds"][device] = seconds
             row["kernels"][device] = [kernel | {"sources": kernel["sources"][:3]} for kernel in said["profile"]]
 
+        # A wrong result gets no time, though the sample that is compared here may miss it.
+        outcomes = (it for it in self.report["outcomes"] if it["part"] == "workloads" and it["outcome"] == "failed")
+        wrong = {(it["engine"], it["name"]) for it in outcomes}
         for archive in self.chosen if self.options.seconds else ():
-            self.alone("times", self.devices, archive, run)
+            self.alone("times", [it for it in self.devices if (it, archive.stem) not in wrong], archive, run)
 
     def xla(self) -> None:
         def run(case: Case, name: str) -> None:

@@ -24,11 +24,21 @@ fn zero(value: Value) -> Option<f64> {
     constant.filter(|&it| it == 0.0)
 }
 
+/// The number before any change of its width, which LLVM looks through too.
+fn unconverted(value: Value) -> Value {
+    let conversion = value
+        .produced_by("arith.extf")
+        .or(value.produced_by("arith.truncf"));
+    conversion.map_or(value, |op| unconverted(op.operand(0)))
+}
+
 fn guard(select: Op) -> Option<()> {
     let comparison = select.operand(0).produced_by("arith.cmpf")?;
     let side = (0..2).find(|&side| zero(comparison.operand(1 - side)).is_some())?;
     let x = comparison.operand(side);
-    let arm = [1, 2].into_iter().find(|&arm| select.operand(arm) == x)?;
+    let arm = [1, 2]
+        .into_iter()
+        .find(|&arm| unconverted(select.operand(arm)) == unconverted(x))?;
     let other = zero(select.operand(3 - arm))?;
 
     let predicate = FloatPredicate::of(comparison)?;

@@ -17,7 +17,8 @@ pub fn apply(ptx: &str) -> String {
 }
 
 /// `st.b32 [a], %rd1` stores the low half of a register. But if a float instruction wrote that, the
-/// assembler stores its *value*, as an integer. So another instruction takes the low bits first.
+/// assembler stores its *value*, as an integer. So another instruction takes the low bits first. It
+/// gets the stores of vectors right.
 fn narrow_store(statement: &str) -> Option<String> {
     let (store, source) = statement.rsplit_once("], ")?;
     let instruction = store.split_whitespace().find(|it| it.starts_with("st."))?;

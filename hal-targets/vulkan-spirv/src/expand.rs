@@ -32,7 +32,7 @@ fn expand(op: Op) {
         ("arith.maxnumf", &[x, y]) => vec![(x.gt(y) | y.is_nan()).select(x, y)],
         ("arith.minnumf", &[x, y]) => vec![(x.lt(y) | y.is_nan()).select(x, y)],
         ("arith.divsi" | "arith.divui" | "arith.remsi" | "arith.remui", &[x, y])
-            if x.bits() == 64 =>
+            if x.bits() > 32 =>
         {
             vec![long_division::expand(op, x, y)]
         }

@@ -1,4 +1,4 @@
-//! Quotients and remainders of 64 bits, without the device's instructions for them.
+//! Quotients and remainders of over 32 bits, without the device's instructions for them.
 //!
 //! NVIDIA's driver 580 makes each of those a call, and takes the results of two such calls for the
 //! same number when it computes addresses from them. Most divide indices, which fit 32 bits, and then
@@ -16,6 +16,10 @@ const ESTIMATES: usize = 4;
 /// The result of `op`, which divides `x` by `y`.
 pub fn expand<'b>(op: Op, x: Scalar<'b>, y: Scalar<'b>) -> Scalar<'b> {
     let (is_signed, is_quotient) = (op.name().ends_with("si"), op.name().contains("div"));
+    if x.bits() < 64 {
+        let [long_x, long_y] = [x, y].map(|it| it.unsigned_if(!is_signed).to(x.b.int(64)).signed());
+        return expand(op, long_x, long_y).to(x.ty());
+    }
     let constant = y.value.constant().and_then(|attr| attr.as_int());
     if let Some(power) = constant.filter(|&y| !is_signed && y > 0 && y.count_ones() == 1) {
         return if is_quotient {

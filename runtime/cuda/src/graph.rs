@@ -45,7 +45,8 @@ pub fn record(kernels: &Kernels, run: &Run) -> Result<Owned> {
 }
 
 /// What each command waits for. The driver gives each branch a stream of its own, and starting and
-/// joining one takes longer than a lone command beside a chain saves.
+/// joining one takes longer than a lone command beside a chain saves. Two independent commands are
+/// no chain, and each may be half of the work.
 fn edges(run: &Run) -> Vec<Vec<usize>> {
     if run.len() > 2 && run.waves().len() + 1 >= run.len() {
         let previous = |command: usize| Vec::from_iter(command.checked_sub(1));

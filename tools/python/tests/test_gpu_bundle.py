@@ -113,7 +113,8 @@ def test_it_goes_on_after_a_hang_a_crash_and_a_damaged_archive(bundle, tmp_path)
     whys = {it["engine"]: it["why"] for it in report["outcomes"]}
     assert whys == {"memcheck": "no answer in 3 s", "racecheck": "ended by signal 11: ", "synccheck": ""}
 
-    report = check(copy, tmp_path, "--devices=cuda", "--parts=workloads", "--seconds=0", status=1)
+    report = check(copy, tmp_path, "--devices=cuda", "--parts=workloads,times", "--seconds=0.001", status=1)
+    assert [it["name"] for it in report["outcomes"] if it["part"] == "times"] == ["attention_bf16"]
     assert ("workloads", "cuda", "a_damaged") in outcomes(report, "failed")
     assert ("workloads", "cuda", "attention_bf16") in outcomes(report, "right")
 

@@ -84,7 +84,8 @@ def test_a_choice_between_a_number_and_zero_keeps_its_sign(device, dtype):
     def choices(xp, x):
         zeros = [np.array(zero, dtype) for zero in (0.0, -0.0)]
         conditions = [condition for zero in zeros for condition in (x < zero, x <= zero, zero < x, zero <= x)]
-        return [xp.where(it, *arms) for it in conditions for zero in zeros for arms in ((x, zero), (zero, x))]
+        pairs = [(x.astype(to), zero.astype(to)) for zero in zeros for to in (np.float32, np.float16, jnp.bfloat16)]
+        return [xp.where(it, *arms) for it in conditions for pair in pairs for arms in (pair, pair[::-1])]
 
     x = np.array([0.0, -0.0, 1, -1, np.inf, -np.inf, np.nan] * 5, dtype)
     results = tenon.compile(jax.export.export(jax.jit(lambda x: choices(jnp, x)))(x), device).main(x)

@@ -132,9 +132,9 @@ impl Emitter {
                 let integer = self.rounded(code, held, operands);
                 self.wrapped(integer, to)
             }
-            "extsi" if to == 64 => self.with_sign_word(operands[0], from),
+            "extsi" if to == 64 && from <= 32 => self.with_sign_word(operands[0], from),
             "extsi" | "index_cast" => self.resized(operands[0], from, to, true),
-            "trunci" if from == 64 => {
+            "trunci" if from > 32 && to <= 32 => {
                 let low = self.resized(operands[0], from, 32, false);
                 let low = self.opaque(low, 32);
                 self.wrapped(low, to)
@@ -303,7 +303,7 @@ impl Emitter {
 fn must_hide(op: Op, bits: u32) -> bool {
     let is_minus_one = |it: &Value| it.constant().and_then(|it| it.as_int()) == Some(-1);
     match op.name() {
-        "arith.andi" => bits == 64,
+        "arith.andi" => bits > 32,
         "arith.subi" | "math.absi" => bits < 64,
         "arith.muli" => bits < 64 && op.operands().iter().any(is_minus_one),
         _ => false,

@@ -111,7 +111,7 @@ fn a_product_whose_parts_are_none() {
         (0..6144).map(term).sum()
     };
     program.result(y, tensor(&[12, 8], &[]), (0..96).map(sum).collect());
-    check(&program, WIDE, &["contract_0"]);
+    check(&program, WIDE, &["contract_rows"]);
 }
 
 #[test]

@@ -117,12 +117,17 @@ fn in_parts(
     let (partial_sums, join) = job.split(s, &parts);
     // Within a part an operand may be the same at every step, and then there is no product.
     let part = operands::find_product(&s.f, &partial_sums).and_then(|product| {
-        let (fold, stores) = (&partial_sums.folds[0], partial_sums.stores);
+        let (fold, stores) = (&partial_sums.folds[0], partial_sums.stores.clone());
         Contraction::new(&mut s.f, fold, product, stores).ok()
     });
-    let Some(part) = part else {
-        return build(s, whole);
-    };
-    build(s, &part);
+    match part {
+        Some(part) => build(s, &part),
+        None => {
+            s.explain("fallback", || {
+                "its parts are no products, and are not tiled".into()
+            });
+            super::reduce::schedule(s, partial_sums).expect("a part has one sum, for each result");
+        }
+    }
     super::nest(s, join);
 }

@@ -8,8 +8,8 @@ use num_integer::gcd;
 use tenon_codegen::formula::{Access, Combination, Nest, Reduction, Store, Term};
 use tenon_index::{Var, extent_of};
 
-/// The most pairs of an element and an item, for each multiprocessor. So many take about as long as
-/// the launches of a sort.
+/// The most pairs of an element and an item, for each multiprocessor. That is a few thousand cycles
+/// of comparing, and so less than the launches of a sort.
 const MAX_PAIRS: i64 = 1 << 17;
 
 /// Builds the scatter if it has few enough places, and says whether it did.

@@ -197,6 +197,43 @@ integers! {
     longs_have_all_their_bits: i64, u64;
 }
 
+#[test]
+fn a_truncation_keeps_all_bits_of_its_width() {
+    let widths = [1, 8, 32, 33, 48, 63];
+    let ops = widths.map(|bits| {
+        format!("%low = arith.trunci %x : i64 to i{bits}\n%long = arith.extsi %low : i{bits} to i64\n%r = arith.ori %long, %long")
+    });
+    let (folder, operands) = (Folder::new(), operands(&[], 64));
+    folder.compile_for_vulkan(&elementwise("i64", &ops.each_ref().map(String::as_str)));
+    for (bits, results) in widths
+        .iter()
+        .zip(results(&folder, "i64", 8, &operands, ops.len()))
+    {
+        for (&[x, ..], got) in operands.iter().zip(results) {
+            assert_eq!(
+                got as i64,
+                (x as i64) << (64 - bits) >> (64 - bits),
+                "{bits} bits of {x}"
+            );
+        }
+    }
+}
+
+#[test]
+fn a_quotient_of_48_bits_has_its_sign() {
+    let op = "%a = arith.trunci %x : i64 to i48\n%b = arith.trunci %y : i64 to i48
+        %q = arith.divsi %a, %b : i48\n%long = arith.extsi %q : i48 to i64\n%r = arith.ori %long, %long";
+    let (folder, operands) = (Folder::new(), operands(&[], 64));
+    folder.compile_for_vulkan(&elementwise("i64", &[op]));
+    for (&[x, y, _], &got) in operands
+        .iter()
+        .zip(&results(&folder, "i64", 8, &operands, 1)[0])
+    {
+        let [x, y] = [x, y].map(|it| (it as i64) << 16 >> 16);
+        assert!(y == 0 || got as i64 == (x / y) << 16 >> 16, "{x} by {y}");
+    }
+}
+
 /// The error of a product is what formulas use `fma` for, and lavapipe's own gives zero for it.
 #[test]
 fn fma_does_not_round_its_product() {
