@@ -48,6 +48,9 @@ target! {
     fused_multiply_add = 0,
     /// 1 where conversions between `f16` and `f32` are instructions.
     native_f16 = 0,
+    /// 1 where a maximum of floats that minds NaNs and zeros takes several instructions, and one of
+    /// 32-bit integers takes one.
+    slow_extremes = 0,
     /// The width of a vector that one instruction multiplies by whole powers of two, or 0.
     scaled_bytes = 0,
     /// 1 adds to its [matrix instructions](crate::MatrixInstruction) the most common one: the dot

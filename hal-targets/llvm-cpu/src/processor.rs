@@ -207,6 +207,7 @@ impl Processor {
             attention_queries: 1,
             // About 30 ns, at two operations a cycle.
             launch_work: 192,
+            slow_extremes: has("avx2").into(),
             ..Target::default()
         };
         if self.architecture() == "aarch64" {

@@ -45,6 +45,19 @@ def test_running_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
 
 
+@pytest.mark.parametrize("dtype", [np.float32, np.float16])
+@pytest.mark.parametrize("axis", [0, 1])
+def test_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
+    """Each line repeats three special values."""
+    info = np.finfo(dtype)
+    magnitudes = np.array([0, info.tiny, 1, info.max, np.inf, np.nan], dtype)
+    lines = np.array(list(itertools.product(np.concatenate([magnitudes, -magnitudes]), repeat=3)))
+    results = run(lambda x: (x.max(axis), x.min(axis)), np.moveaxis(lines.repeat(13, 1), 1, axis).copy())
+    for got, best in zip(results, (max, min), strict=True):
+        want = [np.nan if np.isnan(it).any() else best(it, key=lambda x: (x, np.copysign(1, x))) for it in lines]
+        assert str(got.tolist()) == str(np.array(want, dtype).tolist())
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("name", ["exp", "sinh", "cosh", "erfc", "power"])
 def test_exponentials_have_the_same_bits_in_vectors_of_any_width(name, dtype):

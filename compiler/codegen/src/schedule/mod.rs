@@ -132,15 +132,14 @@ fn with_variants(e: &mut Emitter, nest: Nest) -> Index {
 
 /// A nest is planned as a map first. The other schedules for nests start from what that plan puts
 /// along the lanes, and from what it costs.
-fn with_stores(e: &mut Emitter, mut nest: Nest) -> Index {
+fn with_stores(e: &mut Emitter, nest: Nest) -> Index {
     if nest.counters.iter().any(|counter| counter.extent().is(0)) {
         return 0.into();
     }
-    if e.target.vector_bytes > 0 {
-        nest = extremes::among_bits(&mut e.f, nest);
-    }
+    let nest = extremes::of_halves(e, nest);
     let nest = e.f.merge_nest(nest);
     let nest = trees::written_out(e, &nest).unwrap_or(nest);
+    let nest = extremes::of_singles(e, nest);
     if let Some(product) = Narrow::read(e, &nest) {
         return product.build(e, &nest);
     }
