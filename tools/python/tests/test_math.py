@@ -23,23 +23,29 @@ def test_repeated_trigonometry_takes_angles_of_any_size(run):
     np.testing.assert_allclose(run(each, x), want, atol=4e-6)
 
 
+def special_triples(dtype):
+    info = np.finfo(dtype)
+    magnitudes = np.array([0, info.tiny, 1, info.max, np.inf, np.nan], dtype)
+    return np.array(list(itertools.product(np.concatenate([magnitudes, -magnitudes]), repeat=3)))
+
+
+def extreme(best, numbers):
+    """Their `max` or `min`, in which a NaN spreads and -0 is below +0."""
+    return np.nan if np.isnan(numbers).any() else best(numbers, key=lambda x: (x, np.copysign(1, x)))
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("axis", [0, 1])
 def test_running_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
     """Each line is one sequence of three special values."""
-    info = np.finfo(dtype)
-    magnitudes = np.array([0, info.tiny, 1, info.max, np.inf, np.nan], dtype)
-    lines = np.array(list(itertools.product(np.concatenate([magnitudes, -magnitudes]), repeat=3)))
+    lines = special_triples(dtype)
     with jax.enable_x64():
         x = np.moveaxis(lines, 1, axis).copy()
         results = run(lambda x: (lax.cummax(x, axis), lax.cummin(x, axis)), x)
 
-    def order(number):
-        return number, np.copysign(1, number)
-
     for got, best in zip(results, (max, min), strict=True):
         starts = [[line[:count] for count in (1, 2, 3)] for line in lines]
-        want = np.array([[np.nan if np.isnan(it).any() else best(it, key=order) for it in row] for row in starts])
+        want = np.array([[extreme(best, it) for it in row] for row in starts])
         got = np.moveaxis(got, axis, 1)
         np.testing.assert_array_equal(got, want)
         np.testing.assert_array_equal(np.signbit(got[want == 0]), np.signbit(want[want == 0]))
@@ -49,12 +55,10 @@ def test_running_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
 @pytest.mark.parametrize("axis", [0, 1])
 def test_extremes_mind_nans_and_zeros_of_either_sign(run, dtype, axis):
     """Each line repeats three special values."""
-    info = np.finfo(dtype)
-    magnitudes = np.array([0, info.tiny, 1, info.max, np.inf, np.nan], dtype)
-    lines = np.array(list(itertools.product(np.concatenate([magnitudes, -magnitudes]), repeat=3)))
+    lines = special_triples(dtype)
     results = run(lambda x: (x.max(axis), x.min(axis)), np.moveaxis(lines.repeat(13, 1), 1, axis).copy())
     for got, best in zip(results, (max, min), strict=True):
-        want = [np.nan if np.isnan(it).any() else best(it, key=lambda x: (x, np.copysign(1, x))) for it in lines]
+        want = [extreme(best, it) for it in lines]
         assert str(got.tolist()) == str(np.array(want, dtype).tolist())
 
 

@@ -40,16 +40,20 @@ impl<P: Plan> Versions<P> {
                 });
             }
         };
+        // A batch of images has the rows of one image at least, so several ranges may be planned for
+        // the same size.
+        let least = size.least_typical();
+        let mut ranges = Vec::from(RANGES.map(|(start, planned)| (start, planned.max(least))));
+        ranges.dedup_by_key(|&mut (_, planned)| planned);
+
         let mut choices: Vec<(i64, Choice<P>)> = Vec::new();
-        for (start, planned) in RANGES {
-            // A batch of images has the rows of one image at least.
-            let planned = planned.max(size.least_typical());
+        for (start, planned) in ranges {
             let mut problem = usual;
-            *(if is_rows {
-                &mut problem.rows
+            if is_rows {
+                problem.rows = planned;
             } else {
-                &mut problem.columns
-            }) = planned;
+                problem.columns = planned;
+            }
             let choice = choose(problem)?;
             let text = choice.plan().to_string();
             if choices
