@@ -383,12 +383,11 @@ impl Frame {
                 self.queue.finish()?;
                 *slot = None;
             }
-            match slot {
-                Some(block) => block.region(bytes),
-                None => slot
-                    .insert(function.workspace.take(bytes, fresh)?)
-                    .region(bytes),
-            }
+            let block = match slot {
+                Some(block) => block,
+                None => slot.insert(function.workspace.take(bytes, fresh)?),
+            };
+            block.middle(bytes)
         } else {
             let position = buffer - table.results;
             if self.results[position].is_some() {

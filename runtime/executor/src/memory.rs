@@ -2,7 +2,7 @@
 
 use crate::{Device, Result};
 use std::{slice, sync::Arc};
-use tenon_hal::{Allocation, DeviceAddress, HostMemory, Queue};
+use tenon_hal::{ALIGNMENT, Allocation, DeviceAddress, HostMemory, Queue};
 
 /// A range of a device's memory.
 #[derive(Clone, Copy, Debug, Default)]
@@ -117,6 +117,15 @@ impl Block {
         }
     }
 
+    /// So many `bytes` around its centre. Threads share out a kernel in order, so with one centre for
+    /// tensors of all sizes, each half of them keeps writing the lines that are in its own caches.
+    #[inline]
+    pub(crate) fn middle(&self, bytes: usize) -> Region {
+        let mut region = self.region(bytes);
+        region.address += ((self.capacity - bytes) / 2 / ALIGNMENT * ALIGNMENT) as u64;
+        region
+    }
+
     pub(crate) fn bytes(&self) -> &[u8] {
         assert!(self.on_host);
         // SAFETY: the address of host memory points to initialised bytes. Kernels write a block
@@ -128,5 +137,17 @@ impl Block {
         assert!(self.on_host);
         // SAFETY: as for `bytes`, and `self` is borrowed alone.
         unsafe { slice::from_raw_parts_mut(self.address as *mut u8, self.capacity) }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+
+    #[test]
+    fn the_middle_of_a_block_is_aligned_and_inside_it() {
+        let block = Block::on_host(1000).unwrap();
+        let start = |bytes| block.middle(bytes).address - block.address;
+        assert_eq!([1000, 999, 872, 488, 0].map(start), [0, 0, 64, 256, 448]);
     }
 }

@@ -13,6 +13,8 @@
 //! launch @h(B, C)     C takes 0..256 again
 //! ```
 //!
+//! Large buffers get [common centres](rooms) instead, where that takes little more memory.
+//!
 //! # Why it is right
 //!
 //! Two buffers get the same bytes only if one is released before the other is taken.
@@ -24,7 +26,7 @@
 //!   allocated inside carries nothing to the next iteration, since what is carried is in slots from
 //!   outside.
 
-use super::ARENA_BYTES;
+use super::{ARENA_BYTES, rooms};
 use super::exchanges::is_exchange;
 use crate::dialect::invoked_types;
 use crate::legality::MAX_BYTES;
@@ -39,53 +41,91 @@ pub const PASS: Pass = Pass::new(
 );
 
 /// Buffers start on cache lines, so threads that write different ones share none.
-const ALIGNMENT: i64 = 64;
+pub(super) const ALIGNMENT: i64 = 64;
+/// A smaller buffer is seldom written by several threads.
+const SMALLEST_CENTRED: i64 = 64 << 10;
+/// Centring may enlarge the arena by so much, which a shared cache still holds.
+const CENTRING_BYTES: i64 = 16 << 20;
 
 /// The start or the end of a buffer's life. They sort by time, and at one time the starts come
 /// first.
-struct Event {
+pub(super) struct Event {
     /// The position of an op among all those of the function.
-    time: usize,
-    is_end: bool,
-    allocation: Op,
+    pub time: usize,
+    pub is_end: bool,
+    pub allocation: Op,
+}
+
+/// Where some buffers start, on a line of some size.
+#[derive(Default)]
+pub(super) struct Layout {
+    pub offsets: Map<Op, i64>,
+    pub size: i64,
 }
 
 fn plan(function: Op) -> Result<()> {
-    let ctx = function.ctx();
-    let mut arena = FreeList::default();
-    // A temporary's number is an offset in a line where each has the size 1.
-    let mut temporaries = FreeList::default();
-    let mut offsets = Map::default();
-    for Event {
-        is_end, allocation, ..
-    } in events(function)
-    {
-        let (free_list, size, attr) = match allocation.attr("bytes").and_then(Attr::as_int) {
-            Some(bytes) => (&mut arena, aligned(bytes.max(1)), "offset"),
-            None => (&mut temporaries, 1, "temporary"),
-        };
-        if is_end {
-            free_list.release(offsets[&allocation], size);
-        } else {
-            let offset = free_list.take(size);
-            offsets.insert(allocation, offset);
-            allocation.set_attr(attr, ctx.i64_attr(offset));
+    let (ctx, events) = (function.ctx(), events(function));
+    let (mut sized, mut dynamic) = (Vec::new(), Vec::new());
+    for event in &events {
+        match event.allocation.attr("bytes").and_then(Attr::as_int) {
+            Some(bytes) => sized.push((event, aligned(bytes.max(1)))),
+            // A temporary's number is an offset in a line where each has the size 1.
+            None => dynamic.push((event, 1)),
         }
-        if arena.size > MAX_BYTES {
-            let message =
-                "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
-            return Err(Error::over_limit(allocation, message));
+    }
+    let (arena, temporaries) = (lay_out_arena(&sized)?, packed(dynamic.into_iter())?);
+    for (layout, attr) in [(&arena, "offset"), (&temporaries, "temporary")] {
+        for (allocation, &offset) in &layout.offsets {
+            allocation.set_attr(attr, ctx.i64_attr(offset));
         }
     }
     tracing::debug!(
         "@{} has {} buffers in an arena of {} bytes and {} temporaries",
         function.symbol().unwrap_or_default(),
-        offsets.len(),
+        events.len() / 2,
         arena.size,
         temporaries.size,
     );
     function.set_attr(ARENA_BYTES, ctx.i64_attr(arena.size));
     Ok(())
+}
+
+/// The small buffers packed and the large ones centred after them; or all packed, if that saves much.
+fn lay_out_arena(events: &[(&Event, i64)]) -> Result<Layout> {
+    let tight = packed(events.iter().copied())?;
+    let (large, small): (Vec<_>, Vec<_>) =
+        (events.iter().copied()).partition(|&(_, bytes)| bytes >= SMALLEST_CENTRED);
+    let (mut layout, rooms) = (packed(small.into_iter())?, rooms::centred(large.into_iter()));
+    let most = MAX_BYTES.min(tight.size + CENTRING_BYTES);
+    if rooms.size > most - layout.size {
+        return Ok(tight);
+    }
+    for (allocation, offset) in rooms.offsets {
+        layout.offsets.insert(allocation, layout.size + offset);
+    }
+    layout.size += rooms.size;
+    Ok(layout)
+}
+
+/// Each event comes with the size of its buffer.
+fn packed<'a>(events: impl Iterator<Item = (&'a Event, i64)>) -> Result<Layout> {
+    let (mut line, mut offsets) = (FreeList::default(), Map::default());
+    for (event, size) in events {
+        if event.is_end {
+            line.release(offsets[&event.allocation], size);
+        } else {
+            offsets.insert(event.allocation, line.take(size));
+        }
+        if line.size > MAX_BYTES {
+            let message =
+                "the tensors that are needed at this point are larger than the limit of 2^48 bytes";
+            return Err(Error::over_limit(event.allocation, message));
+        }
+    }
+    Ok(Layout {
+        offsets,
+        size: line.size,
+    })
 }
 
 fn aligned(bytes: i64) -> i64 {

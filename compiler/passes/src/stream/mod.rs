@@ -7,6 +7,7 @@ pub mod exchanges;
 
 mod lifetime;
 mod moves;
+mod rooms;
 
 pub use lifetime::{Lifetimes, origin, updates};
 
