@@ -18,7 +18,7 @@ use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Formula, Nest, Node, Rewrite, ranges};
 use std::ops::Range;
-use tenon_index::{Index, Var, is_static};
+use tenon_index::{Index, Var, extent_of, is_static};
 
 /// Each region has its own code. Of more, only the longest is set apart.
 const MOST_REGIONS: usize = 4;
@@ -161,7 +161,9 @@ impl Part {
                     true => loops::tiles_worth(e, work),
                     false => loops::FEWEST_TILES,
                 };
-                if cost::points(&rows) <= wanted / 2 {
+                // A dynamic batch may be one image.
+                let fewest_rows = extent_of(&rows).least_typical();
+                if fewest_rows <= wanted / 2 {
                     let counts: Vec<_> = parts.iter().map(|part| part.tiled(e, &rows)).collect();
                     return enough_for_each(counts);
                 }
