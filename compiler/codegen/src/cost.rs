@@ -110,7 +110,11 @@ pub(crate) fn access(f: &mut Formula, address: &Index, counter: &Var, width: i64
         Some(1) => 1,
         // As many loads as the stride, and a shuffle.
         Some(stride @ -1..=SHUFFLED_STRIDE) => stride.abs() + 1,
-        _ => gather(width),
+        Some(_) => gather(width),
+        // A broadcast for each run, and a blend for each but the first.
+        None => f
+            .lanes_in_run(&address, &lane)
+            .map_or(gather(width), |run| 2 * width / run - 1),
     }
 }
 

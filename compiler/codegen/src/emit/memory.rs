@@ -5,6 +5,7 @@
 //! | 1 | A vector |
 //! | -1 | A vector, reversed |
 //! | 2 to 4 | One long vector, from which a shuffle picks the lanes |
+//! | 0, within each of several runs | A broadcast for each run, blended |
 //! | Anything else | A scalar for each lane |
 //!
 //! A guard that differs between lanes becomes a mask. One that all lanes share needs no mask and
@@ -98,6 +99,9 @@ impl Emitter<'_> {
             Some(stride @ (-1 | 2..=SHUFFLED_STRIDE)) if self.has_masks(access.buffer) => {
                 self.load_masked(access, &first, width, stride)
             }
+            None if uniform && let Some(len) = self.f.lanes_in_run(&access.address, lane) => {
+                self.load_runs(access, lane, len)
+            }
             _ => {
                 let mut elements = Vec::new();
                 for at in 0..width {
@@ -111,6 +115,21 @@ impl Emitter<'_> {
                 )
             }
         }
+    }
+
+    /// Lanes that come in runs of `len` with one address each, under a guard that all share.
+    fn load_runs(&mut self, access: &Access, lane: &Var, len: i64) -> Value {
+        let width = lane.extent().constant();
+        let mut blended = None;
+        for start in (0..width).step_by(len as usize) {
+            let (address, guard) = self.lane_of(access, lane, start);
+            let element = self.read(access.buffer, address, guard, 1);
+            let ty = widened(element.ty(), width);
+            let run = self.b.apply("vector.broadcast", &[element], ty);
+            let lanes = (0..width).map(|at| if at / len == start / len { width + at } else { at });
+            blended = Some(blended.map_or(run, |earlier| self.shuffle(earlier, run, lanes)));
+        }
+        blended.expect("there is a lane")
     }
 
     /// Whether the target loads and stores a buffer's elements under a mask.

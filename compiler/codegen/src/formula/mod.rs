@@ -297,6 +297,19 @@ impl Formula {
             .is_some_and(|stride| stride.is(1))
     }
 
+    /// How many neighbouring values of `lane` have one address, if they come in equal runs of several,
+    /// as in `lane / 4`.
+    pub fn lanes_in_run(&self, address: &Index, lane: &Var) -> Option<i64> {
+        if address.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, lane))) {
+            return None;
+        }
+        let (width, at) = (lane.extent().constant(), |at: i64| address.with(lane, &at.into()));
+        let first = at(0);
+        let run = (1..width).find(|&next| at(next) != first).unwrap_or(width);
+        let repeats = |next: i64| next % run == 0 || at(next) == at(next - 1);
+        (run > 1 && width % run == 0 && (run..width).all(repeats)).then_some(run)
+    }
+
     /// The counter of the lanes of a vector, or 0 for one lane.
     pub fn lane(&mut self, width: i64) -> Index {
         if width == 1 {

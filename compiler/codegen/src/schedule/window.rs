@@ -1,5 +1,5 @@
 //! Small windows that slide over an image with its channels along the lanes: depthwise
-//! convolutions and pooling.
+//! convolutions, those with small groups, and pooling.
 //!
 //! Neighbouring windows overlap. So a *strip* of neighbouring results stays in registers, and each
 //! vector of the image is loaded once for all windows that have it. With a window of 5 and a strip
@@ -24,7 +24,7 @@ use super::map;
 use super::reduce::{self, OnlyReduction};
 use crate::cost;
 use crate::emit::Emitter;
-use crate::formula::{LONGEST_RUN, Nest, Node, Rewrite, Store, Term, ranges};
+use crate::formula::{LONGEST_RUN, Nest, Node, Reduction, Rewrite, Store, Term, ranges};
 use tenon_index::{Index, Var, extent_of, point_at};
 use tenon_ir::Target;
 
@@ -32,6 +32,8 @@ use tenon_ir::Target;
 const LONGEST_ROW: i64 = 16;
 /// The most operations in the code for one row of the window, for a whole strip.
 const LARGEST_ROW_CODE: i64 = 768;
+/// So many runs of a sum are added with no compensation.
+const MOST_RUNS: i64 = 32;
 /// A shorter strip shares too few loads.
 const SHORTEST_STRIP: i64 = 3;
 /// An epilogue of up to this many operations runs on the registers, in a copy for each.
@@ -44,7 +46,8 @@ const FEWEST_CHANNELS: i64 = 64;
 const SHORT_ROW: i64 = 3;
 
 pub struct Window<'a> {
-    only: &'a OnlyReduction,
+    /// With the taps of a row as its innermost counter.
+    only: OnlyReduction,
     channel: &'a Var,
     width: i64,
     /// The counter of the nest along which the window slides.
@@ -53,38 +56,56 @@ pub struct Window<'a> {
     strip: i64,
     /// How far the image's address moves with `position`, and with the window's innermost counter.
     strides: [i64; 2],
+    /// The equal parts of the window that are each summed from zero.
+    runs: i64,
 }
 
 impl<'a> Window<'a> {
     /// The plan for a nest with `channel` along `width` lanes, if it is such a window.
     pub fn choose(
-        e: &Emitter,
+        e: &mut Emitter,
         nest: &'a Nest,
-        only: &'a OnlyReduction,
+        only: &OnlyReduction,
         channel: &'a Var,
         width: i64,
     ) -> Option<Self> {
-        let (f, reduction) = (&e.f, &only.reduction);
-        // One running sum takes the whole window.
-        extent_of(&reduction.counters)
-            .as_constant()
-            .filter(|&points| points <= LONGEST_RUN)?;
+        let loads = only.loads(&e.f);
+        let in_groups: Vec<_> = (loads.iter().copied())
+            .filter(|&load| reads_groups(e, load, channel, width))
+            .collect();
+        let mut reduction = Reduction::clone(&only.reduction);
+        if !in_groups.is_empty() {
+            // Each channel of a group counts as another row of the window.
+            e.f.combinations(&reduction)?;
+            let [.., tap, in_group] = &mut reduction.counters[..] else {
+                return None;
+            };
+            std::mem::swap(tap, in_group);
+        }
+        let is_sum = e.f.sums(&reduction.accumulators, &reduction.next) == [true];
+        let f = &e.f;
+        let points = extent_of(&reduction.counters).as_constant()?;
         let tap = reduction.counters.last()?;
         let taps = tap
             .extent()
             .as_constant()
             .filter(|&taps| taps <= LONGEST_ROW)?;
-        let loads = only.loads(f);
+        // One running sum takes the whole window, unless that has the channels of a group.
+        let most_runs = if is_sum && !in_groups.is_empty() { MOST_RUNS } else { 1 };
+        let runs = (1..=most_runs)
+            .find(|runs| points <= runs * LONGEST_RUN && points % (runs * taps.max(1)) == 0)?;
         if !loads.iter().all(|&load| f.uses(load, channel)) {
             return None;
         }
 
         let by_size = LARGEST_ROW_CODE / (taps * cost::size(f, &reduction.next)).max(1);
-        let strip = (sums_in_strip(&e.target, taps) / reduction.next.len() as i64).min(by_size);
+        // A group's filter is so large that it pays to use it for more results.
+        let sums = sums_in_strip(&e.target, taps, taps > SHORT_ROW || !in_groups.is_empty());
+        let strip = (sums / reduction.next.len() as i64).min(by_size);
         let slides = |position: &'a Var, load: Term| {
             let address = f
                 .address(load)
-                .filter(|address| f.is_contiguous(address, channel))?;
+                .filter(|address| f.is_contiguous(address, channel) || in_groups.contains(&load))?;
             let strides = [position, tap].map(|counter| {
                 f.stride(&address, counter)
                     .map_or(0, |stride| stride.estimate().abs())
@@ -100,12 +121,16 @@ impl<'a> Window<'a> {
         let (position, strides) =
             positions.find_map(|position| loads.iter().find_map(|&load| slides(position, load)))?;
         (strip >= SHORTEST_STRIP).then_some(Self {
-            only,
+            only: OnlyReduction {
+                whole: only.whole,
+                reduction: reduction.into(),
+            },
             channel,
             width,
             position,
             strip,
             strides,
+            runs,
         })
     }
 
@@ -238,14 +263,40 @@ impl<'a> Window<'a> {
             }
         }
 
+        let (_, row_counters) = reduction.counters.split_last().expect("it has a counter");
+        let rows = extent_of(row_counters).div_mod(self.runs).0;
+        if self.runs == 1 {
+            return self.take_rows(e, points, width, [&0.into(), &rows], &inits);
+        }
+        let runs = Index::from(self.runs);
+        e.loop_carrying([&0.into(), &runs, &runs], &inits, |e, run, totals| {
+            let zero = e.f.neutral_sum(reduction.inits[0]);
+            let zero = e.value_with_lanes(zero, width);
+            let zeros = vec![e.term_for(zero); totals.len()];
+            let sums = self.take_rows(e, points, width, [&(run * &rows), &rows], &zeros);
+            let add = |(&total, sum)| e.f.call("arith.addf", vec![total, sum]);
+            totals.iter().zip(sums).map(add).collect()
+        })
+    }
+
+    /// The accumulators of a strip after `count` rows of the window, from the `first` on.
+    fn take_rows(
+        &self,
+        e: &mut Emitter,
+        points: &[Point],
+        width: i64,
+        [first, count]: [&Index; 2],
+        inits: &[Term],
+    ) -> Vec<Term> {
+        let reduction = &self.only.reduction;
         let next = reduce::fused_steps(e, reduction);
         let (tap, row_counters) = reduction.counters.split_last().expect("it has a counter");
         let within_row = [tap, self.position, self.channel].map(Var::clone);
         let is_inside = self
             .conditions(e)
             .find(|&term| e.f.uses_any(term, row_counters) && !e.f.uses_any(term, &within_row));
-        let rows = extent_of(row_counters);
-        e.loop_carrying([&0.into(), &rows, &rows], &inits, |e, row, carried| {
+        e.loop_carrying([&0.into(), count, count], inits, |e, row, carried| {
+            let row = first + row;
             let Some(is_inside) = is_inside else {
                 return self.take_row(e, points, &row, &next, carried);
             };
@@ -257,7 +308,7 @@ impl<'a> Window<'a> {
                 shared.borrow_mut().inside(|e| {
                     // A new counter keeps the loads of this row, which lose their guard, in the
                     // branch.
-                    let row = e.as_counter(&row, &rows);
+                    let row = first + e.as_counter(&(&row - first), count);
                     let next = Rewrite::default()
                         .replacing(&[is_inside], &[truth])
                         .terms(&mut e.f, &next);
@@ -321,11 +372,20 @@ impl<'a> Window<'a> {
     }
 }
 
-/// Enough to keep the target busy. For a longer row of `taps`, they and its filter take as many
+/// Whether neighbouring values of `channel` load one element, as those of a group do.
+fn reads_groups(e: &mut Emitter, load: Term, channel: &Var, width: i64) -> bool {
+    let address = e.f.address(load);
+    address.is_some_and(|address| {
+        e.f.stride(&address, channel).is_none()
+            && cost::access(&mut e.f, &address, channel, width) < cost::gather(width)
+    })
+}
+
+/// Enough to keep the target busy. In a long strip, they and a row of `taps` take as many
 /// registers as a product's tile does with its loads.
-fn sums_in_strip(target: &Target, taps: i64) -> i64 {
+fn sums_in_strip(target: &Target, taps: i64, is_long: bool) -> i64 {
     let registers = (target.tile_rows + 1) * target.panel_vectors + 1;
-    match taps > SHORT_ROW {
+    match is_long {
         true => target.accumulators.max(registers - taps),
         false => target.accumulators,
     }

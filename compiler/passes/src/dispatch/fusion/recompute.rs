@@ -64,7 +64,11 @@ impl Planner<'_> {
         let in_contraction = accesses.iter().any(|access| access.in_contraction);
         let slices_weight =
             op.is("tensor.extract_slice") && op.operand(0).produced_by(PARAMETER).is_some();
-        if in_contraction && !op.is("tenon.reshape") && !slices_weight {
+        // Nor does a window mind its channel's group, which changes outside its loops.
+        let pads_window = op.is("tensor.pad")
+            && !self.policy.fuses_padding
+            && accesses.iter().all(Access::uses_every_loop);
+        if in_contraction && !op.is("tenon.reshape") && !slices_weight && !pads_window {
             let divides = accesses.iter().any(Access::divides_in_product);
             require(!divides, Stop::DivisionInContraction)?;
         }

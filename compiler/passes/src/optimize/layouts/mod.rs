@@ -17,9 +17,11 @@
 //! that has no rule here reads the transpose.
 
 mod between_products;
+mod groups;
 
 use super::{rewrite, transposed};
 use crate::describe::describe;
+use groups::Groups;
 use tenon_ir::{Generic, Loop, Pad, Size, Target, Tensors, dynamic_sizes};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
@@ -27,8 +29,10 @@ pub const PASS: Pass = Pass::new(
     "tenon-choose-layouts",
     "Make the features of convolutions their innermost dimension",
     |module, _| {
-        let has_vectors = Target::around(module).vector_bytes > 0;
+        let target = Target::around(module);
+        let has_vectors = target.vector_bytes > 0;
         let mut layouts = Layouts {
+            target,
             restoring: match has_vectors {
                 true => between_products::transposes(module),
                 false => Set::default(),
@@ -48,6 +52,7 @@ pub const PASS: Pass = Pass::new(
 const MIN_FEATURES: i64 = 4;
 
 struct Layouts {
+    target: Target,
     /// The transposes that this pass has made, and those [between products](between_products). The
     /// program's others are left alone.
     restoring: Set<Value>,
@@ -97,8 +102,17 @@ impl Layouts {
         let result_loops = result_map.selected()?;
         let extents = generic.extents();
         let mut order: Vec<_> = (0..result_loops.len()).collect();
-        if let Some(features) = feature_loop(&generic) {
-            order.sort_by_key(|&dim| result_loops[dim] == features);
+        let features = feature_loop(&generic);
+        // A GPU stages a group's operands by itself.
+        let groups = features
+            .filter(|_| self.target.stages_operands == 0)
+            .and_then(|features| Groups::read(&generic, features));
+        if let Some(features) = features {
+            let group = groups.map(|groups| groups.group);
+            order.sort_by_key(|&dim| {
+                let at = result_loops[dim];
+                (at == features, Some(at) == group)
+            });
         } else if let Some(map) = &leading_map
             && result_loops
                 .iter()
@@ -111,12 +125,14 @@ impl Layouts {
                     .position(|index| index.uses(result_loops[dim]))
             });
         }
+        let lanes = self.target.lanes(op.result(0).ty().element().bytes());
+        let joined = groups.filter(|groups| groups.share_vectors(op, &generic, lanes));
         if !order.is_sorted() {
             tracing::debug!(
                 "{} stores its dimensions in the order {order:?}",
                 describe(op)
             );
-        } else if leading_map.is_none() {
+        } else if leading_map.is_none() && joined.is_none() {
             return None;
         }
 
@@ -129,7 +145,10 @@ impl Layouts {
                 b.transpose(*output, &order)
             };
         }
-        let results = generic.build_around(b, op.regions()[0].take()).results();
+        let results = match joined {
+            Some(groups) => vec![groups.join(b, op, generic)],
+            None => generic.build_around(b, op.regions()[0].take()).results(),
+        };
         Some(
             results
                 .into_iter()
