@@ -64,6 +64,7 @@ pub(crate) fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             "tenon-fill-words",
             "tenon-pack-weights",
             CSE,
+            "tenon-spread-channel-groups",
             "tenon-split-reductions",
             "tenon-fuse-multiply-add",
             "tenon-serialize-loops",

@@ -69,6 +69,7 @@ pub const PASSES: &[Pass] = &[
     narrow::fuse::PASS,
     optimize::words::PASS,
     optimize::pack::PASS,
+    optimize::channel_groups::PASS,
     optimize::split::PASS,
     optimize::multiply_add::PASS,
     optimize::serialize::PASS,

@@ -21,6 +21,9 @@ use crate::dead_code::erase_dead_ops;
 use crate::functions;
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 
+/// A unit attribute of an op whose result is worth a kernel of its own, however cheap it is.
+pub const STORED: &str = "tenon.stored";
+
 pub const PASS: Pass = Pass::new(
     "tenon-create-dispatches",
     "Fuse ops on tensors into kernels, and outline those",

@@ -3,6 +3,7 @@
 pub mod attention;
 pub mod canonicalize;
 pub mod carried_sizes;
+pub mod channel_groups;
 pub mod fold;
 pub mod gathers;
 pub mod in_blocks;
@@ -32,8 +33,8 @@ pub mod strided;
 use crate::dead_code::erase_dead_ops;
 use crate::parameters::Parameter;
 use crate::{functions, outer_ops};
-use tenon_ir::Generic;
-use tenon_mlir::{AffineMap, Attr, Builder, Op, Result, Value};
+use tenon_ir::{Generic, Loop};
+use tenon_mlir::{Affine, AffineMap, Attr, Builder, Op, Result, Value};
 
 /// How many views in a row a rule looks through. Without a limit, each op along a chain would walk
 /// all of it.
@@ -85,6 +86,29 @@ fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
         && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
     let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
     (is_permutation && copies).then_some((source, map))
+}
+
+/// Whether the first result has every parallel loop, so that no input is needed for their sizes.
+fn has_result_for_each_step(generic: &Generic) -> bool {
+    let results = &generic.outputs[0].1.results;
+    let mut loops = generic.loops_of(Loop::Parallel).into_iter();
+    loops.all(|at| results.contains(&Affine::Dim(at)))
+}
+
+/// An operand and its map, or the smaller tensor that it repeats and the map into that.
+fn broadcast_source((tensor, map): (Value, AffineMap)) -> (Value, AffineMap) {
+    let repeated = |op: Op| {
+        let generic = Generic::read(op)?;
+        let [(source, to_source)] = &generic.inputs[..] else {
+            return None;
+        };
+        let copies = op.body(0).yielded() == [op.body(0).arg(0)] && generic.outputs[0].1.is_identity();
+        let repeats = (0..to_source.dims).any(|dim| !to_source.uses(dim));
+        let is_plain = |index: &Affine| matches!(index, Affine::Dim(_) | Affine::Constant(_));
+        (copies && repeats && to_source.results.iter().all(is_plain))
+            .then(|| (*source, to_source.after(&map)))
+    };
+    tensor.producer().and_then(repeated).unwrap_or((tensor, map))
 }
 
 /// The constant that fills a tensor.

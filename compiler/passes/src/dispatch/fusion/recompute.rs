@@ -7,6 +7,7 @@
 use super::access::{Access, iterations};
 use super::{MAX_OPS, Planner, Stop, Verdict, require};
 use crate::MAX_INDEX_SIZE;
+use crate::dispatch::STORED;
 use crate::dispatch::role::{self, Profile, Role};
 use crate::parameters::PARAMETER;
 use tenon_index::{is_static, product};
@@ -47,6 +48,7 @@ impl Planner<'_> {
         profile: Profile,
         accesses: &[Access],
     ) -> Verdict {
+        require(op.attr(STORED).is_none(), Stop::Stored)?;
         if profile.role == Role::View && !reads_elements(op) {
             return Ok(());
         }

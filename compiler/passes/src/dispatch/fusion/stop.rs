@@ -15,6 +15,7 @@ pub enum Stop {
     ReadsDonated,
     SeveralUsers,
     Unread,
+    Stored,
 
     // The kernel can take nothing in.
     Disabled,
@@ -78,6 +79,7 @@ impl fmt::Display for Stop {
                 "a sort, a scan, a scatter, an update or a loop always ends its kernel"
             }
 
+            Self::Stored => "it has a value for each channel, so that its user loads whole vectors",
             Self::LongViewChain => "it ends a long chain of views, which each user would repeat",
             Self::ManyIndices => "its user needs it at too many different indices",
             Self::ManyGuards => "its user needs it under too many different conditions",

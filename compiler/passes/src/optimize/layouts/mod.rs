@@ -17,6 +17,7 @@
 //! that has no rule here reads the transpose.
 
 mod between_products;
+mod flattened;
 mod groups;
 
 use super::{rewrite, transposed};
@@ -39,7 +40,10 @@ pub const PASS: Pass = Pass::new(
             },
         };
         rewrite(module, |b, op| match op.name() {
-            "linalg.generic" if has_vectors => layouts.generic(b, op),
+            "linalg.generic" if has_vectors && target.stages_operands > 0 => layouts.generic(b, op),
+            "linalg.generic" if has_vectors => {
+ layouts.generic_in_parts(b, op).or_else(|| layouts.generic(b, op))
+}
             "tensor.pad" => layouts.pad(b, op),
             "tenon.reshape" => layouts.reshape(b, op),
             "tensor.concat" => layouts.concat(b, op),
@@ -190,11 +194,23 @@ impl Layouts {
         (joined.ty() == op.result(0).ty()).then(|| vec![joined])
     }
 
+    fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
+        let in_parts = self.in_parts(op.operand(0));
+        let tensor = in_parts.map_or(op.operand(0), |(tensor, _)| tensor);
+        self.reordered(tensor)?;
+        let sizes = b.sizes(op.result(0));
+        let reshaped = self.reshape_in_order(b, tensor, &sizes).or_else(|| {
+            let is_processor = self.target.stages_operands == 0;
+            is_processor.then(|| self.flatten(b, tensor, &sizes))?
+        });
+        Some(vec![reshaped?])
+    }
+
     /// A reshape that splits dimensions, or joins those that still lie together, as around a
     /// grouped convolution. Dynamic sizes must stay as they are.
-    fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
-        let (source, to_source) = self.reordered(op.operand(0))?;
-        let (old_shape, new_shape) = (b.sizes(op.operand(0)), b.sizes(op.result(0)));
+    fn reshape_in_order(&mut self, b: &Builder, tensor: Value, sizes: &[Size]) -> Option<Value> {
+        let (source, to_source) = self.reordered(tensor)?;
+        let (old_shape, new_shape) = (b.sizes(tensor), sizes.to_vec());
         let counts = [&old_shape, &new_shape].map(|shape| Stride::of(shape));
         // With as many elements, a single dynamic size is the same on both sides.
         let keeps_dynamic_sizes =
@@ -227,7 +243,7 @@ impl Layouts {
         order.sort_by_key(|&dim| run_of_dim[dim]);
         let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim]).collect();
         let reshaped = b.reshape(source, &sizes);
-        Some(vec![self.restore_if_reordered(b, reshaped, &order)])
+        Some(self.restore_if_reordered(b, reshaped, &order))
     }
 }
 

@@ -57,7 +57,9 @@ pub const PASS: Pass = Pass::new(
                 _ => rest::reduce(b, op, &generic, split.split_loop, [first, left]),
             };
             let partials = split.first_stage(b, op, &generic, &combiners, parts);
-            let finish = |at: usize| second_stage(b, partials[at], inits[at], &combiners[at]);
+            let finish = |at: usize| {
+ let dim = place_of_parts(inits[at]);
+ combine(b, partials[at], dim, inits[at], combiners[at].op.name())};
             Some((0..partials.len()).map(finish).collect())
         })
     },
@@ -105,7 +107,13 @@ struct Split {
 
 impl Split {
     fn choose(op: Op, generic: &Generic, target: &Target) -> Option<Self> {
-        let Some(extents) = generic.extents().into_iter().collect::<Option<Vec<_>>>() else {
+        // The dynamic batch of a plain reduction may be one. A product has variants for that.
+        let known = |(at, extent): (usize, Option<i64>)| {
+            let is_batch = generic.loops[at] == Loop::Parallel && at == 0;
+            extent.or((is_batch && generic.inputs.len() == 1).then_some(1))
+        };
+        let extents = generic.extents().into_iter().enumerate().map(known);
+        let Some(extents) = extents.collect::<Option<Vec<_>>>() else {
             return Self::of_dynamic_length(op, generic, target);
         };
         let steps_of = |kind| {
@@ -120,13 +128,12 @@ impl Split {
         let inputs = generic.inputs.iter().rev();
         let largest = inputs.max_by_key(|(input, _)| input.ty().element_count())?;
         let (largest, largest_map) = before_transposes(largest.clone());
-        let bytes = largest.ty().element_count()? * largest.ty().element().bytes() as i64;
-        let innermost_loop = largest_map
-            .selected()
-            .and_then(|loops| loops.last().copied());
-        let is_read_once = innermost_loop.is_some_and(|at| {
-            generic.loops[at] == Loop::Parallel && results <= target.tile_rows * extents[at]
-        });
+        let elements = largest.ty().shape().into_iter().flatten().product::<i64>();
+        let bytes = elements * largest.ty().element().bytes() as i64;
+        let loops = largest_map.selected().unwrap_or_default().into_iter().rev();
+        let row = loops.take_while(|&at| generic.loops[at] == Loop::Parallel);
+        let row_len = row.map(|at| extents[at]).reduce(|len, extent| len * extent);
+        let is_read_once = row_len.is_some_and(|len| results <= target.tile_rows * len);
         let streams = is_read_once
             && bytes >= MIN_STREAMED_CACHES * target.far_cache_bytes
             && depth >= MIN_STREAMED_PART_DEPTH * STREAMED_PARTS;
@@ -189,8 +196,8 @@ impl Split {
         })
     }
 
-    /// The same reduction with one more parallel loop, over the parts. Each of its results has the
-    /// part as its first dimension.
+    /// The same reduction with one more parallel loop, over the parts. Each of its results has a
+    /// [dimension](place_of_parts) for them.
     fn first_stage(
         &self,
         b: &Builder,
@@ -222,8 +229,9 @@ impl Split {
         for ((output, map), combiner) in whole.outputs.iter().zip(combiners) {
             let identity = Combiner::identity(combiner.op.name(), output.ty().element());
             let identity = identity.expect("a combiner has an identity");
-            let sizes = [vec![parts], b.sizes(*output)].concat();
-            let index = [&[Affine::Dim(part_loop)], &map.results[..]].concat();
+            let (mut sizes, mut index) = (b.sizes(*output), map.results.clone());
+            sizes.insert(place_of_parts(*output), parts);
+            index.insert(place_of_parts(*output), Affine::Dim(part_loop));
             outputs.push((
                 b.splat(b.constant(identity), &sizes),
                 AffineMap::new(loop_count, index),
@@ -242,6 +250,12 @@ impl Split {
             )
         })
     }
+}
+
+/// The dimension of the parts among those of a `result`: the first, or that after a dynamic batch.
+/// Threads then share out the parts as the kernels around them share out the input.
+fn place_of_parts(result: Value) -> usize {
+    usize::from(result.ty().shape().first() == Some(&None))
 }
 
 /// Whether it is a product of matrices that is so deep, and has so few results, that tiles of those
@@ -292,21 +306,17 @@ fn results_per_tile(generic: &Generic, extents: &[i64], lanes: i64, target: &Tar
     (rows * target.panel_vectors * lanes).max(1)
 }
 
-/// Combines the parts of one result with its initial value.
-fn second_stage(b: &Builder, partials: Value, init: Value, combiner: &Combiner) -> Value {
+/// Combines `partials` along a dimension with an initial value, by the op of this `name`.
+pub(super) fn combine(b: &Builder, partials: Value, dim: usize, init: Value, name: &str) -> Value {
     let rank = partials.ty().rank();
     let mut loops = vec![Loop::Parallel; rank];
-    loops[0] = Loop::Reduction;
+    loops[dim] = Loop::Reduction;
     let generic = Generic {
         loops,
         inputs: vec![(partials, AffineMap::identity(rank))],
-        outputs: vec![(init, AffineMap::select(rank, 1..rank))],
+        outputs: vec![(init, AffineMap::select(rank, (0..rank).filter(|&at| at != dim)))],
     };
     generic.build(b, |partial, accumulator| {
-        vec![b.apply(
-            combiner.op.name(),
-            &[accumulator[0], partial[0]],
-            partial[0].ty(),
-        )]
+        vec![b.apply(name, &[accumulator[0], partial[0]], partial[0].ty())]
     })[0]
 }

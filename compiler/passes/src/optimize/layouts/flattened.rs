@@ -1,0 +1,141 @@
+//! Reshapes that join dimensions which no longer lie together, as that before a group norm does.
+//!
+//! Such a tensor is also known with those dimensions apart, and the ops on it get a loop for each. So
+//! the order goes on through them, up to the reshape that parts the dimensions again.
+//!
+//! ```text
+//! before    a = reshape(x)              x: 16 × 9 × 9 with its channels innermost, a: 8 × 162
+//!           m[g] = Σ a[g, i]
+//! after     b = reshape(x)              b: 8 × 2 × 9 × 9, in the order of x
+//!           m[g] = Σ b[g, c, h, w]
+//! ```
+
+use super::Layouts;
+use crate::optimize::{broadcast_source, has_result_for_each_step};
+use tenon_ir::{Generic, Size, Tensors, static_sizes};
+use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Value};
+
+/// For each dimension or loop, the sizes of its parts if it has several.
+type Parts = Vec<Option<Vec<i64>>>;
+
+impl Layouts {
+    /// `tensor`, which has another order, reshaped by way of the dimensions that both shapes have.
+    pub(super) fn flatten(&mut self, b: &Builder, tensor: Value, sizes: &[Size]) -> Option<Value> {
+        let shape: Vec<_> = sizes.iter().map(|size| size.as_static()).collect();
+        let parts = common_parts(&tensor.ty().shape(), &shape)?;
+        let in_parts = self.reshape_in_order(b, tensor, &sizes_in_parts(sizes, &parts))?;
+        Some(b.reshape(in_parts, sizes))
+    }
+
+    /// The tensor in another order whose static dimensions `flat` joins, and the parts that they are.
+    pub(super) fn in_parts(&self, flat: Value) -> Option<(Value, Parts)> {
+        let tensor = flat.produced_by("tenon.reshape")?.operand(0);
+        self.reordered(tensor)?;
+        let (fine, coarse) = (tensor.ty().shape(), flat.ty().shape());
+        let parts = common_parts(&fine, &coarse)?;
+        let of_dim = |(&size, parts): (&Dim, &Option<Vec<i64>>)| match parts {
+            Some(parts) => parts.iter().copied().map(Some).collect(),
+            None => vec![size],
+        };
+        let only_joins = coarse.iter().zip(&parts).flat_map(of_dim).eq(fine);
+        only_joins.then_some((tensor, parts))
+    }
+
+    /// A map or a reduction of a flattened tensor, with a loop for each part.
+    pub(super) fn generic_in_parts(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
+        let whole = Generic::read(op)?;
+        let loop_parts = self.parts_of_loops(op, &whole)?;
+        let (mut loops, mut new_loops) = (Vec::new(), Vec::new());
+        for (&kind, parts) in whole.loops.iter().zip(&loop_parts) {
+            let first = loops.len();
+            loops.resize(first + parts.as_ref().map_or(1, Vec::len), kind);
+            new_loops.push(first..loops.len());
+        }
+        let parts_of = |map: &AffineMap| -> Vec<_> {
+            let of_index = |index: &Affine| loop_parts[index.as_dim()?].clone();
+            map.results.iter().map(of_index).collect()
+        };
+        let in_parts = |(tensor, map): (Value, AffineMap)| {
+            let indices = map.results.iter().flat_map(|index| match index.as_dim() {
+                Some(at) => new_loops[at].clone().map(Affine::Dim).collect(),
+                None => vec![index.clone()],
+            });
+            let parts = parts_of(&map);
+            let sizes = || sizes_in_parts(&b.sizes(tensor), &parts);
+            let tensor = match self.in_parts(tensor) {
+                Some((in_parts, own)) if own == parts => in_parts,
+                _ if parts.iter().all(Option::is_none) => tensor,
+                _ if tensor.produced_by("tensor.empty").is_some() => {
+                    b.empty(tensor.ty().element(), &sizes())
+                }
+                _ => b.reshape(tensor, &sizes()),
+            };
+            (tensor, AffineMap::new(loops.len(), indices))
+        };
+        let inputs = whole.inputs.iter().cloned().map(broadcast_source);
+        let generic = Generic {
+            inputs: inputs.map(in_parts).collect(),
+            outputs: whole.outputs.iter().cloned().map(in_parts).collect(),
+            loops,
+        };
+
+        let new_op = generic.build_around(b, op.regions()[0].take());
+        let reordered = self.generic(b, new_op).inspect(|_| new_op.erase());
+        let results = reordered.unwrap_or_else(|| new_op.results());
+        let flatten = |(result, (output, _)): (Value, &(Value, AffineMap))| {
+            match result.ty() == output.ty() {
+                true => result,
+                false => b.reshape(result, &b.sizes(*output)),
+            }
+        };
+        Some(results.into_iter().zip(&whole.outputs).map(flatten).collect())
+    }
+
+    /// The parts of each loop, as the first flattened input has them.
+    fn parts_of_loops(&self, op: Op, generic: &Generic) -> Option<Parts> {
+        let mut inputs = generic.inputs.iter();
+        let (parts, map) = inputs.find_map(|(input, map)| Some((self.in_parts(*input)?.1, map)))?;
+        // A product has its own plan for the order of its operands.
+        let is_product = generic.reduces() && generic.inputs.len() > 1;
+        let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
+        let is_plain = indices.all(|index| matches!(index, Affine::Dim(_) | Affine::Constant(_)));
+        if is_product || !is_plain || !has_result_for_each_step(generic) || !op.find_all("linalg.index").is_empty() {
+            return None;
+        }
+        let mut loop_parts = vec![None; generic.loops.len()];
+        for (index, parts) in map.results.iter().zip(parts) {
+            if parts.is_some() {
+                loop_parts[index.as_dim()?] = parts;
+            }
+        }
+        Some(loop_parts)
+    }
+}
+
+fn sizes_in_parts(sizes: &[Size], parts: &[Option<Vec<i64>>]) -> Vec<Size> {
+    let of_dim = |(&size, parts): (&Size, &Option<Vec<i64>>)| match parts {
+        Some(parts) => static_sizes(parts),
+        None => vec![size],
+    };
+    sizes.iter().zip(parts).flat_map(of_dim).collect()
+}
+
+/// The dimensions of `new`, each cut where one of `old` ends within it. Only the first size of either
+/// may be dynamic, and is never cut.
+fn common_parts(old: &[Dim], new: &[Dim]) -> Option<Parts> {
+    let strides = |sizes: &[Dim]| -> Option<Vec<i64>> {
+        let inside = |dim: usize| sizes[dim + 1..].iter().copied().product();
+        (0..sizes.len()).map(inside).collect()
+    };
+    let (mut cuts, new_strides) = (strides(old)?, strides(new)?);
+    cuts.dedup();
+    let of_dim = |(size, stride): (&Dim, i64)| {
+        let end = size.unwrap_or(1) * stride;
+        let within = cuts.iter().copied().filter(|&cut| stride < cut && cut < end);
+        let edges: Vec<_> = [end].into_iter().chain(within).chain([stride]).collect();
+        let part = |pair: &[i64]| (pair[0].checked_rem(pair[1])? == 0).then(|| pair[0] / pair[1]);
+        let parts: Vec<_> = edges.windows(2).map(part).collect::<Option<_>>()?;
+        Some((parts.len() > 1).then_some(parts))
+    };
+    new.iter().zip(new_strides).map(of_dim).collect()
+}
