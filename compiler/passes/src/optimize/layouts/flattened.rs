@@ -11,40 +11,56 @@
 //! ```
 
 use super::Layouts;
+use super::strides::{Stride, Strides};
 use crate::optimize::{broadcast_source, has_result_for_each_step};
-use tenon_ir::{Generic, Size, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Builder, Dim, Op, Value};
+use tenon_ir::{Generic, Size, Tensors};
+use tenon_mlir::{Affine, AffineMap, Builder, Op, Value};
 
 /// For each dimension or loop, the sizes of its parts if it has several.
-type Parts = Vec<Option<Vec<i64>>>;
+type Parts = Vec<Option<Vec<Size>>>;
 
 impl Layouts {
     /// `tensor`, which has another order, reshaped by way of the dimensions that both shapes have.
     pub(super) fn flatten(&mut self, b: &Builder, tensor: Value, sizes: &[Size]) -> Option<Value> {
-        let shape: Vec<_> = sizes.iter().map(|size| size.as_static()).collect();
-        let parts = common_parts(&tensor.ty().shape(), &shape)?;
-        let in_parts = self.reshape_in_order(b, tensor, &sizes_in_parts(sizes, &parts))?;
+        let strides = Strides::of(&b.sizes(tensor), sizes).filter(|_| self.is_for_processor())?;
+        let mut parts = Vec::new();
+        for (ends, &size) in strides.new.windows(2).zip(sizes) {
+            let is_within = |cut: &&Stride| {
+                !ends.contains(cut) && cut.divides(&ends[0]) && ends[1].divides(cut)
+            };
+            let mut cuts: Vec<_> = strides.old.iter().filter(is_within).collect();
+            cuts.dedup();
+            if cuts.is_empty() {
+                parts.push(size);
+                continue;
+            }
+            for pair in [&[&ends[0]], &cuts[..], &[&ends[1]]].concat().windows(2) {
+                parts.push(strides.size(b, &pair[0].over(pair[1])?));
+            }
+        }
+        let in_parts = self.reshape_in_order(b, tensor, &parts)?;
         Some(b.reshape(in_parts, sizes))
     }
 
-    /// The tensor in another order whose static dimensions `flat` joins, and the parts that they are.
-    pub(super) fn in_parts(&self, flat: Value) -> Option<(Value, Parts)> {
+    /// The tensor in another order whose dimensions `flat` joins, and the parts that they are.
+    pub(super) fn in_parts(&self, b: &Builder, flat: Value) -> Option<(Value, Parts)> {
         let tensor = flat.produced_by("tenon.reshape")?.operand(0);
-        self.reordered(tensor)?;
-        let (fine, coarse) = (tensor.ty().shape(), flat.ty().shape());
-        let parts = common_parts(&fine, &coarse)?;
-        let of_dim = |(&size, parts): (&Dim, &Option<Vec<i64>>)| match parts {
-            Some(parts) => parts.iter().copied().map(Some).collect(),
-            None => vec![size],
-        };
-        let only_joins = coarse.iter().zip(&parts).flat_map(of_dim).eq(fine);
-        only_joins.then_some((tensor, parts))
+        self.reordered(tensor).filter(|_| self.is_for_processor())?;
+        let sizes = b.sizes(tensor);
+        let Strides { old, new, .. } = Strides::of(&sizes, &b.sizes(flat))?;
+        let (mut parts, mut first) = (Vec::new(), 0);
+        for stride in &new[1..] {
+            let end = (first + 1..old.len()).find(|&at| old[at] == *stride)?;
+            parts.push((end > first + 1).then(|| sizes[first..end].to_vec()));
+            first = end;
+        }
+        (first == sizes.len()).then_some((tensor, parts))
     }
 
     /// A map or a reduction of a flattened tensor, with a loop for each part.
     pub(super) fn generic_in_parts(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
         let whole = Generic::read(op)?;
-        let loop_parts = self.parts_of_loops(op, &whole)?;
+        let loop_parts = self.parts_of_loops(b, op, &whole)?;
         let (mut loops, mut new_loops) = (Vec::new(), Vec::new());
         for (&kind, parts) in whole.loops.iter().zip(&loop_parts) {
             let first = loops.len();
@@ -62,7 +78,7 @@ impl Layouts {
             });
             let parts = parts_of(&map);
             let sizes = || sizes_in_parts(&b.sizes(tensor), &parts);
-            let tensor = match self.in_parts(tensor) {
+            let tensor = match self.in_parts(b, tensor) {
                 Some((in_parts, own)) if own == parts => in_parts,
                 _ if parts.iter().all(Option::is_none) => tensor,
                 _ if tensor.produced_by("tensor.empty").is_some() => {
@@ -92,9 +108,9 @@ impl Layouts {
     }
 
     /// The parts of each loop, as the first flattened input has them.
-    fn parts_of_loops(&self, op: Op, generic: &Generic) -> Option<Parts> {
+    fn parts_of_loops(&self, b: &Builder, op: Op, generic: &Generic) -> Option<Parts> {
         let mut inputs = generic.inputs.iter();
-        let (parts, map) = inputs.find_map(|(input, map)| Some((self.in_parts(*input)?.1, map)))?;
+        let (parts, map) = inputs.find_map(|(input, map)| Some((self.in_parts(b, *input)?.1, map)))?;
         // A product has its own plan for the order of its operands.
         let is_product = generic.reduces() && generic.inputs.len() > 1;
         let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
@@ -112,30 +128,7 @@ impl Layouts {
     }
 }
 
-fn sizes_in_parts(sizes: &[Size], parts: &[Option<Vec<i64>>]) -> Vec<Size> {
-    let of_dim = |(&size, parts): (&Size, &Option<Vec<i64>>)| match parts {
-        Some(parts) => static_sizes(parts),
-        None => vec![size],
-    };
+fn sizes_in_parts(sizes: &[Size], parts: &Parts) -> Vec<Size> {
+    let of_dim = |(&size, parts): (&Size, &Option<Vec<Size>>)| parts.clone().unwrap_or(vec![size]);
     sizes.iter().zip(parts).flat_map(of_dim).collect()
-}
-
-/// The dimensions of `new`, each cut where one of `old` ends within it. Only the first size of either
-/// may be dynamic, and is never cut.
-fn common_parts(old: &[Dim], new: &[Dim]) -> Option<Parts> {
-    let strides = |sizes: &[Dim]| -> Option<Vec<i64>> {
-        let inside = |dim: usize| sizes[dim + 1..].iter().copied().product();
-        (0..sizes.len()).map(inside).collect()
-    };
-    let (mut cuts, new_strides) = (strides(old)?, strides(new)?);
-    cuts.dedup();
-    let of_dim = |(size, stride): (&Dim, i64)| {
-        let end = size.unwrap_or(1) * stride;
-        let within = cuts.iter().copied().filter(|&cut| stride < cut && cut < end);
-        let edges: Vec<_> = [end].into_iter().chain(within).chain([stride]).collect();
-        let part = |pair: &[i64]| (pair[0].checked_rem(pair[1])? == 0).then(|| pair[0] / pair[1]);
-        let parts: Vec<_> = edges.windows(2).map(part).collect::<Option<_>>()?;
-        Some((parts.len() > 1).then_some(parts))
-    };
-    new.iter().zip(new_strides).map(of_dim).collect()
 }

@@ -19,11 +19,13 @@
 mod between_products;
 mod flattened;
 mod groups;
+mod strides;
 
-use super::{rewrite, transposed};
+use super::{rearranged_weight, rewrite, transposed};
 use crate::describe::describe;
 use groups::Groups;
-use tenon_ir::{Generic, Loop, Pad, Size, Target, Tensors, dynamic_sizes};
+use strides::{Stride, Strides};
+use tenon_ir::{Generic, Loop, Pad, Size, Slice, Target, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
 pub const PASS: Pass = Pass::new(
@@ -40,10 +42,10 @@ pub const PASS: Pass = Pass::new(
             },
         };
         rewrite(module, |b, op| match op.name() {
-            "linalg.generic" if has_vectors && target.stages_operands > 0 => layouts.generic(b, op),
             "linalg.generic" if has_vectors => {
  layouts.generic_in_parts(b, op).or_else(|| layouts.generic(b, op))
 }
+            "tensor.extract_slice" => layouts.slice(b, op),
             "tensor.pad" => layouts.pad(b, op),
             "tenon.reshape" => layouts.reshape(b, op),
             "tensor.concat" => layouts.concat(b, op),
@@ -63,6 +65,11 @@ struct Layouts {
 }
 
 impl Layouts {
+    /// A GPU gathers and stages what it reads in any order, and so has only the basic rules.
+    fn is_for_processor(&self) -> bool {
+        self.target.stages_operands == 0
+    }
+
     /// The tensor that `tensor` restores, and for each of its dimensions which of `tensor`'s that
     /// is.
     fn reordered(&self, tensor: Value) -> Option<(Value, AffineMap)> {
@@ -99,6 +106,10 @@ impl Layouts {
             }
         }
 
+        if leading_map.is_none() {
+            leading_map = self.gather_in_order(op, &generic);
+        }
+
         let result_map = &generic.outputs[0].1;
         if generic.outputs.iter().any(|(_, map)| map != result_map) {
             return None;
@@ -107,9 +118,15 @@ impl Layouts {
         let extents = generic.extents();
         let mut order: Vec<_> = (0..result_loops.len()).collect();
         let features = feature_loop(&generic);
-        // A GPU stages a group's operands by itself.
+        if features.is_none()
+            && leading_map.is_some()
+            && self.is_for_processor()
+            && let Some(filter) = filter_along_channels(b, &generic)
+        {
+            generic.inputs[1] = filter;
+        }
         let groups = features
-            .filter(|_| self.target.stages_operands == 0)
+            .filter(|_| self.is_for_processor())
             .and_then(|features| Groups::read(&generic, features));
         if let Some(features) = features {
             let group = groups.map(|groups| groups.group);
@@ -161,6 +178,39 @@ impl Layouts {
         )
     }
 
+    /// Lets an op that gathers whole rows of a tensor with another order, as resizing an image does,
+    /// read them where they lie. Gives the map that its result would have in that order.
+    fn gather_in_order(&self, op: Op, generic: &Generic) -> Option<AffineMap> {
+        let result_map = &generic.outputs[0].1;
+        let read = *op.find_all("tensor.extract").last()?;
+        let (source, to_source) = self.reordered(read.operand(0))?;
+        let (order, indices) = (to_source.selected()?, read.operands().split_off(1));
+        let counter = indices[*order.last()?].produced_by("linalg.index")?;
+        let keeps_rows = result_map.is_identity()
+            && result_map.dims == order.len()
+            && counter.attr("dim")?.as_int()? == *order.last()? as i64;
+        // Rows that fill vectors badly, such as the classes of a segmentation, gain nothing.
+        let lanes = self.target.lanes(source.ty().element().bytes());
+        let row = (*source.ty().shape().last()?)?;
+        (keeps_rows && (row % lanes == 0 || row >= 2 * lanes) && self.is_for_processor()).then(|| {
+            let indices = order.iter().map(|&dim| indices[dim]);
+            read.set_operands(&Vec::from_iter([source].into_iter().chain(indices)));
+            to_source
+        })
+    }
+
+    fn slice(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
+        let (source, to_source) = self
+            .reordered(op.operand(0))
+            .filter(|_| self.is_for_processor())?;
+        let (slice, order) = (Slice::read(op), to_source.selected()?);
+        let [offsets, sizes, strides] = [slice.offsets, slice.sizes, slice.strides]
+            .map(|amounts| order.iter().map(|&dim| amounts[dim]).collect());
+        let reordered = Slice { offsets, sizes, strides };
+        let sliced = self.restore(b, reordered.extract(b, source), &order);
+        (sliced.ty() == op.result(0).ty()).then(|| vec![sliced])
+    }
+
     fn pad(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
         let pad = Pad::read(op);
         let (source, to_source) = self
@@ -195,48 +245,37 @@ impl Layouts {
     }
 
     fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
-        let in_parts = self.in_parts(op.operand(0));
+        let in_parts = self.in_parts(b, op.operand(0));
         let tensor = in_parts.map_or(op.operand(0), |(tensor, _)| tensor);
         self.reordered(tensor)?;
         let sizes = b.sizes(op.result(0));
-        let reshaped = self.reshape_in_order(b, tensor, &sizes).or_else(|| {
-            let is_processor = self.target.stages_operands == 0;
-            is_processor.then(|| self.flatten(b, tensor, &sizes))?
-        });
-        Some(vec![reshaped?])
+        let reshaped = self.reshape_in_order(b, tensor, &sizes);
+        Some(vec![reshaped.or_else(|| self.flatten(b, tensor, &sizes))?])
     }
 
     /// A reshape that splits dimensions, or joins those that still lie together, as around a
-    /// grouped convolution. Dynamic sizes must stay as they are.
-    fn reshape_in_order(&mut self, b: &Builder, tensor: Value, sizes: &[Size]) -> Option<Value> {
+    /// grouped convolution.
+    fn reshape_in_order(&mut self, b: &Builder, tensor: Value, new_shape: &[Size]) -> Option<Value> {
         let (source, to_source) = self.reordered(tensor)?;
-        let (old_shape, new_shape) = (b.sizes(tensor), sizes.to_vec());
-        let counts = [&old_shape, &new_shape].map(|shape| Stride::of(shape));
-        // With as many elements, a single dynamic size is the same on both sides.
-        let keeps_dynamic_sizes =
-            counts[0].dynamic <= 1 || dynamic_sizes(&old_shape) == dynamic_sizes(&new_shape);
-        if counts[0] != counts[1] || counts[0].factor == 0 || !keeps_dynamic_sizes {
-            return None;
-        }
+        let Strides { old, new, .. } = Strides::of(&b.sizes(tensor), new_shape)?;
 
-        // The runs of dimensions that are neighbours in both orders, as they lie in `source`.
-        let mut runs: Vec<Span> = Vec::new();
-        for dim in to_source
-            .selected()?
-            .into_iter()
-            .filter(|&dim| old_shape[dim] != 1.into())
-        {
-            let span = Span::of(&old_shape, dim);
+        // The runs of dimensions that are neighbours in both orders, as they lie in `source`: the
+        // stride outside each, and that of its innermost.
+        let mut runs: Vec<[&Stride; 2]> = Vec::new();
+        let dims = to_source.selected()?.into_iter();
+        for dim in dims.filter(|&dim| old[dim] != old[dim + 1]) {
             match runs.last_mut() {
-                Some(run) if run.stride == span.end => run.stride = span.stride,
-                _ => runs.push(span),
+                Some([_, innermost]) if **innermost == old[dim] => *innermost = &old[dim + 1],
+                _ => runs.push([&old[dim], &old[dim + 1]]),
             }
         }
         // Each new dimension must lie within one run, unless it has the size 1.
         let mut run_of_dim = vec![None; new_shape.len()];
-        for dim in (0..new_shape.len()).filter(|&dim| new_shape[dim] != 1.into()) {
-            let span = Span::of(&new_shape, dim);
-            run_of_dim[dim] = Some(runs.iter().position(|run| run.contains(span))?);
+        for dim in (0..new_shape.len()).filter(|&dim| new[dim] != new[dim + 1]) {
+            let has_it = |[outside, innermost]: &[&Stride; 2]| {
+                new[dim].divides(outside) && innermost.divides(&new[dim + 1])
+            };
+            run_of_dim[dim] = Some(runs.iter().position(has_it)?);
         }
 
         let mut order: Vec<_> = (0..new_shape.len()).collect();
@@ -244,50 +283,6 @@ impl Layouts {
         let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim]).collect();
         let reshaped = b.reshape(source, &sizes);
         Some(self.restore_if_reordered(b, reshaped, &order))
-    }
-}
-
-/// The range of strides that neighbouring dimensions have in the program's order. It names them in
-/// a way that a reshape does not change.
-#[derive(Clone, Copy)]
-struct Span {
-    /// That of the innermost.
-    stride: Stride,
-    /// That of the next dimension outside.
-    end: Stride,
-}
-
-impl Span {
-    fn of(shape: &[Size], dim: usize) -> Self {
-        Self {
-            stride: Stride::of(&shape[dim + 1..]),
-            end: Stride::of(&shape[dim..]),
-        }
-    }
-
-    /// Whether `part` is one of the dimensions into which it can be split.
-    fn contains(self, part: Self) -> bool {
-        self.stride.divides(part.stride) && part.end.divides(self.end)
-    }
-}
-
-/// A constant times the last few of a tensor's dynamic sizes.
-#[derive(Clone, Copy, PartialEq)]
-struct Stride {
-    factor: i64,
-    dynamic: usize,
-}
-
-impl Stride {
-    fn of(sizes: &[Size]) -> Self {
-        Self {
-            factor: sizes.iter().filter_map(|size| size.as_static()).product(),
-            dynamic: dynamic_sizes(sizes).len(),
-        }
-    }
-
-    fn divides(self, other: Self) -> bool {
-        other.factor % self.factor == 0 && self.dynamic <= other.dynamic
     }
 }
 
@@ -306,7 +301,7 @@ fn only_copies(op: Op) -> bool {
 }
 
 /// The loop over a convolution's output features: the one that its filter has and its image has
-/// not. Once it is innermost, it is the column of the convolution's [`tenon_ir::Product`].
+/// not, or the longest such, since the phases of a transposed convolution are too. Once it is innermost, it is the column of the convolution's [`tenon_ir::Product`].
 fn feature_loop(generic: &Generic) -> Option<usize> {
     let [(_, image), (_, filter)] = &generic.inputs[..] else {
         return None;
@@ -316,9 +311,32 @@ fn feature_loop(generic: &Generic) -> Option<usize> {
         return None;
     }
     let extents = generic.extents();
-    generic.loops_of(Loop::Parallel).into_iter().rfind(|&at| {
-        filter.uses(at)
-            && !image.uses(at)
-            && extents[at].is_none_or(|extent| extent >= MIN_FEATURES)
-    })
+    let extent = |&at: &usize| extents[at].unwrap_or(i64::MAX);
+    let loops = generic.loops_of(Loop::Parallel).into_iter();
+    loops
+        .filter(|&at| filter.uses(at) && !image.uses(at))
+        .max_by_key(extent)
+        .filter(|at| extent(at) >= MIN_FEATURES)
+}
+
+/// The constant filter of a convolution with few features, in the order of its image. Each result is
+/// then a dot product along the channels, if those are innermost.
+fn filter_along_channels(b: &Builder, generic: &Generic) -> Option<(Value, AffineMap)> {
+    let [(_, image), (filter, map)] = &generic.inputs[..] else {
+        return None;
+    };
+    let channel = image.results.last()?.as_dim()?;
+    let (loops, shape) = (map.selected()?, filter.ty().static_shape()?);
+    if image.selected().is_some() || generic.loops[channel] != Loop::Reduction {
+        return None;
+    }
+    let mut order: Vec<_> = (0..loops.len()).collect();
+    order.sort_by_key(|&dim| image.results.iter().position(|it| it.uses(loops[dim])));
+    let to_filter = (0..order.len()).filter_map(|dim| place_in(&order, dim));
+    let to_filter = AffineMap::select(order.len(), to_filter);
+    let shape: Vec<_> = order.iter().map(|&dim| shape[dim]).collect();
+    Some((
+        rearranged_weight(b, *filter, &to_filter, &shape)?,
+        AffineMap::select(map.dims, order.iter().map(|&dim| loops[dim])),
+    ))
 }

@@ -20,6 +20,8 @@ const OVERLAPPED_OPERATIONS: i64 = 4;
 const LARGE_TILE: i64 = 128;
 /// One that packs nothing costs only its addresses, so it may be this small.
 const SMALL_TILE: i64 = 16;
+/// With a dynamic number of rows, and few blocks of columns, a tile has at most so much.
+const MIDDLING_TILE: i64 = 4;
 /// Four for each of 64 threads.
 const MOST_UNPACKED_TILES: i64 = 256;
 /// Blocks that share their columns each pack them. So a block that need not pack its rows too is cut
@@ -81,6 +83,11 @@ impl Planner<'_> {
         }
         let wanted = div_ceil(self.wanted_tiles(self.few_strips), fewest(&self.plan.batch));
         let (may_cut_columns, shortest) = (self.may_cut_columns(), self.shortest_block());
+        let shortest = match self.plan.packed_columns.is_empty() {
+            true => shortest,
+            false => shortest.max(SHORTEST_PACKED_BLOCK),
+        };
+        let middling = self.strips_worth_a_tile();
         let (strips, panels, plan) = (self.few_strips, self.panels, &mut self.plan);
         let before = (plan.block_strips, plan.block_panels);
 
@@ -97,12 +104,13 @@ impl Planner<'_> {
         }
         let row_blocks = div_ceil(wanted, div_ceil(panels, plan.block_panels));
         if row_blocks > 1 {
-            let shortest = match plan.packed_columns.is_empty() {
-                true => shortest,
-                false => shortest.max(SHORTEST_PACKED_BLOCK),
-            };
             let most = div_ceil(strips, row_blocks).max(shortest);
             plan.block_strips = plan.block_strips.min(most);
+        }
+        // Several dynamic sizes make the rows seem many. Those between few and many need tiles too.
+        let column_blocks = div_ceil(panels, plan.block_panels);
+        if is_dynamic && fewest(&plan.batch) * column_blocks < FEWEST_TILES {
+            plan.block_strips = plan.block_strips.min(middling.max(shortest));
         }
         if before != (plan.block_strips, plan.block_panels) {
             plan.why.push(format!(
@@ -129,6 +137,15 @@ impl Planner<'_> {
         let knows_matrix =
             is_static(&self.reduction.counters) && self.column.extent().as_constant().is_some();
         is_static(&self.plan.rows) || !knows_matrix || self.wanted_tiles(fewest_strips) > 1
+    }
+
+    /// The strips whose work on a block's columns is that of a small tile.
+    fn strips_worth_a_tile(&self) -> i64 {
+        let plan = &self.plan;
+        let operations = (plan.strip * plan.block_panels * plan.vectors)
+            .saturating_mul(self.depth)
+            .saturating_mul(cost::size(self.f, &self.reduction.next));
+        div_ceil(MIDDLING_TILE * self.target.tile_work, (operations / OVERLAPPED_OPERATIONS).max(1))
     }
 
     /// The number of tiles that the work on so many strips is worth.
