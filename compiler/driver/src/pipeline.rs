@@ -52,6 +52,7 @@ pub(crate) fn passes(phase: Phase, level: u32) -> &'static [&'static str] {
             CSE,
             "tenon-simplify",
             "tenon-undilate-convolutions",
+            "tenon-skip-padded-taps",
             "tenon-quantize-weights",
             "tenon-hoist-from-parameters",
             "tenon-carry-masks",

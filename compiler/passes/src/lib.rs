@@ -70,6 +70,7 @@ pub const PASSES: &[Pass] = &[
     optimize::words::PASS,
     optimize::pack::PASS,
     optimize::channel_groups::PASS,
+    optimize::padded_taps::PASS,
     optimize::split::PASS,
     optimize::multiply_add::PASS,
     optimize::serialize::PASS,

@@ -14,6 +14,7 @@ pub mod masks;
 pub mod multiply_add;
 pub mod normalize;
 pub mod pack;
+pub mod padded_taps;
 pub mod regions;
 pub mod serialize;
 pub mod shrink;

@@ -400,7 +400,7 @@ fn sizes_of(loops: &[usize], extents: &[Size]) -> Vec<Size> {
 }
 
 /// Whether a generic's body only adds the product of its two inputs, which it may widen first.
-fn is_sum_of_products(op: Op) -> bool {
+pub(super) fn is_sum_of_products(op: Op) -> bool {
     let body = op.body(0);
     let Some(sum) = Combiner::read_all(body).and_then(|mut combiners| combiners.pop()) else {
         return false;
@@ -423,7 +423,7 @@ fn is_sum_of_products(op: Op) -> bool {
 }
 
 /// Whether a tensor is filled with 0, and not with -0.
-fn is_zero(tensor: Value) -> bool {
+pub(super) fn is_zero(tensor: Value) -> bool {
     splat_value(tensor).is_some_and(|value| {
         value.as_float().map(f64::to_bits) == Some(0) || value.as_int() == Some(0)
     })
