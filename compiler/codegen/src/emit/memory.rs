@@ -126,7 +126,13 @@ impl Emitter<'_> {
             let element = self.read(access.buffer, address, guard, 1);
             let ty = widened(element.ty(), width);
             let run = self.b.apply("vector.broadcast", &[element], ty);
-            let lanes = (0..width).map(|at| if at / len == start / len { width + at } else { at });
+            let lanes = (0..width).map(|at| {
+                if at / len == start / len {
+                    width + at
+                } else {
+                    at
+                }
+            });
             blended = Some(blended.map_or(run, |earlier| self.shuffle(earlier, run, lanes)));
         }
         blended.expect("there is a lane")

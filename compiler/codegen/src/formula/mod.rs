@@ -303,7 +303,9 @@ impl Formula {
         if address.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, lane))) {
             return None;
         }
-        let (width, at) = (lane.extent().constant(), |at: i64| address.with(lane, &at.into()));
+        let (width, at) = (lane.extent().constant(), |at: i64| {
+            address.with(lane, &at.into())
+        });
         let first = at(0);
         let run = (1..width).find(|&next| at(next) != first).unwrap_or(width);
         let repeats = |next: i64| next % run == 0 || at(next) == at(next - 1);

@@ -91,7 +91,11 @@ impl<'a> Window<'a> {
             .as_constant()
             .filter(|&taps| taps <= LONGEST_ROW)?;
         // One running sum takes the whole window, unless that has the channels of a group.
-        let most_runs = if is_sum && !in_groups.is_empty() { MOST_RUNS } else { 1 };
+        let most_runs = if is_sum && !in_groups.is_empty() {
+            MOST_RUNS
+        } else {
+            1
+        };
         let runs = (1..=most_runs)
             .find(|runs| points <= runs * LONGEST_RUN && points % (runs * taps.max(1)) == 0)?;
         if !loads.iter().all(|&load| f.uses(load, channel)) {

@@ -58,7 +58,10 @@ impl Groups {
         let [.., group, channel] = map.selected()?[..] else {
             return None;
         };
-        let (extents, lanes) = (generic.extents(), target.lanes(tensor.ty().element().bytes()));
+        let (extents, lanes) = (
+            generic.extents(),
+            target.lanes(tensor.ty().element().bytes()),
+        );
         let (groups, channels) = (extents[group]?, extents[channel]?);
         let is_short = groups > 1 && (2..LONG_GROUP_VECTORS * lanes).contains(&channels);
         (is_short && group != channel).then_some(Self {
@@ -99,7 +102,13 @@ impl Groups {
         (by_channel.outputs[0].1.results).push(Affine::Dim(self.channel));
         let name = combiner.op.name();
         let partials = by_channel.build_around(b, op.regions()[0].take()).result(0);
-        Some(vec![super::split::combine(b, partials, sizes.len() - 1, *init, name)])
+        Some(vec![super::split::combine(
+            b,
+            partials,
+            sizes.len() - 1,
+            *init,
+            name,
+        )])
     }
 
     fn spread(&self, b: &Builder, op: Op, mut generic: Generic) -> Option<Vec<Value>> {
@@ -114,7 +123,10 @@ impl Groups {
                 continue;
             }
             if let Some(value) = splat_value(source) {
-                generic.inputs[at] = (b.splat(b.constant(value), &[]), AffineMap::new(map.dims, []));
+                generic.inputs[at] = (
+                    b.splat(b.constant(value), &[]),
+                    AffineMap::new(map.dims, []),
+                );
                 has_changed = true;
                 continue;
             }

@@ -103,13 +103,17 @@ fn broadcast_source((tensor, map): (Value, AffineMap)) -> (Value, AffineMap) {
         let [(source, to_source)] = &generic.inputs[..] else {
             return None;
         };
-        let copies = op.body(0).yielded() == [op.body(0).arg(0)] && generic.outputs[0].1.is_identity();
+        let copies =
+            op.body(0).yielded() == [op.body(0).arg(0)] && generic.outputs[0].1.is_identity();
         let repeats = (0..to_source.dims).any(|dim| !to_source.uses(dim));
         let is_plain = |index: &Affine| matches!(index, Affine::Dim(_) | Affine::Constant(_));
         (copies && repeats && to_source.results.iter().all(is_plain))
             .then(|| (*source, to_source.after(&map)))
     };
-    tensor.producer().and_then(repeated).unwrap_or((tensor, map))
+    tensor
+        .producer()
+        .and_then(repeated)
+        .unwrap_or((tensor, map))
 }
 
 /// The constant that fills a tensor.

@@ -93,7 +93,10 @@ impl Padded {
         else {
             return None;
         };
-        let (pad, ty) = (Pad::read(padded.produced_by("tensor.pad")?), init.ty().element());
+        let (pad, ty) = (
+            Pad::read(padded.produced_by("tensor.pad")?),
+            init.ty().element(),
+        );
         // Narrower sums would be rounded once for each tap.
         let is_plain = ty.is_float()
             && ty.bytes() >= 4
@@ -123,9 +126,10 @@ impl Padded {
                 return None;
             };
             let mut counters = [counter(left)?, counter(right)?];
-            counters.sort_by_key(|counter| generic.loops[counter.at]== Loop::Reduction);
+            counters.sort_by_key(|counter| generic.loops[counter.at] == Loop::Reduction);
             let [output, tap] = counters;
-            let uses = [output.at, tap.at].map(|at| [&result_loops, &filter_loops].map(|it| count(it, at)));
+            let uses = [output.at, tap.at]
+                .map(|at| [&result_loops, &filter_loops].map(|it| count(it, at)));
             (uses == [[1, 0], [0, 1]] && generic.loops[tap.at] == Loop::Reduction).then_some(Axis {
                 dim,
                 size: pad.source.ty().shape()[dim]?,
@@ -135,7 +139,10 @@ impl Padded {
             })
         };
         let is_padded = |&dim: &usize| [pad.low[dim], pad.high[dim]] != [Size::Static(0); 2];
-        let axes = (0..pad.low.len()).filter(is_padded).map(axis).collect::<Option<_>>()?;
+        let axes = (0..pad.low.len())
+            .filter(is_padded)
+            .map(axis)
+            .collect::<Option<_>>()?;
         Some(Self {
             generic,
             image: pad.source,
@@ -170,14 +177,20 @@ impl Padded {
         let mut choices = vec![Vec::new()];
         for axis in &self.axes {
             let taps = (0..axis.tap.extent).filter(|&tap| !axis.outputs(tap).is_empty());
-            let with = |tap| choices.iter().map(move |earlier| [&earlier[..], &[tap]].concat());
+            let with = |tap| {
+                choices
+                    .iter()
+                    .map(move |earlier| [&earlier[..], &[tap]].concat())
+            };
             choices = taps.flat_map(with).collect();
         }
         let element = op.result(0).ty().element();
         let add = |terms: &[Value]| (b.scalar(terms[0]) + b.scalar(terms[1])).value;
         let parts = choices.iter().map(|taps| self.one_tap(b, op, taps));
         let parts: Vec<_> = parts.chain([self.left_out(b, op)]).collect();
-        let sum = parts.into_iter().reduce(|sum, part| b.map(&[sum, part], element, add));
+        let sum = parts
+            .into_iter()
+            .reduce(|sum, part| b.map(&[sum, part], element, add));
         sum.expect("there is a part")
     }
 
@@ -193,7 +206,8 @@ impl Padded {
         for (axis, &tap) in self.axes.iter().zip(taps) {
             let Range { start, end } = axis.outputs(tap);
             let [first, last] = [start, end - 1].map(|output| axis.position(output, tap));
-            (image.offsets[axis.dim], image.sizes[axis.dim]) = (first.into(), (last - first + 1).into());
+            (image.offsets[axis.dim], image.sizes[axis.dim]) =
+                (first.into(), (last - first + 1).into());
             let dim = place(&self.filter_loops, axis.tap.at);
             (to_filter.results[dim], shape[dim]) = (Affine::Constant(tap), 1);
             let dim = place(&self.result_loops, axis.output.at);
@@ -205,23 +219,38 @@ impl Padded {
         generic.inputs[1].0 = rearranged_weight(b, filter, &to_filter, &shape)
             .unwrap_or_else(|| b.rearrange(filter, to_filter, &static_sizes(&shape)));
         generic.outputs[0].0 = b.splat(fill, &sizes);
-        let source = generic.build(b, |inputs, sums| b.inline(op.body(0), &[inputs, sums].concat()))[0];
-        Pad { source, fill, low, high }.build(b)
+        let source = generic.build(b, |inputs, sums| {
+            b.inline(op.body(0), &[inputs, sums].concat())
+        })[0];
+        Pad {
+            source,
+            fill,
+            low,
+            high,
+        }
+        .build(b)
     }
 
     /// The sum of each result's products with padding.
     fn left_out(&self, b: &Builder, op: Op) -> Value {
-        let (zero, sizes) = (b.int_of(op.result(0).ty().element(), 0), self.generic.sizes(b));
+        let (zero, sizes) = (
+            b.int_of(op.result(0).ty().element(), 0),
+            self.generic.sizes(b),
+        );
         let mut features = self.filter_loops.clone();
         features.retain(|at| self.result_loops.contains(at));
         let taps: Vec<_> = self.axes.iter().map(|axis| axis.tap.at).collect();
         let outputs: Vec<_> = self.axes.iter().map(|axis| axis.output.at).collect();
 
         // The sum over the loops of `input` that `result` lacks. `term` gets the index of any loop.
-        let sum = |(input, from): (Value, &[usize]), result: &[usize], term: &dyn Fn(Value, &[usize]) -> Value| {
+        let sum = |(input, from): (Value, &[usize]),
+                   result: &[usize],
+                   term: &dyn Fn(Value, &[usize]) -> Value| {
             let reduced = from.iter().filter(|at| !result.contains(at));
             let loops: Vec<_> = result.iter().chain(reduced).copied().collect();
-            let map = |part: &[usize]| AffineMap::select(loops.len(), part.iter().map(|&at| place(&loops, at)));
+            let map = |part: &[usize]| {
+                AffineMap::select(loops.len(), part.iter().map(|&at| place(&loops, at)))
+            };
             let mut kinds = vec![Loop::Parallel; result.len()];
             kinds.resize(loops.len(), Loop::Reduction);
             let sizes: Vec<_> = result.iter().map(|&at| sizes[at]).collect();
@@ -230,11 +259,18 @@ impl Padded {
                 inputs: vec![(input, map(from))],
                 outputs: vec![(b.splat(zero.value, &sizes), map(result))],
             };
-            generic.build(b, |input, sum| vec![(b.scalar(sum[0]) + b.scalar(term(input[0], &loops))).value])[0]
+            generic.build(b, |input, sum| {
+                vec![(b.scalar(sum[0]) + b.scalar(term(input[0], &loops))).value]
+            })[0]
         };
-        let (by_tap, by_output) = ([&features[..], &taps].concat(), [&outputs[..], &features].concat());
+        let (by_tap, by_output) = (
+            [&features[..], &taps].concat(),
+            [&outputs[..], &features].concat(),
+        );
         let filter = (self.generic.inputs[1].0, &self.filter_loops[..]);
-        let of_taps = sum(filter, &by_tap, &|weight, _| (b.scalar(weight) * zero).value);
+        let of_taps = sum(filter, &by_tap, &|weight, _| {
+            (b.scalar(weight) * zero).value
+        });
         let of_outputs = sum((of_taps, &by_tap), &by_output, &|products, loops| {
             let in_padding = self.axes.iter().fold(zero, |term, axis| {
                 let [output, tap] = [&axis.output, &axis.tap]
@@ -251,5 +287,8 @@ impl Padded {
 }
 
 fn place(loops: &[usize], at: usize) -> usize {
-    loops.iter().position(|&it| it == at).expect("it was checked")
+    loops
+        .iter()
+        .position(|&it| it == at)
+        .expect("it was checked")
 }

@@ -26,8 +26,8 @@
 //!   allocated inside carries nothing to the next iteration, since what is carried is in slots from
 //!   outside.
 
-use super::{ARENA_BYTES, rooms};
 use super::exchanges::is_exchange;
+use super::{ARENA_BYTES, rooms};
 use crate::dialect::invoked_types;
 use crate::legality::MAX_BYTES;
 use crate::{functions, outer_ops};
@@ -95,7 +95,10 @@ fn lay_out_arena(events: &[(&Event, i64)]) -> Result<Layout> {
     let tight = packed(events.iter().copied())?;
     let (large, small): (Vec<_>, Vec<_>) =
         (events.iter().copied()).partition(|&(_, bytes)| bytes >= SMALLEST_CENTRED);
-    let (mut layout, rooms) = (packed(small.into_iter())?, rooms::centred(large.into_iter()));
+    let (mut layout, rooms) = (
+        packed(small.into_iter())?,
+        rooms::centred(large.into_iter()),
+    );
     let most = MAX_BYTES.min(tight.size + CENTRING_BYTES);
     if rooms.size > most - layout.size {
         return Ok(tight);

@@ -54,7 +54,9 @@ pub(super) fn centred<'a>(events: impl Iterator<Item = (&'a Event, i64)>) -> Lay
     }
     for (allocation, (room, bytes)) in tenants {
         let margin = (sizes[room] - bytes) / 2 / ALIGNMENT * ALIGNMENT;
-        layout.offsets.insert(allocation, starts[room].saturating_add(margin));
+        layout
+            .offsets
+            .insert(allocation, starts[room].saturating_add(margin));
     }
     layout
 }

@@ -145,7 +145,10 @@ impl Job {
 
     /// Whether all tiles have been reported. Only the caller asks.
     pub(super) fn is_done(&self) -> bool {
-        let finished = self.shares.iter().map(|share| share.0.finished.load(Acquire));
+        let finished = self
+            .shares
+            .iter()
+            .map(|share| share.0.finished.load(Acquire));
         finished.fold(0, u64::wrapping_add) == self.published.0.load(Relaxed)
     }
 

@@ -98,24 +98,35 @@ impl Layouts {
         let new_op = generic.build_around(b, op.regions()[0].take());
         let reordered = self.generic(b, new_op).inspect(|_| new_op.erase());
         let results = reordered.unwrap_or_else(|| new_op.results());
-        let flatten = |(result, (output, _)): (Value, &(Value, AffineMap))| {
-            match result.ty() == output.ty() {
-                true => result,
-                false => b.reshape(result, &b.sizes(*output)),
-            }
+        let flatten = |(result, (output, _)): (Value, &(Value, AffineMap))| match result.ty()
+            == output.ty()
+        {
+            true => result,
+            false => b.reshape(result, &b.sizes(*output)),
         };
-        Some(results.into_iter().zip(&whole.outputs).map(flatten).collect())
+        Some(
+            results
+                .into_iter()
+                .zip(&whole.outputs)
+                .map(flatten)
+                .collect(),
+        )
     }
 
     /// The parts of each loop, as the first flattened input has them.
     fn parts_of_loops(&self, b: &Builder, op: Op, generic: &Generic) -> Option<Parts> {
         let mut inputs = generic.inputs.iter();
-        let (parts, map) = inputs.find_map(|(input, map)| Some((self.in_parts(b, *input)?.1, map)))?;
+        let (parts, map) =
+            inputs.find_map(|(input, map)| Some((self.in_parts(b, *input)?.1, map)))?;
         // A product has its own plan for the order of its operands.
         let is_product = generic.reduces() && generic.inputs.len() > 1;
         let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
         let is_plain = indices.all(|index| matches!(index, Affine::Dim(_) | Affine::Constant(_)));
-        if is_product || !is_plain || !has_result_for_each_step(generic) || !op.find_all("linalg.index").is_empty() {
+        if is_product
+            || !is_plain
+            || !has_result_for_each_step(generic)
+            || !op.find_all("linalg.index").is_empty()
+        {
             return None;
         }
         let mut loop_parts = vec![None; generic.loops.len()];

@@ -42,9 +42,9 @@ pub const PASS: Pass = Pass::new(
             },
         };
         rewrite(module, |b, op| match op.name() {
-            "linalg.generic" if has_vectors => {
- layouts.generic_in_parts(b, op).or_else(|| layouts.generic(b, op))
-}
+            "linalg.generic" if has_vectors => layouts
+                .generic_in_parts(b, op)
+                .or_else(|| layouts.generic(b, op)),
             "tensor.extract_slice" => layouts.slice(b, op),
             "tensor.pad" => layouts.pad(b, op),
             "tenon.reshape" => layouts.reshape(b, op),
@@ -192,11 +192,13 @@ impl Layouts {
         // Rows that fill vectors badly, such as the classes of a segmentation, gain nothing.
         let lanes = self.target.lanes(source.ty().element().bytes());
         let row = (*source.ty().shape().last()?)?;
-        (keeps_rows && (row % lanes == 0 || row >= 2 * lanes) && self.is_for_processor()).then(|| {
-            let indices = order.iter().map(|&dim| indices[dim]);
-            read.set_operands(&Vec::from_iter([source].into_iter().chain(indices)));
-            to_source
-        })
+        (keeps_rows && (row % lanes == 0 || row >= 2 * lanes) && self.is_for_processor()).then(
+            || {
+                let indices = order.iter().map(|&dim| indices[dim]);
+                read.set_operands(&Vec::from_iter([source].into_iter().chain(indices)));
+                to_source
+            },
+        )
     }
 
     fn slice(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
@@ -206,7 +208,11 @@ impl Layouts {
         let (slice, order) = (Slice::read(op), to_source.selected()?);
         let [offsets, sizes, strides] = [slice.offsets, slice.sizes, slice.strides]
             .map(|amounts| order.iter().map(|&dim| amounts[dim]).collect());
-        let reordered = Slice { offsets, sizes, strides };
+        let reordered = Slice {
+            offsets,
+            sizes,
+            strides,
+        };
         let sliced = self.restore(b, reordered.extract(b, source), &order);
         (sliced.ty() == op.result(0).ty()).then(|| vec![sliced])
     }
@@ -255,7 +261,12 @@ impl Layouts {
 
     /// A reshape that splits dimensions, or joins those that still lie together, as around a
     /// grouped convolution.
-    fn reshape_in_order(&mut self, b: &Builder, tensor: Value, new_shape: &[Size]) -> Option<Value> {
+    fn reshape_in_order(
+        &mut self,
+        b: &Builder,
+        tensor: Value,
+        new_shape: &[Size],
+    ) -> Option<Value> {
         let (source, to_source) = self.reordered(tensor)?;
         let Strides { old, new, .. } = Strides::of(&b.sizes(tensor), new_shape)?;
 

@@ -101,7 +101,8 @@ impl Strides {
                 let formula = space.offset(value.into());
                 let known = self.factors.iter().position(|(known, _)| *known == formula);
                 product.dynamic.push(known.unwrap_or(self.factors.len()));
-                self.factors.extend(known.is_none().then_some((formula, value)));
+                self.factors
+                    .extend(known.is_none().then_some((formula, value)));
             }
         }
         product.dynamic.sort_unstable();
@@ -110,7 +111,10 @@ impl Strides {
 
     /// A stride, or a quotient of two, as a size.
     pub(super) fn size(&self, b: &Builder, stride: &Stride) -> Size {
-        let values = stride.dynamic.iter().map(|&at| b.scalar(self.factors[at].1));
+        let values = stride
+            .dynamic
+            .iter()
+            .map(|&at| b.scalar(self.factors[at].1));
         match values.reduce(|product, value| product * value) {
             Some(product) if stride.constant == 1 => product.value.into(),
             Some(product) => (product * stride.constant).value.into(),

@@ -58,8 +58,9 @@ pub const PASS: Pass = Pass::new(
             };
             let partials = split.first_stage(b, op, &generic, &combiners, parts);
             let finish = |at: usize| {
- let dim = place_of_parts(inits[at]);
- combine(b, partials[at], dim, inits[at], combiners[at].op.name())};
+                let dim = place_of_parts(inits[at]);
+                combine(b, partials[at], dim, inits[at], combiners[at].op.name())
+            };
             Some((0..partials.len()).map(finish).collect())
         })
     },
@@ -314,7 +315,10 @@ pub(super) fn combine(b: &Builder, partials: Value, dim: usize, init: Value, nam
     let generic = Generic {
         loops,
         inputs: vec![(partials, AffineMap::identity(rank))],
-        outputs: vec![(init, AffineMap::select(rank, (0..rank).filter(|&at| at != dim)))],
+        outputs: vec![(
+            init,
+            AffineMap::select(rank, (0..rank).filter(|&at| at != dim)),
+        )],
     };
     generic.build(b, |partial, accumulator| {
         vec![b.apply(name, &[accumulator[0], partial[0]], partial[0].ty())]

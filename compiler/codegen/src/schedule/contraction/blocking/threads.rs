@@ -145,7 +145,10 @@ impl Planner<'_> {
         let operations = (plan.strip * plan.block_panels * plan.vectors)
             .saturating_mul(self.depth)
             .saturating_mul(cost::size(self.f, &self.reduction.next));
-        div_ceil(MIDDLING_TILE * self.target.tile_work, (operations / OVERLAPPED_OPERATIONS).max(1))
+        div_ceil(
+            MIDDLING_TILE * self.target.tile_work,
+            (operations / OVERLAPPED_OPERATIONS).max(1),
+        )
     }
 
     /// The number of tiles that the work on so many strips is worth.
