@@ -58,7 +58,7 @@ pub const PASS: Pass = Pass::new(
             };
             let partials = split.first_stage(b, op, &generic, &combiners, parts);
             let finish = |at: usize| {
-                let dim = place_of_parts(inits[at]);
+                let dim = place_of_parts(&generic);
                 combine(b, partials[at], dim, inits[at], combiners[at].op.name())
             };
             Some((0..partials.len()).map(finish).collect())
@@ -231,8 +231,8 @@ impl Split {
             let identity = Combiner::identity(combiner.op.name(), output.ty().element());
             let identity = identity.expect("a combiner has an identity");
             let (mut sizes, mut index) = (b.sizes(*output), map.results.clone());
-            sizes.insert(place_of_parts(*output), parts);
-            index.insert(place_of_parts(*output), Affine::Dim(part_loop));
+            sizes.insert(place_of_parts(whole), parts);
+            index.insert(place_of_parts(whole), Affine::Dim(part_loop));
             outputs.push((
                 b.splat(b.constant(identity), &sizes),
                 AffineMap::new(loop_count, index),
@@ -253,10 +253,11 @@ impl Split {
     }
 }
 
-/// The dimension of the parts among those of a `result`: the first, or that after a dynamic batch.
-/// Threads then share out the parts as the kernels around them share out the input.
-fn place_of_parts(result: Value) -> usize {
-    usize::from(result.ty().shape().first() == Some(&None))
+/// The dimension of the parts among those of the results: the first, or that after the dynamic batch
+/// of a plain reduction. Threads then share it out as the kernels around it share out its input.
+fn place_of_parts(generic: &Generic) -> usize {
+    let has_batch = |(output, _): &(Value, AffineMap)| output.ty().shape().first() == Some(&None);
+    usize::from(generic.inputs.len() == 1 && generic.outputs.iter().all(has_batch))
 }
 
 /// Whether it is a product of matrices that is so deep, and has so few results, that tiles of those
