@@ -17,6 +17,9 @@
 //! in which every position is a constant, so the conditions on the columns are decided there, and
 //! hold throughout the strips between. The steps on the padding are not left out, since zero times
 //! an infinite weight is NaN. Each result takes its steps in the order of the reduction.
+//!
+//! In a convolution with small groups, a vector of the image has one channel of each of its groups,
+//! repeated for the group's features. Each of those channels counts as another row of the window.
 
 use super::contraction::runs_along;
 use super::loops::{self, Axis, Point};
@@ -75,12 +78,15 @@ impl<'a> Window<'a> {
             .collect();
         let mut reduction = Reduction::clone(&only.reduction);
         if !in_groups.is_empty() {
-            // Each channel of a group counts as another row of the window.
+            // Each channel of a group counts as another row of the window, so the last two counters
+            // change places. That takes steps whose order does not matter.
             e.f.combinations(&reduction)?;
-            let [.., tap, in_group] = &mut reduction.counters[..] else {
-                return None;
-            };
-            std::mem::swap(tap, in_group);
+            let innermost = reduction
+                .counters
+                .len()
+                .checked_sub(1)
+                .filter(|&at| at > 0)?;
+            reduction.counters.swap(innermost - 1, innermost);
         }
         let is_sum = e.f.sums(&reduction.accumulators, &reduction.next) == [true];
         let f = &e.f;

@@ -21,7 +21,7 @@ use crate::dead_code::erase_dead_ops;
 use crate::functions;
 use tenon_mlir::{Op, Pass, PassOption, PassOptions, Result};
 
-/// A unit attribute of an op whose result is worth a kernel of its own, however cheap it is.
+/// A unit attribute of a broadcast to each channel, which is worth storing although it is cheap.
 pub const STORED: &str = "tenon.stored";
 
 pub const PASS: Pass = Pass::new(

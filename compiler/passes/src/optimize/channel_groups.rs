@@ -10,7 +10,7 @@
 //!           m[g] = Σ s[g, c]                y[p, g, c] = x[p, g, c] - t[g, c]
 //! ```
 
-use super::{broadcast_source, has_result_for_each_step, rewrite, splat_value};
+use super::{broadcast_source, has_result_for_each_step, place_in, rewrite, splat_value};
 use crate::dispatch::STORED;
 use tenon_ir::{Combiner, Generic, Loop, Target, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
@@ -25,10 +25,10 @@ pub const PASS: Pass = Pass::new(
         }
         rewrite(module, |b, op| {
             let generic = Generic::read(op).filter(has_result_for_each_step)?;
-            let groups = Groups::read(&generic, &target)?;
+            let loops = ChannelLoops::read(&generic, &target)?;
             match generic.reduces() {
-                true => groups.reduce(b, op, generic),
-                false => groups.spread(b, op, generic),
+                true => loops.reduce(b, op, generic),
+                false => loops.spread(b, op, generic),
             }
         })
     },
@@ -42,13 +42,13 @@ const MIN_PIXELS: i64 = 32;
 const DYNAMIC_EXTENT: i64 = 8;
 
 /// The loops over the two innermost dimensions of an op's result, or of what it reduces.
-struct Groups {
+struct ChannelLoops {
     group: usize,
     channel: usize,
     fills_vectors: bool,
 }
 
-impl Groups {
+impl ChannelLoops {
     fn read(generic: &Generic, target: &Target) -> Option<Self> {
         let (tensor, map) = match (generic.reduces(), &generic.inputs[..]) {
             (true, [input]) => input,
@@ -133,7 +133,10 @@ impl Groups {
             let is_outer = |&at: &usize| at != self.group && map.uses(at);
             let outer = (0..generic.loops.len()).filter(is_outer);
             let kept: Vec<_> = outer.chain([self.group, self.channel]).collect();
-            let place = |at| Affine::Dim(kept.iter().position(|&it| it == at).unwrap_or(0));
+            let place = |at| match kept.contains(&at) {
+                true => Affine::Dim(place_in(&kept, at)),
+                false => Affine::Constant(0),
+            };
             let from_kept = AffineMap::new(kept.len(), (0..generic.loops.len()).map(place));
             let all_sizes = generic.sizes(b);
             let sizes: Vec<_> = kept.iter().map(|&at| all_sizes[at]).collect();

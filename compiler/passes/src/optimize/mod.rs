@@ -30,6 +30,7 @@ pub mod words;
 mod asserted;
 pub mod evaluate;
 pub mod strided;
+mod zero_products;
 
 use crate::dead_code::erase_dead_ops;
 use crate::parameters::Parameter;
@@ -74,19 +75,26 @@ fn reshaped_dim(from: &[i64], dim: usize, to: &[i64]) -> Option<usize> {
     (0..to.len()).find(|&other| span(to, other) == span(from, dim))
 }
 
+/// The position of a loop or a dimension in a list that has it.
+fn place_in(list: &[usize], item: usize) -> usize {
+    let place = list.iter().position(|&other| other == item);
+    place.expect("the list has it")
+}
+
+/// The tensor whose elements a generic only moves, and the map from its result's indices to that one's.
+fn moved(op: Op) -> Option<(Value, AffineMap)> {
+    let mut generic = Generic::read(op)?;
+    let input = generic.inputs.pop().filter(|_| generic.inputs.is_empty())?;
+    let body = op.body(0);
+    (body.yielded() == [body.arg(0)] && generic.outputs[0].1.is_identity()).then_some(input)
+}
+
 /// The source of a transpose, and the map from the transpose's indices to the source's.
 fn transposed(tensor: Value) -> Option<(Value, AffineMap)> {
-    let op = tensor.producer()?;
-    let Generic {
-        mut inputs,
-        outputs,
-        ..
-    } = Generic::read(op)?;
-    let (source, map) = inputs.pop().filter(|_| inputs.is_empty())?;
+    let (source, map) = moved(tensor.producer()?)?;
     let is_permutation = map.results.len() == map.dims
         && (0..map.dims).all(|dim| map.selected().is_some() && map.uses(dim));
-    let copies = op.body(0).yielded() == [op.body(0).arg(0)] && outputs[0].1.is_identity();
-    (is_permutation && copies).then_some((source, map))
+    is_permutation.then_some((source, map))
 }
 
 /// Whether the first result has every parallel loop, so that no input is needed for their sizes.
@@ -98,22 +106,15 @@ fn has_result_for_each_step(generic: &Generic) -> bool {
 
 /// An operand and its map, or the smaller tensor that it repeats and the map into that.
 fn broadcast_source((tensor, map): (Value, AffineMap)) -> (Value, AffineMap) {
-    let repeated = |op: Op| {
-        let generic = Generic::read(op)?;
-        let [(source, to_source)] = &generic.inputs[..] else {
-            return None;
-        };
-        let copies =
-            op.body(0).yielded() == [op.body(0).arg(0)] && generic.outputs[0].1.is_identity();
-        let repeats = (0..to_source.dims).any(|dim| !to_source.uses(dim));
-        let is_plain = |index: &Affine| matches!(index, Affine::Dim(_) | Affine::Constant(_));
-        (copies && repeats && to_source.results.iter().all(is_plain))
-            .then(|| (*source, to_source.after(&map)))
+    let is_plain = |index: &Affine| matches!(index, Affine::Dim(_) | Affine::Constant(_));
+    let repeats = |(_, to_source): &(Value, AffineMap)| {
+        (0..to_source.dims).any(|dim| !to_source.uses(dim))
+            && to_source.results.iter().all(is_plain)
     };
-    tensor
-        .producer()
-        .and_then(repeated)
-        .unwrap_or((tensor, map))
+    match tensor.producer().and_then(moved).filter(repeats) {
+        Some((source, to_source)) => (source, to_source.after(&map)),
+        None => (tensor, map),
+    }
 }
 
 /// The constant that fills a tensor.

@@ -10,12 +10,12 @@
 //! `left_out` is the sum of the products with zeros: NaN where a weight among them is not finite, and
 //! else 0. It depends only on the weights.
 
-use super::undilate::{is_sum_of_products, is_zero};
-use super::{rearranged_weight, rewrite};
+use super::zero_products::{is_finite, is_sum_of_products, is_zero};
+use super::{place_in, rearranged_weight, rewrite};
 use crate::describe::describe;
 use std::ops::Range;
 use tenon_ir::{Generic, Loop, Pad, Size, Slice, Target, Tensors, static_sizes};
-use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
+use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Scalar, Value};
 
 pub const PASS: Pass = Pass::new(
     "tenon-skip-padded-taps",
@@ -109,6 +109,8 @@ impl Padded {
         let extents = Some(generic.extents()).filter(|all| is_plain && !all.contains(&Some(0)))?;
 
         let count = |loops: &[usize], at| loops.iter().filter(|&&it| it == at).count();
+        let is_distinct = |loops: &[usize]| loops.iter().all(|&at| count(loops, at) == 1);
+        (is_distinct(&filter_loops) && is_distinct(&result_loops)).then_some(())?;
         let counter = |term: &Affine| {
             let (at, factor) = match term {
                 Affine::Mul(counter, factor) => match **factor {
@@ -208,9 +210,9 @@ impl Padded {
             let [first, last] = [start, end - 1].map(|output| axis.position(output, tap));
             (image.offsets[axis.dim], image.sizes[axis.dim]) =
                 (first.into(), (last - first + 1).into());
-            let dim = place(&self.filter_loops, axis.tap.at);
+            let dim = place_in(&self.filter_loops, axis.tap.at);
             (to_filter.results[dim], shape[dim]) = (Affine::Constant(tap), 1);
-            let dim = place(&self.result_loops, axis.output.at);
+            let dim = place_in(&self.result_loops, axis.output.at);
             sizes[dim] = (end - start).into();
             (low[dim], high[dim]) = (start.into(), (axis.output.extent - end).into());
         }
@@ -233,62 +235,61 @@ impl Padded {
 
     /// The sum of each result's products with padding.
     fn left_out(&self, b: &Builder, op: Op) -> Value {
-        let (zero, sizes) = (
+        let (filter, zero) = (
+            self.generic.inputs[1].0,
             b.int_of(op.result(0).ty().element(), 0),
-            self.generic.sizes(b),
         );
+        if is_finite(filter) {
+            return b.splat(zero.value, &b.sizes(op.result(0)));
+        }
         let mut features = self.filter_loops.clone();
         features.retain(|at| self.result_loops.contains(at));
-        let taps: Vec<_> = self.axes.iter().map(|axis| axis.tap.at).collect();
-        let outputs: Vec<_> = self.axes.iter().map(|axis| axis.output.at).collect();
+        let taps = self.axes.iter().map(|axis| axis.tap.at);
+        let by_tap: Vec<_> = features.iter().copied().chain(taps).collect();
+        let outputs = self.axes.iter().map(|axis| axis.output.at);
+        let by_output: Vec<_> = outputs.chain(features).collect();
 
-        // The sum over the loops of `input` that `result` lacks. `term` gets the index of any loop.
-        let sum = |(input, from): (Value, &[usize]),
-                   result: &[usize],
-                   term: &dyn Fn(Value, &[usize]) -> Value| {
-            let reduced = from.iter().filter(|at| !result.contains(at));
-            let loops: Vec<_> = result.iter().chain(reduced).copied().collect();
-            let map = |part: &[usize]| {
-                AffineMap::select(loops.len(), part.iter().map(|&at| place(&loops, at)))
-            };
-            let mut kinds = vec![Loop::Parallel; result.len()];
-            kinds.resize(loops.len(), Loop::Reduction);
-            let sizes: Vec<_> = result.iter().map(|&at| sizes[at]).collect();
-            let generic = Generic {
-                loops: kinds,
-                inputs: vec![(input, map(from))],
-                outputs: vec![(b.splat(zero.value, &sizes), map(result))],
-            };
-            generic.build(b, |input, sum| {
-                vec![(b.scalar(sum[0]) + b.scalar(term(input[0], &loops))).value]
-            })[0]
-        };
-        let (by_tap, by_output) = (
-            [&features[..], &taps].concat(),
-            [&outputs[..], &features].concat(),
-        );
-        let filter = (self.generic.inputs[1].0, &self.filter_loops[..]);
-        let of_taps = sum(filter, &by_tap, &|weight, _| {
-            (b.scalar(weight) * zero).value
+        let of_taps = self.sum(b, (filter, &self.filter_loops), &by_tap, |weight, _| {
+            weight * zero
         });
-        let of_outputs = sum((of_taps, &by_tap), &by_output, &|products, loops| {
-            let in_padding = self.axes.iter().fold(zero, |term, axis| {
+        let of_outputs = self.sum(b, (of_taps, &by_tap), &by_output, |products, loops| {
+            self.axes.iter().fold(zero, |term, axis| {
                 let [output, tap] = [&axis.output, &axis.tap]
-                    .map(|counter| b.loop_index(place(loops, counter.at)) * counter.factor);
+                    .map(|counter| b.loop_index(place_in(loops, counter.at)) * counter.factor);
                 let position = output + tap - axis.low;
-                (position.lt(0) | position.ge(axis.size)).select(b.scalar(products), term)
-            });
-            in_padding.value
+                (position.lt(0) | position.ge(axis.size)).select(products, term)
+            })
         });
-        let dims = by_output.iter().map(|&at| place(&self.result_loops, at));
+        let dims = by_output.iter().map(|&at| place_in(&self.result_loops, at));
         let map = AffineMap::select(self.result_loops.len(), dims);
         b.rearrange(of_outputs, map, &b.sizes(op.result(0)))
     }
-}
 
-fn place(loops: &[usize], at: usize) -> usize {
-    loops
-        .iter()
-        .position(|&it| it == at)
-        .expect("it was checked")
+    /// A tensor with a dimension for each of the convolution's loops in `kept`. It sums a `term` of
+    /// `input`'s elements over its other loops. `term` also gets the list of all loops of the sum.
+    fn sum<'b>(
+        &self,
+        b: &'b Builder,
+        (input, input_loops): (Value, &[usize]),
+        kept: &[usize],
+        term: impl FnOnce(Scalar<'b>, &[usize]) -> Scalar<'b>,
+    ) -> Value {
+        let reduced = input_loops.iter().filter(|at| !kept.contains(at));
+        let loops: Vec<_> = kept.iter().chain(reduced).copied().collect();
+        let map = |part: &[usize]| {
+            AffineMap::select(loops.len(), part.iter().map(|&at| place_in(&loops, at)))
+        };
+        let mut kinds = vec![Loop::Parallel; kept.len()];
+        kinds.resize(loops.len(), Loop::Reduction);
+        let (all_sizes, zero) = (self.generic.sizes(b), b.int_of(input.ty().element(), 0));
+        let sizes: Vec<_> = kept.iter().map(|&at| all_sizes[at]).collect();
+        let generic = Generic {
+            loops: kinds,
+            inputs: vec![(input, map(input_loops))],
+            outputs: vec![(b.splat(zero.value, &sizes), map(kept))],
+        };
+        generic.build(b, |input, sum| {
+            vec![(b.scalar(sum[0]) + term(b.scalar(input[0]), &loops)).value]
+        })[0]
+    }
 }

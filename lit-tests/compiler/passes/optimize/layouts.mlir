@@ -48,4 +48,44 @@ func.func @dynamic_batch(%x: tensor<?x3x8x8xf32>, %w: tensor<16x3x3x3xf32>, %v: 
     : (tensor<?x16x6x6xf32>, tensor<16x1x3x3xf32>) -> tensor<?x16x4x4xf32>
   return %1 : tensor<?x16x4x4xf32>
 }
+
+// Groups of 4 features become one loop of 16, which fills the vectors.
+// CHECK-LABEL: @small_groups
+// CHECK: ins({{.*}} : tensor<1x6x6x4x4xf32>, tensor<16x4x3x3xf32>) outs(%{{.*}} : tensor<1x4x4x16xf32>)
+func.func @small_groups(%x: tensor<1x3x8x8xf32>, %w: tensor<16x3x3x3xf32>, %v: tensor<16x4x3x3xf32>) -> tensor<1x16x4x4xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<1x3x8x8xf32>, tensor<16x3x3x3xf32>) -> tensor<1x16x6x6xf32>
+  %1 = stablehlo.convolution(%0, %v) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 4 : i64}
+    : (tensor<1x16x6x6xf32>, tensor<16x4x3x3xf32>) -> tensor<1x16x4x4xf32>
+  return %1 : tensor<1x16x4x4xf32>
+}
+
+// The order goes on through a slice, and through a reshape that joins channels with pixels.
+// CHECK-LABEL: @flattened
+// CHECK: tensor.extract_slice %{{.*}}[0, 0, 0, 8] [1, 6, 6, 8]
+// CHECK: ins(%{{.*}} : tensor<1x6x6x4x2xf32>) outs(%{{.*}} : tensor<1x4xf32>)
+func.func @flattened(%x: tensor<1x3x8x8xf32>, %w: tensor<16x3x3x3xf32>, %init: tensor<f32>) -> tensor<1x4xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<1x3x8x8xf32>, tensor<16x3x3x3xf32>) -> tensor<1x16x6x6xf32>
+  %1 = stablehlo.slice %0 [0:1, 8:16, 0:6, 0:6] : (tensor<1x16x6x6xf32>) -> tensor<1x8x6x6xf32>
+  %2 = stablehlo.reshape %1 : (tensor<1x8x6x6xf32>) -> tensor<1x4x72xf32>
+  %3 = stablehlo.reduce(%2 init: %init) applies stablehlo.add across dimensions = [2] : (tensor<1x4x72xf32>, tensor<f32>) -> tensor<1x4xf32>
+  return %3 : tensor<1x4xf32>
+}
+
+// And through a padded depthwise convolution of an image of any size.
+// CHECK-LABEL: @dynamic_image
+// CHECK: ins({{.*}} : tensor<1x1x?x?x16xf32>, {{.*}}) outs(%{{.*}} : tensor<1x1x?x?x16xf32>)
+func.func @dynamic_image(%x: tensor<1x3x?x?xf32>, %w: tensor<16x3x1x1xf32>, %v: tensor<16x1x3x3xf32>) -> tensor<1x16x?x?xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<1x3x?x?xf32>, tensor<16x3x1x1xf32>) -> tensor<1x16x?x?xf32>
+  %1 = stablehlo.convolution(%0, %v) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {pad = [[1, 1], [1, 1]]}
+    {batch_group_count = 1 : i64, feature_group_count = 16 : i64}
+    : (tensor<1x16x?x?xf32>, tensor<16x1x3x3xf32>) -> tensor<1x16x?x?xf32>
+  return %1 : tensor<1x16x?x?xf32>
+}
 }

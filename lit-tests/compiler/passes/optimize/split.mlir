@@ -66,4 +66,12 @@ func.func @order_matters(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<
     }
   return %0 : tensor<f32>
 }
+
+// A dynamic batch may be one image, whose parts then follow it.
+// CHECK-LABEL: @dynamic_batch
+// CHECK: } -> tensor<?x8x16xf32>
+func.func @dynamic_batch(%x: tensor<?x65536x16xf32>, %init: tensor<f32>) -> tensor<?x16xf32> {
+  %0 = stablehlo.reduce(%x init: %init) applies stablehlo.add across dimensions = [1] : (tensor<?x65536x16xf32>, tensor<f32>) -> tensor<?x16xf32>
+  return %0 : tensor<?x16xf32>
+}
 }

@@ -17,15 +17,17 @@
 //! that has no rule here reads the transpose.
 
 mod between_products;
+mod filters;
 mod flattened;
 mod groups;
+mod reshapes;
 mod strides;
 
-use super::{rearranged_weight, rewrite, transposed};
+use super::{place_in, rewrite, transposed};
 use crate::describe::describe;
+use filters::{feature_loop, filter_along_channels};
 use groups::Groups;
-use strides::{Stride, Strides};
-use tenon_ir::{Generic, Loop, Pad, Size, Slice, Target, Tensors};
+use tenon_ir::{Generic, Pad, Slice, Target, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
 pub const PASS: Pass = Pass::new(
@@ -54,9 +56,6 @@ pub const PASS: Pass = Pass::new(
     },
 );
 
-/// Fewer features would leave most of a vector empty, so another dimension is better innermost.
-const MIN_FEATURES: i64 = 4;
-
 struct Layouts {
     target: Target,
     /// The transposes that this pass has made, and those [between products](between_products). The
@@ -78,10 +77,7 @@ impl Layouts {
 
     /// `tensor`, whose dimensions are in `order`, back in the program's order.
     fn restore(&mut self, b: &Builder, tensor: Value, order: &[usize]) -> Value {
-        let inverse: Vec<_> = (0..order.len())
-            .filter_map(|dim| place_in(order, dim))
-            .collect();
-        let restored = b.transpose(tensor, &inverse);
+        let restored = b.transpose(tensor, &inverse(order));
         self.restoring.insert(restored);
         restored
     }
@@ -107,7 +103,7 @@ impl Layouts {
         }
 
         if leading_map.is_none() {
-            leading_map = self.gather_in_order(op, &generic);
+            leading_map = self.redirect_gather(op, &generic);
         }
 
         let result_map = &generic.outputs[0].1;
@@ -178,9 +174,9 @@ impl Layouts {
         )
     }
 
-    /// Lets an op that gathers whole rows of a tensor with another order, as resizing an image does,
-    /// read them where they lie. Gives the map that its result would have in that order.
-    fn gather_in_order(&self, op: Op, generic: &Generic) -> Option<AffineMap> {
+    /// Changes an op that gathers whole rows of a tensor with another order, as resizing an image does,
+    /// to read them where they lie. Its result stays the same. Gives the map of that other order.
+    fn redirect_gather(&self, op: Op, generic: &Generic) -> Option<AffineMap> {
         let result_map = &generic.outputs[0].1;
         let read = *op.find_all("tensor.extract").last()?;
         let (source, to_source) = self.reordered(read.operand(0))?;
@@ -192,13 +188,12 @@ impl Layouts {
         // Rows that fill vectors badly, such as the classes of a segmentation, gain nothing.
         let lanes = self.target.lanes(source.ty().element().bytes());
         let row = (*source.ty().shape().last()?)?;
-        (keeps_rows && (row % lanes == 0 || row >= 2 * lanes) && self.is_for_processor()).then(
-            || {
-                let indices = order.iter().map(|&dim| indices[dim]);
-                read.set_operands(&Vec::from_iter([source].into_iter().chain(indices)));
-                to_source
-            },
-        )
+        if !keeps_rows || (row % lanes != 0 && row < 2 * lanes) || !self.is_for_processor() {
+            return None;
+        }
+        let indices = order.iter().map(|&dim| indices[dim]);
+        read.set_operands(&Vec::from_iter([source].into_iter().chain(indices)));
+        Some(to_source)
     }
 
     fn slice(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
@@ -245,60 +240,15 @@ impl Layouts {
             _ => b.transpose(part, &order),
         };
         let parts: Vec<_> = op.operands().into_iter().map(in_order).collect();
-        let dim = place_in(&order, op.attr("dim")?.as_int()? as usize)?;
+        let dim = place_in(&order, op.attr("dim")?.as_int()? as usize);
         let joined = self.restore(b, b.concat(&parts, dim), &order);
         (joined.ty() == op.result(0).ty()).then(|| vec![joined])
     }
-
-    fn reshape(&mut self, b: &Builder, op: Op) -> Option<Vec<Value>> {
-        let in_parts = self.in_parts(b, op.operand(0));
-        let tensor = in_parts.map_or(op.operand(0), |(tensor, _)| tensor);
-        self.reordered(tensor)?;
-        let sizes = b.sizes(op.result(0));
-        let reshaped = self.reshape_in_order(b, tensor, &sizes);
-        Some(vec![reshaped.or_else(|| self.flatten(b, tensor, &sizes))?])
-    }
-
-    /// A reshape that splits dimensions, or joins those that still lie together, as around a
-    /// grouped convolution.
-    fn reshape_in_order(
-        &mut self,
-        b: &Builder,
-        tensor: Value,
-        new_shape: &[Size],
-    ) -> Option<Value> {
-        let (source, to_source) = self.reordered(tensor)?;
-        let Strides { old, new, .. } = Strides::of(&b.sizes(tensor), new_shape)?;
-
-        // The runs of dimensions that are neighbours in both orders, as they lie in `source`: the
-        // stride outside each, and that of its innermost.
-        let mut runs: Vec<[&Stride; 2]> = Vec::new();
-        let dims = to_source.selected()?.into_iter();
-        for dim in dims.filter(|&dim| old[dim] != old[dim + 1]) {
-            match runs.last_mut() {
-                Some([_, innermost]) if **innermost == old[dim] => *innermost = &old[dim + 1],
-                _ => runs.push([&old[dim], &old[dim + 1]]),
-            }
-        }
-        // Each new dimension must lie within one run, unless it has the size 1.
-        let mut run_of_dim = vec![None; new_shape.len()];
-        for dim in (0..new_shape.len()).filter(|&dim| new[dim] != new[dim + 1]) {
-            let has_it = |[outside, innermost]: &[&Stride; 2]| {
-                new[dim].divides(outside) && innermost.divides(&new[dim + 1])
-            };
-            run_of_dim[dim] = Some(runs.iter().position(has_it)?);
-        }
-
-        let mut order: Vec<_> = (0..new_shape.len()).collect();
-        order.sort_by_key(|&dim| run_of_dim[dim]);
-        let sizes: Vec<_> = order.iter().map(|&dim| new_shape[dim]).collect();
-        let reshaped = b.reshape(source, &sizes);
-        Some(self.restore_if_reordered(b, reshaped, &order))
-    }
 }
 
-fn place_in(order: &[usize], dim: usize) -> Option<usize> {
-    order.iter().position(|&other| other == dim)
+/// For each dimension, its place in `order`.
+fn inverse(order: &[usize]) -> Vec<usize> {
+    (0..order.len()).map(|dim| place_in(order, dim)).collect()
 }
 
 /// Whether a generic only moves elements: the program asked for that order.
@@ -309,45 +259,4 @@ fn only_copies(op: Op) -> bool {
             .yielded()
             .iter()
             .all(|value| value.producer().is_none())
-}
-
-/// The loop over a convolution's output features: the one that its filter has and its image has
-/// not, or the longest such, since the phases of a transposed convolution are too. Once it is innermost, it is the column of the convolution's [`tenon_ir::Product`].
-fn feature_loop(generic: &Generic) -> Option<usize> {
-    let [(_, image), (_, filter)] = &generic.inputs[..] else {
-        return None;
-    };
-    let is_convolution = generic.reduces() && image.selected().is_none();
-    if !is_convolution {
-        return None;
-    }
-    let extents = generic.extents();
-    let extent = |&at: &usize| extents[at].unwrap_or(i64::MAX);
-    let loops = generic.loops_of(Loop::Parallel).into_iter();
-    loops
-        .filter(|&at| filter.uses(at) && !image.uses(at))
-        .max_by_key(extent)
-        .filter(|at| extent(at) >= MIN_FEATURES)
-}
-
-/// The constant filter of a convolution with few features, in the order of its image. Each result is
-/// then a dot product along the channels, if those are innermost.
-fn filter_along_channels(b: &Builder, generic: &Generic) -> Option<(Value, AffineMap)> {
-    let [(_, image), (filter, map)] = &generic.inputs[..] else {
-        return None;
-    };
-    let channel = image.results.last()?.as_dim()?;
-    let (loops, shape) = (map.selected()?, filter.ty().static_shape()?);
-    if image.selected().is_some() || generic.loops[channel] != Loop::Reduction {
-        return None;
-    }
-    let mut order: Vec<_> = (0..loops.len()).collect();
-    order.sort_by_key(|&dim| image.results.iter().position(|it| it.uses(loops[dim])));
-    let to_filter = (0..order.len()).filter_map(|dim| place_in(&order, dim));
-    let to_filter = AffineMap::select(order.len(), to_filter);
-    let shape: Vec<_> = order.iter().map(|&dim| shape[dim]).collect();
-    Some((
-        rearranged_weight(b, *filter, &to_filter, &shape)?,
-        AffineMap::select(map.dims, order.iter().map(|&dim| loops[dim])),
-    ))
 }

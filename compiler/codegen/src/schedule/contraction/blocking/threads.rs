@@ -87,7 +87,9 @@ impl Planner<'_> {
             true => shortest,
             false => shortest.max(SHORTEST_PACKED_BLOCK),
         };
-        let middling = self.strips_worth_a_tile();
+        let vector_work = self
+            .depth
+            .saturating_mul(cost::size(self.f, &self.reduction.next));
         let (strips, panels, plan) = (self.few_strips, self.panels, &mut self.plan);
         let before = (plan.block_strips, plan.block_panels);
 
@@ -110,7 +112,10 @@ impl Planner<'_> {
         // Several dynamic sizes make the rows seem many. Those between few and many need tiles too.
         let column_blocks = div_ceil(panels, plan.block_panels);
         if is_dynamic && fewest(&plan.batch) * column_blocks < FEWEST_TILES {
-            plan.block_strips = plan.block_strips.min(middling.max(shortest));
+            let vectors = plan.strip * plan.block_panels * plan.vectors;
+            let strip_work = (vector_work.saturating_mul(vectors) / OVERLAPPED_OPERATIONS).max(1);
+            let most = div_ceil(MIDDLING_TILE * self.target.tile_work, strip_work);
+            plan.block_strips = plan.block_strips.min(most.max(shortest));
         }
         if before != (plan.block_strips, plan.block_panels) {
             plan.why.push(format!(
@@ -137,18 +142,6 @@ impl Planner<'_> {
         let knows_matrix =
             is_static(&self.reduction.counters) && self.column.extent().as_constant().is_some();
         is_static(&self.plan.rows) || !knows_matrix || self.wanted_tiles(fewest_strips) > 1
-    }
-
-    /// The strips whose work on a block's columns is that of a small tile.
-    fn strips_worth_a_tile(&self) -> i64 {
-        let plan = &self.plan;
-        let operations = (plan.strip * plan.block_panels * plan.vectors)
-            .saturating_mul(self.depth)
-            .saturating_mul(cost::size(self.f, &self.reduction.next));
-        div_ceil(
-            MIDDLING_TILE * self.target.tile_work,
-            (operations / OVERLAPPED_OPERATIONS).max(1),
-        )
     }
 
     /// The number of tiles that the work on so many strips is worth.
