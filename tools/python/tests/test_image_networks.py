@@ -44,7 +44,9 @@ def compiled(request):
     """Compiles for this processor, and for the oldest of its kind, whose vectors are narrow."""
 
     def compiled(function, *arguments, shapes=None):
-        specs = jax.export.symbolic_args_specs(arguments, shapes, constraints=["h >= 3", "w >= 3"] * ("h" in str(shapes)))
+        specs = jax.export.symbolic_args_specs(
+            arguments, shapes, constraints=["h >= 3", "w >= 3"] * ("h" in str(shapes))
+        )
         return tenon.compile(jax.export.export(jax.jit(function))(*specs), flags=request.param).main
 
     return compiled
@@ -68,7 +70,9 @@ def test_groups_of_few_features(compiled, shapes, groups, channels, features, si
     x = numbers(2, 5, 9, 37)
     main = compiled(lambda x: convolve(convolve(x, first), second, groups=groups, **options) + 1, x, shapes=shapes)
     for image in [x, numbers(1, 5, 3, 3)] if shapes else [x]:
-        np.testing.assert_array_equal(main(image), by_definition(by_definition(image, first), second, groups=groups, **options) + 1)
+        np.testing.assert_array_equal(
+            main(image), by_definition(by_definition(image, first), second, groups=groups, **options) + 1
+        )
 
 
 @pytest.mark.parametrize("is_constant", [False, True])
@@ -94,6 +98,9 @@ BETWEEN = {
     "groups_of_sixteen": lambda y: in_groups(3, y),
     "best_of_groups": lambda y: y * y.reshape(y.shape[0], 4, -1).argmax(2).repeat(12, 1)[..., None, None],
     "flattened": lambda y: y + y.reshape(y.shape[0], -1).sum(1)[:, None, None, None] % 3,
+    "groups_in_branches": lambda y: (
+        lax.cond(y[0, 0, 0, 0] > 3, lambda: in_groups(3, y), lambda: in_groups(6, y)) + in_groups(2, y)
+    ),
     "halves": lambda y: jnp.concatenate([y[:, 24:] * 2, y[:, :24]], 1),
     "reflected": lambda y: y[:, :, jnp.abs(jnp.arange(y.shape[2]) - 2)],
     "shuffled": lambda y: y.reshape(y.shape[0], 6, 8, *y.shape[2:]).swapaxes(1, 2).reshape(y.shape),

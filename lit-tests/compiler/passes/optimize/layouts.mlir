@@ -88,4 +88,26 @@ func.func @dynamic_image(%x: tensor<1x3x?x?xf32>, %w: tensor<16x3x1x1xf32>, %v: 
     : (tensor<1x16x?x?xf32>, tensor<16x1x3x3xf32>) -> tensor<1x16x?x?xf32>
   return %1 : tensor<1x16x?x?xf32>
 }
+
+// A size that is asserted to be another counts as that one, also in a product.
+// CHECK-LABEL: @asserted_sizes
+// CHECK: ins(%{{.*}} : tensor<1x?x?x4x4xf32>) outs(%{{.*}} : tensor<1x4xf32>)
+func.func @asserted_sizes(%x: tensor<1x3x?x?xf32>, %w: tensor<16x3x1x1xf32>, %init: tensor<f32>, %n: index) -> tensor<1x4xf32> {
+  %0 = stablehlo.convolution(%x, %w) dim_numbers = [b, f, 0, 1]x[o, i, 0, 1]->[b, f, 0, 1], window = {}
+    {batch_group_count = 1 : i64, feature_group_count = 1 : i64}
+    : (tensor<1x3x?x?xf32>, tensor<16x3x1x1xf32>) -> tensor<1x16x?x?xf32>
+  %two = arith.constant 2 : index
+  %three = arith.constant 3 : index
+  %four = arith.constant 4 : index
+  %height = tensor.dim %x, %two : tensor<1x3x?x?xf32>
+  %width = tensor.dim %x, %three : tensor<1x3x?x?xf32>
+  %stated = arith.subi %n, %two : index
+  %agree = arith.cmpi eq, %stated, %height : index
+  tenon.assert %agree {message = "they differ"} : (i1) -> ()
+  %pixels = arith.muli %stated, %width : index
+  %group = arith.muli %pixels, %four : index
+  %1 = tenon.reshape %0, %group : (tensor<1x16x?x?xf32>, index) -> tensor<1x4x?xf32>
+  %2 = stablehlo.reduce(%1 init: %init) applies stablehlo.add across dimensions = [2] : (tensor<1x4x?xf32>, tensor<f32>) -> tensor<1x4xf32>
+  return %2 : tensor<1x4xf32>
+}
 }

@@ -20,9 +20,11 @@ use tenon_mlir::{Affine, AffineMap, Builder, Op, Value};
 type Parts = Vec<Option<Vec<Size>>>;
 
 impl Layouts {
-    /// `tensor`, which has another order, reshaped by way of the dimensions that both shapes have.
-    pub(super) fn flatten(&mut self, b: &Builder, tensor: Value, sizes: &[Size]) -> Option<Value> {
-        let strides = Strides::of(&b.sizes(tensor), sizes).filter(|_| self.is_for_processor())?;
+    /// The result of a `reshape`, from `tensor` by way of the dimensions that both shapes have.
+    pub(super) fn flatten(&mut self, b: &Builder, reshape: Op, tensor: Value) -> Option<Value> {
+        let sizes = &b.sizes(reshape.result(0));
+        let strides = Strides::of(&mut self.sizes, &b.sizes(tensor), sizes)
+            .filter(|strides| self.is_for_processor() && strides.are_visible_to(reshape))?;
         let mut parts = Vec::new();
         for (ends, &size) in strides.new.windows(2).zip(sizes) {
             let is_within = |cut: &&Stride| {
@@ -43,11 +45,11 @@ impl Layouts {
     }
 
     /// The tensor in another order whose dimensions `flat` joins, and the parts that they are.
-    pub(super) fn in_parts(&self, b: &Builder, flat: Value) -> Option<(Value, Parts)> {
+    pub(super) fn in_parts(&mut self, b: &Builder, flat: Value) -> Option<(Value, Parts)> {
         let tensor = flat.produced_by("tenon.reshape")?.operand(0);
         self.reordered(tensor).filter(|_| self.is_for_processor())?;
         let sizes = b.sizes(tensor);
-        let Strides { old, new, .. } = Strides::of(&sizes, &b.sizes(flat))?;
+        let Strides { old, new, .. } = Strides::of(&mut self.sizes, &sizes, &b.sizes(flat))?;
         let (mut parts, mut first) = (Vec::new(), 0);
         for stride in &new[1..] {
             let end = (first + 1..old.len()).find(|&at| old[at] == *stride)?;
@@ -71,7 +73,7 @@ impl Layouts {
             let of_index = |index: &Affine| loop_parts[index.as_dim()?].clone();
             map.results.iter().map(of_index).collect()
         };
-        let in_parts = |(tensor, map): (Value, AffineMap)| {
+        let mut in_parts = |(tensor, map): (Value, AffineMap)| {
             let indices = map.results.iter().flat_map(|index| match index.as_dim() {
                 Some(at) => new_loops[at].clone().map(Affine::Dim).collect(),
                 None => vec![index.clone()],
@@ -90,7 +92,7 @@ impl Layouts {
         };
         let inputs = whole.inputs.iter().cloned().map(broadcast_source);
         let generic = Generic {
-            inputs: inputs.map(in_parts).collect(),
+            inputs: inputs.map(&mut in_parts).collect(),
             outputs: whole.outputs.iter().cloned().map(in_parts).collect(),
             loops,
         };
@@ -114,7 +116,7 @@ impl Layouts {
     }
 
     /// The parts of each loop, as the first flattened input has them.
-    fn parts_of_loops(&self, b: &Builder, op: Op, generic: &Generic) -> Option<Parts> {
+    fn parts_of_loops(&mut self, b: &Builder, op: Op, generic: &Generic) -> Option<Parts> {
         let mut inputs = generic.inputs.iter();
         let (parts, map) =
             inputs.find_map(|(input, map)| Some((self.in_parts(b, *input)?.1, map)))?;

@@ -20,6 +20,7 @@ mod between_products;
 mod filters;
 mod flattened;
 mod groups;
+mod known_sizes;
 mod reshapes;
 mod strides;
 
@@ -27,6 +28,7 @@ use super::{place_in, rewrite, transposed};
 use crate::describe::describe;
 use filters::{feature_loop, filter_along_channels};
 use groups::Groups;
+use known_sizes::KnownSizes;
 use tenon_ir::{Generic, Pad, Slice, Target, Tensors};
 use tenon_mlir::{AffineMap, Builder, Op, Pass, Set, Value};
 
@@ -38,6 +40,7 @@ pub const PASS: Pass = Pass::new(
         let has_vectors = target.vector_bytes > 0;
         let mut layouts = Layouts {
             target,
+            sizes: KnownSizes::default(),
             restoring: match has_vectors {
                 true => between_products::transposes(module),
                 false => Set::default(),
@@ -48,6 +51,14 @@ pub const PASS: Pass = Pass::new(
                 .generic_in_parts(b, op)
                 .or_else(|| layouts.generic(b, op)),
             "tensor.extract_slice" => layouts.slice(b, op),
+            "tenon.assert" if is_unconditional(op) => {
+                layouts.sizes.assume(op);
+                None
+            }
+            "func.return" => {
+                layouts.sizes = KnownSizes::default();
+                None
+            }
             "tensor.pad" => layouts.pad(b, op),
             "tenon.reshape" => layouts.reshape(b, op),
             "tensor.concat" => layouts.concat(b, op),
@@ -58,6 +69,7 @@ pub const PASS: Pass = Pass::new(
 
 struct Layouts {
     target: Target,
+    sizes: KnownSizes,
     /// The transposes that this pass has made, and those [between products](between_products). The
     /// program's others are left alone.
     restoring: Set<Value>,
@@ -244,6 +256,10 @@ impl Layouts {
         let joined = self.restore(b, b.concat(&parts, dim), &order);
         (joined.ty() == op.result(0).ty()).then(|| vec![joined])
     }
+}
+
+fn is_unconditional(op: Op) -> bool {
+    op.parent().is_some_and(|parent| parent.is("func.func"))
 }
 
 /// For each dimension, its place in `order`.

@@ -12,7 +12,7 @@ impl Layouts {
         self.reordered(tensor)?;
         let sizes = b.sizes(op.result(0));
         let reshaped = self.reshape_in_order(b, tensor, &sizes);
-        Some(vec![reshaped.or_else(|| self.flatten(b, tensor, &sizes))?])
+        Some(vec![reshaped.or_else(|| self.flatten(b, op, tensor))?])
     }
 
     /// A reshape that splits dimensions, or joins those that still lie together, as around a
@@ -24,7 +24,7 @@ impl Layouts {
         new_shape: &[Size],
     ) -> Option<Value> {
         let (source, to_source) = self.reordered(tensor)?;
-        let Strides { old, new, .. } = Strides::of(&b.sizes(tensor), new_shape)?;
+        let Strides { old, new, .. } = Strides::of(&mut self.sizes, &b.sizes(tensor), new_shape)?;
 
         // The runs of dimensions that are neighbours in both orders, as they lie in `source`: the
         // stride outside each, and that of its innermost.
