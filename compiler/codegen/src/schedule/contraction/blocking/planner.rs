@@ -256,7 +256,11 @@ impl<'a> Planner<'a> {
             .f
             .operands(self.reduction, |term| uses_rows(term) && !uses_column(term));
         rows.retain(|&term| {
-            self.panels > 1 && !self.has_short_stride(term) && self.depth >= MIN_PACKED_DEPTH
+            // To compute a row in vectors pays even for one panel, which would take it in scalars.
+            let is_computed = self.f.address(term).is_none();
+            (self.panels > 1 || is_computed)
+                && !self.has_short_stride(term)
+                && self.depth >= MIN_PACKED_DEPTH
         });
 
         if let Some(&term) = columns.first() {
