@@ -123,8 +123,6 @@ impl Layouts {
             return None;
         }
         let result_loops = result_map.selected()?;
-        let extents = generic.extents();
-        let mut order: Vec<_> = (0..result_loops.len()).collect();
         let features = feature_loop(&generic);
         if features.is_none()
             && leading_map.is_some()
@@ -136,6 +134,7 @@ impl Layouts {
         let groups = features
             .filter(|_| self.is_for_processor())
             .and_then(|features| Groups::read(&generic, features));
+        let mut order: Vec<_> = (0..result_loops.len()).collect();
         if let Some(features) = features {
             let group = groups.map(|groups| groups.group);
             order.sort_by_key(|&dim| {
@@ -143,16 +142,9 @@ impl Layouts {
                 (at == features, Some(at) == group)
             });
         } else if let Some(map) = &leading_map
-            && result_loops
-                .iter()
-                .all(|&at| map.uses(at) || extents[at] == Some(1))
             && !only_copies(op)
         {
-            order.sort_by_key(|&dim| {
-                map.results
-                    .iter()
-                    .position(|index| index.uses(result_loops[dim]))
-            });
+            follow(&mut order, &generic, &result_loops, map);
         }
         let lanes = self.target.lanes(op.result(0).ty().element().bytes());
         let joined = groups.filter(|groups| groups.share_vectors(op, &generic, lanes));
@@ -255,6 +247,21 @@ impl Layouts {
         let dim = place_in(&order, op.attr("dim")?.as_int()? as usize);
         let joined = self.restore(b, b.concat(&parts, dim), &order);
         (joined.ty() == op.result(0).ty()).then(|| vec![joined])
+    }
+}
+
+/// Sorts the dimensions of a result as an input's `map` has their loops, if it has them all.
+fn follow(order: &mut [usize], generic: &Generic, result_loops: &[usize], map: &AffineMap) {
+    let extents = generic.extents();
+    if result_loops
+        .iter()
+        .all(|&at| map.uses(at) || extents[at] == Some(1))
+    {
+        order.sort_by_key(|&dim| {
+            map.results
+                .iter()
+                .position(|index| index.uses(result_loops[dim]))
+        });
     }
 }
 
