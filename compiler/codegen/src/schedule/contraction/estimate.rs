@@ -27,6 +27,9 @@ const CACHE_LEVEL: f64 = 2.0;
 /// A dynamic number of columns seldom fills its last panel, and its steps take this much longer
 /// than those of a typical number would.
 const DYNAMIC_COLUMNS: f64 = 1.25;
+/// A dynamic batch of items with so many results each, such as images, is often one. Along the lanes
+/// it would then use only the first.
+const LARGE_ITEM: i64 = 1024;
 
 /// The operations of one step of a register tile.
 struct Step {
@@ -106,7 +109,12 @@ pub fn of_columns(e: &mut Emitter, nest: &Nest, plan: &Plan) -> f64 {
     let mut steps = computed_strips * panels as f64 * (depth * step.time() + TILE_OVERHEAD);
     if column.extent().as_constant().is_none() && column.extent().least_typical() < blocking.panel()
     {
-        steps *= DYNAMIC_COLUMNS;
+        let is_batch_of_large_items =
+            nest.counters[0] == *column && cost::points(&nest.counters[1..]) >= LARGE_ITEM;
+        steps *= match is_batch_of_large_items {
+            true => blocking.width as f64,
+            false => DYNAMIC_COLUMNS,
+        };
     }
 
     // Each block packs its own copy.
