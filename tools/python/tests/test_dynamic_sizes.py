@@ -150,3 +150,12 @@ def test_a_gate_from_the_statistics_of_an_image(run):
     small = lambda *shape: integers(*shape, low=-4, high=5).astype(np.float32)
     calls = [(small(size, 7, 7, 72), small(72, 72), small(72, 40)) for size in [1, 3]]
     check(run, function, ("b, 7, 7, 72", "72, 72", "72, 40"), calls)
+
+
+def test_a_loop_adds_up_outer_products_in_place(run):
+    def function(rows, columns):
+        step = lambda total, pair: (total + pair[0].T @ pair[1], None)
+        return lax.scan(step, jnp.zeros((137, 409), jnp.float32), (rows, columns))[0]
+
+    calls = [tuple(integers(steps, 1, size).astype(np.float32) for size in (137, 409)) for steps in [1, 6]]
+    check(run, function, ("t, ...", "t, ..."), calls)

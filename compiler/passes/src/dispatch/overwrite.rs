@@ -22,7 +22,7 @@ use super::role::Role;
 use crate::donation::donations;
 use crate::stream::{Lifetimes, origin, updates};
 use crate::{loops, outer_ops};
-use tenon_ir::{Generic, Kernel};
+use tenon_ir::{Generic, Kernel, Loop};
 use tenon_mlir::{Attr, Builder, Map, Mapping, Op, Set, Use, Value, types_of};
 
 /// A result of a dispatch that takes the place of one of its operands.
@@ -114,8 +114,12 @@ fn candidates(function: Op) -> Map<Op, Vec<Overwrite>> {
 
 fn is_elementwise(function: Op) -> bool {
     function.body(0).ops().into_iter().all(|op| {
-        let reduces = Generic::read(op).is_some_and(|generic| generic.reduces());
-        !reduces && !matches!(Role::of(op), Role::Ordered { .. })
+        // A reduction of one step, as in an outer product, has no loop.
+        let has_loop = |generic: Generic| {
+            let mut loops = generic.loops.iter().zip(generic.extents());
+            loops.any(|(&kind, extent)| kind == Loop::Reduction && extent != Some(1))
+        };
+        !Generic::read(op).is_some_and(has_loop) && !matches!(Role::of(op), Role::Ordered { .. })
     })
 }
 
