@@ -57,3 +57,23 @@ func.func @read_later(%w: tensor<64xf32> {tenon.donated = 0}) -> (tensor<64xf32>
   } -> tensor<64xf32>
   return %r, %w : tensor<64xf32>, tensor<64xf32>
 }
+
+// -----
+
+// An outer product has no loop, and the concatenation that all its rows read is stored first.
+// CHECK-LABEL: func.func @outer_product(
+// CHECK: %[[ROW:.*]] = tenon.dispatch %arg2, %arg3
+// CHECK: tenon.dispatch %arg0, {{.*}}%[[ROW]]{{.*}}updates = 1
+func.func @outer_product(%w: tensor<100x40xf32> {tenon.donated = 0}, %x: tensor<1x100xf32>, %a: tensor<1x20xf32>, %b: tensor<1x20xf32>) -> tensor<100x40xf32> {
+  %row = tensor.concat dim(1) %a, %b : (tensor<1x20xf32>, tensor<1x20xf32>) -> tensor<1x40xf32>
+  %r = linalg.generic {
+    indexing_maps = [affine_map<(i, j, k) -> (k, i)>, affine_map<(i, j, k) -> (k, j)>, affine_map<(i, j, k) -> (i, j)>],
+    iterator_types = ["parallel", "parallel", "reduction"]
+  } ins(%x, %row : tensor<1x100xf32>, tensor<1x40xf32>) outs(%w : tensor<100x40xf32>) {
+  ^bb0(%left: f32, %right: f32, %sum: f32):
+    %product = arith.mulf %left, %right : f32
+    %next = arith.addf %sum, %product : f32
+    linalg.yield %next : f32
+  } -> tensor<100x40xf32>
+  return %r : tensor<100x40xf32>
+}

@@ -37,6 +37,9 @@ const MAX_SPARSE_FRACTION: f64 = 1.0 / 8.0;
 /// With more columns, a product takes so long that a kernel for scaling its rows no longer counts.
 const MAX_GATED_COLUMNS: f64 = 512.0;
 
+/// A concatenation whose elements are needed more often is stored, since each use reads every part.
+const MAX_CONCATENATED_TIMES: f64 = 64.0;
+
 /// A pad or a concatenation with rows of so many elements is copied in whole vectors.
 const MIN_SKEWED_ROW: i64 = 16;
 
@@ -88,6 +91,11 @@ impl Planner<'_> {
                 )
             }
             Role::Guarded if times > MAX_SPARSE_FRACTION && !self.policy.fuses_padding => {
+                let is_repeated = op.is("tensor.concat")
+                    && times > MAX_CONCATENATED_TIMES
+                    && self.is_counted_exactly(op, accesses)
+                    && accesses.iter().all(|access| !access.in_attention);
+                require(!is_repeated, Stop::Repeated { times })?;
                 let is_skewed = |access: &Access| access.is_skewed(MIN_SKEWED_ROW);
                 require(!accesses.iter().any(is_skewed), Stop::Skewed)
             }
