@@ -16,13 +16,12 @@ mod seats;
 #[cfg(test)]
 mod tests;
 
-pub(crate) use job::{Arguments, Task};
+pub(crate) use job::Task;
 
 use job::{Job, Line};
 use seats::Seats;
 use std::{
     hint,
-    ops::Range,
     sync::{
         Arc, OnceLock,
         atomic::{AtomicBool, Ordering::*, fence},
@@ -132,14 +131,14 @@ impl Pool {
     /// # Safety
     ///
     /// The caller holds the seat of `job`.
-    unsafe fn round(&self, job: &Job, task: &Task, arguments: Arguments, tiles: Range<u64>) {
+    unsafe fn round(&self, job: &Job, task: &Task, first_tile: u64, tiles: u64) {
         let (shared, workers) = (&*self.shared, self.workers());
         shared.seats.0.free_overdue();
         let mut team = shared.team();
-        let sharers = team.min((tiles.end - tiles.start) as usize);
+        let sharers = team.min(tiles as usize);
         // SAFETY: only this thread has the seat. It waits below until all tiles are done, and nothing
         // unwinds before that.
-        unsafe { job.publish(task, arguments, tiles, sharers) };
+        unsafe { job.publish(task, first_tile, tiles, sharers) };
         // With the fence in `sleep`: either the worker sees its tiles, or this sees that it sleeps.
         fence(SeqCst);
         for (Line(asleep), worker) in shared.asleep[1..sharers].iter().zip(workers) {
@@ -148,7 +147,7 @@ impl Pool {
             }
         }
         // A caller that leaves wakes nobody. Those who stay find its core free between two claims.
-        job.work(0, || {
+        let done = job.work(0, || {
             shared.seats.0.free_overdue();
             let now = shared.team();
             workers
@@ -159,7 +158,7 @@ impl Pool {
             team = now;
             true
         });
-        while !wait_for(|| job.is_done()) {}
+        while !wait_for(|| job.finished_by_workers() == tiles - done) {}
     }
 }
 
@@ -201,20 +200,17 @@ impl Caller {
 
     /// Enters, and runs `task` on ranges that cover `0..tiles` once.
     pub(crate) fn run(&mut self, tiles: u64, task: &Task) {
-        self.run_with(tiles, task, [std::ptr::from_ref(task).addr(); 2]);
-    }
-
-    /// The same, for a task whose `arguments` lie apart from it.
-    pub(crate) fn run_with(&mut self, tiles: u64, task: &Task, arguments: Arguments) {
         self.enter();
         let Some(seat) = self.seat.filter(|_| tiles > 1) else {
             return task(0..tiles, 0);
         };
         let job = &self.pool.shared.jobs[seat];
         for first_tile in (0..tiles).step_by(ROUND_TILES as usize) {
-            let end = first_tile + ROUND_TILES.min(tiles - first_tile);
             // SAFETY: this holds the seat, and is borrowed alone.
-            unsafe { self.pool.round(job, task, arguments, first_tile..end) };
+            unsafe {
+                self.pool
+                    .round(job, task, first_tile, ROUND_TILES.min(tiles - first_tile))
+            };
         }
         assert!(!job.take_panic(), "a task of the thread pool panicked");
     }

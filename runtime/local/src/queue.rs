@@ -189,10 +189,7 @@ impl LocalQueue {
         self.caller.enter();
         match &self.spans {
             None if threads == 1 => run(0..tiles, 0),
-            None => {
-                let arguments = [buffers.as_ptr().addr(), scalars.as_ptr().addr()];
-                self.caller.run_with(tiles, &run, arguments)
-            }
+            None => self.caller.run(tiles, &run),
             Some(spans) => self.caller.run(tiles, &|tiles, thread| {
                 let start = Instant::now();
                 run(tiles.clone(), thread);

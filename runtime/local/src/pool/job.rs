@@ -7,26 +7,17 @@
 //! A thread learns what the task is only *after* it has claimed tiles of it. So a claim is all that
 //! keeps a task alive, and the caller never waits for a worker that has lost its core before
 //! claiming.
-//!
-//! A cache line takes 50 to 200 ns to go from one core to another, and a small kernel only a few
-//! microseconds. So all that passes between the caller and a worker is in the line of that worker's
-//! share, and the worker fetches the task's arguments while its first claim is under way.
 
 use std::{
     cell::UnsafeCell,
     mem,
     ops::Range,
     panic::{self, AssertUnwindSafe},
-    ptr,
-    sync::atomic::{AtomicBool, AtomicU64, AtomicUsize, Ordering::*},
+    sync::atomic::{AtomicBool, AtomicU64, Ordering::*},
 };
 
 /// Runs consecutive tiles, on the thread with this number. The caller's is 0.
 pub(crate) type Task<'a> = dyn Fn(Range<u64>, usize) + Sync + 'a;
-
-/// The addresses of what a task reads first, which the caller has just written. They are only
-/// prefetched, so any will do.
-pub(crate) type Arguments = [usize; 2];
 
 /// Has its cache lines to itself. Processors fetch them in pairs.
 #[derive(Default)]
@@ -37,10 +28,15 @@ pub(super) struct Line<T>(pub T);
 pub(super) struct Job {
     /// One for each thread.
     shares: Box<[Line<Share>]>,
-    /// The tiles of all rounds so far. It wraps around, as the counts of the shares do.
-    published: Line<AtomicU64>,
+    round: Line<UnsafeCell<Option<Round>>>,
+    /// The tiles of this round that workers have finished.
+    finished: Line<AtomicU64>,
     panicked: AtomicBool,
 }
+
+// SAFETY: `round` is written only by `publish`, while no tile is unclaimed or running, and read only
+// by a thread that has claimed a tile and not yet reported it.
+unsafe impl Sync for Job {}
 
 #[derive(Clone, Copy)]
 struct Round {
@@ -52,54 +48,32 @@ struct Round {
 struct Share {
     /// The unclaimed tiles: the first in the low half, and the end in the high half.
     tiles: AtomicU64,
-    /// The tiles that this share's thread has finished, of any share and in all rounds so far. Only
-    /// that thread writes it.
-    finished: AtomicU64,
-    round: UnsafeCell<Option<Round>>,
-    /// Where the task and its [`Arguments`] are. Unlike `round`, these are read before a claim.
-    addresses: [AtomicUsize; 3],
 }
-
-// SAFETY: `round` is written only by `publish`, while no tile is unclaimed or running, and read only
-// by a thread that has claimed a tile of this share and not yet reported it.
-unsafe impl Sync for Share {}
 
 impl Job {
     pub(super) fn new(threads: usize) -> Self {
         Self {
             shares: (0..threads).map(|_| Line::default()).collect(),
-            published: Line::default(),
+            round: Line::default(),
+            finished: Line::default(),
             panicked: AtomicBool::new(false),
         }
     }
 
-    /// Shares out `tiles`, whose number fits 32 bits, among the first `sharers` threads.
+    /// Shares out `tiles`, which fit 32 bits, among the first `sharers` threads.
     ///
     /// # Safety
     ///
-    /// Until the job [is done](Self::is_done), `task` lives and nobody publishes again.
-    pub(super) unsafe fn publish(
-        &self,
-        task: &Task,
-        [one, other]: Arguments,
-        tiles: Range<u64>,
-        sharers: usize,
-    ) {
-        let (first_tile, count) = (tiles.start, tiles.end - tiles.start);
-        let addresses = [ptr::from_ref(task).addr(), one, other];
-        add(&self.published.0, count);
-        let edge = |share: usize| (count * share as u64).div_ceil(sharers as u64);
-        // The caller's own share comes last, since it has no way to go.
-        for index in (1..sharers).chain([0]) {
-            let Line(share) = &self.shares[index];
-            // SAFETY: the caller's promises, for this round and for the last.
-            unsafe {
-                let task = mem::transmute::<&Task, &'static Task>(task);
-                *share.round.get() = Some(Round { task, first_tile });
-            }
-            for (place, address) in share.addresses.iter().zip(addresses) {
-                place.store(address, Relaxed);
-            }
+    /// Until all these tiles have been reported, `task` lives and nobody publishes again.
+    pub(super) unsafe fn publish(&self, task: &Task, first_tile: u64, tiles: u64, sharers: usize) {
+        // SAFETY: the caller's promises, for this round and for the last.
+        unsafe {
+            let task = mem::transmute::<&Task, &'static Task>(task);
+            *self.round.0.get() = Some(Round { task, first_tile });
+        }
+        self.finished.0.store(0, Relaxed);
+        let edge = |share: usize| (tiles * share as u64).div_ceil(sharers as u64);
+        for (index, Line(share)) in self.shares[..sharers].iter().enumerate() {
             share
                 .tiles
                 .store(edge(index) | edge(index + 1) << 32, Release);
@@ -111,45 +85,38 @@ impl Job {
         tiles as u32 != (tiles >> 32) as u32
     }
 
-    /// Runs tiles while there are any to claim and it `may_claim`.
-    pub(super) fn work(&self, thread: usize, mut may_claim: impl FnMut() -> bool) {
-        let Line(own) = &self.shares[thread];
+    /// Runs tiles while there are any to claim and it `may_claim`, and says how many.
+    pub(super) fn work(&self, thread: usize, mut may_claim: impl FnMut() -> bool) -> u64 {
+        let mut done = 0;
         for owner in (thread..self.shares.len()).chain(0..thread) {
-            let Line(share) = &self.shares[owner];
             while self.has_tiles(owner)
                 && may_claim()
-                && let Some(claimed) = share.claim(owner == thread)
+                && let Some(tiles) = self.shares[owner].0.claim(owner == thread)
             {
-                // SAFETY: the claim saw the tiles that were published after the round, and it has not
+                done += tiles.end - tiles.start;
+                // SAFETY: the claim saw the share that was published after the round, and it has not
                 // been reported.
-                let round = unsafe { *share.round.get() };
-                let Round { task, first_tile } = round.expect("tiles come with their round");
-                let tiles = first_tile + claimed.start..first_tile + claimed.end;
+                let Some(Round { task, first_tile }) = (unsafe { *self.round.0.get() }) else {
+                    continue;
+                };
+                let tiles = first_tile + tiles.start..first_tile + tiles.end;
                 if panic::catch_unwind(AssertUnwindSafe(|| task(tiles, thread))).is_err() {
                     self.panicked.store(true, Relaxed);
                 }
-                add(&own.finished, claimed.end - claimed.start);
             }
         }
+        done
     }
 
-    /// As [`Self::work`], for a worker, whose cache has nothing of the task yet.
+    /// As [`Self::work`], for a worker, which reports what it has done.
     pub(super) fn help(&self, worker: usize, may_claim: impl FnMut() -> bool) {
-        if self.has_tiles(worker) {
-            for address in &self.shares[worker].0.addresses {
-                prefetch(address.load(Relaxed));
-            }
+        if let done @ 1.. = self.work(worker, may_claim) {
+            self.finished.0.fetch_add(done, Release);
         }
-        self.work(worker, may_claim);
     }
 
-    /// Whether all tiles have been reported. Only the caller asks.
-    pub(super) fn is_done(&self) -> bool {
-        let finished = self
-            .shares
-            .iter()
-            .map(|share| share.0.finished.load(Acquire));
-        finished.fold(0, u64::wrapping_add) == self.published.0.load(Relaxed)
+    pub(super) fn finished_by_workers(&self) -> u64 {
+        self.finished.0.load(Acquire)
     }
 
     /// Whether a task has panicked since this was last asked.
@@ -183,26 +150,5 @@ impl Share {
                 Err(now) => seen = now,
             }
         }
-    }
-}
-
-/// Adds to a count that only one thread writes at a time, which needs no locked instruction.
-fn add(count: &AtomicU64, more: u64) {
-    count.store(count.load(Relaxed).wrapping_add(more), Release);
-}
-
-/// Asks for the 64 bytes from `address` on, which may be in two lines.
-fn prefetch(address: usize) {
-    for address in [address, address.wrapping_add(63)] {
-        // SAFETY: a prefetch changes nothing that a program can see, and never faults.
-        #[cfg(target_arch = "x86_64")]
-        unsafe {
-            std::arch::asm!("prefetcht0 [{}]", in(reg) address, options(nostack, readonly))
-        };
-        // SAFETY: the same.
-        #[cfg(target_arch = "aarch64")]
-        unsafe {
-            std::arch::asm!("prfm pldl1keep, [{}]", in(reg) address, options(nostack, readonly))
-        };
     }
 }
