@@ -239,10 +239,7 @@ impl Emitter<'_> {
 
     /// The address and the guard of one lane.
     fn lane_of(&mut self, access: &Access, lane: &Var, at: i64) -> (Value, Option<Value>) {
-        let through_data = access
-            .address
-            .any_var(|var| self.f.data(var).is_some_and(|term| self.f.uses(term, lane)));
-        let address = if through_data {
+        let address = if self.f.uses_through_data(&access.address, lane) {
             access.address.clone()
         } else {
             access.address.with(lane, &at.into())

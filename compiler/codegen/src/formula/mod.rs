@@ -282,13 +282,16 @@ impl Formula {
 
     /// How much an index grows with a counter, if that is the same at every step.
     pub fn stride(&self, index: &Index, counter: &Var) -> Option<Index> {
-        let through_data =
-            index.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, counter)));
-        if through_data {
+        if self.uses_through_data(index, counter) {
             None
         } else {
             index.stride(counter)
         }
+    }
+
+    /// Whether an index has a variable for data that depends on a counter.
+    pub fn uses_through_data(&self, index: &Index, counter: &Var) -> bool {
+        index.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, counter)))
     }
 
     /// Whether an index grows by one with a counter.
@@ -300,7 +303,7 @@ impl Formula {
     /// How many neighbouring values of `lane` have one address, if they come in equal runs of several,
     /// as in `lane / 4`.
     pub fn lanes_in_run(&self, address: &Index, lane: &Var) -> Option<i64> {
-        if address.any_var(|var| self.data(var).is_some_and(|term| self.uses(term, lane))) {
+        if self.uses_through_data(address, lane) {
             return None;
         }
         let (width, at) = (lane.extent().constant(), |at: i64| {

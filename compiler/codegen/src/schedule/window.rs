@@ -26,7 +26,7 @@ use super::loops::{self, Axis, Point};
 use super::map;
 use super::reduce::{self, OnlyReduction};
 use crate::cost;
-use crate::emit::Emitter;
+use crate::emit::{Emitter, SumLoop};
 use crate::formula::{LONGEST_RUN, Nest, Node, Reduction, Rewrite, Store, Term, ranges};
 use tenon_index::{Index, Var, extent_of, point_at};
 use tenon_ir::Target;
@@ -35,8 +35,6 @@ use tenon_ir::Target;
 const LONGEST_ROW: i64 = 16;
 /// The most operations in the code for one row of the window, for a whole strip.
 const LARGEST_ROW_CODE: i64 = 768;
-/// So many runs of a sum are added with no compensation.
-const MOST_RUNS: i64 = 32;
 /// A shorter strip shares too few loads.
 const SHORTEST_STRIP: i64 = 3;
 /// An epilogue of up to this many operations runs on the registers, in a copy for each.
@@ -59,8 +57,6 @@ pub struct Window<'a> {
     strip: i64,
     /// How far the image's address moves with `position`, and with the window's innermost counter.
     strides: [i64; 2],
-    /// The equal parts of the window that are each summed from zero.
-    runs: i64,
 }
 
 impl<'a> Window<'a> {
@@ -97,13 +93,9 @@ impl<'a> Window<'a> {
             .as_constant()
             .filter(|&taps| taps <= LONGEST_ROW)?;
         // One running sum takes the whole window, unless that has the channels of a group.
-        let most_runs = if is_sum && !in_groups.is_empty() {
-            MOST_RUNS
-        } else {
-            1
-        };
-        let runs = (1..=most_runs)
-            .find(|runs| points <= runs * LONGEST_RUN && points % (runs * taps.max(1)) == 0)?;
+        if points > LONGEST_RUN && (!is_sum || in_groups.is_empty()) {
+            return None;
+        }
         if !loads.iter().all(|&load| f.uses(load, channel)) {
             return None;
         }
@@ -140,7 +132,6 @@ impl<'a> Window<'a> {
             position,
             strip,
             strides,
-            runs,
         })
     }
 
@@ -273,65 +264,48 @@ impl<'a> Window<'a> {
             }
         }
 
-        let (_, row_counters) = reduction.counters.split_last().expect("it has a counter");
-        let rows = extent_of(row_counters).div_mod(self.runs).0;
-        if self.runs == 1 {
-            return self.take_rows(e, points, width, [&0.into(), &rows], &inits);
-        }
-        let runs = Index::from(self.runs);
-        e.loop_carrying([&0.into(), &runs, &runs], &inits, |e, run, totals| {
-            let zero = e.f.neutral_sum(reduction.inits[0]);
-            let zero = e.value_with_lanes(zero, width);
-            let zeros = vec![e.term_for(zero); totals.len()];
-            let sums = self.take_rows(e, points, width, [&(run * &rows), &rows], &zeros);
-            let add = |(&total, sum)| e.f.call("arith.addf", vec![total, sum]);
-            totals.iter().zip(sums).map(add).collect()
-        })
-    }
-
-    /// The accumulators of a strip after `count` rows of the window, from the `first` on.
-    fn take_rows(
-        &self,
-        e: &mut Emitter,
-        points: &[Point],
-        width: i64,
-        [first, count]: [&Index; 2],
-        inits: &[Term],
-    ) -> Vec<Term> {
-        let reduction = &self.only.reduction;
         let next = reduce::fused_steps(e, reduction);
         let (tap, row_counters) = reduction.counters.split_last().expect("it has a counter");
         let within_row = [tap, self.position, self.channel].map(Var::clone);
         let is_inside = self
             .conditions(e)
             .find(|&term| e.f.uses_any(term, row_counters) && !e.f.uses_any(term, &within_row));
-        e.loop_carrying([&0.into(), count, count], inits, |e, row, carried| {
-            let row = first + row;
-            let Some(is_inside) = is_inside else {
-                return self.take_row(e, points, &row, &next, carried);
-            };
-            let point = [points[0].clone(), self.row_point(&row)].concat();
-            let condition = Rewrite::of(&point).term(&mut e.f, is_inside);
-            let (b, condition) = (e.b, e.value(condition));
-            let shared = std::cell::RefCell::new(&mut *e);
-            let branch = |truth: Term| {
-                shared.borrow_mut().inside(|e| {
-                    // A new counter keeps the loads of this row, which lose their guard, in the
-                    // branch.
-                    let row = first + e.as_counter(&(&row - first), count);
-                    let next = Rewrite::default()
-                        .replacing(&[is_inside], &[truth])
-                        .terms(&mut e.f, &next);
-                    let stepped = self.take_row(e, points, &row, &next, carried);
-                    stepped
-                        .into_iter()
-                        .map(|term| e.value_with_lanes(term, width))
-                        .collect()
-                })
-            };
-            let values = b.if_else(condition, || branch(Term::TRUE), || branch(Term::FALSE));
-            values.into_iter().map(|value| e.term_for(value)).collect()
-        })
+        let rows = SumLoop {
+            steps: extent_of(row_counters),
+            terms_per_step: tap.extent().constant(),
+        };
+        let is_sum = e.f.sums(&reduction.accumulators, &reduction.next);
+        rows.build(
+            e,
+            &inits,
+            &is_sum.repeat(points.len()),
+            |e, row, carried| {
+                let Some(is_inside) = is_inside else {
+                    return self.take_row(e, points, &row, &next, carried);
+                };
+                let point = [points[0].clone(), self.row_point(&row)].concat();
+                let condition = Rewrite::of(&point).term(&mut e.f, is_inside);
+                let (b, condition) = (e.b, e.value(condition));
+                let shared = std::cell::RefCell::new(&mut *e);
+                let branch = |truth: Term| {
+                    shared.borrow_mut().inside(|e| {
+                        // A new counter keeps the loads of this row, which lose their guard, in the
+                        // branch.
+                        let row = e.as_counter(&row, &rows.steps);
+                        let next = Rewrite::default()
+                            .replacing(&[is_inside], &[truth])
+                            .terms(&mut e.f, &next);
+                        let stepped = self.take_row(e, points, &row, &next, carried);
+                        stepped
+                            .into_iter()
+                            .map(|term| e.value_with_lanes(term, width))
+                            .collect()
+                    })
+                };
+                let values = b.if_else(condition, || branch(Term::TRUE), || branch(Term::FALSE));
+                values.into_iter().map(|value| e.term_for(value)).collect()
+            },
+        )
     }
 
     /// The window's counters other than its innermost, at one of its rows.

@@ -148,5 +148,5 @@ fn largest_len(f: &Formula, loads: &[Term]) -> Option<i64> {
 /// Whether neighbouring values of `column` are neighbours in memory, at least within a panel.
 pub fn runs_along(f: &Formula, address: &Index, column: &Var) -> bool {
     let step = address.with(column, &1.into()) - address.with(column, &0.into());
-    step.is(1) && !address.any_var(|var| f.data(var).is_some_and(|term| f.uses(term, column)))
+    step.is(1) && !f.uses_through_data(address, column)
 }
