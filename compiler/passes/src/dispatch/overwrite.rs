@@ -9,13 +9,13 @@
 //!
 //! # Why it is right
 //!
-//! The kernel now sees its own writes. It has no reduction, so its loops visit each position of its
+//! The kernel now sees its own writes. It has no reduction loop, so its loops visit each position of its
 //! results once, and do all loads of a position before its stores. Nothing can tell, then, if each
 //! element of the argument is read only at the position where it is overwritten. That holds if all
 //! that is computed from the argument is *aligned* with it: its element at each flat position needs
 //! the argument's at that position alone.
 //!
-//! A kernel with a reduction is left as it is. At the edge of a product, for one, a tile computes
+//! A kernel with a reduction of several steps is left as it is. At the edge of a product, for one, a tile computes
 //! some rows a second time, and would subtract from them twice.
 
 use super::role::Role;

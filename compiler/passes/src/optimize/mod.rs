@@ -81,6 +81,19 @@ fn place_in(list: &[usize], item: usize) -> usize {
     place.expect("the list has it")
 }
 
+/// The loop of each dimension, if each is a different one.
+fn distinct_loops(map: &AffineMap) -> Option<Vec<usize>> {
+    let loops = map.selected()?;
+    let is_distinct = (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim]));
+    is_distinct.then_some(loops)
+}
+
+/// Whether each index is a loop or a constant.
+fn has_plain_indices(map: &AffineMap) -> bool {
+    let mut indices = map.results.iter();
+    indices.all(|index| matches!(index, Affine::Dim(_) | Affine::Constant(_)))
+}
+
 /// The tensor whose elements a generic only moves, and the map from its result's indices to that one's.
 fn moved(op: Op) -> Option<(Value, AffineMap)> {
     let mut generic = Generic::read(op)?;
@@ -106,10 +119,8 @@ fn has_result_for_each_step(generic: &Generic) -> bool {
 
 /// An operand and its map, or the smaller tensor that it repeats and the map into that.
 fn broadcast_source((tensor, map): (Value, AffineMap)) -> (Value, AffineMap) {
-    let is_plain = |index: &Affine| matches!(index, Affine::Dim(_) | Affine::Constant(_));
     let repeats = |(_, to_source): &(Value, AffineMap)| {
-        (0..to_source.dims).any(|dim| !to_source.uses(dim))
-            && to_source.results.iter().all(is_plain)
+        (0..to_source.dims).any(|dim| !to_source.uses(dim)) && has_plain_indices(to_source)
     };
     match tensor.producer().and_then(moved).filter(repeats) {
         Some((source, to_source)) => (source, to_source.after(&map)),

@@ -11,7 +11,7 @@
 //! else 0. It depends only on the weights.
 
 use super::zero_products::{is_finite, is_sum_of_products, is_zero};
-use super::{place_in, rearranged_weight, rewrite};
+use super::{distinct_loops, place_in, rearranged_weight, rewrite};
 use crate::describe::describe;
 use std::ops::Range;
 use tenon_ir::{Generic, Loop, Pad, Size, Slice, Target, Tensors, static_sizes};
@@ -105,12 +105,11 @@ impl Padded {
             && pad.fill.constant()?.as_float()?.to_bits() == 0
             && is_zero(*init)
             && is_sum_of_products(op);
-        let (filter_loops, result_loops) = (filter_map.selected()?, result_map.selected()?);
+        let (filter_loops, result_loops) =
+            (distinct_loops(filter_map)?, distinct_loops(result_map)?);
         let extents = Some(generic.extents()).filter(|all| is_plain && !all.contains(&Some(0)))?;
 
         let count = |loops: &[usize], at| loops.iter().filter(|&&it| it == at).count();
-        let is_distinct = |loops: &[usize]| loops.iter().all(|&at| count(loops, at) == 1);
-        (is_distinct(&filter_loops) && is_distinct(&result_loops)).then_some(())?;
         let counter = |term: &Affine| {
             let (at, factor) = match term {
                 Affine::Mul(counter, factor) => match **factor {

@@ -12,7 +12,7 @@
 
 use super::Layouts;
 use super::strides::{Stride, Strides};
-use crate::optimize::{broadcast_source, has_result_for_each_step};
+use crate::optimize::{broadcast_source, has_plain_indices, has_result_for_each_step};
 use tenon_ir::{Generic, Size, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Value};
 
@@ -122,8 +122,7 @@ impl Layouts {
             inputs.find_map(|(input, map)| Some((self.in_parts(b, *input)?.1, map)))?;
         // A product has its own plan for the order of its operands.
         let is_product = generic.reduces() && generic.inputs.len() > 1;
-        let mut indices = generic.operands().flat_map(|(_, map)| &map.results);
-        let is_plain = indices.all(|index| matches!(index, Affine::Dim(_) | Affine::Constant(_)));
+        let is_plain = generic.operands().all(|(_, map)| has_plain_indices(map));
         if is_product
             || !is_plain
             || !has_result_for_each_step(generic)

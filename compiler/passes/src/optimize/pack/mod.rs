@@ -19,7 +19,7 @@
 mod shared;
 
 use super::words::Words;
-use super::{MAX_VIEWS, rewrite, transposed};
+use super::{MAX_VIEWS, distinct_loops, rewrite, transposed};
 use crate::describe::describe;
 use crate::parameters::{MAX_SMALL_ELEMENTS, Origin, Parameter, Step};
 use shared::PackedWeights;
@@ -125,12 +125,7 @@ impl Contraction {
             .ty()
             .static_shape()
             .ok_or("they have a dynamic size")?;
-        let is_distinct =
-            |loops: &Vec<usize>| (0..loops.len()).all(|dim| !loops[..dim].contains(&loops[dim]));
-        let loops = map
-            .selected()
-            .filter(is_distinct)
-            .ok_or("their index is not a plain list of loops")?;
+        let loops = distinct_loops(&map).ok_or("their index is not a plain list of loops")?;
         let column_dim = loops.iter().position(|&at| at == self.column);
         let column_dim = column_dim.expect("a right operand depends on the column");
 
