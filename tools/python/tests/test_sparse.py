@@ -99,3 +99,17 @@ def test_what_depends_only_on_weights(run):
         return x @ (merged / xp.linalg.norm(merged, axis=0)) + x @ xp.linalg.inv(xp.eye(140) + w)
 
     np.testing.assert_allclose(run(lambda x: function(jnp, x), x), function(np, x), atol=2e-5)
+
+
+@pytest.mark.parametrize(("places", "count", "window"), [(1001, 4500, (136,)), (9001, 2049, (16,)), (5, 300, (3, 90))])
+@pytest.mark.parametrize("reach", [1.0, 0.1])
+def test_a_large_scatter_keeps_the_order_at_each_place(run, places, count, window, reach):
+    ids = rng.integers(0, 1 + int(places * reach), count, np.int32)
+    ids[:4] = 0, places - 1, places, 2**31 - 1
+    table, rows = floats(places, *window), rng.integers(-99, 99, (count, *window)).astype(np.float32)
+    last, sums = table.copy(), np.zeros_like(table)
+    for place, row in zip(ids[ids < places], rows[ids < places], strict=True):
+        last[place] = row
+        sums[place] += row
+    assert_same_bits(run(lambda table, ids, rows: table.at[ids].set(rows), table, ids, rows), last)
+    assert_same_bits(run(lambda ids, rows: jax.ops.segment_sum(rows, ids, places), ids, rows), sums)

@@ -27,6 +27,7 @@ pub struct Nest {
 }
 
 /// Windows that are combined into their destination one after another.
+#[derive(Clone)]
 pub struct Scatter {
     /// Counts the windows, if there is more than one.
     pub row: Option<Var>,
