@@ -223,6 +223,8 @@ impl Frame {
     fn run_steps(&mut self, function: &Function, observer: &mut impl Observer) -> Result<()> {
         let plan = &function.plan;
         self.buffers[plan.buffers.results..plan.buffers.arena].fill(Region::default());
+        self.queue
+            .begin_call(&self.registers[..plan.argument_sizes]);
         observer.start(&mut *self.queue)?;
         let mut next = 0;
         loop {

@@ -124,6 +124,10 @@ pub trait Executable: Send + Sync {
 /// that the device shares. It stays there, and nothing else writes it or reads what is written,
 /// until the queue has finished; except by commands that are given after [`Self::start`].
 pub trait Queue: Send {
+    /// Says that the commands from here on are one more call of the function that this queue serves,
+    /// with these dynamic sizes in its arguments. A driver may use that to learn from earlier calls.
+    fn begin_call(&mut self, _sizes: &[i64]) {}
+
     /// # Safety
     ///
     /// See [`Queue`]. The arguments are those that the kernel was compiled for.

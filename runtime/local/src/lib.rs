@@ -10,6 +10,7 @@ mod linker;
 mod pool;
 mod queue;
 mod relocation;
+mod sharing;
 mod timing;
 
 #[doc(hidden)]

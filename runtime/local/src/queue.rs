@@ -1,17 +1,22 @@
 //! Runs commands on the calling thread and the pool's: at once, or in
 //! [waves](tenon_hal::waves) if they would leave threads idle.
 
-use crate::{LoadedKernels, pool::Caller, timing::Timing};
+use crate::{
+    LoadedKernels,
+    pool::Caller,
+    sharing::{Call, SHORT, Sharing},
+    timing::Timing,
+};
 use std::{
     ffi::c_void,
     ops::Range,
     ptr,
     sync::{Arc, Mutex, PoisonError},
-    time::Instant,
+    time::{Duration, Instant},
 };
 use tenon_hal::{
     Allocation, DeviceAddress, Dispatch, HostMemory, Queue, Result, Span,
-    waves::{Access, Cost, Waves, are_worth_joining},
+    waves::{Access, Cost, HANDOVER, Waves, are_worth_joining},
 };
 
 pub(crate) type KernelFunction = unsafe extern "C" fn(
@@ -24,6 +29,7 @@ pub(crate) type KernelFunction = unsafe extern "C" fn(
 /// A copy is split into tiles of this size. Each takes a few microseconds, ten times the cost of
 /// sharing it out.
 const COPY_TILE: usize = 128 << 10;
+const COPY_TILE_TIME: Duration = Duration::from_micros(4);
 
 pub(crate) struct LocalQueue {
     loaded: Arc<LoadedKernels>,
@@ -37,6 +43,9 @@ pub(crate) struct LocalQueue {
     spans: Option<Vec<Mutex<Vec<Span>>>>,
     /// One for each kernel; or none, if all must run at once.
     timings: Vec<Timing>,
+    /// From the first short kernel that could be shared out. Other functions have nothing to learn.
+    sharing: Option<Sharing>,
+    call: Call,
     held: Waves<Held>,
     /// The arguments of the dispatches that are held.
     held_buffers: Vec<DeviceAddress>,
@@ -57,6 +66,8 @@ impl LocalQueue {
         let may_hold = loaded.pool.threads() > 1 && !loaded.may_stop;
         Self {
             timings: vec![Timing::default(); if may_hold { loaded.kernels.len() } else { 0 }],
+            sharing: None,
+            call: Call::default(),
             held: Waves::new(loaded.pool.threads()),
             held_buffers: Vec::new(),
             held_scalars: Vec::new(),
@@ -151,12 +162,25 @@ impl LocalQueue {
         self.held_scalars.clear();
     }
 
+    /// Whether the caller is to keep work to itself that takes so long on one thread.
+    #[inline]
+    fn keeps(&mut self, time: Duration) -> bool {
+        if time >= SHORT {
+            return false;
+        }
+        self.sharing.get_or_insert_default();
+        self.call.is_alone()
+    }
+
+    /// Runs it on the caller's thread alone if `sharers` is 1, and else on the pool.
+    ///
     /// # Safety
     ///
     /// As for [`Queue::dispatch`], and it conflicts with nothing that is held.
     #[inline]
-    unsafe fn run_now(&mut self, dispatch: &Dispatch, tiles: u64) -> Result<()> {
-        let threads = if tiles == 1 {
+    unsafe fn run_now(&mut self, dispatch: &Dispatch, tiles: u64, sharers: usize) -> Result<()> {
+        // Any thread may steal a tile.
+        let threads = if sharers == 1 {
             1
         } else {
             self.loaded.pool.threads()
@@ -205,34 +229,48 @@ impl LocalQueue {
 }
 
 impl Queue for LocalQueue {
+    fn begin_call(&mut self, sizes: &[i64]) {
+        if let Some(sharing) = &mut self.sharing {
+            sharing.next_call(&mut self.call, sizes);
+        }
+    }
+
     unsafe fn dispatch(&mut self, dispatch: &Dispatch) -> Result<()> {
         let tiles = dispatch.grid[0] * dispatch.grid[1] * dispatch.grid[2];
+        let threads = self.loaded.pool.threads();
+        let sharers = tiles.min(threads as u64) as usize;
+        self.call.count();
         let Some(timing) = self
             .timings
             .get_mut(dispatch.kernel)
             .filter(|_| self.spans.is_none())
         else {
             // SAFETY: the caller keeps the same contract, and nothing is held.
-            return unsafe { self.run_now(dispatch, tiles) };
+            return unsafe { self.run_now(dispatch, tiles, sharers) };
         };
-        let Some(time) = timing.next_run() else {
+        let (is_due, time) = (timing.next_run(), timing.estimate(tiles));
+        // Any other kernel stays on the caller's thread in either way.
+        let may_move = tiles > 1 || time >= HANDOVER;
+        let is_kept = may_move && !time.is_zero() && self.keeps(time);
+        let sharers = if is_kept { 1 } else { sharers };
+        if is_due || is_kept {
             self.run_held();
-            let start = Instant::now();
+            let start = is_due.then(Instant::now);
             // SAFETY: as above.
-            unsafe { self.run_now(dispatch, tiles)? };
-            let sharers = tiles.min(self.loaded.pool.threads() as u64);
-            self.timings[dispatch.kernel].record(start.elapsed() * sharers as u32);
+            unsafe { self.run_now(dispatch, tiles, sharers)? };
+            if let Some(start) = start {
+                self.timings[dispatch.kernel].record(start.elapsed() * sharers as u32, tiles);
+            }
             return Ok(());
-        };
+        }
         let (cost, accesses) = (
             Cost { tiles, time },
             Access::of_bindings(dispatch.buffers, dispatch.extents),
         );
-        let threads = self.loaded.pool.threads();
         match self.held.place(cost, accesses) {
             // SAFETY: the caller keeps the same contract, and a dispatch with no place has no
             // conflict.
-            None => unsafe { self.run_now(dispatch, tiles) },
+            None => unsafe { self.run_now(dispatch, tiles, sharers) },
             Some(wave) if self.has_scratch(threads, dispatch.scratch_bytes) => {
                 // SAFETY: the caller keeps the same contract.
                 unsafe { self.hold(dispatch, wave, cost) };
@@ -241,7 +279,7 @@ impl Queue for LocalQueue {
             Some(_) => {
                 self.grow_scratch(threads, dispatch.scratch_bytes)?;
                 // SAFETY: the caller keeps the same contract, and nothing is held any more.
-                unsafe { self.run_now(dispatch, tiles) }
+                unsafe { self.run_now(dispatch, tiles, sharers) }
             }
         }
     }
@@ -265,7 +303,8 @@ impl Queue for LocalQueue {
                 )
             }
         };
-        if bytes < 2 * COPY_TILE {
+        let time = COPY_TILE_TIME * (bytes / COPY_TILE).try_into().unwrap_or(u32::MAX);
+        if bytes < 2 * COPY_TILE || self.keeps(time) {
             copy(0..bytes);
         } else {
             let edge = move |tile: u64| bytes.min(tile as usize * COPY_TILE);
@@ -291,6 +330,7 @@ impl Queue for LocalQueue {
     fn finish(&mut self) -> Result<()> {
         self.run_held();
         self.caller.leave();
+        self.call.finish();
         Ok(())
     }
 

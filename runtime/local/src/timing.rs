@@ -1,4 +1,4 @@
-//! How long a kernel takes, as a queue has seen it. That decides only what runs beside what, which
+//! How long a kernel takes, as a queue has seen it. That decides only which threads run what, which
 //! changes no result.
 
 use std::time::Duration;
@@ -12,20 +12,27 @@ const FIRST_RUNS: u32 = 2;
 #[derive(Clone, Copy, Default)]
 pub(crate) struct Timing {
     runs: u32,
-    /// The last two measurements. One alone may include the time slice of another process.
-    recent: [Duration; 2],
+    /// The last two measurements, in nanoseconds for a tile, since dynamic sizes change the number of
+    /// tiles. One alone may include the time slice of another process.
+    recent: [u64; 2],
 }
 
 impl Timing {
-    /// Counts a run, and gives the time that it should take; or none, if it is to be measured.
+    /// Counts a run, and says whether it is to be measured.
     #[inline]
-    pub(crate) fn next_run(&mut self) -> Option<Duration> {
+    pub(crate) fn next_run(&mut self) -> bool {
         self.runs = self.runs.wrapping_add(1);
-        let is_due = self.runs <= FIRST_RUNS || self.runs.is_multiple_of(PERIOD);
-        (!is_due).then(|| self.recent[0].min(self.recent[1]))
+        self.runs <= FIRST_RUNS || self.runs.is_multiple_of(PERIOD)
     }
 
-    pub(crate) fn record(&mut self, time: Duration) {
-        self.recent = [self.recent[1], time];
+    /// The time that so many tiles should take on one thread. It is zero until the first runs are
+    /// over.
+    #[inline]
+    pub(crate) fn estimate(&self, tiles: u64) -> Duration {
+        Duration::from_nanos(self.recent[0].min(self.recent[1]).saturating_mul(tiles))
+    }
+
+    pub(crate) fn record(&mut self, time: Duration, tiles: u64) {
+        self.recent = [self.recent[1], (time.as_nanos() as u64).div_ceil(tiles)];
     }
 }
