@@ -15,7 +15,9 @@ pub const PASS: Pass = Pass::new(
                 let declaration = b.op("llvm.func").attr("sym_name", b.string_attr(QUESTION));
                 let declaration =
                     declaration.attr("function_type", b.spelled_attr("!llvm.func<i32 ()>"));
+                // Unless it is cold, LLVM takes the loop of rounds for a hot one, and pads its start.
                 declaration
+                    .attr("passthrough", b.spelled_attr(r#"["cold"]"#))
                     .attr("no_unwind", b.unit_attr())
                     .region(Region::detached())
                     .build();
