@@ -10,6 +10,8 @@
 mod tests;
 
 use std::{
+    hash::{BuildHasher, BuildHasherDefault, DefaultHasher},
+    mem,
     ops::Range,
     time::{Duration, Instant},
 };
@@ -58,7 +60,8 @@ pub(crate) struct Call {
 /// What has been learnt about calls with the latest sizes.
 #[derive(Default)]
 pub(crate) struct Sharing {
-    sizes: Vec<i64>,
+    /// Their hash, since a steady call allocates nothing.
+    sizes: u64,
     way: Way,
     /// The calls since the sizes changed or a trial ended.
     calls: u32,
@@ -127,8 +130,8 @@ impl Sharing {
     }
 
     fn advise(&mut self, sizes: &[i64]) -> Advice {
-        if !self.sizes.iter().eq(sizes) {
-            sizes.clone_into(&mut self.sizes);
+        let sizes = BuildHasherDefault::<DefaultHasher>::new().hash_one(sizes);
+        if mem::replace(&mut self.sizes, sizes) != sizes {
             self.settle(Way::Shared);
         }
         self.calls = self.calls.saturating_add(1);
