@@ -73,13 +73,15 @@ impl Dots {
         let f = &e.f;
         let mut loads = f.outside_loops(&reduction.next);
         loads.retain(|&term| f.address(term).is_some() && f.uses_any(term, &nest.counters));
-        let largest = loads.into_iter().max_by_key(|&load| buffer_len(f, load))?;
+        let largest = *loads.iter().max_by_key(|&&load| buffer_len(f, load))?;
+        // Along a batch no load is shared, however long that is.
+        let shares = |counter: &Var| loads.iter().any(|&load| !f.uses(load, counter));
         let longest = |is_used: bool| {
             let counters = nest
                 .counters
                 .iter()
                 .filter(|counter| f.uses(largest, counter) == is_used);
-            counters.max_by_key(|counter| counter.extent().estimate())
+            counters.max_by_key(|counter| (shares(counter), counter.extent().estimate()))
         };
 
         let epilogue = cost::size(f, &f.roots(&nest.stores)).max(1);
