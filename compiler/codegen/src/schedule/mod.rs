@@ -25,6 +25,7 @@ mod scan;
 mod scatter;
 mod serial;
 mod short_sides;
+mod short_sorts;
 mod sort;
 mod stages;
 mod top_k;

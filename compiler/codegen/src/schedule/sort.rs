@@ -1,8 +1,10 @@
 //! Stable sorts of each line, between the two halves of scratch buffers: by radix where the
-//! comparator compares integer keys and the line is long, and else by merging.
+//! comparator compares integer keys and the line is long, and else by merging. Many short lines are
+//! [sorted along the lanes](super::short_sorts) instead.
 
 use super::loops::{self, Axis};
 use super::map;
+use super::short_sorts::ShortSort;
 use crate::cost;
 use crate::emit::Emitter;
 use crate::formula::{Access, Node, Rewrite, Sort, Store, Term};
@@ -27,6 +29,14 @@ const MERGE_STEP: i64 = 16;
 /// Builds the sort, and gives its number of tiles.
 pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
     let len = sort.position.extent();
+    let key = (e.target.vector_bytes > 0)
+        .then(|| radix_key(e, &sort))
+        .flatten();
+    let may_be_long = len.most_typical() >= DIGITS;
+    if !may_be_long && let Some(short) = key.and_then(|key| ShortSort::choose(e, &sort, key)) {
+        return short.build(e, &sort);
+    }
+    let key = key.filter(|_| may_be_long);
     let passes = i64::from(len.estimate().max(2).ilog2());
     let each = passes * (cost::size(&e.f, &[sort.before]) + MERGE_STEP);
     let mut axes: Vec<_> = sort.lines.iter().map(Axis::scalar).collect();
@@ -37,11 +47,6 @@ pub fn sort(e: &mut Emitter, mut sort: Sort) -> Index {
         &len,
     );
 
-    let key = if e.target.vector_bytes > 0 && len.most_typical() >= DIGITS {
-        radix_key(e, &sort)
-    } else {
-        None
-    };
     // A line of unknown length chooses when the kernel runs.
     let is_short = match key {
         None => Term::TRUE,
