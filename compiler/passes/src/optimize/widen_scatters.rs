@@ -178,7 +178,12 @@ fn retyped_body(b: &Builder, body: Block, arguments: [Value; 2], real: Type) -> 
 /// Each way is a loop of one trip or none, since a loop updates what it carries in place, and a
 /// branch copies it.
 fn widened_if_crowded(b: &Builder, op: Op, scatter: &Scatter) -> Value {
-    let is_crowded = is_crowded(b, scatter);
+    let [places, rows] =
+        [scatter.destinations[0], scatter.indices].map(|tensor| tensor.ty().element_count());
+    let is_crowded = match places.zip(rows) {
+        Some(_) => is_crowded(b, scatter),
+        None => is_small_or_crowded(b, scatter),
+    };
     let when = |condition: Scalar, destination: Value, update: &dyn Fn(Scatter) -> Value| {
         let limits = [b.idx(0), condition.select(b.idx(1), 0), b.idx(1)].map(|limit| limit.value);
         b.for_loop(limits, &[destination], |_, carried| {
@@ -197,6 +202,18 @@ fn widened_if_crowded(b: &Builder, op: Op, scatter: &Scatter) -> Value {
         widened(b, op, scatter, b.f64())
     });
     b.reshape(updated, &b.sizes(scatter.destinations[0]))
+}
+
+/// With dynamic sizes, only the call shows whether the destination is too small to be worth counting.
+fn is_small_or_crowded<'b>(b: &'b Builder, scatter: &Scatter) -> Scalar<'b> {
+    let places = Size::product(b, &b.sizes(scatter.destinations[0])).scalar(b);
+    let is_small = places.le(b.size(scatter.indices, 0).scalar(b).value);
+    let answer = b.if_else(
+        is_small.value,
+        || vec![is_small.value],
+        || vec![is_crowded(b, scatter).value],
+    );
+    b.scalar(answer[0])
 }
 
 /// Whether some place may get more than [`FEW_UPDATES`].
