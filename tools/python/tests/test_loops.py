@@ -168,3 +168,25 @@ def test_a_long_inner_loop_whose_test_computes_what_its_body_uses(run):
         return total + count, count
 
     check(run, lambda limits: lax.scan(search, 0, limits), np.int32([0, 90, 70_000, 28_672]))
+
+
+@pytest.mark.parametrize("shapes", [None, ("n, m", "")])
+@pytest.mark.parametrize("steps", [0, 1, 2, 7])
+@pytest.mark.parametrize("test_reads_state", [False, True])
+def test_a_stencil_takes_any_number_of_steps(run, shapes, steps, test_reads_state):
+    def step(xp, state):
+        grid, before, count = state
+        return (xp.roll(grid, 1, 0) * 3 + xp.roll(grid, -1, 1) + before) % 101, grid, count + 1
+
+    def function(grid, steps):
+        def goes_on(state):
+            return state[2] < steps + (state[0].max() > 100 if test_reads_state else 0)
+
+        return lax.while_loop(goes_on, lambda state: step(jnp, state), (grid, grid * 2, 0))
+
+    grid = np.random.default_rng(0).integers(0, 101, (130, 90), np.int32)
+    expected = grid, grid * 2, 0
+    for _ in range(steps):
+        expected = step(np, expected)
+    for got, wanted in zip(run(function, grid, np.int32(steps), shapes=shapes), expected, strict=True):
+        np.testing.assert_array_equal(got, wanted)

@@ -168,11 +168,16 @@ impl Translator<'_> {
     fn prefer_slots(&mut self, block: Block, slots: &[Slot]) {
         // Backwards, so that a tensor which is yielded twice prefers the first of its slots.
         for (tensor, &slot) in block.yielded().into_iter().zip(slots).rev() {
-            if let Some(slot) = slot
-                && let Some(first) = self.lifetimes.first_writer(tensor, block)
-                && can_hold(slot, first.ty())
-            {
-                self.preferred_slots.insert(first, slot);
+            let (Some(slot), Some(first)) = (slot, self.lifetimes.first_writer(tensor, block))
+            else {
+                continue;
+            };
+            // A branch that only passes on what was written first may get a buffer of its own.
+            let branch = Some(origin(tensor)).filter(|it| it.produced_by("scf.if").is_some());
+            for writer in branch.into_iter().chain([first]) {
+                if can_hold(slot, writer.ty()) {
+                    self.preferred_slots.insert(writer, slot);
+                }
             }
         }
     }
