@@ -113,3 +113,25 @@ def test_a_large_scatter_keeps_the_order_at_each_place(run, places, count, windo
         sums[place] += row
     assert_same_bits(run(lambda table, ids, rows: table.at[ids].set(rows), table, ids, rows), last)
     assert_same_bits(run(lambda ids, rows: jax.ops.segment_sum(rows, ids, places), ids, rows), sums)
+
+
+@pytest.mark.parametrize("start", [-(2**31), -1, 0, 3, 14, 15, 2**31 - 1])
+def test_one_window_in_a_constant_of_dynamic_size(run, start):
+    numbers = lax.ScatterDimensionNumbers((0, 1), (), (1,))
+    part, expected = floats(37, 2), np.full((37, 16), 3, np.float32)
+    if 0 <= start <= 14:
+        expected[:, start : start + 2] -= part
+
+    def function(part, start):
+        return lax.scatter_sub(jnp.full((part.shape[0], 16), 3.0), start, part, numbers)
+
+    assert_same_bits(run(function, part, np.int32([start]), shapes=("n, _", "_")), expected)
+
+
+def test_the_gradient_of_slices_of_dynamic_size(run):
+    x, expected = floats(20, 33), np.zeros((20, 33), np.float32)
+    expected[1:] += 2
+    expected[:, :-2] -= 1
+    expected[-1, 5] += 4
+    slope = jax.grad(lambda x: 2 * x[1:].sum() - x[:, :-2].sum() + 4 * x[-1, 5])
+    np.testing.assert_array_equal(run(slope, x, shapes=("n + 2, m + 6",)), expected)

@@ -1,7 +1,7 @@
 //! Small rewrites that remove work or make it plainer. None changes a result.
 
 use super::asserted::Asserted;
-use super::rewrite;
+use super::{rewrite, splat_value};
 use crate::dead_code::is_effect;
 use tenon_index::{Index, Space};
 use tenon_ir::{Generic, Scatter, Size, Slice, Tensors, static_sizes};
@@ -23,7 +23,7 @@ pub const PASS: Pass = Pass::new(
             "linalg.generic" => plain_broadcast(b, op),
             "tenon.reshape" => reshape_once(b, op),
             "tensor.insert_slice" => whole_update(op),
-            "tenon.scatter" => scatter_as_update(b, op),
+            "tenon.scatter" => scatter_as_update(b, op).or_else(|| scatter_as_map(b, op)),
             _ => None,
         })
     },
@@ -130,4 +130,38 @@ fn scatter_as_update(b: &Builder, op: Op) -> Option<Vec<Value>> {
             .map(|(update, whole)| slice.insert(b, update, whole))
             .collect(),
     )
+}
+
+/// One window in a destination that is filled with a constant, which is how JAX spells the gradient
+/// of a slice where sizes are dynamic. A map can fuse with what reads it.
+fn scatter_as_map(b: &Builder, op: Op) -> Option<Vec<Value>> {
+    let scatter = Scatter::read(op);
+    let (&[whole], &[window]) = (&scatter.destinations[..], &scatter.updates[..]) else {
+        return None;
+    };
+    let is_suited = window.ty().shape()[0] == Some(1) && whole.ty().static_shape().is_none();
+    let fill = b.constant(splat_value(whole).filter(|_| is_suited)?);
+    let rank = whole.ty().rank();
+    let column = |at: usize| {
+        let indices = [Affine::Constant(0), Affine::Constant(at as i64)];
+        (scatter.indices, AffineMap::new(rank, indices))
+    };
+    let columns = (0..scatter.dims.len()).map(column).collect();
+    let window_sizes: Vec<_> = b.sizes(window).iter().map(|size| size.scalar(b)).collect();
+    Some(b.compute(columns, &b.sizes(whole), &[fill.ty()], |starts| {
+        let mut place: Vec<_> = (0..rank).map(|dim| b.loop_index(dim)).collect();
+        for (&dim, &start) in scatter.dims.iter().zip(starts) {
+            place[dim] = place[dim] - b.scalar(start).to(b.index());
+        }
+        let limits = place.iter().zip(&window_sizes[1..]);
+        let is_inside = limits.fold(b.int_of(b.bool(), 1), |all, (at, size)| {
+            all & at.unsigned().lt(size.value)
+        });
+        let place: Vec<_> = [b.idx(0)].iter().chain(&place).map(|at| at.value).collect();
+        b.if_else(
+            is_inside.value,
+            || b.inline(op.body(0), &[fill, b.extract(window, &place).value]),
+            || vec![fill],
+        )
+    }))
 }

@@ -144,3 +144,23 @@ func.func @asks_whether_to_repeat(%x: tensor<?xf32>, %m: index) -> (tensor<?xf32
   } -> tensor<?xf32>
   return %0, %1 : tensor<?xf32>, tensor<?xf32>
 }
+
+// CHECK-LABEL: func.func @one_window_in_zeros
+// CHECK-NOT: tenon.scatter
+// CHECK: tensor.extract %arg1
+// CHECK-NOT: tenon.scatter
+// CHECK: return
+func.func @one_window_in_zeros(%at: tensor<1x1xi32>, %new: tensor<1x?xf32>, %n: index) -> tensor<?xf32> {
+  %zero = arith.constant 0.0 : f32
+  %empty = tensor.empty(%n) : tensor<?xf32>
+  %zeros = linalg.generic {indexing_maps = [affine_map<(i) -> (i)>], iterator_types = ["parallel"]} outs(%empty : tensor<?xf32>) {
+  ^bb0(%old: f32):
+    linalg.yield %zero : f32
+  } -> tensor<?xf32>
+  %0 = "tenon.scatter"(%zeros, %at, %new) ({
+  ^bb0(%old: f32, %update: f32):
+    %sum = arith.addf %old, %update : f32
+    "tenon.yield"(%sum) : (f32) -> ()
+  }) {dimensions = array<i64: 0>} : (tensor<?xf32>, tensor<1x1xi32>, tensor<1x?xf32>) -> tensor<?xf32>
+  return %0 : tensor<?xf32>
+}
