@@ -291,7 +291,7 @@ fn cuts(e: &Emitter, axes: &[Axis], work: i64, row_len: &Index) -> Vec<(Index, I
     let inside =
         |first: usize| (axes[first..].iter()).fold(row_len.clone(), |all, axis| all * axis.steps());
     let is_static = inside(0).as_constant().is_some();
-    let tile_work = if is_static {
+    let mut tile_work = if is_static {
         e.target.tile_work.max(work / MOST_PLAIN_TILES)
     } else {
         DYNAMIC_TILE_FACTOR * e.target.tile_work
@@ -305,8 +305,14 @@ fn cuts(e: &Emitter, axes: &[Axis], work: i64, row_len: &Index) -> Vec<(Index, I
     let (mut cuts, mut step_work) = (Vec::new(), work);
     for (at, axis) in axes.iter().enumerate() {
         step_work /= axis.steps().estimate().max(1);
-        let (inside, typical) = (inside(at + 1), (tile_work / step_work.max(1)).max(1));
+        let inside = inside(at + 1);
         let may_grow = is_dynamic_size(e, &inside);
+        // A dynamic batch may be one, and the kernels around this one then share its rows out.
+        let is_batch = !may_grow && is_dynamic_size(e, &axis.steps());
+        if is_batch && step_work >= e.target.tile_work / LEAST_CUT {
+            tile_work = tile_work.min(step_work / LEAST_CUT);
+        }
+        let typical = (tile_work / step_work.max(1)).max(1);
         let steps = match axis.steps().as_constant() {
             _ if may_grow => {
                 let filling = tile_work.saturating_mul(inside.estimate()) / step_work.max(1);

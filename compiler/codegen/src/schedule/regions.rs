@@ -157,7 +157,7 @@ impl Part {
             }
             Form::Cut { outer, parts } => {
                 let rows = [around, outer].concat();
-                let wanted = match self.is_static() {
+                let wanted = match self.is_static() && is_static(around) {
                     true => loops::tiles_worth(e, work),
                     false => loops::FEWEST_TILES,
                 };
@@ -165,7 +165,7 @@ impl Part {
                 let fewest_rows = extent_of(&rows).least_typical();
                 if fewest_rows <= wanted / 2 {
                     let counts: Vec<_> = parts.iter().map(|part| part.tiled(e, &rows)).collect();
-                    return enough_for_each(counts);
+                    return largest(counts);
                 }
                 let mut axes: Vec<_> = rows.iter().map(Axis::scalar).collect();
                 loops::share_among_first_tiles(e, &mut axes, rows.len(), work, |e, axes| {
@@ -202,13 +202,22 @@ impl Part {
     }
 }
 
-/// A number that none of `counts` is above.
-fn enough_for_each(counts: Vec<Index>) -> Index {
-    let largest = counts.iter().filter_map(Index::as_constant).max();
-    let dynamic = counts
-        .into_iter()
-        .filter(|count| count.as_constant().is_none());
-    dynamic.fold(largest.unwrap_or(0).into(), |sum, count| sum + count)
+/// The largest of `counts`. With more tiles than that, the last threads would get only empty ones.
+fn largest(counts: Vec<Index>) -> Index {
+    let constant = counts.iter().filter_map(Index::as_constant).max();
+    let mut distinct = Vec::from_iter(constant.map(Index::from));
+    for count in counts {
+        if count.as_constant().is_none() && !distinct.contains(&count) {
+            distinct.push(count);
+        }
+    }
+    // An index has no maximum, but `1 / (n + 1)` is 1 for zero and else 0.
+    let larger = |one: Index, other: Index| {
+        let times = other.div_mod(&one + 1).0;
+        let is_first = Index::from(1).div_mod(times + 1).0;
+        &other + is_first * (one - &other)
+    };
+    distinct.into_iter().reduce(larger).unwrap_or_default()
 }
 
 fn longest(regions: &[Range<i64>]) -> &Range<i64> {
