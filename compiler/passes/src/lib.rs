@@ -34,6 +34,9 @@ pub use parameters::{MAX_SMALL_ELEMENTS, Origin, Parameter, Step, storage::choos
 use tenon_ir::SerialLoop;
 use tenon_mlir::{Op, Pass};
 
+/// What a dynamic size is taken to be, where sizes are compared.
+const TYPICAL_SIZE: i64 = 64;
+
 /// Every pass of this crate, in the order in which a compilation first runs them.
 pub const PASSES: &[Pass] = &[
     input::signatures::PASS,

@@ -6,7 +6,7 @@
 
 // BAD: error: TENON_LOG takes LEVEL or MODULE=LEVEL, not 'tenon_passes=loud'
 
-// OPTIMIZE: map (exp) at log.mlir:[[#@LINE+2]]:{{[0-9]+}} computes only [0..10] of [100]
+// OPTIMIZE: map (exp) at log.mlir:[[#@LINE+2]]:{{[0-9]+}} computes only [10] of tensor<100xf32>
 func.func @sliced(%x: tensor<100xf32>) -> tensor<10xf32> {
   %0 = stablehlo.exponential %x : tensor<100xf32>
   %1 = stablehlo.slice %0 [0:10] : (tensor<100xf32>) -> tensor<10xf32>

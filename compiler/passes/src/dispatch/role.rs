@@ -4,7 +4,7 @@
 //! the ops before comes from here, in one walk from the first op to the last.
 
 use crate::optimize::pack::before_transposes;
-use crate::outer_ops;
+use crate::{TYPICAL_SIZE, outer_ops};
 use tenon_ir::{Generic, Loop, SerialLoop, scalar_cost};
 use tenon_mlir::{AffineMap, Attr, Map, Op, Value};
 
@@ -74,8 +74,6 @@ const MAX_VIEW_CHAIN: usize = 32;
 const MAX_GENERATOR_COST: i64 = 2;
 /// Up to this length, rows are written out or shuffled, and run along the lanes in either order.
 const MAX_GATHERED_SIDE: i64 = 8;
-/// What a dynamic size is taken to be, where sizes are compared.
-const TYPICAL_SIZE: i64 = 64;
 
 pub fn profiles(function: Op) -> Map<Op, Profile> {
     let mut profiles = Map::default();

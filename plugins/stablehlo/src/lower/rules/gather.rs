@@ -1,10 +1,11 @@
 //! Gathers: each element of the result is read from a place that depends on data.
 
 use super::other_dims;
+use super::slice::cut;
 use crate::dialect::{GatherDims, OpAttrs};
 use crate::lower::lowering::Lowering;
 use crate::lower::values::typed;
-use tenon_ir::{Size, Tensors, static_sizes};
+use tenon_ir::{Size, Slice, Tensors, static_sizes};
 use tenon_mlir::{Affine, AffineMap, Error, Op, Result, Value};
 
 /// `gather`, whose slice sizes are an attribute, and `dynamic_gather`, whose slice sizes are an
@@ -100,6 +101,11 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             b.splat(b.int_of(operand.ty().element(), 0).value, &sizes),
         ]);
     }
+    let has_one_window = of_indices.iter().all(Option::is_none)
+        && (dims.collapsed_slice_dims.iter()).all(|&dim| slice[dim] == Size::Static(1));
+    if has_one_window && operand.ty().static_shape().is_none() {
+        return Ok(vec![b.reshape(window(l, op, dims, slice)?, &sizes)]);
+    }
     let mut may_be_empty = Vec::new();
     for &operand_dim in dims
         .collapsed_slice_dims
@@ -168,4 +174,21 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             }
         },
     ))
+}
+
+/// The only window of a gather, as a slice. Where sizes are dynamic, exporters spell `x[:, 0]` as a
+/// gather, and a slice tells later passes which part of `x` is needed.
+fn window(l: &Lowering, op: Op, dims: &GatherDims, sizes: &[Size]) -> Result<Value> {
+    let (b, [operand, indices]) = (l.b, l.operands(op));
+    for &dim in &dims.collapsed_slice_dims {
+        let why = "a slice of size {0} does not fit a dimension of size {1}";
+        l.at_most(op, 1.into(), b.size(operand, dim), why)?;
+    }
+    let mut offsets = vec![Size::Static(0); sizes.len()];
+    for (at, &dim) in dims.start_index_map.iter().enumerate() {
+        let place = vec![at as i64; indices.ty().rank()];
+        let start = typed(b, l.element(&l.get(op.operand(1)), &place), op.operand(1));
+        offsets[dim] = l.clamp_index(start, b.size(operand, dim).minus(b, sizes[dim]));
+    }
+    Ok(cut(l, operand, Slice::new(offsets, sizes.to_vec())))
 }
