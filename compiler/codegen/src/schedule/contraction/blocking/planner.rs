@@ -65,7 +65,7 @@ const FEWEST_WIDE_PANELS: i64 = 8;
 
 /// Neighbouring kernels share out rows, so a core finds those in its own cache. To fetch an element
 /// that another core has written takes about so many times as long as one that all only read.
-const MOVED_ROW_COST: i64 = 2;
+pub const MOVED_ROW_COST: i64 = 2;
 
 /// Rows of dynamic number are planned for so many, unless there must be more.
 const FEW_DYNAMIC_ROWS: i64 = 64;
