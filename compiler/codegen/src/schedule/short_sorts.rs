@@ -15,6 +15,8 @@ use tenon_mlir::IntPredicate;
 const MERGE_STEP: i64 = 8;
 /// The operations of a step of insertion, for each buffer.
 const INSERTION_STEP: i64 = 4;
+/// What a dynamic number of lines is taken to be.
+const FEW_LINES: i64 = 2;
 
 pub struct ShortSort {
     /// The counter of lines that runs along the lanes.
@@ -29,13 +31,18 @@ impl ShortSort {
     /// the elements ascend.
     pub fn choose(e: &Emitter, sort: &Sort, key: Term) -> Option<Self> {
         let len = sort.position.extent().as_constant()?;
-        let along = (sort.lines.iter()).max_by_key(|line| line.extent().estimate())?;
         let values = sort.stores.iter().map(|store| store.value);
         let parts: Vec<_> = values.chain([key]).collect();
         let widest = parts.iter().map(|&part| e.f.ty(part).bytes()).max()?;
         let width = e.target.lanes(widest);
         let merging = MERGE_STEP * i64::from(len.checked_ilog2()?);
-        let lines = along.extent().estimate().min(width);
+        // A dynamic number of lines may be small.
+        let filled = |line: &Var| match line.extent().as_constant() {
+            Some(lines) => lines.min(width),
+            None => line.extent().least_typical().max(FEW_LINES).min(width),
+        };
+        let along = sort.lines.iter().max_by_key(|line| filled(line))?;
+        let lines = filled(along);
         (len / 2 * parts.len() as i64 <= lines * merging && lines > 1).then(|| Self {
             along: along.clone(),
             width,

@@ -46,3 +46,15 @@ func.func @one_operand_of_two(%x: tensor<40xi32>) -> tensor<4xi32> {
   %2 = stablehlo.slice %1 [50:54] : (tensor<80xi32>) -> tensor<4xi32>
   return %2 : tensor<4xi32>
 }
+
+// Weights that are packed ahead of time are not cut at a dynamic place.
+// CHECK-LABEL: @columns_of_weights
+// CHECK: %[[PRODUCT:.*]] = linalg.generic {{.*}}"reduction"
+// CHECK: tensor.extract_slice %[[PRODUCT]]
+func.func @columns_of_weights(%x: tensor<2x2xf32>, %at: tensor<i32>) -> tensor<2x4xf32> {
+  %w = stablehlo.constant dense<2.0> : tensor<2x64xf32>
+  %zero = stablehlo.constant dense<0> : tensor<i32>
+  %0 = stablehlo.dot_general %x, %w, contracting_dims = [1] x [0] : (tensor<2x2xf32>, tensor<2x64xf32>) -> tensor<2x64xf32>
+  %1 = stablehlo.dynamic_slice %0, %zero, %at, sizes = [2, 4] : (tensor<2x64xf32>, tensor<i32>, tensor<i32>) -> tensor<2x4xf32>
+  return %1 : tensor<2x4xf32>
+}

@@ -11,6 +11,7 @@ mod part;
 
 use crate::dead_code::erase_dead_ops;
 use crate::describe::describe;
+use crate::parameters::Parameter;
 use crate::{functions, outer_ops};
 use part::{Part, Span};
 use tenon_index::{Index, Space};
@@ -91,7 +92,13 @@ fn generic(b: &Builder, op: Op, part: &mut Part) -> Option<Value> {
     };
     let ty = op.result(0).ty();
     let fits = (generic.operands()).all(|(tensor, map)| part_in(map).may_fit(*tensor));
-    (fits && part.is_worthwhile(&ty.shape())).then_some(())?;
+    // A product's weights are packed ahead of time, which a part at a dynamic place cannot be.
+    let unpacks = |(tensor, map): &(Value, AffineMap)| {
+        let is_weight = tensor.constant().is_some() || Parameter::of(*tensor).is_some();
+        is_weight && !part_in(map).is_static_in(&tensor.ty().shape())
+    };
+    let keeps_weights = !generic.reduces() || !generic.inputs.iter().any(unpacks);
+    (fits && keeps_weights && part.is_worthwhile(&ty.shape())).then_some(())?;
     tracing::debug!("{} computes only {part} of {ty}", describe(op));
 
     for (tensor, map) in generic.inputs.iter_mut().chain(&mut generic.outputs) {
