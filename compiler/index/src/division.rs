@@ -22,6 +22,11 @@ impl Index {
         (self + &divisor - 1).div_mod(divisor).0
     }
 
+    /// 1 if it is zero, and 0 if it is more.
+    pub fn one_if_zero(&self) -> Index {
+        Index::from(1).div_mod(self + 1).0
+    }
+
     /// Whether it is a multiple of `factor`, whatever its variables are.
     pub fn is_multiple_of(&self, factor: i64) -> bool {
         self.div_mod(factor).1.is(0)

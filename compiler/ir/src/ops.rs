@@ -1,7 +1,9 @@
 //! The ops of the `tenon` dialect that frontends build.
 
 use crate::{Size, dims_of, dynamic_sizes};
-use tenon_mlir::{Attr, Builder, Loc, Op, Region, Scalar, Type, Value, types_of};
+use tenon_mlir::{
+    Affine, AffineMap, Attr, Builder, Loc, Op, Region, Scalar, Type, Value, types_of,
+};
 
 /// `tenon.sort`: a stable sort of several tensors together.
 #[derive(Clone, Debug)]
@@ -149,6 +151,15 @@ pub struct Scatter {
 }
 
 impl Scatter {
+    /// Each column of the indices at `row`, as an input of a generic with so many `loops`.
+    pub fn columns(&self, loops: usize, row: Affine) -> Vec<(Value, AffineMap)> {
+        let column = |at: usize| {
+            let indices = [row.clone(), Affine::Constant(at as i64)];
+            (self.indices, AffineMap::new(loops, indices))
+        };
+        (0..self.dims.len()).map(column).collect()
+    }
+
     /// The parts of such an op.
     pub fn read(op: Op) -> Self {
         let (operands, count) = (op.operands(), op.result_count());

@@ -102,7 +102,7 @@ fn unless_empty(e: &Emitter, nest: &Nest) -> Index {
         let extent = counter.extent();
         let may_be_empty = loops::is_dynamic_size(e, &extent);
         if may_be_empty && doubtful.iter().any(|&(load, _)| !e.f.uses(load, counter)) {
-            factor = factor * (Index::from(1) - Index::from(1).div_mod(extent + 1).0);
+            factor = factor * (Index::from(1) - extent.one_if_zero());
         }
     }
     factor

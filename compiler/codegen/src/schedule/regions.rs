@@ -211,10 +211,9 @@ fn largest(counts: Vec<Index>) -> Index {
             distinct.push(count);
         }
     }
-    // An index has no maximum, but `1 / (n + 1)` is 1 for zero and else 0.
+    // An index has no maximum.
     let larger = |one: Index, other: Index| {
-        let times = other.div_mod(&one + 1).0;
-        let is_first = Index::from(1).div_mod(times + 1).0;
+        let is_first = other.div_mod(&one + 1).0.one_if_zero();
         &other + is_first * (one - &other)
     };
     distinct.into_iter().reduce(larger).unwrap_or_default()

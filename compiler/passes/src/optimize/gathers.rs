@@ -12,7 +12,7 @@
 //! computed from the same elements as row `ids[k]` of the whole. Indices may repeat. They are in
 //! range, since the gather itself reads at them under no condition.
 
-use super::splat_value;
+use super::{reshaped_dim, splat_value};
 use crate::dead_code::erase_dead_ops;
 use crate::describe::describe;
 use crate::{functions, outer_ops};
@@ -229,9 +229,7 @@ fn operand_dims(op: Op, dim: usize) -> Option<Vec<Option<usize>>> {
             op.operand(0).ty().static_shape()?,
             op.result(0).ty().static_shape()?,
         );
-        let span = |shape: &[i64], dim: usize| (shape[..dim].iter().product::<i64>(), shape[dim]);
-        let same = (0..source.len()).find(|&at| span(&source, at) == span(&result, dim))?;
-        return Some(vec![Some(same)]);
+        return Some(vec![Some(reshaped_dim(&result, dim, &source)?)]);
     }
     let generic = Generic::read(op)?;
     let at = generic.outputs[0].1.results[dim]

@@ -142,11 +142,7 @@ fn scatter_as_map(b: &Builder, op: Op) -> Option<Vec<Value>> {
     let is_suited = window.ty().shape()[0] == Some(1) && whole.ty().static_shape().is_none();
     let fill = b.constant(splat_value(whole).filter(|_| is_suited)?);
     let rank = whole.ty().rank();
-    let column = |at: usize| {
-        let indices = [Affine::Constant(0), Affine::Constant(at as i64)];
-        (scatter.indices, AffineMap::new(rank, indices))
-    };
-    let columns = (0..scatter.dims.len()).map(column).collect();
+    let columns = scatter.columns(rank, Affine::Constant(0));
     let window_sizes: Vec<_> = b.sizes(window).iter().map(|size| size.scalar(b)).collect();
     Some(b.compute(columns, &b.sizes(whole), &[fill.ty()], |starts| {
         let mut place: Vec<_> = (0..rank).map(|dim| b.loop_index(dim)).collect();

@@ -224,14 +224,8 @@ fn is_crowded<'b>(b: &'b Builder, scatter: &Scatter) -> Scalar<'b> {
         Size::Static(rows) => Size::Static(rows / ROWS_PER_BUCKET + 1),
         Size::Dynamic(rows) => Size::Dynamic((b.scalar(rows) / ROWS_PER_BUCKET + 1).value),
     };
-    let column = |at: usize| {
-        (
-            scatter.indices,
-            AffineMap::new(2, [Affine::Dim(0), Affine::Constant(at as i64)]),
-        )
-    };
     let keys = b.compute(
-        (0..scatter.dims.len()).map(column).collect(),
+        scatter.columns(2, Affine::Dim(0)),
         &[rows, 1.into()],
         &[b.int(64)],
         |starts| {

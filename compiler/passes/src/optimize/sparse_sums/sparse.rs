@@ -2,7 +2,7 @@
 
 use super::is_zero;
 use tenon_ir::{FEW_COLLISIONS, Pad, Scatter, Size, Slice, Tensors};
-use tenon_mlir::{Affine, AffineMap, Builder, Op, Value};
+use tenon_mlir::{Affine, Builder, Op, Value};
 
 /// A smaller tensor is added in about the time that another kernel takes to start.
 const MIN_ELEMENTS: i64 = 4096;
@@ -141,11 +141,7 @@ fn one_window(b: &Builder, whole: Value, part: Value, slice: &Slice) -> Scatter 
 /// place outside the destination is moved inside. The scatter skips that element anyway.
 fn at_windows(b: &Builder, scatter: &Scatter, element: impl Fn(&[Value]) -> Value) -> Value {
     let (whole, rows) = (scatter.destinations[0], scatter.updates[0]);
-    let column = |at: usize| {
-        let indices = [Affine::Dim(0), Affine::Constant(at as i64)];
-        (scatter.indices, AffineMap::new(rows.ty().rank(), indices))
-    };
-    let columns = (0..scatter.dims.len()).map(column).collect();
+    let columns = scatter.columns(rows.ty().rank(), Affine::Dim(0));
     b.compute(columns, &b.sizes(rows), &[rows.ty().element()], |starts| {
         let mut place: Vec<_> = (0..whole.ty().rank())
             .map(|dim| b.loop_index(1 + dim).value)

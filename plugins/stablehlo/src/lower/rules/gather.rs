@@ -1,7 +1,7 @@
 //! Gathers: each element of the result is read from a place that depends on data.
 
 use super::other_dims;
-use super::slice::cut;
+use super::slice::{cut, must_fit};
 use crate::dialect::{GatherDims, OpAttrs};
 use crate::lower::lowering::Lowering;
 use crate::lower::values::typed;
@@ -80,12 +80,7 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
             slice[operand_dim],
             "a size of {1} is negative",
         )?;
-        l.at_most(
-            op,
-            slice[operand_dim],
-            whole[operand_dim],
-            "a slice of size {0} does not fit a dimension of size {1}",
-        )?;
+        must_fit(l, op, slice[operand_dim], whole[operand_dim])?;
         (of_operand[operand_dim], sizes[dim]) = (Some(dim), slice[operand_dim]);
     }
     for (&operand_dim, &dim) in dims
@@ -181,8 +176,7 @@ fn lower(l: &Lowering, op: Op, dims: &GatherDims, slice: &[Size]) -> Result<Vec<
 fn window(l: &Lowering, op: Op, dims: &GatherDims, sizes: &[Size]) -> Result<Value> {
     let (b, [operand, indices]) = (l.b, l.operands(op));
     for &dim in &dims.collapsed_slice_dims {
-        let why = "a slice of size {0} does not fit a dimension of size {1}";
-        l.at_most(op, 1.into(), b.size(operand, dim), why)?;
+        must_fit(l, op, 1.into(), b.size(operand, dim))?;
     }
     let mut offsets = vec![Size::Static(0); sizes.len()];
     for (at, &dim) in dims.start_index_map.iter().enumerate() {

@@ -127,6 +127,12 @@ pub fn paste(l: &Lowering, update: Value, tensor: Value, slice: &Slice) -> Value
     }
 }
 
+/// Requires a slice of `size` to fit a dimension of the size `whole`.
+pub fn must_fit(l: &Lowering, op: Op, size: Size, whole: Size) -> Result<()> {
+    let why = "a slice of size {0} does not fit a dimension of size {1}";
+    l.at_most(op, size, whole, why)
+}
+
 /// The box of `sizes` that is inside `tensor` and nearest to the source's `starts`.
 fn clamped(
     l: &Lowering,
@@ -137,12 +143,7 @@ fn clamped(
 ) -> Result<Slice> {
     let offset = |(dim, &start): (usize, &Value)| {
         let whole = l.b.size(tensor, dim);
-        l.at_most(
-            op,
-            sizes[dim],
-            whole,
-            "a slice of size {0} does not fit a dimension of size {1}",
-        )?;
+        must_fit(l, op, sizes[dim], whole)?;
         Ok(l.clamp_index(l.scalar(start), whole.minus(l.b, sizes[dim])))
     };
     let offsets = starts
