@@ -292,11 +292,11 @@ fn cuts(e: &Emitter, axes: &[Axis], work: i64, row_len: &Index) -> Vec<(Index, I
         |first: usize| (axes[first..].iter()).fold(row_len.clone(), |all, axis| all * axis.steps());
     let is_static = inside(0).as_constant().is_some();
     let mut tile_work = if is_static {
-        e.target.tile_work.max(work / MOST_PLAIN_TILES)
+        (e.target.tile_work.max(work / MOST_PLAIN_TILES)).min(work / LEAST_CUT)
     } else {
         DYNAMIC_TILE_FACTOR * e.target.tile_work
     };
-    if e.target.tile_work == 0 || (is_static && work < LEAST_CUT * tile_work) {
+    if e.target.tile_work == 0 || (is_static && work < e.target.tile_work.max(LEAST_CUT)) {
         return Vec::new();
     }
 
@@ -317,6 +317,10 @@ fn cuts(e: &Emitter, axes: &[Axis], work: i64, row_len: &Index) -> Vec<(Index, I
             _ if may_grow => {
                 let filling = tile_work.saturating_mul(inside.estimate()) / step_work.max(1);
                 Index::from(filling).div_mod(&inside + 1).0 + 1
+            }
+            // With an even number, half of the threads take the same half of the data in each kernel.
+            Some(all) if cuts.is_empty() && all > typical => {
+                div_ceil(all, div_ceil(div_ceil(all, typical), 2) * 2).into()
             }
             Some(all) => even_share(all, typical).into(),
             None => typical.into(),

@@ -10,7 +10,7 @@ use tenon_mlir::{Op, Value};
 /// The tensors are small if the far cache holds so many of them.
 const TENSORS_IN_CACHE: i64 = 8;
 /// The work of such a kernel's tile, in usual ones.
-const TILE_FACTOR: i64 = 4;
+const TILE_FACTOR: i64 = 8;
 
 pub fn enlarge_tiles(kernel: Kernel, inputs: &[Value], outputs: &[Value]) {
     let target = Target::around(kernel.0);

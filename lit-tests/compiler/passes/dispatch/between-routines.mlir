@@ -1,7 +1,7 @@
 // RUN: tenon compile --iree-llvmcpu-target-triple=x86_64 --iree-llvmcpu-target-cpu=x86-64-v3 --compile-to=dispatch-creation %s -o - | FileCheck %s
 
 // CHECK: tile_work = 8192
-// CHECK: module @map_0 {{.*}}tile_work = 32768
+// CHECK: module @map_0 {{.*}}tile_work = 65536
 // CHECK-NOT: tile_work
 func.func @small(%x: tensor<32x64xcomplex<f32>>) -> tensor<32x64xcomplex<f32>> {
   %0 = stablehlo.fft %x, type = FFT, length = [64] : (tensor<32x64xcomplex<f32>>) -> tensor<32x64xcomplex<f32>>

@@ -3,7 +3,7 @@
 module attributes {tenon.target = {vector_bytes = 32, accumulators = 8, panel_vectors = 2, tile_rows = 6, fused_multiply_add = 1, near_cache_bytes = 16384, far_cache_bytes = 262144, tile_work = 8192}} {
 // CHECK-LABEL: @long_sum
 // CHECK: arith.addf
-// CHECK: } -> tensor<32xf32>
+// CHECK: } -> tensor<64xf32>
 // CHECK: arith.addf
 // CHECK: } -> tensor<f32>
 func.func @long_sum(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<f32> {
@@ -14,8 +14,8 @@ func.func @long_sum(%x: tensor<4194304xf32>, %init: tensor<f32>) -> tensor<f32> 
 // The rest has its own copy of the exponential.
 // CHECK-LABEL: @prime_length
 // CHECK-COUNT-2: math.exp
-// CHECK: tensor.extract_slice {{.*}}[4194300] [1] [1]
-// CHECK: } -> tensor<31xf32>
+// CHECK: tensor.extract_slice {{.*}}[4194240] [61] [1]
+// CHECK: } -> tensor<64xf32>
 func.func @prime_length(%x: tensor<4194301xf32>, %init: tensor<f32>) -> tensor<f32> {
   %0 = stablehlo.exponential %x : tensor<4194301xf32>
   %1 = stablehlo.reduce(%0 init: %init) applies stablehlo.add across dimensions = [0] : (tensor<4194301xf32>, tensor<f32>) -> tensor<f32>

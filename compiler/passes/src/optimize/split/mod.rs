@@ -78,6 +78,9 @@ const ENOUGH_TILES: i64 = USUAL_PARTS / 2;
 const MIN_PART_DEPTH: i64 = 64;
 /// A part must be worth this many tiles, to pay for the second kernel.
 const MIN_TILES_OF_WORK_IN_PART: i64 = 2;
+/// The operations of a step that shares no load with others. It is as a rule fused with a map, and
+/// on one thread it would fetch what the kernels around it keep on other cores.
+const PLAIN_STEP: i64 = 4;
 /// The parts of a dynamic length that have the work of one tile.
 const DYNAMIC_PARTS_IN_TILE: i64 = 8;
 /// A rest takes a kernel of its own, so up to this factor fewer parts are taken if they leave none.
@@ -144,7 +147,10 @@ impl Split {
         let max_parts = if streams {
             STREAMED_PARTS
         } else if has_few_tiles && depth >= MIN_PART_DEPTH * USUAL_PARTS {
-            let tiles_of_work = results.saturating_mul(depth) / lanes / target.tile_work;
+            let is_plain = generic.inputs.len() == 1 || results == 1;
+            let steps = results.saturating_mul(depth) / lanes;
+            let tiles_of_work =
+                steps.saturating_mul(if is_plain { PLAIN_STEP } else { 1 }) / target.tile_work;
             let by_depth = depth / (MIN_PART_DEPTH * MARGIN_OF_MORE_PARTS);
             (tiles_of_work / MIN_TILES_OF_WORK_IN_PART).min(by_depth.clamp(USUAL_PARTS, MAX_PARTS))
         } else if is_deep_product(op, generic, &extents, target) {
