@@ -14,7 +14,7 @@ use crate::describe::describe;
 use crate::parameters::Parameter;
 use crate::{functions, outer_ops};
 use part::{Part, Span};
-use tenon_index::{Index, Space};
+use tenon_index::{Space, product};
 use tenon_ir::{Generic, Loop, Size, Slice, Tensors};
 use tenon_mlir::{Affine, AffineMap, Builder, Op, Pass, Value};
 
@@ -124,7 +124,6 @@ fn generic(b: &Builder, op: Op, part: &mut Part) -> Option<Value> {
 fn reshape(b: &Builder, op: Op, part: &mut Part) -> Option<Value> {
     let (source, result, mut space) = (op.operand(0), op.result(0), Space::default());
     let (from, to) = (space.sizes(source), space.sizes(result));
-    let product = |sizes: &[Index]| sizes.iter().fold(Index::from(1), |all, size| all * size);
     // Both have as many elements, so it is enough that the sizes on one side of a dimension agree.
     let is_same = |old: usize, new: usize| {
         from[old] == to[new]
